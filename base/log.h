@@ -1,0 +1,52 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "rdmarpc/log.h"
+
+namespace rdmarpc {
+
+bool log_enabled(LogLevel level);
+void log_line(LogLevel level, std::string_view line);
+
+template <class... T>
+void log(LogLevel level, fmt::format_string<T...> format, T&&... arguments) {
+  if (log_enabled(level)) {
+    log_line(level, fmt::format(format, std::forward<T>(arguments)...));
+  }
+}
+
+/// Logs what peers can cause at will: ten lines in five seconds, and then a count of the rest.
+class BoundedLog {
+ public:
+  template <class... T>
+  void operator()(LogLevel level, fmt::format_string<T...> format, T&&... arguments) {
+    if (log_enabled(level) && admit(level)) {
+      log_line(level, fmt::format(format, std::forward<T>(arguments)...));
+    }
+  }
+
+ private:
+  bool admit(LogLevel level);
+
+  std::mutex mutex_;
+  std::chrono::steady_clock::time_point window_end_;
+  unsigned logged_ = 0;
+  uint64_t dropped_ = 0;
+};
+
+/// Shows control characters and backslashes as escapes.
+std::string escaped(std::string_view text);
+
+std::string errno_text(int error);
+
+/// "512 B", "64 KiB", "2.1 MiB".
+std::string size_text(uint64_t bytes);
+
+}  // namespace rdmarpc

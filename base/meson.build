@@ -1,0 +1,1 @@
+library_sources += files('address.cc', 'log.cc', 'thread.cc')

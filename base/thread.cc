@@ -1,0 +1,57 @@
+#include "base/thread.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <csignal>
+
+#include "base/log.h"
+#include "rdmarpc/error.h"
+
+namespace rdmarpc {
+namespace {
+
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) {
+      sigdelset(&all, fault);
+    }
+    pthread_sigmask(SIG_SETMASK, &all, &saved_);
+  }
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &saved_, nullptr); }
+
+ private:
+  sigset_t saved_{};
+};
+
+}  // namespace
+
+std::thread start_thread(std::string name, Job body) {
+  const SignalsBlocked inherited;
+  return std::thread([name = std::move(name), body = std::move(body)]() mutable {
+    pthread_setname_np(pthread_self(), name.substr(0, 15).c_str());
+    body();
+  });
+}
+
+void pin_thread(std::thread& thread, unsigned cpu) {
+  cpu_set_t set;
+  CPU_ZERO(&set);
+  CPU_SET(cpu, &set);
+  if (pthread_setaffinity_np(thread.native_handle(), sizeof set, &set) != 0) {
+    throw Error(fmt::format(
+        "cannot pin a shard to CPU {}: this process may not run there; list only CPUs that "
+        "'taskset -pc $$' shows",
+        cpu));
+  }
+}
+
+unsigned usable_cpus() {
+  cpu_set_t set;
+  return sched_getaffinity(0, sizeof set, &set) == 0 ? static_cast<unsigned>(CPU_COUNT(&set)) : 1;
+}
+
+}  // namespace rdmarpc

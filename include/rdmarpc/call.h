@@ -1,0 +1,149 @@
+// What a handler works with: one call, and the connection that it came on.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <typeindex>
+#include <utility>
+
+#include "rdmarpc/address.h"
+#include "rdmarpc/caller.h"
+#include "rdmarpc/rpc.h"
+
+namespace rdmarpc {
+
+namespace svc {
+struct CallState;
+struct PeerState;
+}  // namespace svc
+
+/// A handle on the other end of a connection. Copies may outlive the connection and the server,
+/// and be used on any thread. Calls made through it are callbacks (RFC 8167): make them only once
+/// the client's program has said that it is ready. On RDMA they must fit the inline thresholds.
+class Peer final : public Caller {
+ public:
+  explicit Peer(std::shared_ptr<svc::PeerState> state) : state_(std::move(state)) {}
+
+  /// Unique within the process.
+  uint64_t id() const;
+  const Address& address() const;
+  const Address& local_address() const;
+  /// "rdma", "rdma+tcp" or "tcp".
+  std::string_view scheme() const;
+
+  /// Closes the connection soon. `reason` goes to the log.
+  void close(std::string reason) const;
+
+  /// The connection's one T, default-constructed on first use. The connection lets go of it
+  /// when it closes. This takes a lock.
+  template <class T>
+  std::shared_ptr<T> state() const {
+    return std::static_pointer_cast<T>(
+        find_state(typeid(T), []() -> std::shared_ptr<void> { return std::make_shared<T>(); }));
+  }
+
+ private:
+  std::shared_ptr<void> find_state(std::type_index type, std::shared_ptr<void> (*make)()) const;
+  detail::CallPointer run(const detail::CallSpec& spec, const CallOptions& options) const override;
+  void start(const detail::CallSpec& spec, const CallOptions& options,
+             Completion done) const override;
+
+  std::shared_ptr<svc::PeerState> state_;
+};
+
+/// The chunks that came with a call on RDMA. All are empty on TCP.
+struct OfferedChunks {
+  /// The parts of Call::message() that Read chunks filled, other than one at position zero.
+  std::span<const Bytes> read;
+  /// The size of each Write chunk, and of the Reply chunk.
+  std::span<const size_t> write;
+  size_t reply = 0;
+};
+
+/// One call, to be answered exactly once: now or later, on any thread, even after its connection
+/// or server is gone. Answering empties the Call and ends every view of its memory, decoded
+/// arguments included. A Call that is destroyed unanswered replies SYSTEM_ERR.
+class Call {
+ public:
+  Call() = default;
+  explicit Call(svc::CallState* state) : state_(state) {}
+  Call(Call&& other) noexcept : state_(std::exchange(other.state_, nullptr)) {}
+  Call& operator=(Call&& other) noexcept {
+    Call old(std::move(*this));
+    state_ = std::exchange(other.state_, nullptr);
+    return *this;
+  }
+  ~Call() {
+    if (state_ != nullptr) {
+      fail(AcceptStat::system_err);
+    }
+  }
+
+  /// True until the call is answered or moved from. The functions below need that.
+  explicit operator bool() const { return state_ != nullptr; }
+
+  const CallHeader& header() const;
+  /// Null unless the credential is AUTH_SYS.
+  const AuthSys* auth_sys() const;
+  const Peer& peer() const;
+
+  /// False if the arguments are malformed or disagree with the chunks: answer GARBAGE_ARGS.
+  template <class T>
+  [[nodiscard]] bool decode(T& value) const {
+    xdr::Decoder decoder(arguments(), chunks().read);
+    return decoder(value) && decoder.complete();
+  }
+
+  /// Memory that the transport can send from. Fill it and put it in a Bulk result, and it is
+  /// never copied. Nor is a Bulk that views the call's own Read chunks. Any other is copied once,
+  /// while replying. The memory holds old bytes, so send only what you wrote.
+  ///
+  /// If `size` is over reply_room() the span is empty, and whatever results follow are replaced
+  /// by the error for a reply that does not fit.
+  std::span<std::byte> buffer(size_t size);
+  /// What is left for buffers and results together.
+  size_t reply_room() const;
+
+  /// Results that do not fit become ERR_CHUNK if the client offered too little room, and
+  /// SYSTEM_ERR if they pass the procedure's bound or the payload limit.
+  template <class... T>
+  void reply(const T&... results) {
+    xdr::Encoder encoder = start_reply();
+    encoder(results...);
+    finish_reply(encoder);
+  }
+
+  /// reply() in two steps, for results that are produced while encoding. Take buffers first.
+  xdr::Encoder start_reply();
+  void finish_reply(xdr::Encoder& encoder);
+
+  /// `low` and `high` are for PROG_MISMATCH.
+  void fail(AcceptStat status, uint32_t low = 0, uint32_t high = 0);
+  void deny(AuthStat status);
+
+  bool on_worker() const;
+  /// Gives the call up, to have its handler run again with it on a worker thread, where it may
+  /// block. Calls of one `lane` (a disk, say) never take every worker.
+  void move_to_worker(uint64_t lane = 0);
+
+  // For bridges and gateways, which handle messages without knowing their types.
+
+  /// The whole RPC call message, and the part of it after the header.
+  Bytes message() const;
+  Bytes arguments() const;
+  OfferedChunks chunks() const;
+  /// Sends a whole RPC reply message, header included. Pieces outside buffer() are copied.
+  void reply_encoded(std::span<const xdr::Piece> pieces);
+  /// Answers ERR_CHUNK, or SYSTEM_ERR on a transport that has no such thing.
+  void fail_chunks();
+  /// Sends nothing and closes the connection, so that the client retransmits.
+  void close_connection(std::string reason);
+
+ private:
+  svc::CallState* state_ = nullptr;
+};
+
+}  // namespace rdmarpc

@@ -1,0 +1,169 @@
+// Making calls: what a Client and a server's Peer have in common.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+#include "rdmarpc/error.h"
+#include "rdmarpc/rpc.h"
+
+namespace rdmarpc {
+
+namespace svc {
+class OutgoingCall;
+}
+
+/// How a call ended.
+struct Status {
+  enum class Code {
+    ok,
+    // The call did not run.
+    cannot_connect,
+    cannot_send,  ///< Too large, not encodable, or out of local resources.
+    rpc_mismatch,
+    auth_error,
+    prog_unavail,
+    prog_mismatch,
+    proc_unavail,
+    garbage_args,
+    err_vers,
+    // It may have run.
+    system_err,
+    err_chunk,
+    timed_out,
+    connection_lost,
+    bad_reply,
+  };
+
+  Code code = Code::ok;
+  /// The versions that the server has, after a mismatch or ERR_VERS.
+  uint32_t low = 0;
+  uint32_t high = 0;
+  AuthStat auth = AuthStat::ok;
+  std::string detail{};
+
+  bool ok() const { return code == Code::ok; }
+  /// One line for people.
+  std::string message() const;
+};
+
+struct CallOptions {
+  /// Counts from now, and includes waiting for a connection or a credit.
+  std::chrono::milliseconds timeout{60'000};
+  /// Replaces the client's own for this call.
+  const Credential* credential = nullptr;
+  /// Replaces the procedure's bound on Bulk results, where the arguments tell it better.
+  std::optional<size_t> max_bulk{};
+  /// To send a call again. Otherwise a fresh one is chosen.
+  std::optional<uint32_t> xid{};
+};
+
+namespace detail {
+
+struct RecycleCall {
+  void operator()(svc::OutgoingCall* call) const;
+};
+using CallPointer = std::unique_ptr<svc::OutgoingCall, RecycleCall>;
+
+Status take_status(svc::OutgoingCall& call);
+xdr::Decoder results_of(const svc::OutgoingCall& call);
+
+/// A call with its types erased.
+struct CallSpec {
+  uint32_t program;
+  uint32_t version;
+  uint32_t procedure;
+  xdr::Extent max_results;
+  const void* arguments;
+  void (*encode)(xdr::Encoder&, const void*);
+};
+
+}  // namespace detail
+
+/// The results of a call, or why there are none. It owns the reply, so views within the results
+/// are valid for as long as it lives, on any thread.
+template <class T>
+class Result {
+ public:
+  explicit Result(detail::CallPointer call)
+      : call_(std::move(call)), status_(detail::take_status(*call_)) {
+    if (status_.ok() && !detail::results_of(*call_)(value_)) {
+      status_.code = Status::Code::bad_reply;
+    }
+  }
+
+  const Status& status() const { return status_; }
+  explicit operator bool() const { return status_.ok(); }
+
+  T& operator*() { return value_; }
+  const T& operator*() const { return value_; }
+  T* operator->() { return &value_; }
+  const T* operator->() const { return &value_; }
+
+  /// Throws Error if the call failed.
+  T& value() {
+    if (!status_.ok()) {
+      throw Error(status_.message());
+    }
+    return value_;
+  }
+
+ private:
+  detail::CallPointer call_;
+  Status status_;
+  T value_{};
+};
+
+/// Every call ends exactly once. Arguments are encoded before call() or call_async() returns,
+/// except that Bulk data is not copied and must stay as it is until the call ends.
+/// All functions may be used from any thread.
+class Caller {
+ public:
+  /// Blocks. On the thread that would have to carry the call, which is to say in a callback or
+  /// in a handler that is not on a worker, it fails with cannot_send.
+  template <class A, class R>
+  Result<R> call(const Procedure<A, R>& procedure, const std::type_identity_t<A>& arguments = {},
+                 const CallOptions& options = {}) const {
+    return Result<R>(run(erase(procedure, arguments), options));
+  }
+
+  /// `done(Result<R>)` runs later on the connection's thread and must not block. Only if that
+  /// thread has ended does it run before this returns.
+  template <class A, class R, class Done>
+  void call_async(const Procedure<A, R>& procedure, const std::type_identity_t<A>& arguments,
+                  Done done, const CallOptions& options = {}) const {
+    start(erase(procedure, arguments), options,
+          [done = std::move(done)](detail::CallPointer call) mutable {
+            done(Result<R>(std::move(call)));
+          });
+  }
+
+ protected:
+  using Completion = std::function<void(detail::CallPointer)>;
+
+  ~Caller() = default;
+
+ private:
+  virtual detail::CallPointer run(const detail::CallSpec& spec,
+                                  const CallOptions& options) const = 0;
+  virtual void start(const detail::CallSpec& spec, const CallOptions& options,
+                     Completion done) const = 0;
+
+  template <class A, class R>
+  static detail::CallSpec erase(const Procedure<A, R>& procedure, const A& arguments) {
+    return {
+        procedure.program,
+        procedure.version,
+        procedure.number,
+        procedure.max_results,
+        &arguments,
+        [](xdr::Encoder& encoder, const void* value) { encoder(*static_cast<const A*>(value)); }};
+  }
+};
+
+}  // namespace rdmarpc

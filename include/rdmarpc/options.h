@@ -1,0 +1,53 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace rdmarpc {
+
+/// Limits and tuning of connections, for servers and clients alike.
+struct TransportOptions {
+  /// The most data in one call or reply, 4 KiB to 64 MiB. A message may be 4 KiB longer.
+  size_t max_payload = size_t{1} << 20;
+  /// The most calls in flight on a connection, 1 to 4096.
+  uint32_t credits = 128;
+  /// The same for calls from server to client, 1 to 64.
+  uint32_t backchannel_credits = 2;
+
+  /// Inline thresholds to offer (RFC 8797): multiples of 1 KiB, up to 256 KiB.
+  uint32_t inline_send = 4096;
+  uint32_t inline_receive = 4096;
+  /// Work requests in a send queue, at least 2. The device may grant fewer.
+  uint32_t send_queue_depth = 256;
+  /// The most chunks in a Read list or a Write list, and the most segments in one chunk.
+  uint32_t max_chunks = 8;
+  uint32_t max_segments = 64;
+  /// Offer remote invalidation where the fabric can do it safely.
+  bool remote_invalidation = true;
+
+  /// From the first packet to an established connection.
+  std::chrono::milliseconds handshake_timeout{10'000};
+  /// How long a Send, a Read or a half-received message may make no progress.
+  std::chrono::milliseconds stall_timeout{30'000};
+  /// A server closes a connection that has carried no call for this long. 0: never.
+  std::chrono::milliseconds idle_timeout{360'000};
+  /// How long a thread polls after work before it sleeps. 0: never spin.
+  std::chrono::microseconds spin{50};
+
+  /// The IP type-of-service byte, which selects the traffic class on RoCE.
+  std::optional<uint8_t> type_of_service;
+  /// InfiniBand and RoCE wait 4.096 us * 2^ack_timeout for an acknowledgement, 0 to 31.
+  std::optional<uint8_t> ack_timeout;
+  /// Shard n uses entry n of this list, wrapping round. Empty: all of the device's vectors.
+  std::vector<unsigned> completion_vectors;
+
+  /// Whether an rdma+tcp client asks for CRC32c. Absent: yes, except on loopback.
+  std::optional<bool> crc;
+  /// The MPA revision that an rdma+tcp client speaks, 1 or 2. A server takes both.
+  uint8_t mpa_revision = 2;
+};
+
+}  // namespace rdmarpc

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "rdmarpc/address.h"
+#include "rdmarpc/options.h"
+#include "rdmarpc/program.h"
+
+namespace rdmarpc {
+
+struct ServerOptions {
+  TransportOptions transport;
+  /// Who may connect.
+  std::vector<Network> allow = Network::loopback();
+
+  /// Threads that carry connections. 0: one for each of `cpus`, or else for each CPU, up to 8.
+  unsigned shards = 0;
+  /// Shard n is pinned to entry n of this list, wrapping round. Empty: none is pinned.
+  std::vector<unsigned> cpus;
+  /// The most threads for handlers that block. They start when needed.
+  unsigned workers = 16;
+
+  /// Memory for calls and replies too large for a connection's own buffers. It must hold one
+  /// largest call with its reply. An rdma:// listener lowers it to fit RLIMIT_MEMLOCK.
+  size_t pool_budget = size_t{256} << 20;
+  /// In percent of the budget. An idle pool shrinks to the low watermark. Above the high one,
+  /// spare memory is given back before more is taken.
+  unsigned pool_low_watermark = 5;
+  unsigned pool_high_watermark = 75;
+
+  /// Connection requests that may wait on one listener.
+  unsigned accept_backlog = 4096;
+  unsigned max_connections = 16384;
+  unsigned max_connections_per_address = 1024;
+
+  /// How much of the replies to non-idempotent calls is kept, and for how long.
+  size_t reply_cache_size = size_t{32} << 20;
+  std::chrono::milliseconds reply_cache_lifetime{300'000};
+
+  /// How long stop() waits for the calls in flight.
+  std::chrono::milliseconds shutdown_timeout{10'000};
+
+  /// Throws InvalidArgument, naming the first option that is out of range.
+  void validate() const;
+};
+
+struct ListenOptions {
+  /// If the address or its device is not there yet, keep trying in the background.
+  bool wait_for_address = false;
+};
+
+/// Serves every program on every listener, on threads of its own, which block all signals.
+/// All functions may be used from any thread except a shard's.
+class Server {
+ public:
+  /// Throws Error.
+  explicit Server(ServerOptions options = {});
+  /// Stops, and waits for handlers that are still running.
+  ~Server();
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+
+  /// Adds a program, or replaces the one with its number and version. Calls in flight keep the
+  /// handler that they have.
+  void add(Program program);
+  void remove(uint32_t program, uint32_t version);
+  /// Takes the calls for which no program and version was added.
+  void set_catch_all(std::optional<RawProcedure> procedure);
+
+  /// Returns the URL with its real address and port. Throws Error.
+  Url listen(std::string_view url, const ListenOptions& options = {});
+
+  /// Replaces the allow list, and closes the connections that are no longer on it.
+  void set_allowed(std::vector<Network> networks);
+
+  /// Totals since the start, and a few gauges. docs/protocol.md lists them.
+  std::map<std::string, uint64_t> counters() const;
+
+  /// Stops listening, lets the calls in flight finish, and closes every connection. Returns false
+  /// if the shutdown timeout cut calls short. Those get no reply, so their clients retransmit.
+  bool stop();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace rdmarpc

@@ -1,0 +1,42 @@
+project('rdmarpc', 'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2'],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments(
+  '-Wshadow', '-Wconversion', '-Wno-sign-conversion', '-Wno-missing-field-initializers',
+  language: 'cpp',
+)
+
+includes = include_directories('include', '.')
+boost_dep = dependency('boost')
+fmt_dep = dependency('fmt')
+isal_dep = dependency('libisal')
+
+# Each folder adds its own, and uses only the folders before it.
+library_sources = []
+library_deps = [boost_dep, fmt_dep, isal_dep, dependency('threads')]
+subdir('base')
+subdir('rpc')
+subdir('xprt')
+subdir('svc')
+subdir('clnt')
+
+librdmarpc = static_library('rdmarpc', library_sources,
+  include_directories: includes,
+  dependencies: library_deps,
+)
+rdmarpc_dep = declare_dependency(
+  link_with: librdmarpc,
+  include_directories: includes,
+  dependencies: library_deps,
+)
+
+subdir('programs')
+subdir('cmd')
+subdir('man')
+if get_option('tests')
+  subdir('tests')
+endif

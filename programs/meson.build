@@ -1,0 +1,2 @@
+subdir('echo')
+subdir('nfs3')

@@ -1,0 +1,1 @@
+test('base', executable('base_test', 'base_test.cc', dependencies: test_dep), suite: 'host')

@@ -1,0 +1,23 @@
+test_dep = declare_dependency(
+  link_whole: static_library('test_main', 'support/main.cc', cpp_args: '-DBOOST_TEST_DYN_LINK'),
+  compile_args: '-DBOOST_TEST_DYN_LINK',
+  dependencies: [rdmarpc_dep, dependency('boost', modules: 'unit_test_framework')],
+)
+
+# Suite 'host' runs anywhere. Suite 'threads' is the part of it that also runs under TSan.
+subdir('xprt/fabric/memory')
+subdir('base')
+subdir('rpc')
+subdir('xprt/fabric/iwarp')
+subdir('xprt/fabric/verbs')
+subdir('xprt')
+subdir('xprt/rdma')
+subdir('svc')
+subdir('clnt')
+subdir('programs/echo')
+subdir('programs/nfs3')
+subdir('cmd')
+subdir('lab')
+if get_option('fuzzers')
+  subdir('fuzz')
+endif

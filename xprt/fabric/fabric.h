@@ -1,0 +1,194 @@
+// RDMA cut down to what RPC needs: reliable connections with Send, Read and Write.
+//
+// An Endpoint is one connection. It comes from a Listener or from Fabric::dial(), and lives thus:
+//
+//   open()      off the loop, may block     resolves the route, makes the queues
+//   attach()    on the loop                 from here Events are called, on the loop
+//   start()     on the loop                 accepts or connects; post Receives before it
+//   detach()    on the loop                 no more Events; may be called from within one
+//   destructor  off the loop, may block     after it, the fabric touches no posted buffer
+//
+// Any step may be followed by the last ones, except that attach() needs its detach(). Posted work
+// that has not completed by then never does: its buffers are the owner's again once the destructor
+// has run. Events are never called from within an Endpoint's own functions.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "rdmarpc/address.h"
+#include "rdmarpc/options.h"
+#include "rdmarpc/xdr.h"
+#include "xprt/loop.h"
+#include "xprt/memory_domain.h"
+
+namespace rdmarpc::xprt::fabric {
+
+/// A scatter/gather element. `key` is its Region's; inline Sends and fabrics without a domain
+/// ignore it.
+struct Sge {
+  std::byte* data;
+  uint32_t size;
+  uint32_t key;
+};
+
+enum class Opcode : uint8_t { send, send_invalidate, write, read };
+
+/// Work on the send queue. It starts and completes in order. An unsignalled request gives no
+/// completion: it holds its slot and its buffers until a later signalled one completes.
+struct WorkRequest {
+  Opcode opcode = Opcode::send;
+  bool signalled = false;
+  /// For Sends within Limits::max_inline: the buffers are free again once posting returns.
+  bool inlined = false;
+  uint32_t id = 0;
+  /// The list itself is copied by posting. No element is empty.
+  std::span<const Sge> sges{};
+  /// The peer's key: of the memory to read or write, or to invalidate.
+  uint32_t handle = 0;
+  uint64_t offset = 0;
+};
+
+/// Receives complete in the order posted.
+struct ReceiveRequest {
+  uint32_t id = 0;
+  Sge sge{};
+};
+
+/// What open() asks for.
+struct QueueSizes {
+  uint32_t send = 0;
+  uint32_t receive = 0;
+};
+
+/// What it got: never more than was asked, and perhaps much less.
+struct Limits {
+  QueueSizes queues;
+  uint32_t max_sge = 1;
+  uint32_t max_read_sge = 1;
+  uint32_t max_inline = 0;
+  /// Reads that may be outstanding. Final once established; 0 if the peer takes none.
+  uint32_t read_depth = 0;
+  /// This side can post send_invalidate.
+  bool can_invalidate = false;
+  /// The peer can invalidate this side's Windows, and nothing else.
+  bool windows_invalidate = false;
+};
+
+/// Memory that the peer of one Endpoint can reach, until this is destroyed or the peer invalidates
+/// it. It must be destroyed on the loop, and before its Endpoint is. Once it is, the fabric
+/// touches the memory no more, even if that breaks the connection.
+class Window {
+ public:
+  enum class Access { remote_read, remote_write };
+
+  virtual ~Window() = default;
+  virtual uint32_t handle() const = 0;
+  /// The offset by which the peer names the first byte.
+  virtual uint64_t offset() const = 0;
+};
+
+class Events {
+ public:
+  /// Comes before any completion. Endpoint::private_data() and limits() are final now.
+  virtual void established() = 0;
+  virtual void received(uint32_t id, uint32_t size) = 0;
+  /// A signalled request succeeded, and so did all before it.
+  virtual void completed(uint32_t id) = 0;
+  /// The last event. `fault` is false for a plain disconnect and the flushes that follow one.
+  /// `reason` names the cause and, for a failure to connect, the fix.
+  virtual void closed(std::string reason, bool fault) = 0;
+
+ protected:
+  ~Events() = default;
+};
+
+class Endpoint {
+ public:
+  /// Disconnects, or rejects a request that was never answered.
+  virtual ~Endpoint() = default;
+
+  virtual Address peer_address() const = 0;
+  /// Known once open() has returned.
+  virtual Address local_address() const = 0;
+  /// The peer's: of its request at once, of its answer when established or rejected.
+  virtual Bytes private_data() const = 0;
+
+  /// Refuses a request in place of open(). Neither this nor the destructor then blocks for long.
+  virtual void reject(Bytes private_data) = 0;
+
+  /// `loop` is the one to be attached to, which another thread is running. Throws Error, as
+  /// attach() does too.
+  virtual void open(Loop& loop, QueueSizes sizes) = 0;
+  virtual const Limits& limits() const = 0;
+  /// Where buffers must be registered, or null if any memory will do. Endpoints share a domain
+  /// only if no peer can reach memory in it, Windows aside.
+  virtual std::shared_ptr<MemoryDomain> domain() const = 0;
+
+  virtual void attach(Events& events) = 0;
+  /// The caller times the handshake.
+  virtual void start(Bytes private_data) = 0;
+  virtual void detach() = 0;
+
+  /// Each posts a prefix of the requests, with one doorbell, and returns its length. A short
+  /// count means that the connection is broken. Send work needs an established connection.
+  virtual size_t post(std::span<const WorkRequest> requests) = 0;
+  virtual size_t post(std::span<const ReceiveRequest> requests) = 0;
+
+  /// `memory` is not empty and need not be registered. Throws Error.
+  virtual std::unique_ptr<Window> expose(Bytes memory, Window::Access access) = 0;
+};
+
+/// Called on the listener's loop. None of them destroys the Listener.
+class ListenerEvents {
+ public:
+  /// Asked first. On false the fabric refuses the peer as cheaply as it can.
+  virtual bool allows(const Address& peer) = 0;
+  /// A connection request. The Endpoint is tied to no thread yet, and may outlive the Listener.
+  virtual void requested(std::unique_ptr<Endpoint> endpoint) = 0;
+  /// The fabric itself refused a peer: a malformed or late handshake, say.
+  virtual void refused(const Address& peer, std::string_view reason) = 0;
+  /// The device or the address has gone or moved. The owner makes a new Listener.
+  virtual void lost(std::string reason) = 0;
+
+ protected:
+  ~ListenerEvents() = default;
+};
+
+/// Made and destroyed on its loop, which carries no calls, so both may block briefly.
+class Listener {
+ public:
+  virtual ~Listener() = default;
+  /// With the real port.
+  virtual Address address() const = 0;
+};
+
+/// Used from any thread.
+class Fabric {
+ public:
+  virtual ~Fabric() = default;
+
+  /// Whether registered memory counts against RLIMIT_MEMLOCK.
+  virtual bool locks_memory() const = 0;
+
+  /// Throws AddressUnavailable if the address or device may yet appear, and otherwise Error.
+  virtual std::unique_ptr<Listener> listen(Loop& loop, const Address& address, unsigned backlog,
+                                           const TransportOptions& options,
+                                           ListenerEvents& events) = 0;
+
+  /// Neither blocks nor fails: that is left to open().
+  virtual std::unique_ptr<Endpoint> dial(const Address& peer, const std::optional<Address>& source,
+                                         const TransportOptions& options) = 0;
+};
+
+/// rdma-core's devices.
+std::shared_ptr<Fabric> make_verbs_fabric();
+/// MPA, DDP and RDMAP on a TCP socket.
+std::shared_ptr<Fabric> make_iwarp_fabric();
+
+}  // namespace rdmarpc::xprt::fabric

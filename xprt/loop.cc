@@ -1,0 +1,329 @@
+#include "xprt/loop.h"
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "base/log.h"
+#include "rdmarpc/error.h"
+#include "xprt/helper_threads.h"
+
+namespace rdmarpc::xprt {
+namespace {
+
+constexpr size_t scratch_size = size_t{256} << 10;
+// While something cheaper is being polled, epoll is asked on one pass in this many.
+constexpr unsigned epoll_period = 16;
+constexpr unsigned busy_streak = 2;
+constexpr unsigned max_spin_penalty = 64;
+
+struct ClosedMark final : Task {
+  void run() override {}
+};
+ClosedMark closed_mark;
+
+struct JobTask final : Task {
+  explicit JobTask(Job held) : job(std::move(held)) {}
+  void run() override {
+    const std::unique_ptr<JobTask> self(this);
+    job();
+  }
+  Job job;
+};
+
+[[noreturn]] void fail(const char* what) {
+  throw Error(fmt::format("cannot {}: {}; raise the limit on open files (ulimit -n)", what,
+                          errno_text(errno)));
+}
+
+}  // namespace
+
+constinit thread_local const Loop* Loop::current_ = nullptr;
+
+class Loop::Running {
+ public:
+  explicit Running(const Loop& loop) : outer_(std::exchange(current_, &loop)) {}
+  ~Running() { current_ = outer_; }
+
+ private:
+  const Loop* outer_;
+};
+
+Watch::Watch(Loop& loop, int fd, Handler handler, Kind kind)
+    : loop_(loop), fd_(fd), handler_(std::move(handler)), kind_(kind) {
+  epoll_event event{events_, {this}};
+  if (epoll_ctl(loop_.epoll_.get(), EPOLL_CTL_ADD, fd_, &event) != 0) {
+    throw Error(fmt::format("cannot watch a descriptor: {}; raise fs.epoll.max_user_watches",
+                            errno_text(errno)));
+  }
+}
+
+Watch::~Watch() {
+  epoll_ctl(loop_.epoll_.get(), EPOLL_CTL_DEL, fd_, nullptr);
+  for (epoll_event& event : std::span(loop_.events_).first(loop_.event_count_)) {
+    if (event.data.ptr == this) {
+      event.events = 0;
+    }
+  }
+  if (loop_.last_watch_ == this) {
+    loop_.last_watch_ = nullptr;
+  }
+}
+
+void Watch::want(uint32_t events) {
+  if (events != events_) {
+    events_ = events;
+    epoll_event event{events, {this}};
+    epoll_ctl(loop_.epoll_.get(), EPOLL_CTL_MOD, fd_, &event);
+  }
+}
+
+void Timer::start(Loop& loop, Duration delay) {
+  unlink();
+  if (!loop.is_current()) {
+    loop.read_clock();
+  }
+  // Always in the future, so that a timer which restarts itself cannot hold up a pass.
+  deadline_ = loop.now_ + std::clamp(delay, Duration{1}, TimePoint::max() - loop.now_);
+  loop.timers_.insert(*this);
+}
+
+void Deferred::schedule(Loop& loop) {
+  if (!is_linked()) {
+    loop.deferred_.push_back(*this);
+  }
+}
+
+Loop::Loop(const Options& options)
+    : options_(options),
+      epoll_(epoll_create1(EPOLL_CLOEXEC)),
+      wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+  // Edge-triggered, so that the counter never has to be read.
+  epoll_event event{EPOLLIN | EPOLLET, {nullptr}};
+  if (!epoll_ || !wake_ || epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, wake_.get(), &event) != 0) {
+    fail("create an event loop");
+  }
+  if (options_.environment == nullptr) {
+    own_environment_ = std::make_unique<HelperThreads>();
+    options_.environment = own_environment_.get();
+  }
+  read_clock();
+}
+
+Loop::~Loop() {
+  while (own_environment_ && offloading() && posted_.load() != &closed_mark) {
+    run_once();
+  }
+  close();
+  own_environment_.reset();
+  while (posting_.load() != 0) {
+    std::this_thread::yield();
+  }
+}
+
+void Loop::read_clock() { now_ = options_.environment->now(); }
+
+bool Loop::post(Task& task) {
+  ++posting_;
+  Task* head = posted_.load();
+  bool open = true;
+  do {
+    open = head != &closed_mark;
+    task.next_ = head;
+  } while (open && !posted_.compare_exchange_weak(head, &task));
+  if (open && sleeping_.load() && sleeping_.exchange(false)) {
+    eventfd_write(wake_.get(), 1);
+  }
+  --posting_;
+  return open;
+}
+
+bool Loop::post(Job job) {
+  auto* task = new JobTask(std::move(job));
+  if (post(*task)) {
+    return true;
+  }
+  delete task;
+  return false;
+}
+
+void Loop::offload(Job work, Job then) {
+  ++offloads_;
+  options_.environment->offload([this, work = std::move(work), then = std::move(then)]() mutable {
+    work();
+    work = {};
+    post([this, then = std::move(then)]() mutable {
+      --offloads_;
+      if (then) {
+        then();
+      }
+    });
+  });
+}
+
+void Loop::close() {
+  const Running running(*this);
+  Task* const newest = posted_.exchange(&closed_mark);
+  if (newest != &closed_mark) {
+    run_tasks(newest);
+    run_deferred();
+  }
+}
+
+std::span<std::byte> Loop::scratch() {
+  if (!scratch_) {
+    scratch_ = std::make_unique_for_overwrite<std::byte[]>(scratch_size);
+  }
+  return {scratch_.get(), scratch_size};
+}
+
+TimePoint Loop::next_deadline() const {
+  return timers_.empty() ? TimePoint::max() : timers_.begin()->deadline_;
+}
+
+bool Loop::run_once(Duration max_sleep) {
+  const Running running(*this);
+  read_clock();
+  // What was scheduled between passes goes out before anything is polled.
+  bool worked = run_deferred();
+  worked |= run_posted();
+  worked |= run_pollers();
+  const bool may_sleep = max_sleep > Duration::zero() && !worked && !keep_spinning();
+  worked |= may_sleep ? sleep(max_sleep) : run_watches();
+  worked |= run_timers();
+  worked |= run_deferred();
+  if (worked) {
+    if (spinning_) {
+      spin_penalty_ = 0;
+    }
+    spinning_ = false;
+    spin_until_ = spins_to_skip_ == 0 ? TimePoint::max() : TimePoint::min();
+  }
+  return worked;
+}
+
+// A spin that finds nothing was wasted, and may have kept the very thread that it waited for off
+// the CPU. So each one in a row doubles the number of sleeps that go without.
+bool Loop::keep_spinning() {
+  if (spin_until_ == TimePoint::max()) {
+    spin_until_ = now_ + options_.spin;
+  }
+  if (now_ < spin_until_) {
+    spinning_ = true;
+    return true;
+  }
+  if (spinning_) {
+    spinning_ = false;
+    spins_to_skip_ = spin_penalty_;
+    spin_penalty_ = std::clamp(spin_penalty_ * 2, 1U, max_spin_penalty);
+  } else if (spins_to_skip_ != 0) {
+    --spins_to_skip_;
+  }
+  return false;
+}
+
+bool Loop::sleep(Duration max_sleep) {
+  for (Poller& poller : pollers_) {
+    poller.arm();
+  }
+  if (run_pollers()) {
+    return true;
+  }
+  const Duration left =
+      std::min({max_sleep, next_deadline() - now_, Duration(std::chrono::hours(1))});
+  const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(std::max(left, Duration{}));
+  sleeping_ = true;
+  const bool idle = posted_.load() == nullptr && deferred_.empty();
+  const bool worked = wait_for_events(idle ? static_cast<int>(timeout.count()) : 0);
+  return run_posted() || worked;
+}
+
+bool Loop::run_watches() {
+  if (++passes_ % epoll_period != 0 && options_.spin != Duration::zero()) {
+    if (last_watch_ != nullptr && last_watch_streak_ >= busy_streak &&
+        last_watch_->kind_ == Watch::Kind::stream && last_watch_->events_ == EPOLLIN) {
+      return last_watch_->handler_(EPOLLIN);
+    }
+    if (epoll_quiet_ && !pollers_.empty()) {
+      return false;
+    }
+  }
+  return wait_for_events(0);
+}
+
+bool Loop::wait_for_events(int timeout_ms) {
+  const int count =
+      epoll_wait(epoll_.get(), events_.data(), static_cast<int>(events_.size()), timeout_ms);
+  sleeping_.store(false, std::memory_order_relaxed);
+  if (timeout_ms != 0) {
+    read_clock();
+  }
+  event_count_ = static_cast<size_t>(std::max(count, 0));
+  epoll_quiet_ = event_count_ == 0;
+  bool worked = false;
+  for (const epoll_event& event : std::span(events_).first(event_count_)) {
+    auto* const watch = static_cast<Watch*>(event.data.ptr);
+    if (watch != nullptr && event.events != 0) {
+      last_watch_streak_ = watch == last_watch_ ? std::min(last_watch_streak_ + 1, busy_streak) : 0;
+      last_watch_ = watch;
+      worked |= watch->handler_(event.events);
+    }
+  }
+  event_count_ = 0;
+  return worked;
+}
+
+bool Loop::run_posted() {
+  const Task* const head = posted_.load(std::memory_order_relaxed);
+  return head != nullptr && head != &closed_mark && run_tasks(posted_.exchange(nullptr));
+}
+
+bool Loop::run_tasks(Task* newest) {
+  Task* oldest = nullptr;
+  while (newest != nullptr) {
+    Task* const task = std::exchange(newest, newest->next_);
+    task->next_ = std::exchange(oldest, task);
+  }
+  const bool any = oldest != nullptr;
+  while (oldest != nullptr) {
+    std::exchange(oldest, oldest->next_)->run();
+  }
+  return any;
+}
+
+bool Loop::run_pollers() {
+  if (pollers_.empty()) {
+    return false;
+  }
+  bool worked = false;
+  List<Poller> unpolled;
+  unpolled.swap(pollers_);
+  while (!unpolled.empty()) {
+    Poller& poller = take_front(unpolled);
+    pollers_.push_back(poller);
+    worked |= poller.poll();
+  }
+  return worked;
+}
+
+bool Loop::run_timers() {
+  bool worked = false;
+  while (!timers_.empty() && timers_.begin()->deadline_ <= now_) {
+    Timer& timer = *timers_.begin();
+    timer.unlink();
+    timer.handler_();
+    worked = true;
+  }
+  return worked;
+}
+
+bool Loop::run_deferred() {
+  const bool any = !deferred_.empty();
+  while (!deferred_.empty()) {
+    take_front(deferred_).handler_();
+  }
+  return any;
+}
+
+}  // namespace rdmarpc::xprt

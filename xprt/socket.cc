@@ -1,0 +1,153 @@
+#include "xprt/socket.h"
+
+#include <netinet/tcp.h>
+
+#include <climits>
+
+#include "base/log.h"
+
+namespace rdmarpc::xprt {
+namespace {
+
+constexpr int accepts_per_pass = 64;
+constexpr std::chrono::milliseconds accept_retry{100};
+
+BoundedLog accept_log;
+
+void set_option(const Fd& socket, int level, int name, int value) {
+  setsockopt(socket.get(), level, name, &value, sizeof value);
+}
+
+// Accepted sockets inherit these options from their listener.
+Fd open_socket(int family, const TransportOptions& options) {
+  Fd socket(::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!socket) {
+    const int error = errno;
+    throw Error(fmt::format("cannot open a socket: {}; {}", errno_text(error),
+                            error == EAFNOSUPPORT ? "use an address of the other IP version"
+                                                  : "raise the limit on open files (ulimit -n)"));
+  }
+  set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  if (options.type_of_service) {
+    const bool v6 = family == AF_INET6;
+    set_option(socket, v6 ? IPPROTO_IPV6 : IPPROTO_IP, v6 ? IPV6_TCLASS : IP_TOS,
+               *options.type_of_service);
+  }
+  return socket;
+}
+
+Fd listen_socket(const Address& address, unsigned backlog, const TransportOptions& options) {
+  Fd socket = open_socket(address.family(), options);
+  set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (address.family() == AF_INET6) {
+    set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 1);
+  }
+  if (bind(socket.get(), address.data(), address.size()) != 0 ||
+      listen(socket.get(), static_cast<int>(std::min<unsigned>(backlog, INT_MAX))) != 0) {
+    throw_bind_error(errno);
+  }
+  return socket;
+}
+
+}  // namespace
+
+void throw_bind_error(int error) {
+  switch (error) {
+    case EADDRINUSE:
+      throw Error(
+          "the port is in use; stop what has it ('ss -ltnp' and 'rdma resource show cm_id' "
+          "tell) or choose another port");
+    case EADDRNOTAVAIL:
+      throw AddressUnavailable("this machine has no such address; use one that 'ip address' shows");
+    case EACCES:
+      throw Error(
+          "ports below 1024 need privilege; choose a higher one or grant CAP_NET_BIND_SERVICE");
+    default:
+      throw Error(errno_text(error));
+  }
+}
+
+std::string connect_error_text(int error) {
+  switch (error) {
+    case ECONNREFUSED:
+      return "connection refused; check that the server is running and listens on this address, "
+             "port and transport";
+    case ENETUNREACH:
+    case EHOSTUNREACH:
+    case ETIMEDOUT:
+      return errno_text(error) + "; check the address, the route to it and any firewall";
+    default:
+      return errno_text(error);
+  }
+}
+
+Fd connect_socket(const Address& peer, const std::optional<Address>& source,
+                  const TransportOptions& options) {
+  Fd socket = open_socket(peer.family(), options);
+  if (source) {
+    set_option(socket, SOL_SOCKET, SO_REUSEADDR, source->port() != 0 ? 1 : 0);
+    if (bind(socket.get(), source->data(), source->size()) != 0) {
+      throw_bind_error(errno);
+    }
+  }
+  if (connect(socket.get(), peer.data(), peer.size()) != 0 && errno != EINPROGRESS) {
+    throw Error(connect_error_text(errno));
+  }
+  return socket;
+}
+
+int socket_error(int socket) {
+  int error = 0;
+  socklen_t size = sizeof error;
+  return getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
+}
+
+Address local_address_of(int socket) {
+  sockaddr_storage address{};
+  socklen_t size = sizeof address;
+  getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size);
+  return Address(reinterpret_cast<sockaddr*>(&address));
+}
+
+SocketListener::SocketListener(Loop& loop, const Address& address, unsigned backlog,
+                               const TransportOptions& options, Handler handler)
+    : loop_(loop),
+      socket_(listen_socket(address, backlog, options)),
+      address_(local_address_of(socket_.get())),
+      handler_(std::move(handler)),
+      watch_(loop, socket_.get(), [this](uint32_t) { return accept_some(); }),
+      retry_([this] { update_watch(); }) {}
+
+void SocketListener::pause(bool paused) {
+  paused_ = paused;
+  update_watch();
+}
+
+void SocketListener::update_watch() {
+  watch_.want(paused_ || retry_.running() ? 0 : uint32_t{EPOLLIN});
+}
+
+bool SocketListener::accept_some() {
+  for (int i = 0; i < accepts_per_pass && !paused_; ++i) {
+    sockaddr_storage peer{};
+    socklen_t size = sizeof peer;
+    Fd socket(accept4(socket_.get(), reinterpret_cast<sockaddr*>(&peer), &size,
+                      SOCK_NONBLOCK | SOCK_CLOEXEC));
+    const int error = errno;
+    if (socket) {
+      handler_(std::move(socket), Address(reinterpret_cast<sockaddr*>(&peer)));
+    } else if (error == EAGAIN) {
+      break;
+    } else if (error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS) {
+      // The connection stays in the backlog, and watching it would spin.
+      accept_log(LogLevel::warning, "cannot accept on {}: {}; raise the limit (ulimit -n)",
+                 address_.to_string(), errno_text(error));
+      retry_.start(loop_, accept_retry);
+      update_watch();
+      break;
+    }
+  }
+  return true;
+}
+
+}  // namespace rdmarpc::xprt

@@ -1,0 +1,63 @@
+// TCP sockets, for the two transports that run on them. All are non-blocking, with TCP_NODELAY.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "base/fd.h"
+#include "rdmarpc/address.h"
+#include "rdmarpc/error.h"
+#include "rdmarpc/options.h"
+#include "xprt/loop.h"
+
+namespace rdmarpc::xprt {
+
+/// A listener's address or device is not there, but may yet appear.
+class AddressUnavailable : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Throws the Error that names the cause and fix of a failed bind. Like every error of a
+/// transport, it leaves the URL for the caller to put in front.
+[[noreturn]] void throw_bind_error(int error);
+
+/// The cause and fix of a failed connect.
+std::string connect_error_text(int error);
+
+/// Starts to connect. The socket turns writable when that is over, and socket_error() tells how it
+/// went. Throws Error.
+Fd connect_socket(const Address& peer, const std::optional<Address>& source,
+                  const TransportOptions& options);
+
+int socket_error(int socket);
+Address local_address_of(int socket);
+
+/// Accepts connections. An IPv6 listener takes IPv6 only, as on an RDMA device.
+class SocketListener {
+ public:
+  using Handler = std::function<void(Fd socket, const Address& peer)>;
+
+  /// Throws Error.
+  SocketListener(Loop& loop, const Address& address, unsigned backlog,
+                 const TransportOptions& options, Handler handler);
+
+  const Address& address() const { return address_; }
+  /// While paused, connections wait in the kernel's backlog.
+  void pause(bool paused);
+
+ private:
+  bool accept_some();
+  void update_watch();
+
+  Loop& loop_;
+  Fd socket_;
+  Address address_;
+  Handler handler_;
+  Watch watch_;
+  Timer retry_;
+  bool paused_ = false;
+};
+
+}  // namespace rdmarpc::xprt
