@@ -1,0 +1,61 @@
+// A small NFSv3 client, for listing directories and copying whole files.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rdmarpc/address.h"
+#include "rdmarpc/client.h"
+
+namespace rdmarpc::nfs3 {
+
+struct AccessOptions {
+  /// Without a credential, the process's own ids are sent.
+  ClientOptions client{};
+  /// The TCP port of MOUNT. Absent: try the NFS connection itself, and then ask rpcbind.
+  std::optional<uint16_t> mount_port{};
+  /// READs or WRITEs in flight.
+  unsigned depth = 8;
+  /// How long one call is tried, through JUKEBOX and lost connections.
+  std::chrono::milliseconds timeout{60'000};
+};
+
+struct FileInfo {
+  std::string name;   ///< Any bytes: escape them before printing.
+  uint32_t mode = 0;  ///< As st_mode, with the type.
+  uint32_t links = 0;
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  uint64_t size = 0;
+  int64_t modified = 0;       ///< Seconds since 1970.
+  std::string link_target{};  ///< Of a symbolic link.
+};
+
+/// Runs on the copying thread, first with 0 bytes done. It may throw to give the copy up.
+using Progress = std::function<void(uint64_t done, uint64_t total)>;
+
+// The path of each URL is an absolute path on the server, at or below one of its exports. Symbolic
+// links on the server are not followed. Every failure throws Error, with one line for people.
+
+/// The entries of a directory without "." and "..", sorted by name, or else the one file.
+std::vector<FileInfo> list(const Url& url, const AccessOptions& options = {});
+
+/// The paths that the server exports. The URL's path is ignored.
+std::vector<std::string> list_exports(const Url& url, const AccessOptions& options = {});
+
+/// Copies a remote file to `local`, or into it if it is a directory, and returns the size. A
+/// regular file is replaced only once the copy is whole. Anything else, such as /dev/stdout, is
+/// written to.
+uint64_t get(const Url& url, const std::string& local, const AccessOptions& options = {},
+             const Progress& progress = {});
+
+/// Copies a local regular file to the URL, or into it if it is a directory, and returns the size.
+/// The copy takes its name only once it is whole and on stable storage.
+uint64_t put(const std::string& local, const Url& url, const AccessOptions& options = {},
+             const Progress& progress = {});
+
+}  // namespace rdmarpc::nfs3

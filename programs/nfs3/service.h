@@ -1,0 +1,93 @@
+// NFS version 3 and MOUNT version 3 (RFC 1813) on local directories. See docs/nfs.md.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "rdmarpc/address.h"
+#include "rdmarpc/server.h"
+
+namespace rdmarpc::nfs3 {
+
+inline constexpr uint32_t nfs_program = 100003;
+inline constexpr uint32_t nfs_version = 3;
+inline constexpr uint32_t mount_program = 100005;
+inline constexpr uint32_t mount_version = 3;
+
+/// Whose ids are replaced by the anonymous ones.
+enum class Squash { root, none, all };
+
+struct ExportOptions {
+  /// The directory. Clients mount it by its absolute path.
+  std::string path;
+  /// Who may use it. Empty: everyone that the server lets connect.
+  std::vector<Network> allow{};
+  bool read_only = false;
+  Squash squash = Squash::root;
+  uint32_t anonymous_uid = 65534;
+  uint32_t anonymous_gid = 65534;
+  /// Calls over TCP must come from a port below 1024.
+  bool secure = false;
+  /// Answer JUKEBOX while no file system is mounted on `path`.
+  bool mountpoint = false;
+  /// Take a caller's groups from this machine's user database, and not from the call.
+  bool manage_groups = false;
+  /// Names the export in file handles. Absent: a hash of `path` does.
+  std::optional<uint64_t> fsid{};
+  /// Find files through the index even where the kernel would open them by handle.
+  bool force_index = false;
+
+  bool operator==(const ExportOptions& other) const = default;
+};
+
+struct ServiceOptions {
+  /// Holds the key for file handles. Empty: default_state_directory(). It is not touched until
+  /// there is an export.
+  std::string state_directory{};
+  /// The server's TransportOptions::max_payload. rsize and wsize follow it, up to 1 MiB.
+  size_t max_payload = size_t{1} << 20;
+  /// The most descriptors kept open for each export. It is lowered to fit RLIMIT_NOFILE.
+  size_t open_files = 1024;
+  /// The most names in the index of each export that needs one.
+  size_t index_entries = size_t{1} << 20;
+};
+
+/// /var/lib/rdmarpc for root, otherwise rdmarpc under $XDG_STATE_HOME or ~/.local/state.
+/// Throws Error if the user has no home.
+std::string default_state_directory();
+
+/// Throws the Error that serving these exports would, and creates and changes nothing.
+void check(const ServiceOptions& options, const std::vector<ExportOptions>& exports);
+
+/// The table of exports and the two programs that serve it. All functions may be used from any
+/// thread except a shard's, and at any time. A server keeps what it needs if this goes first.
+class Service {
+ public:
+  explicit Service(ServiceOptions options = {});
+  ~Service();
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
+
+  /// Adds NFS and MOUNT to the server.
+  void add_to(Server& server) const;
+
+  /// Returns the path that clients mount: absolute and normalised. Throws Error, also if that
+  /// path is exported already.
+  std::string add_export(ExportOptions options);
+  /// Calls in flight finish, and later ones find their handles stale. False if there is no such
+  /// export.
+  bool remove_export(std::string_view path);
+  /// In the order added, with the paths that clients mount.
+  std::vector<ExportOptions> exports() const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace rdmarpc::nfs3

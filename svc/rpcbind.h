@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "rdmarpc/address.h"
+
+namespace rdmarpc::svc {
+
+/// Keeps a server's programs registered with this machine's rpcbind (RFC 1833) while it lives.
+/// It registers all or nothing: a client must never get MOUNT from one server and NFS from another.
+/// Entries that a dead server left are replaced. Those of a live one never are.
+class RpcbindRegistration {
+ public:
+  struct ProgramVersion {
+    uint32_t program;
+    uint32_t version;
+  };
+
+  enum class Outcome { registered, no_rpcbind, taken, refused };
+
+  /// `listeners` are as Server::listen() returned them. The first one for each of the netids tcp,
+  /// tcp6, rdma and rdma6 is registered. Failure is an outcome, and is logged. This may block for
+  /// a few seconds.
+  RpcbindRegistration(const std::vector<ProgramVersion>& programs,
+                      const std::vector<Url>& listeners);
+  /// Removes the entries that are still ours.
+  ~RpcbindRegistration();
+  RpcbindRegistration(const RpcbindRegistration&) = delete;
+  RpcbindRegistration& operator=(const RpcbindRegistration&) = delete;
+
+  Outcome outcome() const { return outcome_; }
+
+  /// One of rpcbind's mappings.
+  struct Entry {
+    uint32_t program;
+    uint32_t version;
+    std::string netid;
+    std::string address;  ///< A universal address (RFC 5665).
+
+    bool operator==(const Entry& other) const = default;
+  };
+
+ private:
+  Outcome outcome_ = Outcome::no_rpcbind;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace rdmarpc::svc
