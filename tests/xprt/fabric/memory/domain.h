@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "tests/xprt/fabric/memory/memory_fabric.h"
+
+namespace rdmarpc::sim {
+
+class Domain final : public xprt::MemoryDomain, public std::enable_shared_from_this<Domain> {
+ public:
+  explicit Domain(MemoryFabric& fabric) : fabric_(fabric) {}
+
+  std::unique_ptr<xprt::Region> register_memory(std::span<std::byte> memory, Use use) override;
+
+  /// Notes that posted work uses `sge`, until release(). Returns what is wrong with it, or null.
+  const char* acquire(const fabric::Sge& sge, bool read_sink);
+  void release(const fabric::Sge& sge);
+
+ private:
+  class MemoryRegion;
+  struct Entry {
+    std::span<std::byte> memory;
+    Use use;
+    size_t users = 0;
+  };
+
+  void check_isolation(std::span<std::byte> memory, bool remotely_writable) const;
+  void deregister(uint32_t key);
+
+  MemoryFabric& fabric_;
+  std::map<uint32_t, Entry> regions_;
+};
+
+}  // namespace rdmarpc::sim
