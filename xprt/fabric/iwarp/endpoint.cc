@@ -1,0 +1,487 @@
+// One connection: the socket, the handshake, and when the Sender and the Receiver get to run.
+//
+// An Event may detach the endpoint, after which another thread may destroy it at once. So Events
+// are called only by report(), which is the last thing that any handler does.
+#include "xprt/fabric/iwarp/endpoint.h"
+
+#include <linux/sockios.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+
+#include <climits>
+
+#include "base/log.h"
+#include "xprt/fabric/iwarp/receiver.h"
+#include "xprt/socket.h"
+
+namespace rdmarpc::xprt::fabric::iwarp {
+namespace {
+
+using namespace std::chrono_literals;
+
+// What one connection may move in one pass of the loop.
+constexpr size_t send_budget = size_t{2} << 20;
+constexpr size_t receive_budget = size_t{1} << 20;
+
+constexpr Duration first_nudge = 10ms;
+constexpr Duration last_nudge = 3s;
+
+constexpr Duration max_linger = 2s;
+constexpr Duration max_linger_without_progress = 250ms;
+
+Sender::Options sender_options(int socket, bool crc, uint32_t read_depth) {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  if (crc) {
+    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
+  }
+  // While the peer's window is small so are segments, and what we advertise is the better guide.
+  return {crc, read_depth, info.tcpi_snd_mss, (info.tcpi_snd_mss | info.tcpi_advmss) % 4 == 0};
+}
+
+// Returns whether the peer may send more.
+bool discard_input(int socket) {
+  const ssize_t size = recv(socket, nullptr, INT_MAX, MSG_TRUNC);
+  return size > 0 || (size < 0 && errno == EAGAIN);
+}
+
+// Input that meets a closed socket resets the connection, and that drops what is yet to be sent.
+void linger(int socket, bool loopback) {
+  const TimePoint start = Clock::now();
+  TimePoint progress = start;
+  int least = INT_MAX;
+  int left = 0;
+  // Loopback loses nothing, so there is no need to wait for delayed acknowledgements.
+  while (ioctl(socket, loopback ? SIOCOUTQNSD : SIOCOUTQ, &left) == 0 && left > 0) {
+    const TimePoint now = Clock::now();
+    if (left < least) {
+      least = left;
+      progress = now;
+    }
+    if (now - start > max_linger || now - progress > max_linger_without_progress ||
+        !discard_input(socket)) {
+      return;
+    }
+    pollfd input{socket, POLLIN, 0};
+    poll(&input, 1, 1);
+  }
+}
+
+class Stream final : public Endpoint {
+ public:
+  Stream(const Address& peer, const std::optional<Address>& source, const TransportOptions& options,
+         uint32_t first_stag)
+      : peer_(peer), source_(source), options_(options), keys_(first_stag) {}
+
+  void adopt(Fd socket, StartFrame request) {
+    socket_ = std::move(socket);
+    local_ = local_address_of(socket_.get());
+    peer_frame_ = std::move(request);
+    responder_ = true;
+  }
+
+  ~Stream() override {
+    reject({});
+    if (socket_) {
+      if (state_ == State::streaming) {
+        linger(socket_.get(), peer_.is_loopback());
+      }
+      discard_input(socket_.get());
+    }
+  }
+
+  Address peer_address() const override { return peer_; }
+  Address local_address() const override { return local_; }
+  Bytes private_data() const override { return peer_frame_.private_data; }
+  const Limits& limits() const override { return limits_; }
+  std::shared_ptr<MemoryDomain> domain() const override { return nullptr; }
+
+  void reject(Bytes private_data) override {
+    if (responder_ && state_ == State::idle) {
+      make_rejection(peer_frame_, private_data).send(socket_.get());
+      discard_input(socket_.get());
+      socket_.reset();
+      state_ = State::closed;
+    }
+  }
+
+  void open(Loop& loop, QueueSizes sizes) override {
+    loop_ = &loop;
+    limits_ = {.queues = sizes,
+               .max_sge = max_sge,
+               .max_read_sge = 1,
+               .max_inline = max_inline,
+               .read_depth = responder_ ? peer_frame_.read_depth() : max_read_depth,
+               .can_invalidate = true,
+               .windows_invalidate = true};
+    if (!responder_) {
+      socket_ = connect_socket(peer_, source_, options_);
+      local_ = local_address_of(socket_.get());
+    }
+  }
+
+  void attach(Events& events) override {
+    watch_.emplace(
+        *loop_, socket_.get(), [this](uint32_t ready) { return on_ready(ready); },
+        Watch::Kind::stream);
+    events_ = &events;
+  }
+
+  void start(Bytes private_data) override {
+    if (state_ != State::idle) {
+      return;
+    }
+    if (private_data.size() > StartFrame::max_private_data) {
+      close("the private data is too long for MPA; send at most 508 bytes", true);
+    } else if (responder_) {
+      accept(make_reply(peer_frame_, private_data));
+    } else {
+      const bool crc = options_.crc.value_or(!peer_.is_loopback());
+      dialling_ =
+          std::make_unique<Dialling>(make_request(options_.mpa_revision, crc, private_data));
+      state_ = State::connecting;
+      watch_->want(EPOLLOUT);
+    }
+    flush_.schedule(*loop_);
+  }
+
+  void detach() override {
+    if (may_send()) {
+      size_t budget = send_budget;
+      sender_.flush(socket_.get(), budget);
+    }
+    quiesce();
+    flush_.cancel();
+    events_ = nullptr;
+    if (detached_ != nullptr) {
+      *std::exchange(detached_, nullptr) = true;
+    }
+  }
+
+  size_t post(std::span<const WorkRequest> requests) override {
+    if (events_ == nullptr || !established_) {
+      return 0;
+    }
+    size_t count = 0;
+    while (count < requests.size() && sender_.posted() < limits_.queues.send &&
+           sender_.post(requests[count])) {
+      ++count;
+    }
+    if (count < requests.size()) {
+      close("a work request was beyond the limits of the send queue", true);
+    }
+    flush_.schedule(*loop_);
+    return count;
+  }
+
+  size_t post(std::span<const ReceiveRequest> requests) override {
+    const size_t count = std::min(requests.size(), limits_.queues.receive - receiver_.posted());
+    for (const ReceiveRequest& request : requests.first(count)) {
+      receiver_.post(request);
+    }
+    if (count < requests.size() && events_ != nullptr) {
+      close("the receive queue overflowed", true);
+      flush_.schedule(*loop_);
+    }
+    return count;
+  }
+
+  std::unique_ptr<Window> expose(Bytes memory, Window::Access access) override {
+    return keys_.expose(memory, access);
+  }
+
+ private:
+  enum class State { idle, connecting, awaiting_reply, streaming, closed };
+
+  struct Dialling {
+    explicit Dialling(StartFrame frame) : request(std::move(frame)) {}
+    StartFrame request;
+    StartFrameReader reply{StartFrame::Kind::reply};
+  };
+
+  bool on_ready(uint32_t ready) {
+    bool worked = true;
+    if (state_ == State::streaming) {
+      worked = (ready & ~EPOLLOUT) != 0 && receive();
+      if ((ready & EPOLLOUT) != 0) {
+        blocked_ = false;
+        budget_ = send_budget;
+        worked = true;
+      }
+    } else if (state_ == State::awaiting_reply) {
+      worked = read_reply();
+    } else if (state_ == State::connecting) {
+      send_request();
+    } else if ((ready & (EPOLLERR | EPOLLHUP)) != 0) {
+      lose(socket_error(socket_.get()));
+    } else {
+      watch_->want(0);  // Until start().
+    }
+    if (worked) {
+      if (may_send() && sender_.has_output()) {
+        flush_.schedule(*loop_);
+      }
+      report();
+    }
+    return worked;
+  }
+
+  void accept(const StartFrame& reply) {
+    if (const int error = reply.send(socket_.get())) {
+      lose(error);
+    } else {
+      begin_streaming(reply.crc, reply.wants_send_rtr());
+    }
+  }
+
+  void send_request() {
+    int error = socket_error(socket_.get());
+    if (error == 0) {
+      error = dialling_->request.send(socket_.get());
+    }
+    if (error != 0) {
+      lose(error);
+      return;
+    }
+    state_ = State::awaiting_reply;
+    watch_->want(EPOLLIN);
+  }
+
+  bool read_reply() {
+    const StartFrameReader::Result result = dialling_->reply.read(socket_.get());
+    if (result == StartFrameReader::Result::incomplete) {
+      return false;
+    }
+    const std::unique_ptr<Dialling> dialled = std::move(dialling_);
+    peer_frame_ = std::move(dialled->reply.frame());
+    if (result == StartFrameReader::Result::failed) {
+      close(dialled->reply.error(), true);
+    } else if (peer_frame_.reject) {
+      close("the server rejected the connection; check its allow list, its limits and its log",
+            true);
+    } else if (const char* const objection = peer_frame_.objection()) {
+      close(objection, true);
+    } else if (peer_frame_.revision > dialled->request.revision) {
+      close("the server answered in MPA revision 2; use that revision", true);
+    } else {
+      begin_streaming(dialled->request.crc || peer_frame_.crc, false);
+      if (peer_frame_.exceeds_our_ird()) {
+        established_ = false;
+        terminate(Terminate(Fault::insufficient_ird));
+      } else {
+        nudge_timer_.start(*loop_, nudge_delay_);
+      }
+    }
+    return true;
+  }
+
+  void begin_streaming(bool crc, bool send_rtr) {
+    limits_.read_depth = peer_frame_.read_depth();
+    sender_.configure(sender_options(socket_.get(), crc, limits_.read_depth));
+    receiver_.configure(crc, send_rtr);
+    state_ = State::streaming;
+    established_ = true;
+    watch_->want(EPOLLIN);
+  }
+
+  // Linux's siw overlooks an FPDU that follows its MPA Reply too closely, until more data arrives.
+  // This also frees a responder that wants to speak first.
+  void nudge() {
+    if (!receiver_.heard()) {
+      sender_.nudge();
+      flush_.schedule(*loop_);
+      nudge_delay_ *= 4;
+      if (nudge_delay_ <= last_nudge) {
+        nudge_timer_.start(*loop_, nudge_delay_);
+      }
+    }
+  }
+
+  bool receive() {
+    size_t total = 0;
+    Receiver::Result result{};
+    do {
+      result = receiver_.read(socket_.get(), loop_->scratch());
+      total += std::max<ssize_t>(result.size, 0);
+    } while (result.full && total < receive_budget && !receiver_.stopped());
+
+    if (receiver_.violation()) {
+      terminate(*receiver_.violation());
+    } else if (receiver_.peer_terminated()) {
+      close("the peer terminated the connection over " + *receiver_.peer_terminated(), true);
+    } else if (result.size == 0 || (result.size < 0 && errno != EAGAIN)) {
+      lose(result.size == 0 ? send_error_ : errno);
+    } else if (total == 0) {
+      return false;
+    } else {
+      progressed_ = true;
+      watch_for_stall();
+    }
+    return true;
+  }
+
+  // RFC 5044 section 7.1.2: a responder sends no FPDU until it has received one.
+  bool may_send() const {
+    return state_ == State::streaming && send_error_ == 0 && (!responder_ || receiver_.heard());
+  }
+
+  void send() {
+    if (!may_send() || blocked_) {
+      return;
+    }
+    if (budget_time_ != loop_->now()) {
+      budget_time_ = loop_->now();
+      budget_ = send_budget;
+    }
+    const size_t before = budget_;
+    const Sender::Result result = sender_.flush(socket_.get(), budget_);
+    progressed_ = progressed_ || budget_ != before;
+    if (result == Sender::Result::source_gone) {
+      terminate(Terminate(Fault::source_stag));
+      return;
+    }
+    if (result == Sender::Result::failed) {
+      // What the peer sent before it left is still to be read, and may say why.
+      send_error_ = errno;
+      shutdown(socket_.get(), SHUT_RD);
+    }
+    blocked_ = result == Sender::Result::more;
+    watch_->want(blocked_ ? EPOLLIN | EPOLLOUT : EPOLLIN);
+    watch_for_stall();
+  }
+
+  bool waiting_for_peer() const { return blocked_ || receiver_.in_mid_message(); }
+
+  void watch_for_stall() {
+    if (!stall_timer_.running() && waiting_for_peer()) {
+      progressed_ = false;
+      stall_timer_.start(*loop_, options_.stall_timeout);
+    }
+  }
+
+  void check_stall() {
+    if (progressed_ || !waiting_for_peer()) {
+      watch_for_stall();
+      return;
+    }
+    close(blocked_ ? "the peer stopped reading" : "the peer stalled in the middle of a message",
+          true);
+    report();
+  }
+
+  void terminate(const Terminate& message) {
+    sender_.terminate(socket_.get(), message);
+    close("terminated the connection over " + describe(message.fault()), true);
+  }
+
+  void lose(int error) {
+    const bool hung_up = error == 0 || error == ECONNRESET || error == EPIPE;
+    if (hung_up && (responder_ || established_)) {
+      close("the peer closed the connection", false);
+    } else if (hung_up) {
+      close("the server hung up; check that it serves RDMA on this port and allows this address",
+            true);
+    } else {
+      close(connect_error_text(error), true);
+    }
+  }
+
+  void close(std::string reason, bool fault) {
+    if (state_ != State::closed) {
+      state_ = State::closed;
+      reason_ = std::move(reason);
+      fault_ = fault;
+      quiesce();
+    }
+  }
+
+  void quiesce() {
+    watch_.reset();
+    nudge_timer_.cancel();
+    stall_timer_.cancel();
+  }
+
+  void report() {
+    bool detached = false;
+    detached_ = &detached;
+    while (report_one()) {
+      if (detached) {
+        return;
+      }
+    }
+    detached_ = nullptr;
+  }
+
+  bool report_one() {
+    if (events_ == nullptr) {
+      return false;
+    }
+    if (established_ && !announced_) {
+      announced_ = true;
+      events_->established();
+    } else if (const auto id = sender_.take_completion()) {
+      events_->completed(*id);
+    } else if (const auto message = receiver_.take_received()) {
+      events_->received(message->id, message->size);
+    } else if (state_ == State::closed) {
+      std::exchange(events_, nullptr)->closed(std::move(reason_), fault_);
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  Address peer_;
+  Address local_;
+  std::optional<Address> source_;
+  TransportOptions options_;
+  Limits limits_;
+  Fd socket_;
+  bool responder_ = false;
+  StartFrame peer_frame_;
+  std::unique_ptr<Dialling> dialling_;
+
+  State state_ = State::idle;
+  bool established_ = false;
+  bool announced_ = false;
+  bool fault_ = false;
+  std::string reason_;
+
+  Keys keys_;
+  Sender sender_{keys_};
+  Receiver receiver_{keys_, sender_};
+  bool blocked_ = false;  // Sending resumes on EPOLLOUT.
+  bool progressed_ = false;
+  int send_error_ = 0;
+  size_t budget_ = send_budget;
+  TimePoint budget_time_;
+  Duration nudge_delay_ = first_nudge;
+
+  Loop* loop_ = nullptr;
+  Events* events_ = nullptr;
+  bool* detached_ = nullptr;  // On the stack of report().
+  std::optional<Watch> watch_;
+  Timer nudge_timer_{[this] { nudge(); }};
+  Timer stall_timer_{[this] { check_stall(); }};
+  Deferred flush_{[this] {
+    send();
+    report();
+  }};
+};
+
+}  // namespace
+
+std::unique_ptr<Endpoint> make_initiator(const Address& peer, const std::optional<Address>& source,
+                                         const TransportOptions& options, uint32_t first_stag) {
+  return std::make_unique<Stream>(peer, source, options, first_stag);
+}
+
+std::unique_ptr<Endpoint> make_responder(Fd socket, const Address& peer, StartFrame request,
+                                         const TransportOptions& options, uint32_t first_stag) {
+  auto stream = std::make_unique<Stream>(peer, std::nullopt, options, first_stag);
+  stream->adopt(std::move(socket), std::move(request));
+  return stream;
+}
+
+}  // namespace rdmarpc::xprt::fabric::iwarp

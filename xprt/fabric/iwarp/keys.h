@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "xprt/fabric/fabric.h"
+
+namespace rdmarpc::xprt::fabric::iwarp {
+
+/// The STags of one connection. They are counted up, so none recurs until 32 bits have wrapped.
+/// Whoever uses a Window's memory in a later pass looks it up again, since it may have gone.
+class Keys {
+ public:
+  struct Exposure {
+    /// 0 marks a free slot.
+    uint32_t stag = 0;
+    Window::Access access = Window::Access::remote_read;
+    bool invalidated = false;
+    /// Its first byte has offset 0.
+    std::span<std::byte> memory;
+
+    bool holds(uint64_t offset, uint64_t size) const {
+      return offset <= memory.size() && size <= memory.size() - offset;
+    }
+  };
+
+  explicit Keys(uint32_t first) : next_(first) {}
+
+  /// An STag that no Window has.
+  uint32_t fresh();
+  std::unique_ptr<Window> expose(Bytes memory, Window::Access access);
+  /// Null unless the Window exists. Good until the next expose().
+  Exposure* find(uint32_t stag);
+
+ private:
+  class Lease;
+
+  Exposure& slot(uint32_t stag) { return slots_[stag & (slots_.size() - 1)]; }
+  void grow();
+
+  std::vector<Exposure> slots_{1};  // A power of two, at most half in use.
+  std::vector<std::unique_ptr<std::byte[]>> blocks_;
+  std::vector<void*> spare_blocks_;
+  uint32_t next_;
+};
+
+}  // namespace rdmarpc::xprt::fabric::iwarp

@@ -1,0 +1,121 @@
+// The outbound half of a stream: the send queue, and the answers to the peer's Reads.
+//
+// Nothing is kept in framed form. Each flush frames messages afresh from where the socket stopped,
+// straight out of the posted buffers, so a peer that does not read costs only the queue entries.
+#pragma once
+
+#include <optional>
+
+#include "xprt/fabric/fabric.h"
+#include "xprt/fabric/iwarp/fifo.h"
+#include "xprt/fabric/iwarp/fpdu.h"
+#include "xprt/fabric/iwarp/keys.h"
+
+namespace rdmarpc::xprt::fabric::iwarp {
+
+constexpr uint32_t max_sge = 32;
+constexpr uint32_t max_inline = 1024;
+
+class Sender {
+ public:
+  struct Options {
+    bool crc = false;
+    uint32_t read_depth = 0;
+    /// The size of a TCP segment, and whether it will stay a multiple of 4.
+    uint32_t mss = 0;
+    bool mss_aligned = true;
+  };
+
+  /// Where a Read Response goes. Its first byte has offset 0.
+  struct Sink {
+    uint32_t stag;
+    std::span<std::byte> memory;
+  };
+
+  enum class Result {
+    drained,      ///< All that may go has gone.
+    more,         ///< The socket is full, or the budget spent.
+    failed,       ///< See errno.
+    source_gone,  ///< A Window was destroyed while the peer was reading it.
+  };
+
+  explicit Sender(Keys& keys) : keys_(keys) {}
+  void configure(const Options& options);
+
+  /// Requests that have not completed.
+  size_t posted() const { return work_.size(); }
+  /// False if the request is beyond the limits.
+  bool post(const WorkRequest& request);
+  /// Queues an empty Write, which the peer ignores.
+  void nudge();
+
+  /// Queues the answer to a request that has been checked. False if the peer has too many out.
+  bool respond(const ReadRequest& request);
+
+  /// Of the oldest Read that was asked of the peer, or null.
+  const Sink* sink() { return sinks_.empty() ? nullptr : &sinks_.front(); }
+  void sink_filled();
+
+  bool has_output() const { return !messages_.empty(); }
+  /// Takes the bytes that it sends off `budget`.
+  Result flush(int socket, size_t& budget);
+  /// Sends it if the stream is between FPDUs and the socket has room. Nothing may follow.
+  void terminate(int socket, const Terminate& terminate);
+
+  /// The id of the next signalled request that is done.
+  std::optional<uint32_t> take_completion();
+
+ private:
+  class Batch;
+
+  enum class Source : uint8_t { none, copy, sges, window };
+
+  struct Message {
+    /// As if the message were one FPDU.
+    Header header;
+    Source source = Source::none;
+    /// The number of the first copied byte or SGE, or the offset in the Window.
+    uint64_t first = 0;
+    /// How many SGEs, or the Window's STag.
+    uint32_t extent = 0;
+  };
+
+  struct Work {
+    Message message;
+    uint32_t id = 0;
+    bool signalled = false;
+    Sink sink{};
+  };
+
+  void admit();
+  bool fill(Batch& batch);
+  uint32_t next_payload_size(const Batch& batch, const Header& message, uint32_t left) const;
+  bool frame(Batch& batch, const Message& message, uint32_t offset, uint32_t size);
+  void advance(const Batch& batch, size_t sent);
+  void finish_message();
+
+  Keys& keys_;
+  Options options_;
+  uint32_t max_payload_ = max_fpdu_payload;
+  size_t batch_size_ = 0;
+
+  // Work is posted, admitted to `messages_` once the Read depth allows, sent, and then completed.
+  Fifo<Work> work_;
+  uint64_t admitted_ = 0;
+  uint64_t sent_ = 0;
+  Fifo<Sge> sges_;
+  Fifo<std::byte> copies_;
+  Fifo<Sink> sinks_;
+  uint32_t filled_sinks_ = 0;
+  uint32_t responses_ = 0;
+  uint32_t send_msn_ = 1;
+  uint32_t read_msn_ = 1;
+
+  Fifo<Message> messages_;  // In wire order.
+  uint32_t offset_ = 0;     // Payload of the first message that went in whole FPDUs.
+  // The FPDU that the socket took only part of.
+  uint32_t partial_sent_ = 0;
+  uint32_t partial_payload_ = 0;
+};
+
+}  // namespace rdmarpc::xprt::fabric::iwarp
