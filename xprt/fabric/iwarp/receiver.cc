@@ -134,8 +134,9 @@ void Receiver::follow(const Plan& plan, std::span<std::byte> stream) {
     if (as_planned) {
       consume(stream.subspan(done, diversion.at - done));
       done = diversion.at;
-      as_planned =
-          phase_ == Phase::payload && target_.data() == diversion.target && target_.size() >= size;
+      // The size must match too, or payload taken for a header would overwrite the next diversion.
+      as_planned = phase_ == Phase::payload && target_.data() == diversion.target &&
+                   target_.size() == diversion.size;
     }
     if (as_planned) {
       placed(size);
