@@ -1,0 +1,11 @@
+library_sources += files(
+  'cm_id.cc',
+  'completion_queue.cc',
+  'device.cc',
+  'domain.cc',
+  'endpoint.cc',
+  'fabric.cc',
+  'listener.cc',
+  'queue_pair.cc',
+)
+library_deps += [dependency('libibverbs'), dependency('librdmacm')]

@@ -1,0 +1,136 @@
+#include "xprt/fabric/verbs/cm_id.h"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "base/log.h"
+#include "xprt/fabric/verbs/device.h"
+#include "xprt/socket.h"
+
+namespace rdmarpc::xprt::fabric::verbs {
+namespace {
+
+int milliseconds_until(TimePoint deadline) {
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+  return static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT_MAX));
+}
+
+template <class T>
+int set_option(rdma_cm_id* id, int name, T value) {
+  return rdma_set_option(id, RDMA_OPTION_ID, name, &value, sizeof value);
+}
+
+}  // namespace
+
+CmId::CmId() {
+  open_channel();
+  rdma_cm_id* id = nullptr;
+  if (rdma_create_id(channel_.get(), &id, nullptr, RDMA_PS_TCP) != 0) {
+    const int error = errno;
+    throw_verb_error("make an RDMA connection identifier", error);
+  }
+  id_.reset(id);
+}
+
+CmId::CmId(IdHandle& request) {
+  open_channel();
+  if (rdma_migrate_id(request.get(), channel_.get()) != 0) {
+    const int error = errno;
+    throw_verb_error("take over an RDMA connection request", error);
+  }
+  id_ = std::move(request);
+}
+
+void CmId::open_channel() {
+  channel_.reset(rdma_create_event_channel());
+  if (channel_) {
+    make_nonblocking(fd());
+    return;
+  }
+  const int error = errno;
+  if (error == ENODEV) {
+    throw AddressUnavailable(fmt::format("this machine has no RDMA device; {}", no_device_fix));
+  }
+  if (error == ENOENT) {
+    throw AddressUnavailable(
+        "/dev/infiniband/rdma_cm is missing; run 'modprobe rdma_ucm' or use rdma+tcp://");
+  }
+  throw_verb_error("open the RDMA connection manager", error);
+}
+
+void CmId::configure(const TransportOptions& options) {
+  const auto set = [this](int name, std::optional<uint8_t> value, const char* what) {
+    if (value && set_option(get(), name, *value) != 0) {
+      throw Error(fmt::format("cannot set the {}: {}; leave it unset", what, errno_text(errno)));
+    }
+  };
+  set(RDMA_OPTION_ID_TOS, options.type_of_service, "type of service");
+  set(RDMA_OPTION_ID_ACK_TIMEOUT, options.ack_timeout, "ACK timeout");
+}
+
+void CmId::set_ipv6_only() { set_option(get(), RDMA_OPTION_ID_AFONLY, 1); }
+
+std::optional<CmEvent> CmId::next_event() {
+  rdma_cm_event* raw = nullptr;
+  if (rdma_get_cm_event(channel_.get(), &raw) != 0) {
+    return std::nullopt;
+  }
+  const Handle<rdma_cm_event, rdma_ack_cm_event> event(raw);
+  const rdma_conn_param& peer = event->param.conn;
+  const auto* const data = static_cast<const std::byte*>(peer.private_data);
+  return CmEvent{
+      .type = event->event,
+      .status = event->status,
+      .request = IdHandle(event->event == RDMA_CM_EVENT_CONNECT_REQUEST ? event->id : nullptr),
+      .private_data{data, data + (data != nullptr ? peer.private_data_len : 0)},
+      .initiator_depth = peer.initiator_depth,
+      .responder_resources = peer.responder_resources,
+  };
+}
+
+// Returns 0 or an errno.
+int CmId::await(rdma_cm_event_type wanted, TimePoint deadline) {
+  for (;;) {
+    if (const auto event = next_event()) {
+      if (event->type == wanted) {
+        return 0;
+      }
+      if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
+        release_removed_devices();
+        return ENODEV;
+      }
+      return event->status < 0 ? -event->status : EHOSTUNREACH;
+    }
+    pollfd readable{fd(), POLLIN, 0};
+    const int left = milliseconds_until(deadline);
+    if (left == 0) {
+      return ETIMEDOUT;
+    }
+    ::poll(&readable, 1, left);
+  }
+}
+
+void CmId::resolve(const Address& peer, const std::optional<Address>& source,
+                   std::chrono::milliseconds timeout) {
+  const TimePoint deadline = Clock::now() + timeout;
+  const auto raw = [](const Address& address) { return const_cast<sockaddr*>(address.data()); };
+  int error = rdma_resolve_addr(get(), source ? raw(*source) : nullptr, raw(peer),
+                                milliseconds_until(deadline)) != 0
+                  ? errno
+                  : await(RDMA_CM_EVENT_ADDR_RESOLVED, deadline);
+  if (error == 0) {
+    error = rdma_resolve_route(get(), std::max(milliseconds_until(deadline), 1)) != 0
+                ? errno
+                : await(RDMA_CM_EVENT_ROUTE_RESOLVED, deadline);
+  }
+  if (error == ENODEV) {
+    throw Error(fmt::format("no RDMA device leads to this address; {}", no_device_fix));
+  }
+  if (error != 0) {
+    throw Error(connect_error_text(error));
+  }
+}
+
+}  // namespace rdmarpc::xprt::fabric::verbs

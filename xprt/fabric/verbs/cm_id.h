@@ -1,0 +1,64 @@
+#pragma once
+
+#include <rdma/rdma_cma.h>
+
+#include <optional>
+#include <vector>
+
+#include "rdmarpc/address.h"
+#include "rdmarpc/options.h"
+#include "xprt/fabric/verbs/handle.h"
+
+namespace rdmarpc::xprt::fabric::verbs {
+
+using IdHandle = Handle<rdma_cm_id, rdma_destroy_id>;
+
+/// A copy of an event, which has been acknowledged.
+struct CmEvent {
+  rdma_cm_event_type type{};
+  /// A negative errno, or on InfiniBand and RoCE the reason for a reject.
+  int status = 0;
+  /// The new id of a connection request, still on its listener's channel.
+  IdHandle request;
+  std::vector<std::byte> private_data;
+  /// The most Reads that this side may issue, and that the peer wants to.
+  uint8_t initiator_depth = 0;
+  uint8_t responder_resources = 0;
+};
+
+/// A connection manager id with an event channel to itself, so that it can move between threads.
+class CmId {
+ public:
+  /// Throws AddressUnavailable if there is no device, and otherwise Error.
+  CmId();
+  /// Takes over a request's id, unless it throws.
+  explicit CmId(IdHandle& request);
+
+  rdma_cm_id* get() const { return id_.get(); }
+  int fd() const { return channel_->fd; }
+  Address local_address() const { return Address(rdma_get_local_addr(get())); }
+
+  /// Sets the type of service and the ACK timeout. Throws Error.
+  void configure(const TransportOptions& options);
+  void set_ipv6_only();
+
+  /// Never blocks.
+  std::optional<CmEvent> next_event();
+
+  /// Finds the device and the route to `peer`, within `timeout`. Throws Error.
+  void resolve(const Address& peer, const std::optional<Address>& source,
+               std::chrono::milliseconds timeout);
+
+ private:
+  void open_channel();
+  int await(rdma_cm_event_type wanted, std::chrono::steady_clock::time_point deadline);
+
+  Handle<rdma_event_channel, rdma_destroy_event_channel> channel_;
+  IdHandle id_;
+};
+
+/// What to do about a missing device.
+inline constexpr const char* no_device_fix =
+    "add one ('rdma link' lists them) or use rdma+tcp://, which needs none";
+
+}  // namespace rdmarpc::xprt::fabric::verbs

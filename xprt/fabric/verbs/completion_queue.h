@@ -1,0 +1,122 @@
+// A completion queue that the connections of one loop share.
+//
+// Queue pairs own it, so it is made and destroyed off the loop. It is part of the loop only while
+// it has Members. A Member may leave, and its owner be destroyed by another thread, during any call
+// to it; so the queue holds itself until the pass is over, and finds Members by Ticket each time.
+#pragma once
+
+#include <optional>
+
+#include "base/fd.h"
+#include "xprt/fabric/verbs/device.h"
+
+namespace rdmarpc::xprt::fabric::verbs {
+
+/// A Member's index and generation: the high bits of its work ids.
+using Ticket = uint32_t;
+
+struct WorkId {
+  Ticket ticket;
+  /// A failed completion does not say which queue it is from.
+  bool receive;
+  uint32_t id;
+
+  uint64_t pack() const { return uint64_t{ticket} << 33 | uint64_t{receive} << 32 | id; }
+  static WorkId unpack(uint64_t bits) {
+    return {static_cast<Ticket>(bits >> 33), (bits >> 32 & 1) != 0, static_cast<uint32_t>(bits)};
+  }
+};
+
+class CompletionQueue final : public Poller, public std::enable_shared_from_this<CompletionQueue> {
+ public:
+  class Member {
+   public:
+    virtual void complete(const ibv_wc& completion) = 0;
+    /// The queue pair has stopped. Called for each flush while the Member stays.
+    virtual void end(std::string reason, bool fault) = 0;
+
+   protected:
+    ~Member() = default;
+
+   private:
+    friend CompletionQueue;
+    std::atomic<const char*> fault_{nullptr};
+  };
+
+  /// Has `size` entries, or fewer if it must, and `room` of them reserved. Throws Error.
+  CompletionQueue(std::shared_ptr<Device> device, Loop& loop, unsigned vector, uint32_t size,
+                  uint32_t room);
+  ~CompletionQueue();
+
+  // From any thread.
+
+  ibv_cq* get() const { return cq_.get(); }
+  bool serves(const Loop& loop, unsigned vector) const;
+  /// One thread at a time.
+  bool reserve(uint32_t room);
+  /// The room is free once the loop has next emptied the queue: some devices leave the
+  /// completions of a destroyed queue pair in it.
+  void release(uint32_t room) { retiring_ += charge(room); }
+  /// Ends one Member, or all. `cause` is a constant.
+  void report_fault(Member& member, const char* cause);
+  void report_fault(const char* cause);
+
+  // On the loop.
+
+  /// Throws Error.
+  Ticket join(Member& member);
+  void leave(Ticket ticket);
+  /// Delivers what has completed so far, and then ends the Member as disconnected.
+  void drain(Ticket ticket);
+
+  bool poll() override;
+  void arm() override;
+
+ private:
+  struct Slot {
+    Member* member = nullptr;
+    Ticket ticket = 0;
+  };
+
+  struct Watches {
+    explicit Watches(CompletionQueue& queue);
+    Watch completions;
+    Watch async_events;
+    Watch alarm;
+    DeviceWatch removal;
+  };
+
+  class Pass;
+
+  uint32_t charge(uint32_t room) const;
+  Member* find(Ticket ticket) const;
+  int poll_batch();
+  void dispatch(const ibv_wc& completion);
+  void end_disconnected(Ticket ticket);
+  bool end_if_faulty(Member& member);
+  void end_faulty();
+  bool take_notification();
+
+  std::shared_ptr<Device> device_;
+  Loop& loop_;
+  unsigned vector_;
+  Fd async_events_;  // A duplicate, since a loop can watch a descriptor only once.
+  Fd alarm_;
+  std::atomic<const char*> fault_{nullptr};
+  Handle<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
+  Handle<ibv_cq, ibv_destroy_cq> cq_;
+
+  uint32_t size_;
+  std::atomic<uint32_t> free_{0};
+  std::atomic<uint32_t> retiring_{0};
+
+  std::vector<Slot> slots_;
+  size_t members_ = 0;
+  std::optional<Watches> watches_;
+  std::shared_ptr<CompletionQueue> self_;
+  bool in_pass_ = false;
+  bool armed_ = false;
+  unsigned notifications_ = 0;
+};
+
+}  // namespace rdmarpc::xprt::fabric::verbs

@@ -1,0 +1,90 @@
+// Who keeps a device open: queue pairs hold their Domain and CompletionQueue, Regions hold their
+// Domain, and those hold the Device. Nothing holds them in turn, so that a device which is being
+// removed is let go with its last user.
+//
+// A Device is a context of our own, not the one that librdmacm lends with an id. That one may be
+// closed with the last id, while Regions live on, and its asynchronous events may be the
+// application's.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "xprt/fabric/verbs/handle.h"
+#include "xprt/loop.h"
+
+namespace rdmarpc::xprt::fabric::verbs {
+
+class CompletionQueue;
+class Domain;
+
+/// Used from any thread.
+class Device : public std::enable_shared_from_this<Device> {
+ public:
+  /// The process's one Device for `device`. Throws Error.
+  static std::shared_ptr<Device> open(ibv_device* device);
+
+  explicit Device(ibv_device* device);
+  ~Device();
+
+  ibv_context* context() const { return context_.get(); }
+  const ibv_device_attr& attributes() const { return attributes_; }
+  std::string name() const { return context_->device->name; }
+  bool is_iwarp() const { return context_->device->transport_type == IBV_TRANSPORT_IWARP; }
+  /// Whether it has reported a fatal error.
+  bool failed() const { return failed_; }
+
+  /// The domain of all connections whose peers need no key to it. Throws Error.
+  std::shared_ptr<Domain> shared_domain();
+
+  /// A queue of this loop and vector in which `room` entries are now reserved. Throws Error.
+  std::shared_ptr<CompletionQueue> reserve_completions(Loop& loop, unsigned vector, uint32_t room);
+
+  /// Hands each pending asynchronous event to the queue that it concerns, on whichever loop.
+  void route_async_events();
+
+ private:
+  void route(const ibv_async_event& event);
+
+  Handle<ibv_context, ibv_close_device> context_;
+  ibv_device_attr attributes_{};
+  std::atomic<bool> failed_{false};
+
+  std::mutex mutex_;
+  std::weak_ptr<Domain> shared_domain_;
+  std::vector<std::weak_ptr<CompletionQueue>> queues_;
+};
+
+/// False from the moment that the kernel starts to remove it.
+bool is_present(const ibv_device* device);
+
+/// Makes librdmacm close removed devices, each with its last id. Until then the removal of a
+/// software device blocks. librdmacm does so only while some other device remains.
+void release_removed_devices();
+
+/// Calls its handler within a second of a device coming or going. The connection manager's word
+/// is not enough: it tells no wildcard listener, and nobody at all if rdma_cm was loaded before
+/// ib_uverbs. The handler may destroy the DeviceWatch, if it touches nothing of its own afterwards.
+class DeviceWatch {
+ public:
+  DeviceWatch(Loop& loop, std::function<void()> handler);
+
+ private:
+  void look();
+
+  Loop& loop_;
+  std::function<void()> handler_;
+  int64_t last_change_;
+  Timer timer_{[this] { look(); }};
+};
+
+/// Throws the Error for a verb that failed to `action`, with the limit to raise if one was hit.
+[[noreturn]] void throw_verb_error(const std::string& action, int error);
+
+}  // namespace rdmarpc::xprt::fabric::verbs

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "xprt/fabric/fabric.h"
+#include "xprt/fabric/verbs/device.h"
+
+namespace rdmarpc::xprt::fabric::verbs {
+
+class Domain final : public MemoryDomain, public std::enable_shared_from_this<Domain> {
+ public:
+  /// Throws Error, as the other functions do.
+  explicit Domain(std::shared_ptr<Device> device);
+
+  ibv_pd* get() const { return pd_.get(); }
+
+  std::unique_ptr<Region> register_memory(std::span<std::byte> memory, Use use) override;
+  /// Every queue pair of this domain can use the Window's key.
+  std::unique_ptr<Window> expose(Bytes memory, Window::Access access);
+
+ private:
+  std::shared_ptr<Device> device_;
+  Handle<ibv_pd, ibv_dealloc_pd> pd_;
+};
+
+}  // namespace rdmarpc::xprt::fabric::verbs

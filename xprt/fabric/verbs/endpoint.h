@@ -1,0 +1,98 @@
+// One connection on an RDMA device.
+//
+// The steps of the handshake take a device milliseconds, so they run on helper threads, while the
+// owner may detach and destroy the endpoint at any time. They reach it through a Tether, which the
+// destructor cuts once a running step is over.
+#pragma once
+
+#include "xprt/fabric/fabric.h"
+#include "xprt/fabric/verbs/cm_id.h"
+#include "xprt/fabric/verbs/queue_pair.h"
+
+namespace rdmarpc::xprt::fabric::verbs {
+
+class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
+ public:
+  /// The active side.
+  VerbsEndpoint(const Address& peer, const std::optional<Address>& source,
+                TransportOptions options);
+  /// The passive side. Takes the request's id, unless it throws Error.
+  VerbsEndpoint(CmEvent& request, TransportOptions options);
+  ~VerbsEndpoint() override;
+
+  Address peer_address() const override { return peer_; }
+  Address local_address() const override { return local_; }
+  Bytes private_data() const override { return peer_data_; }
+
+  void reject(Bytes private_data) override;
+  void open(Loop& loop, QueueSizes sizes) override;
+  const Limits& limits() const override { return limits_; }
+  std::shared_ptr<MemoryDomain> domain() const override;
+
+  void attach(Events& events) override;
+  void start(Bytes private_data) override;
+  void detach() override;
+
+  size_t post(std::span<const WorkRequest> requests) override;
+  size_t post(std::span<const ReceiveRequest> requests) override;
+  std::unique_ptr<Window> expose(Bytes memory, Window::Access access) override;
+
+ private:
+  struct Tether {
+    std::mutex mutex;
+    bool cut = false;        // Under the mutex.
+    bool listening = false;  // On the loop: attached, and not closed.
+  };
+
+  struct Arrival {
+    uint32_t id;
+    uint32_t size;
+  };
+
+  /// Returns 0 or an errno.
+  using Step = int (VerbsEndpoint::*)();
+
+  unsigned completion_vector() const;
+  int move_to(ibv_qp_state state);
+  int make_ready();
+  rdma_conn_param parameters() const;
+  int accept();
+  int connect();
+  int confirm();
+  void run_step(Step step);
+
+  void handle(CmEvent event);
+  void take_answer(CmEvent& event);
+  void establish();
+  void complete(const ibv_wc& completion) override;
+  void end(std::string reason, bool fault) override;
+  void close(std::string reason, bool fault);
+
+  const bool active_;
+  const TransportOptions options_;
+  Address peer_;
+  Address local_;
+  std::optional<Address> source_;
+  std::vector<std::byte> peer_data_;
+  std::vector<std::byte> own_data_;
+  Limits limits_;
+  uint8_t responder_resources_ = UINT8_MAX;
+  uint8_t initiator_depth_ = UINT8_MAX;
+  /// Whether a request has been sent, or the peer's has been accepted or rejected.
+  enum class Said { nothing, yes, no } said_ = Said::nothing;
+
+  std::optional<CmId> id_;
+  std::shared_ptr<Device> device_;
+  std::optional<QueuePair> queue_pair_;
+
+  Loop* loop_ = nullptr;
+  Events* events_ = nullptr;
+  std::shared_ptr<Tether> tether_ = std::make_shared<Tether>();
+  std::optional<Watch> watch_;
+  Ticket ticket_ = 0;
+  bool established_ = false;
+  /// Messages that overtook the event which establishes the connection.
+  std::vector<Arrival> early_;
+};
+
+}  // namespace rdmarpc::xprt::fabric::verbs

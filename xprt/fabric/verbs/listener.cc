@@ -1,0 +1,98 @@
+#include "xprt/fabric/verbs/listener.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "base/log.h"
+#include "xprt/fabric/verbs/endpoint.h"
+#include "xprt/socket.h"
+
+namespace rdmarpc::xprt::fabric::verbs {
+namespace {
+
+constexpr int events_per_pass = 64;
+// On iWARP a port that is free to the connection manager may be taken in TCP.
+constexpr int free_port_attempts = 16;
+
+}  // namespace
+
+VerbsListener::VerbsListener(Loop& loop, const Address& address, unsigned backlog,
+                             TransportOptions options, ListenerEvents& events)
+    : options_(std::move(options)),
+      events_(events),
+      device_watch_(loop, [this] { check_device(); }) {
+  int error = try_listen(address, backlog);
+  for (int i = 1; error == EADDRINUSE && address.port() == 0 && i < free_port_attempts; ++i) {
+    error = try_listen(address, backlog);
+  }
+  if (error == ENODEV) {
+    throw AddressUnavailable(fmt::format("no RDMA device has this address; {}", no_device_fix));
+  }
+  if (error != 0) {
+    throw_bind_error(error);
+  }
+  address_ = address.with_port(ntohs(rdma_get_src_port(id_->get())));
+  watch_.emplace(loop, id_->fd(), [this](uint32_t) { return take_events(); });
+}
+
+int VerbsListener::try_listen(const Address& address, unsigned backlog) {
+  id_.emplace();
+  id_->configure(options_);
+  if (address.family() == AF_INET6) {
+    id_->set_ipv6_only();
+  }
+  const bool listening =
+      rdma_bind_addr(id_->get(), const_cast<sockaddr*>(address.data())) == 0 &&
+      rdma_listen(id_->get(), static_cast<int>(std::min<unsigned>(backlog, INT_MAX))) == 0;
+  return listening ? 0 : errno;
+}
+
+bool VerbsListener::take_events() {
+  for (int taken = 0; taken < events_per_pass && watch_; ++taken) {
+    std::optional<CmEvent> event = id_->next_event();
+    if (!event) {
+      return taken != 0;
+    }
+    if (event->type == RDMA_CM_EVENT_CONNECT_REQUEST) {
+      take_request(*event);
+    } else if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
+      release_removed_devices();
+      lose("its RDMA device was removed");
+    } else if (event->type == RDMA_CM_EVENT_ADDR_CHANGE) {
+      lose("its address has moved to another port");
+    }
+  }
+  return true;
+}
+
+void VerbsListener::take_request(CmEvent& event) {
+  const Address peer(rdma_get_peer_addr(event.request.get()));
+  std::unique_ptr<Endpoint> endpoint;
+  if (events_.allows(peer)) {
+    try {
+      endpoint = std::make_unique<VerbsEndpoint>(event, options_);
+    } catch (const Error& error) {
+      events_.refused(peer, error.what());
+    }
+  }
+  if (endpoint) {
+    events_.requested(std::move(endpoint));
+  } else {
+    rdma_reject(event.request.get(), nullptr, 0);
+  }
+}
+
+void VerbsListener::check_device() {
+  release_removed_devices();
+  const ibv_context* const bound = id_->get()->verbs;
+  if (watch_ && bound != nullptr && !is_present(bound->device)) {
+    lose("its RDMA device was removed");
+  }
+}
+
+void VerbsListener::lose(std::string reason) {
+  watch_.reset();
+  events_.lost(std::move(reason));
+}
+
+}  // namespace rdmarpc::xprt::fabric::verbs

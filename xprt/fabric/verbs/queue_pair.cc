@@ -1,0 +1,155 @@
+#include "xprt/fabric/verbs/queue_pair.h"
+
+#include <algorithm>
+
+namespace rdmarpc::xprt::fabric::verbs {
+namespace {
+
+// More would widen every entry of the send queue.
+constexpr uint32_t wanted_sge = 16;
+// No device tells its inline limit, except by refusing.
+constexpr std::array<uint32_t, 7> inline_sizes{256, 128, 96, 80, 64, 48, 0};
+constexpr uint32_t least_depth = 2;
+
+// One doorbell's worth, built on the stack. Only a longer chain takes another.
+constexpr size_t chain_requests = 128;
+constexpr size_t chain_sges = 512;
+
+bool halve_larger(QueueSizes& sizes) {
+  uint32_t& larger = sizes.send >= sizes.receive ? sizes.send : sizes.receive;
+  if (larger <= least_depth) {
+    return false;
+  }
+  larger = std::max(larger / 2, least_depth);
+  return true;
+}
+
+ibv_sge to_verbs(const Sge& sge) {
+  return {reinterpret_cast<uintptr_t>(sge.data), sge.size, sge.key};
+}
+
+ibv_wr_opcode to_verbs(Opcode opcode) {
+  switch (opcode) {
+    case Opcode::send_invalidate:
+      return IBV_WR_SEND_WITH_INV;
+    case Opcode::write:
+      return IBV_WR_RDMA_WRITE;
+    case Opcode::read:
+      return IBV_WR_RDMA_READ;
+    case Opcode::send:
+      break;
+  }
+  return IBV_WR_SEND;
+}
+
+size_t sge_count(const WorkRequest& request) { return request.sges.size(); }
+size_t sge_count(const ReceiveRequest& /*request*/) { return 1; }
+
+void fill(ibv_send_wr& wr, Ticket ticket, const WorkRequest& request) {
+  wr.wr_id = WorkId{ticket, false, request.id}.pack();
+  std::ranges::transform(request.sges, wr.sg_list, [](const Sge& sge) { return to_verbs(sge); });
+  wr.opcode = to_verbs(request.opcode);
+  wr.send_flags =
+      (request.signalled ? IBV_SEND_SIGNALED : 0) | (request.inlined ? IBV_SEND_INLINE : 0);
+  // siw takes the key to invalidate from here too.
+  wr.wr.rdma = {request.offset, request.handle};
+  if (request.opcode == Opcode::send_invalidate) {
+    wr.invalidate_rkey = request.handle;
+  }
+}
+
+void fill(ibv_recv_wr& wr, Ticket ticket, const ReceiveRequest& request) {
+  wr.wr_id = WorkId{ticket, true, request.id}.pack();
+  *wr.sg_list = to_verbs(request.sge);
+}
+
+template <class Wr, auto post_chain, class Request>
+size_t post_chains(ibv_qp* qp, Ticket ticket, std::span<const Request> requests) {
+  std::array<Wr, chain_requests> chain;
+  std::array<ibv_sge, chain_sges> sges;
+  size_t posted = 0;
+  while (posted < requests.size()) {
+    size_t length = 0;
+    size_t sges_used = 0;
+    for (const Request& request : requests.subspan(posted)) {
+      if (length == chain.size() || sge_count(request) > sges.size() - sges_used) {
+        break;
+      }
+      Wr& wr = chain[length++];
+      wr = {};
+      wr.next = &wr + 1;
+      wr.sg_list = sges.data() + sges_used;
+      wr.num_sge = static_cast<int>(sge_count(request));
+      fill(wr, ticket, request);
+      sges_used += sge_count(request);
+    }
+    if (length == 0) {
+      break;
+    }
+    chain[length - 1].next = nullptr;
+    Wr* refused = nullptr;
+    if (post_chain(qp, chain.data(), &refused) != 0) {
+      // A provider whose doorbell fails may name no request, or the last.
+      return posted + (refused != nullptr ? refused - chain.data() : 0);
+    }
+    posted += length;
+  }
+  return posted;
+}
+
+}  // namespace
+
+QueuePair::QueuePair(Device& device, std::shared_ptr<Domain> domain, Loop& loop, unsigned vector,
+                     QueueSizes sizes, CompletionQueue::Member& member)
+    : domain_(std::move(domain)) {
+  const ibv_device_attr& most = device.attributes();
+  sizes.send = std::min<uint32_t>(sizes.send, most.max_qp_wr);
+  sizes.receive = std::min<uint32_t>(sizes.receive, most.max_qp_wr);
+  while (sizes.send + sizes.receive > static_cast<uint32_t>(most.max_cqe) && halve_larger(sizes)) {
+  }
+  // After an error even unsignalled requests complete.
+  reservation_.room = std::max(sizes.send + sizes.receive, 1U);
+  reservation_.queue = device.reserve_completions(loop, vector, reservation_.room);
+
+  // The advertised maxima need not hold all at once.
+  uint32_t max_sge = std::clamp<uint32_t>(most.max_sge, 1, wanted_sge);
+  while (!create(sizes, max_sge, member)) {
+    const int error = errno;
+    if (max_sge > 4) {
+      max_sge /= 2;
+    } else if (!halve_larger(sizes)) {
+      throw_verb_error("make a queue pair on RDMA device " + device.name(), error);
+    }
+  }
+  limits_.max_read_sge = std::clamp<uint32_t>(most.max_sge_rd, 1, limits_.max_sge);
+  limits_.can_invalidate = (most.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS) != 0;
+}
+
+bool QueuePair::create(QueueSizes sizes, uint32_t max_sge, CompletionQueue::Member& member) {
+  for (const uint32_t max_inline : inline_sizes) {
+    ibv_qp_init_attr wish{};
+    wish.qp_context = &member;
+    wish.send_cq = wish.recv_cq = completions().get();
+    wish.cap = {sizes.send, sizes.receive, max_sge, 1, max_inline};
+    wish.qp_type = IBV_QPT_RC;
+    qp_.reset(ibv_create_qp(domain_->get(), &wish));
+    if (qp_) {
+      limits_.queues = {std::min(sizes.send, wish.cap.max_send_wr),
+                        std::min(sizes.receive, wish.cap.max_recv_wr)};
+      limits_.max_sge = std::clamp(wish.cap.max_send_sge, 1U, max_sge);
+      limits_.max_inline = std::min(max_inline, wish.cap.max_inline_data);
+      return true;
+    }
+  }
+  return false;
+}
+
+size_t QueuePair::post(Ticket ticket, std::span<const WorkRequest> requests) {
+  return post_chains<ibv_send_wr, ibv_post_send>(get(), ticket, requests);
+}
+
+size_t QueuePair::post(Ticket ticket, std::span<const ReceiveRequest> requests) {
+  return post_chains<ibv_recv_wr, ibv_post_recv>(get(), ticket, requests);
+}
+
+}  // namespace rdmarpc::xprt::fabric::verbs

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "xprt/fabric/fabric.h"
+#include "xprt/fabric/verbs/completion_queue.h"
+#include "xprt/fabric/verbs/domain.h"
+
+namespace rdmarpc::xprt::fabric::verbs {
+
+/// A reliable queue pair, with its room in a completion queue.
+class QueuePair {
+ public:
+  /// As large as `sizes`, or as the device will make it. `member` gets its asynchronous faults and
+  /// outlives it. Throws Error.
+  QueuePair(Device& device, std::shared_ptr<Domain> domain, Loop& loop, unsigned vector,
+            QueueSizes sizes, CompletionQueue::Member& member);
+
+  ibv_qp* get() const { return qp_.get(); }
+  const std::shared_ptr<Domain>& domain() const { return domain_; }
+  CompletionQueue& completions() const { return *reservation_.queue; }
+  /// All but the Read depth, which is for the peers to agree.
+  const Limits& limits() const { return limits_; }
+
+  size_t post(Ticket ticket, std::span<const WorkRequest> requests);
+  size_t post(Ticket ticket, std::span<const ReceiveRequest> requests);
+
+ private:
+  struct Reservation {
+    ~Reservation() {
+      if (queue) {
+        queue->release(room);
+      }
+    }
+    std::shared_ptr<CompletionQueue> queue;
+    uint32_t room = 0;
+  };
+
+  bool create(QueueSizes sizes, uint32_t max_sge, CompletionQueue::Member& member);
+
+  std::shared_ptr<Domain> domain_;
+  Reservation reservation_;
+  Handle<ibv_qp, ibv_destroy_qp> qp_;
+  Limits limits_;
+};
+
+}  // namespace rdmarpc::xprt::fabric::verbs
