@@ -8,7 +8,7 @@ memory_fabric_dep = declare_dependency(
 )
 
 # The lab runs this in the guest too, with RDMARPC_TEST_URL=rdma://ADDRESS.
-fabric_contract_test = executable('fabric_contract_test', 'strictness_test.cc',
+fabric_contract_test = executable('fabric_contract_test', 'strictness_test.cc', '../contract_test.cc',
   dependencies: [test_dep, memory_fabric_dep],
 )
 test('fabric_contract', fabric_contract_test, suite: 'host')

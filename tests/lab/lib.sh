@@ -1,0 +1,168 @@
+# shellcheck shell=bash disable=SC2034
+# What checks have to work with. A file in checks/ defines functions, and declares each check as
+#     check NAME SECONDS FUNCTION [ARGUMENT...]
+# A check runs in the guest, as root, in an empty $WORK, under `set -euo pipefail`. Its processes,
+# mounts, devices and interfaces are removed after it.
+
+# These four paths are the same in the guest and on the host. The guest can write only to $SHARED.
+export PATH=/run/lab/bin:/usr/sbin:/usr/bin:/sbin:/bin
+BUILD=/run/lab/build
+SOURCE=/run/lab/source
+SHARED=/run/lab/shared
+WORK=/run/lab/work
+STATE=$WORK/state
+
+GUEST_IP=10.88.0.1 GUEST_IP6=fd88::1         # dummy0, within the guest
+GUEST_ETH_IP=10.77.0.2 GUEST_ETH_IP6=fd77::2 # eth0, which leads to the host
+HOST_IP=10.77.0.1 HOST_IP6=fd77::1           # in a network namespace of the lab's own
+
+MARK=@@lab@@
+AS_USER=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
+DAEMON_PREFIX=()
+SERVER_SIDE=guest
+
+fail() {
+  echo "failed: $*" >&2
+  # In the guest's interactive shell, an exit would end the session.
+  if [[ $- == *i* ]]; then kill -INT $$; else exit 1; fi
+}
+
+pause() { sleep 0.1; }
+
+# wait_until SECONDS COMMAND...
+wait_until() {
+  local deadline=$((SECONDS + $1))
+  until "${@:2}"; do
+    ((SECONDS < deadline)) || fail "not within $1 s: ${*:2}"
+    pause
+  done
+}
+
+# expect_error REGEX COMMAND...: it exits with 1, and its standard error is one line that matches.
+expect_error() {
+  local error status=0
+  error=$("${@:2}" 2>&1 >/dev/null) || status=$?
+  echo "$error"
+  ((status == 1)) || fail "exit status $status, not 1, from: ${*:2}"
+  [[ $error != *$'\n'* && $error =~ $1 ]] || fail "that is not one line that matches: $1"
+}
+
+# on_host COMMAND...: gives its output, both streams as one, when it has ended. It has no input.
+on_host() {
+  local file
+  file=$(mktemp "$SHARED/command.XXXXXX")
+  printf '%q ' "$@" >"$file"
+  echo "$MARK host $file" >&3
+  until [[ -s $file.status ]]; do pause; done
+  cat "$file.output"
+  return "$(<"$file.status")"
+}
+
+on_server() { if [[ $SERVER_SIDE == host ]]; then on_host "$@"; else "$@"; fi; }
+
+# add_device rxe|siw [INTERFACE [NAME]]
+add_device() {
+  rdma link add "${3:-r0}" type "$1" netdev "${2:-dummy0}"
+  chmod 666 /dev/infiniband/uverbs*
+}
+
+# use_setup rxe|siw|host: makes the device r0, and sets SERVER_IP, SCHEME, URL and EXPORT.
+# With `host` the daemon runs there, on our own iWARP, and the guest reaches it through siw.
+use_setup() {
+  if [[ $1 == host ]]; then
+    add_device siw eth0
+    SERVER_SIDE=host SERVER_IP=$HOST_IP SCHEME=rdma+tcp EXPORT=$SHARED/export STATE=$SHARED/state
+  else
+    add_device "$1"
+    SERVER_SIDE=guest SERVER_IP=$GUEST_IP SCHEME=rdma EXPORT=$WORK/export STATE=$WORK/state
+  fi
+  URL=$SCHEME://$SERVER_IP:20049
+  mkdir -p "$EXPORT" "$STATE"
+}
+
+# make_ext4 FOLDER SIZE: mounts a new file system there. tmpfs has unstable directory cookies.
+make_ext4() {
+  local image
+  image=$(mktemp "$WORK/ext4.XXXXXX")
+  modprobe -a loop ext4
+  mkfs.ext4 -q -F "$image" "$2" >/dev/null
+  mount --mkdir -o loop "$image" "$1"
+  rmdir "$1/lost+found"
+}
+
+# start_daemon ARGUMENT...: runs rdmarpcd on the server's side, after the words of DAEMON_PREFIX,
+# and waits until it is ready. Sets DAEMON_PID and DAEMON_LOG.
+start_daemon() {
+  local folder=$WORK
+  if [[ $SERVER_SIDE == host ]]; then folder=$SHARED; fi
+  DAEMON_LOG=$folder/daemon.log
+  : >"$DAEMON_LOG"
+  # shellcheck disable=SC2016 # The inner shell expands it.
+  on_server sh -c 'echo $$ >"$0.pid"; exec "$@" >>"$0" 2>&1' "$DAEMON_LOG" \
+    "${DAEMON_PREFIX[@]}" rdmarpcd "$@" &
+  DAEMON_JOB=$!
+  wait_until 60 daemon_is_ready
+  DAEMON_PID=$(<"$DAEMON_LOG.pid")
+}
+
+daemon_is_ready() {
+  kill -0 "$DAEMON_JOB" 2>/dev/null || fail "rdmarpcd has exited"
+  grep -qx ready "$DAEMON_LOG"
+}
+
+# serve [ARGUMENT...]: exports $EXPORT at $URL, with MOUNT on TCP port 2049.
+serve() {
+  start_daemon --listen "$URL" --listen "tcp://$SERVER_IP:2049" --allow 10.0.0.0/8 \
+    --state-dir "$STATE" --export "$EXPORT" "$@"
+}
+
+# stop_daemon [SIGNAL]: unless killed, it must exit with 0.
+stop_daemon() {
+  local signal=${1:-TERM} status=0
+  on_server kill "-$signal" "$DAEMON_PID"
+  wait "$DAEMON_JOB" || status=$?
+  [[ $status == 0 || $signal == KILL ]] || fail "rdmarpcd exited with status $status"
+}
+
+# counter NAME: as the daemon logged it when it exited.
+counter() {
+  [[ $(<"$DAEMON_LOG") =~ counters:.*\ $1=([0-9]+) ]] || fail "the daemon logged no counter $1"
+  echo "${BASH_REMATCH[1]}"
+}
+
+# expect_counter NAME LEAST [MOST]
+expect_counter() {
+  local value
+  value=$(counter "$1")
+  echo "$1=$value"
+  ((value >= $2 && value <= ${3:-value})) || fail "$1 should be from $2 to ${3:-any number}"
+}
+
+# mount_nfs FOLDER [OPTIONS [REMOTE_PATH]]
+mount_nfs() {
+  modprobe -a rpcrdma nfsv3
+  mount --mkdir -t nfs "$SERVER_IP:${3:-$EXPORT}" "$1" \
+    -o "vers=3,proto=rdma,port=20049,mountproto=tcp,mountport=2049,nolock,retry=0${2:+,$2}"
+}
+
+start_rpcbind() {
+  mkdir -p /run/rpcbind
+  rpcbind
+}
+
+# start_kernel_server FOLDER: in the guest, on TCP port 2049 and RDMA port 20049, with rpcbind.
+start_kernel_server() {
+  modprobe -a nfsd rpcrdma
+  mountpoint -q /proc/fs/nfsd || mount -t nfsd nfsd /proc/fs/nfsd
+  : >/var/lib/nfs/etab
+  start_rpcbind
+  exportfs -i -o rw,insecure,no_root_squash,no_subtree_check,fsid=1 "*:$1"
+  rpc.mountd --port 20048
+  rpc.nfsd --no-nfs-version 4 4
+  echo 'rdma 20049' >/proc/fs/nfsd/portlist
+}
+
+drop_caches() {
+  sync
+  echo 3 >/proc/sys/vm/drop_caches
+}
