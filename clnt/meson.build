@@ -1,0 +1,1 @@
+library_sources += files('client.cc', 'driver.cc', 'link.cc')

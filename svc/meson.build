@@ -1,0 +1,5 @@
+library_sources += files(
+  'acceptor.cc', 'call.cc', 'call_state.cc', 'dispatch.cc', 'engine.cc', 'gate.cc',
+  'outgoing_call.cc', 'peer.cc', 'program.cc', 'program_table.cc', 'reply_cache.cc', 'resolve.cc',
+  'server.cc', 'shard.cc', 'workers.cc',
+)

@@ -1,3 +1,8 @@
-library_sources += files('helper_threads.cc', 'loop.cc', 'socket.cc')
+library_sources += files(
+  'connection.cc', 'helper_threads.cc', 'loop.cc', 'socket.cc', 'transport.cc',
+  'memory/mapping.cc', 'memory/pool.cc', 'memory/shard_pool.cc',
+)
 subdir('fabric/iwarp')
 subdir('fabric/verbs')
+subdir('rdma')
+subdir('tcp')

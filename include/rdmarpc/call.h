@@ -104,6 +104,8 @@ class Call {
   /// If `size` is over reply_room() the span is empty, and whatever results follow are replaced
   /// by the error for a reply that does not fit.
   std::span<std::byte> buffer(size_t size);
+  /// A buffer() of zeros. It costs nothing when the memory last served the same purpose.
+  xdr::Bulk zeros(size_t size);
   /// What is left for buffers and results together.
   size_t reply_room() const;
 

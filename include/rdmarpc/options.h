@@ -20,9 +20,9 @@ struct TransportOptions {
   /// Inline thresholds to offer (RFC 8797): multiples of 1 KiB, up to 256 KiB.
   uint32_t inline_send = 4096;
   uint32_t inline_receive = 4096;
-  /// Work requests in a send queue, at least 2. The device may grant fewer.
+  /// Work requests in a send queue, 2 to 16384. The device may grant fewer.
   uint32_t send_queue_depth = 256;
-  /// The most chunks in a Read list or a Write list, and the most segments in one chunk.
+  /// The most chunks in a Read list or a Write list, 2 to 64, and segments in a chunk, 1 to 1024.
   uint32_t max_chunks = 8;
   uint32_t max_segments = 64;
   /// Offer remote invalidation where the fabric can do it safely.

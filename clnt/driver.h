@@ -1,0 +1,58 @@
+// Decides which thread runs a client's loop. A blocking caller does so itself when it can, which
+// saves two wake-ups a call. Other blocking callers wait for their turn or their answer. A
+// background thread takes over when there are other calls to carry, or once callers have been
+// away for a moment. The mutex hands the loop over, and is not held while it runs.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "xprt/loop.h"
+
+namespace rdmarpc::clnt {
+
+class Driver {
+ public:
+  class Waiter : public rdmarpc::Link<> {
+    friend Driver;
+    bool done_ = false;
+    std::condition_variable wake_;
+  };
+
+  /// `has_work` is asked on the loop: whether it must go on running when a caller leaves.
+  Driver(xprt::Loop& loop, std::function<bool()> has_work);
+  /// Nobody runs the loop afterwards.
+  ~Driver();
+
+  /// Returns after signal(waiter). What leads to that must have been posted.
+  void wait(Waiter& waiter);
+  /// On the loop.
+  void signal(Waiter& waiter);
+  /// Something was posted that no caller waits for.
+  void hurry();
+
+ private:
+  enum class Holder { nobody, caller, background };
+
+  void run_background();
+  bool await_background_turn(std::unique_lock<std::mutex>& lock);
+  void pass_on();
+
+  xprt::Loop& loop_;
+  std::function<bool()> has_work_;
+  std::mutex mutex_;
+  Holder holder_ = Holder::nobody;
+  List<Waiter> waiters_;
+  const Waiter* leader_ = nullptr;  // Written by whoever holds the loop.
+  uint64_t turns_ = 0;
+  bool hurry_ = false;
+  bool stopping_ = false;
+  bool background_asleep_ = false;
+  std::atomic<bool> yield_{false};
+  std::condition_variable background_wake_;
+  std::thread background_;
+};
+
+}  // namespace rdmarpc::clnt

@@ -1,0 +1,42 @@
+#include "clnt/link.h"
+
+namespace rdmarpc::clnt {
+
+void Link::connect(const Address& peer, std::function<void(std::string)> done) {
+  peer_ = peer;
+  on_connect_ = std::move(done);
+  connection();
+}
+
+xprt::Connection* Link::connection() {
+  if (current_ == nullptr && !closed_) {
+    std::unique_ptr<xprt::Connection> made = transport_.connect({&shard_, share_}, peer_, source_);
+    xprt::Connection* const attempt = current_ = made.get();
+    shard_.adopt(std::move(made), this);
+    // Even if it has failed already: a call left with it then ends with the cause.
+    return attempt;
+  }
+  return current_;
+}
+
+void Link::close() {
+  closed_ = true;
+  if (current_ != nullptr) {
+    current_->close("the client was closed", false);
+  }
+}
+
+void Link::established(xprt::Connection& /*connection*/) {
+  if (on_connect_) {
+    std::exchange(on_connect_, nullptr)({});
+  }
+}
+
+void Link::closing(xprt::Connection& connection) {
+  current_ = nullptr;
+  if (on_connect_) {
+    std::exchange(on_connect_, nullptr)(connection.close_reason());
+  }
+}
+
+}  // namespace rdmarpc::clnt

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+
+#include "svc/shard.h"
+#include "xprt/transport.h"
+
+namespace rdmarpc::clnt {
+
+/// A client's way to one address: a connection, made anew whenever a call finds none. It has no
+/// thread, is used on its shard's loop, and must last until that shard is quiet.
+class Link final : public svc::Route, private svc::Shard::Observer {
+ public:
+  Link(svc::Shard& shard, xprt::TransportClass& transport, const std::optional<Address>& source)
+      : shard_(shard), transport_(transport), source_(source) {}
+
+  /// Connects to `peer`, now and from now on. `done` gets the cause of a failure, or nothing.
+  void connect(const Address& peer, std::function<void(std::string)> done);
+  /// Ends its calls, and fails later ones.
+  void close();
+
+  xprt::Connection* connection() override;
+  bool has_calls() const { return current_ != nullptr && current_->request_count() != 0; }
+
+ private:
+  void established(xprt::Connection& connection) override;
+  void closing(xprt::Connection& connection) override;
+
+  svc::Shard& shard_;
+  xprt::TransportClass& transport_;
+  std::optional<Address> source_;
+  Address peer_;
+  std::shared_ptr<xprt::Share> share_ = std::make_shared<xprt::Share>();
+  xprt::Connection* current_ = nullptr;
+  std::function<void(std::string)> on_connect_;
+  bool closed_ = false;
+};
+
+}  // namespace rdmarpc::clnt

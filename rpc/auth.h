@@ -1,0 +1,10 @@
+#pragma once
+
+#include "rdmarpc/rpc.h"
+
+namespace rdmarpc::rpc {
+
+/// Reads the body of an AUTH_SYS credential (RFC 5531 appendix A).
+bool decode_auth_sys(Bytes body, AuthSys& parameters);
+
+}  // namespace rdmarpc::rpc

@@ -1,0 +1,77 @@
+// The RPC-over-RDMA version 1 transport header (RFC 8166 section 4).
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "rdmarpc/xdr.h"
+
+namespace rdmarpc::rpc {
+
+inline constexpr uint32_t rdma_version = 1;
+/// RDMA_MSG without chunks.
+inline constexpr size_t min_rdma_header_size = 28;
+
+enum class RdmaProc : uint32_t { msg = 0, nomsg = 1, msgp = 2, done = 3, error = 4 };
+enum class RdmaError : uint32_t { vers = 1, chunk = 2 };
+
+struct Segment {
+  uint32_t handle = 0;
+  uint32_t length = 0;
+  uint64_t offset = 0;
+};
+
+struct ReadSegment {
+  uint32_t position = 0;
+  Segment target;
+};
+
+/// Meant to be reused: the lists keep their memory.
+struct RdmaHeader {
+  uint32_t xid = 0;
+  uint32_t version = rdma_version;
+  uint32_t credits = 0;
+  RdmaProc proc = RdmaProc::msg;
+
+  std::vector<ReadSegment> read_list;
+  /// The segments of all Write chunks in a row, and how many each chunk has.
+  std::vector<Segment> write_segments;
+  std::vector<uint32_t> write_counts;
+  bool has_reply_chunk = false;
+  std::vector<Segment> reply_chunk;
+
+  RdmaError error = RdmaError::chunk;
+  uint32_t low_version = rdma_version;
+  uint32_t high_version = rdma_version;
+
+  void clear_chunks();
+  bool has_chunks() const { return !read_list.empty() || !write_counts.empty() || has_reply_chunk; }
+  size_t encoded_size() const;
+};
+
+struct ChunkLimits {
+  uint32_t max_chunks = 0;
+  uint32_t max_segments = 0;
+};
+
+enum class RdmaHeaderFault {
+  none,
+  too_short,  ///< Not even the xid can be trusted.
+  version,
+  malformed,  ///< Or past the limits. The first four words were read.
+};
+
+/// On success `decoder` is left at the payload. RDMA_DONE is sound and RDMA_MSGP is not.
+RdmaHeaderFault decode_rdma_header(xdr::Decoder& decoder, const ChunkLimits& limits,
+                                   RdmaHeader& header);
+void encode_rdma_header(xdr::Encoder& encoder, const RdmaHeader& header);
+
+inline uint64_t chunk_length(std::span<const Segment> chunk) {
+  uint64_t length = 0;
+  for (const Segment& segment : chunk) {
+    length += segment.length;
+  }
+  return length;
+}
+
+}  // namespace rdmarpc::rpc

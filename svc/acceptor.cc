@@ -1,0 +1,159 @@
+#include "svc/acceptor.h"
+
+#include <algorithm>
+
+#include "xprt/socket.h"
+
+namespace rdmarpc::svc {
+namespace {
+
+using xprt::Counter;
+
+constexpr std::chrono::seconds retry_period{1};
+
+bool is_among(const Address& peer, const std::vector<Network>& networks) {
+  return std::ranges::any_of(networks, [&](const Network& each) { return each.contains(peer); });
+}
+
+}  // namespace
+
+/// One address, and the listener on it whenever there can be one.
+class Acceptor::Listening final : public xprt::ListenerHost {
+ public:
+  Listening(Acceptor& acceptor, xprt::TransportClass& transport, const Address& address,
+            const ListenOptions& options)
+      : acceptor_(acceptor), transport_(transport), address_(address), retry_([this] { retry(); }) {
+    try {
+      open();
+    } catch (const xprt::AddressUnavailable& error) {
+      if (!options.wait_for_address) {
+        throw Error(cannot_listen(error));
+      }
+      if (address.port() == 0) {
+        throw InvalidArgument(cannot_listen(Error("waiting for an address needs a fixed port")));
+      }
+      wait(error);
+    } catch (const Error& error) {
+      throw Error(cannot_listen(error));
+    }
+  }
+
+  const Address& address() const { return address_; }
+
+ private:
+  std::string url() const {
+    return fmt::format("{}://{}", transport_.scheme(), address_.to_string());
+  }
+
+  std::string cannot_listen(const Error& error) const {
+    return fmt::format("cannot listen on {}: {}", url(), error.what());
+  }
+
+  void open() {
+    listener_ = transport_.listen(address_, *this);
+    address_ = listener_->address();
+  }
+
+  void wait(const Error& error) {
+    if (std::exchange(last_error_, error.what()) != error.what()) {
+      log(LogLevel::warning, "waiting to listen on {}: {}", url(), error.what());
+    }
+    retry_.start(loop(), retry_period);
+  }
+
+  void retry() {
+    listener_.reset();
+    try {
+      open();
+      last_error_.clear();
+      log(LogLevel::info, "listening on {}", url());
+    } catch (const Error& error) {
+      wait(error);
+    }
+  }
+
+  xprt::Loop& loop() override { return acceptor_.loop_; }
+  const TransportOptions& options() const override { return acceptor_.engine_->options.transport; }
+  unsigned backlog() const override { return acceptor_.engine_->options.accept_backlog; }
+  xprt::Pool& pool() override { return *acceptor_.engine_->pool; }
+
+  bool allows(const Address& peer) override {
+    const bool allowed = acceptor_.allows(peer);
+    if (!allowed) {
+      refused(peer, Counter::rejected_not_allowed, "it is not on the allow list");
+    }
+    return allowed;
+  }
+
+  std::optional<xprt::Placement> admit(const Address& peer) override {
+    Gate::Verdict verdict = acceptor_.gate_->admit(peer);
+    if (!verdict.share) {
+      refused(peer, Counter::rejected_too_many, verdict.refusal);
+      return std::nullopt;
+    }
+    return xprt::Placement{acceptor_.shards_[verdict.shard].get(), std::move(verdict.share)};
+  }
+
+  void refused(const Address& peer, Counter counter, std::string_view reason) override {
+    acceptor_.counters_.add(counter);
+    acceptor_.refusal_log_(LogLevel::warning, "{} refused {}: {}", url(), peer.to_string(), reason);
+  }
+
+  void adopt(std::unique_ptr<xprt::Connection> connection) override {
+    // The list may have changed while the connection was being set up.
+    if (!allows(connection->peer_address())) {
+      loop().offload([unused = std::move(connection)] {});
+      return;
+    }
+    auto& shard = static_cast<Shard&>(connection->host());
+    shard.loop().post([&shard, connection = std::move(connection)]() mutable {
+      shard.adopt(std::move(connection));
+    });
+  }
+
+  void lost(std::string reason) override {
+    log(LogLevel::warning, "lost the listener on {}: {}", url(), reason);
+    retry_.start(loop(), {});
+  }
+
+  Acceptor& acceptor_;
+  xprt::TransportClass& transport_;
+  Address address_;
+  std::string last_error_;
+  xprt::Timer retry_;
+  std::unique_ptr<xprt::Listener> listener_;
+};
+
+Acceptor::Acceptor(std::shared_ptr<Engine> engine, std::vector<std::shared_ptr<Shard>> shards)
+    : engine_(std::move(engine)),
+      shards_(std::move(shards)),
+      gate_(std::make_shared<Gate>(shards_.size(), engine_->options.max_connections,
+                                   engine_->options.max_connections_per_address)),
+      allowed_(engine_->options.allow),
+      loop_({.environment = engine_->environment}) {}
+
+Acceptor::~Acceptor() = default;
+
+Address Acceptor::listen(xprt::TransportClass& transport, const Address& address,
+                         const ListenOptions& options) {
+  return listeners_.emplace_back(*this, transport, address, options).address();
+}
+
+bool Acceptor::allows(const Address& peer) const { return is_among(peer, allowed_); }
+
+void Acceptor::set_allowed(std::vector<Network> networks) {
+  allowed_ = std::move(networks);
+  for (const std::shared_ptr<Shard>& shard : shards_) {
+    shard->loop().post([&shard = *shard, allowed = allowed_] {
+      shard.for_each_connection([&](xprt::Connection& connection) {
+        if (!is_among(connection.peer_address(), allowed)) {
+          connection.close("it was taken off the allow list", false);
+        }
+      });
+    });
+  }
+}
+
+void Acceptor::close() { listeners_.clear(); }
+
+}  // namespace rdmarpc::svc

@@ -1,0 +1,47 @@
+// A server's listeners, on a loop of their own so that set-up never delays a call. It has no
+// thread, and except for counters() is used only on that loop.
+//
+// To end it: close(), then run the loop until it has nothing offloaded. Only then may shards end.
+#pragma once
+
+#include <list>
+
+#include "base/log.h"
+#include "svc/gate.h"
+#include "svc/shard.h"
+#include "xprt/transport.h"
+
+namespace rdmarpc::svc {
+
+class Acceptor {
+ public:
+  Acceptor(std::shared_ptr<Engine> engine, std::vector<std::shared_ptr<Shard>> shards);
+  ~Acceptor();
+
+  xprt::Loop& loop() { return loop_; }
+  const xprt::Counters& counters() const { return counters_; }
+
+  /// Returns the address with its real port. A listener that is lost later is made anew, for as
+  /// long as that takes. Throws Error.
+  Address listen(xprt::TransportClass& transport, const Address& address,
+                 const ListenOptions& options);
+  /// Has the shards close the connections that are no longer allowed.
+  void set_allowed(std::vector<Network> networks);
+  void close();
+
+ private:
+  class Listening;
+
+  bool allows(const Address& peer) const;
+
+  std::shared_ptr<Engine> engine_;
+  std::vector<std::shared_ptr<Shard>> shards_;
+  std::shared_ptr<Gate> gate_;
+  std::vector<Network> allowed_;
+  xprt::Counters counters_;
+  BoundedLog refusal_log_;
+  xprt::Loop loop_;
+  std::list<Listening> listeners_;
+};
+
+}  // namespace rdmarpc::svc

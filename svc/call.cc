@@ -1,0 +1,96 @@
+#include "rdmarpc/call.h"
+
+#include "rpc/message.h"
+#include "svc/shard.h"
+
+namespace rdmarpc {
+
+using Outcome = xprt::Exchange::Outcome;
+
+const CallHeader& Call::header() const { return state_->header; }
+
+const AuthSys* Call::auth_sys() const { return state_->has_auth_sys ? &state_->auth_sys : nullptr; }
+
+const Peer& Call::peer() const { return *state_->peer; }
+
+Bytes Call::message() const { return state_->message; }
+
+Bytes Call::arguments() const { return state_->argument_bytes; }
+
+OfferedChunks Call::chunks() const {
+  return {state_->read_chunks, state_->write_chunks, state_->reply_chunk};
+}
+
+std::span<std::byte> Call::buffer(size_t size) { return state_->take_buffer(size, 0); }
+
+xdr::Bulk Call::zeros(size_t size) {
+  const bool at_end = state_->room == state_->reply_space.size();
+  const std::span<std::byte> memory = buffer(size);
+  const std::span<std::byte> whole(memory.data(), xdr::padded(memory.size()));
+  if (!at_end || state_->zero_tail < whole.size()) {
+    std::ranges::fill(whole, std::byte{0});
+  }
+  if (xprt::Block* block = state_->blocks[xprt::Reservation::reply]; block != nullptr && at_end) {
+    block->zero_tail = whole.size();
+  }
+  return {memory};
+}
+
+size_t Call::reply_room() const {
+  return state_->room - std::min(state_->room, rpc::reply_header_size);
+}
+
+xdr::Encoder Call::start_reply() {
+  state_->reply_pieces.clear();
+  xdr::Encoder encoder(state_->reply_space.first(state_->room), &state_->reply_pieces);
+  rpc::encode_accepted(encoder, state_->header.xid, AcceptStat::success);
+  // The encoder may write anywhere in its space, so nothing there can be taken for zero later.
+  state_->zero_tail = 0;
+  return encoder;
+}
+
+void Call::finish_reply(xdr::Encoder& encoder) {
+  svc::CallState& state = *std::exchange(state_, nullptr);
+  encoder.finish();
+  state.overflowed |= encoder.size() > state.room;
+  if (encoder.ok() || state.overflowed) {
+    state.send(encoder.size());
+  } else {
+    state.send_system_err(Outcome::reply);
+  }
+}
+
+void Call::reply_encoded(std::span<const xdr::Piece> pieces) {
+  svc::CallState& state = *std::exchange(state_, nullptr);
+  state.reply_pieces.assign(pieces.begin(), pieces.end());
+  state.send(0);
+}
+
+void Call::fail(AcceptStat status, uint32_t low, uint32_t high) {
+  svc::CallState& state = *std::exchange(state_, nullptr);
+  state.send_error([&](xdr::Encoder& encoder) {
+    rpc::encode_accepted(encoder, state.header.xid, status, low, high);
+  });
+}
+
+void Call::deny(AuthStat status) {
+  svc::CallState& state = *std::exchange(state_, nullptr);
+  state.send_error(
+      [&](xdr::Encoder& encoder) { rpc::encode_auth_error(encoder, state.header.xid, status); });
+}
+
+void Call::fail_chunks() { std::exchange(state_, nullptr)->send_system_err(Outcome::chunk_error); }
+
+void Call::close_connection(std::string reason) {
+  state_->close_reason = std::move(reason);
+  std::exchange(state_, nullptr)->finish(Outcome::close);
+}
+
+bool Call::on_worker() const { return state_->on_worker; }
+
+void Call::move_to_worker(uint64_t lane) {
+  svc::CallState& state = *std::exchange(state_, nullptr);
+  state.shard.engine().workers.submit(state, lane);
+}
+
+}  // namespace rdmarpc

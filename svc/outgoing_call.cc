@@ -1,0 +1,188 @@
+#include "svc/outgoing_call.h"
+
+#include <random>
+
+#include "base/log.h"
+
+namespace rdmarpc {
+namespace {
+
+constexpr size_t first_buffer_size = 512;
+constexpr size_t max_cached_calls = 1024;
+constexpr size_t max_cached_bytes = size_t{160} << 20;
+
+BoundedLog callback_log;
+
+// Trivially destructible, so that it can still be read while a thread's destructors run.
+thread_local bool cache_is_gone = false;
+
+struct CallCache {
+  ~CallCache() { cache_is_gone = true; }
+  std::vector<std::unique_ptr<svc::OutgoingCall>> calls;
+  size_t bytes = 0;
+};
+thread_local CallCache cache;
+
+uint64_t next_route_id() {
+  static std::atomic<uint64_t> last{0};
+  return ++last;
+}
+
+}  // namespace
+
+void detail::RecycleCall::operator()(svc::OutgoingCall* call) const {
+  std::unique_ptr<svc::OutgoingCall> owned(call);
+  if (!cache_is_gone && cache.calls.size() < max_cached_calls &&
+      cache.bytes + call->capacity() <= max_cached_bytes) {
+    cache.bytes += call->capacity();
+    cache.calls.push_back(std::move(owned));
+  }
+}
+
+Status detail::take_status(svc::OutgoingCall& call) { return std::move(call.status_); }
+
+xdr::Decoder detail::results_of(const svc::OutgoingCall& call) {
+  return xdr::Decoder(call.results_, call.write_chunks, xdr::Decoder::Chunks::write);
+}
+
+namespace svc {
+
+// A random start, so that a server's reply cache does not mistake a new process for an old one.
+Route::Route() : id_(next_route_id()), xid_(std::random_device()()) {}
+
+Status would_deadlock() {
+  return {
+      .code = Status::Code::cannot_send,
+      .detail = "a blocking call cannot be made on the connection's own thread; use call_async"};
+}
+
+OutgoingCall::OutgoingCall() : deadline_([this] { expire(); }), finish_([this] { finish(); }) {}
+
+size_t OutgoingCall::capacity() const {
+  return call_buffer_.capacity() + long_call_buffer.capacity() + bulk_buffer.capacity() +
+         reply_buffer.capacity();
+}
+
+detail::CallPointer OutgoingCall::make(Route& route, size_t max_payload,
+                                       const detail::CallSpec& spec, const CallOptions& options,
+                                       const Credential& credential) {
+  detail::CallPointer call;
+  if (cache_is_gone || cache.calls.empty()) {
+    call.reset(new OutgoingCall);
+  } else {
+    call.reset(cache.calls.back().release());
+    cache.calls.pop_back();
+    cache.bytes -= call->capacity();
+  }
+  if (std::exchange(call->route_id_, route.id()) != route.id()) {
+    call->bulk_buffer = {};
+    call->reply_buffer = {};
+  }
+  const size_t max_message = max_payload + rpc::header_allowance;
+  const Credential& auth = options.credential != nullptr ? *options.credential : credential;
+  const size_t reply_header =
+      rpc::max_error_reply_size + (auth.flavor > AuthFlavor::sys ? rpc::max_auth_bytes : 0);
+  call->xid = options.xid ? *options.xid : route.next_xid();
+  call->max_bulk = std::min(options.max_bulk.value_or(spec.max_results.bulk), max_payload);
+  call->max_reply =
+      std::min(detail::saturating_sum(spec.max_results.stream, reply_header), max_message);
+  call->timeout_ = std::min<std::chrono::milliseconds>(options.timeout, std::chrono::years(100));
+  call->expired_ = false;
+  call->status_ = {};
+  call->encode(
+      spec, {call->xid, spec.program, spec.version, spec.procedure, {auth.flavor, auth.body}, {}},
+      max_message);
+  return call;
+}
+
+void OutgoingCall::encode(const detail::CallSpec& spec, const CallHeader& header,
+                          size_t max_message) {
+  const auto refuse = [this](std::string why) {
+    fail({.code = Status::Code::cannot_send, .detail = std::move(why)});
+  };
+  size = std::max(call_buffer_.capacity(), first_buffer_size);
+  // A first try that overflows tells how much space the second needs.
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    pieces.clear();
+    xdr::Encoder encoder(call_buffer_.ensure(size), &pieces);
+    rpc::encode_call(encoder, header);
+    spec.encode(encoder, spec.arguments);
+    encoder.finish();
+    size = encoder.overflowed() ? encoder.size() : xprt::message_size(pieces);
+    if (size > max_message) {
+      refuse(fmt::format("its {} bytes are over the payload limit of {}; raise that on both ends",
+                         size, size_text(max_message - rpc::header_allowance)));
+      return;
+    }
+    if (!encoder.overflowed()) {
+      if (!encoder.ok()) {
+        refuse("an argument or the credential is longer than its type allows");
+      }
+      return;
+    }
+  }
+  refuse("there is no memory for it");
+}
+
+void OutgoingCall::start(detail::CallPointer call, xprt::Loop* loop, Route& route, Completion done,
+                         std::shared_ptr<void> keep) {
+  OutgoingCall& self = *call.release();
+  self.loop_ = loop;
+  self.route_ = &route;
+  self.done_ = std::move(done);
+  self.keep_ = std::move(keep);
+  if (loop != nullptr && loop->is_current()) {
+    self.run();
+  } else if (loop == nullptr || !loop->post(self)) {
+    self.complete({.code = Status::Code::connection_lost});
+  }
+}
+
+void OutgoingCall::run() {
+  connection_ = status_.ok() ? route_->connection() : nullptr;
+  if (connection_ != nullptr) {
+    deadline_.start(*loop_, timeout_);
+    connection_->call(*this);
+    return;
+  }
+  if (status_.ok()) {
+    status_.code = Status::Code::connection_lost;
+  }
+  finish_.schedule(*loop_);
+}
+
+void OutgoingCall::expire() {
+  expired_ = true;
+  if (connection_->cancel(*this)) {
+    complete({});
+  }
+}
+
+void OutgoingCall::complete(Status status) {
+  deadline_.cancel();
+  if (expired_) {
+    status_ = {.code = Status::Code::timed_out};
+  } else if (status.ok()) {
+    xdr::Decoder decoder(reply);
+    status_ = rpc::decode_reply(decoder);
+    results_ = decoder.rest();
+  } else {
+    status_ = std::move(status);
+  }
+  finish();
+}
+
+void OutgoingCall::finish() {
+  const std::shared_ptr<void> keep = std::move(keep_);
+  const Completion done = std::exchange(done_, nullptr);
+  try {
+    done(detail::CallPointer(this));
+  } catch (const std::exception& error) {
+    callback_log(LogLevel::error, "a call's completion threw: {}", error.what());
+  } catch (...) {
+    callback_log(LogLevel::error, "a call's completion threw");
+  }
+}
+
+}  // namespace svc
+}  // namespace rdmarpc

@@ -1,0 +1,80 @@
+// What is behind a call that this side makes, and then behind its Result.
+//
+// The caller's thread encodes it, the loop carries it, and the completion gets to own it. Once
+// its Result is destroyed it goes to that thread's cache, so a steady caller allocates nothing.
+#pragma once
+
+#include <atomic>
+#include <functional>
+
+#include "xprt/connection.h"
+
+namespace rdmarpc::svc {
+
+/// Where a Caller's calls go.
+class Route {
+ public:
+  Route();
+  virtual ~Route() = default;
+
+  /// On the loop: the connection for the next call, or null if there will be none.
+  virtual xprt::Connection* connection() = 0;
+
+  /// Unique within the process.
+  uint64_t id() const { return id_; }
+  uint32_t next_xid() { return xid_.fetch_add(1, std::memory_order_relaxed); }
+
+ private:
+  const uint64_t id_;
+  std::atomic<uint32_t> xid_;
+};
+
+class OutgoingCall final : private xprt::Request, private xprt::Task {
+ public:
+  using Completion = std::function<void(detail::CallPointer)>;
+
+  /// Encodes a call. One that cannot be sent fails when it is started.
+  static detail::CallPointer make(Route& route, size_t max_payload, const detail::CallSpec& spec,
+                                  const CallOptions& options, const Credential& credential);
+  /// From any thread. `route` must last until `done` has run, which `keep` can see to.
+  static void start(detail::CallPointer call, xprt::Loop* loop, Route& route, Completion done,
+                    std::shared_ptr<void> keep = nullptr);
+  /// Ends a call that was not started.
+  void fail(Status status) { status_ = std::move(status); }
+
+ private:
+  friend detail::RecycleCall;
+  friend Status detail::take_status(OutgoingCall& call);
+  friend xdr::Decoder detail::results_of(const OutgoingCall& call);
+
+  OutgoingCall();
+
+  void encode(const detail::CallSpec& spec, const CallHeader& header, size_t max_message);
+  size_t capacity() const;
+  void run() override;
+  void expire();
+  void complete(Status status) override;
+  void finish();
+
+  xprt::GrowingBuffer call_buffer_;
+  /// Whose replies the buffers hold. A server must not be able to pass off another's as its own.
+  uint64_t route_id_ = 0;
+  std::chrono::milliseconds timeout_{};
+
+  xprt::Loop* loop_ = nullptr;
+  Route* route_ = nullptr;
+  std::shared_ptr<void> keep_;
+  xprt::Connection* connection_ = nullptr;
+  Completion done_;
+  xprt::Timer deadline_;
+  xprt::Deferred finish_;
+  bool expired_ = false;
+
+  Status status_;
+  Bytes results_;
+};
+
+/// The status of a blocking call that would wait for its own thread.
+Status would_deadlock();
+
+}  // namespace rdmarpc::svc

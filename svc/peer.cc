@@ -1,0 +1,66 @@
+#include <future>
+
+#include "svc/peer_state.h"
+#include "svc/shard.h"
+
+namespace rdmarpc {
+
+void svc::PeerState::disconnect() {
+  open_connection = nullptr;
+  // Destroyed after the lock is released, since they are the users' own types.
+  decltype(values) released;
+  const std::lock_guard lock(mutex);
+  disconnected = true;
+  released.swap(values);
+}
+
+uint64_t Peer::id() const { return state_->id(); }
+
+const Address& Peer::address() const { return state_->address; }
+
+const Address& Peer::local_address() const { return state_->local_address; }
+
+std::string_view Peer::scheme() const { return state_->scheme; }
+
+void Peer::close(std::string reason) const {
+  if (const std::shared_ptr<svc::Shard> shard = state_->shard.lock()) {
+    shard->loop().post([state = state_, reason = std::move(reason)] {
+      if (state->open_connection != nullptr) {
+        state->open_connection->close(reason, false);
+      }
+    });
+  }
+}
+
+std::shared_ptr<void> Peer::find_state(std::type_index type,
+                                       std::shared_ptr<void> (*make)()) const {
+  const std::lock_guard lock(state_->mutex);
+  if (state_->disconnected) {
+    return make();
+  }
+  std::shared_ptr<void>& value = state_->values[type];
+  if (!value) {
+    value = make();
+  }
+  return value;
+}
+
+void Peer::start(const detail::CallSpec& spec, const CallOptions& options, Completion done) const {
+  const std::shared_ptr<svc::Shard> shard = state_->shard.lock();
+  svc::OutgoingCall::start(svc::OutgoingCall::make(*state_, state_->max_payload, spec, options, {}),
+                           shard ? &shard->loop() : nullptr, *state_, std::move(done), state_);
+}
+
+detail::CallPointer Peer::run(const detail::CallSpec& spec, const CallOptions& options) const {
+  if (const auto shard = state_->shard.lock(); shard && shard->loop().is_current()) {
+    auto call = svc::OutgoingCall::make(*state_, state_->max_payload, spec, options, {});
+    call->fail(svc::would_deadlock());
+    return call;
+  }
+  const auto ended = std::make_shared<std::promise<detail::CallPointer>>();
+  std::future<detail::CallPointer> result = ended->get_future();
+  start(spec, options, [ended](detail::CallPointer call) { ended->set_value(std::move(call)); });
+  return result.get();
+}
+
+}  // namespace rdmarpc

@@ -1,0 +1,42 @@
+#include "rdmarpc/program.h"
+
+#include <fmt/core.h>
+
+#include "rdmarpc/error.h"
+
+namespace rdmarpc {
+
+Program::Program(std::string name, uint32_t number, uint32_t version)
+    : name_(std::move(name)), number_(number), version_(version) {}
+
+Program& Program::add(uint32_t number, RawProcedure procedure) {
+  procedures_.insert_or_assign(number, std::move(procedure));
+  return *this;
+}
+
+Program& Program::otherwise(RawProcedure procedure) {
+  otherwise_ = std::move(procedure);
+  return *this;
+}
+
+const RawProcedure* Program::find(uint32_t procedure) const {
+  static const RawProcedure* const null = new RawProcedure{
+      .handler = [](Call call) { call.reply(); }, .name = "NULL", .max_results = 0};
+  if (const auto found = procedures_.find(procedure); found != procedures_.end()) {
+    return &found->second;
+  }
+  if (otherwise_) {
+    return &*otherwise_;
+  }
+  return procedure == 0 ? null : nullptr;
+}
+
+void Program::check_owner(uint32_t program, uint32_t version) const {
+  if (program != number_ || version != version_) {
+    throw InvalidArgument(
+        fmt::format("a procedure of program {} version {} cannot be added to {} ({} version {})",
+                    program, version, name_, number_, version_));
+  }
+}
+
+}  // namespace rdmarpc

@@ -1,0 +1,74 @@
+// The duplicate reply cache: a retransmitted non-idempotent call gets the first one's reply.
+//
+// One cache serves all shards, since a client that reconnects may land on any. An entry whose
+// call is running is never evicted, and holds the duplicates that arrive meanwhile. A finished
+// one keeps the RPC reply with its bulk pieces marked, to be placed in whatever chunks the
+// retransmission offers.
+#pragma once
+
+#include <array>
+#include <boost/intrusive/set.hpp>
+#include <mutex>
+#include <vector>
+
+#include "svc/call_state.h"
+
+namespace rdmarpc::svc {
+
+struct CallKey {
+  uint32_t xid = 0;  // First, since it tells most keys apart.
+  uint32_t program = 0;
+  uint32_t version = 0;
+  uint32_t procedure = 0;
+  uint64_t checksum = 0;
+  /// Without the port, which changes on a reconnect.
+  std::array<uint8_t, 16> client{};
+
+  auto operator<=>(const CallKey&) const = default;
+};
+
+struct CachedReply : boost::intrusive::set_base_hook<>, Link<> {
+  CallKey key;
+  bool running = true;
+  CallQueue duplicates;
+
+  xprt::TimePoint finished_at;
+  xprt::Exchange::Outcome outcome{};
+  bool failed = false;
+  std::vector<std::byte> bytes;
+  std::vector<xdr::Piece> pieces;  // They view `bytes`.
+};
+
+class ReplyCache {
+ public:
+  ReplyCache(size_t max_bytes, xprt::Duration lifetime)
+      : max_bytes_(max_bytes), lifetime_(lifetime) {}
+  ~ReplyCache();
+
+  /// True if the call is new and must run. Otherwise the cache has taken it, and answers it.
+  bool admit(CallState& call, xprt::TimePoint now);
+  /// Takes the reply of a call that admit() let through, on any thread.
+  void complete(CallState& call, xprt::TimePoint now);
+
+  size_t bytes() const;
+
+ private:
+  struct KeyOf {
+    using type = CallKey;
+    const type& operator()(const CachedReply& entry) const { return entry.key; }
+  };
+
+  void evict(xprt::TimePoint now);
+  void remove(CachedReply& entry);
+
+  const size_t max_bytes_;
+  const xprt::Duration lifetime_;
+  mutable std::mutex mutex_;
+  boost::intrusive::set<CachedReply, boost::intrusive::key_of_value<KeyOf>> entries_;
+  List<CachedReply> finished_;  // Oldest first.
+  size_t bytes_ = 0;
+  /// The last entry removed, kept so that a full cache allocates nothing.
+  std::unique_ptr<CachedReply> spare_;
+};
+
+}  // namespace rdmarpc::svc

@@ -1,0 +1,163 @@
+#include "svc/shard.h"
+
+#include "base/log.h"
+#include "svc/dispatch.h"
+
+namespace rdmarpc::svc {
+namespace {
+
+BoundedLog fault_log;
+BoundedLog traffic_log;
+
+std::string name_of(const xprt::Connection& connection) {
+  return fmt::format("{}://{}", connection.scheme(), connection.peer_address().to_string());
+}
+
+}  // namespace
+
+Shard::Shard(std::shared_ptr<Engine> engine, unsigned index)
+    : Host(engine->options.transport, engine->pool, index, engine->environment),
+      engine_(std::move(engine)),
+      programs_(std::make_shared<ProgramTable>()),
+      reap_([this] { finished_.clear(); }) {}
+
+Shard::~Shard() { loop().close(); }
+
+void Shard::set_programs(std::shared_ptr<const ProgramTable> programs) {
+  // The old handlers go last: their destructors may answer calls.
+  const std::shared_ptr<const ProgramTable> old = std::exchange(programs_, std::move(programs));
+  for (CallState& call : free_calls_) {
+    call.programs = programs_;
+  }
+}
+
+void Shard::adopt(std::unique_ptr<xprt::Connection> connection, Observer* observer) {
+  auto state = std::make_shared<PeerState>();
+  state->shard = weak_from_this();
+  state->max_payload = options().max_payload;
+  state->address = connection->peer_address();
+  state->scheme = connection->scheme();
+  state->open_connection = connection.get();
+
+  residents_.push_front({std::move(connection), state, Peer(state), observer, {}});
+  Resident& resident = residents_.front();
+  resident.place = residents_.begin();
+  resident.connection->tag = &resident;
+  ++active_;
+  resident.connection->start();
+  if (draining_) {
+    resident.connection->drain();
+  }
+}
+
+void Shard::established(xprt::Connection& connection) {
+  const Resident& resident = resident_of(connection);
+  resident.state->local_address = connection.local_address();
+  traffic_log(LogLevel::debug, "{} connected, on shard {}", name_of(connection), loop().index());
+  if (resident.observer != nullptr) {
+    resident.observer->established(connection);
+  }
+}
+
+void Shard::closing(xprt::Connection& connection) {
+  Resident& resident = resident_of(connection);
+  // A client's calls carry the reason themselves.
+  if (connection.failed() && connection.role() == xprt::Connection::Role::server) {
+    fault_log(LogLevel::warning, "{} closed: {}", name_of(connection), connection.close_reason());
+  } else {
+    traffic_log(LogLevel::debug, "{} closed: {}", name_of(connection), connection.close_reason());
+  }
+  if (resident.observer != nullptr) {
+    resident.observer->closing(connection);
+  }
+  resident.state->disconnect();
+}
+
+void Shard::closed(xprt::Connection& /*connection*/) { --active_; }
+
+void Shard::finished(xprt::Connection& connection) {
+  finished_.splice(finished_.end(), residents_, resident_of(connection).place);
+  reap_.schedule(loop());
+}
+
+void Shard::drain() {
+  draining_ = true;
+  for_each_connection([](xprt::Connection& connection) { connection.drain(); });
+}
+
+void Shard::close_all(const std::string& reason) {
+  draining_ = true;
+  for_each_connection([&](xprt::Connection& connection) { connection.close(reason, false); });
+}
+
+void Shard::finish() {
+  // Handlers may own calls, so they are let go after the lock is.
+  std::vector<std::shared_ptr<const ProgramTable>> handlers;
+  const std::lock_guard lock(afterlife_mutex_);
+  handlers.push_back(programs_);
+  loop().close();
+  handlers.push_back(std::move(programs_));
+  for (const std::unique_ptr<CallState>& call : calls_) {
+    handlers.push_back(std::move(call->programs));
+  }
+  if (lent_ != 0) {
+    afterlife_ = shared_from_this();
+  }
+}
+
+xprt::Exchange& Shard::make_exchange() {
+  ++calls_in_use_;
+  if (free_calls_.empty()) {
+    return *calls_.emplace_back(std::make_unique<CallState>(*this));
+  }
+  return take_front(free_calls_);
+}
+
+void Shard::recycle(xprt::Exchange& exchange) {
+  auto& call = static_cast<CallState&>(exchange);
+  --calls_in_use_;
+  free_calls_.push_front(call);
+  if (call.programs != programs_ && call.programs) {
+    // Not here: this may be within one of the old handlers, or the transport.
+    loop().post([old = std::exchange(call.programs, programs_)] {});
+  }
+}
+
+size_t Shard::reply_bound(Bytes head) { return svc::reply_bound(*programs_, head); }
+
+void Shard::deliver(xprt::Exchange& exchange) {
+  auto& call = static_cast<CallState&>(exchange);
+  ++lent_;
+  counters().add(xprt::Counter::calls);
+  if (call.programs != programs_) {
+    call.programs = programs_;
+  }
+  call.peer = &resident_of(*call.connection).peer;
+  call.failed = false;
+  call.on_worker = false;
+  call.reset_reply();
+  dispatch(call);
+}
+
+void Shard::give_back(CallState& call) {
+  if (loop().is_current()) {
+    send_reply(call);
+  } else if (!loop().post(call)) {
+    std::shared_ptr<Shard> last;
+    const std::lock_guard lock(afterlife_mutex_);
+    if (--lent_ == 0) {
+      last = std::move(afterlife_);
+    }
+  }
+}
+
+void Shard::send_reply(CallState& call) {
+  --lent_;
+  if (call.connection->is_open() && call.outcome != xprt::Exchange::Outcome::close) {
+    counters().add(xprt::Counter::replies);
+    counters().add(xprt::Counter::rpc_errors, call.failed ? 1 : 0);
+  }
+  call.connection->reply(call);
+}
+
+}  // namespace rdmarpc::svc

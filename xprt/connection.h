@@ -1,0 +1,154 @@
+// What all transports' connections share: the life cycle, the timeouts, the count of exchanges and
+// the client's share of the pool. Either end may both call and answer.
+//
+//   connecting -> established -> closing -> closed -> finished
+//
+// Whoever notices trouble calls close(), and the first one counts. The transport then stops its
+// I/O, which may take time, and calls stopped(). Only then do requests end and buffers return.
+// The Host owns the connection, and destroys it once handlers have given back every exchange.
+// A connection may be made on any thread. From start() on it belongs to its Host's loop.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "rdmarpc/address.h"
+#include "xprt/host.h"
+#include "xprt/request.h"
+
+namespace rdmarpc::xprt {
+
+/// The pool memory that one client address holds, over all of its connections.
+struct Share {
+  std::atomic<size_t> bytes{0};
+};
+
+/// Where a connection is to live, and on whose account.
+struct Placement {
+  Host* host = nullptr;
+  std::shared_ptr<Share> share;
+};
+
+class Connection {
+ public:
+  enum class Role { server, client };
+  enum class State { connecting, established, closing, closed };
+
+  virtual ~Connection() = default;
+
+  Host& host() const { return host_; }
+  Role role() const { return role_; }
+  State state() const { return state_; }
+  bool is_open() const { return state_ < State::closing; }
+  bool is_draining() const { return draining_; }
+  std::string_view scheme() const { return scheme_; }
+  const Address& peer_address() const { return peer_address_; }
+  virtual Address local_address() const = 0;
+  const std::string& close_reason() const { return close_reason_; }
+  bool failed() const { return failed_; }
+
+  void start();
+  /// Hands back an exchange that was delivered.
+  void reply(Exchange& exchange);
+  /// The connection must not have reached State::closed. The request never ends within this.
+  void call(Request& request);
+  /// True if the request is the caller's again. False if the peer could still reach its memory:
+  /// then the connection closes, and the request ends with it.
+  bool cancel(Request& request);
+  /// Starts no more calls, and closes once those it has are answered.
+  void drain();
+  /// `fault` tells a failure from an ordinary end.
+  void close(std::string reason, bool fault);
+
+  /// The Host's own.
+  void* tag = nullptr;
+
+  // For the transport.
+
+  void established();
+  void stopped();
+
+  /// The connection's memory must be registered in `domain`, if that is not null.
+  void use_domain(const std::shared_ptr<MemoryDomain>& domain);
+  Exchange& open_exchange(void* context);
+  /// Finds memory for a call that starts with `head`: a block for `argument_size` bytes unless
+  /// that is 0, and reply space, which is `own_space` if that will do. `offer` is the longest
+  /// reply that the requester can take. Returns true, or calls reserved() later.
+  bool reserve(Exchange& exchange, Bytes head, size_t argument_size, std::span<std::byte> own_space,
+               size_t offer);
+  /// Ends an exchange, in any state but delivered.
+  void release(Exchange& exchange);
+
+  /// Requests that have not been sent yet, oldest first.
+  List<Request>& unsent() { return unsent_; }
+  /// Ends a request that is on no list.
+  void complete(Request& request, Status status);
+  /// Ends one because the connection did.
+  void abort(Request& request);
+  size_t request_count() const { return requests_; }
+
+  /// While this is true, the stall timeout runs from the last made_progress().
+  void await_peer(bool waiting);
+  void made_progress() { progress_at_ = host_.loop().now(); }
+  /// Call whenever is_busy() may have turned false.
+  void check_drained();
+
+ protected:
+  /// `scheme` outlives the connection.
+  Connection(Placement placement, Role role, std::string_view scheme, const Address& peer);
+
+ private:
+  friend Exchange;
+
+  virtual void begin() = 0;
+  /// Must lead to stopped(), but not before it returns.
+  virtual void shut_down() = 0;
+  virtual void reserved(Exchange& exchange) = 0;
+  /// Must lead to release(). The connection may be closed by now.
+  virtual void send_reply(Exchange& exchange) = 0;
+  /// There is something in unsent().
+  virtual void send_requests() = 0;
+  /// As cancel(), for a request that the transport has taken.
+  virtual bool withdraw(Request& request) = 0;
+  /// Whether it holds calls or replies that are not exchanges.
+  virtual bool is_busy() const = 0;
+
+  bool within_share(const Exchange& exchange) const;
+  bool claim(Exchange& exchange);
+  void prepare_blocks(Exchange& exchange);
+  void admit_over_share();
+  void check_handshake_or_idle();
+  void check_stall();
+  void time_out(std::string_view what, std::chrono::milliseconds limit);
+
+  Host& host_;
+  std::shared_ptr<Share> share_;
+  Role role_;
+  std::string_view scheme_;
+  Address peer_address_;
+
+  State state_ = State::connecting;
+  bool was_established_ = false;
+  bool draining_ = false;
+  bool failed_ = false;
+  std::string close_reason_;
+
+  Arena* arena_ = nullptr;
+  size_t exchanges_ = 0;
+  size_t claims_ = 0;  // Exchanges that hold or await pool memory.
+  List<Reservation> over_share_;
+  Deferred admit_;
+
+  List<Request> unsent_;
+  size_t requests_ = 0;
+
+  bool awaiting_peer_ = false;
+  TimePoint progress_at_;
+  TimePoint active_at_;
+  Timer life_timer_;
+  Timer stall_timer_;
+};
+
+}  // namespace rdmarpc::xprt

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <vector>
+
+#include "rdmarpc/xdr.h"
+#include "xprt/memory/shard_pool.h"
+
+namespace rdmarpc::xprt {
+
+class Connection;
+
+/// One incoming call, from its arrival until its reply has left. The Host makes and recycles it.
+/// It is the transport's, except from Host::deliver() until Connection::reply(), when it is the
+/// dispatcher's and may be on any thread. Its memory stays valid throughout, whatever becomes of
+/// the connection.
+struct Exchange : Reservation {
+  enum class Outcome {
+    reply,
+    chunk_error,  ///< ERR_CHUNK. `reply` holds SYSTEM_ERR, for transports without it.
+    close,
+  };
+
+  Connection* connection = nullptr;
+  /// The transport's own.
+  void* context = nullptr;
+
+  /// The whole call, with the data of Read chunks in its place.
+  Bytes message;
+  std::vector<Bytes> read_chunks;
+  std::vector<size_t> write_chunks;
+  size_t reply_chunk = 0;
+
+  /// Where to build the reply.
+  std::span<std::byte> reply_space;
+  /// The space is all that the requester made room for, so overflowing it is a chunk error.
+  bool space_is_offer = false;
+
+  Outcome outcome = Outcome::reply;
+  /// Every piece lies in reply_space or in the arguments' block.
+  std::vector<xdr::Piece> reply_pieces;
+  std::string close_reason;
+
+  /// What counts against the client's share of the pool.
+  size_t share_bytes = 0;
+
+  void granted() final;
+  void denied(const std::string& reason) final;
+
+ protected:
+  ~Exchange() = default;
+};
+
+}  // namespace rdmarpc::xprt

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+
+#include "rdmarpc/options.h"
+#include "rpc/message.h"
+#include "xprt/counters.h"
+#include "xprt/exchange.h"
+#include "xprt/loop.h"
+#include "xprt/memory/shard_pool.h"
+
+namespace rdmarpc::xprt {
+
+inline size_t max_message_size(const TransportOptions& options) {
+  return options.max_payload + rpc::header_allowance;
+}
+
+/// What a connection lives on: a shard's loop and memory, and the dispatcher's upcalls.
+class Host {
+ public:
+  Host(TransportOptions options, std::shared_ptr<Pool> pool, unsigned index,
+       Environment* environment)
+      : options_(std::move(options)),
+        pool_(std::move(pool)),
+        loop_({.index = index, .spin = options_.spin, .environment = environment}),
+        memory_(*pool_, loop_, counters_) {}
+
+  const TransportOptions& options() const { return options_; }
+  Loop& loop() { return loop_; }
+  Counters& counters() { return counters_; }
+  ShardPool& memory() { return memory_; }
+
+  virtual Exchange& make_exchange() = 0;
+  virtual void recycle(Exchange& exchange) = 0;
+  /// The largest reply to the call that starts with `head`, which may be too short to tell.
+  virtual size_t reply_bound(Bytes head) = 0;
+  /// Leads to exactly one Connection::reply() on the loop, perhaps before it returns.
+  virtual void deliver(Exchange& exchange) = 0;
+
+  virtual void established(Connection& connection) = 0;
+  /// It has begun to close, and takes no more calls.
+  virtual void closing(Connection& connection) = 0;
+  /// It has let go of the network, and every request has ended.
+  virtual void closed(Connection& connection) = 0;
+  /// Its last exchange is back too. The host destroys it, after this pass.
+  virtual void finished(Connection& connection) = 0;
+
+ protected:
+  ~Host() = default;
+
+ private:
+  const TransportOptions options_;
+  std::shared_ptr<Pool> pool_;
+  Counters counters_;
+  Loop loop_;
+  ShardPool memory_;
+};
+
+}  // namespace rdmarpc::xprt

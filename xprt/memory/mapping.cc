@@ -1,0 +1,33 @@
+#include "xprt/memory/mapping.h"
+
+#include <sys/mman.h>
+
+#include "base/log.h"
+#include "rdmarpc/error.h"
+
+namespace rdmarpc::xprt {
+namespace {
+
+std::byte* map_pages(size_t size) {
+  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) {
+    const int error = errno;
+    throw Error(fmt::format("cannot allocate {}: {}; lower the pool budget or allow more memory",
+                            size_text(size), errno_text(error)));
+  }
+  return static_cast<std::byte*>(pages);
+}
+
+}  // namespace
+
+Mapping::Mapping(size_t size, MemoryDomain* domain, MemoryDomain::Use use)
+    : pages_(map_pages(size), Unmap{size}) {
+  if (domain != nullptr) {
+    region_ = domain->register_memory(bytes(), use);
+    key_ = region_->key();
+  }
+}
+
+void Mapping::Unmap::operator()(std::byte* pages) const { munmap(pages, size); }
+
+}  // namespace rdmarpc::xprt

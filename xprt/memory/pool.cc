@@ -1,0 +1,179 @@
+#include "xprt/memory/pool.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+#include "rdmarpc/error.h"
+#include "xprt/memory/slab.h"
+
+namespace rdmarpc::xprt {
+namespace {
+
+constexpr const char* how_to_raise =
+    "raise it with 'ulimit -l unlimited', memlock in limits.conf, LimitMEMLOCK= in a systemd unit "
+    "or --ulimit memlock=-1 for a container";
+
+// A call holds two blocks, and at worst each needs a slab of its own.
+size_t largest_call(size_t max_message) {
+  size_t slab = 0;
+  for (unsigned size_class = 0; size_class <= size_class_for(max_message); ++size_class) {
+    slab = std::max(slab, slab_size(size_class));
+  }
+  return 2 * slab;
+}
+
+}  // namespace
+
+Pool::Charge::Charge(Charge&& other) noexcept { *this = std::move(other); }
+
+Pool::Charge& Pool::Charge::operator=(Charge&& other) noexcept {
+  std::swap(pool_, other.pool_);
+  std::swap(bytes_, other.bytes_);
+  std::swap(for_slabs_, other.for_slabs_);
+  return *this;
+}
+
+Pool::Charge::~Charge() {
+  if (bytes_ != 0) {
+    pool_->refund(bytes_, for_slabs_);
+  }
+}
+
+Pool::Charge Pool::Charge::split(size_t bytes) {
+  bytes_ -= bytes;
+  return {pool_, bytes, for_slabs_};
+}
+
+Pool::Pool(const Options& options) : options_(options), budget_(options.budget) {
+  const size_t need = largest_call(options.max_message);
+  if (options.budget < need) {
+    throw InvalidArgument(fmt::format(
+        "a pool budget of {} cannot hold one largest call with its reply, which takes {} KiB; "
+        "raise the budget or lower the payload limit",
+        size_text(options.budget), need >> 10));
+  }
+}
+
+void Pool::fit_to_locked_limit(size_t limit, size_t connection_bytes) {
+  const std::lock_guard lock(mutex_);
+  if (limit >= locked_limit_) {
+    return;
+  }
+  // An eighth is left for the queues, which real devices count against the same limit.
+  const size_t usable = limit - limit / 8;
+  const size_t call = largest_call(options_.max_message);
+  if (usable < call + connection_bytes) {
+    throw Error(fmt::format(
+        "RLIMIT_MEMLOCK is {}, but one largest call on RDMA needs {} KiB of locked memory; {}",
+        size_text(limit), ((call + connection_bytes) * 8 / 7 >> 10) + 1, how_to_raise));
+  }
+  const size_t slabs = std::clamp(usable / 3 * 2, call, usable - connection_bytes);
+  locked_limit_ = limit;
+  if (slabs < budget()) {
+    log(LogLevel::warning, "RLIMIT_MEMLOCK is {}, so the pool gets {} in place of {}; {}",
+        size_text(limit), size_text(slabs), size_text(budget()), how_to_raise);
+    budget_ = slabs;
+  }
+  connection_room_ = usable - budget();
+}
+
+void Pool::join(Customer& customer) {
+  const std::lock_guard lock(mutex_);
+  customers_.push_back(&customer);
+}
+
+void Pool::leave(Customer& customer) {
+  const std::lock_guard lock(mutex_);
+  std::erase(customers_, &customer);
+  step_out_of_line(customer);
+}
+
+bool Pool::take_turn(Customer& customer) {
+  if (!is_contended()) {
+    return true;
+  }
+  const std::lock_guard lock(mutex_);
+  if (line_.empty() || line_.front() == &customer) {
+    return true;
+  }
+  wait_in_line(customer);
+  return false;
+}
+
+Pool::Charge Pool::charge(Customer& customer, size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  if ((!line_.empty() && line_.front() != &customer) || used() + bytes > budget()) {
+    wait_in_line(customer);
+    return {};
+  }
+  used_ += bytes;
+  step_out_of_line(customer);
+  if (used() > high_watermark()) {
+    nudge_all_but(customer);
+  }
+  return {this, bytes, true};
+}
+
+void Pool::end_turn(Customer& customer) {
+  if (is_contended()) {
+    const std::lock_guard lock(mutex_);
+    step_out_of_line(customer);
+  }
+}
+
+Pool::Charge Pool::charge_connection(size_t bytes, bool growth) {
+  const std::lock_guard lock(mutex_);
+  if (connection_bytes_ + bytes > connection_room_ / (growth ? 2 : 1)) {
+    return {};
+  }
+  connection_bytes_ += bytes;
+  return {this, bytes, false};
+}
+
+void Pool::refund(size_t bytes, bool for_slabs) {
+  const std::lock_guard lock(mutex_);
+  if (!for_slabs) {
+    connection_bytes_ -= bytes;
+    return;
+  }
+  used_ -= bytes;
+  if (!line_.empty()) {
+    line_.front()->nudge();
+  }
+}
+
+void Pool::wait_in_line(Customer& customer) {
+  if (std::ranges::find(line_, &customer) == line_.end()) {
+    line_.push_back(&customer);
+    contended_ = true;
+    nudge_all_but(customer);
+  }
+}
+
+void Pool::step_out_of_line(Customer& customer) {
+  if (std::erase(line_, &customer) != 0) {
+    contended_ = !line_.empty();
+    if (!line_.empty()) {
+      line_.front()->nudge();
+    }
+  }
+}
+
+void Pool::nudge_all_but(const Customer& customer) {
+  for (Customer* other : customers_) {
+    if (other != &customer) {
+      other->nudge();
+    }
+  }
+}
+
+size_t locked_memory_limit() {
+  rlimit limit{};
+  const bool limited = getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+  return limited ? limit.rlim_cur : SIZE_MAX;
+}
+
+}  // namespace rdmarpc::xprt

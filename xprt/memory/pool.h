@@ -1,0 +1,105 @@
+// The server-wide memory budget. It holds no memory: shards take Charges against it, and map
+// slabs to match. Everything here may be used from any thread, and only is_contended() and the
+// gauges are meant for a steady call's path.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+namespace rdmarpc::xprt {
+
+class Pool {
+ public:
+  struct Options {
+    size_t budget = 0;
+    unsigned low_watermark = 0;  ///< In percent of the budget.
+    unsigned high_watermark = 100;
+    size_t max_message = 0;
+  };
+
+  /// A shard's side of the pool.
+  class Customer {
+   public:
+    /// Its turn may have come, or it should give back what it can spare. Called under the pool's
+    /// lock, on any thread.
+    virtual void nudge() = 0;
+
+   protected:
+    ~Customer() = default;
+  };
+
+  /// Bytes that count as used until this is destroyed.
+  class Charge {
+   public:
+    Charge() = default;
+    Charge(Charge&& other) noexcept;
+    Charge& operator=(Charge&& other) noexcept;
+    ~Charge();
+
+    explicit operator bool() const { return pool_ != nullptr; }
+    /// Moves `bytes` of this charge into a new one.
+    Charge split(size_t bytes);
+
+   private:
+    friend Pool;
+    Charge(Pool* pool, size_t bytes, bool for_slabs)
+        : pool_(pool), bytes_(bytes), for_slabs_(for_slabs) {}
+
+    Pool* pool_ = nullptr;
+    size_t bytes_ = 0;
+    bool for_slabs_ = true;
+  };
+
+  /// Throws InvalidArgument unless one largest call fits.
+  explicit Pool(const Options& options);
+
+  /// Divides a limit on locked memory between slabs and the connections' own buffers, lowering
+  /// the budget if need be. Throws Error unless one largest call and one connection fit.
+  void fit_to_locked_limit(size_t limit, size_t connection_bytes);
+
+  size_t budget() const { return budget_.load(std::memory_order_relaxed); }
+  size_t used() const { return used_.load(std::memory_order_relaxed); }
+  size_t low_watermark() const { return budget() / 100 * options_.low_watermark; }
+  size_t high_watermark() const { return budget() / 100 * options_.high_watermark; }
+
+  void join(Customer& customer);
+  void leave(Customer& customer);
+
+  /// Whether some customer waits in line.
+  bool is_contended() const { return contended_.load(); }
+  /// True if nobody is ahead of `customer`. Otherwise it waits in line.
+  bool take_turn(Customer& customer);
+  /// For slabs. If they do not fit yet, the charge is empty and the customer waits in line.
+  Charge charge(Customer& customer, size_t bytes);
+  void end_turn(Customer& customer);
+
+  /// For a connection's own locked buffers; empty if they do not fit. Growth may take only half
+  /// of the room, to leave some for new connections.
+  Charge charge_connection(size_t bytes, bool growth);
+
+ private:
+  void refund(size_t bytes, bool for_slabs);
+  void wait_in_line(Customer& customer);
+  void step_out_of_line(Customer& customer);
+  void nudge_all_but(const Customer& customer);
+
+  const Options options_;
+  std::atomic<size_t> budget_;
+  std::atomic<size_t> used_{0};
+  std::atomic<bool> contended_{false};
+
+  std::mutex mutex_;
+  std::vector<Customer*> customers_;
+  std::deque<Customer*> line_;
+  size_t locked_limit_ = SIZE_MAX;
+  size_t connection_room_ = SIZE_MAX;
+  size_t connection_bytes_ = 0;
+};
+
+/// RLIMIT_MEMLOCK, or SIZE_MAX.
+size_t locked_memory_limit();
+
+}  // namespace rdmarpc::xprt

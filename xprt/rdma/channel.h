@@ -1,0 +1,54 @@
+#pragma once
+
+#include "xprt/connection.h"
+#include "xprt/rdma/contexts.h"
+#include "xprt/rdma/send_queue.h"
+
+namespace rdmarpc::xprt::rdma {
+
+/// What the two ends agreed on while connecting (RFC 8797).
+struct Terms {
+  uint32_t send_threshold = 0;
+  uint32_t receive_threshold = 0;
+  bool remote_invalidation = false;
+};
+
+/// What a connection's responder and requester both work with.
+struct Channel {
+  Channel(Connection& owner, std::unique_ptr<fabric::Endpoint> made, std::function<void()> on_flush)
+      : connection(owner),
+        counters(owner.host().counters()),
+        endpoint(std::move(made)),
+        send_queue(counters),
+        flush(std::move(on_flush)) {}
+
+  bool is_server() const { return connection.role() == Connection::Role::server; }
+
+  /// Both take effect at the end of the pass.
+  void submit(Chain& chain) {
+    if (connection.is_draining()) {
+      send_queue.signal_all();
+    }
+    send_queue.submit(chain);
+    flush.schedule(connection.host().loop());
+  }
+  void repost(const ReceiveContext& context) {
+    contexts.repost(context);
+    flush.schedule(connection.host().loop());
+  }
+
+  Connection& connection;
+  Counters& counters;
+  Contexts::Shape shape;
+  Contexts contexts;  // Before the endpoint, which must be destroyed while its buffers exist.
+  /// Null once the connection is closing.
+  std::unique_ptr<fabric::Endpoint> endpoint;
+  fabric::Limits limits;
+  Terms terms;
+  SendQueue send_queue;
+  Deferred flush;
+  /// The forward credits that the requester would like to have.
+  uint32_t wanted_credits = 0;
+};
+
+}  // namespace rdmarpc::xprt::rdma

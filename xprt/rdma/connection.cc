@@ -1,0 +1,292 @@
+#include "xprt/rdma/connection.h"
+
+#include "base/log.h"
+#include "rdmarpc/error.h"
+
+namespace rdmarpc::xprt::rdma {
+namespace {
+
+constexpr uint32_t first_credits = 4;
+constexpr std::chrono::seconds growth_retry{1};
+// Linux sends this much inline whatever was agreed, so Receives are no smaller unless told to be.
+constexpr uint32_t usual_threshold = 4096;
+
+}  // namespace
+
+RdmaConnection::RdmaConnection(Placement placement, Role role, std::string_view scheme,
+                               std::unique_ptr<fabric::Endpoint> endpoint, bool locks_memory)
+    : Connection(std::move(placement), role, scheme, endpoint->peer_address()),
+      channel_(*this, std::move(endpoint), [this] { flush(); }),
+      responder_(channel_),
+      requester_(channel_),
+      locks_memory_(locks_memory),
+      tear_down_([this] { tear_down(); }) {}
+
+size_t RdmaConnection::first_buffers_size(const TransportOptions& options) {
+  return Contexts::Batch::bytes(
+      {options.inline_receive, options.inline_send, options.backchannel_credits}, 0,
+      std::min(first_credits, options.credits));
+}
+
+std::string RdmaConnection::prepare() {
+  try {
+    open_endpoint();
+    new_batch_ = make_batch(0, std::min(first_credits, max_credits_));
+    return {};
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+}
+
+void RdmaConnection::open_endpoint() {
+  const TransportOptions& options = host().options();
+  fabric::Endpoint& endpoint = *channel_.endpoint;
+  endpoint.open(host().loop(), {.send = options.send_queue_depth,
+                                .receive = options.credits + options.backchannel_credits});
+  local_address_ = endpoint.local_address();
+  const fabric::Limits& limits = endpoint.limits();
+  const uint32_t receives = limits.queues.receive;
+  if (receives < 2 || limits.queues.send == 0) {
+    throw Error("the device granted queues too small to use; free some of its resources");
+  }
+  // From a queue that came out short, the backchannel gets half at the most.
+  const uint32_t reverse =
+      std::min(options.backchannel_credits,
+               std::max(receives / 2, receives - std::min(receives, options.credits)));
+  max_credits_ = std::min(options.credits, receives - reverse);
+
+  const bool can_invalidate =
+      channel_.is_server() ? limits.can_invalidate : limits.windows_invalidate;
+  offer_ = {options.remote_invalidation && can_invalidate, options.inline_send,
+            options.inline_receive};
+  if (channel_.is_server()) {
+    const rpc::PrivateData client = rpc::find_private_data(endpoint.private_data());
+    offer_.send_size = std::min(offer_.send_size, client.receive_size);
+    offer_.receive_size =
+        std::min(offer_.receive_size, std::max(client.send_size, usual_threshold));
+  }
+  channel_.shape = {offer_.receive_size, offer_.send_size, reverse};
+}
+
+std::unique_ptr<Contexts::Batch> RdmaConnection::make_batch(uint32_t from, uint32_t to) {
+  Pool::Charge charge;
+  if (locks_memory_) {
+    const size_t bytes = Contexts::Batch::bytes(channel_.shape, from, to);
+    charge = host().memory().pool().charge_connection(bytes, from != 0);
+    if (!charge) {
+      throw Error(fmt::format(
+          "RLIMIT_MEMLOCK leaves no room for another {} of buffers; raise it (ulimit -l)",
+          size_text(bytes)));
+    }
+  }
+  return std::make_unique<Contexts::Batch>(channel_.shape, from, to,
+                                           channel_.endpoint->domain().get(), std::move(charge));
+}
+
+void RdmaConnection::add_batch(std::unique_ptr<Contexts::Batch> batch) {
+  channel_.contexts.add(std::move(batch));
+  channel_.send_queue.set_max_unsignalled(Contexts::spare_sends(channel_.contexts.credits()));
+  calls_before_growth_ = responder_.calls() + channel_.contexts.credits();
+}
+
+void RdmaConnection::run_off_loop(Job work, Job then) {
+  off_loop_ = true;
+  host().loop().offload(std::move(work), [this, then = std::move(then)]() mutable {
+    off_loop_ = false;
+    if (is_open()) {
+      then();
+    } else {
+      tear_down_.schedule(host().loop());
+    }
+  });
+}
+
+void RdmaConnection::begin() {
+  if (new_batch_) {
+    handshake();
+  } else {
+    run_off_loop([this] { setup_error_ = prepare(); }, [this] { handshake(); });
+  }
+}
+
+void RdmaConnection::handshake() {
+  if (!new_batch_) {
+    close(setup_error_, true);
+    return;
+  }
+  fabric::Endpoint& endpoint = *channel_.endpoint;
+  add_batch(std::move(new_batch_));
+  use_domain(endpoint.domain());
+  try {
+    endpoint.attach(*this);
+  } catch (const Error& error) {
+    close(error.what(), true);
+    return;
+  }
+  attached_ = true;
+  if (channel_.contexts.post_receives(endpoint)) {
+    endpoint.start(rpc::encode_private_data(offer_));
+  } else {
+    close("the device refused the first Receives", true);
+  }
+}
+
+void RdmaConnection::established() {
+  const rpc::PrivateData peer = rpc::find_private_data(channel_.endpoint->private_data());
+  channel_.terms = {.send_threshold = std::min(offer_.send_size, peer.receive_size),
+                    .receive_threshold = std::min(offer_.receive_size, peer.send_size),
+                    .remote_invalidation = offer_.remote_invalidation && peer.remote_invalidation};
+  channel_.limits = channel_.endpoint->limits();
+  channel_.send_queue.set_limits(channel_.limits);
+  Connection::established();
+}
+
+// The RPC message's type tells the direction (RFC 8167 5.1). Where there is none to look at, a
+// server takes a message for a call, and a client for a reply unless it has chunks to pull.
+bool RdmaConnection::is_call(const ReceiveContext& message) const {
+  const rpc::RdmaHeader& header = message.header;
+  if (message.fault == rpc::RdmaHeaderFault::version) {
+    return channel_.is_server();
+  }
+  if (message.fault == rpc::RdmaHeaderFault::too_short || header.proc == rpc::RdmaProc::error ||
+      header.proc == rpc::RdmaProc::done) {
+    return false;
+  }
+  if (message.fault == rpc::RdmaHeaderFault::malformed) {
+    return channel_.is_server();
+  }
+  const auto head = header.proc == rpc::RdmaProc::msg ? rpc::peek(message.payload) : std::nullopt;
+  if (head) {
+    return head->type == rpc::MsgType::call ||
+           (head->type != rpc::MsgType::reply && channel_.is_server());
+  }
+  return channel_.is_server() || !header.read_list.empty();
+}
+
+void RdmaConnection::received(uint32_t id, uint32_t size) {
+  ReceiveContext& message = channel_.contexts.receive_context(id);
+  const TransportOptions& options = host().options();
+  xdr::Decoder decoder({message.buffer.data, size});
+  message.fault =
+      rpc::decode_rdma_header(decoder, {options.max_chunks, options.max_segments}, message.header);
+  message.payload = decoder.rest();
+  if (is_call(message)) {
+    responder_.arrived(message);
+    return;
+  }
+  // Nothing is posted before the end of the pass, so the message is still there to read.
+  channel_.repost(message);
+  if (message.fault != rpc::RdmaHeaderFault::none || message.header.proc == rpc::RdmaProc::done ||
+      !requester_.received(message)) {
+    channel_.counters.add(Counter::dropped_messages);
+  }
+}
+
+void RdmaConnection::completed(uint32_t id) {
+  made_progress();
+  channel_.send_queue.completed(id);
+  collect_finished();
+  channel_.flush.schedule(host().loop());
+}
+
+void RdmaConnection::closed(std::string reason, bool fault) { close(std::move(reason), fault); }
+
+void RdmaConnection::collect_finished() {
+  while (Chain* chain = channel_.send_queue.take_finished()) {
+    responder_.finished(static_cast<SendContext&>(*chain));
+  }
+}
+
+void RdmaConnection::flush() {
+  if (state() != State::established) {
+    return;
+  }
+  responder_.advance();
+  requester_.advance();
+  if (!is_open()) {
+    return;
+  }
+  channel_.flush.cancel();
+  const bool had_no_context = !channel_.contexts.has_send_context();
+  fabric::Endpoint& endpoint = *channel_.endpoint;
+  if (!channel_.contexts.post_receives(endpoint) || !channel_.send_queue.flush(endpoint)) {
+    close("the device refused a work request", true);
+    return;
+  }
+  collect_finished();
+  if (had_no_context && channel_.contexts.has_send_context()) {
+    channel_.flush.schedule(host().loop());
+  }
+  await_peer(channel_.send_queue.is_waiting());
+  grow_credits();
+  check_drained();
+}
+
+// Credits double whenever the requester wants more, and on a server has used those it has.
+void RdmaConnection::grow_credits() {
+  const uint32_t credits = channel_.contexts.credits();
+  if (credits >= std::min(channel_.wanted_credits, max_credits_) || off_loop_ ||
+      (channel_.is_server() && responder_.calls() < calls_before_growth_) ||
+      host().loop().now() < growth_retry_at_) {
+    return;
+  }
+  run_off_loop(
+      [this, credits] {
+        try {
+          new_batch_ = make_batch(credits, std::min(credits * 2, max_credits_));
+        } catch (const std::exception& error) {
+          log(LogLevel::debug, "{} stays at {} credits: {}", peer_address().to_string(), credits,
+              error.what());
+        }
+      },
+      [this] {
+        if (new_batch_) {
+          add_batch(std::move(new_batch_));
+          channel_.flush.schedule(host().loop());
+        } else {
+          growth_retry_at_ = host().loop().now() + growth_retry;
+        }
+      });
+}
+
+void RdmaConnection::shut_down() {
+  if (attached_) {
+    requester_.close_windows();
+    channel_.endpoint->detach();
+  }
+  if (!off_loop_) {
+    tear_down_.schedule(host().loop());
+  }
+}
+
+void RdmaConnection::tear_down() {
+  host().loop().offload(
+      [endpoint = std::move(channel_.endpoint), regions = channel_.contexts.take_regions(),
+       batch = std::move(new_batch_)]() mutable { endpoint.reset(); },
+      [this] {
+        channel_.send_queue.abandon();
+        collect_finished();
+        responder_.abort();
+        requester_.abort();
+        stopped();
+      });
+}
+
+void RdmaConnection::reserved(Exchange& exchange) {
+  responder_.reserved(*static_cast<SendContext*>(exchange.context));
+}
+
+void RdmaConnection::send_reply(Exchange& exchange) {
+  responder_.send_reply(*static_cast<SendContext*>(exchange.context));
+}
+
+void RdmaConnection::send_requests() { channel_.flush.schedule(host().loop()); }
+
+bool RdmaConnection::withdraw(Request& request) { return requester_.withdraw(request); }
+
+bool RdmaConnection::is_busy() const {
+  return responder_.is_busy() || channel_.send_queue.has_unposted() ||
+         channel_.send_queue.is_waiting();
+}
+
+}  // namespace rdmarpc::xprt::rdma

@@ -1,0 +1,71 @@
+// One RPC-over-RDMA connection, on any fabric: its set-up, its credits' growth and its teardown.
+// It sorts what arrives between a Responder and a Requester.
+//
+// Whatever blocks runs off the loop, one job at a time, and closing waits for that job. Posted
+// buffers stay the fabric's until the endpoint has been destroyed: not every device flushes.
+#pragma once
+
+#include "rpc/private_data.h"
+#include "xprt/rdma/requester.h"
+#include "xprt/rdma/responder.h"
+
+namespace rdmarpc::xprt::rdma {
+
+class RdmaConnection final : public Connection, private fabric::Events {
+ public:
+  RdmaConnection(Placement placement, Role role, std::string_view scheme,
+                 std::unique_ptr<fabric::Endpoint> endpoint, bool locks_memory);
+
+  /// The most locked memory that a new connection takes.
+  static size_t first_buffers_size(const TransportOptions& options);
+
+  /// Makes the queues and the first buffers, off the loop. Returns why not, or nothing. A listener
+  /// does this before start(), and a client's connection by itself.
+  std::string prepare();
+
+  Address local_address() const override { return local_address_; }
+
+ private:
+  void begin() override;
+  void shut_down() override;
+  void reserved(Exchange& exchange) override;
+  void send_reply(Exchange& exchange) override;
+  void send_requests() override;
+  bool withdraw(Request& request) override;
+  bool is_busy() const override;
+
+  void established() override;
+  void received(uint32_t id, uint32_t size) override;
+  void completed(uint32_t id) override;
+  void closed(std::string reason, bool fault) override;
+
+  void open_endpoint();
+  std::unique_ptr<Contexts::Batch> make_batch(uint32_t from, uint32_t to);
+  void add_batch(std::unique_ptr<Contexts::Batch> batch);
+  void handshake();
+  bool is_call(const ReceiveContext& message) const;
+  void flush();
+  void collect_finished();
+  void grow_credits();
+  void run_off_loop(Job work, Job then);
+  void tear_down();
+
+  Channel channel_;
+  Responder responder_;
+  Requester requester_;
+
+  const bool locks_memory_;
+  Address local_address_;
+  rpc::PrivateData offer_;
+  uint32_t max_credits_ = 0;
+  uint64_t calls_before_growth_ = 0;
+  TimePoint growth_retry_at_;
+  /// Made off the loop, and not yet added.
+  std::unique_ptr<Contexts::Batch> new_batch_;
+  std::string setup_error_;
+  bool attached_ = false;
+  bool off_loop_ = false;
+  Deferred tear_down_;
+};
+
+}  // namespace rdmarpc::xprt::rdma

@@ -1,0 +1,95 @@
+// A connection's registered message buffers, each with the state of the message in it.
+//
+// A receive context is posted, or holds a message that is being looked at, or a call that has not
+// been answered. It is posted again before the reply is, so every credit that a reply grants has
+// a Receive behind it. A send context is held from the start of a call until its Send is finished.
+// The pools only grow, a batch at a time, and all of it goes when the connection does.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "rpc/rdma_header.h"
+#include "xprt/exchange.h"
+#include "xprt/memory/mapping.h"
+#include "xprt/rdma/chain.h"
+
+namespace rdmarpc::xprt::rdma {
+
+struct ReceiveContext : Link<> {
+  uint32_t id = 0;
+  Sge buffer{};
+  rpc::RdmaHeaderFault fault = rpc::RdmaHeaderFault::none;
+  rpc::RdmaHeader header;
+  Bytes payload;
+};
+
+struct SendContext : Chain {
+  Sge buffer{};
+  /// Until the call is answered.
+  ReceiveContext* call = nullptr;
+  /// Until neither the handler nor the chain needs its memory.
+  Exchange* exchange = nullptr;
+  bool delivered = false;
+};
+
+class Contexts {
+ public:
+  struct Shape {
+    uint32_t receive_size = 0;
+    uint32_t send_size = 0;
+    /// For the backchannel, on top of the credits.
+    uint32_t reverse_credits = 0;
+  };
+
+  /// The contexts that raise the credits from one figure to another.
+  struct Batch {
+    /// Blocks, and throws Error.
+    Batch(const Shape& shape, uint32_t from, uint32_t to, MemoryDomain* domain, Pool::Charge cost);
+    static size_t bytes(const Shape& shape, uint32_t from, uint32_t to);
+
+    Pool::Charge charge;
+    Mapping mapping;
+    uint32_t credits;
+    std::vector<ReceiveContext> receives;
+    std::vector<SendContext> sends;
+  };
+
+  /// Send contexts beyond those that calls can hold, so that some Sends can go unsignalled.
+  static uint32_t spare_sends(uint32_t credits) { return (credits + 3) / 4; }
+
+  void add(std::unique_ptr<Batch> batch);
+  /// Forward credits that have their buffers.
+  uint32_t credits() const { return batches_.empty() ? 0 : batches_.back()->credits; }
+  /// Registered zeros, for padding.
+  Sge zeros(uint32_t size) const;
+
+  ReceiveContext& receive_context(uint32_t id) { return *receives_[id]; }
+  void repost(const ReceiveContext& context) { to_post_.push_back({context.id, context.buffer}); }
+  /// False if the connection is broken.
+  bool post_receives(fabric::Endpoint& endpoint);
+
+  bool has_send_context() const { return !free_sends_.empty(); }
+  SendContext& take_send_context();
+  void put_back(SendContext& context) { free_sends_.push_front(context); }
+
+  template <class Visitor>
+  void for_each_send_context(Visitor visitor) {
+    for (const std::unique_ptr<Batch>& batch : batches_) {
+      for (SendContext& context : batch->sends) {
+        visitor(context);
+      }
+    }
+  }
+
+  /// Frees the device while handlers may still hold the memory. Destroy them off the loop.
+  std::vector<std::unique_ptr<Region>> take_regions();
+
+ private:
+  std::vector<std::unique_ptr<Batch>> batches_;
+  std::vector<ReceiveContext*> receives_;
+  std::vector<fabric::ReceiveRequest> to_post_;
+  List<Chain> free_sends_;
+};
+
+}  // namespace rdmarpc::xprt::rdma

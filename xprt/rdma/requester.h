@@ -1,0 +1,61 @@
+// Making calls: the forward direction on a client, the backchannel on a server.
+//
+// A call in flight has a Slot, which stands for one credit and owns the Windows on the request's
+// memory. They are destroyed before the request ends. A call that is withdrawn leaves its Slot
+// behind, since the credit is spent until the reply comes.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "xprt/rdma/channel.h"
+#include "xprt/xid_table.h"
+
+namespace rdmarpc::xprt::rdma {
+
+class Requester {
+ public:
+  explicit Requester(Channel& channel) : channel_(channel) {}
+
+  /// Sends waiting requests, as far as there are credits and room.
+  void advance();
+  /// Takes a reply or an RDMA_ERROR. False if it answers nothing, or cannot be understood.
+  bool received(const ReceiveContext& reply);
+  bool withdraw(Request& request);
+
+  /// Before the endpoint is destroyed, and after.
+  void close_windows();
+  void abort();
+
+ private:
+  struct Slot : XidEntry {
+    Request* request = nullptr;
+    std::vector<std::unique_ptr<fabric::Window>> windows;
+    /// The memory behind the Write chunk and the Reply chunk, if offered.
+    Bytes write_chunk;
+    Bytes reply_chunk;
+  };
+
+  uint32_t credit_limit() const;
+  size_t in_flight() const { return slots_.size() - free_slots_.size(); }
+  Slot& take_slot();
+  void put_back(Slot& slot);
+
+  void send(Request& request, Slot& slot);
+  rpc::Segment expose(Slot& slot, Bytes memory, fabric::Window::Access access);
+  void offer_chunks(Request& request, Slot& slot);
+  void choose_read_chunks(Request& request, Slot& slot);
+  Status take_reply(const ReceiveContext& reply, const Slot& slot, Request& request);
+
+  Channel& channel_;
+  std::vector<std::unique_ptr<Slot>> slots_;
+  std::vector<Slot*> free_slots_;
+  XidTable<Slot> pending_;
+  size_t withdrawn_ = 0;
+  uint32_t grant_ = 1;
+  /// Memory could not be exposed, so nothing is sent until a call ends and gives some back.
+  bool short_of_windows_ = false;
+  rpc::RdmaHeader header_;
+};
+
+}  // namespace rdmarpc::xprt::rdma

@@ -1,0 +1,182 @@
+#include "xprt/rdma/responder.h"
+
+#include "xprt/rdma/pull.h"
+#include "xprt/rdma/push.h"
+
+namespace rdmarpc::xprt::rdma {
+namespace {
+
+bool is_call_with_xid(Bytes message, uint32_t xid) {
+  const auto head = rpc::peek(message);
+  return head && head->xid == xid && head->type == rpc::MsgType::call;
+}
+
+}  // namespace
+
+uint32_t Responder::backed_credits() const {
+  return channel_.is_server() ? channel_.contexts.credits() : channel_.shape.reverse_credits;
+}
+
+// One more at a time: the Linux client posts its Receives only after its window has opened.
+uint32_t Responder::next_grant() {
+  grant_ = grant_ == 0 ? backed_credits() : std::min(grant_ + 1, backed_credits());
+  return grant_;
+}
+
+void Responder::arrived(ReceiveContext& call) {
+  if (++unanswered_ > backed_credits()) {
+    channel_.connection.close("the peer sent more calls than it has credits for", true);
+    return;
+  }
+  if (channel_.connection.is_draining()) {
+    // It keeps its Receive and gets no answer, so the client sends it again elsewhere.
+    --unanswered_;
+    return;
+  }
+  ++calls_;
+  if (channel_.is_server() && call.fault == rpc::RdmaHeaderFault::none) {
+    channel_.wanted_credits = call.header.credits;
+  }
+  arrived_.push_back(call);
+  advance();
+}
+
+void Responder::advance() {
+  while (channel_.connection.is_open() && !channel_.send_queue.has_parked()) {
+    if (!pulled_.empty()) {
+      deliver(static_cast<SendContext&>(take_front(pulled_)));
+    } else if (!reserved_.empty()) {
+      pull(static_cast<SendContext&>(take_front(reserved_)));
+    } else if (!arrived_.empty() && channel_.contexts.has_send_context()) {
+      begin(take_front(arrived_));
+    } else {
+      return;
+    }
+  }
+}
+
+void Responder::begin(ReceiveContext& call) {
+  SendContext& context = channel_.contexts.take_send_context();
+  context.call = &call;
+  const rpc::RdmaHeader& header = call.header;
+  if (call.fault != rpc::RdmaHeaderFault::none) {
+    const bool version = call.fault == rpc::RdmaHeaderFault::version;
+    refuse(context, version ? rpc::RdmaError::vers : rpc::RdmaError::chunk);
+    return;
+  }
+
+  const bool is_long = header.proc == rpc::RdmaProc::nomsg;
+  const size_t header_size = reply_header_size(header);
+  std::optional<size_t> pulled_size = 0;
+  if (is_long || !header.read_list.empty()) {
+    pulled_size = channel_.limits.read_depth == 0
+                      ? std::nullopt
+                      : measure_call(call, channel_.connection.host().options());
+  }
+  // Chunks are optional on the backchannel (RFC 8167 5.3), and a client here takes none.
+  if (!pulled_size || header_size > channel_.terms.send_threshold ||
+      (!channel_.is_server() && header.has_chunks()) ||
+      (!is_long && !is_call_with_xid(call.payload, header.xid))) {
+    refuse(context, rpc::RdmaError::chunk);
+    return;
+  }
+
+  Exchange& exchange = channel_.connection.open_exchange(&context);
+  context.exchange = &exchange;
+  exchange.message = call.payload;
+  const size_t inline_room = channel_.terms.send_threshold - header_size;
+  const size_t offer = note_offer(header, inline_room, exchange);
+  // A reply built in the send buffer may be moved within it, which Writes from it would not
+  // survive. So with Write chunks it is built in the pool.
+  const std::span<std::byte> own_space(context.buffer.data + header_size,
+                                       header.write_segments.empty() ? inline_room : 0);
+  const Bytes head = is_long ? Bytes{} : call.payload;
+  channel_.counters.add(Counter::inline_bytes, head.size());
+  if (channel_.connection.reserve(exchange, head, *pulled_size, own_space, offer)) {
+    pull(context);
+  }
+}
+
+void Responder::reserved(SendContext& context) {
+  reserved_.push_back(context);
+  advance();
+}
+
+void Responder::pull(SendContext& context) {
+  if (!context.call->header.read_list.empty()) {
+    build_reads(channel_, context, scratch_);
+  }
+  if (context.steps.empty()) {
+    deliver(context);
+  } else {
+    context.urgent = true;
+    channel_.submit(context);
+  }
+}
+
+void Responder::finished(SendContext& context) {
+  if (context.call != nullptr && channel_.connection.is_open()) {
+    context.clear();
+    pulled_.push_back(context);
+  } else {
+    context.call = nullptr;
+    end_exchange(context);
+    channel_.contexts.put_back(context);
+  }
+}
+
+void Responder::deliver(SendContext& context) {
+  const rpc::RdmaHeader& header = context.call->header;
+  if (header.proc == rpc::RdmaProc::nomsg &&
+      !is_call_with_xid(context.exchange->message, header.xid)) {
+    refuse(context, rpc::RdmaError::chunk);
+    return;
+  }
+  context.delivered = true;
+  channel_.connection.host().deliver(*context.exchange);
+}
+
+void Responder::send_reply(SendContext& context) {
+  context.delivered = false;
+  if (!channel_.connection.is_open()) {
+    end_exchange(context);
+    return;
+  }
+  if (context.exchange->outcome != Exchange::Outcome::reply ||
+      !build_reply(channel_, context, next_grant(), scratch_)) {
+    refuse(context, rpc::RdmaError::chunk);
+    return;
+  }
+  submit_answer(context);
+}
+
+void Responder::refuse(SendContext& context, rpc::RdmaError error) {
+  channel_.counters.add(Counter::rdma_errors);
+  build_error(context, error, next_grant());
+  submit_answer(context);
+}
+
+void Responder::submit_answer(SendContext& context) {
+  if (!context.urgent) {
+    end_exchange(context);
+  }
+  --unanswered_;
+  channel_.repost(*std::exchange(context.call, nullptr));
+  channel_.submit(context);
+}
+
+void Responder::end_exchange(SendContext& context) {
+  if (context.exchange != nullptr) {
+    channel_.connection.release(*std::exchange(context.exchange, nullptr));
+  }
+}
+
+void Responder::abort() {
+  channel_.contexts.for_each_send_context([this](SendContext& context) {
+    if (!context.delivered) {
+      end_exchange(context);
+    }
+  });
+}
+
+}  // namespace rdmarpc::xprt::rdma

@@ -1,0 +1,52 @@
+// Answering calls: the forward direction on a server, the backchannel on a client.
+//
+//   arrived -> has a send context -> has memory -> Reads done -> delivered -> reply submitted
+//
+// A call waits before each of the first three steps, and nothing starts while the send queue has
+// anything parked.
+#pragma once
+
+#include "xprt/rdma/channel.h"
+
+namespace rdmarpc::xprt::rdma {
+
+class Responder {
+ public:
+  explicit Responder(Channel& channel) : channel_(channel) {}
+
+  /// Takes a call, or a message that must be answered with RDMA_ERROR.
+  void arrived(ReceiveContext& call);
+  /// Moves waiting calls on, as far as there is room.
+  void advance();
+  void reserved(SendContext& context);
+  /// The context's chain has left the send queue.
+  void finished(SendContext& context);
+  void send_reply(SendContext& context);
+  /// Ends the exchanges that no handler has. The send queue must have been abandoned.
+  void abort();
+
+  bool is_busy() const { return unanswered_ != 0; }
+  /// Calls so far, which is what earns more credits.
+  uint64_t calls() const { return calls_; }
+
+ private:
+  uint32_t backed_credits() const;
+  uint32_t next_grant();
+  void begin(ReceiveContext& call);
+  void pull(SendContext& context);
+  void deliver(SendContext& context);
+  void refuse(SendContext& context, rpc::RdmaError error);
+  void submit_answer(SendContext& context);
+  void end_exchange(SendContext& context);
+
+  Channel& channel_;
+  List<ReceiveContext> arrived_;
+  List<Chain> reserved_;
+  List<Chain> pulled_;
+  std::vector<Sge> scratch_;
+  uint32_t unanswered_ = 0;
+  uint32_t grant_ = 0;
+  uint64_t calls_ = 0;
+};
+
+}  // namespace rdmarpc::xprt::rdma

@@ -1,0 +1,40 @@
+#include "xprt/rdma/transport.h"
+
+#include "xprt/rdma/connection.h"
+#include "xprt/rdma/listener.h"
+
+namespace rdmarpc::xprt::rdma {
+namespace {
+
+class RdmaTransport final : public TransportClass {
+ public:
+  RdmaTransport(std::string scheme, std::shared_ptr<fabric::Fabric> fabric)
+      : scheme_(std::move(scheme)), fabric_(std::move(fabric)) {}
+
+  std::string_view scheme() const override { return scheme_; }
+  uint16_t default_port() const override { return 20049; }
+
+  std::unique_ptr<Listener> listen(const Address& address, ListenerHost& host) override {
+    return std::make_unique<RdmaListener>(*fabric_, scheme_, address, host);
+  }
+
+  std::unique_ptr<Connection> connect(Placement placement, const Address& peer,
+                                      const std::optional<Address>& source) override {
+    auto endpoint = fabric_->dial(peer, source, placement.host->options());
+    return std::make_unique<RdmaConnection>(std::move(placement), Connection::Role::client, scheme_,
+                                            std::move(endpoint), fabric_->locks_memory());
+  }
+
+ private:
+  std::string scheme_;
+  std::shared_ptr<fabric::Fabric> fabric_;
+};
+
+}  // namespace
+
+std::unique_ptr<TransportClass> make_transport(std::string scheme,
+                                               std::shared_ptr<fabric::Fabric> fabric) {
+  return std::make_unique<RdmaTransport>(std::move(scheme), std::move(fabric));
+}
+
+}  // namespace rdmarpc::xprt::rdma

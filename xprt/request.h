@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdlib>
+#include <memory>
+#include <vector>
+
+#include "base/list.h"
+#include "rdmarpc/caller.h"
+
+namespace rdmarpc::xprt {
+
+/// Heap memory that grows on demand. It starts zeroed, since a peer may claim to have written
+/// bytes that it has not.
+class GrowingBuffer {
+ public:
+  /// Growing loses the contents. Returns an empty span if there is no memory.
+  std::span<std::byte> ensure(size_t size) {
+    if (size > capacity_) {
+      data_.reset(static_cast<std::byte*>(std::calloc(size, 1)));
+      capacity_ = data_ ? size : 0;
+    }
+    return {data_.get(), std::min(size, capacity_)};
+  }
+
+  size_t capacity() const { return capacity_; }
+
+ private:
+  struct Free {
+    void operator()(std::byte* data) const { std::free(data); }
+  };
+
+  std::unique_ptr<std::byte, Free> data_;
+  size_t capacity_ = 0;
+};
+
+/// One outgoing call. It is the connection's from Connection::call() until complete() or a
+/// successful cancel(), and so is the memory that it points to.
+struct Request : Link<> {
+  uint32_t xid = 0;
+  std::vector<xdr::Piece> pieces;
+  /// Of the whole message, padding included.
+  size_t size = 0;
+  /// The largest reply: its Bulk data, and the rest with its header.
+  size_t max_bulk = 0;
+  size_t max_reply = 0;
+
+  /// The transport's own, while the call is in flight.
+  void* context = nullptr;
+  GrowingBuffer long_call_buffer;
+  GrowingBuffer bulk_buffer;
+  GrowingBuffer reply_buffer;
+
+  /// The RPC reply, and what came in its Write chunks. They view the buffers above.
+  Bytes reply;
+  std::vector<Bytes> write_chunks;
+
+  /// `status` is ok if there is a reply, whatever that says.
+  virtual void complete(Status status) = 0;
+
+ protected:
+  ~Request() = default;
+};
+
+inline size_t message_size(std::span<const xdr::Piece> pieces) {
+  size_t size = 0;
+  for (const xdr::Piece& piece : pieces) {
+    size += piece.bulk ? xdr::padded(piece.bytes.size()) : piece.bytes.size();
+  }
+  return size;
+}
+
+/// Copies a piece, with its padding if it is bulk, and returns the end.
+inline std::byte* copy_piece(const xdr::Piece& piece, std::byte* out) {
+  const size_t size = piece.bytes.size();
+  out = std::copy_n(piece.bytes.data(), size, out);
+  return std::fill_n(out, piece.bulk ? xdr::padded(size) - size : 0, std::byte{0});
+}
+
+}  // namespace rdmarpc::xprt

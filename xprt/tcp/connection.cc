@@ -1,0 +1,310 @@
+#include "xprt/tcp/connection.h"
+
+#include "base/log.h"
+#include "xprt/socket.h"
+
+namespace rdmarpc::xprt::tcp {
+
+// Then other connections get their turn.
+constexpr int reads_per_pass = 4;
+
+TcpConnection::TcpConnection(Placement placement, Role role, const Address& peer)
+    : Connection(std::move(placement), role, tcp_scheme, peer),
+      input_(max_message_size(host().options())),
+      flush_([this] { flush(); }),
+      tear_down_([this] { tear_down(); }) {}
+
+TcpConnection::TcpConnection(Placement placement, const Address& peer, Fd socket)
+    : TcpConnection(std::move(placement), Role::server, peer) {
+  socket_ = std::move(socket);
+}
+
+TcpConnection::TcpConnection(Placement placement, const Address& peer,
+                             const std::optional<Address>& source)
+    : TcpConnection(std::move(placement), Role::client, peer) {
+  source_ = source;
+}
+
+void TcpConnection::begin() {
+  try {
+    if (!socket_) {
+      socket_ = connect_socket(peer_address(), source_, host().options());
+    }
+    watch_.emplace(
+        host().loop(), socket_.get(), [this](uint32_t events) { return on_events(events); },
+        Watch::Kind::stream);
+  } catch (const Error& error) {
+    close(error.what(), true);
+    return;
+  }
+  use_domain(nullptr);
+  if (role() == Role::server) {
+    connected();
+  } else {
+    watch_->want(EPOLLOUT);
+  }
+}
+
+void TcpConnection::connected() {
+  local_address_ = local_address_of(socket_.get());
+  watch_->want(EPOLLIN);
+  established();
+}
+
+bool TcpConnection::on_events(uint32_t events) {
+  if (state() == State::connecting) {
+    if (const int error = socket_error(socket_.get()); error != 0) {
+      close(connect_error_text(error), true);
+    } else {
+      connected();
+    }
+    return true;
+  }
+  if ((events & EPOLLOUT) != 0) {
+    flush_.schedule(host().loop());
+  }
+  if (paused_ && (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0) {
+    fail(socket_error(socket_.get()));
+  }
+  return (is_open() && !paused_ && events != EPOLLOUT && read()) || events != EPOLLIN;
+}
+
+void TcpConnection::fail(int error) {
+  const bool ordinary = error == 0 || error == ECONNRESET || error == EPIPE;
+  close(ordinary ? "closed by the peer" : errno_text(error), !ordinary);
+}
+
+bool TcpConnection::read() {
+  for (int round = 0; round < reads_per_pass && is_open() && !paused_; ++round) {
+    const Input::Received received = input_.receive(socket_.get());
+    if (received.size < 0 && (errno == EAGAIN || errno == EINTR)) {
+      return round != 0;
+    }
+    if (received.size <= 0) {
+      fail(received.size == 0 ? 0 : errno);
+      break;
+    }
+    made_progress();
+    parse();
+    if (!received.filled) {
+      break;
+    }
+  }
+  return true;
+}
+
+void TcpConnection::parse() {
+  while (is_open() && !paused_) {
+    const Input::Event event = input_.parse();
+    if (event == Input::Event::need_more) {
+      break;
+    }
+    if (event == Input::Event::record_started) {
+      start_record();
+    } else if (event == Input::Event::record_complete) {
+      end_record();
+    } else {
+      close(fmt::format("the peer sent a record over the payload limit of {}",
+                        size_text(host().options().max_payload)),
+            true);
+    }
+  }
+  update_watch();
+}
+
+void TcpConnection::start_record() {
+  const auto head = rpc::peek(input_.head());
+  if (!head || (head->type != rpc::MsgType::call && head->type != rpc::MsgType::reply)) {
+    close("the peer does not speak RPC over TCP; check that both ends use tcp://", true);
+    return;
+  }
+  if (head->type == rpc::MsgType::call) {
+    start_call();
+    return;
+  }
+  reading_ = pending_.find(head->xid);
+  if (reading_ == nullptr) {
+    input_.discard();
+    return;
+  }
+  const std::span<std::byte> target = reading_->request->reply_buffer.ensure(input_.size_bound());
+  if (target.empty()) {
+    close("there is no memory for a reply", true);
+  } else {
+    input_.place(target.data());
+  }
+}
+
+void TcpConnection::start_call() {
+  const TransportOptions& options = host().options();
+  if (is_draining()) {
+    input_.discard();
+    return;
+  }
+  if (calls_in_ == options.credits) {
+    paused_ = true;
+    return;
+  }
+  ++calls_in_;
+  reading_ = &take_context();
+  if (!reading_->buffers) {
+    reading_->buffers = std::make_unique_for_overwrite<std::byte[]>(2 * small_message);
+  }
+  reading_->exchange = &open_exchange(reading_);
+  const size_t size = input_.size_bound();
+  if (reserve(*reading_->exchange, input_.head(), size > small_message ? size : 0,
+              {&reading_->buffers[small_message], small_message}, SIZE_MAX)) {
+    place_call();
+  } else {
+    paused_ = awaiting_memory_ = true;
+  }
+}
+
+void TcpConnection::place_call() {
+  const Block* block = reading_->exchange->blocks[Reservation::arguments];
+  input_.place(block != nullptr ? block->bytes.data() : reading_->buffers.get());
+}
+
+void TcpConnection::reserved(Exchange& /*exchange*/) {
+  awaiting_memory_ = false;
+  place_call();
+  flush_.schedule(host().loop());
+}
+
+void TcpConnection::end_record() {
+  Context* const context = std::exchange(reading_, nullptr);
+  const Bytes record = context != nullptr ? input_.record() : Bytes{};
+  input_.next_record();
+  host().counters().add(Counter::inline_bytes, record.size());
+  if (context == nullptr) {
+    host().counters().add(Counter::dropped_messages);
+  } else if (context->exchange != nullptr) {
+    context->exchange->message = record;
+    context->delivered = true;
+    host().deliver(*context->exchange);
+  } else {
+    Request& request = end_request(*context);
+    request.reply = record;
+    request.write_chunks.clear();
+    complete(request, {});
+  }
+}
+
+void TcpConnection::send_reply(Exchange& exchange) {
+  Context& context = *static_cast<Context*>(exchange.context);
+  context.delivered = false;
+  if (is_open()) {
+    host().counters().add(Counter::inline_bytes, output_.push(context, exchange.reply_pieces));
+    flush_.schedule(host().loop());
+  } else {
+    end_exchange(context);
+  }
+}
+
+void TcpConnection::send_requests() {
+  while (!unsent().empty() && calls_out_ < host().options().credits) {
+    ++calls_out_;
+    Context& context = take_context();
+    context.request = &take_front(unsent());
+    context.request->context = &context;
+    context.xid = context.request->xid;
+    host().counters().add(Counter::calls_sent);
+    host().counters().add(Counter::inline_bytes, output_.push(context, context.request->pieces));
+    flush_.schedule(host().loop());
+  }
+}
+
+bool TcpConnection::withdraw(Request& request) {
+  Context& context = *static_cast<Context*>(request.context);
+  if (context.started && context.Record::is_linked()) {
+    return false;
+  }
+  if (reading_ == &context) {
+    reading_ = nullptr;
+    input_.discard();
+  }
+  end_request(context);
+  return true;
+}
+
+void TcpConnection::flush() {
+  if (state() != State::established) {
+    return;
+  }
+  send_requests();
+  flush_.cancel();
+  const ssize_t written = output_.write(socket_.get());
+  if (written < 0) {
+    fail(errno);
+    return;
+  }
+  if (written > 0) {
+    made_progress();
+  }
+  while (Record* record = output_.take_written()) {
+    auto& context = static_cast<Context&>(*record);
+    if (context.exchange != nullptr) {
+      end_exchange(context);
+    } else {
+      // Not sooner: a reply would end the request while its memory was still being written.
+      pending_.insert(context);
+    }
+  }
+  if (paused_ && !awaiting_memory_) {
+    paused_ = false;
+    parse();
+  }
+  update_watch();
+  check_drained();
+}
+
+void TcpConnection::update_watch() {
+  if (is_open()) {
+    // A flush that is due will find out whether the socket is full.
+    const bool blocked = !output_.empty() && !flush_.is_linked();
+    watch_->want((paused_ ? EPOLLRDHUP : EPOLLIN) | (blocked ? uint32_t{EPOLLOUT} : 0));
+    await_peer(!output_.empty() || (input_.in_record() && !paused_));
+  }
+}
+
+TcpConnection::Context& TcpConnection::take_context() {
+  if (free_contexts_.empty()) {
+    return *contexts_.emplace_back(std::make_unique<Context>());
+  }
+  return static_cast<Context&>(take_front(free_contexts_));
+}
+
+void TcpConnection::end_exchange(Context& context) {
+  --calls_in_;
+  context.Record::unlink();
+  free_contexts_.push_front(context);
+  release(*std::exchange(context.exchange, nullptr));
+}
+
+Request& TcpConnection::end_request(Context& context) {
+  --calls_out_;
+  pending_.erase(context);
+  context.Record::unlink();
+  free_contexts_.push_front(context);
+  if (!unsent().empty()) {
+    flush_.schedule(host().loop());
+  }
+  return *std::exchange(context.request, nullptr);
+}
+
+void TcpConnection::shut_down() { tear_down_.schedule(host().loop()); }
+
+void TcpConnection::tear_down() {
+  watch_.reset();
+  socket_.reset();
+  for (const std::unique_ptr<Context>& context : contexts_) {
+    if (context->request != nullptr) {
+      abort(end_request(*context));
+    } else if (context->exchange != nullptr && !context->delivered) {
+      end_exchange(*context);
+    }
+  }
+  stopped();
+}
+
+}  // namespace rdmarpc::xprt::tcp

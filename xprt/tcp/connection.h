@@ -1,0 +1,87 @@
+// Record-marked RPC on a TCP socket, with calls in both directions.
+//
+// TCP has no credits, so a connection stops reading while it has as many calls unanswered as the
+// options allow, or while the next one waits for memory. A Context carries one call in either
+// direction: an incoming one until its reply is written, an outgoing one until its reply is read.
+#pragma once
+
+#include <optional>
+
+#include "base/fd.h"
+#include "xprt/connection.h"
+#include "xprt/tcp/input.h"
+#include "xprt/tcp/output.h"
+#include "xprt/xid_table.h"
+
+namespace rdmarpc::xprt::tcp {
+
+inline constexpr std::string_view tcp_scheme = "tcp";
+
+class TcpConnection final : public Connection {
+ public:
+  /// A server's, on an accepted socket.
+  TcpConnection(Placement placement, const Address& peer, Fd socket);
+  /// A client's.
+  TcpConnection(Placement placement, const Address& peer, const std::optional<Address>& source);
+
+  Address local_address() const override { return local_address_; }
+
+ private:
+  static constexpr size_t small_message = 4096;
+
+  struct Context : Record, XidEntry {
+    Exchange* exchange = nullptr;
+    bool delivered = false;
+    Request* request = nullptr;
+    /// For an incoming call and its reply, when they are small.
+    std::unique_ptr<std::byte[]> buffers;
+  };
+
+  TcpConnection(Placement placement, Role role, const Address& peer);
+
+  void begin() override;
+  void shut_down() override;
+  void reserved(Exchange& exchange) override;
+  void send_reply(Exchange& exchange) override;
+  void send_requests() override;
+  bool withdraw(Request& request) override;
+  bool is_busy() const override { return !output_.empty(); }
+
+  bool on_events(uint32_t events);
+  void connected();
+  bool read();
+  void parse();
+  void start_record();
+  void start_call();
+  void place_call();
+  void end_record();
+  void flush();
+  void update_watch();
+  void fail(int error);
+  void tear_down();
+
+  Context& take_context();
+  void end_exchange(Context& context);
+  Request& end_request(Context& context);
+
+  Fd socket_;
+  std::optional<Address> source_;
+  Address local_address_;
+  std::optional<Watch> watch_;
+  Input input_;
+  Output output_;
+  Deferred flush_;
+  Deferred tear_down_;
+
+  std::vector<std::unique_ptr<Context>> contexts_;
+  List<Record> free_contexts_;
+  XidTable<Context> pending_;
+  /// Whose record is being read. Null for one that is being discarded.
+  Context* reading_ = nullptr;
+  bool paused_ = false;
+  bool awaiting_memory_ = false;
+  uint32_t calls_in_ = 0;
+  uint32_t calls_out_ = 0;
+};
+
+}  // namespace rdmarpc::xprt::tcp

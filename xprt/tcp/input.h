@@ -1,0 +1,60 @@
+// Reading records from a socket. The first bytes of each are held back until the user has said
+// where it goes. After that, whatever was not read ahead is received straight into that place.
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "rpc/message.h"
+#include "rpc/record.h"
+
+namespace rdmarpc::xprt::tcp {
+
+class Input {
+ public:
+  enum class Event {
+    need_more,
+    /// Repeats until place() or discard().
+    record_started,
+    /// Repeats until next_record().
+    record_complete,
+    record_too_long,
+  };
+
+  struct Received {
+    /// As recv() returns it.
+    ssize_t size;
+    /// The socket may hold more.
+    bool filled;
+  };
+
+  explicit Input(size_t max_record);
+
+  /// Only after Event::need_more.
+  Received receive(int socket);
+  Event parse();
+
+  /// Up to a call's procedure number, unless the record is shorter.
+  Bytes head() const { return {head_.data(), std::min(filled_, head_.size())}; }
+  /// The record's size, or the limit if more fragments are to come.
+  size_t size_bound() const { return reader_.size_is_final() ? reader_.size() : max_record_; }
+  /// `target` holds size_bound() bytes.
+  void place(std::byte* target);
+  void discard();
+
+  Bytes record() const { return {target_, filled_}; }
+  void next_record();
+  bool in_record() const { return reader_.started(); }
+
+ private:
+  const size_t max_record_;
+  std::unique_ptr<std::byte[]> buffer_;
+  Bytes unparsed_;
+  rpc::RecordReader reader_;
+  std::array<std::byte, rpc::call_head_size> head_{};
+  bool placed_ = false;
+  std::byte* target_ = nullptr;
+  size_t filled_ = 0;
+};
+
+}  // namespace rdmarpc::xprt::tcp

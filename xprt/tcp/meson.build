@@ -1,0 +1,1 @@
+library_sources += files('connection.cc', 'input.cc', 'output.cc', 'transport.cc')

@@ -1,0 +1,79 @@
+#include "xprt/tcp/output.h"
+
+#include <sys/socket.h>
+
+#include <cerrno>
+
+#include "rpc/record.h"
+
+namespace rdmarpc::xprt::tcp {
+namespace {
+
+constexpr size_t max_parts = 256;
+constexpr std::array<std::byte, 4> zeros{};
+
+}  // namespace
+
+size_t Output::push(Record& record, std::span<const xdr::Piece> pieces) {
+  size_t total = 0;
+  const auto add = [&](const std::byte* data, size_t size) {
+    if (size != 0) {
+      record.parts.push_back({const_cast<std::byte*>(data), size});
+      total += size;
+    }
+  };
+  record.parts.assign(1, {record.mark.data(), record.mark.size()});
+  record.next_part = 0;
+  record.started = false;
+  for (const xdr::Piece& piece : pieces) {
+    const size_t size = piece.bytes.size();
+    add(piece.bytes.data(), size);
+    add(zeros.data(), piece.bulk ? xdr::padded(size) - size : 0);
+  }
+  record.mark = rpc::record_mark(total);
+  queue_.push_back(record);
+  return total;
+}
+
+ssize_t Output::write(int socket) {
+  ssize_t total = 0;
+  while (!queue_.empty()) {
+    std::array<iovec, max_parts> parts;
+    msghdr message{.msg_iov = parts.data()};
+    size_t size = 0;
+    for (auto record = queue_.begin(); record != queue_.end() && message.msg_iovlen < max_parts;
+         ++record) {
+      for (size_t i = record->next_part; i < record->parts.size() && message.msg_iovlen < max_parts;
+           ++i) {
+        parts[message.msg_iovlen++] = record->parts[i];
+        size += record->parts[i].iov_len;
+      }
+    }
+    const ssize_t written = sendmsg(socket, &message, MSG_NOSIGNAL);
+    if (written < 0) {
+      return errno == EAGAIN || errno == EINTR ? total : -1;
+    }
+    consume(written);
+    total += written;
+    if (static_cast<size_t>(written) < size) {
+      break;
+    }
+  }
+  return total;
+}
+
+void Output::consume(size_t size) {
+  while (size != 0) {
+    Record& record = queue_.front();
+    iovec& part = record.parts[record.next_part];
+    const size_t taken = std::min(size, part.iov_len);
+    part = {static_cast<std::byte*>(part.iov_base) + taken, part.iov_len - taken};
+    size -= taken;
+    record.started = true;
+    if (part.iov_len == 0 && ++record.next_part == record.parts.size()) {
+      written_.push_back(take_front(queue_));
+    }
+  }
+}
+
+}  // namespace rdmarpc::xprt::tcp

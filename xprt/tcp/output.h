@@ -1,0 +1,39 @@
+// The records that a TCP connection has yet to write. They are gathered, never copied, so a
+// record's pieces must stay as they are until take_written() returns it.
+#pragma once
+
+#include <sys/uio.h>
+
+#include <array>
+#include <vector>
+
+#include "base/list.h"
+#include "rdmarpc/xdr.h"
+
+namespace rdmarpc::xprt::tcp {
+
+struct Record : Link<> {
+  std::array<std::byte, 4> mark{};
+  std::vector<iovec> parts;
+  size_t next_part = 0;
+  bool started = false;
+};
+
+class Output {
+ public:
+  /// Returns the record's size.
+  size_t push(Record& record, std::span<const xdr::Piece> pieces);
+  /// Writes what the socket takes. Returns the bytes written, or -1 with errno set.
+  ssize_t write(int socket);
+
+  bool empty() const { return queue_.empty(); }
+  Record* take_written() { return written_.empty() ? nullptr : &take_front(written_); }
+
+ private:
+  void consume(size_t size);
+
+  List<Record> queue_;
+  List<Record> written_;
+};
+
+}  // namespace rdmarpc::xprt::tcp

@@ -1,0 +1,63 @@
+// Transport classes, and the registry that finds them by URL scheme.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "xprt/connection.h"
+
+namespace rdmarpc::xprt {
+
+/// The dispatcher's upcalls for a listener. They run on the listener's loop, and none of them
+/// destroys it.
+class ListenerHost {
+ public:
+  virtual Loop& loop() = 0;
+  virtual const TransportOptions& options() const = 0;
+  virtual unsigned backlog() const = 0;
+  virtual Pool& pool() = 0;
+
+  /// The allow list. A refusal is counted and logged.
+  virtual bool allows(const Address& peer) = 0;
+  /// The connection limits, likewise. The place is held until its Share is let go.
+  virtual std::optional<Placement> admit(const Address& peer) = 0;
+  /// Counts and logs a refusal by the transport.
+  virtual void refused(const Address& peer, Counter counter, std::string_view reason) = 0;
+  /// Sends a connection to its Host, which starts it.
+  virtual void adopt(std::unique_ptr<Connection> connection) = 0;
+  /// The listener is of no more use, and should be made anew.
+  virtual void lost(std::string reason) = 0;
+
+ protected:
+  ~ListenerHost() = default;
+};
+
+class Listener {
+ public:
+  virtual ~Listener() = default;
+  /// With the real port.
+  virtual Address address() const = 0;
+};
+
+class TransportClass {
+ public:
+  virtual ~TransportClass() = default;
+
+  virtual std::string_view scheme() const = 0;
+  virtual uint16_t default_port() const = 0;
+
+  /// Throws AddressUnavailable if trying again may help, and otherwise Error.
+  virtual std::unique_ptr<Listener> listen(const Address& address, ListenerHost& host) = 0;
+  /// Failures show once the connection is started, as its closing.
+  virtual std::unique_ptr<Connection> connect(Placement placement, const Address& peer,
+                                              const std::optional<Address>& source) = 0;
+};
+
+/// For the life of the process. Throws InvalidArgument if the scheme is taken.
+void register_transport(std::unique_ptr<TransportClass> transport);
+/// Throws InvalidArgument, naming the schemes that there are.
+TransportClass& find_transport(std::string_view scheme);
+
+}  // namespace rdmarpc::xprt
