@@ -1,6 +1,6 @@
 #include "svc/dispatch.h"
 
-#include "rpc/auth.h"
+#include "rpc/auth_sys.h"
 #include "rpc/message.h"
 #include "svc/shard.h"
 

@@ -1,4 +1,4 @@
-#include "rpc/auth.h"
+#include "rpc/auth_sys.h"
 
 #include <unistd.h>
 
