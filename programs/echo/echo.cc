@@ -1,6 +1,5 @@
 #include "programs/echo/echo.h"
 
-#include <algorithm>
 #include <cstring>
 
 namespace rdmarpc::echo {
@@ -16,12 +15,11 @@ uint64_t pattern_word(uint64_t seed, size_t offset) {
 }
 
 xdr::Bulk serve_read(Call& call, const ReadArguments& arguments) {
-  const std::span<std::byte> data = call.buffer(arguments.size);
-  if (arguments.seed) {
-    fill_pattern(data, *arguments.seed);
-  } else {
-    std::ranges::fill(data, std::byte{0});
+  if (!arguments.seed) {
+    return call.zeros(arguments.size);
   }
+  const std::span<std::byte> data = call.buffer(arguments.size);
+  fill_pattern(data, *arguments.seed);
   return {data};
 }
 
