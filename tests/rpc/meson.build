@@ -1,0 +1,4 @@
+test('rpc',
+  executable('rpc_test', 'wire_test.cc', dependencies: [test_dep, dependency('libtirpc')]),
+  suite: 'host',
+)

@@ -1,0 +1,4 @@
+test('svc', executable('svc_test', 'dispatch_test.cc', dependencies: test_dep),
+  suite: ['host', 'threads'],
+  timeout: 300,
+)

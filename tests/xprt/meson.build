@@ -12,3 +12,9 @@ foreach name, url : {
     timeout: 300,
   )
 endforeach
+
+test('tcp',
+  executable('tcp_test', 'tcp/peer_test.cc', dependencies: [test_dep, dependency('libtirpc')]),
+  suite: 'host',
+  timeout: 300,
+)

@@ -1,0 +1,145 @@
+// The TCP transport against peers that are not ours: libtirpc, and bytes written by hand.
+#include <rpc/rpc.h>
+
+#include <cstdarg>
+
+#include "base/fd.h"
+#include "tests/support/fixture.h"
+
+namespace rdmarpc::test {
+namespace {
+
+using Words = std::vector<uint32_t>;
+
+constexpr uint32_t last = 0x80000000;
+constexpr auto echo = procedure<xdr::Bulk, xdr::Bulk>(1);
+constexpr auto produce = procedure<uint32_t, xdr::Bulk>(2);
+
+struct Blob {
+  char* data;
+  u_int size;
+};
+
+bool_t xdr_blob(XDR* stream, ...) {
+  va_list arguments;
+  va_start(arguments, stream);
+  Blob* const blob = va_arg(arguments, Blob*);
+  va_end(arguments);
+  return xdr_bytes(stream, &blob->data, &blob->size, 1 << 20);
+}
+
+struct Tcp : Fixture {
+  Tcp() {
+    program.add(echo, [](const xdr::Bulk& data) { return data; });
+    program.add(produce, [](Call& call, uint32_t size) { return call.zeros(size); });
+  }
+
+  void serve_tcp() {
+    serve();
+    const Url bound = server->listen("tcp://127.0.0.1:0");
+    url = bound.to_string();
+    address = Address::parse(bound.host, bound.port.value()).value();
+  }
+
+  Fd connect() const {
+    Fd socket(::socket(AF_INET, SOCK_STREAM, 0));
+    const timeval timeout{patience.count(), 0};
+    setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    BOOST_REQUIRE(::connect(socket.get(), address.data(), address.size()) == 0);
+    return socket;
+  }
+
+  Address address;
+};
+
+void send_words(const Fd& socket, Words words) {
+  std::ranges::transform(words, words.begin(), htonl);
+  BOOST_REQUIRE(send(socket.get(), words.data(), words.size() * 4, MSG_NOSIGNAL) > 0);
+}
+
+/// The next record, or nothing if the server has closed the connection.
+Words receive_record(const Fd& socket) {
+  uint32_t mark = 0;
+  if (recv(socket.get(), &mark, 4, MSG_WAITALL) != 4) {
+    BOOST_REQUIRE(errno != EAGAIN);
+    return {};
+  }
+  Words words((ntohl(mark) & ~last) / 4);
+  BOOST_REQUIRE(recv(socket.get(), words.data(), words.size() * 4, MSG_WAITALL) > 0);
+  std::ranges::transform(words, words.begin(), ntohl);
+  return words;
+}
+
+Words ask(const Fd& socket, Words call) {
+  call.insert(call.begin(), last | static_cast<uint32_t>(call.size() * 4));
+  send_words(socket, call);
+  errno = 0;
+  return receive_record(socket);
+}
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(tcp, Tcp)
+
+BOOST_AUTO_TEST_CASE(libtirpc_calls_in_many_fragments) {
+  serve_tcp();
+  const Fd socket = connect();
+  const netbuf where{address.size(), address.size(), const_cast<sockaddr*>(address.data())};
+  CLIENT* const client = clnt_vc_create(socket.get(), &where, program_number, 1, 4000, 4000);
+  BOOST_REQUIRE(client != nullptr);
+  std::vector<std::byte> returned(1 << 20);
+  for (const u_int size : {0, 1, 4001, 70'002, 1 << 20}) {
+    std::vector<std::byte> data = random_bytes(size, size);
+    Blob in{reinterpret_cast<char*>(data.data()), size};
+    Blob out{reinterpret_cast<char*>(returned.data()), 0};
+    BOOST_TEST(clnt_call(client, 1, xdr_blob, &in, xdr_blob, &out, (timeval{60, 0})) ==
+               RPC_SUCCESS);
+    BOOST_TEST(same(data, Bytes(returned).first(out.size)));
+  }
+  Blob none{};
+  BOOST_TEST(clnt_call(client, 9, xdr_blob, &none, xdr_blob, &none, (timeval{60, 0})) ==
+             RPC_PROCUNAVAIL);
+  clnt_destroy(client);
+}
+
+BOOST_AUTO_TEST_CASE(rfc5531_11_fragments_may_be_tiny_or_empty) {
+  serve_tcp();
+  const Fd socket = connect();
+  send_words(socket, {4, 7, 0, 8, 0, 2, 28, program_number, 1, 0, 0, 0, 0, 0, last});
+  BOOST_TEST(receive_record(socket) == (Words{7, 1, 0, 0, 0, 0}));
+}
+
+BOOST_AUTO_TEST_CASE(rfc5531_9_unsound_call_headers_get_their_errors) {
+  serve_tcp();
+  const Fd socket = connect();
+  const uint32_t ours = program_number;
+  BOOST_TEST(ask(socket, {1, 0, 3, ours, 1, 0, 0, 0, 0, 0}) == (Words{1, 1, 1, 0, 2, 2}));
+  BOOST_TEST(ask(socket, {2, 0, 2, ours}) == (Words{2, 1, 0, 0, 0, 4}));
+  BOOST_TEST(ask(socket, {3, 0, 2, ours, 1, 0, 1, 404}) == (Words{3, 1, 1, 1, 1}));
+  BOOST_TEST(ask(socket, {4, 0, 2, ours, 1, 0, 0, 0, 1, 0}) == (Words{4, 1, 1, 1, 3}));
+  // A reply that answers nothing is skipped.
+  send_words(socket, {last | 12, 5, 1, 0});
+  BOOST_TEST(ask(socket, {6, 0, 2, ours, 1, 0, 0, 0, 0, 0}) == (Words{6, 1, 0, 0, 0, 0}));
+  BOOST_TEST(ask(socket, {7, 2, 2, ours, 1, 0, 0, 0, 0, 0}).empty());
+}
+
+BOOST_AUTO_TEST_CASE(a_peer_that_stalls_costs_only_its_own_connection) {
+  options.transport.stall_timeout = std::chrono::milliseconds(500);
+  options.pool_budget = 16 << 20;
+  serve_tcp();
+  const Fd half_a_call = connect();
+  send_words(half_a_call, {last | 1 << 20, 1, 0, 2, program_number, 1, 1, 0, 0, 0, 0});
+  const Fd never_reads = connect();
+  for (uint32_t xid = 0; xid < 200; ++xid) {
+    send_words(never_reads, {last | 44, xid, 0, 2, program_number, 1, 2, 0, 0, 0, 0, 1 << 20});
+  }
+  const Client client(url);
+  BOOST_TEST(client.call(produce, 1 << 20).status().code == Code::ok);
+  BOOST_TEST(reaches("timeouts", 2));
+  BOOST_TEST(client.call(produce, 1 << 20).status().code == Code::ok);
+  BOOST_TEST(client.counters().at("connections_opened") == 1);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace rdmarpc::test
