@@ -9,15 +9,11 @@
 #include <string_view>
 #include <vector>
 
+#include "programs/nfs3/numbers.h"
 #include "rdmarpc/address.h"
 #include "rdmarpc/server.h"
 
 namespace rdmarpc::nfs3 {
-
-inline constexpr uint32_t nfs_program = 100003;
-inline constexpr uint32_t nfs_version = 3;
-inline constexpr uint32_t mount_program = 100005;
-inline constexpr uint32_t mount_version = 3;
 
 /// Whose ids are replaced by the anonymous ones.
 enum class Squash { root, none, all };

@@ -1,0 +1,204 @@
+// The procedures that make files.
+#include <sys/sysmacros.h>
+
+#include "programs/nfs3/server/procedures.h"
+
+namespace rdmarpc::nfs3::serve {
+namespace {
+
+using How = SetTime::How;
+using Mode = CreateArguments::Mode;
+
+mode_t mode_of(const NewAttributes& wanted, mode_t otherwise) {
+  return wanted.mode.value_or(otherwise) & 07777;
+}
+
+// Drops what a new file has already, and what its creator has no say in.
+NewAttributes still_to_set(const Request& request, NewAttributes wanted, const FileStat& stat) {
+  if (request.caller().uid != 0) {
+    wanted.uid.reset();
+    wanted.gid.reset();
+  }
+  if (!S_ISREG(stat.stx_mode) || wanted.size == 0U) {
+    wanted.size.reset();
+  }
+  if (wanted.mode && S_ISDIR(stat.stx_mode)) {
+    *wanted.mode |= stat.stx_mode & S_ISGID;
+  }
+  // The mode differs when our umask took from it.
+  const bool same_mode = mode_of(wanted, 0) == (stat.stx_mode & 07777U);
+  if (S_ISLNK(stat.stx_mode) || (same_mode && !wanted.uid && !wanted.gid && !wanted.size)) {
+    wanted.mode.reset();
+  }
+  for (SetTime* time : {&wanted.atime, &wanted.mtime}) {
+    time->how = time->how == How::server_time ? How::dont_change : time->how;
+  }
+  return wanted;
+}
+
+bool any(const NewAttributes& wanted) {
+  return wanted.mode || wanted.uid || wanted.gid || wanted.size ||
+         wanted.atime.how != How::dont_change || wanted.mtime.how != How::dont_change;
+}
+
+// Sets the attributes, puts the file and its name on stable storage, and describes it.
+NfsStat finish(const Request& request, const File& directory, File& file,
+               const NewAttributes& wanted, Created& created) {
+  NfsStat status = NfsStat::ok;
+  if (WccData unused; any(wanted)) {
+    status = set_attributes(request, file, wanted, std::nullopt, unused);
+  }
+  // Other kinds cannot be flushed alone, and their making is flushed with the directory.
+  if (!failed(status) &&
+      (any(wanted) || S_ISREG(file.stat.stx_mode) || file.node->is_directory())) {
+    status = file.node->flush();
+  }
+  created = {request.volume().handle_of(file.node->id()), request.volume().attributes(file.stat)};
+  return failed(status) ? status : directory.node->flush();
+}
+
+// `make` runs as the caller, with the directory's descriptor. It may open what it makes.
+template <class Make>
+NfsStat make_file(const Request& request, File& directory, const Where& where, mode_t format,
+                  const NewAttributes& wanted, CreateResults& results, Make make) {
+  Volume& volume = request.volume();
+  NfsStat status = check_attributes(wanted);
+  if (failed(status)) {
+    return status;
+  }
+  Opened child;
+  NfsStat opened = NfsStat::ok;
+  {
+    const Change change(directory, volume.fsid(), results.always);
+    status = request.as_caller([&] {
+      if (make(directory.fd(), child.fd) < 0) {
+        return from_errno(errno);
+      }
+      opened = child.fd ? stat_of(child.fd.get(), child.stat)
+                        : volume.tree().open_child(directory.fd(), where.name.c_str(), child);
+      return NfsStat::ok;
+    });
+  }
+  if (failed(status)) {
+    return status;
+  }
+  File file;
+  if (failed(opened) || (child.stat.stx_mode & S_IFMT) != format ||
+      failed(volume.adopt(directory, where.name, std::move(child), S_ISREG(format), file))) {
+    // It was made, so an error would be untrue. The client looks it up instead.
+    return directory.node->flush();
+  }
+  return finish(request, directory, file, still_to_set(request, wanted, file.stat), results.ok);
+}
+
+// An exclusive CREATE keeps its verifier in the file's times until the client sets them
+// (RFC 1813 3.3.8). Some file systems hold only 31 bits of seconds.
+NewAttributes verifier_as_times(uint64_t verifier) {
+  const auto half = [](uint64_t bits) {
+    return SetTime{How::client_time, {static_cast<uint32_t>(bits & INT32_MAX), 0}};
+  };
+  return {.atime = half(verifier >> 32), .mtime = half(verifier)};
+}
+
+NfsStat reuse_existing(const Request& request, const File& directory,
+                       const CreateArguments& arguments, Created& created) {
+  File file;
+  if (const NfsStat status = request.find(directory, arguments.where.name, file); failed(status)) {
+    return status;
+  }
+  if (!S_ISREG(file.stat.stx_mode)) {
+    return NfsStat::exist;
+  }
+  if (arguments.mode == Mode::exclusive) {
+    const NewAttributes times = verifier_as_times(arguments.verifier);
+    const bool ours = file.stat.stx_atime.tv_sec == times.atime.time.seconds &&
+                      file.stat.stx_mtime.tv_sec == times.mtime.time.seconds &&
+                      file.stat.stx_size == 0;
+    return ours ? finish(request, directory, file, {}, created) : NfsStat::exist;
+  }
+  // As with O_TRUNC, only the size applies. This is an open, so the mode binds the owner too.
+  if (arguments.attributes.size) {
+    if (const NfsStat status = request.as_caller([&] { return check_access(file.fd(), W_OK); });
+        failed(status)) {
+      return status;
+    }
+  }
+  return finish(request, directory, file, {.size = arguments.attributes.size}, created);
+}
+
+template <class Make>
+NfsStat open_and_make(const Request& request, const Where& where, mode_t format,
+                      const NewAttributes& wanted, CreateResults& results, Make make) {
+  File directory;
+  const NfsStat status =
+      request.open_parent(where, NfsStat::exist, directory, results.always.after);
+  return failed(status) ? status
+                        : make_file(request, directory, where, format, wanted, results, make);
+}
+
+}  // namespace
+
+NfsStat create(const Request& request, const CreateArguments& arguments, CreateResults& results) {
+  const Where& where = arguments.where;
+  File directory;
+  NfsStat status = request.open_parent(where, NfsStat::exist, directory, results.always.after);
+  if (failed(status)) {
+    return status;
+  }
+  const bool exclusive = arguments.mode == Mode::exclusive;
+  const NewAttributes wanted =
+      exclusive ? verifier_as_times(arguments.verifier) : arguments.attributes;
+  const auto make = [&](int parent, Fd& file) {
+    // Always O_EXCL, so that this never opens a FIFO or a device, nor follows a link.
+    file.reset(::openat(parent, where.name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
+                        mode_of(wanted, 0600)));
+    return file.get();
+  };
+  for (int attempt = 0; attempt < 8; ++attempt) {
+    status = make_file(request, directory, where, S_IFREG, wanted, results, make);
+    if (status != NfsStat::exist || arguments.mode == Mode::guarded) {
+      return status;
+    }
+    status = reuse_existing(request, directory, arguments, results.ok);
+    if (status != NfsStat::noent) {
+      return status;
+    }
+  }
+  return NfsStat::jukebox;  // Someone keeps making and deleting the name.
+}
+
+NfsStat mkdir(const Request& request, const MkdirArguments& arguments, CreateResults& results) {
+  const auto& [where, wanted] = arguments;
+  const char* name = where.name.c_str();
+  const mode_t mode = mode_of(wanted, 0700);
+  return open_and_make(request, where, S_IFDIR, wanted, results,
+                       [&](int parent, Fd&) { return ::mkdirat(parent, name, mode); });
+}
+
+NfsStat symlink(const Request& request, const SymlinkArguments& arguments, CreateResults& results) {
+  const Bytes bytes = arguments.target.bytes;
+  if (bytes.size() >= max_link_target) {
+    return NfsStat::nametoolong;
+  }
+  const std::string target(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  if (target.empty() || target.find('\0') != std::string::npos) {
+    return NfsStat::inval;
+  }
+  const char* name = arguments.where.name.c_str();
+  return open_and_make(request, arguments.where, S_IFLNK, arguments.attributes, results,
+                       [&](int parent, Fd&) { return ::symlinkat(target.c_str(), parent, name); });
+}
+
+NfsStat mknod(const Request& request, const MknodArguments& arguments, CreateResults& results) {
+  const mode_t format = format_bits(arguments.type);
+  if (!S_ISBLK(format) && !S_ISCHR(format) && !S_ISSOCK(format) && !S_ISFIFO(format)) {
+    return NfsStat::badtype;
+  }
+  const char* name = arguments.where.name.c_str();
+  const mode_t mode = format | mode_of(arguments.attributes, 0600);
+  const dev_t device = makedev(arguments.device.major_number, arguments.device.minor_number);
+  return open_and_make(request, arguments.where, format, arguments.attributes, results,
+                       [&](int parent, Fd&) { return ::mknodat(parent, name, mode, device); });
+}
+
+}  // namespace rdmarpc::nfs3::serve

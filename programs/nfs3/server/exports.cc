@@ -1,0 +1,163 @@
+#include "programs/nfs3/server/exports.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "programs/nfs3/mount_protocol.h"
+#include "rdmarpc/error.h"
+
+namespace rdmarpc::nfs3 {
+namespace {
+
+uint64_t id_of(const ExportOptions& options) {
+  return options.fsid ? *options.fsid : export_id_for(options.path);
+}
+
+bool is_mount_root(const FileStat& stat) {
+  return (stat.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+}
+
+bool find_mount(const std::string& path, FileStat& stat) {
+  return ::statx(AT_FDCWD, path.c_str(), 0, STATX_INO | STATX_MNT_ID, &stat) == 0 &&
+         is_mount_root(stat);
+}
+
+}  // namespace
+
+std::string export_path(std::string_view path) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  fs::path absolute = fs::absolute(path, error);
+  // Behind a symbolic link, ".." is not what the text suggests.
+  if (!error && std::find(absolute.begin(), absolute.end(), "..") != absolute.end()) {
+    absolute = fs::weakly_canonical(absolute, error);
+  }
+  if (error || path.empty() || path.find('\0') != std::string_view::npos) {
+    throw InvalidArgument(
+        fmt::format("cannot export '{}': give the absolute path of a directory", escaped(path)));
+  }
+  std::string result;
+  for (const std::string& name : split_path(absolute.string())) {
+    result += "/" + name;
+  }
+  return result.empty() ? "/" : result;
+}
+
+ExportOptions checked(ExportOptions options) {
+  options.path = export_path(options.path);
+  if (options.path.size() > max_mount_path) {
+    throw InvalidArgument(
+        fmt::format("cannot export {}: MOUNT allows {} bytes; export it through a symbolic link",
+                    options.path, max_mount_path));
+  }
+  if (FileStat stat{}; !options.mountpoint || find_mount(options.path, stat)) {
+    const Tree probe(options.path);
+  }
+  check_identities(options);
+  return options;
+}
+
+void check_distinct(const ExportOptions& a, const ExportOptions& b) {
+  if (a.path == b.path) {
+    throw InvalidArgument(fmt::format("{} is exported twice: list it once", a.path));
+  }
+  if (id_of(a) == id_of(b)) {
+    throw InvalidArgument(
+        fmt::format("{} and {} both have fsid {}: give each its own", a.path, b.path, id_of(a)));
+  }
+}
+
+Export::Export(ExportOptions options, std::shared_ptr<const Common> common)
+    : options_(std::move(options)),
+      id_(id_of(options_)),
+      names_(split_path(options_.path)),
+      common_(std::move(common)) {
+  if (!options_.mountpoint) {
+    volume_ = std::make_shared<Volume>(options_, id_, common_);
+  } else if (!volume()) {
+    log(LogLevel::warning, "nothing is mounted on {}: its clients wait until something is",
+        options_.path);
+  }
+}
+
+bool Export::allows(const Address& address) const {
+  return options_.allow.empty() || std::ranges::any_of(options_.allow, [&](const Network& network) {
+           return network.contains(address);
+         });
+}
+
+std::shared_ptr<Volume> Export::volume() {
+  if (!options_.mountpoint) {
+    return volume_;
+  }
+  std::shared_ptr<Volume> old;  // Goes after the lock.
+  const std::lock_guard lock(mutex_);
+  FileStat stat{};
+  const bool mounted = find_mount(options_.path, stat);
+  if (volume_ && (!mounted || stat.stx_mnt_id != volume_->tree().root_stat().stx_mnt_id)) {
+    log_(LogLevel::warning, "the file system on {} is gone", options_.path);
+    old = std::move(volume_);
+  }
+  if (!volume_ && mounted) {
+    try {
+      // It may have been unmounted again since we looked.
+      auto fresh = std::make_shared<Volume>(options_, id_, common_);
+      volume_ = is_mount_root(fresh->tree().root_stat()) ? fresh : nullptr;
+    } catch (const Error& error) {
+      log_(LogLevel::error, "{}", error.what());
+    }
+  }
+  return volume_;
+}
+
+void ExportTable::add(std::shared_ptr<Export> added) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& other : exports_) {
+    check_distinct(other->options(), added->options());
+  }
+  exports_.push_back(std::move(added));
+}
+
+std::shared_ptr<Export> ExportTable::remove(const std::string& path) {
+  const std::lock_guard lock(mutex_);
+  const auto found =
+      std::ranges::find_if(exports_, [&](const auto& one) { return one->options().path == path; });
+  if (found == exports_.end()) {
+    return nullptr;
+  }
+  std::shared_ptr<Export> removed = std::move(*found);
+  exports_.erase(found);
+  return removed;
+}
+
+std::shared_ptr<Export> ExportTable::find(uint64_t id) const {
+  const std::shared_lock lock(mutex_);
+  const auto found =
+      std::ranges::find_if(exports_, [&](const auto& one) { return one->id() == id; });
+  return found == exports_.end() ? nullptr : *found;
+}
+
+std::optional<uint64_t> ExportTable::holding(const std::vector<std::string>& names,
+                                             const Address& client) const {
+  const std::shared_lock lock(mutex_);
+  const Export* best = nullptr;
+  for (const auto& one : exports_) {
+    if (is_prefix(one->names(), names) && one->allows(client) &&
+        (best == nullptr || one->names().size() > best->names().size())) {
+      best = one.get();
+    }
+  }
+  return best == nullptr ? std::nullopt : std::optional(best->id());
+}
+
+std::vector<ExportOptions> ExportTable::list() const {
+  const std::shared_lock lock(mutex_);
+  std::vector<ExportOptions> result;
+  result.reserve(exports_.size());
+  for (const auto& one : exports_) {
+    result.push_back(one->options());
+  }
+  return result;
+}
+
+}  // namespace rdmarpc::nfs3

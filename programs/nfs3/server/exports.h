@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <shared_mutex>
+#include <string>
+#include <vector>
+
+#include "programs/nfs3/server/volume.h"
+#include "programs/nfs3/service.h"
+
+namespace rdmarpc::nfs3 {
+
+/// Makes the path absolute and checks all that can be without side effects. Throws Error.
+ExportOptions checked(ExportOptions options);
+/// Throws Error if the two cannot be served together. Both have been through checked().
+void check_distinct(const ExportOptions& a, const ExportOptions& b);
+
+/// Letting go of one may wait for its disk, so a shard never holds one.
+class Export {
+ public:
+  /// `options` have been through checked(). Throws Error.
+  Export(ExportOptions options, std::shared_ptr<const Common> common);
+
+  const ExportOptions& options() const { return options_; }
+  uint64_t id() const { return id_; }
+  const std::vector<std::string>& names() const { return names_; }
+
+  bool allows(const Address& address) const;
+  /// Null while the file system of a `mountpoint` export is absent.
+  std::shared_ptr<Volume> volume();
+
+ private:
+  const ExportOptions options_;
+  const uint64_t id_;
+  const std::vector<std::string> names_;
+  const std::shared_ptr<const Common> common_;
+  BoundedLog log_;
+  std::mutex mutex_;  ///< For `mountpoint` only: otherwise the volume never changes.
+  std::shared_ptr<Volume> volume_;
+};
+
+/// Its lock is never held across a disk wait.
+class ExportTable {
+ public:
+  /// Throws Error.
+  void add(std::shared_ptr<Export> added);
+  std::shared_ptr<Export> remove(const std::string& path);
+
+  std::shared_ptr<Export> find(uint64_t id) const;
+  /// The id of the innermost export that holds a path and allows the client.
+  std::optional<uint64_t> holding(const std::vector<std::string>& names,
+                                  const Address& client) const;
+  std::vector<ExportOptions> list() const;
+
+ private:
+  mutable std::shared_mutex mutex_;
+  std::vector<std::shared_ptr<Export>> exports_;
+};
+
+/// The path under which a directory is exported.
+std::string export_path(std::string_view path);
+
+}  // namespace rdmarpc::nfs3

@@ -1,0 +1,197 @@
+#include "programs/nfs3/server/finder.h"
+
+#include "base/thread.h"
+
+namespace rdmarpc::nfs3 {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Linux sleeps for 5 s on JUKEBOX, so a short search is worth waiting for.
+constexpr auto patience = 500ms;
+// A file that was not found may have been moved out of the export, and may come back.
+constexpr auto miss_lifetime = 30s;
+constexpr size_t max_wanted = 4096;
+constexpr size_t max_gone = 32768;
+
+auto now() { return std::chrono::steady_clock::now(); }
+
+}  // namespace
+
+Finder::Finder(const Tree& tree, size_t capacity)
+    : tree_(tree),
+      index_(tree.root_id().inode, capacity),
+      searcher_(start_thread("nfs-search", [this] { search(); })) {}
+
+Finder::~Finder() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_all();
+  searcher_.join();
+}
+
+NfsStat Finder::open(const FileId& id, Opened& file) {
+  const NfsStat hinted = follow_hints(id, file);
+  if (hinted != NfsStat::noent && hinted != NfsStat::acces) {
+    return hinted;
+  }
+  const NfsStat searched = await_search(id, file);
+  // Behind a directory that is closed to us, the file may well exist.
+  return searched == NfsStat::stale && hinted == NfsStat::acces ? hinted : searched;
+}
+
+NfsStat Finder::check(const FileId& id, const Opened& file) const {
+  if (file.stat.stx_ino != id.inode) {
+    return NfsStat::noent;
+  }
+  FileId found;
+  const NfsStat status = tree_.identify(file, found);
+  return failed(status) || found == id ? status : NfsStat::stale;
+}
+
+NfsStat Finder::follow_hints(const FileId& id, Opened& file) {
+  NfsStat result = NfsStat::noent;
+  for (const NameIndex::Path& path : index_.paths(id.inode)) {
+    NfsStat status = NfsStat::ok;
+    int directory = tree_.root();
+    for (size_t i = 0; i < path.size() && !failed(status); ++i) {
+      status = tree_.open_child(directory, path[i].c_str(), file);
+      directory = file.fd.get();
+    }
+    status = failed(status) ? status : check(id, file);
+    if (status == NfsStat::acces) {
+      result = status;
+    } else if (status != NfsStat::noent && status != NfsStat::notdir) {
+      return status;
+    }
+  }
+  return result;
+}
+
+NfsStat Finder::await_search(const FileId& id, Opened& file) {
+  std::unique_lock lock(mutex_);
+  if (const auto gone = gone_.find(id); gone != gone_.end() && now() < gone->second) {
+    return NfsStat::stale;
+  }
+  auto found = wanted_.find(id);
+  if (found == wanted_.end()) {
+    if (wanted_.size() == max_wanted) {
+      return NfsStat::jukebox;
+    }
+    found = wanted_.emplace(id, std::make_shared<Wanted>(Wanted{now()})).first;
+    changed_.notify_all();
+  }
+  const std::shared_ptr<Wanted> wanted = found->second;
+  changed_.wait_until(lock, wanted->since + patience, [&] { return wanted->outcome.has_value(); });
+  if (wanted->outcome != NfsStat::ok) {
+    return wanted->outcome.value_or(NfsStat::jukebox);
+  }
+  lock.unlock();
+  file.fd.reset(::fcntl(wanted->file.fd.get(), F_DUPFD_CLOEXEC, 0));
+  return file.fd ? stat_of(file.fd.get(), file.stat) : NfsStat::jukebox;
+}
+
+void Finder::deleted(const FileId& id) {
+  const std::lock_guard lock(mutex_);
+  mark_gone(id, Time::max());
+}
+
+void Finder::mark_gone(const FileId& id, Time until) {
+  if (gone_.insert_or_assign(id, until).second) {
+    gone_order_.push_back(id);
+  }
+  if (gone_order_.size() > max_gone) {
+    gone_.erase(gone_order_.front());
+    gone_order_.pop_front();
+  }
+}
+
+void Finder::settle(const FileId& id, NfsStat outcome, Opened file) {
+  if (outcome == NfsStat::stale) {
+    mark_gone(id, now() + miss_lifetime);
+  }
+  if (const auto entry = wanted_.extract(id)) {
+    entry.mapped()->file = std::move(file);
+    entry.mapped()->outcome = outcome;
+    changed_.notify_all();
+  }
+}
+
+void Finder::search() {
+  const Walk::Visitor visitor = std::bind_front(&Finder::visit, this);
+  std::unique_lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock, [this] { return stopping_ || !wanted_.empty(); });
+    if (stopping_) {
+      return;
+    }
+    for (const auto& [id, wanted] : wanted_) {
+      wanted->in_this_walk = true;
+    }
+    lock.unlock();
+    judge_misses(Walk::run(tree_, visitor));
+    lock.lock();
+    walked_once_ = true;
+  }
+}
+
+bool Finder::visit(const std::vector<Walk::Level>& levels, int directory, const dirent64& entry) {
+  index_.offer(entry.d_ino, levels.back().inode, entry.d_name);
+  std::vector<FileId> candidates;
+  {
+    const std::lock_guard lock(mutex_);
+    // The first walk goes on to fill the index, since after a restart more misses will follow.
+    if (stopping_ || (wanted_.empty() && walked_once_)) {
+      return false;
+    }
+    for (auto next = wanted_.lower_bound({.inode = entry.d_ino});
+         next != wanted_.end() && next->first.inode == entry.d_ino; ++next) {
+      candidates.push_back(next->first);
+    }
+  }
+  for (const FileId& id : candidates) {
+    Opened file;
+    NfsStat status = tree_.open_child(directory, entry.d_name, file);
+    status = failed(status) ? status : check(id, file);
+    if (!failed(status)) {
+      for (size_t i = 1; i < levels.size(); ++i) {
+        index_.remember(levels[i].inode, levels[i - 1].inode, levels[i].name);
+      }
+      index_.remember(id.inode, levels.back().inode, entry.d_name);
+    }
+    if (status != NfsStat::noent) {
+      const std::lock_guard lock(mutex_);
+      settle(id, status, std::move(file));
+    }
+  }
+  return true;
+}
+
+void Finder::judge_misses(Walk::End end) {
+  if (end == Walk::End::stopped) {
+    return;
+  }
+  std::unique_lock lock(mutex_);
+  for (const auto& [id, wanted] : decltype(wanted_)(wanted_)) {
+    // A client's rename may have told the index meanwhile.
+    lock.unlock();
+    Opened file;
+    const NfsStat hinted = follow_hints(id, file);
+    lock.lock();
+    if (hinted == NfsStat::ok || hinted == NfsStat::stale) {
+      settle(id, hinted, std::move(file));
+    } else if (end == Walk::End::failed) {
+      settle(id, NfsStat::jukebox);
+    } else if (wanted->in_this_walk) {
+      // A busy tree is never still, so there it takes several misses in a row.
+      const unsigned enough = now() - wanted->since < 2s ? 32 : 3;
+      if (end == Walk::End::whole || ++wanted->misses >= enough) {
+        settle(id, NfsStat::stale);
+      }
+    }
+  }
+}
+
+}  // namespace rdmarpc::nfs3

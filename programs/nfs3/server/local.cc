@@ -1,0 +1,54 @@
+#include "programs/nfs3/server/local.h"
+
+#include <fmt/core.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <ctime>
+
+namespace rdmarpc::nfs3 {
+
+NfsStat stat_of(int fd, FileStat& stat) {
+  constexpr unsigned wanted = STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID;
+  return status_of(::statx(fd, "", AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, wanted, &stat));
+}
+
+int64_t file_clock() {
+  timespec now{};
+  ::clock_gettime(CLOCK_REALTIME_COARSE, &now);
+  return int64_t{now.tv_sec} * 1'000'000'000 + now.tv_nsec;
+}
+
+NfsStat check_access(int fd, int mode) {
+  // Not through libc, whose fallback would judge by the real ids, which stay root's.
+  return status_of(::syscall(SYS_faccessat2, fd, "", mode, AT_EMPTY_PATH | AT_EACCESS));
+}
+
+ProcPath::ProcPath(int fd) { fmt::format_to(text_.data(), "/proc/self/fd/{}", fd); }
+
+Fd reopen(int fd, int flags) {
+  // With O_NONBLOCK, another program's lease on the file fails the call instead of holding it.
+  return Fd(::open(ProcPath(fd).c_str(), flags | O_CLOEXEC | O_NONBLOCK));
+}
+
+DirectoryReader::DirectoryReader(int fd, size_t batch)
+    : fd_(fd),
+      batch_(std::max<size_t>(batch, 1024)),
+      buffer_(std::make_unique_for_overwrite<std::byte[]>(batch_ + sizeof(dirent64))) {}
+
+const dirent64* DirectoryReader::next() {
+  if (position_ == end_) {
+    const ssize_t size = ::getdents64(fd_, buffer_.get(), batch_);
+    if (size <= 0) {
+      status_ = status_of(size);
+      return nullptr;
+    }
+    position_ = 0;
+    end_ = static_cast<size_t>(size);
+  }
+  const auto* entry = reinterpret_cast<const dirent64*>(buffer_.get() + position_);
+  position_ += entry->d_reclen;
+  return entry;
+}
+
+}  // namespace rdmarpc::nfs3

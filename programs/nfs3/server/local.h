@@ -1,0 +1,77 @@
+// Thin helpers over the local file system's calls.
+#pragma once
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <cstdint>
+#include <memory>
+
+#include "base/fd.h"
+#include "programs/nfs3/status.h"
+
+namespace rdmarpc::nfs3 {
+
+using FileStat = struct statx;
+
+NfsStat stat_of(int fd, FileStat& stat);
+
+inline int64_t nanoseconds(statx_timestamp time) {
+  // A file can carry any time at all, so this may wrap.
+  return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + time.tv_nsec);
+}
+
+/// The clock that file systems stamp files with, in nanoseconds.
+int64_t file_clock();
+
+inline bool same_device(const FileStat& a, const FileStat& b) {
+  return a.stx_dev_major == b.stx_dev_major && a.stx_dev_minor == b.stx_dev_minor;
+}
+
+inline bool same_file(const FileStat& a, const FileStat& b) {
+  return a.stx_ino == b.stx_ino && same_device(a, b);
+}
+
+/// Whether this thread's effective ids may use the file in `mode`, as for access(2).
+NfsStat check_access(int fd, int mode);
+
+/// A descriptor, as a rule with O_PATH, and what it was found to be.
+struct Opened {
+  Fd fd;
+  FileStat stat{};
+};
+
+/// Names the very file that a descriptor holds, even a symbolic link, for calls that need a path.
+class ProcPath {
+ public:
+  explicit ProcPath(int fd);
+  const char* c_str() const { return text_.data(); }
+
+ private:
+  std::array<char, 32> text_{};
+};
+
+/// Opens the file behind an O_PATH descriptor. Only for regular files and directories.
+Fd reopen(int fd, int flags);
+
+/// Reads a directory from its descriptor's position, `batch` bytes at a time.
+class DirectoryReader {
+ public:
+  DirectoryReader(int fd, size_t batch);
+
+  /// Null at the end, or after an error. The entry lasts until the next call.
+  const dirent64* next();
+  NfsStat status() const { return status_; }
+
+ private:
+  int fd_;
+  size_t batch_;
+  std::unique_ptr<std::byte[]> buffer_;
+  size_t position_ = 0;
+  size_t end_ = 0;
+  NfsStat status_ = NfsStat::ok;
+};
+
+}  // namespace rdmarpc::nfs3

@@ -1,0 +1,153 @@
+// The procedures that find, add, move and remove the names of existing files.
+#include <cstdio>
+
+#include "programs/nfs3/server/procedures.h"
+
+namespace rdmarpc::nfs3::serve {
+namespace {
+
+// What is about to lose or change its name, if anything. The caller's rights are left to the change
+// itself to check, and nothing of this reaches the client.
+Opened peek(const Request& request, const File& directory, const std::string& name) {
+  Opened child;
+  if (failed(request.volume().tree().open_child(directory.fd(), name.c_str(), child))) {
+    child.fd.reset();
+  }
+  return child;
+}
+
+NfsStat unlink(const Request& request, const Where& where, int flags, WccData& wcc) {
+  File directory;
+  NfsStat status = request.open_parent(where, NfsStat::inval, directory, wcc.after);
+  if (failed(status)) {
+    return status;
+  }
+  Opened victim;
+  {
+    const Change change(directory, request.volume().fsid(), wcc);
+    victim = peek(request, directory, where.name);
+    status = request.as_caller(
+        [&] { return status_of(::unlinkat(directory.fd(), where.name.c_str(), flags)); });
+  }
+  if (failed(status)) {
+    return status == NfsStat::exist ? NfsStat::notempty : status;
+  }
+  if (victim.fd) {
+    request.volume().unlinked(directory, where.name, std::move(victim));
+  }
+  return directory.node->flush();
+}
+
+}  // namespace
+
+NfsStat lookup(const Request& request, const Where& where, LookupResults& results) {
+  File directory;
+  File file;
+  NfsStat status = request.open_parent(where, NfsStat::ok, directory, results.always);
+  if (failed(status) || failed(status = request.find(directory, where.name, file))) {
+    return status;
+  }
+  const Volume& volume = request.volume();
+  results.ok = {volume.handle_of(file.node->id()), volume.attributes(file.stat)};
+  return NfsStat::ok;
+}
+
+NfsStat remove(const Request& request, const Where& where, WccResults& results) {
+  return unlink(request, where, 0, results.always);
+}
+
+NfsStat rmdir(const Request& request, const Where& where, WccResults& results) {
+  return unlink(request, where, AT_REMOVEDIR, results.always);
+}
+
+NfsStat rename(const Request& request, const RenameArguments& arguments, RenameResults& results) {
+  Volume& volume = request.volume();
+  const std::string& old_name = arguments.from.name;
+  const std::string& new_name = arguments.to.name;
+  RenameChanges& wcc = results.always;
+  File from;
+  File to;
+  NfsStat status = request.open_parent(arguments.from, NfsStat::inval, from, wcc.from.after);
+  if (failed(status) ||
+      failed(status = request.open_parent(arguments.to, NfsStat::inval, to, wcc.to.after))) {
+    return status;
+  }
+
+  const bool same = from.node == to.node;
+  Opened moved;
+  Opened replaced;
+  {
+    // Two directories are always locked in the same order.
+    const bool from_first = from.node <= to.node;
+    const Change first(from_first ? from : to, volume.fsid(), from_first ? wcc.from : wcc.to);
+    std::optional<Change> second;
+    if (!same) {
+      second.emplace(from_first ? to : from, volume.fsid(), from_first ? wcc.to : wcc.from);
+    }
+    replaced = peek(request, to, new_name);
+    if (volume.uses_index()) {
+      moved = peek(request, from, old_name);
+    }
+    status = request.as_caller([&] {
+      return status_of(::renameat(from.fd(), old_name.c_str(), to.fd(), new_name.c_str()));
+    });
+    if (FileId id; !failed(status) && moved.fd) {
+      volume.learn(to, new_name, moved, id);
+    }
+  }
+  if (same) {
+    wcc.to = wcc.from;
+  }
+  if (failed(status)) {
+    // XFS says EEXIST for a directory that is not empty.
+    return status == NfsStat::exist ? NfsStat::notempty : status;
+  }
+  // Between two names of one file, a rename does nothing.
+  if (!moved.fd || !replaced.fd || !same_file(moved.stat, replaced.stat)) {
+    if (replaced.fd) {
+      volume.unlinked(to, new_name, std::move(replaced));
+    }
+    if (moved.fd) {
+      volume.unlinked(from, old_name, std::move(moved));
+    }
+  }
+  status = to.node->flush();
+  return failed(status) || same ? status : from.node->flush();
+}
+
+NfsStat link(const Request& request, const LinkArguments& arguments, LinkResults& results) {
+  Volume& volume = request.volume();
+  const std::string& name = arguments.link.name;
+  LinkChanges& changes = results.always;
+  File file;
+  File directory;
+  NfsStat status = request.open(arguments.file, file, changes.file);
+  if (failed(status) || failed(status = request.open_parent(arguments.link, NfsStat::exist,
+                                                            directory, changes.directory.after))) {
+    return status;
+  }
+  {
+    const Change change(directory, volume.fsid(), changes.directory);
+    status = request.as_caller([&] {
+      return status_of(::linkat(AT_FDCWD, ProcPath(file.fd()).c_str(), directory.fd(), name.c_str(),
+                                AT_SYMLINK_FOLLOW));
+    });
+  }
+  if (failed(status)) {
+    return status;
+  }
+  if (FileId id; volume.uses_index()) {
+    if (const Opened linked = peek(request, directory, name); linked.fd) {
+      volume.learn(directory, name, linked, id);
+    }
+  }
+  changes.file.reset();
+  if (!failed(stat_of(file.fd(), file.stat))) {
+    changes.file = volume.attributes(file.stat);
+  }
+  // The link count first: a name must never outlast its file.
+  status = S_ISREG(file.stat.stx_mode) ? file.node->flush() : NfsStat::ok;
+  return failed(status) ? status : directory.node->flush();
+}
+
+}  // namespace rdmarpc::nfs3::serve

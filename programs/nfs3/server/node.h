@@ -1,0 +1,148 @@
+// A file that the server has open.
+//
+// A write-back error is told once to each descriptor that was open when it struck, and may be lost
+// if none was. So a file has one Node, which stays open until its unstable writes are flushed, and
+// every flush goes through it. A failure changes the write verifier before any other flush of the
+// file can report success, which makes clients send their uncommitted data again.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "base/log.h"
+#include "programs/nfs3/server/handle.h"
+#include "programs/nfs3/server/identity.h"
+#include "programs/nfs3/server/local.h"
+
+namespace rdmarpc::nfs3 {
+
+using Clock = std::chrono::steady_clock;
+
+/// What the files of one export share of stable storage.
+class Storage {
+ public:
+  /// `root` is any readable descriptor on the file system, and must outlive this.
+  Storage(int root, std::string name);
+
+  /// A WRITE reads it before writing, and a COMMIT after flushing.
+  uint64_t verifier() const { return verifier_; }
+
+  /// Flushes one file. If `fd` is -1 or cannot be flushed alone, flushes the whole file system.
+  NfsStat flush(int fd, bool data_only);
+
+ private:
+  int root_;
+  std::string name_;
+  std::atomic<uint64_t> verifier_;
+  BoundedLog log_;
+};
+
+class Node {
+ public:
+  /// With `read_write` the descriptor is open for both. Otherwise it only holds the file.
+  Node(Storage& storage, const FileId& id, Opened file, bool read_write);
+
+  const FileId& id() const { return id_; }
+  int fd() const { return fd_.get(); }
+  bool is_directory() const { return S_ISDIR(format_); }
+
+  /// Descriptors of a regular file, opened with the server's own rights: check the caller's first.
+  /// Not to be called within a Change.
+  NfsStat reader(int& fd) { return descriptor(reader_, O_RDONLY, fd); }
+  NfsStat writer(int& fd);
+
+  /// To be called after a write, while the node is still held.
+  void mark_dirty() { dirty_ = true; }
+  bool dirty() const { return dirty_; }
+  /// How many flushes have failed. If it grows during a write and its flush, the data may be lost.
+  uint64_t failures() const { return failures_; }
+  NfsStat flush(bool data_only = false);
+
+  /// Whether it has been open for writing with no write since `time`.
+  bool writer_idle_since(Clock::time_point time) const;
+
+  /// Whether the file must again be shown to be inside the export. A rename changes its ctime,
+  /// and the rename of a directory above it is noticed within a second.
+  bool needs_placing(const FileStat& stat, Clock::time_point now) const;
+  void placed(const FileStat& stat, Clock::time_point now);
+
+  /// Remembers the last reader let in, for as long as the file's ctime stays the same.
+  bool was_readable(const Identity& identity, const FileStat& stat);
+  void set_readable(const Identity& identity, const FileStat& stat);
+
+  /// How many Changes have ended.
+  uint64_t changes() const { return changes_; }
+
+ private:
+  friend class Change;
+
+  struct Lazy {
+    std::atomic<int> number{-1};
+    Fd owned;
+  };
+
+  NfsStat descriptor(Lazy& lazy, int flags, int& fd);
+  NfsStat open_as_owner(int flags, Fd& file);
+  NfsStat publish(Lazy& lazy, Fd file, int& fd);
+  int flushable();
+
+  Storage& storage_;
+  const FileId id_;
+  const Fd fd_;
+  const mode_t format_;
+  Lazy reader_;
+  Lazy writer_;
+
+  std::atomic<bool> dirty_{false};
+  std::atomic<uint64_t> failures_{0};
+  std::atomic<Clock::time_point> written_at_;
+  std::atomic<int64_t> placed_ctime_{0};
+  std::atomic<Clock::time_point> placed_at_{};
+
+  /// Held across disk waits, by a Change.
+  std::mutex change_mutex_;
+  std::atomic<uint64_t> changes_{0};
+
+  /// Guards the rest, and is never held across a disk wait.
+  std::mutex mutex_;
+  std::condition_variable flush_ended_;
+  std::vector<uint64_t> flushes_;  ///< Those under way, in the order begun.
+  uint64_t next_flush_ = 0;
+  std::optional<Identity> reader_identity_;
+  int64_t reader_ctime_ = 0;
+};
+
+/// A node in use by a call, and its latest attributes.
+struct File {
+  static constexpr uint64_t unknown = UINT64_MAX;
+
+  std::shared_ptr<Node> node;
+  FileStat stat{};
+  uint64_t changes = unknown;  ///< Node::changes() from before `stat` was taken.
+
+  int fd() const { return node->fd(); }
+};
+
+Attributes attributes_of(const FileStat& stat, uint64_t fsid);
+
+/// Keeps other calls from changing a file, so that the attributes from before and after the scope
+/// differ by this change alone. A client relies on that to keep its cache.
+class Change {
+ public:
+  Change(File& file, uint64_t fsid, WccData& wcc);
+  ~Change();
+  Change(const Change&) = delete;
+  Change& operator=(const Change&) = delete;
+
+ private:
+  std::lock_guard<std::mutex> lock_;
+  File& file_;
+  uint64_t fsid_;
+  WccData& wcc_;
+};
+
+}  // namespace rdmarpc::nfs3

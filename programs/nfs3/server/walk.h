@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "programs/nfs3/server/tree.h"
+
+namespace rdmarpc::nfs3 {
+
+/// One pass over every name in a tree, with a bounded number of descriptors at any depth.
+class Walk {
+ public:
+  /// A directory on the way from the root to the current one.
+  struct Level {
+    uint64_t inode;
+    std::string name;
+    Fd fd{};
+    std::vector<std::string> unvisited{};
+  };
+
+  enum class End {
+    whole,      ///< It saw every name that this process can reach.
+    disturbed,  ///< The tree changed meanwhile, so a rename may have carried a file past it.
+    failed,     ///< Part of the tree could not be read.
+    stopped,
+  };
+
+  /// Sees one entry of `directory`, which is the last of `levels`. Returns false to stop.
+  using Visitor =
+      std::function<bool(const std::vector<Level>& levels, int directory, const dirent64& entry)>;
+
+  static End run(const Tree& tree, const Visitor& visitor);
+
+ private:
+  Walk(const Tree& tree, const Visitor& visitor) : tree_(tree), visitor_(visitor) {}
+
+  void enter(Opened directory, std::string name);
+  NfsStat open_below(const std::string& name, Opened& directory) const;
+  void note(NfsStat status);
+
+  const Tree& tree_;
+  const Visitor& visitor_;
+  const int64_t started_ = file_clock();
+  std::vector<Level> levels_;
+  End end_ = End::whole;
+};
+
+}  // namespace rdmarpc::nfs3

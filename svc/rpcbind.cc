@@ -1,0 +1,223 @@
+#include "svc/rpcbind.h"
+
+#include <rpc/rpc.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+
+#include "base/fd.h"
+#include "base/log.h"
+
+namespace rdmarpc::svc {
+namespace {
+
+using Entry = RpcbindRegistration::Entry;
+
+constexpr int patience_seconds = 3;
+
+template <class F>
+xdrproc_t as_xdrproc(F* function) {
+  return reinterpret_cast<xdrproc_t>(reinterpret_cast<void (*)()>(function));
+}
+
+/// A connection to rpcbind's local socket, over which it knows who we are. rpcb_set() is of no use
+/// here: it needs each netid in /etc/netconfig, where rdma is not.
+class Rpcbind {
+ public:
+  Rpcbind() : socket_(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+    sockaddr_un address{.sun_family = AF_UNIX, .sun_path = _PATH_RPCBINDSOCK};
+    const timeval timeout{patience_seconds, 0};
+    ::setsockopt(socket_.get(), SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
+    if (::connect(socket_.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0) {
+      const netbuf server{sizeof address, sizeof address, &address};
+      client_.reset(clnt_vc_create(socket_.get(), &server, RPCBPROG, RPCBVERS, 0, 0));
+    }
+  }
+
+  /// Nothing if rpcbind does not answer.
+  std::optional<std::vector<Entry>> dump() {
+    rpcblist* list = nullptr;
+    const bool answered =
+        call(RPCBPROC_DUMP, as_xdrproc(xdr_void), nullptr, as_xdrproc(xdr_rpcblist_ptr), &list);
+    std::vector<Entry> entries;
+    for (const rpcblist* item = list; item != nullptr; item = item->rpcb_next) {
+      const rpcb& map = item->rpcb_map;
+      entries.push_back({map.r_prog, map.r_vers, map.r_netid, map.r_addr});
+    }
+    xdr_free(as_xdrproc(xdr_rpcblist_ptr), &list);
+    return answered ? std::optional(entries) : std::nullopt;
+  }
+
+  bool set(const Entry& entry) { return change(RPCBPROC_SET, entry); }
+  bool unset(const Entry& entry) { return change(RPCBPROC_UNSET, entry); }
+
+ private:
+  struct Destroy {
+    void operator()(CLIENT* client) const { clnt_destroy(client); }
+  };
+
+  bool call(rpcproc_t procedure, xdrproc_t encode, void* arguments, xdrproc_t decode,
+            void* results) {
+    return client_ && clnt_call(client_.get(), procedure, encode, arguments, decode, results,
+                                (timeval{patience_seconds, 0})) == RPC_SUCCESS;
+  }
+
+  bool change(rpcproc_t procedure, Entry entry) {
+    std::string owner = std::to_string(::geteuid());
+    rpcb map{entry.program, entry.version, entry.netid.data(), entry.address.data(), owner.data()};
+    bool_t done = 0;
+    return call(procedure, as_xdrproc(xdr_rpcb), &map, as_xdrproc(xdr_bool), &done) && done != 0;
+  }
+
+  Fd socket_;
+  std::unique_ptr<CLIENT, Destroy> client_;
+};
+
+std::optional<Address> parse_universal(const std::string& text) {
+  const size_t low = text.rfind('.');
+  const size_t high = low == std::string::npos || low == 0 ? low : text.rfind('.', low - 1);
+  if (high == std::string::npos || high == low) {
+    return std::nullopt;
+  }
+  const auto byte = [&](size_t dot) { return std::strtoul(&text[dot + 1], nullptr, 10) & 0xff; };
+  return Address::parse(text.substr(0, high), static_cast<uint16_t>(byte(high) << 8 | byte(low)));
+}
+
+/// Whether it is certain that nothing on this machine listens there. Binding tells without sending
+/// anything.
+bool nobody_listens(const Address& address) {
+  const Fd probe(::socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int on = 1;
+  ::setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  ::setsockopt(probe.get(), IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on);
+  return ::bind(probe.get(), address.data(), address.size()) == 0 || errno == EADDRNOTAVAIL;
+}
+
+/// Decides whether entries that are in the way belong to a server that is gone.
+class Coroner {
+ public:
+  Coroner(const std::vector<Url>& listeners, const std::vector<Entry>& existing)
+      : listeners_(listeners), existing_(existing) {}
+
+  bool is_dead(const Entry& entry) const {
+    if (entry.netid.starts_with("tcp")) {
+      return is_vacant(entry, true);
+    }
+    // Neither UDP nor an RDMA device is probed. Their entries go with their server's TCP ones.
+    const auto sibling = [&](const Entry& other) {
+      return other.program == entry.program && other.version == entry.version &&
+             other.netid.starts_with("tcp");
+    };
+    if (std::ranges::none_of(existing_, sibling)) {
+      return entry.netid.starts_with("rdma") && is_vacant(entry, false);
+    }
+    return std::ranges::all_of(
+        existing_, [&](const Entry& other) { return !sibling(other) || is_vacant(other, true); });
+  }
+
+ private:
+  // An address that we listen on ourselves cannot be another live server's.
+  bool is_vacant(const Entry& entry, bool tcp) const {
+    const std::optional<Address> address = parse_universal(entry.address);
+    if (!address) {
+      return false;
+    }
+    const bool ours = std::ranges::any_of(listeners_, [&](const Url& url) {
+      const std::optional<Address> own = Address::parse(url.host, url.port.value_or(0));
+      return own && (!tcp || url.scheme != "rdma") && own->port() == address->port() &&
+             own->family() == address->family() &&
+             (*own == *address || own->is_wildcard() || address->is_wildcard());
+    });
+    return ours || (tcp && nobody_listens(*address));
+  }
+
+  const std::vector<Url>& listeners_;
+  const std::vector<Entry>& existing_;
+};
+
+std::vector<Entry> entries_for(const std::vector<RpcbindRegistration::ProgramVersion>& programs,
+                               const std::vector<Url>& listeners) {
+  std::vector<Entry> entries;
+  const auto add = [&](const std::string& netid, const std::string& host, unsigned port) {
+    if (std::ranges::find(entries, netid, &Entry::netid) == entries.end()) {
+      for (const auto& [program, version] : programs) {
+        entries.push_back(
+            {program, version, netid, fmt::format("{}.{}.{}", host, port >> 8, port & 0xff)});
+      }
+    }
+  };
+  for (const Url& url : listeners) {
+    const std::optional<Address> address = Address::parse(url.host);
+    if (address && url.port.value_or(0) != 0) {
+      const std::string netid = url.scheme == "tcp" ? "tcp" : "rdma";
+      add(address->family() == AF_INET6 ? netid + "6" : netid, address->host(), *url.port);
+    }
+  }
+  return entries;
+}
+
+}  // namespace
+
+RpcbindRegistration::RpcbindRegistration(const std::vector<ProgramVersion>& programs,
+                                         const std::vector<Url>& listeners) {
+  Rpcbind rpcbind;
+  const std::optional<std::vector<Entry>> existing = rpcbind.dump();
+  if (!existing) {
+    log(LogLevel::info, "no rpcbind is running, so clients must be told the ports");
+    return;
+  }
+  const Coroner coroner(listeners, *existing);
+  std::vector<Entry> dead;
+  for (const Entry& entry : *existing) {
+    if (std::ranges::none_of(programs, [&](const ProgramVersion& one) {
+          return one.program == entry.program && one.version == entry.version;
+        })) {
+      continue;
+    }
+    if (!coroner.is_dead(entry)) {
+      log(LogLevel::warning,
+          "not registering with rpcbind: another server has program {} version {} on {} at {}; "
+          "tell clients the ports, or if it is gone run 'rpcinfo -d {} {}'",
+          entry.program, entry.version, entry.netid, entry.address, entry.program, entry.version);
+      outcome_ = Outcome::taken;
+      return;
+    }
+    dead.push_back(entry);
+  }
+
+  for (const Entry& entry : dead) {
+    rpcbind.unset(entry);
+  }
+  for (const Entry& entry : entries_for(programs, listeners)) {
+    if (!rpcbind.set(entry)) {
+      log(LogLevel::warning,
+          "rpcbind refuses program {} version {} on {}; tell clients the ports, or as root remove "
+          "another user's old entry with 'rpcinfo -d {} {}'",
+          entry.program, entry.version, entry.netid, entry.program, entry.version);
+      for (const Entry& added : std::exchange(entries_, {})) {
+        rpcbind.unset(added);
+      }
+      outcome_ = Outcome::refused;
+      return;
+    }
+    entries_.push_back(entry);
+  }
+  outcome_ = Outcome::registered;
+}
+
+RpcbindRegistration::~RpcbindRegistration() {
+  if (entries_.empty()) {
+    return;
+  }
+  Rpcbind rpcbind;
+  // The kernel's server takes entries over without asking.
+  for (const Entry& entry : rpcbind.dump().value_or(std::vector<Entry>{})) {
+    if (std::ranges::find(entries_, entry) != entries_.end()) {
+      rpcbind.unset(entry);
+    }
+  }
+}
+
+}  // namespace rdmarpc::svc
