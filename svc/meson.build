@@ -3,3 +3,6 @@ library_sources += files(
   'outgoing_call.cc', 'peer.cc', 'program.cc', 'program_table.cc', 'reply_cache.cc', 'resolve.cc',
   'server.cc', 'shard.cc', 'workers.cc',
 )
+
+library_sources += files('rpcbind.cc')
+library_deps += dependency('libtirpc', include_type: 'system')
