@@ -1,0 +1,30 @@
+cli11_dep = dependency('CLI11', include_type: 'system')
+spdlog_dep = dependency('spdlog')
+
+# All but the two main functions, so that tests can link it too.
+commands_dep = declare_dependency(
+  link_with: static_library('commands',
+    'common/command_line.cc',
+    'common/process.cc',
+    'common/setting.cc',
+    'common/shared_settings.cc',
+    'common/units.cc',
+    'rdmarpc/bench.cc',
+    'rdmarpc/commands.cc',
+    'rdmarpc/files.cc',
+    'rdmarpc/load.cc',
+    'rdmarpc/ping.cc',
+    'rdmarpc/progress_bar.cc',
+    'rdmarpcd/announcement.cc',
+    'rdmarpcd/config.cc',
+    'rdmarpcd/export_options.cc',
+    'rdmarpcd/log_output.cc',
+    'rdmarpcd/stop_signal.cc',
+    cpp_args: '-DRDMARPC_VERSION="@0@"'.format(meson.project_version()),
+    dependencies: [cli11_dep, spdlog_dep, echo_dep, nfs3_dep],
+  ),
+  dependencies: [echo_dep, nfs3_dep],
+)
+
+subdir('rdmarpcd')
+subdir('rdmarpc')

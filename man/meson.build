@@ -1,0 +1,14 @@
+scdoc = find_program('scdoc', native: true)
+
+man_pages = []
+foreach page : ['rdmarpc.1', 'rdmarpcd.8']
+  man_pages += custom_target(page,
+    input: page + '.scd',
+    output: page,
+    command: scdoc,
+    feed: true,
+    capture: true,
+    install: true,
+    install_dir: get_option('mandir') / 'man' + page.split('.')[-1],
+  )
+endforeach

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "cmd/common/setting.h"
+
+namespace rdmarpc::cmd {
+
+enum ExitStatus { exit_success = 0, exit_failure = 1, exit_usage = 2 };
+
+struct Command {
+  std::string name;
+  std::string summary;
+  /// All are required. Only the last may be repeatable.
+  std::vector<Setting> operands{};
+  /// Each is --NAME, except that a switch that is on is --no-NAME.
+  std::vector<SettingGroup> options{};
+  /// A command has either of these two.
+  std::function<ExitStatus()> run{};
+  std::vector<Command> subcommands{};
+};
+
+/// Fills the settings from the command line and runs the command that it names. An exception
+/// becomes one line on standard error, and exit_usage if it is InvalidArgument.
+ExitStatus run_command_line(const Command& command, int argc, const char* const* argv);
+
+}  // namespace rdmarpc::cmd

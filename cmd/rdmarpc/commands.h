@@ -1,0 +1,29 @@
+// The subcommands of rdmarpc. Each owns the variables that its settings refer to.
+#pragma once
+
+#include <chrono>
+
+#include "cmd/common/command_line.h"
+#include "rdmarpc/client.h"
+#include "rdmarpc/log.h"
+
+namespace rdmarpc::cmd {
+
+/// What every subcommand can be told about its connections.
+struct ClientSettings {
+  std::chrono::milliseconds timeout{60'000};
+  ClientOptions options{};
+  /// Off, because a failure is reported once, as the command's error.
+  LogLevel log_level = LogLevel::off;
+};
+
+/// Adds the options for `settings`, and has them take effect before the command runs.
+Command with_client_settings(Command command, ClientSettings& settings);
+
+Command ping_command();
+Command bench_command();
+Command ls_command();
+Command get_command();
+Command put_command();
+
+}  // namespace rdmarpc::cmd

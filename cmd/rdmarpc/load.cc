@@ -1,0 +1,185 @@
+// A Stream makes one call after another, and a connection has `depth` of them. A connection's
+// streams all finish their calls on one thread, so they share its Measurement without a lock. The
+// main thread reads it once every stream has ended.
+#include "cmd/rdmarpc/load.h"
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <random>
+#include <thread>
+
+#include "base/log.h"
+#include "cmd/common/units.h"
+#include "programs/echo/echo.h"
+
+namespace rdmarpc::cmd {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// What all streams share.
+struct Run {
+  Load load;
+  CallOptions call_options;
+  /// What every unverified write sends.
+  std::vector<std::byte> data{};
+  Clock::time_point deadline{};
+  std::atomic<bool> failed = false;
+
+  std::mutex mutex{};
+  std::condition_variable stream_ended{};
+  size_t streams_running = 0;
+};
+
+class Stream {
+ public:
+  Stream(Run& run, const Client& client, Measurement& measurement, uint64_t first_seed)
+      : run_(run), client_(client), measurement_(measurement) {
+    if (run.load.verify) {
+      seed_ = first_seed;
+      data_.resize(run.data.size());
+    }
+  }
+
+  void run_blocking() {
+    bool more = true;
+    while (more) {
+      next_call([&](const auto& procedure, const auto& arguments) {
+        more = finish(client_.call(procedure, arguments, run_.call_options));
+      });
+    }
+    end();
+  }
+
+  void start_async() {
+    next_call([this](const auto& procedure, const auto& arguments) {
+      client_.call_async(
+          procedure, arguments,
+          [this](const auto& result) { finish(result) ? start_async() : end(); },
+          run_.call_options);
+    });
+  }
+
+ private:
+  template <class Send>
+  void next_call(Send send) {
+    if (seed_) {
+      echo::fill_pattern(data_, ++*seed_);
+    }
+    sent_ = Clock::now();
+    switch (run_.load.operation) {
+      case Operation::null:
+        return send(echo::null, xdr::Void{});
+      case Operation::read:
+        return send(echo::read, echo::ReadArguments{run_.load.size, seed_});
+      case Operation::write:
+        return send(echo::write, echo::WriteArguments{{seed_ ? data_ : run_.data}, seed_});
+    }
+  }
+
+  static bool is_right(xdr::Void /*results*/) { return true; }
+  bool is_right(xdr::Bulk data) const {
+    return data.bytes.size() == run_.load.size && (!seed_ || echo::is_pattern(data.bytes, *seed_));
+  }
+  bool is_right(echo::WriteResults results) const {
+    return results.size == run_.load.size && results.intact;
+  }
+
+  /// True if another call should follow.
+  template <class R>
+  bool finish(const Result<R>& result) {
+    const Clock::time_point now = Clock::now();
+    if (!result || !is_right(*result)) {
+      fail(result.status());
+      return false;
+    }
+    measurement_.latency.add(now - sent_);
+    return now < run_.deadline && !run_.failed.load(std::memory_order_relaxed);
+  }
+
+  void fail(const Status& status) {
+    ++measurement_.errors;
+    if (run_.failed.exchange(true)) {
+      return;
+    }
+    measurement_.first_error =
+        status.ok() ? "the data that arrived is not what was sent; suspect the network or memory"
+                    : status.message();
+    if (!status.ok() && run_.load.size > TransportOptions().max_payload) {
+      measurement_.first_error +=
+          fmt::format("; the server needs --max-payload {} or more", print_size(run_.load.size));
+    }
+  }
+
+  void end() {
+    const std::lock_guard lock(run_.mutex);
+    --run_.streams_running;
+    run_.stream_ended.notify_one();
+  }
+
+  Run& run_;
+  const Client& client_;
+  Measurement& measurement_;
+  std::optional<uint64_t> seed_;
+  std::vector<std::byte> data_;
+  Clock::time_point sent_;
+};
+
+/// At depth 1 the blocking call is the faster way, since the caller moves its own bytes.
+void run_streams(Run& run, std::deque<Stream>& streams) {
+  run.streams_running = streams.size();
+  std::vector<std::jthread> threads;
+  for (Stream& stream : streams) {
+    if (run.load.depth > 1) {
+      stream.start_async();
+    } else if (&stream != &streams.back()) {
+      threads.emplace_back([&stream] { stream.run_blocking(); });
+    } else {
+      stream.run_blocking();
+    }
+  }
+  std::unique_lock lock(run.mutex);
+  run.stream_ended.wait(lock, [&] { return run.streams_running == 0; });
+}
+
+}  // namespace
+
+Measurement run_load(const Load& load, const std::string& url, const ClientOptions& options,
+                     std::chrono::milliseconds timeout) {
+  Run run{.load = load, .call_options = {.timeout = timeout}};
+  if (load.operation == Operation::read) {
+    run.call_options.max_bulk = load.size;
+  } else if (load.operation == Operation::write) {
+    run.data.resize(load.size);
+    echo::fill_pattern(run.data, 0);
+  }
+
+  // The clients go first, since their callbacks use the rest.
+  std::vector<Measurement> parts(load.connections);
+  std::deque<Stream> streams;
+  std::deque<Client> clients;
+  std::mt19937_64 seeds(std::random_device{}());
+  for (Measurement& part : parts) {
+    const Client& client = clients.emplace_back(url, options);
+    for (unsigned i = 0; i < load.depth; ++i) {
+      streams.emplace_back(run, client, part, seeds());
+    }
+  }
+
+  const Clock::time_point start = Clock::now();
+  run.deadline = start + load.duration;
+  run_streams(run, streams);
+
+  Measurement total;
+  total.elapsed = Clock::now() - start;
+  for (const Measurement& part : parts) {
+    total.latency.merge(part.latency);
+    total.errors += part.errors;
+    total.first_error += part.first_error;  // only one part has it
+  }
+  return total;
+}
+
+}  // namespace rdmarpc::cmd

@@ -1,0 +1,1 @@
+rdmarpc = executable('rdmarpc', 'main.cc', dependencies: commands_dep, install: true)

@@ -1,0 +1,169 @@
+#include "cmd/rdmarpcd/announcement.h"
+
+#include <ifaddrs.h>
+#include <net/if.h>
+
+#include <algorithm>
+#include <cctype>
+#include <memory>
+#include <optional>
+
+#include "base/log.h"
+#include "cmd/rdmarpcd/export_options.h"
+
+namespace rdmarpc::cmd {
+namespace {
+
+std::string shell_word(const std::string& text) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("%+,-./:=@_").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (std::ranges::all_of(text, is_plain)) {
+    return text;
+  }
+  std::string inner;
+  for (const char c : escaped(text)) {
+    inner += c == '\'' ? "\\x27" : std::string(1, c);
+  }
+  return fmt::format("{}'{}'", inner == text ? "" : "$", inner);
+}
+
+std::string fstab_field(const std::string& text) {
+  std::string field;
+  for (const char c : text) {
+    const auto code = static_cast<unsigned char>(c);
+    field += code <= ' ' || c == '\\' ? fmt::format("\\{:03o}", code) : std::string(1, c);
+  }
+  return field;
+}
+
+std::string bracketed_host(const Address& address) {
+  return address.family() == AF_INET6 ? "[" + address.host() + "]" : address.host();
+}
+
+const char* family_suffix(const Address& address) {
+  return address.family() == AF_INET6 ? "6" : "";
+}
+
+Address address_of(const Url& listener) {
+  return Address::parse(listener.host, listener.port.value_or(0)).value_or(Address());
+}
+
+/// The ways to mount one export.
+class MountGuide {
+ public:
+  MountGuide(const std::vector<Url>& listeners, const nfs3::ExportOptions& entry,
+             const std::vector<Address>& local)
+      : listeners_(listeners), export_(entry), local_(local) {}
+
+  std::string through(const Url& listener) const {
+    const Address nfs = reachable(address_of(listener));
+    const bool rdma = listener.scheme != "tcp";
+    const std::optional<Address> mount = rdma ? mount_address(nfs) : nfs;
+    if (!mount) {
+      return fmt::format("  over {}: Linux sends MOUNT over TCP, so add --listen tcp://{}\n",
+                         listener.scheme, bracketed_host(nfs));
+    }
+    std::string options = fmt::format("vers=3,proto={}{},port={},mountproto=tcp{},mountport={}",
+                                      rdma ? "rdma" : "tcp", family_suffix(nfs), nfs.port(),
+                                      family_suffix(*mount), mount->port());
+    if (mount->host() != nfs.host()) {
+      options += ",mounthost=" + mount->host();
+    }
+    options += export_.read_only ? ",nolock,ro" : ",nolock";
+    const std::string source = bracketed_host(nfs) + ":" + export_.path;
+    return fmt::format(
+        "  over {}{}, by command or in /etc/fstab:\n"
+        "    mount -t nfs -o {} {} /mnt\n"
+        "    {} /mnt nfs {} 0 0\n",
+        listener.scheme, listener.scheme == "rdma+tcp" ? " (the client needs siw or iWARP)" : "",
+        options, shell_word(source), fstab_field(source), options);
+  }
+
+ private:
+  /// Prefers an address in an allowed network, and then one that other machines can reach.
+  Address reachable(const Address& bound) const {
+    if (!bound.is_wildcard()) {
+      return bound;
+    }
+    const bool only_loopback = std::ranges::all_of(export_.allow, [](const Network& network) {
+      const std::string text = network.to_string();
+      return Address::parse(text.substr(0, text.find('/')))->is_loopback();
+    });
+    Address best = bound;
+    int best_score = -1;
+    for (const Address& address : local_) {
+      const bool allowed = std::ranges::any_of(
+          export_.allow, [&](const Network& network) { return network.contains(address); });
+      const int score = (address.is_loopback() == only_loopback ? 2 : 0) + (allowed ? 1 : 0);
+      if (address.family() == bound.family() && score > best_score) {
+        best = address;
+        best_score = score;
+      }
+    }
+    return best.with_port(bound.port());
+  }
+
+  /// A TCP listener that a client of `nfs` can reach, on the same address if there is one.
+  std::optional<Address> mount_address(const Address& nfs) const {
+    std::optional<Address> other;
+    for (const Url& listener : listeners_) {
+      const Address bound = address_of(listener);
+      if (listener.scheme != "tcp") {
+        continue;
+      }
+      if (bound.host() == nfs.host() || (bound.is_wildcard() && bound.family() == nfs.family())) {
+        return nfs.with_port(bound.port());
+      }
+      if (!other && (nfs.is_loopback() || !bound.is_loopback())) {
+        other = reachable(bound);
+      }
+    }
+    return other;
+  }
+
+  const std::vector<Url>& listeners_;
+  const nfs3::ExportOptions& export_;
+  const std::vector<Address>& local_;
+};
+
+}  // namespace
+
+std::vector<Address> local_addresses() {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) {
+    return {};
+  }
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
+  const Network link_local = Network::parse("fe80::/10");
+  std::vector<Address> addresses;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    if (entry->ifa_addr != nullptr && (entry->ifa_flags & IFF_UP) != 0) {
+      const Address address(entry->ifa_addr);
+      if (address.family() != AF_UNSPEC && !link_local.contains(address)) {
+        addresses.push_back(address);
+      }
+    }
+  }
+  return addresses;
+}
+
+std::string announcement(const std::vector<Url>& listeners,
+                         const std::vector<nfs3::ExportOptions>& exports,
+                         const std::vector<Address>& local) {
+  std::string text;
+  for (const Url& listener : listeners) {
+    text += fmt::format("listening on {}\n", listener.to_string());
+  }
+  for (const nfs3::ExportOptions& entry : exports) {
+    text += fmt::format("exporting {} ({})\n", escaped(entry.path), print_export_options(entry));
+    const MountGuide guide(listeners, entry, local);
+    for (const Url& listener : listeners) {
+      text += guide.through(listener);
+    }
+  }
+  return text;
+}
+
+}  // namespace rdmarpc::cmd

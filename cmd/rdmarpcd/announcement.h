@@ -1,0 +1,21 @@
+// What the daemon prints when it starts: its listeners, and how to mount each export.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "programs/nfs3/service.h"
+#include "rdmarpc/address.h"
+
+namespace rdmarpc::cmd {
+
+/// This machine's addresses on interfaces that are up, less the link-local ones.
+std::vector<Address> local_addresses();
+
+/// `listeners` are as Server::listen() returned them. For one on a wildcard address, the mount
+/// command names the entry of `local` that the export's clients are most likely to reach.
+std::string announcement(const std::vector<Url>& listeners,
+                         const std::vector<nfs3::ExportOptions>& exports,
+                         const std::vector<Address>& local);
+
+}  // namespace rdmarpc::cmd

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cmd/common/setting.h"
+#include "programs/nfs3/service.h"
+#include "rdmarpc/log.h"
+#include "rdmarpc/server.h"
+
+namespace rdmarpc::cmd {
+
+/// What the user asked the daemon for. The functions work out what follows from it.
+struct Config {
+  struct Export {
+    std::string directory;
+    /// As apply_export_options() reads them.
+    std::string options{};
+  };
+
+  std::vector<Url> listen;
+  std::vector<Network> allow;
+  std::vector<Export> exports;
+  bool read_only = false;
+  bool root_squash = true;
+  bool rpcbind = true;
+  LogLevel log_level = LogLevel::info;
+  ListenOptions listener;
+  /// All but `allow`.
+  ServerOptions server;
+  /// All but `max_payload`.
+  nfs3::ServiceOptions nfs;
+
+  std::vector<Url> listeners() const;
+  /// Each has an allow list. Throws InvalidArgument if root would get the default one.
+  std::vector<nfs3::ExportOptions> export_options(bool as_root) const;
+  /// Whoever `allow` or any export admits may connect.
+  ServerOptions server_options() const;
+  nfs3::ServiceOptions service_options() const;
+};
+
+/// Every setting of the daemon.
+std::vector<SettingGroup> settings_of(Config& config);
+
+}  // namespace rdmarpc::cmd

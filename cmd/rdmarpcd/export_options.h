@@ -1,0 +1,16 @@
+// An export's options as text, in the manner of exports(5): "ro,all_squash,allow=192.0.2.0/24".
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "programs/nfs3/service.h"
+
+namespace rdmarpc::cmd {
+
+/// Changes what `text` names and leaves the rest. Throws InvalidArgument.
+void apply_export_options(std::string_view text, nfs3::ExportOptions& options);
+
+std::string print_export_options(const nfs3::ExportOptions& options);
+
+}  // namespace rdmarpc::cmd

@@ -1,0 +1,1 @@
+rdmarpcd = executable('rdmarpcd', 'main.cc', dependencies: commands_dep, install: true)

@@ -1,0 +1,309 @@
+rdmarpcd(8) "rdmarpc" "System Manager's Manual"
+
+# NAME
+
+rdmarpcd - serve NFSv3 over RDMA and TCP from an ordinary process
+
+# SYNOPSIS
+
+*rdmarpcd* [*--listen* _URL_]... [*--export* _DIR_]... [*--allow* _CIDR_]... [_OPTION_]...
+
+# DESCRIPTION
+
+*rdmarpcd* serves NFS version 3, MOUNT version 3 and the echo program of
+*rdmarpc*(1), each on every listener. Clients mount an export by its absolute
+path.
+
+It stays in the foreground. On standard output it prints each listener with its
+real port, a mount command and an fstab line for each export and listener, and
+then the line *ready*. Its log goes to standard error.
+
+As root it acts with each caller's user and groups. As any other user it acts
+as that user for every caller. Callers' ids are not authenticated, and nothing
+is encrypted, so allow only hosts and networks that you trust.
+
+There is no lock manager. Mount with *nolock*; locks then do not exclude other
+clients.
+
+At start it raises its soft limits on open files and locked memory to the hard
+ones.
+
+# VALUES
+
+_URL_
+	*rdma://*_HOST_[:_PORT_] is RPC-over-RDMA on an InfiniBand, RoCE or iWARP
+	device, by default on port 20049.
+
+	*rdma+tcp://*_HOST_[:_PORT_] is the same protocol on iWARP in software, by
+	default on port 20049. The server needs no device. A Linux client needs siw
+	or an iWARP device.
+
+	*tcp://*_HOST_[:_PORT_] is RPC over TCP, by default on port 2049. Linux sends
+	MOUNT this way even for an RDMA mount.
+
+	An IPv6 address goes in brackets. Port 0 picks a free one.
+
+_CIDR_
+	An address or a network, such as 192.0.2.0/24 or 2001:db8::/32.
+
+_SIZE_
+	Bytes, or a number with K, M, G or T, such as 64M or 1.5GiB. Units are powers
+	of 1024 however they are spelt.
+
+_TIME_
+	A number with us, ms, s, min, h or d, such as 30s; or 0.
+
+_LIST_
+	Numbers and ranges, such as 0-3,8.
+
+# OPTIONS
+
+*--listen* _URL_
+	Listen here. Repeatable. The default is rdma+tcp://127.0.0.1 and
+	tcp://127.0.0.1.
+
+*--wait-for-address*
+	If a listener's address or device is not there yet, start anyway and keep
+	trying.
+
+*--allow* _CIDR_
+	Admit these hosts, in place of the default, loopback. Repeatable. It is also
+	the list for each export that has none of its own. Root exports nothing on
+	the default list, since any user of an allowed host can claim any uid.
+
+*--log-level* debug|info|warning|error|off
+	The default is info.
+
+*--check*
+	Check the options and the exports, print *ok* and exit. Nothing is created,
+	and no address is tried.
+
+*-h*, *--help*, *--version*
+	Print the options or the version, and exit.
+
+## NFS
+
+*--export* _DIR_
+	Serve this directory. Repeatable.
+
+*--export-with* _DIR_ _OPTIONS_
+	Serve this directory with options of its own; see *EXPORT OPTIONS*.
+	Repeatable.
+
+*--read-only*
+	Make *ro* the default for exports.
+
+*--no-root-squash*
+	Make *no_root_squash* the default for exports.
+
+*--state-dir* _DIR_
+	Where the key for file handles is kept. If it is lost, clients must mount
+	again. The default is under *FILES*.
+
+*--no-rpcbind*
+	Do not register with rpcbind. Otherwise NFS and MOUNT are registered if there
+	is an export, rpcbind is running, and no other server holds the entries.
+
+*--open-files* _N_
+	Descriptors kept open for each export. The default is 1024.
+
+*--index-entries* _N_
+	Names remembered for each export whose files cannot be opened by kernel
+	handle. The default is 1048576.
+
+## Resources
+
+*--shards* _N_
+	Threads that carry connections. The default, 0, is one for each entry of
+	*--cpus*, or else for each CPU, up to 8.
+
+*--cpus* _LIST_
+	Pin the shards to these CPUs in turn. By default none is pinned.
+
+*--workers* _N_
+	The most threads that wait on disks. The default is 16.
+
+*--pool-budget* _SIZE_
+	Memory for large calls and replies. It must hold one largest call with its
+	reply. An rdma:// listener lowers it to fit the limit on locked memory. The
+	default is 256MiB.
+
+*--pool-low-watermark* _PERCENT_
+	An idle pool shrinks to this share of its budget. The default is 5.
+
+*--pool-high-watermark* _PERCENT_
+	Above this share, spare memory is given back before more is taken. The
+	default is 75.
+
+*--accept-backlog* _N_
+	Connection requests that may wait on one listener. The default is 4096.
+
+*--max-connections* _N_
+	The default is 16384.
+
+*--max-connections-per-address* _N_
+	The default is 1024.
+
+*--reply-cache-size* _SIZE_
+	Memory for the replies that answer retransmissions of calls that must not run
+	twice. The default is 32MiB.
+
+*--reply-cache-lifetime* _TIME_
+	How long such a reply is kept. The default is 5min.
+
+*--shutdown-timeout* _TIME_
+	How long stopping waits for calls in flight. The default is 10s.
+
+## Transport
+
+*--max-payload* _SIZE_
+	The most data in one call or reply, 4KiB to 64MiB. NFS's rsize and wsize
+	follow it, up to 1MiB. The default is 1MiB.
+
+*--credits* _N_
+	The most calls in flight on a connection, 1 to 4096. The default is 128.
+
+*--backchannel-credits* _N_
+	The same for calls from server to client, 1 to 64. The default is 2.
+
+*--inline-send* _SIZE_, *--inline-receive* _SIZE_
+	The inline thresholds to offer (RFC 8797): multiples of 1KiB, up to 256KiB.
+	The default is 4KiB.
+
+*--send-queue-depth* _N_
+	Work requests in a send queue, 2 to 16384. The device may grant fewer. The
+	default is 256.
+
+*--max-chunks* _N_
+	The most chunks in a Read list or a Write list, 2 to 64. The default is 8.
+
+*--max-segments* _N_
+	The most segments in one chunk, 1 to 1024. The default is 64.
+
+*--no-remote-invalidation*
+	Do not offer remote invalidation.
+
+*--handshake-timeout* _TIME_
+	How long a connection may take to be established. The default is 10s.
+
+*--stall-timeout* _TIME_
+	Close a connection on which a Send, a Read or a half-received message makes
+	no progress for this long. The default is 30s.
+
+*--idle-timeout* _TIME_
+	Close a connection that has carried no call for this long; 0 is never. The
+	default is 6min.
+
+*--spin* _TIME_
+	How long a thread polls after work before it sleeps; 0 is never. The default
+	is 50us.
+
+*--type-of-service* _N_
+	The IP type-of-service byte, 0 to 255, which selects the traffic class on
+	RoCE. By default the system chooses.
+
+*--ack-timeout* _N_
+	InfiniBand and RoCE wait 4.096 us times 2^_N_ for an acknowledgement, 0 to
+	31. By default the system chooses.
+
+*--completion-vectors* _LIST_
+	The device's completion vectors, which the shards take in turn. By default
+	all are used.
+
+# EXPORT OPTIONS
+
+*--export-with* takes two words: the directory, which may hold any character,
+and these options joined by commas.
+
+*allow=*_CIDR_
+	These hosts may use the export, in place of those of *--allow*. Repeatable.
+	They may connect even if *--allow* leaves them out, which gives them no other
+	export.
+
+*ro*, *rw*
+	Refuse or permit changes. The default is *rw*.
+
+*root_squash*, *no_root_squash*
+	Treat a client's root as the anonymous user, which is the default, or as
+	root.
+
+*all_squash*
+	Treat every caller as the anonymous user.
+
+*anonuid=*_N_, *anongid=*_N_
+	The anonymous user's ids. The default is 65534.
+
+*secure*, *insecure*
+	Whether calls over TCP must come from a port below 1024. The default is
+	*insecure*.
+
+*mountpoint*
+	While no file system is mounted on the directory, have clients try again
+	later.
+
+*fsid=*_N_
+	Name the export by this number in file handles, and not by a hash of its
+	path, so that it can move.
+
+*manage_gids*
+	Take a caller's groups from this machine's user database. A call carries only
+	16.
+
+*force_index*
+	Find files through the index even where kernel handles would work.
+
+# SIGNALS
+
+On SIGTERM or SIGINT it stops listening, lets the calls in flight finish, closes
+its connections and logs its totals at level info, as one line with
+"counters: _name_=_value_ ...". Calls that outlast *--shutdown-timeout* get no
+reply, so their clients retransmit. Five seconds later, or on a second signal,
+it exits even if a thread still waits on a disk.
+
+# FILES
+
+/var/lib/rdmarpc
+	The state directory of root.
+
+$XDG_STATE_HOME/rdmarpc, or else ~/.local/state/rdmarpc
+	The state directory of other users.
+
+# EXIT STATUS
+
+*0*
+	It was stopped by a signal, or *--check* found nothing wrong.
+
+*1*
+	It could not start, or had to exit while a thread was still waiting.
+
+*2*
+	The command line is wrong.
+
+# EXAMPLES
+
+Serve a directory to this machine, with no RDMA device:
+
+```
+rdmarpcd --export ~/data --allow 127.0.0.1
+```
+
+Serve a cluster from an RDMA device, and mount from one of its nodes:
+
+```
+rdmarpcd --listen rdma://192.0.2.1 --listen tcp://192.0.2.1 \\
+    --export /srv/data --allow 192.0.2.0/24
+mount -t nfs -o vers=3,proto=rdma,port=20049,nolock \\
+    -o mountproto=tcp,mountport=2049 192.0.2.1:/srv/data /mnt
+```
+
+Give two networks different rights:
+
+```
+rdmarpcd --listen rdma://0.0.0.0 --listen tcp://0.0.0.0 \\
+    --export-with /srv/scratch allow=192.0.2.0/24,mountpoint \\
+    --export-with /srv/sets ro,all_squash,allow=198.51.100.0/24
+```
+
+# SEE ALSO
+
+*rdmarpc*(1), *exports*(5), *nfs*(5), *rdma*(8)
