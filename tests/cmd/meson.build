@@ -1,0 +1,17 @@
+test('cmd',
+  executable('cmd_test', 'cmd_test.cc', dependencies: [test_dep, commands_dep]),
+  suite: ['host', 'threads'],
+)
+
+hung_disk = shared_module('hung_disk', 'hung_disk.cc', override_options: 'b_sanitize=none')
+
+# These drive the real commands.
+foreach name : ['client', 'daemon', 'errors', 'manual']
+  test('cmd-' + name, find_program(name + '.sh'),
+    args: meson.project_build_root(),
+    depends: [rdmarpcd, rdmarpc, hung_disk],
+    protocol: 'tap',
+    suite: 'host',
+    timeout: 120,
+  )
+endforeach

@@ -1,0 +1,217 @@
+#!/bin/bash
+# Each subcommand of rdmarpc, against rdmarpcd on rdma+tcp and tcp.
+# shellcheck disable=SC2119 # serve_share needs no options here
+# shellcheck source=tests/cmd/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+# json FILTER: it holds for the output.
+json() {
+  jq --exit-status "$1" out >/dev/null || die "not $1: $(cat out)"
+}
+
+make_file() {
+  head -c "$1" /dev/urandom >file
+}
+
+test_ping() {
+  serve
+  expect 0 rdmarpc ping "${urls[@]}"
+  same "$(cut -d ' ' -f 1-3 out)" "$(printf '%s: 3 replies,\n' "${urls[@]}")"
+  has out 'min [0-9.]+ us, median [0-9.]+ us, max [0-9.]+ us$'
+}
+
+test_ping_goes_on_after_a_failure() {
+  serve
+  expect 1 rdmarpc ping "${urls[0]/127.0.0.1/127.0.0.2}" "${urls[1]}"
+  has err '127.0.0.2.*refused'
+  has out "^${urls[1]}: 3 replies"
+}
+
+test_ping_gives_up_on_a_silent_server() {
+  serve
+  kill -STOP "$daemon"
+  for url in "${urls[@]}"; do
+    refuses 1 "${url##*:}" 'no answer|time' rdmarpc ping --timeout 100ms --handshake-timeout 100ms "$url"
+  done
+  kill -CONT "$daemon"
+}
+
+test_bench_json() {
+  serve
+  for url in "${urls[@]}"; do
+    for op in null read write; do
+      for load in '--depth 1 --verify' '--depth 1 --connections 2' '--depth 5' \
+        '--depth 3 --connections 2 --verify'; do
+        read -ra words <<<"$load"
+        expect 0 rdmarpc bench "$url" --op "$op" --size 70001 --seconds 0.02 --json "${words[@]}"
+        json ".op == \"$op\" and .size == (if .op == \"null\" then 0 else 70001 end)
+          and .errors == 0 and .calls >= .depth * .connections and .seconds >= 0.02
+          and (.calls_per_second * .seconds / .calls - 1 | fabs) < 0.01
+          and (.bytes_per_second - .calls_per_second * .size | fabs) <= .size
+          and (.latency_us | 0 < .p50 and .p50 <= .p99 and .p99 <= .max)"
+      done
+    done
+  done
+}
+
+test_bench_counts_what_the_server_counts() {
+  serve
+  expect 0 rdmarpc bench "${urls[0]}" --depth 8 --connections 3 --seconds 100ms --json
+  stop_daemon TERM
+  has daemon.err "counters:.* calls=$(jq .calls out)( |\$)"
+}
+
+test_bench_for_people() {
+  serve
+  expect 0 rdmarpc bench "${urls[0]}" --op read --size 64K --seconds 0.02 --crc on --mpa-revision 1
+  has out '^read of 64 KiB on '
+  has out '[0-9]+ calls/s, [0-9.]+ MiB/s'
+  has out 'p50 [0-9.]+ us, p99 [0-9.]+ us, max [0-9.]+ us'
+}
+
+test_bench_beyond_the_payload_limit() {
+  serve
+  for url in "${urls[@]}"; do
+    for op in read write; do
+      refuses 1 "${url##*:}" '--max-payload 2MiB' rdmarpc bench "$url" --op "$op" --size 2M
+    done
+  done
+  expect 1 rdmarpc bench "${urls[0]}" --op read --size 2M --json
+  json '.errors == 1 and .calls == 0'
+  stop_daemon TERM
+  serve --max-payload 2M
+  expect 0 rdmarpc bench "${urls[0]}" --op read --size 2M --seconds 0 --verify
+}
+
+copy_in_and_out() {
+  serve_share
+  for url in "${urls[@]}"; do
+    for size in 3000001 1 0; do
+      make_file "$size"
+      expect 0 rdmarpc put file "$url$share/remote"
+      cmp file share/remote
+      expect 0 rdmarpc get "$url$share/remote" copy
+      cmp file copy
+      same "$(cat out err)" ''
+    done
+  done
+}
+
+test_put_and_get() {
+  copy_in_and_out
+}
+
+test_ipv6() {
+  grep -qs '^0*1 ' /proc/net/if_inet6 || skip "this machine has no ::1"
+  host='[::1]'
+  copy_in_and_out
+  has daemon.out "proto=rdma6,.*mountproto=tcp6,.* '\[::1\]:$share' /mnt"
+  expect 0 rdmarpc ping "${urls[@]}"
+  expect 0 rdmarpc bench "${urls[0]}" --op write --seconds 0 --verify
+}
+
+test_copies_go_into_directories_and_pipes() {
+  serve_share
+  make_file 1000
+  mkdir back
+  expect 0 rdmarpc put file "${urls[0]}$share/" --mount-port "${urls[1]##*:}"
+  expect 0 rdmarpc get "${urls[0]}$share/file" back
+  cmp file back/file
+  rdmarpc get "${urls[0]}$share/file" /dev/stdout | cmp file
+}
+
+test_file_names_are_taken_literally() {
+  serve_share
+  for name in ls -x --long '[a,b]' 'a b%20é'; do
+    echo "$name" >"./$name"
+    expect 0 rdmarpc put -- "$name" "${urls[0]}$share"
+    mv "./$name" original
+    expect 0 rdmarpc get -- "${urls[0]}$share/$name" "$name"
+    cmp original "./$name"
+  done
+}
+
+test_ls() {
+  serve_share
+  mkdir -m 1777 share/dir
+  echo data >share/file
+  chmod 4640 share/file
+  touch -d '2020-01-02 03:04' share/file $'share/odd\e[2J'
+  ln -s file share/link
+  for url in "${urls[@]}"; do
+    expect 0 rdmarpc ls "$url"
+    same "$(cat out)" "$share"
+    expect 0 rdmarpc ls "$url$share"
+    same "$(cat out)" "$(printf '%s\n' dir file link 'odd\x1b[2J')"
+    expect 0 rdmarpc ls --long "$url$share"
+    has out '^drwxrwxrwt .* dir$'
+    has out "^-rwSr----- +1 +$EUID +[0-9]+ +5 2020-01-02 03:04 file\$"
+    has out '^lrwxrwxrwx .* link -> file$'
+  done
+}
+
+test_a_failed_get_keeps_the_old_file() {
+  serve_share
+  head -c 3000000 /dev/zero >share/large
+  mkdir local
+  echo good >local/file
+  refuses 1 'missing' 'No such' rdmarpc get "${urls[0]}$share/missing" local/file
+  refuses 1 'local/file' 'too large' \
+    prlimit --fsize=2000000 rdmarpc get "${urls[0]}$share/large" local/file
+  same "$(ls -A local) $(cat local/file)" 'file good'
+}
+
+holds_data_in() {
+  local fd
+  for fd in "/proc/$1/fd/"*; do
+    [[ $(readlink "$fd") == "$2"/* && -s $fd ]] && return
+  done
+  return 1
+}
+
+test_an_interrupted_get_keeps_the_old_file() {
+  serve_share
+  truncate -s 20G share/large
+  mkdir local
+  echo good >local/file
+  # Small calls, one at a time, so that the copy stays far from its end.
+  rdmarpc get --depth 1 --max-payload 4K "${urls[0]}$share/large" local/file &
+  get=$!
+  wait_until holds_data_in "$get" "$PWD/local"
+  kill -TERM "$get"
+  ends_with 143 "$get"
+  same "$(ls -A local) $(cat local/file)" 'file good'
+}
+
+# Lets a copy into the pipe on descriptor 3 advance a little.
+bar_is_shown() {
+  head -c 65536 <&3 >>copy
+  grep -q % terminal
+}
+
+test_long_copies_show_progress_on_a_terminal_only() {
+  serve_share
+  truncate -s 128M share/large
+  mkfifo pipe quiet_pipe
+  # This one starts first and ends last, so it is the longer copy.
+  rdmarpc get "${urls[0]}$share/large" quiet_pipe 2>err &
+  quiet=$!
+  exec 4<quiet_pipe
+  script -qefc "stty cols 70; rdmarpc get --max-payload 64K ${urls[0]}$share/large pipe" \
+    /dev/null >terminal &
+  get=$!
+  exec 3<pipe
+  wait_until bar_is_shown
+  cat <&3 >>copy
+  ends_with 0 "$get"
+  cmp share/large copy
+  tr '\r' '\n' <terminal >lines
+  has lines '^\[=* +\] +[0-9]{1,2}%  [0-9.]+ [KM]iB of 128 MiB  [0-9.]+ [KMG]iB/s  [0-9]+:[0-9]{2}'
+  has lines '^\[=+\] 100%  128 MiB of 128 MiB'
+  lacks lines '.{70}'
+  cmp share/large <&4
+  ends_with 0 "$quiet"
+  same "$(cat err)" ''
+}
+
+run_tests

@@ -1,0 +1,213 @@
+// The parts of the commands that running them cannot show. The scripts beside this run them.
+#include <boost/test/unit_test.hpp>
+
+#include "cmd/common/shared_settings.h"
+#include "cmd/rdmarpc/load.h"
+#include "cmd/rdmarpc/progress_bar.h"
+#include "cmd/rdmarpcd/announcement.h"
+#include "cmd/rdmarpcd/config.h"
+#include "cmd/rdmarpcd/export_options.h"
+#include "programs/echo/echo.h"
+
+namespace rdmarpc::cmd {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Takes "NAME VALUE" pairs, and checks that each setting prints what it was given.
+void set(const std::vector<SettingGroup>& groups, std::string_view pairs) {
+  const std::vector<std::string_view> words = split(pairs, ' ');
+  size_t found = 0;
+  for (const SettingGroup& group : groups) {
+    for (const Setting& row : group.settings) {
+      const auto name = std::ranges::find(words, row.name);
+      if (name != words.end()) {
+        const std::string value(name[1]);
+        row.parse({&value, 1});
+        BOOST_TEST(row.print() == value);
+        ++found;
+      }
+    }
+  }
+  BOOST_TEST(found * 2 == words.size());
+}
+
+std::string announce(std::string_view listeners, const std::string& path, const char* allow) {
+  std::vector<Url> urls;
+  for (const std::string_view url : split(listeners, ' ')) {
+    urls.push_back(Url::parse(url));
+  }
+  std::vector<Address> local;
+  for (const char* host : {"127.0.0.1", "192.0.2.1", "198.51.100.1", "2001:db8::1"}) {
+    local.push_back(Address::parse(host).value());
+  }
+  return announcement(urls, {{.path = path, .allow = {Network::parse(allow)}}}, local);
+}
+
+void check_has(const std::string& text, const char* part) {
+  BOOST_TEST(text.find(part) != std::string::npos, "'" << part << "' is not in: " << text);
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_CASE(sizes_are_read_as_people_write_them) {
+  for (const char* text : {"67108864", "64M", "64m", "64MiB", "64 MB", "65536k", "0.0625GiB"}) {
+    BOOST_TEST(parse_size(text, SIZE_MAX) == 64U << 20);
+  }
+  for (const char* text : {"", "M", "-1", "1e3", "1..5K", "0.5", "64Mb/s", "1,024", "nan", "4G"}) {
+    BOOST_CHECK_THROW(parse_size(text, UINT32_MAX), InvalidArgument);
+  }
+  BOOST_CHECK_THROW(parse_size("99999999999999999999T", SIZE_MAX), InvalidArgument);
+  BOOST_TEST(print_size(1536) == "1536");
+}
+
+BOOST_AUTO_TEST_CASE(durations_need_a_unit_and_are_never_rounded_away) {
+  for (const char* text : {"90s", "1.5min", "1.5m", "90000ms", "90 sec", "0.025h"}) {
+    BOOST_TEST(parse_duration(text, 1ms).count() == 90'000'000);
+  }
+  BOOST_TEST(parse_duration("0", 1ms).count() == 0);
+  for (const char* text : {"", "30", "s", "-1s", "100us", "0.0001us", "366d", "1m30s"}) {
+    BOOST_CHECK_THROW(parse_duration(text, 1ms), InvalidArgument);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(lists_keep_their_order) {
+  BOOST_TEST(parse_list("8,0-2,2") == (std::vector<unsigned>{8, 0, 1, 2, 2}));
+  BOOST_TEST(print_list({8, 0, 1, 2, 2}) == "8,0-2,2");
+  for (const char* text : {",", "1,", "-1", "1-", "2-1", "1-2-3", "a", "0-4294967295"}) {
+    BOOST_CHECK_THROW(parse_list(text), InvalidArgument);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(each_setting_reaches_its_own_field) {
+  Config config;
+  set(settings_of(config),
+      "max-payload 1 credits 2 backchannel-credits 3 inline-send 4 inline-receive 5 "
+      "send-queue-depth 6 max-chunks 7 max-segments 8 remote-invalidation off "
+      "handshake-timeout 9ms stall-timeout 10s idle-timeout 11min spin 12us type-of-service 13 "
+      "ack-timeout 14 completion-vectors 1-5 allow ::1/128 shards 16 cpus 1,7 workers 18 "
+      "pool-budget 19MiB pool-low-watermark 20 pool-high-watermark 21 accept-backlog 22 "
+      "max-connections 23 max-connections-per-address 24 reply-cache-size 25KiB "
+      "reply-cache-lifetime 26h shutdown-timeout 27s wait-for-address on state-dir here "
+      "open-files 28 index-entries 29");
+  set({transport_settings(config.server.transport, Role::client)}, "crc off mpa-revision 1");
+
+  // These bindings stop compiling when a field is added: give it a setting.
+  const auto [t, allow, shards, cpus, workers, budget, low, high, backlog, connections, per_address,
+              cache_size, cache_lifetime, shutdown] = config.server_options();
+  const auto& [payload, credits, back, send, receive, queue, chunks, segments, invalidation,
+               handshake, stall, idle, spin, tos, ack, vectors, crc, mpa] = t;
+  const auto [wait] = config.listener;
+  const auto [state, nfs_payload, open_files, entries] = config.service_options();
+  BOOST_CHECK(payload == 1 && credits == 2 && back == 3 && send == 4 && receive == 5);
+  BOOST_CHECK(queue == 6 && chunks == 7 && segments == 8 && !invalidation);
+  BOOST_CHECK(handshake == 9ms && stall == 10s && idle == 11min && spin == 12us);
+  BOOST_CHECK(tos == 13 && ack == 14 && vectors.size() == 5 && crc == false && mpa == 1);
+  BOOST_CHECK(allow == config.allow && shards == 16 && cpus.size() == 2 && workers == 18);
+  BOOST_CHECK(budget == 19 << 20 && low == 20 && high == 21 && backlog == 22);
+  BOOST_CHECK(connections == 23 && per_address == 24 && cache_size == 25 << 10);
+  BOOST_CHECK(cache_lifetime == 26h && shutdown == 27s && wait);
+  BOOST_CHECK(state == "here" && nfs_payload == 1 && open_files == 28 && entries == 29);
+}
+
+BOOST_AUTO_TEST_CASE(export_options_round_trip) {
+  const std::string text =
+      "ro,all_squash,anonuid=1,anongid=2,secure,mountpoint,fsid=3,manage_gids,force_index,"
+      "allow=192.0.2.0/24,allow=2001:db8::/32";
+  nfs3::ExportOptions options;
+  apply_export_options(text + ",no_root_squash", options);
+  const std::vector allow{Network::parse("192.0.2.0/24"), Network::parse("2001:db8::/32")};
+  BOOST_CHECK(options == (nfs3::ExportOptions{"", allow, true, nfs3::Squash::all, 1, 2, true, true,
+                                              true, 3, true}));
+  BOOST_TEST(print_export_options(options) == text);
+  for (const char* bad : {"ro,", "ro=0", "fsid", "allow=", "anonuid=4294967295", "ro secure"}) {
+    BOOST_CHECK_THROW(apply_export_options(bad, options), InvalidArgument);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(exports_take_the_defaults_that_they_do_not_replace) {
+  Config config{.exports = {{"a"}, {"b", "rw,root_squash,allow=192.0.2.7"}},
+                .read_only = true,
+                .root_squash = false};
+  const auto exports = config.export_options(false);
+  BOOST_TEST(print_export_options(exports[0]) ==
+             "ro,no_root_squash,allow=127.0.0.0/8,allow=::1/128");
+  BOOST_TEST(print_export_options(exports[1]) == "rw,root_squash,allow=192.0.2.7/32");
+  BOOST_TEST(config.server_options().allow.size() == 3);
+  BOOST_CHECK_THROW(config.export_options(true), InvalidArgument);
+}
+
+BOOST_AUTO_TEST_CASE(mount_commands_name_an_address_that_clients_reach) {
+  const char* const wildcards = "rdma://0.0.0.0:1 tcp://0.0.0.0:2";
+  check_has(announce(wildcards, "/d", "198.51.100.0/24"), "mountport=2,nolock 198.51.100.1:/d ");
+  check_has(announce(wildcards, "/d", "203.0.113.0/24"), " 192.0.2.1:/d ");
+  check_has(announce(wildcards, "/d", "0.0.0.0/0"), " 192.0.2.1:/d ");
+  check_has(announce(wildcards, "/d", "127.0.0.0/8"), " 127.0.0.1:/d ");
+  check_has(announce("rdma://[::]:1 tcp://127.0.0.1:2 tcp://192.0.2.1:3", "/d", "::/0"),
+            "proto=rdma6,port=1,mountproto=tcp,mountport=3,mounthost=192.0.2.1,nolock "
+            "'[2001:db8::1]:/d' ");
+  check_has(announce("rdma://192.0.2.1:1", "/d", "::/0"), "add --listen tcp://192.0.2.1\n");
+}
+
+BOOST_AUTO_TEST_CASE(mount_commands_quote_any_path) {
+  const char* const listener = "tcp://192.0.2.1:2";
+  check_has(announce(listener, "/a $b", "::1"), " '192.0.2.1:/a $b' /mnt\n");
+  check_has(announce(listener, "/a'\\\n", "::1"), " $'192.0.2.1:/a\\x27\\x5c\\x0a' /mnt\n");
+  check_has(announce(listener, "/a b\\\n", "::1"), " 192.0.2.1:/a\\040b\\134\\012 /mnt nfs ");
+}
+
+BOOST_AUTO_TEST_CASE(percentiles_are_within_one_percent) {
+  BOOST_TEST(Histogram().percentile_us(50) == 0);
+  for (const int64_t step : {1, 37, 1000, 999'999'937}) {
+    Histogram odd;
+    Histogram all;
+    for (int i = 1; i <= 1000; ++i) {
+      (i % 2 == 1 ? odd : all).add(std::chrono::nanoseconds(i * step));
+    }
+    all.merge(odd);
+    const auto scale = static_cast<double>(step);
+    BOOST_TEST(all.percentile_us(0) == scale / 1000);
+    BOOST_TEST(all.percentile_us(100) == scale);
+    for (int percent = 1; percent < 100; ++percent) {
+      BOOST_TEST(std::abs(all.percentile_us(percent) / (scale * percent / 100) - 1) < 0.01);
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(the_progress_line_fits_any_terminal) {
+  BOOST_TEST(progress_line(1 << 20, 4 << 20, 32s, 63) ==
+             "[==      ]  25%  1 MiB of 4 MiB  32 KiB/s  1:36");
+  BOOST_TEST(progress_line(0, 0, 0s, 40) == "100%  0 B of 0 B");
+  for (size_t columns = 0; columns < 200; ++columns) {
+    BOOST_TEST(progress_line(1, UINT64_MAX, 1h, columns).size() <= columns);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_verified_load_notices_wrong_data) {
+  Program liar = echo::program();
+  liar.add(echo::read, [](Call& call, const echo::ReadArguments& arguments) {
+    const std::span<std::byte> data = call.buffer(arguments.size);
+    echo::fill_pattern(data, arguments.seed.value_or(0));
+    data.back() ^= std::byte{1};
+    return xdr::Bulk{data};
+  });
+  liar.add(echo::write, [](const echo::WriteArguments& arguments) {
+    return echo::WriteResults{static_cast<uint32_t>(arguments.data.bytes.size()), !arguments.seed};
+  });
+  Server server({.shards = 1});
+  server.add(std::move(liar));
+  const std::string url = server.listen("rdma+tcp://127.0.0.1:0").to_string();
+  for (const Operation operation : {Operation::read, Operation::write}) {
+    for (const unsigned depth : {1, 4}) {
+      Load load{operation, 10'001, depth, 2, 10ms};
+      BOOST_TEST(run_load(load, url, {}, 60s).errors == 0);
+      load.verify = true;
+      const Measurement result = run_load(load, url, {}, 60s);
+      BOOST_TEST(result.errors == 2 * depth);
+      BOOST_TEST(result.latency.count() == 0);
+      check_has(result.first_error, "not what was sent");
+    }
+  }
+}
+
+}  // namespace rdmarpc::cmd
