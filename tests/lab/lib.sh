@@ -4,8 +4,8 @@
 # A check runs in the guest, as root, in an empty $WORK, under `set -euo pipefail`. Its processes,
 # mounts, devices and interfaces are removed after it.
 
-# These four paths are the same in the guest and on the host. The guest can write only to $SHARED.
-export PATH=/run/lab/bin:/usr/sbin:/usr/bin:/sbin:/bin
+# These paths are the same on the guest and the host. Only $SHARED is one writable folder to both.
+LAB_PATH=/run/lab/bin:/usr/sbin:/usr/bin:/sbin:/bin
 BUILD=/run/lab/build
 SOURCE=/run/lab/source
 SHARED=/run/lab/shared

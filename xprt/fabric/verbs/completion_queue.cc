@@ -12,9 +12,9 @@ namespace {
 
 constexpr int batch_size = 32;
 
-// Of a Ticket's 31 bits, the low 11 are the index and the rest the generation.
+// Of a Ticket's 30 bits, the low 11 are the index and the rest the generation.
 constexpr uint32_t max_members = 1 << 11;
-constexpr Ticket ticket_mask = (Ticket{1} << 31) - 1;
+constexpr Ticket ticket_mask = (Ticket{1} << 30) - 1;
 
 }  // namespace
 
@@ -174,14 +174,17 @@ void CompletionQueue::dispatch(const ibv_wc& completion) {
     return;
   }
   if (completion.status == IBV_WC_SUCCESS) [[likely]] {
-    member->complete(completion);
+    if (work.kind != WorkId::Kind::quiet) {
+      member->complete(work, completion.byte_len);
+    }
   } else if (completion.status == IBV_WC_WR_FLUSH_ERR) {
     end_disconnected(work.ticket);
   } else {
-    member->end(fmt::format("{} failed on RDMA device {}: {} (vendor error {:#x})",
-                            work.receive ? "a Receive" : "a Send, Read or Write", device_->name(),
-                            ibv_wc_status_str(completion.status), completion.vendor_err),
-                true);
+    member->end(
+        fmt::format("{} failed on RDMA device {}: {} (vendor error {:#x})",
+                    work.kind == WorkId::Kind::receive ? "a Receive" : "a Send, Read or Write",
+                    device_->name(), ibv_wc_status_str(completion.status), completion.vendor_err),
+        true);
   }
 }
 

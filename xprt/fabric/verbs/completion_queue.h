@@ -16,14 +16,18 @@ namespace rdmarpc::xprt::fabric::verbs {
 using Ticket = uint32_t;
 
 struct WorkId {
+  /// A failed completion does not say which queue it is from. A quiet request is one whose poster
+  /// did not ask for a completion.
+  enum class Kind : uint8_t { receive, signalled, quiet };
+
   Ticket ticket;
-  /// A failed completion does not say which queue it is from.
-  bool receive;
+  Kind kind;
   uint32_t id;
 
-  uint64_t pack() const { return uint64_t{ticket} << 33 | uint64_t{receive} << 32 | id; }
+  uint64_t pack() const { return uint64_t{ticket} << 34 | static_cast<uint64_t>(kind) << 32 | id; }
   static WorkId unpack(uint64_t bits) {
-    return {static_cast<Ticket>(bits >> 33), (bits >> 32 & 1) != 0, static_cast<uint32_t>(bits)};
+    return {static_cast<Ticket>(bits >> 34), static_cast<Kind>(bits >> 32 & 3),
+            static_cast<uint32_t>(bits)};
   }
 };
 
@@ -31,7 +35,7 @@ class CompletionQueue final : public Poller, public std::enable_shared_from_this
  public:
   class Member {
    public:
-    virtual void complete(const ibv_wc& completion) = 0;
+    virtual void complete(WorkId work, uint32_t size) = 0;
     /// The queue pair has stopped. Called for each flush while the Member stays.
     virtual void end(std::string reason, bool fault) = 0;
 

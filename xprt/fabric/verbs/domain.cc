@@ -9,8 +9,8 @@ class MemoryRegion final : public Region, public Window {
  public:
   MemoryRegion(std::shared_ptr<Domain> domain, Bytes memory, unsigned access)
       : domain_(std::move(domain)),
-        mr_(ibv_reg_mr(domain_->get(), const_cast<std::byte*>(memory.data()), memory.size(),
-                       access)) {
+        mr_(ibv_reg_mr_iova2(domain_->get(), const_cast<std::byte*>(memory.data()), memory.size(),
+                             reinterpret_cast<uintptr_t>(memory.data()), access)) {
     if (!mr_) {
       const int error = errno;
       throw_verb_error(fmt::format("register {} of memory with RDMA device {}",

@@ -293,18 +293,17 @@ void VerbsEndpoint::establish() {
   }
 }
 
-void VerbsEndpoint::complete(const ibv_wc& completion) {
-  const WorkId work = WorkId::unpack(completion.wr_id);
-  if (!work.receive) {
+void VerbsEndpoint::complete(WorkId work, uint32_t size) {
+  if (work.kind != WorkId::Kind::receive) {
     events_->completed(work.id);
   } else if (established_) [[likely]] {
-    events_->received(work.id, completion.byte_len);
+    events_->received(work.id, size);
   } else {
     // The handshake's last packet may have been lost. A message proves that it was sent.
     if (!active_ && early_.empty()) {
       rdma_notify(id_->get(), IBV_EVENT_COMM_EST);
     }
-    early_.push_back({work.id, completion.byte_len});
+    early_.push_back({work.id, size});
   }
 }
 

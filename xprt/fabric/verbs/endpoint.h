@@ -64,7 +64,7 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   void handle(CmEvent event);
   void take_answer(CmEvent& event);
   void establish();
-  void complete(const ibv_wc& completion) override;
+  void complete(WorkId work, uint32_t size) override;
   void end(std::string reason, bool fault) override;
   void close(std::string reason, bool fault);
 

@@ -10,6 +10,7 @@ constexpr uint32_t wanted_sge = 16;
 // No device tells its inline limit, except by refusing.
 constexpr std::array<uint32_t, 7> inline_sizes{256, 128, 96, 80, 64, 48, 0};
 constexpr uint32_t least_depth = 2;
+constexpr uint32_t siw_vendor = 0x626d74;
 
 // One doorbell's worth, built on the stack. Only a longer chain takes another.
 constexpr size_t chain_requests = 128;
@@ -46,7 +47,8 @@ size_t sge_count(const WorkRequest& request) { return request.sges.size(); }
 size_t sge_count(const ReceiveRequest& /*request*/) { return 1; }
 
 void fill(ibv_send_wr& wr, Ticket ticket, const WorkRequest& request) {
-  wr.wr_id = WorkId{ticket, false, request.id}.pack();
+  const auto kind = request.signalled ? WorkId::Kind::signalled : WorkId::Kind::quiet;
+  wr.wr_id = WorkId{ticket, kind, request.id}.pack();
   std::ranges::transform(request.sges, wr.sg_list, [](const Sge& sge) { return to_verbs(sge); });
   wr.opcode = to_verbs(request.opcode);
   wr.send_flags =
@@ -59,8 +61,25 @@ void fill(ibv_send_wr& wr, Ticket ticket, const WorkRequest& request) {
 }
 
 void fill(ibv_recv_wr& wr, Ticket ticket, const ReceiveRequest& request) {
-  wr.wr_id = WorkId{ticket, true, request.id}.pack();
+  wr.wr_id = WorkId{ticket, WorkId::Kind::receive, request.id}.pack();
   *wr.sg_list = to_verbs(request.sge);
+}
+
+// siw bends two rules of the send queue. It completes a Send or Write without waiting for earlier
+// Reads, unless fenced. And it lends the pages of an unsignalled one to TCP, which may still be
+// reading them after a later request has completed; a signalled one it copies.
+int post_send_on_siw(ibv_qp* qp, ibv_send_wr* chain, ibv_send_wr** refused) {
+  for (ibv_send_wr* wr = chain; wr != nullptr; wr = wr->next) {
+    if (wr->opcode == IBV_WR_RDMA_READ) {
+      continue;
+    }
+    if ((wr->send_flags & IBV_SEND_SIGNALED) != 0) {
+      wr->send_flags |= IBV_SEND_FENCE;
+    } else if ((wr->send_flags & IBV_SEND_INLINE) == 0) {
+      wr->send_flags |= IBV_SEND_SIGNALED;
+    }
+  }
+  return ibv_post_send(qp, chain, refused);
 }
 
 template <class Wr, auto post_chain, class Request>
@@ -101,7 +120,7 @@ size_t post_chains(ibv_qp* qp, Ticket ticket, std::span<const Request> requests)
 
 QueuePair::QueuePair(Device& device, std::shared_ptr<Domain> domain, Loop& loop, unsigned vector,
                      QueueSizes sizes, CompletionQueue::Member& member)
-    : domain_(std::move(domain)) {
+    : domain_(std::move(domain)), on_siw_(device.attributes().vendor_id == siw_vendor) {
   const ibv_device_attr& most = device.attributes();
   sizes.send = std::min<uint32_t>(sizes.send, most.max_qp_wr);
   sizes.receive = std::min<uint32_t>(sizes.receive, most.max_qp_wr);
@@ -145,7 +164,8 @@ bool QueuePair::create(QueueSizes sizes, uint32_t max_sge, CompletionQueue::Memb
 }
 
 size_t QueuePair::post(Ticket ticket, std::span<const WorkRequest> requests) {
-  return post_chains<ibv_send_wr, ibv_post_send>(get(), ticket, requests);
+  return on_siw_ ? post_chains<ibv_send_wr, post_send_on_siw>(get(), ticket, requests)
+                 : post_chains<ibv_send_wr, ibv_post_send>(get(), ticket, requests);
 }
 
 size_t QueuePair::post(Ticket ticket, std::span<const ReceiveRequest> requests) {

@@ -37,6 +37,7 @@ class QueuePair {
   bool create(QueueSizes sizes, uint32_t max_sge, CompletionQueue::Member& member);
 
   std::shared_ptr<Domain> domain_;
+  bool on_siw_;
   Reservation reservation_;
   Handle<ibv_qp, ibv_destroy_qp> qp_;
   Limits limits_;

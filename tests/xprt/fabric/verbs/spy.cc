@@ -1,0 +1,38 @@
+#include "tests/xprt/fabric/verbs/spy.h"
+
+#include <dlfcn.h>
+
+#include <cerrno>
+
+rdmarpc::test::Spy rdmarpc::test::spy;
+using rdmarpc::test::spy;
+
+#define REAL(verb) reinterpret_cast<decltype(&(verb))>(dlsym(RTLD_NEXT, #verb))
+
+ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
+  const ibv_qp_cap& wish = qp_init_attr->cap;
+  if (wish.max_send_wr > spy.most_send_entries || wish.max_inline_data > spy.most_inline) {
+    errno = EINVAL;
+    return nullptr;
+  }
+  ibv_qp* const qp = REAL(ibv_create_qp)(pd, qp_init_attr);
+  if (qp != nullptr) {
+    spy.queue_pairs.push_back(qp);
+  }
+  return qp;
+}
+
+ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_comp_channel* channel,
+                      int comp_vector) {
+  if (cqe > spy.most_completions) {
+    errno = ENOMEM;
+    return nullptr;
+  }
+  spy.completion_queues.push_back({cqe, comp_vector});
+  return REAL(ibv_create_cq)(context, cqe, cq_context, channel, comp_vector);
+}
+
+ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t iova, unsigned access) {
+  spy.last_access = access;
+  return REAL(ibv_reg_mr_iova2)(pd, addr, length, iova, access);
+}

@@ -1,0 +1,30 @@
+// Stands between the fabric and libibverbs, to see what rxe and siw would forgive and to refuse
+// what a NIC would refuse.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <vector>
+
+namespace rdmarpc::test {
+
+/// For the thread that opens endpoints and registers memory.
+struct Spy {
+  /// A larger queue or inline size is refused.
+  uint32_t most_send_entries = UINT32_MAX;
+  uint32_t most_inline = UINT32_MAX;
+  int most_completions = INT32_MAX;
+
+  struct Queue {
+    int size;
+    int vector;
+  };
+  std::vector<Queue> completion_queues;
+  std::vector<ibv_qp*> queue_pairs;
+  unsigned last_access = 0;
+};
+
+extern Spy spy;
+
+}  // namespace rdmarpc::test

@@ -1,0 +1,278 @@
+// What the verbs fabric does beyond the contract, on the device at RDMARPC_TEST_URL=rdma://ADDRESS.
+#include <sys/resource.h>
+
+#include <boost/test/unit_test.hpp>
+#include <cstdlib>
+#include <map>
+
+#include "rdmarpc/error.h"
+#include "tests/xprt/fabric/memory/end.h"
+#include "tests/xprt/fabric/verbs/spy.h"
+#include "xprt/socket.h"
+
+namespace rdmarpc::test {
+namespace {
+
+using namespace std::chrono_literals;
+using sim::Data;
+using sim::End;
+using Use = xprt::MemoryDomain::Use;
+namespace fabric = xprt::fabric;
+using fabric::Opcode;
+using Access = fabric::Window::Access;
+
+constexpr size_t bulk_size = 32 << 10;
+
+Address device_address() {
+  const char* const url = std::getenv("RDMARPC_TEST_URL");
+  BOOST_REQUIRE_MESSAGE(url != nullptr, "this needs an RDMA device: run tests/lab/run");
+  return Address::parse(Url::parse(url).host).value();
+}
+
+template <class Thrown = Error>
+void expect_error(const std::function<void()>& action, std::string_view words) {
+  try {
+    action();
+    BOOST_ERROR("no error about " << words);
+  } catch (const Thrown& error) {
+    BOOST_TEST(std::string_view(error.what()).find(words) != words.npos, error.what());
+  }
+}
+
+struct Rig {
+  Rig() { spy = {}; }
+
+  void wait(const std::function<bool()>& done) {
+    for (const auto end = xprt::Clock::now() + 20s; !done(); loop.run_once(100ms)) {
+      BOOST_REQUIRE((xprt::Clock::now() < end));
+    }
+  }
+
+  /// Opened and attached, but not started.
+  End& open(fabric::QueueSizes sizes = {16, 16}, const TransportOptions& options = {}) {
+    End& end = ends.emplace_back(verbs->dial(listener->address(), {}, options));
+    end.open(loop, sizes);
+    return end;
+  }
+
+  /// Returns the passive end.
+  End& connect(End& client) {
+    client->start({});
+    wait([&] { return !requests.waiting.empty(); });
+    End& server = ends.emplace_back(requests.take());
+    server.open(loop, {16, 16});
+    BOOST_REQUIRE(server.receive(7, server.buffer(Data(8))));
+    server->start({});
+    wait([&] { return client.is_established && server.is_established; });
+    return server;
+  }
+
+  void listen(const TransportOptions& options) {
+    listener = verbs->listen(loop, device_address(), 16, options, requests);
+  }
+
+  static bool on_iwarp() {
+    return spy.queue_pairs.back()->context->device->transport_type == IBV_TRANSPORT_IWARP;
+  }
+
+  xprt::Loop loop{{.index = 1}};
+  std::shared_ptr<fabric::Fabric> verbs = fabric::make_verbs_fabric();
+  sim::Requests requests;
+  std::unique_ptr<fabric::Listener> listener =
+      verbs->listen(loop, device_address(), 16, {}, requests);
+  std::deque<End> ends;
+};
+
+BOOST_FIXTURE_TEST_SUITE(any_device, Rig)
+
+BOOST_AUTO_TEST_CASE(a_refused_queue_pair_is_made_smaller_and_works) {
+  spy.most_send_entries = 20;
+  spy.most_inline = 50;
+  End& client = open({256, 8});
+  BOOST_TEST(client->limits().queues.send == 16U);
+  BOOST_TEST(client->limits().queues.receive == 8U);
+  BOOST_TEST(client->limits().max_inline == 48U);
+  const End& server = connect(client);
+  BOOST_REQUIRE(client.send(sim::pattern(8)));
+  wait([&] { return server.receipts.size() == 1; });
+
+  spy.most_send_entries = 0;
+  expect_error([&] { open(); }, "cannot make a queue pair");
+}
+
+BOOST_AUTO_TEST_CASE(queues_larger_than_the_device_allows_are_cut_to_fit) {
+  spy.most_send_entries = 1024;
+  const End& end = open({UINT32_MAX, 4});
+  BOOST_TEST(end->limits().queues.send <= 1024U);
+  BOOST_TEST(end->limits().queues.send >= 512U);
+}
+
+BOOST_AUTO_TEST_CASE(completion_queues_are_shared_and_never_overbooked) {
+  spy.most_completions = 4096;
+  for (int i = 0; i < 40; ++i) {
+    open({200, 100});
+  }
+  std::map<ibv_cq*, int> booked;
+  for (const ibv_qp* qp : spy.queue_pairs) {
+    booked[qp->send_cq] += 200;
+    booked[qp->recv_cq] += 100;
+  }
+  BOOST_TEST(booked.size() == 4U);
+  for (const auto& [queue, entries] : booked) {
+    BOOST_TEST(entries <= queue->cqe);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(room_comes_back_once_the_queue_has_been_emptied) {
+  open();
+  for (int i = 0; i < 20; ++i) {
+    open({1000, 1000}).destroy();
+    loop.run_once(0s);
+  }
+  BOOST_TEST(spy.completion_queues.size() == 1U);
+  open({1000, 1000}).destroy();
+  open({1000, 1000});
+  BOOST_TEST(spy.completion_queues.size() == 2U);
+}
+
+BOOST_AUTO_TEST_CASE(the_loop_and_the_options_choose_the_vector) {
+  open();
+  BOOST_REQUIRE(spy.queue_pairs.back()->context->num_comp_vectors >= 2);
+  BOOST_TEST(spy.completion_queues.back().vector == 1);
+  open({16, 16}, {.completion_vectors = {1, 0}});
+  BOOST_TEST(spy.completion_queues.back().vector == 0);
+  expect_error([&] { open({16, 16}, {.completion_vectors = {9999}}); }, "no completion vector");
+}
+
+BOOST_AUTO_TEST_CASE(a_successor_gets_none_of_the_completions_of_its_slot) {
+  End& client = open();
+  End& server = connect(client);
+  server.detach();
+  End& successor = open();
+  BOOST_REQUIRE(client.send(sim::pattern(8)));
+  wait([&] { return !client.completions.empty(); });
+  // The Receive has completed by the time a later connection is up.
+  connect(successor);
+  BOOST_TEST(successor.receipts.empty());
+  BOOST_TEST(server.receipts.empty());
+}
+
+BOOST_AUTO_TEST_CASE(a_send_does_not_complete_before_an_earlier_read) {
+  End& client = open();
+  End& server = connect(client);
+  const Data source = sim::pattern(bulk_size);
+  const fabric::Window& window = client.expose(source, Access::remote_read);
+  client.receive(0, client.buffer(Data(8)));
+  const fabric::Sge sink = server.buffer(Data(bulk_size));
+  const fabric::Sge message = server.buffer(Data(8));
+  const std::array<fabric::WorkRequest, 2> chain{{
+      {Opcode::read, true, false, 1, {&sink, 1}, window.handle(), window.offset()},
+      {.signalled = true, .id = 2, .sges = {&message, 1}},
+  }};
+  BOOST_REQUIRE(server->post(chain) == 2U);
+  wait([&] { return server.completions.size() == 2; });
+  BOOST_TEST(server.completions == (std::vector{1U, 2U}));
+}
+
+// It takes a slow network, which the lab makes, for this to go wrong.
+BOOST_AUTO_TEST_CASE(an_unsignalled_write_is_done_with_its_buffer_at_the_next_completion) {
+  End& client = open();
+  End& server = connect(client);
+  Data target(bulk_size);
+  const fabric::Window& window = client.expose(target, Access::remote_write);
+  client.receive(0, client.buffer(Data(8)));
+  const fabric::Sge source = server.buffer(sim::pattern(bulk_size));
+  BOOST_REQUIRE(server.post(
+      {Opcode::write, false, false, 1, {&source, 1}, window.handle(), window.offset()}));
+  BOOST_REQUIRE(server.send(Data(8), 2));
+  wait([&] { return !server.completions.empty(); });
+  std::fill_n(source.data, source.size, std::byte{0});
+  wait([&] { return !client.receipts.empty(); });
+  BOOST_TEST(server.completions == std::vector{2U});
+  BOOST_TEST((target == sim::pattern(bulk_size)));
+}
+
+BOOST_AUTO_TEST_CASE(only_a_domain_that_no_peer_can_reach_is_shared) {
+  End& first_client = open();
+  End& second_client = open();
+  End& first = connect(first_client);
+  End& second = connect(second_client);
+  BOOST_TEST(first_client->domain() != second_client->domain());
+  BOOST_TEST(first_client->domain() != first->domain());
+  BOOST_TEST((first->domain() == second->domain()) == !on_iwarp());
+
+  first.buffer(Data(8), Use::messages);
+  BOOST_TEST(spy.last_access == unsigned{IBV_ACCESS_LOCAL_WRITE});
+  first.buffer(Data(8), Use::bulk);
+  BOOST_TEST(spy.last_access ==
+             (IBV_ACCESS_LOCAL_WRITE | (on_iwarp() ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0)));
+}
+
+BOOST_AUTO_TEST_CASE(a_domain_outlives_every_connection_and_listener) {
+  const auto domain = open()->domain();
+  ends.clear();
+  listener.reset();
+  Data memory(4096);
+  BOOST_TEST((domain->register_memory(memory, Use::bulk) != nullptr));
+}
+
+BOOST_AUTO_TEST_CASE(a_failed_registration_names_the_limit) {
+  const auto domain = open()->domain();
+  Data memory(1 << 20);
+  rlimit before{};
+  getrlimit(RLIMIT_MEMLOCK, &before);
+  const rlimit low{64 << 10, before.rlim_max};
+  BOOST_REQUIRE(setrlimit(RLIMIT_MEMLOCK, &low) == 0);
+  expect_error([&] { domain->register_memory(memory, Use::bulk); },
+               "RLIMIT_MEMLOCK is 64 KiB; raise it");
+  setrlimit(RLIMIT_MEMLOCK, &before);
+}
+
+BOOST_AUTO_TEST_CASE(an_address_without_a_device_may_yet_get_one) {
+  const auto listen_on = [&](const char* host) {
+    verbs->listen(loop, Address::parse(host).value(), 1, {}, requests);
+  };
+  expect_error<xprt::AddressUnavailable>([&] { listen_on("192.0.2.1"); }, "address");
+  expect_error<xprt::AddressUnavailable>([&] { listen_on("2001:db8::1"); }, "address");
+}
+
+BOOST_AUTO_TEST_CASE(an_ipv6_listener_leaves_ipv4_to_another) {
+  const auto six = verbs->listen(loop, Address::parse("::").value(), 1, {}, requests);
+  const uint16_t port = six->address().port();
+  End& client = ends.emplace_back(verbs->dial(device_address().with_port(port), {}, {}));
+  client.open(loop, {4, 4});
+  client->start({});
+  wait([&] { return client.close_reason.has_value(); });
+  BOOST_TEST(requests.waiting.empty());
+  listener = verbs->listen(loop, Address::parse("0.0.0.0", port).value(), 1, {}, requests);
+  BOOST_TEST(listener->address().port() == port);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_FIXTURE_TEST_SUITE(roce, Rig)
+
+BOOST_AUTO_TEST_CASE(each_side_sets_its_own_type_of_service_and_ack_timeout) {
+  const auto expect = [](size_t from_last, int type_of_service, int ack_timeout) {
+    ibv_qp_attr attributes{};
+    ibv_qp_init_attr initial{};
+    BOOST_REQUIRE(ibv_query_qp(spy.queue_pairs.rbegin()[from_last], &attributes,
+                               IBV_QP_AV | IBV_QP_TIMEOUT, &initial) == 0);
+    BOOST_TEST(attributes.ah_attr.grh.traffic_class == type_of_service);
+    BOOST_TEST(attributes.timeout == ack_timeout);
+  };
+  const TransportOptions clients{.type_of_service = 104, .ack_timeout = 21};
+  connect(open({16, 16}, clients));
+  expect(1, 104, 21);
+  expect(0, 104, 21);
+
+  listen({.type_of_service = 40, .ack_timeout = 20});
+  connect(open({16, 16}, clients));
+  expect(1, 104, 21);
+  expect(0, 40, 20);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace
+}  // namespace rdmarpc::test
