@@ -1,0 +1,34 @@
+# shellcheck shell=bash
+# rdmarpc put and get against the kernel's NFS/RDMA server.
+
+# copy_both_ways URL RUNNER [OPTION...]: RUNNER runs the client on its side.
+copy_both_ways() {
+  local url=$1$WORK/export runner=$2 size
+  mkdir export
+  start_kernel_server "$WORK/export"
+  # Inline, and in several chunks with a ragged end.
+  for size in 1001 5000003; do
+    head -c "$size" /dev/urandom >"$SHARED/original"
+    "$runner" rdmarpc put "${@:3}" "$SHARED/original" "$url/$size"
+    cmp "$SHARED/original" "export/$size"
+    "$runner" rdmarpc get "${@:3}" "$url/$size" "$SHARED/copy-$size"
+    cmp "$SHARED/original" "$SHARED/copy-$size"
+  done
+  touch export/a-name-of-some-length-{1..200}
+  diff <(ls export) <("$runner" rdmarpc ls "${@:3}" "$url" | awk '{ print $NF }' | sort)
+}
+
+copy_on_device() {
+  add_device "$1"
+  copy_both_ways "rdma://$GUEST_IP" command
+}
+
+copy_from_host() {
+  add_device siw eth0
+  copy_both_ways "rdma+tcp://$GUEST_ETH_IP" on_host --crc "$1"
+}
+
+check copy-rxe 120 copy_on_device rxe
+check copy-siw 120 copy_on_device siw
+check copy-host-crc 120 copy_from_host on
+check copy-host-no-crc 120 copy_from_host off

@@ -1,0 +1,26 @@
+# shellcheck shell=bash
+# Each mistake gets one line with the cause and the fix, and refusals cost the server nothing.
+
+without_a_device() {
+  expect_error 'no RDMA device.*rdma\+tcp://' rdmarpcd --listen "rdma://$GUEST_IP"
+  expect_error 'no RDMA device.*rdma\+tcp://' rdmarpc ping "rdma://$GUEST_IP"
+}
+
+mistakes() {
+  use_setup "$1"
+  expect_error 'connection refused; check' rdmarpc ping "$URL"
+  expect_error 'no RDMA device.*rdma\+tcp://' rdmarpcd --listen "rdma://$GUEST_ETH_IP"
+  expect_error 'no RDMA device.*rdma\+tcp://' rdmarpc ping "rdma://$HOST_IP"
+  expect_error 'no such address; use' rdmarpcd --listen rdma://10.88.0.99
+
+  start_daemon --listen "$URL" --allow 10.99.0.0/16
+  expect_error 'port is in use; stop' rdmarpcd --listen "$URL"
+  expect_error 'rejected.*allow list' rdmarpc ping "$URL"
+  stop_daemon
+  expect_counter rejected_not_allowed 1 1
+  expect_counter connections_opened 0 0
+}
+
+check errors-no-device 60 without_a_device
+check errors-rxe 90 mistakes rxe
+check errors-siw 90 mistakes siw

@@ -1,0 +1,76 @@
+# shellcheck shell=bash
+# The kernel's NFS/RDMA client mounts rdmarpcd.
+
+# round_trip FOLDER BYTES: through the mount on FOLDER.
+round_trip() {
+  head -c "$2" /dev/urandom >original
+  cp original "$1/file"
+  sync "$1/file"
+  # This drops the cached pages of one file, and spares those of the guest's programs.
+  dd if="$1/file" iflag=nocache count=0 status=none
+  cmp original "$1/file"
+}
+
+mount_and_use() {
+  local size=20000003
+  use_setup "$1"
+  mkdir "$EXPORT/many"
+  on_server bash -c "cd $EXPORT/many && touch a-name-of-some-length-{1..500}"
+  serve --no-root-squash
+  echo "rdmarpcd listens on $URL. Linux $(uname -r) mounts it:"
+  mount_nfs mnt
+  grep " $WORK/mnt .*proto=rdma" /proc/mounts
+
+  round_trip mnt "$size"
+  cmp original "$EXPORT/file"
+  echo "Wrote $size bytes, dropped the cache and read them back equal."
+  diff <(printf 'a-name-of-some-length-%s\n' {1..500} | sort) <(ls mnt/many)
+  echo "Listed 500 files."
+  umount mnt
+
+  stop_daemon
+  echo "The server's counters:"
+  expect_counter read_chunk_bytes $((size - 4096))
+  expect_counter write_chunk_bytes $((size - 4096))
+  expect_counter reply_chunks 1
+  expect_counter remote_invalidations 1
+  expect_counter rdma_errors 0 0
+  expect_counter connection_faults 0 0
+}
+
+without_invalidation() {
+  use_setup rxe
+  serve --no-root-squash --no-remote-invalidation
+  mount_nfs mnt
+  round_trip mnt 300001
+  umount mnt
+  stop_daemon
+  expect_counter write_chunks 1
+  expect_counter remote_invalidations 0 0
+}
+
+# mount_as_told SETUP ADDRESS: with the command that the daemon prints.
+mount_as_told() {
+  local command
+  use_setup "$1"
+  start_daemon --listen "$SCHEME://$2" --listen "tcp://$2" --allow fd00::/8 --allow 10.0.0.0/8 \
+    --state-dir "$STATE" --export "$EXPORT" --no-root-squash
+  command=$(grep 'mount -t nfs.*proto=rdma.* /mnt$' "$DAEMON_LOG")
+  echo "$command"
+  mkdir mnt
+  eval "${command% /mnt} mnt"
+  round_trip mnt 300001
+  umount mnt
+  if [[ $1 != host ]]; then rdmarpc bench "rdma://$2" --op write --size 100000 --seconds 0.2 --verify; fi
+  stop_daemon
+  expect_counter write_chunk_bytes 300001
+}
+
+for setup in rxe siw host; do
+  check "mount-$setup" 180 mount_and_use "$setup"
+done
+check mount-without-invalidation 60 without_invalidation
+check mount-as-told 60 mount_as_told rxe "$GUEST_IP"
+check ipv6-rxe 60 mount_as_told rxe "[$GUEST_IP6]"
+check ipv6-siw 60 mount_as_told siw "[$GUEST_IP6]"
+check ipv6-host 60 mount_as_told host "[$HOST_IP6]"
