@@ -1,1 +1,4 @@
-library_sources += files('client.cc', 'driver.cc', 'link.cc')
+library_sources += files(
+  'client.cc', 'driver.cc', 'leg.cc', 'link.cc', 'multipath.cc', 'recovery.cc', 'runtime.cc',
+  'session.cc',
+)

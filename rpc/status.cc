@@ -32,6 +32,10 @@ std::string summary(const Status& status) {
       return "cannot connect";
     case Code::cannot_send:
       return "cannot send the call";
+    case Code::congested:
+      return "every path is congested or down, and the queue is full";
+    case Code::outcome_unknown:
+      return "outcome unknown";
     case Code::rpc_mismatch:
       return "the server speaks " + versions + " of RPC";
     case Code::auth_error:

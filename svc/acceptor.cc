@@ -38,7 +38,19 @@ class Acceptor::Listening final : public xprt::ListenerHost {
     }
   }
 
+  ~Listening() {
+    if (listener_) {
+      note(Event::Kind::listener_gone, "removed");
+    }
+  }
+
   const Address& address() const { return address_; }
+  bool is_on(std::string_view scheme, const Address& address) const {
+    return transport_.scheme() == scheme && address_ == address;
+  }
+  ListenerReport report() const {
+    return {{std::string(transport_.scheme()), address_.host(), address_.port(), {}}, last_error_};
+  }
 
  private:
   std::string url() const {
@@ -49,9 +61,14 @@ class Acceptor::Listening final : public xprt::ListenerHost {
     return fmt::format("cannot listen on {}: {}", url(), error.what());
   }
 
+  void note(Event::Kind kind, std::string reason) const {
+    acceptor_.engine_->events.add(kind, 0, url(), std::move(reason));
+  }
+
   void open() {
     listener_ = transport_.listen(address_, *this);
     address_ = listener_->address();
+    note(Event::Kind::listening, {});
   }
 
   void wait(const Error& error) {
@@ -96,6 +113,9 @@ class Acceptor::Listening final : public xprt::ListenerHost {
 
   void refused(const Address& peer, Counter counter, std::string_view reason) override {
     acceptor_.counters_.add(counter);
+    acceptor_.engine_->events.add(Event::Kind::refused, 0,
+                                  fmt::format("{}://{}", transport_.scheme(), peer.to_string()),
+                                  std::string(reason));
     acceptor_.refusal_log_(LogLevel::warning, "{} refused {}: {}", url(), peer.to_string(), reason);
   }
 
@@ -113,6 +133,7 @@ class Acceptor::Listening final : public xprt::ListenerHost {
 
   void lost(std::string reason) override {
     log(LogLevel::warning, "lost the listener on {}: {}", url(), reason);
+    note(Event::Kind::listener_gone, std::move(reason));
     retry_.start(loop(), {});
   }
 
@@ -136,7 +157,29 @@ Acceptor::~Acceptor() = default;
 
 Address Acceptor::listen(xprt::TransportClass& transport, const Address& address,
                          const ListenOptions& options) {
+  // One that is only waiting holds no port, so the system would not notice the repeat.
+  for (const Listening& listening : listeners_) {
+    if (listening.is_on(transport.scheme(), address)) {
+      throw Error(fmt::format(
+          "cannot listen on {}://{}: the port is in use by this server; choose another port",
+          transport.scheme(), address.to_string()));
+    }
+  }
   return listeners_.emplace_back(*this, transport, address, options).address();
+}
+
+bool Acceptor::stop_listening(std::string_view scheme, const Address& address) {
+  return listeners_.remove_if([&](const Listening& each) { return each.is_on(scheme, address); }) !=
+         0;
+}
+
+std::vector<ListenerReport> Acceptor::listeners() const {
+  std::vector<ListenerReport> reports;
+  reports.reserve(listeners_.size());
+  for (const Listening& listening : listeners_) {
+    reports.push_back(listening.report());
+  }
+  return reports;
 }
 
 bool Acceptor::allows(const Address& peer) const { return is_among(peer, allowed_); }

@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "svc/gate.h"
+#include "svc/inspector.h"
 #include "svc/shard.h"
 #include "xprt/transport.h"
 
@@ -25,6 +26,11 @@ class Acceptor {
   /// long as that takes. Throws Error.
   Address listen(xprt::TransportClass& transport, const Address& address,
                  const ListenOptions& options);
+  /// False if there is no such listener.
+  bool stop_listening(std::string_view scheme, const Address& address);
+  std::vector<ListenerReport> listeners() const;
+
+  const std::vector<Network>& allowed() const { return allowed_; }
   /// Has the shards close the connections that are no longer allowed.
   void set_allowed(std::vector<Network> networks);
   void close();

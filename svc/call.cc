@@ -86,7 +86,7 @@ void Call::close_connection(std::string reason) {
   std::exchange(state_, nullptr)->finish(Outcome::close);
 }
 
-bool Call::on_worker() const { return state_->on_worker; }
+bool Call::on_worker() const { return state_->stage() == svc::CallState::Stage::worker; }
 
 void Call::move_to_worker(uint64_t lane) {
   svc::CallState& state = *std::exchange(state_, nullptr);

@@ -10,11 +10,24 @@
 namespace rdmarpc::svc {
 
 class Shard;
+struct Binding;
 struct CachedReply;
 struct Queued;
 
 struct CallState final : xprt::Exchange, xprt::Task, Link<Queued> {
+  enum class Stage : uint8_t { free, arriving, handler, worker_queue, worker, duplicate, replying };
+
   explicit CallState(Shard& owner) : shard(owner) {}
+
+  static const CallState& of(const Call& call) { return *call.state_; }
+
+  /// Atomic only so that the shard can look while another thread has the call.
+  Stage stage() const { return stage_.load(std::memory_order_relaxed); }
+  bool is_lent() const {
+    const Stage now = stage();
+    return now > Stage::arriving && now < Stage::replying;
+  }
+  void enter(Stage stage) { stage_.store(stage, std::memory_order_relaxed); }
 
   /// Makes the whole reply space free again.
   void reset_reply();
@@ -44,6 +57,9 @@ struct CallState final : xprt::Exchange, xprt::Task, Link<Queued> {
   /// Keeps `procedure` alive. It changes only with the shard's, to spare the reference count.
   std::shared_ptr<const ProgramTable> programs;
   const RawProcedure* procedure = nullptr;
+  /// Where it is counted.
+  uint32_t slot = 0;
+  xprt::TimePoint arrived_at;
 
   CallHeader header;
   AuthSys auth_sys;
@@ -56,9 +72,14 @@ struct CallState final : xprt::Exchange, xprt::Task, Link<Queued> {
   size_t zero_tail = 0;
   bool overflowed = false;
   bool failed = false;
-  bool on_worker = false;
   /// The reply cache's entry that waits for this call's reply.
   CachedReply* cache_entry = nullptr;
+  /// On a session's connection, where the reply goes to the binding's log and not to the cache.
+  Binding* binding = nullptr;
+  bool keeps_reply = false;
+
+ private:
+  std::atomic<Stage> stage_{Stage::free};
 };
 
 using CallQueue = List<CallState, Queued>;

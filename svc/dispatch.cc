@@ -46,6 +46,15 @@ AuthStat authenticate(CallState& call) {
   return call.header.verifier.flavor == AuthFlavor::none ? AuthStat::ok : AuthStat::badverf;
 }
 
+// If not, the call has been taken over, and gets the first one's reply.
+bool is_first_of_its_kind(CallState& call) {
+  Engine& engine = call.shard.engine();
+  const xprt::TimePoint now = call.shard.loop().now();
+  call.keeps_reply = true;
+  return call.binding != nullptr ? !engine.sessions.replay(*call.binding->session, call, now)
+                                 : engine.reply_cache.admit(call, now);
+}
+
 }  // namespace
 
 void dispatch(CallState& call) {
@@ -56,14 +65,14 @@ void dispatch(CallState& call) {
   const ProgramTable::Match match =
       call.programs->find(header.program, header.version, header.procedure);
   const RawProcedure* const procedure = call.procedure = match.procedure;
+  call.slot = match.slot;
   const AuthStat auth = authenticate(call);
   Shard& shard = call.shard;
   if (auth != AuthStat::ok && (procedure == nullptr || !procedure->any_credential)) {
     Call(&call).deny(auth);
   } else if (procedure == nullptr) {
     Call(&call).fail(match.error, match.low, match.high);
-  } else if (!procedure->idempotent &&
-             !shard.engine().reply_cache.admit(call, shard.loop().now())) {
+  } else if (!procedure->idempotent && !is_first_of_its_kind(call)) {
     shard.counters().add(xprt::Counter::reply_cache_hits);
   } else if (procedure->blocking) {
     Call(&call).move_to_worker();

@@ -71,6 +71,7 @@ void ServerOptions::validate() const {
   check_range("the connection limit", max_connections, 1, 1 << 24);
   check_range("the connection limit per address", max_connections_per_address, 1, 1 << 24);
   check_time("the reply cache's lifetime", reply_cache_lifetime, 0);
+  check_time("the time that a session lingers", session_linger, 0);
   check_time("the shutdown timeout", shutdown_timeout, 0);
   const xprt::Pool must_fit(pool_options(*this));
 }
@@ -80,6 +81,7 @@ svc::Engine::Engine(ServerOptions chosen, xprt::Environment* replacement)
       environment(replacement),
       pool(std::make_shared<xprt::Pool>(pool_options(options))),
       reply_cache(options.reply_cache_size, options.reply_cache_lifetime),
+      sessions({options.max_connections, options.session_linger, options.reply_cache_size}),
       workers(options.workers) {}
 
 }  // namespace rdmarpc

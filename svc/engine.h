@@ -3,7 +3,9 @@
 #include <memory>
 
 #include "rdmarpc/server.h"
+#include "svc/event_log.h"
 #include "svc/reply_cache.h"
+#include "svc/sessions.h"
 #include "svc/workers.h"
 #include "xprt/host.h"
 
@@ -23,7 +25,9 @@ struct Engine {
   xprt::Environment* const environment;
   const std::shared_ptr<xprt::Pool> pool;
   ReplyCache reply_cache;
+  Sessions sessions;
   Workers workers;
+  EventLog events;
 };
 
 }  // namespace rdmarpc::svc

@@ -13,6 +13,8 @@
 #include "rdmarpc/server.h"
 #include "svc/event_log.h"
 #include "svc/latency.h"
+#include "svc/program_table.h"
+#include "svc/sessions.h"
 #include "xprt/connection_report.h"
 
 namespace rdmarpc::svc {
@@ -41,18 +43,6 @@ struct ConnectionReport {
   uint64_t write_chunk_bytes = 0;
   uint64_t reply_chunk_bytes = 0;
   xprt::TransportReport transport;
-};
-
-/// Statistics are kept for each of these. All that is not served, and all that a catch-all takes,
-/// is one more of them, so that peers cannot make the set grow.
-struct ProcedureName {
-  /// Absent where several share the entry.
-  std::optional<uint32_t> program;
-  std::optional<uint32_t> version;
-  std::optional<uint32_t> procedure;
-  std::string program_name;
-  /// The procedure's name, its number if it has none, or "other".
-  std::string name;
 };
 
 struct CallReport {
@@ -106,6 +96,8 @@ class Inspector {
   std::vector<CallReport> calls(size_t limit) const;
   /// Totals since the start. A reset is the reader's business.
   std::vector<ProcedureReport> procedures() const;
+
+  std::vector<SessionReport> sessions() const;
 
   EventLog& events() const;
 

@@ -5,6 +5,7 @@
 #include <bit>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 
 namespace rdmarpc::svc {
 
@@ -23,6 +24,11 @@ struct LatencyHistogram {
     const auto shift = static_cast<size_t>(std::bit_width(units | 4)) - 3;
     ++buckets[std::min(shift * 4 + (units >> shift), bucket_count - 1)];
     total += duration;
+  }
+
+  void operator+=(const LatencyHistogram& other) {
+    std::ranges::transform(buckets, other.buckets, buckets.begin(), std::plus());
+    total += other.total;
   }
 
   std::array<uint64_t, bucket_count> buckets{};

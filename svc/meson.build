@@ -1,7 +1,9 @@
 library_sources += files(
-  'acceptor.cc', 'call.cc', 'call_state.cc', 'dispatch.cc', 'engine.cc', 'gate.cc',
+  'acceptor.cc', 'call.cc', 'call_state.cc', 'dispatch.cc', 'engine.cc', 'event_log.cc',
+  'gate.cc', 'inspector.cc', 'server_state.cc',
   'outgoing_call.cc', 'peer.cc', 'program.cc', 'program_table.cc', 'reply_cache.cc', 'resolve.cc',
-  'server.cc', 'shard.cc', 'workers.cc',
+  'server.cc', 'shard.cc', 'workers.cc', 'reply_log.cc', 'session_program.cc', 'sessions.cc',
+  'stored_reply.cc',
 )
 
 library_sources += files('rpcbind.cc')

@@ -50,13 +50,21 @@ namespace svc {
 // A random start, so that a server's reply cache does not mistake a new process for an old one.
 Route::Route() : id_(next_route_id()), xid_(std::random_device()()) {}
 
+bool Route::submit(OutgoingCall& call) {
+  xprt::Connection* const chosen = connection();
+  if (chosen != nullptr) {
+    call.send_on(*chosen);
+  }
+  return chosen != nullptr;
+}
+
 Status would_deadlock() {
   return {
       .code = Status::Code::cannot_send,
       .detail = "a blocking call cannot be made on the connection's own thread; use call_async"};
 }
 
-OutgoingCall::OutgoingCall() : deadline_([this] { expire(); }), finish_([this] { finish(); }) {}
+OutgoingCall::OutgoingCall() : deadline_([this] { expire(); }) {}
 
 size_t OutgoingCall::capacity() const {
   return call_buffer_.capacity() + long_call_buffer.capacity() + bulk_buffer.capacity() +
@@ -87,7 +95,8 @@ detail::CallPointer OutgoingCall::make(Route& route, size_t max_payload,
   call->max_reply =
       std::min(detail::saturating_sum(spec.max_results.stream, reply_header), max_message);
   call->timeout_ = std::min<std::chrono::milliseconds>(options.timeout, std::chrono::years(100));
-  call->expired_ = false;
+  call->refused_ = call->expired_ = false;
+  call->failover = {.may_repeat = spec.idempotent || options.resend};
   call->status_ = {};
   call->encode(
       spec, {call->xid, spec.program, spec.version, spec.procedure, {auth.flavor, auth.body}, {}},
@@ -134,41 +143,57 @@ void OutgoingCall::start(detail::CallPointer call, xprt::Loop* loop, Route& rout
   if (loop != nullptr && loop->is_current()) {
     self.run();
   } else if (loop == nullptr || !loop->post(self)) {
-    self.complete({.code = Status::Code::connection_lost});
+    self.status_ = {.code = Status::Code::connection_lost};
+    self.finish();
   }
 }
 
 void OutgoingCall::run() {
-  connection_ = status_.ok() ? route_->connection() : nullptr;
-  if (connection_ != nullptr) {
+  if (refused_) {
+    finish();
+    return;
+  }
+  if (status_.ok() && route_->submit(*this)) {
     deadline_.start(*loop_, timeout_);
-    connection_->call(*this);
     return;
   }
   if (status_.ok()) {
     status_.code = Status::Code::connection_lost;
   }
-  finish_.schedule(*loop_);
+  // In the next pass, so that a completion which calls again cannot keep the loop to itself.
+  refused_ = true;
+  if (!loop_->post(*this)) {
+    finish();
+  }
+}
+
+void OutgoingCall::send_on(xprt::Connection& connection) {
+  connection_ = &connection;
+  connection.call(*this);
 }
 
 void OutgoingCall::expire() {
   expired_ = true;
-  if (connection_->cancel(*this)) {
+  if (connection_ == nullptr || connection_->cancel(*this)) {
     complete({});
   }
 }
 
 void OutgoingCall::complete(Status status) {
-  deadline_.cancel();
+  connection_ = nullptr;
   if (expired_) {
-    status_ = {.code = Status::Code::timed_out};
-  } else if (status.ok()) {
-    xdr::Decoder decoder(reply);
-    status_ = rpc::decode_reply(decoder);
-    results_ = decoder.rest();
-  } else {
-    status_ = std::move(status);
+    status = {.code = Status::Code::timed_out};
   }
+  if (route_->intercept(*this, status)) {
+    return;
+  }
+  deadline_.cancel();
+  if (status.ok()) {
+    xdr::Decoder decoder(reply);
+    status = rpc::decode_reply(decoder);
+    results_ = decoder.rest();
+  }
+  status_ = std::move(status);
   finish();
 }
 

@@ -19,6 +19,12 @@ class Route {
 
   /// On the loop: the connection for the next call, or null if there will be none.
   virtual xprt::Connection* connection() = 0;
+  /// On the loop: takes a call that is starting. On false it fails, with connection_lost unless
+  /// fail() has said otherwise.
+  virtual bool submit(OutgoingCall& call);
+  /// On the loop: a call that submit() took is about to end, with a reply if `status` is ok. On
+  /// true the route keeps it instead, to send again or to end().
+  virtual bool intercept(OutgoingCall& /*call*/, Status& /*status*/) { return false; }
 
   /// Unique within the process.
   uint64_t id() const { return id_; }
@@ -29,9 +35,19 @@ class Route {
   std::atomic<uint32_t> xid_;
 };
 
-class OutgoingCall final : private xprt::Request, private xprt::Task {
+class OutgoingCall final : public xprt::Request, private xprt::Task {
  public:
   using Completion = std::function<void(detail::CallPointer)>;
+
+  /// What a session needs to remember.
+  struct Failover {
+    Route* leg = nullptr;
+    bool may_repeat = false;
+    bool sent_before = false;
+    /// Unless this is 0 the call has run, and only this incarnation has its reply, for a while.
+    uint64_t incarnation = 0;
+    xprt::TimePoint resend_by = xprt::TimePoint::max();
+  };
 
   /// Encodes a call. One that cannot be sent fails when it is started.
   static detail::CallPointer make(Route& route, size_t max_payload, const detail::CallSpec& spec,
@@ -41,6 +57,12 @@ class OutgoingCall final : private xprt::Request, private xprt::Task {
                     std::shared_ptr<void> keep = nullptr);
   /// Ends a call that was not started.
   void fail(Status status) { status_ = std::move(status); }
+
+  // For its route.
+  void send_on(xprt::Connection& connection);
+  void end(Status status) { complete(std::move(status)); }
+
+  Failover failover;
 
  private:
   friend detail::RecycleCall;
@@ -67,7 +89,7 @@ class OutgoingCall final : private xprt::Request, private xprt::Task {
   xprt::Connection* connection_ = nullptr;
   Completion done_;
   xprt::Timer deadline_;
-  xprt::Deferred finish_;
+  bool refused_ = false;
   bool expired_ = false;
 
   Status status_;

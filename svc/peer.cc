@@ -7,11 +7,21 @@ namespace rdmarpc {
 
 void svc::PeerState::disconnect() {
   open_connection = nullptr;
-  // Destroyed after the lock is released, since they are the users' own types.
-  decltype(values) released;
+  values.release();
+}
+
+void svc::PeerState::set_session(std::shared_ptr<SessionIdentity> identity) {
   const std::lock_guard lock(mutex);
-  disconnected = true;
-  released.swap(values);
+  session = std::move(identity);
+}
+
+uint64_t PeerSession::id() const { return identity_->id; }
+
+const std::string& PeerSession::host_name() const { return identity_->host_name; }
+
+std::shared_ptr<void> PeerSession::find_state(std::type_index type,
+                                              std::shared_ptr<void> (*make)()) const {
+  return identity_->values.find(type, make);
 }
 
 uint64_t Peer::id() const { return state_->id(); }
@@ -34,15 +44,12 @@ void Peer::close(std::string reason) const {
 
 std::shared_ptr<void> Peer::find_state(std::type_index type,
                                        std::shared_ptr<void> (*make)()) const {
+  return state_->values.find(type, make);
+}
+
+std::optional<PeerSession> Peer::session() const {
   const std::lock_guard lock(state_->mutex);
-  if (state_->disconnected) {
-    return make();
-  }
-  std::shared_ptr<void>& value = state_->values[type];
-  if (!value) {
-    value = make();
-  }
-  return value;
+  return state_->session ? std::optional(PeerSession(state_->session)) : std::nullopt;
 }
 
 void Peer::start(const detail::CallSpec& spec, const CallOptions& options, Completion done) const {

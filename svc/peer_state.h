@@ -1,10 +1,9 @@
 #pragma once
 
-#include <map>
 #include <mutex>
-#include <typeindex>
 
 #include "svc/outgoing_call.h"
+#include "svc/sessions.h"
 
 namespace rdmarpc::svc {
 
@@ -15,6 +14,7 @@ struct PeerState final : Route {
   xprt::Connection* connection() override { return open_connection; }
   /// On the loop, when the connection begins to close.
   void disconnect();
+  void set_session(std::shared_ptr<SessionIdentity> identity);
 
   // Fixed before any handler sees them.
   std::weak_ptr<Shard> shard;
@@ -25,10 +25,11 @@ struct PeerState final : Route {
 
   /// The loop's.
   xprt::Connection* open_connection = nullptr;
+  std::shared_ptr<Binding> binding;
 
+  UserValues values;
   std::mutex mutex;
-  bool disconnected = false;
-  std::map<std::type_index, std::shared_ptr<void>> values;
+  std::shared_ptr<SessionIdentity> session;
 };
 
 }  // namespace rdmarpc::svc

@@ -19,16 +19,9 @@ Program& Program::otherwise(RawProcedure procedure) {
   return *this;
 }
 
-const RawProcedure* Program::find(uint32_t procedure) const {
-  static const RawProcedure* const null = new RawProcedure{
-      .handler = [](Call call) { call.reply(); }, .name = "NULL", .max_results = 0};
-  if (const auto found = procedures_.find(procedure); found != procedures_.end()) {
-    return &found->second;
-  }
-  if (otherwise_) {
-    return &*otherwise_;
-  }
-  return procedure == 0 ? null : nullptr;
+Program& Program::on_session(std::function<void(const PeerSession&, SessionEvent)> handler) {
+  on_session_ = std::move(handler);
+  return *this;
 }
 
 void Program::check_owner(uint32_t program, uint32_t version) const {

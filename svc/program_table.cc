@@ -1,10 +1,41 @@
 #include "svc/program_table.h"
 
+#include <algorithm>
+
+#include "base/log.h"
+
 namespace rdmarpc::svc {
 
 void ProgramTable::add(Program program) {
-  const uint64_t place = key(program.number(), program.version());
-  programs_[place] = std::make_shared<const Program>(std::move(program));
+  if (!program.otherwise_) {
+    program.procedures_.try_emplace(
+        0,
+        RawProcedure{.handler = [](Call call) { call.reply(); }, .name = "NULL", .max_results = 0});
+  }
+  Entry entry{.program = std::make_shared<const Program>(std::move(program)),
+              .otherwise = {.error = AcceptStat::proc_unavail}};
+  const Program& added = *entry.program;
+  for (const auto& [number, procedure] : added.procedures_) {
+    entry.procedures[number] = enter(added, number, procedure);
+  }
+  if (added.otherwise_) {
+    entry.otherwise = enter(added, std::nullopt, *added.otherwise_);
+  }
+  programs_[key(added.number(), added.version())] = std::move(entry);
+}
+
+ProgramTable::Match ProgramTable::enter(const Program& program, std::optional<uint32_t> number,
+                                        const RawProcedure& procedure) {
+  const auto known = std::ranges::find_if(names_, [&](const ProcedureName& name) {
+    return name.program == program.number() && name.version == program.version() &&
+           name.procedure == number;
+  });
+  const auto slot = static_cast<uint32_t>(known - names_.begin());
+  const std::string fallback = number ? std::to_string(*number) : "other";
+  names_.resize(std::max<size_t>(names_.size(), slot + 1));
+  names_[slot] = {program.number(), program.version(), number, program.name(),
+                  procedure.name.empty() ? fallback : procedure.name};
+  return {&procedure, slot};
 }
 
 void ProgramTable::set_catch_all(std::optional<RawProcedure> procedure) {
@@ -14,15 +45,44 @@ void ProgramTable::set_catch_all(std::optional<RawProcedure> procedure) {
 ProgramTable::Match ProgramTable::find(uint32_t program, uint32_t version,
                                        uint32_t procedure) const {
   if (const auto found = programs_.find(key(program, version)); found != programs_.end()) {
-    return {found->second->find(procedure), AcceptStat::proc_unavail};
+    const Entry& entry = found->second;
+    const auto match = entry.procedures.find(procedure);
+    return match != entry.procedures.end() ? match->second : entry.otherwise;
   }
   const auto first = programs_.lower_bound(key(program, 0));
   const auto end = programs_.upper_bound(key(program, UINT32_MAX));
   if (catch_all_ || first == end) {
-    return {catch_all_.get(), AcceptStat::prog_unavail};
+    return {.procedure = catch_all_.get(), .error = AcceptStat::prog_unavail};
   }
-  return {nullptr, AcceptStat::prog_mismatch, first->second->version(),
-          std::prev(end)->second->version()};
+  return {.error = AcceptStat::prog_mismatch,
+          .low = first->second.program->version(),
+          .high = std::prev(end)->second.program->version()};
+}
+
+void ProgramTable::announce(const PeerSession& session, SessionEvent event) const {
+  static BoundedLog handler_log;
+  for (const auto& [place, entry] : programs_) {
+    try {
+      if (entry.program->on_session_) {
+        entry.program->on_session_(session, event);
+      }
+    } catch (const std::exception& error) {
+      handler_log(LogLevel::error, "the session handler of {} threw: {}", entry.program->name(),
+                  error.what());
+    }
+  }
+}
+
+std::vector<const RawProcedure*> ProgramTable::procedures() const {
+  std::vector<const RawProcedure*> served(names_.size());
+  for (const auto& [place, entry] : programs_) {
+    for (const auto& [number, match] : entry.procedures) {
+      served[match.slot] = match.procedure;
+    }
+    served[entry.otherwise.slot] = entry.otherwise.procedure;
+  }
+  served[0] = catch_all_.get();
+  return served;
 }
 
 }  // namespace rdmarpc::svc

@@ -2,10 +2,25 @@
 
 #include <map>
 #include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "rdmarpc/program.h"
 
 namespace rdmarpc::svc {
+
+/// Statistics are kept for each of these. All that is not served, and all that a catch-all takes,
+/// is one more of them, so that peers cannot make the set grow.
+struct ProcedureName {
+  /// Absent where several share the entry.
+  std::optional<uint32_t> program;
+  std::optional<uint32_t> version;
+  std::optional<uint32_t> procedure;
+  std::string program_name;
+  /// The procedure's name, its number if it has none, or "other".
+  std::string name;
+};
 
 /// Shards share one that never changes. A change makes a copy, and each shard switches over.
 class ProgramTable {
@@ -13,6 +28,8 @@ class ProgramTable {
   /// A procedure, or the error for a call to it.
   struct Match {
     const RawProcedure* procedure = nullptr;
+    /// Indexes names(), and means the same in every later table.
+    uint32_t slot = 0;
     AcceptStat error = AcceptStat::success;
     uint32_t low = 0;
     uint32_t high = 0;
@@ -24,13 +41,29 @@ class ProgramTable {
 
   Match find(uint32_t program, uint32_t version, uint32_t procedure) const;
 
+  void announce(const PeerSession& session, SessionEvent event) const;
+
+  const std::vector<ProcedureName>& names() const { return names_; }
+  /// What each slot serves now, or null.
+  std::vector<const RawProcedure*> procedures() const;
+
  private:
+  struct Entry {
+    std::shared_ptr<const Program> program;
+    std::map<uint32_t, Match> procedures;
+    Match otherwise;
+  };
+
   static uint64_t key(uint32_t program, uint32_t version) {
     return uint64_t{program} << 32 | version;
   }
 
-  std::map<uint64_t, std::shared_ptr<const Program>> programs_;
+  Match enter(const Program& program, std::optional<uint32_t> number,
+              const RawProcedure& procedure);
+
+  std::map<uint64_t, Entry> programs_;
   std::shared_ptr<const RawProcedure> catch_all_;
+  std::vector<ProcedureName> names_{{.program_name = "other", .name = "other"}};
 };
 
 }  // namespace rdmarpc::svc

@@ -18,46 +18,7 @@ uint64_t checksum(const CallState& call) {
   return uint64_t{bytes.size()} << 32 | crc32_iscsi(data, static_cast<int>(bytes.size()), ids);
 }
 
-size_t cost(const CachedReply& entry) {
-  return sizeof entry + entry.bytes.capacity() + entry.pieces.capacity() * sizeof(xdr::Piece);
-}
-
-void store(const CallState& call, CachedReply& entry) {
-  size_t size = 0;
-  for (const xdr::Piece& piece : call.reply_pieces) {
-    size += piece.bytes.size();
-  }
-  entry.outcome = call.outcome;
-  entry.failed = call.failed;
-  entry.bytes.resize(size);
-  entry.pieces.clear();
-  std::byte* out = entry.bytes.data();
-  for (const xdr::Piece& piece : call.reply_pieces) {
-    entry.pieces.push_back({{out, piece.bytes.size()}, piece.bulk});
-    out = std::ranges::copy(piece.bytes, out).out;
-  }
-}
-
-// Copies the reply into the duplicate's own space, since the entry may be evicted at any time.
-void load(const CachedReply& entry, CallState& duplicate) {
-  duplicate.outcome = entry.outcome;
-  duplicate.failed = entry.failed;
-  for (const xdr::Piece& piece : entry.pieces) {
-    const std::span<std::byte> copy = duplicate.take_buffer(piece.bytes.size(), 0);
-    std::copy_n(piece.bytes.data(), copy.size(), copy.data());
-    duplicate.reply_pieces.push_back({copy, piece.bulk});
-  }
-}
-
-void answer(CallState& duplicate) {
-  if (duplicate.outcome == Outcome::close) {
-    Call(&duplicate).close_connection("the call that it repeated was cut short");
-  } else if (duplicate.outcome == Outcome::chunk_error) {
-    duplicate.send_system_err(Outcome::chunk_error);
-  } else {
-    duplicate.send(0);
-  }
-}
+size_t cost(const CachedReply& entry) { return sizeof entry + entry.reply.cost(); }
 
 }  // namespace
 
@@ -77,11 +38,12 @@ bool ReplyCache::admit(CallState& call, xprt::TimePoint now) {
     call.cache_entry->running = true;
     entries_.insert_commit(*call.cache_entry, place);
   } else if (found->running) {
+    call.enter(CallState::Stage::duplicate);
     found->duplicates.push_back(call);
   } else {
-    load(*found, call);
+    found->reply.load(call);
     lock.unlock();
-    answer(call);
+    StoredReply::answer(call);
   }
   return is_new;
 }
@@ -89,26 +51,26 @@ bool ReplyCache::admit(CallState& call, xprt::TimePoint now) {
 void ReplyCache::complete(CallState& call, xprt::TimePoint now) {
   CachedReply& entry = *std::exchange(call.cache_entry, nullptr);
   // Nobody reads the reply of a running entry, so this needs no lock.
-  store(call, entry);
+  entry.reply.store(call);
   CallQueue duplicates;
   {
     const std::lock_guard lock(mutex_);
     duplicates.swap(entry.duplicates);
     for (CallState& duplicate : duplicates) {
-      load(entry, duplicate);
+      entry.reply.load(duplicate);
     }
     entry.running = false;
     entry.finished_at = now;
     finished_.push_back(entry);
     bytes_ += cost(entry);
     // A closed connection asks for a retransmission, which must then run.
-    if (entry.outcome == Outcome::close) {
+    if (entry.reply.outcome() == Outcome::close) {
       remove(entry);
     }
     evict(now);
   }
   while (!duplicates.empty()) {
-    answer(take_front(duplicates));
+    StoredReply::answer(take_front(duplicates));
   }
 }
 
@@ -124,7 +86,7 @@ void ReplyCache::remove(CachedReply& entry) {
   bytes_ -= cost(entry);
   entry.Link<>::unlink();
   entries_.erase(entries_.iterator_to(entry));
-  if (entry.bytes.capacity() <= max_spare_bytes) {
+  if (entry.reply.cost() <= max_spare_bytes) {
     spare_ = std::move(owned);
   }
 }

@@ -1,17 +1,14 @@
 // The duplicate reply cache: a retransmitted non-idempotent call gets the first one's reply.
 //
 // One cache serves all shards, since a client that reconnects may land on any. An entry whose
-// call is running is never evicted, and holds the duplicates that arrive meanwhile. A finished
-// one keeps the RPC reply with its bulk pieces marked, to be placed in whatever chunks the
-// retransmission offers.
+// call is running is never evicted, and holds the duplicates that arrive meanwhile.
 #pragma once
 
 #include <array>
 #include <boost/intrusive/set.hpp>
 #include <mutex>
-#include <vector>
 
-#include "svc/call_state.h"
+#include "svc/stored_reply.h"
 
 namespace rdmarpc::svc {
 
@@ -33,10 +30,7 @@ struct CachedReply : boost::intrusive::set_base_hook<>, Link<> {
   CallQueue duplicates;
 
   xprt::TimePoint finished_at;
-  xprt::Exchange::Outcome outcome{};
-  bool failed = false;
-  std::vector<std::byte> bytes;
-  std::vector<xdr::Piece> pieces;  // They view `bytes`.
+  StoredReply reply;
 };
 
 class ReplyCache {

@@ -19,13 +19,16 @@ Shard::Shard(std::shared_ptr<Engine> engine, unsigned index)
     : Host(engine->options.transport, engine->pool, index, engine->environment),
       engine_(std::move(engine)),
       programs_(std::make_shared<ProgramTable>()),
-      reap_([this] { finished_.clear(); }) {}
+      stats_(programs_->names().size()),
+      reap_([this] { finished_.clear(); }),
+      session_expiry_([this] { expire_sessions(); }) {}
 
 Shard::~Shard() { loop().close(); }
 
 void Shard::set_programs(std::shared_ptr<const ProgramTable> programs) {
   // The old handlers go last: their destructors may answer calls.
   const std::shared_ptr<const ProgramTable> old = std::exchange(programs_, std::move(programs));
+  stats_.resize(std::max(stats_.size(), programs_->names().size()));
   for (CallState& call : free_calls_) {
     call.programs = programs_;
   }
@@ -39,7 +42,7 @@ void Shard::adopt(std::unique_ptr<xprt::Connection> connection, Observer* observ
   state->scheme = connection->scheme();
   state->open_connection = connection.get();
 
-  residents_.push_front({std::move(connection), state, Peer(state), observer, {}});
+  residents_.push_front({std::move(connection), state, Peer(state), observer, loop().now(), {}});
   Resident& resident = residents_.front();
   resident.place = residents_.begin();
   resident.connection->tag = &resident;
@@ -54,6 +57,7 @@ void Shard::established(xprt::Connection& connection) {
   const Resident& resident = resident_of(connection);
   resident.state->local_address = connection.local_address();
   traffic_log(LogLevel::debug, "{} connected, on shard {}", name_of(connection), loop().index());
+  engine_->events.add(Event::Kind::connected, resident.state->id(), name_of(connection));
   if (resident.observer != nullptr) {
     resident.observer->established(connection);
   }
@@ -67,6 +71,8 @@ void Shard::closing(xprt::Connection& connection) {
   } else {
     traffic_log(LogLevel::debug, "{} closed: {}", name_of(connection), connection.close_reason());
   }
+  engine_->events.add(connection.failed() ? Event::Kind::failed : Event::Kind::closed,
+                      resident.state->id(), name_of(connection), connection.close_reason());
   if (resident.observer != nullptr) {
     resident.observer->closing(connection);
   }
@@ -78,6 +84,19 @@ void Shard::closed(xprt::Connection& /*connection*/) { --active_; }
 void Shard::finished(xprt::Connection& connection) {
   finished_.splice(finished_.end(), residents_, resident_of(connection).place);
   reap_.schedule(loop());
+  if (const std::shared_ptr<Binding> binding = std::move(state_of(connection).binding)) {
+    binding->connection = nullptr;
+    engine_->sessions.unbind(*binding, loop().now());
+    session_expiry_.start(loop(), {});
+  }
+}
+
+void Shard::expire_sessions() {
+  end_sessions(*programs_, engine_->sessions.expire(loop().now()));
+  if (const xprt::TimePoint next = engine_->sessions.next_expiry();
+      next != xprt::TimePoint::max()) {
+    session_expiry_.start(loop(), next - loop().now());
+  }
 }
 
 void Shard::drain() {
@@ -108,14 +127,18 @@ void Shard::finish() {
 xprt::Exchange& Shard::make_exchange() {
   ++calls_in_use_;
   if (free_calls_.empty()) {
-    return *calls_.emplace_back(std::make_unique<CallState>(*this));
+    free_calls_.push_front(*calls_.emplace_back(std::make_unique<CallState>(*this)));
   }
-  return take_front(free_calls_);
+  CallState& call = take_front(free_calls_);
+  call.enter(CallState::Stage::arriving);
+  call.arrived_at = loop().now();
+  return call;
 }
 
 void Shard::recycle(xprt::Exchange& exchange) {
   auto& call = static_cast<CallState&>(exchange);
   --calls_in_use_;
+  call.enter(CallState::Stage::free);
   free_calls_.push_front(call);
   if (call.programs != programs_ && call.programs) {
     // Not here: this may be within one of the old handlers, or the transport.
@@ -128,13 +151,17 @@ size_t Shard::reply_bound(Bytes head) { return svc::reply_bound(*programs_, head
 void Shard::deliver(xprt::Exchange& exchange) {
   auto& call = static_cast<CallState&>(exchange);
   ++lent_;
-  counters().add(xprt::Counter::calls);
+  call.connection->counters().add(xprt::Counter::calls);
   if (call.programs != programs_) {
     call.programs = programs_;
   }
-  call.peer = &resident_of(*call.connection).peer;
+  const Resident& resident = resident_of(*call.connection);
+  call.peer = &resident.peer;
+  call.binding = resident.state->binding.get();
+  call.keeps_reply = false;
   call.failed = false;
-  call.on_worker = false;
+  call.slot = 0;
+  call.enter(CallState::Stage::handler);
   call.reset_reply();
   dispatch(call);
 }
@@ -156,7 +183,15 @@ void Shard::send_reply(CallState& call) {
   if (call.connection->is_open() && call.outcome != xprt::Exchange::Outcome::close) {
     counters().add(xprt::Counter::replies);
     counters().add(xprt::Counter::rpc_errors, call.failed ? 1 : 0);
+    ProcedureStats& stats = stats_[call.slot];
+    ++stats.calls;
+    stats.errors += call.failed ? 1 : 0;
+    stats.latency.add(engine_->now() - call.arrived_at);
   }
+  if (call.binding != nullptr) {
+    call.binding->log.add(call);
+  }
+  call.enter(CallState::Stage::replying);
   call.connection->reply(call);
 }
 

@@ -10,9 +10,16 @@
 #include <mutex>
 
 #include "svc/engine.h"
+#include "svc/latency.h"
 #include "svc/peer_state.h"
 
 namespace rdmarpc::svc {
+
+struct ProcedureStats {
+  uint64_t calls = 0;
+  uint64_t errors = 0;
+  LatencyHistogram latency;
+};
 
 class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard> {
  public:
@@ -44,6 +51,21 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
     }
   }
 
+  static const Peer& peer_of(const xprt::Connection& connection) {
+    return resident_of(connection).peer;
+  }
+  static PeerState& state_of(const xprt::Connection& connection) {
+    return *resident_of(connection).state;
+  }
+  static xprt::TimePoint adopted_at(const xprt::Connection& connection) {
+    return resident_of(connection).adopted_at;
+  }
+  const std::shared_ptr<const ProgramTable>& programs() const { return programs_; }
+  /// By the program table's slots.
+  const std::vector<ProcedureStats>& stats() const { return stats_; }
+  /// Free ones too.
+  const std::vector<std::unique_ptr<CallState>>& calls() const { return calls_; }
+
   /// Connections close as their calls finish. New ones close at once.
   void drain();
   void close_all(const std::string& reason);
@@ -67,6 +89,7 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
     std::shared_ptr<PeerState> state;
     Peer peer;
     Observer* observer;
+    xprt::TimePoint adopted_at;
     std::list<Resident>::iterator place;
   };
 
@@ -83,12 +106,16 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   void closed(xprt::Connection& connection) override;
   void finished(xprt::Connection& connection) override;
 
+  void expire_sessions();
+
   std::shared_ptr<Engine> engine_;
   std::shared_ptr<const ProgramTable> programs_;
+  std::vector<ProcedureStats> stats_;
 
   std::list<Resident> residents_;
   std::list<Resident> finished_;
   xprt::Deferred reap_;
+  xprt::Timer session_expiry_;
   size_t active_ = 0;
   bool draining_ = false;
 

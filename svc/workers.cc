@@ -26,6 +26,7 @@ void Workers::submit(CallState& call, uint64_t lane_id) {
   }
   Lane& lane = lanes_[lane_id];
   lane.id = lane_id;
+  call.enter(CallState::Stage::worker_queue);
   lane.calls.push_back(call);
   if (!lane.is_linked()) {
     turns_.push_back(lane);
@@ -79,7 +80,7 @@ void Workers::work() {
     // The handler goes on running after it has answered, when the call is no longer ours.
     std::shared_ptr<const ProgramTable> programs = call.programs;
     lock.unlock();
-    call.on_worker = true;
+    call.enter(CallState::Stage::worker);
     call.run_handler();
     programs.reset();
     lock.lock();

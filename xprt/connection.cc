@@ -30,6 +30,7 @@ Connection::Connection(Placement placement, Role role, std::string_view scheme, 
       role_(role),
       scheme_(scheme),
       peer_address_(peer),
+      counters_(host_.counters()),
       admit_([this] { admit_over_share(); }),
       life_timer_([this] { check_handshake_or_idle(); }),
       stall_timer_([this] { check_stall(); }) {}

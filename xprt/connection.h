@@ -15,6 +15,7 @@
 #include <string_view>
 
 #include "rdmarpc/address.h"
+#include "xprt/connection_report.h"
 #include "xprt/host.h"
 #include "xprt/request.h"
 
@@ -36,6 +37,14 @@ class Connection {
   enum class Role { server, client };
   enum class State { connecting, established, closing, closed };
 
+  /// How many calls this side may have in flight, and has.
+  struct CallWindow {
+    uint32_t limit = 0;
+    uint32_t used = 0;
+    /// Nothing more can be sent just now, whatever the credits say.
+    bool blocked = false;
+  };
+
   virtual ~Connection() = default;
 
   Host& host() const { return host_; }
@@ -48,6 +57,19 @@ class Connection {
   virtual Address local_address() const = 0;
   const std::string& close_reason() const { return close_reason_; }
   bool failed() const { return failed_; }
+
+  ConnectionCounters& counters() { return counters_; }
+  const ConnectionCounters& counters() const { return counters_; }
+  size_t exchange_count() const { return exchanges_; }
+  TimePoint active_at() const { return active_at_; }
+  virtual void describe(TransportReport& report) const = 0;
+
+  virtual CallWindow call_window() const {
+    return {host_.options().credits, static_cast<uint32_t>(requests_)};
+  }
+  /// The caller has so many more calls queued elsewhere, and wants credits for them.
+  void expect_calls(size_t more) { expected_calls_ = more; }
+  size_t expected_calls() const { return expected_calls_; }
 
   void start();
   /// Hands back an exchange that was delivered.
@@ -128,6 +150,7 @@ class Connection {
   Role role_;
   std::string_view scheme_;
   Address peer_address_;
+  ConnectionCounters counters_;
 
   State state_ = State::connecting;
   bool was_established_ = false;
@@ -143,6 +166,7 @@ class Connection {
 
   List<Request> unsent_;
   size_t requests_ = 0;
+  size_t expected_calls_ = 0;
 
   bool awaiting_peer_ = false;
   TimePoint progress_at_;

@@ -27,6 +27,8 @@ namespace rdmarpc::xprt {
   X(reply_chunk_bytes)      \
   X(long_calls)             \
   X(remote_invalidations)   \
+  X(completions)            \
+  X(polls)                  \
   X(doorbells)              \
   X(send_queue_waits)       \
   X(pool_waits)             \
@@ -72,6 +74,23 @@ class Counters {
 
  private:
   std::array<std::atomic<uint64_t>, counter_names.size()> values_{};
+};
+
+/// One connection's part of its shard's counters. Used only on the loop.
+class ConnectionCounters {
+ public:
+  explicit ConnectionCounters(Counters& shard) : shard_(shard) {}
+
+  void add(Counter counter, uint64_t amount = 1) {
+    shard_.add(counter, amount);
+    values_[static_cast<size_t>(counter)] += amount;
+  }
+
+  uint64_t operator[](Counter counter) const { return values_[static_cast<size_t>(counter)]; }
+
+ private:
+  Counters& shard_;
+  std::array<uint64_t, counter_names.size()> values_{};
 };
 
 }  // namespace rdmarpc::xprt

@@ -30,6 +30,12 @@ class Host {
   Counters& counters() { return counters_; }
   ShardPool& memory() { return memory_; }
 
+  /// Counts a completion, and the pass that it came in.
+  void count_completion() {
+    counters_.add(Counter::completions);
+    counters_.add(Counter::polls, std::exchange(polled_at_, loop_.now()) != loop_.now() ? 1 : 0);
+  }
+
   virtual Exchange& make_exchange() = 0;
   virtual void recycle(Exchange& exchange) = 0;
   /// The largest reply to the call that starts with `head`, which may be too short to tell.
@@ -54,6 +60,7 @@ class Host {
   Counters counters_;
   Loop loop_;
   ShardPool memory_;
+  TimePoint polled_at_;
 };
 
 }  // namespace rdmarpc::xprt

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -18,7 +19,42 @@ namespace rdmarpc {
 namespace svc {
 struct CallState;
 struct PeerState;
+struct SessionIdentity;
 }  // namespace svc
+
+namespace detail {
+
+template <class T>
+std::shared_ptr<void> make_value() {
+  return std::make_shared<T>();
+}
+
+}  // namespace detail
+
+/// A handle on a client's Session, which spans its connections. Copies may outlive the session and
+/// the server, and be used on any thread.
+class PeerSession {
+ public:
+  explicit PeerSession(std::shared_ptr<svc::SessionIdentity> identity)
+      : identity_(std::move(identity)) {}
+
+  /// Unique within the server.
+  uint64_t id() const;
+  /// As the client gave it.
+  const std::string& host_name() const;
+
+  /// The session's one T, default-constructed on first use. The session lets go of it after
+  /// SessionEvent::down. This takes a lock.
+  template <class T>
+  std::shared_ptr<T> state() const {
+    return std::static_pointer_cast<T>(find_state(typeid(T), detail::make_value<T>));
+  }
+
+ private:
+  std::shared_ptr<void> find_state(std::type_index type, std::shared_ptr<void> (*make)()) const;
+
+  std::shared_ptr<svc::SessionIdentity> identity_;
+};
 
 /// A handle on the other end of a connection. Copies may outlive the connection and the server,
 /// and be used on any thread. Calls made through it are callbacks (RFC 8167): make them only once
@@ -41,9 +77,11 @@ class Peer final : public Caller {
   /// when it closes. This takes a lock.
   template <class T>
   std::shared_ptr<T> state() const {
-    return std::static_pointer_cast<T>(
-        find_state(typeid(T), []() -> std::shared_ptr<void> { return std::make_shared<T>(); }));
+    return std::static_pointer_cast<T>(find_state(typeid(T), detail::make_value<T>));
   }
+
+  /// Absent unless the client is a Session. This takes a lock.
+  std::optional<PeerSession> session() const;
 
  private:
   std::shared_ptr<void> find_state(std::type_index type, std::shared_ptr<void> (*make)()) const;
@@ -145,6 +183,8 @@ class Call {
   void close_connection(std::string reason);
 
  private:
+  friend svc::CallState;
+
   svc::CallState* state_ = nullptr;
 };
 

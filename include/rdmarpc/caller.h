@@ -1,4 +1,4 @@
-// Making calls: what a Client and a server's Peer have in common.
+// Making calls: what a Client, a Session and a server's Peer have in common.
 #pragma once
 
 #include <chrono>
@@ -25,6 +25,7 @@ struct Status {
     // The call did not run.
     cannot_connect,
     cannot_send,  ///< Too large, not encodable, or out of local resources.
+    congested,    ///< A Session has no room for it, not even in its queue.
     rpc_mismatch,
     auth_error,
     prog_unavail,
@@ -38,6 +39,7 @@ struct Status {
     timed_out,
     connection_lost,
     bad_reply,
+    outcome_unknown,  ///< A Session cannot send it again without the risk of running it twice.
   };
 
   Code code = Code::ok;
@@ -61,6 +63,8 @@ struct CallOptions {
   std::optional<size_t> max_bulk{};
   /// To send a call again. Otherwise a fresh one is chosen.
   std::optional<uint32_t> xid{};
+  /// Has a Session send a non-idempotent call again where it would end with outcome_unknown.
+  bool resend = false;
 };
 
 namespace detail {
@@ -81,7 +85,19 @@ struct CallSpec {
   xdr::Extent max_results;
   const void* arguments;
   void (*encode)(xdr::Encoder&, const void*);
+  bool idempotent = true;
 };
+
+template <class A, class R>
+CallSpec erase(const Procedure<A, R>& procedure, const A& arguments) {
+  return {procedure.program,
+          procedure.version,
+          procedure.number,
+          procedure.max_results,
+          &arguments,
+          [](xdr::Encoder& encoder, const void* value) { encoder(*static_cast<const A*>(value)); },
+          procedure.idempotent};
+}
 
 }  // namespace detail
 
@@ -129,7 +145,7 @@ class Caller {
   template <class A, class R>
   Result<R> call(const Procedure<A, R>& procedure, const std::type_identity_t<A>& arguments = {},
                  const CallOptions& options = {}) const {
-    return Result<R>(run(erase(procedure, arguments), options));
+    return Result<R>(run(detail::erase(procedure, arguments), options));
   }
 
   /// `done(Result<R>)` runs later on the connection's thread and must not block. Only if that
@@ -137,7 +153,7 @@ class Caller {
   template <class A, class R, class Done>
   void call_async(const Procedure<A, R>& procedure, const std::type_identity_t<A>& arguments,
                   Done done, const CallOptions& options = {}) const {
-    start(erase(procedure, arguments), options,
+    start(detail::erase(procedure, arguments), options,
           [done = std::move(done)](detail::CallPointer call) mutable {
             done(Result<R>(std::move(call)));
           });
@@ -153,17 +169,6 @@ class Caller {
                                   const CallOptions& options) const = 0;
   virtual void start(const detail::CallSpec& spec, const CallOptions& options,
                      Completion done) const = 0;
-
-  template <class A, class R>
-  static detail::CallSpec erase(const Procedure<A, R>& procedure, const A& arguments) {
-    return {
-        procedure.program,
-        procedure.version,
-        procedure.number,
-        procedure.max_results,
-        &arguments,
-        [](xdr::Encoder& encoder, const void* value) { encoder(*static_cast<const A*>(value)); }};
-  }
 };
 
 }  // namespace rdmarpc

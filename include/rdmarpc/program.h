@@ -13,6 +13,10 @@
 
 namespace rdmarpc {
 
+namespace svc {
+class ProgramTable;
+}
+
 /// A procedure as the dispatcher sees it.
 struct RawProcedure {
   /// Runs on many threads at once. One that throws costs its call a SYSTEM_ERR.
@@ -28,6 +32,8 @@ struct RawProcedure {
 };
 
 enum class Runs { on_shard, on_worker };
+
+enum class SessionEvent { up, down };
 
 /// One version of an RPC program. Procedure 0 answers by itself unless it is replaced.
 class Program {
@@ -71,13 +77,17 @@ class Program {
   /// Takes the procedures that were not added, 0 included, in place of PROC_UNAVAIL.
   Program& otherwise(RawProcedure procedure);
 
+  /// A client's Session has come, before its first call, or has gone, after its last. `handler`
+  /// runs on a shard or in Server::stop(), and must not block.
+  Program& on_session(std::function<void(const PeerSession&, SessionEvent)> handler);
+
   const std::string& name() const { return name_; }
   uint32_t number() const { return number_; }
   uint32_t version() const { return version_; }
-  /// Null for PROC_UNAVAIL.
-  const RawProcedure* find(uint32_t procedure) const;
 
  private:
+  friend svc::ProgramTable;
+
   void check_owner(uint32_t program, uint32_t version) const;
 
   std::string name_;
@@ -85,6 +95,7 @@ class Program {
   uint32_t version_;
   std::map<uint32_t, RawProcedure> procedures_;
   std::optional<RawProcedure> otherwise_;
+  std::function<void(const PeerSession&, SessionEvent)> on_session_;
 };
 
 }  // namespace rdmarpc

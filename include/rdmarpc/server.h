@@ -15,6 +15,11 @@
 
 namespace rdmarpc {
 
+namespace svc {
+class Inspector;
+class ServerState;
+}  // namespace svc
+
 struct ServerOptions {
   TransportOptions transport;
   /// Who may connect.
@@ -43,6 +48,9 @@ struct ServerOptions {
   /// How much of the replies to non-idempotent calls is kept, and for how long.
   size_t reply_cache_size = size_t{32} << 20;
   std::chrono::milliseconds reply_cache_lifetime{300'000};
+
+  /// How long a client's Session is kept after its last connection has gone.
+  std::chrono::milliseconds session_linger{120'000};
 
   /// How long stop() waits for the calls in flight.
   std::chrono::milliseconds shutdown_timeout{10'000};
@@ -88,8 +96,9 @@ class Server {
   bool stop();
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  friend svc::Inspector;
+
+  std::unique_ptr<svc::ServerState> state_;
 };
 
 }  // namespace rdmarpc

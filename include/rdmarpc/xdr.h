@@ -164,7 +164,7 @@ class Encoder {
 
   void put_bytes(Bytes bytes) {
     const size_t size = padded(bytes.size());
-    if (size != 0 && size_ + size <= space_.size()) {
+    if (size != 0 && size <= space_.size() && size_ <= space_.size() - size) {
       std::memset(space_.data() + size_ + size - 4, 0, 4);
       std::memcpy(space_.data() + size_, bytes.data(), bytes.size());
     }

@@ -20,6 +20,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "rdmarpc/address.h"
 #include "rdmarpc/options.h"
@@ -116,6 +117,8 @@ class Endpoint {
   virtual Address peer_address() const = 0;
   /// Known once open() has returned.
   virtual Address local_address() const = 0;
+  /// For people, once established. Empty where there is no device.
+  virtual std::pair<std::string, unsigned> device_port() const { return {}; }
   /// The peer's: of its request at once, of its answer when established or rejected.
   virtual Bytes private_data() const = 0;
 

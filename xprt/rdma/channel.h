@@ -17,9 +17,9 @@ struct Terms {
 struct Channel {
   Channel(Connection& owner, std::unique_ptr<fabric::Endpoint> made, std::function<void()> on_flush)
       : connection(owner),
-        counters(owner.host().counters()),
+        counters(owner.counters()),
         endpoint(std::move(made)),
-        send_queue(counters),
+        send_queue(owner.host().counters()),
         flush(std::move(on_flush)) {}
 
   bool is_server() const { return connection.role() == Connection::Role::server; }
@@ -38,7 +38,7 @@ struct Channel {
   }
 
   Connection& connection;
-  Counters& counters;
+  ConnectionCounters& counters;
   Contexts::Shape shape;
   Contexts contexts;  // Before the endpoint, which must be destroyed while its buffers exist.
   /// Null once the connection is closing.

@@ -89,6 +89,26 @@ void RdmaConnection::add_batch(std::unique_ptr<Contexts::Batch> batch) {
   calls_before_growth_ = responder_.calls() + channel_.contexts.credits();
 }
 
+void RdmaConnection::describe(TransportReport& report) const {
+  if (state() != State::established) {
+    return;
+  }
+  const auto [device, port] = channel_.endpoint->device_port();
+  const uint32_t receives = channel_.contexts.credits() + channel_.shape.reverse_credits;
+  report = {.device = device,
+            .device_port = port,
+            .send_threshold = channel_.terms.send_threshold,
+            .receive_threshold = channel_.terms.receive_threshold,
+            .remote_invalidation = channel_.terms.remote_invalidation,
+            .credits = responder_.grant(),
+            .max_credits = max_credits_,
+            .send_queue_depth = channel_.limits.queues.send,
+            .send_queue_used = channel_.send_queue.used_slots(),
+            .receive_queue_depth = channel_.limits.queues.receive,
+            .receives_posted = receives - responder_.unanswered(),
+            .parked = static_cast<uint32_t>(channel_.send_queue.parked_count())};
+}
+
 void RdmaConnection::run_off_loop(Job work, Job then) {
   off_loop_ = true;
   host().loop().offload(std::move(work), [this, then = std::move(then)]() mutable {
@@ -164,6 +184,7 @@ bool RdmaConnection::is_call(const ReceiveContext& message) const {
 }
 
 void RdmaConnection::received(uint32_t id, uint32_t size) {
+  host().count_completion();
   ReceiveContext& message = channel_.contexts.receive_context(id);
   const TransportOptions& options = host().options();
   xdr::Decoder decoder({message.buffer.data, size});
@@ -183,6 +204,7 @@ void RdmaConnection::received(uint32_t id, uint32_t size) {
 }
 
 void RdmaConnection::completed(uint32_t id) {
+  host().count_completion();
   made_progress();
   channel_.send_queue.completed(id);
   collect_finished();

@@ -24,6 +24,8 @@ class RdmaConnection final : public Connection, private fabric::Events {
   std::string prepare();
 
   Address local_address() const override { return local_address_; }
+  void describe(TransportReport& report) const override;
+  CallWindow call_window() const override { return requester_.window(); }
 
  private:
   void begin() override;

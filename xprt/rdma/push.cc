@@ -152,7 +152,7 @@ bool build_reply(Channel& channel, SendContext& context, uint32_t credits, std::
   context.urgent = !context.steps.empty();
   add_send(context, invalidate);
 
-  Counters& counters = channel.counters;
+  ConnectionCounters& counters = channel.counters;
   if (is_long) {
     counters.add(Counter::reply_chunks);
     counters.add(Counter::reply_chunk_bytes, placed->rest_size);

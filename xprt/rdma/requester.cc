@@ -32,6 +32,11 @@ uint32_t Requester::credit_limit() const {
       grant_, channel_.is_server() ? channel_.shape.reverse_credits : channel_.contexts.credits());
 }
 
+Connection::CallWindow Requester::window() const {
+  return {credit_limit(), static_cast<uint32_t>(channel_.connection.request_count() + withdrawn_),
+          short_of_windows_ || channel_.send_queue.has_parked()};
+}
+
 Requester::Slot& Requester::take_slot() {
   if (free_slots_.empty()) {
     return *slots_.emplace_back(std::make_unique<Slot>());
@@ -53,8 +58,9 @@ void Requester::advance() {
   Connection& connection = channel_.connection;
   List<Request>& unsent = connection.unsent();
   if (!channel_.is_server()) {
-    channel_.wanted_credits = static_cast<uint32_t>(std::clamp<size_t>(
-        connection.request_count() + withdrawn_, 1, connection.host().options().credits));
+    channel_.wanted_credits = static_cast<uint32_t>(
+        std::clamp<size_t>(connection.request_count() + connection.expected_calls() + withdrawn_, 1,
+                           connection.host().options().credits));
   }
   while (connection.is_open() && !unsent.empty() && in_flight() < credit_limit() &&
          !short_of_windows_ && channel_.contexts.has_send_context() &&
@@ -218,7 +224,7 @@ Status Requester::take_reply(const ReceiveContext& reply, const Slot& slot, Requ
     return {.code = Status::Code::bad_reply, .detail = "its chunks are not those offered"};
   }
   request.write_chunks.assign(header.write_counts.size(), *bulk);
-  Counters& counters = channel_.counters;
+  ConnectionCounters& counters = channel_.counters;
   counters.add(Counter::write_chunks, bulk->empty() ? 0 : 1);
   counters.add(Counter::write_chunk_bytes, bulk->size());
   if (header.proc == rpc::RdmaProc::nomsg) {

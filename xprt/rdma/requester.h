@@ -22,6 +22,7 @@ class Requester {
   /// Takes a reply or an RDMA_ERROR. False if it answers nothing, or cannot be understood.
   bool received(const ReceiveContext& reply);
   bool withdraw(Request& request);
+  Connection::CallWindow window() const;
 
   /// Before the endpoint is destroyed, and after.
   void close_windows();

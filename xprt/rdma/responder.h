@@ -26,6 +26,9 @@ class Responder {
   void abort();
 
   bool is_busy() const { return unanswered_ != 0; }
+  uint32_t unanswered() const { return unanswered_; }
+  /// The latest grant, or the one credit that a connection starts with.
+  uint32_t grant() const { return std::max(grant_, 1U); }
   /// Calls so far, which is what earns more credits.
   uint64_t calls() const { return calls_; }
 

@@ -31,6 +31,8 @@ class SendQueue {
   void abandon();
 
   bool has_parked() const { return !parked_.empty(); }
+  size_t parked_count() const { return parked_.size(); }
+  uint32_t used_slots() const { return depth_ - free_slots(); }
   bool has_unposted() const { return !batch_.empty(); }
   /// Whether a completion is due.
   bool is_waiting() const { return last_signalled_.slots != done_.slots; }

@@ -25,6 +25,11 @@ TcpConnection::TcpConnection(Placement placement, const Address& peer,
   source_ = source;
 }
 
+void TcpConnection::describe(TransportReport& report) const {
+  report.credits = report.max_credits = host().options().credits;
+  report.parked = static_cast<uint32_t>(output_.size());
+}
+
 void TcpConnection::begin() {
   try {
     if (!socket_) {
@@ -175,7 +180,7 @@ void TcpConnection::end_record() {
   Context* const context = std::exchange(reading_, nullptr);
   const Bytes record = context != nullptr ? input_.record() : Bytes{};
   input_.next_record();
-  host().counters().add(Counter::inline_bytes, record.size());
+  counters().add(Counter::inline_bytes, record.size());
   if (context == nullptr) {
     host().counters().add(Counter::dropped_messages);
   } else if (context->exchange != nullptr) {
@@ -194,7 +199,7 @@ void TcpConnection::send_reply(Exchange& exchange) {
   Context& context = *static_cast<Context*>(exchange.context);
   context.delivered = false;
   if (is_open()) {
-    host().counters().add(Counter::inline_bytes, output_.push(context, exchange.reply_pieces));
+    counters().add(Counter::inline_bytes, output_.push(context, exchange.reply_pieces));
     flush_.schedule(host().loop());
   } else {
     end_exchange(context);
@@ -209,7 +214,7 @@ void TcpConnection::send_requests() {
     context.request->context = &context;
     context.xid = context.request->xid;
     host().counters().add(Counter::calls_sent);
-    host().counters().add(Counter::inline_bytes, output_.push(context, context.request->pieces));
+    counters().add(Counter::inline_bytes, output_.push(context, context.request->pieces));
     flush_.schedule(host().loop());
   }
 }

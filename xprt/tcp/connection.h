@@ -25,6 +25,7 @@ class TcpConnection final : public Connection {
   TcpConnection(Placement placement, const Address& peer, const std::optional<Address>& source);
 
   Address local_address() const override { return local_address_; }
+  void describe(TransportReport& report) const override;
 
  private:
   static constexpr size_t small_message = 4096;

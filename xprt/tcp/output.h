@@ -27,6 +27,7 @@ class Output {
   ssize_t write(int socket);
 
   bool empty() const { return queue_.empty(); }
+  size_t size() const { return queue_.size(); }
   Record* take_written() { return written_.empty() ? nullptr : &take_front(written_); }
 
  private:

@@ -1,0 +1,80 @@
+// A session without its threads: its paths, their connections, and the choice among them. It is
+// used on its shard's loop, and must last until that shard is quiet.
+//
+// A call is in exactly one place: the queue, a connection, or the doubt of a closed leg. Its
+// deadline runs in all three.
+#pragma once
+
+#include <random>
+
+#include "clnt/path_state.h"
+#include "clnt/recovery.h"
+
+namespace rdmarpc::clnt {
+
+class Multipath final : public svc::Route, private Leg::Owner {
+ public:
+  /// `seed` is for the jitter alone. Throws InvalidArgument.
+  Multipath(svc::Shard& shard, SessionOptions options, uint64_t seed);
+
+  /// Both throw InvalidArgument.
+  uint64_t add_path(const Path& path, svc::Resolved target);
+  void remove_path(uint64_t id);
+  std::vector<PathStatus> paths() const;
+
+  /// `done` gets nothing once the session is fit to use, or why every path has failed.
+  void await_start(std::function<void(std::string)> done);
+  /// Ends its calls, tells the server, closes its connections, and then runs `done`.
+  void close(std::function<void()> done);
+
+  bool has_calls() const { return calls_ != 0; }
+
+ private:
+  xprt::Connection* connection() override { return nullptr; }
+  bool submit(svc::OutgoingCall& call) override;
+  bool intercept(svc::OutgoingCall& call, Status& status) override;
+
+  const SessionOptions& options() const override { return options_; }
+  uint32_t take_xid() override { return next_xid(); }
+  rpc::session::BindArguments introduce(const Leg& leg) const override;
+  void ready(Leg& leg) override;
+  void closed(Leg& leg, bool was_ready, const std::string& reason) override;
+  void silent(Leg& leg, const std::string& reason) override;
+  void progressed() override;
+
+  void connect(const std::shared_ptr<PathState>& path);
+  void announce(const PathState& path) const;
+  void check_start();
+  Leg* choose();
+  void pump();
+  void tend_legs();
+  void close_legs();
+
+  svc::Shard& shard_;
+  const SessionOptions options_;
+  rpc::session::Id id_{};
+  std::string host_name_;
+  std::minstd_rand jitter_;
+  std::shared_ptr<xprt::Share> share_ = std::make_shared<xprt::Share>();
+
+  std::vector<std::shared_ptr<PathState>> paths_;
+  uint64_t last_path_id_ = 0;
+  size_t next_path_ = 0;
+  /// By ascending serial.
+  Legs legs_;
+  Recovery recovery_;
+
+  List<xprt::Request> queue_;
+  List<xprt::Request> resends_;
+  size_t queued_ = 0;  // In queue_.
+  size_t calls_ = 0;
+  bool closed_ = false;
+  bool legs_need_tending_ = false;
+  xprt::Deferred pump_;
+  xprt::Timer recheck_;
+
+  std::function<void(std::string)> on_start_;
+  xprt::Timer start_grace_;
+};
+
+}  // namespace rdmarpc::clnt

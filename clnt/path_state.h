@@ -1,0 +1,33 @@
+#pragma once
+
+#include "rdmarpc/session.h"
+#include "svc/resolve.h"
+
+namespace rdmarpc::clnt {
+
+class Leg;
+
+/// One path of a session. Its legs hold it too, so it outlasts its removal until they are settled.
+struct PathState {
+  PathState(svc::Resolved resolved, std::function<void()> reconnect)
+      : target(std::move(resolved)), retry(std::move(reconnect)) {}
+
+  bool is_up() const { return status.connections_up != 0; }
+  unsigned priority() const {
+    return status.path.priority.value_or(target.transport.scheme() == "tcp" ? 1 : 0);
+  }
+
+  PathStatus status;
+  const svc::Resolved target;
+  /// Those that have not closed.
+  std::vector<Leg*> legs;
+  size_t next_address = 0;
+  /// Connections that did not come up, since one last did.
+  size_t failed_attempts = 0;
+  xprt::Duration backoff{};
+  xprt::TimePoint up_at;
+  xprt::Timer retry;
+  bool removed = false;
+};
+
+}  // namespace rdmarpc::clnt

@@ -1,0 +1,76 @@
+#include "clnt/runtime.h"
+
+namespace rdmarpc::clnt {
+namespace {
+
+// For answering callbacks, which is all that a client's dispatcher does.
+std::shared_ptr<svc::Engine> make_engine(TransportOptions transport) {
+  ServerOptions options{.transport = std::move(transport), .workers = 4};
+  options.pool_budget = std::max(size_t{16} << 20, options.transport.max_payload * 8);
+  return std::make_shared<svc::Engine>(std::move(options));
+}
+
+}  // namespace
+
+Runtime::Runtime(TransportOptions options, Credential credential, std::function<bool()> has_calls)
+    : credential_(std::move(credential)),
+      shard_(std::make_shared<svc::Shard>(make_engine(std::move(options)), 0)),
+      driver_(std::in_place, shard_->loop(), std::move(has_calls)) {}
+
+detail::CallPointer Runtime::call(svc::Route& route, const detail::CallSpec& spec,
+                                  const CallOptions& options) {
+  detail::CallPointer call =
+      svc::OutgoingCall::make(route, shard_->options().max_payload, spec, options, credential_);
+  if (shard_->loop().is_current()) {
+    call->fail(svc::would_deadlock());
+    return call;
+  }
+  struct {
+    Driver::Waiter waiter;
+    detail::CallPointer call;
+  } ended;
+  svc::OutgoingCall::start(std::move(call), &shard_->loop(), route,
+                           [this, &ended](detail::CallPointer finished) {
+                             ended.call = std::move(finished);
+                             driver_->signal(ended.waiter);
+                           });
+  driver_->wait(ended.waiter);
+  return std::move(ended.call);
+}
+
+void Runtime::start(svc::Route& route, const detail::CallSpec& spec, const CallOptions& options,
+                    svc::OutgoingCall::Completion done) {
+  svc::OutgoingCall::start(
+      svc::OutgoingCall::make(route, shard_->options().max_payload, spec, options, credential_),
+      &shard_->loop(), route, std::move(done));
+  if (!shard_->loop().is_current()) {
+    driver_->hurry();
+  }
+}
+
+void Runtime::add(Program program) {
+  run([&] {
+    programs_.add(std::move(program));
+    shard_->set_programs(std::make_shared<svc::ProgramTable>(programs_));
+  });
+}
+
+std::map<std::string, uint64_t> Runtime::counters() const {
+  std::map<std::string, uint64_t> totals;
+  shard_->counters().add_to(totals);
+  return totals;
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): it cannot go on from within its own callback
+void Runtime::stop(const std::function<void(std::function<void()>)>& close) noexcept {
+  await(close);
+  // Handlers on workers may be waiting for calls, which only a running loop ends.
+  shard_->engine().workers.join();
+  driver_.reset();
+  while (!shard_->is_quiet()) {
+    shard_->loop().run_once();
+  }
+  shard_->finish();
+}
+
+}  // namespace rdmarpc::clnt

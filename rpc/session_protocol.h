@@ -1,0 +1,74 @@
+// The RPC program by which a client names its session on each connection, and settles the calls of
+// one that failed. docs/sessions.md gives it in XDR.
+#pragma once
+
+#include <chrono>
+
+#include "rdmarpc/rpc.h"
+
+namespace rdmarpc::rpc::session {
+
+inline constexpr uint32_t program = 0x2052444d;
+inline constexpr uint32_t version = 1;
+
+inline constexpr uint32_t max_serials = 512;
+inline constexpr uint32_t max_xids = 128;
+
+/// Random, and the only proof of belonging to the session.
+using Id = std::array<std::byte, 16>;
+using Name = xdr::Bounded<std::string, 255>;
+
+/// The client numbers its connections upwards. Of those up to `last`, it may still ask about these.
+struct Serials {
+  uint64_t last = 0;
+  xdr::Bounded<std::vector<uint64_t>, max_serials> wanted;
+};
+
+struct BindArguments {
+  Id id{};
+  uint64_t serial = 0;
+  /// The most calls that it will have in flight on the connection.
+  uint32_t window = 0;
+  Name host_name;
+  Name path;
+  Serials serials;
+};
+
+struct BindResults {
+  /// Never 0. It changes when the server has lost the session: by a restart, or by expiry.
+  uint64_t incarnation = 0;
+  /// The most calls that the server takes on the connection.
+  uint32_t window = 0;
+};
+
+struct FenceArguments {
+  uint64_t serial = 0;
+  /// Of the last RPC reply that the client got on that connection, after the one to BIND.
+  std::optional<uint32_t> last_reply_xid;
+  xdr::Bounded<std::vector<uint32_t>, max_xids> xids;
+  Serials serials;
+};
+
+enum class Fate : uint32_t {
+  never_ran = 0,
+  /// It ran. Sent again within `replay_period`, it gets its reply and does not run.
+  reply_kept = 1,
+  /// Ask again.
+  running = 2,
+  /// It may have run, and is not running now.
+  unknown = 3,
+};
+
+/// A client counts on half of it, which leaves the rest for the way there.
+inline constexpr std::chrono::minutes replay_period{10};
+
+using FenceResults = xdr::Bounded<std::vector<Fate>, max_xids>;
+
+inline constexpr Procedure<xdr::Void, xdr::Void> null{program, version, 0, "NULL"};
+inline constexpr Procedure<BindArguments, BindResults> bind{program, version, 1, "BIND"};
+/// Closes another connection of the session for good, and tells what became of its calls.
+inline constexpr Procedure<FenceArguments, FenceResults> fence{program, version, 2, "FENCE"};
+/// The session need not linger once its connections have closed.
+inline constexpr Procedure<xdr::Void, xdr::Void> end{program, version, 3, "END"};
+
+}  // namespace rdmarpc::rpc::session

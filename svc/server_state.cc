@@ -1,0 +1,101 @@
+#include "svc/server_state.h"
+
+namespace rdmarpc::svc {
+namespace {
+
+constexpr unsigned max_default_shards = 8;
+
+std::vector<std::shared_ptr<Shard>> make_shards(const std::shared_ptr<Engine>& engine) {
+  const ServerOptions& options = engine->options;
+  size_t count = options.shards != 0 ? options.shards : options.cpus.size();
+  count = count != 0 ? count : std::min(usable_cpus(), max_default_shards);
+  std::vector<std::shared_ptr<Shard>> shards;
+  shards.reserve(count);
+  for (unsigned index = 0; index < count; ++index) {
+    shards.push_back(std::make_shared<Shard>(engine, index));
+  }
+  return shards;
+}
+
+}  // namespace
+
+ServerState::ServerState(ServerOptions options)
+    : engine(std::make_shared<Engine>(std::move(options))),
+      shards(make_shards(engine)),
+      acceptor(engine, shards) {}
+
+ServerState::~ServerState() {
+  stop();
+  engine->workers.join();
+}
+
+void ServerState::start_threads() {
+  const std::vector<unsigned>& cpus = engine->options.cpus;
+  try {
+    for (const std::shared_ptr<Shard>& shard : shards) {
+      ShardThread& thread = shard_threads_.emplace_back(*shard);
+      if (!cpus.empty()) {
+        thread.pin(cpus[shard->loop().index() % cpus.size()]);
+      }
+    }
+    acceptor_thread_ = start_thread("rpc-acceptor", [this] { run_acceptor(); });
+  } catch (const std::system_error& error) {
+    throw Error(fmt::format("cannot start a thread: {}; raise the limit on processes (ulimit -u)",
+                            error.code().message()));
+  }
+}
+
+void ServerState::run_acceptor() {
+  while (accepting_ || acceptor.loop().offloading()) {
+    acceptor.loop().run_once();
+  }
+  acceptor.loop().close();
+  acceptor.close();
+}
+
+void ServerState::change_programs(const std::function<void(ProgramTable&)>& change) {
+  const std::lock_guard lock(programs_mutex_);
+  if (!programs_) {
+    throw Error("the server has stopped");
+  }
+  auto next = std::make_shared<ProgramTable>(*programs_);
+  change(*next);
+  // The old handlers are let go here rather than on a shard, unless a call still has them.
+  const std::shared_ptr<const ProgramTable> old = std::exchange(programs_, next);
+  for (const std::shared_ptr<Shard>& shard : shards) {
+    run_on(shard->loop(), [&] { shard->set_programs(next); });
+  }
+}
+
+bool ServerState::stop() {
+  const std::lock_guard stopping(stop_mutex_);
+  std::shared_ptr<const ProgramTable> handlers;
+  {
+    const std::lock_guard lock(programs_mutex_);
+    handlers = std::move(programs_);
+  }
+  if (!handlers) {
+    return finished_all_;
+  }
+  if (acceptor_thread_.joinable()) {
+    acceptor.loop().post([this] {
+      accepting_ = false;
+      acceptor.close();
+    });
+    acceptor_thread_.join();
+  }
+  for (ShardThread& thread : shard_threads_) {
+    thread.drain(engine->options.shutdown_timeout);
+  }
+  for (ShardThread& thread : shard_threads_) {
+    finished_all_ &= thread.join();
+  }
+  engine->workers.stop();
+  for (const std::shared_ptr<Shard>& shard : shards) {
+    shard->finish();
+  }
+  end_sessions(*handlers, engine->sessions.end_all());
+  return finished_all_;
+}
+
+}  // namespace rdmarpc::svc

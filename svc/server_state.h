@@ -1,0 +1,58 @@
+// What is behind a Server: its threads, and the order in which they end.
+#pragma once
+
+#include <functional>
+#include <future>
+
+#include "rdmarpc/error.h"
+#include "svc/acceptor.h"
+#include "svc/shard_thread.h"
+
+namespace rdmarpc::svc {
+
+/// Has the loop run `function`. The future passes on what it returns or throws.
+template <class Function>
+auto start_on(xprt::Loop& loop, Function function) {
+  std::packaged_task<decltype(function())()> task(std::move(function));
+  auto result = task.get_future();
+  if (!loop.post(std::move(task))) {
+    throw Error("the server has stopped");
+  }
+  return result;
+}
+
+template <class Function>
+auto run_on(xprt::Loop& loop, Function function) {
+  return start_on(loop, std::move(function)).get();
+}
+
+class ServerState {
+ public:
+  explicit ServerState(ServerOptions options);
+  ~ServerState();
+
+  /// Apart from the constructor, so that the destructor ends those that did start. Throws Error.
+  void start_threads();
+  /// Returns once every shard has the new table, so that the next call sees the change.
+  void change_programs(const std::function<void(ProgramTable&)>& change);
+  bool stop();
+
+  const std::shared_ptr<Engine> engine;
+  const std::vector<std::shared_ptr<Shard>> shards;
+  Acceptor acceptor;
+
+ private:
+  void run_acceptor();
+
+  bool accepting_ = true;  // The acceptor loop's.
+  std::list<ShardThread> shard_threads_;
+  std::thread acceptor_thread_;
+
+  std::mutex programs_mutex_;
+  /// Null once the server is stopping.
+  std::shared_ptr<const ProgramTable> programs_ = std::make_shared<ProgramTable>();
+  std::mutex stop_mutex_;
+  bool finished_all_ = true;
+};
+
+}  // namespace rdmarpc::svc
