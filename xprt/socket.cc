@@ -49,6 +49,15 @@ Fd listen_socket(const Address& address, unsigned backlog, const TransportOption
   return socket;
 }
 
+Fd accept_socket(int listener, Address& peer) {
+  sockaddr_storage address{};
+  socklen_t size = sizeof address;
+  Fd socket(accept4(listener, reinterpret_cast<sockaddr*>(&address), &size,
+                    SOCK_NONBLOCK | SOCK_CLOEXEC));
+  peer = Address(reinterpret_cast<sockaddr*>(&address));
+  return socket;
+}
+
 }  // namespace
 
 void throw_bind_error(int error) {
@@ -111,9 +120,17 @@ Address local_address_of(int socket) {
 
 SocketListener::SocketListener(Loop& loop, const Address& address, unsigned backlog,
                                const TransportOptions& options, Handler handler)
+    : SocketListener(loop, listen_socket(address, backlog, options), address, accept_socket,
+                     std::move(handler)) {
+  address_ = local_address_of(socket_.get());
+}
+
+SocketListener::SocketListener(Loop& loop, Fd socket, const Address& address, Accept accept,
+                               Handler handler)
     : loop_(loop),
-      socket_(listen_socket(address, backlog, options)),
-      address_(local_address_of(socket_.get())),
+      socket_(std::move(socket)),
+      address_(address),
+      accept_(std::move(accept)),
       handler_(std::move(handler)),
       watch_(loop, socket_.get(), [this](uint32_t) { return accept_some(); }),
       retry_([this] { update_watch(); }) {}
@@ -129,13 +146,11 @@ void SocketListener::update_watch() {
 
 bool SocketListener::accept_some() {
   for (int i = 0; i < accepts_per_pass && !paused_; ++i) {
-    sockaddr_storage peer{};
-    socklen_t size = sizeof peer;
-    Fd socket(accept4(socket_.get(), reinterpret_cast<sockaddr*>(&peer), &size,
-                      SOCK_NONBLOCK | SOCK_CLOEXEC));
+    Address peer;
+    Fd socket = accept_(socket_.get(), peer);
     const int error = errno;
     if (socket) {
-      handler_(std::move(socket), Address(reinterpret_cast<sockaddr*>(&peer)));
+      handler_(std::move(socket), peer);
     } else if (error == EAGAIN) {
       break;
     } else if (error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS) {

@@ -38,10 +38,14 @@ Address local_address_of(int socket);
 class SocketListener {
  public:
   using Handler = std::function<void(Fd socket, const Address& peer)>;
+  /// Takes one connection and tells its peer, or returns nothing with errno set.
+  using Accept = std::function<Fd(int listener, Address& peer)>;
 
   /// Throws Error.
   SocketListener(Loop& loop, const Address& address, unsigned backlog,
                  const TransportOptions& options, Handler handler);
+  /// On a descriptor of any kind that is listening already.
+  SocketListener(Loop& loop, Fd socket, const Address& address, Accept accept, Handler handler);
 
   const Address& address() const { return address_; }
   /// While paused, connections wait in the kernel's backlog.
@@ -54,6 +58,7 @@ class SocketListener {
   Loop& loop_;
   Fd socket_;
   Address address_;
+  Accept accept_;
   Handler handler_;
   Watch watch_;
   Timer retry_;

@@ -8,21 +8,23 @@ namespace rdmarpc::xprt::tcp {
 // Then other connections get their turn.
 constexpr int reads_per_pass = 4;
 
-TcpConnection::TcpConnection(Placement placement, Role role, const Address& peer)
-    : Connection(std::move(placement), role, tcp_scheme, peer),
+TcpConnection::TcpConnection(Placement placement, Role role, std::string_view scheme,
+                             const Address& peer)
+    : Connection(std::move(placement), role, scheme, peer),
       input_(max_message_size(host().options())),
       flush_([this] { flush(); }),
       tear_down_([this] { tear_down(); }) {}
 
-TcpConnection::TcpConnection(Placement placement, const Address& peer, Fd socket)
-    : TcpConnection(std::move(placement), Role::server, peer) {
+TcpConnection::TcpConnection(Placement placement, std::string_view scheme, const Address& peer,
+                             Fd socket)
+    : TcpConnection(std::move(placement), Role::server, scheme, peer) {
   socket_ = std::move(socket);
 }
 
-TcpConnection::TcpConnection(Placement placement, const Address& peer,
-                             const std::optional<Address>& source)
-    : TcpConnection(std::move(placement), Role::client, peer) {
-  source_ = source;
+TcpConnection::TcpConnection(Placement placement, std::string_view scheme, const Address& peer,
+                             Dial dial)
+    : TcpConnection(std::move(placement), Role::client, scheme, peer) {
+  dial_ = std::move(dial);
 }
 
 void TcpConnection::describe(TransportReport& report) const {
@@ -33,7 +35,7 @@ void TcpConnection::describe(TransportReport& report) const {
 void TcpConnection::begin() {
   try {
     if (!socket_) {
-      socket_ = connect_socket(peer_address(), source_, host().options());
+      socket_ = dial_();
     }
     watch_.emplace(
         host().loop(), socket_.get(), [this](uint32_t events) { return on_events(events); },

@@ -5,6 +5,7 @@
 // direction: an incoming one until its reply is written, an outgoing one until its reply is read.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "base/fd.h"
@@ -19,10 +20,13 @@ inline constexpr std::string_view tcp_scheme = "tcp";
 
 class TcpConnection final : public Connection {
  public:
+  /// Returns a non-blocking socket that is connected, or connecting. Throws Error.
+  using Dial = std::function<Fd()>;
+
   /// A server's, on an accepted socket.
-  TcpConnection(Placement placement, const Address& peer, Fd socket);
+  TcpConnection(Placement placement, std::string_view scheme, const Address& peer, Fd socket);
   /// A client's.
-  TcpConnection(Placement placement, const Address& peer, const std::optional<Address>& source);
+  TcpConnection(Placement placement, std::string_view scheme, const Address& peer, Dial dial);
 
   Address local_address() const override { return local_address_; }
   void describe(TransportReport& report) const override;
@@ -38,7 +42,7 @@ class TcpConnection final : public Connection {
     std::unique_ptr<std::byte[]> buffers;
   };
 
-  TcpConnection(Placement placement, Role role, const Address& peer);
+  TcpConnection(Placement placement, Role role, std::string_view scheme, const Address& peer);
 
   void begin() override;
   void shut_down() override;
@@ -66,7 +70,7 @@ class TcpConnection final : public Connection {
   Request& end_request(Context& context);
 
   Fd socket_;
-  std::optional<Address> source_;
+  Dial dial_;
   Address local_address_;
   std::optional<Watch> watch_;
   Input input_;

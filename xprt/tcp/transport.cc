@@ -21,7 +21,8 @@ class TcpListener final : public Listener {
       return;
     }
     if (std::optional<Placement> placement = host_.admit(peer)) {
-      host_.adopt(std::make_unique<TcpConnection>(std::move(*placement), peer, std::move(socket)));
+      host_.adopt(std::make_unique<TcpConnection>(std::move(*placement), tcp_scheme, peer,
+                                                  std::move(socket)));
     }
   }
 
@@ -40,7 +41,10 @@ class TcpTransport final : public TransportClass {
 
   std::unique_ptr<Connection> connect(Placement placement, const Address& peer,
                                       const std::optional<Address>& source) override {
-    return std::make_unique<TcpConnection>(std::move(placement), peer, source);
+    const TransportOptions& options = placement.host->options();
+    return std::make_unique<TcpConnection>(
+        std::move(placement), tcp_scheme, peer,
+        [peer, source, &options] { return connect_socket(peer, source, options); });
   }
 };
 
