@@ -6,6 +6,7 @@
 //   std::array<std::byte, N>                                            opaque[N]
 //   std::vector<T>, std::array<T, N>                                    T<>, T[N]
 //   std::optional<T>, std::unique_ptr<T>                                T*
+//   List<T>                                                             a linked list of any length
 //   Bounded<T, N>                                                       any <> above, as <N>
 //   an aggregate of up to 16 such members, with no base class           struct
 //
@@ -263,6 +264,9 @@ class Decoder {
   Bytes rest() const { return rest_; }
 
  private:
+  template <class T>
+  friend struct List;
+
   Bytes take(size_t size) {
     if (padded(size) > rest_.size()) {
       fail();
@@ -392,6 +396,28 @@ class Decoder {
   Chunks kind_;
   unsigned depth_ = 0;
   bool ok_ = true;
+};
+
+/// A pointer to a node that holds a T and then a pointer to the next node. A chain of
+/// std::unique_ptr has the same XDR, but is refused beyond Decoder::max_depth nodes.
+template <class T>
+struct List {
+  std::vector<T> items;
+
+  static void transcode(Encoder& stream, const List& self) {
+    for (const T& item : self.items) {
+      stream(true, item);
+    }
+    stream(false);
+  }
+
+  static void transcode(Decoder& stream, List& self) {
+    self.items.clear();
+    for (bool more = false; stream(more) && more;) {
+      // So that a list within its own items counts towards max_depth.
+      stream.get_nested(self.items.emplace_back());
+    }
+  }
 };
 
 /// The encoded size of `values`, Bulk data included.
