@@ -1,5 +1,6 @@
 // The procedures that make files.
 #include <sys/sysmacros.h>
+#include <sys/xattr.h>
 
 #include "programs/nfs3/server/procedures.h"
 
@@ -13,6 +14,26 @@ mode_t mode_of(const NewAttributes& wanted, mode_t otherwise) {
   return wanted.mode.value_or(otherwise) & 07777;
 }
 
+// The mode that a new file would have had if our umask were 0.
+mode_t unmasked_mode(const File& directory, mode_t asked, const FileStat& stat) {
+  const mode_t made = stat.stx_mode & 07777;
+  mode_t mode = (asked & 07777) | (S_ISDIR(stat.stx_mode) ? made & S_ISGID : 0);
+  // A default ACL takes the umask's place, and what it took stays off.
+  if (mode != made &&
+      ::getxattr(ProcPath(directory.fd()).c_str(), "system.posix_acl_default", nullptr, 0) > 0) {
+    mode = (mode & 07000) | (made & 0777);
+  }
+  return mode;
+}
+
+// A chmod from outside a directory's group would clear the set-group-id bit that it inherited.
+void chmod_within_group(const Request& request, File& file, mode_t mode) {
+  const ActAs scope({request.caller().uid, file.stat.stx_gid, {}});
+  if (!failed(scope.status()) && ::chmod(ProcPath(file.fd()).c_str(), mode) == 0) {
+    stat_of(file.fd(), file.stat);
+  }
+}
+
 // Drops what a new file has already, and what its creator has no say in.
 NewAttributes still_to_set(const Request& request, NewAttributes wanted, const FileStat& stat) {
   if (request.caller().uid != 0) {
@@ -22,12 +43,7 @@ NewAttributes still_to_set(const Request& request, NewAttributes wanted, const F
   if (!S_ISREG(stat.stx_mode) || wanted.size == 0U) {
     wanted.size.reset();
   }
-  if (wanted.mode && S_ISDIR(stat.stx_mode)) {
-    *wanted.mode |= stat.stx_mode & S_ISGID;
-  }
-  // The mode differs when our umask took from it.
-  const bool same_mode = mode_of(wanted, 0) == (stat.stx_mode & 07777U);
-  if (S_ISLNK(stat.stx_mode) || (same_mode && !wanted.uid && !wanted.gid && !wanted.size)) {
+  if (wanted.mode == (stat.stx_mode & 07777U) && !wanted.uid && !wanted.gid && !wanted.size) {
     wanted.mode.reset();
   }
   for (SetTime* time : {&wanted.atime, &wanted.mtime}) {
@@ -88,7 +104,16 @@ NfsStat make_file(const Request& request, File& directory, const Where& where, m
     // It was made, so an error would be untrue. The client looks it up instead.
     return directory.node->flush();
   }
-  return finish(request, directory, file, still_to_set(request, wanted, file.stat), results.ok);
+  NewAttributes rest = wanted;
+  rest.mode.reset();
+  if (wanted.mode && !S_ISLNK(format)) {
+    const mode_t mode = unmasked_mode(directory, *wanted.mode, file.stat);
+    if (S_ISDIR(format) && (file.stat.stx_mode & S_ISGID) != 0 && acts_as_callers()) {
+      chmod_within_group(request, file, mode);
+    }
+    rest.mode = mode;
+  }
+  return finish(request, directory, file, still_to_set(request, rest, file.stat), results.ok);
 }
 
 // An exclusive CREATE keeps its verifier in the file's times until the client sets them

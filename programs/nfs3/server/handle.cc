@@ -33,7 +33,7 @@ uint64_t export_id_for(std::string_view path) {
   std::array<unsigned char, 16> digest{};
   crypto_generichash(digest.data(), digest.size(), chars(path.data()), path.size(), nullptr, 0);
   uint64_t id = 0;
-  xdr::Decoder(std::as_bytes(std::span(digest)))(id);
+  xdr::Decoder{std::as_bytes(std::span(digest))}(id);
   return id;
 }
 
