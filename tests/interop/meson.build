@@ -1,0 +1,8 @@
+test('interop',
+  executable('interop_test', 'interop_test.cc', 'relay.cc', 'wireshark.cc',
+    dependencies: test_dep,
+  ),
+  workdir: meson.current_source_dir(),
+  suite: 'host',
+  timeout: 120,
+)
