@@ -10,6 +10,14 @@ add_project_arguments(
   language: 'cpp',
 )
 
+if get_option('fuzzers')
+  if cpp.get_id() != 'clang'
+    error('the fuzzers need clang; set CXX=clang++-19')
+  endif
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'cpp')
+  add_project_link_arguments('-fsanitize=fuzzer-no-link', language: 'cpp')
+endif
+
 includes = include_directories('include', '.')
 boost_dep = dependency('boost')
 fmt_dep = dependency('fmt')

@@ -1,0 +1,21 @@
+# A target carries its own seeds. For a long run: build/tests/fuzz/NAME_fuzzer -max_total_time=600
+fuzz_entry = static_library('fuzz_entry', 'entry.cc', dependencies: rdmarpc_dep)
+
+foreach name, runs : {
+  'connection': 3000,
+  'iwarp': 5000,
+  'rdma_header': 100000,
+  'rpc': 100000,
+  'xdr': 50000,
+}
+  test('fuzz_' + name,
+    executable(name + '_fuzzer', name + '_fuzzer.cc',
+      dependencies: [rdmarpc_dep, echo_dep],
+      link_whole: fuzz_entry,
+      link_args: '-fsanitize=fuzzer',
+    ),
+    args: ['-seed=1', '-runs=@0@'.format(runs), '-timeout=20', '-verbosity=0'],
+    suite: 'fuzz',
+    timeout: 60,
+  )
+endforeach
