@@ -1,5 +1,5 @@
 // The headers of calls and replies, AUTH_SYS, and record marking.
-#include "rpc/auth.h"
+#include "rpc/auth_sys.h"
 #include "rpc/message.h"
 #include "rpc/record.h"
 #include "tests/fuzz/fuzz.h"
