@@ -1,0 +1,24 @@
+nfs3_test_dep = declare_dependency(
+  link_with: static_library('nfs3_test_support', 'support.cc', dependencies: nfs3_dep),
+  dependencies: [test_dep, nfs3_dep],
+)
+
+test('nfs3-faults', executable('faults_test', 'faults_test.cc', dependencies: nfs3_test_dep),
+  suite: ['host', 'threads'],
+  timeout: 120,
+)
+
+nfs3_daemon_test = executable('daemon_test', 'exports_test.cc', 'handles_test.cc', 'libnfs_test.cc',
+  dependencies: [nfs3_test_dep, dependency('libnfs')],
+)
+foreach mode : ['kernel', 'index', 'user']
+  test('nfs3-' + mode, nfs3_daemon_test,
+    env: {'RDMARPCD': rdmarpcd.full_path(), 'RDMARPC_TEST_NFS': mode},
+    depends: rdmarpcd,
+    suite: 'host',
+    timeout: 180,
+  )
+endforeach
+
+# For tests/lab/checks/nfs-*.sh.
+executable('workload', 'workload.cc', include_directories: includes, dependencies: fmt_dep)

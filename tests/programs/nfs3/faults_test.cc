@@ -1,0 +1,391 @@
+// The service and the client in one process, over a disk whose flushes the test sees and controls.
+
+#include <future>
+#include <set>
+
+#include "programs/nfs3/client.h"
+#include "programs/nfs3/service.h"
+#include "rdmarpc/log.h"
+#include "tests/programs/nfs3/support.h"
+#include "tests/support/fixture.h"
+
+namespace rdmarpc::nfs3::test {
+namespace {
+
+using rdmarpc::test::eventually;
+using Flushed = std::multiset<std::string>;
+
+class Disk {
+ public:
+  /// Runs in place of each flush, and gives its errno or 0.
+  using Behaviour = std::function<int(const std::string& path)>;
+
+  void behave(Behaviour behaviour) {
+    const std::lock_guard lock(mutex_);
+    behaviour_ = std::move(behaviour);
+  }
+
+  void fail_once(int error) {
+    behave([left = std::make_shared<std::atomic<int>>(error)](const std::string&) {
+      return left->exchange(0);
+    });
+  }
+
+  /// Those that have ended since last asked, as "all NAME" or "data NAME".
+  Flushed flushed() {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(flushed_, {});
+  }
+
+  int flush(const char* kind, int fd) {
+    const fs::path path = fs::read_symlink("/proc/self/fd/" + std::to_string(fd));
+    std::unique_lock lock(mutex_);
+    const Behaviour behaviour = behaviour_;
+    lock.unlock();
+    const int error = behaviour ? behaviour(path) : 0;
+    lock.lock();
+    flushed_.insert(kind + (" " + path.filename().string()));
+    lock.unlock();
+    errno = error;
+    return error == 0 ? 0 : -1;
+  }
+
+ private:
+  std::mutex mutex_;
+  Behaviour behaviour_;
+  Flushed flushed_;
+};
+
+Disk disk;
+
+struct InProcess : Scratch {
+  InProcess() {
+    set_log_level(LogLevel::off);
+    disk.behave({});
+  }
+
+  void serve(ServiceOptions options = {}) {
+    nfs.reset();
+    server.reset();
+    options.state_directory = state;
+    service.emplace(options);
+    service->add_export({.path = exported, .squash = Squash::none, .force_index = force_index});
+    server.emplace(ServerOptions{
+        .transport = {.max_payload = options.max_payload}, .shards = 1, .workers = 4});
+    service->add_to(*server);
+    url = server->listen(url.to_string());
+    nfs.emplace(url.to_string());
+    root = nfs->mount(exported);
+    disk.flushed();
+  }
+
+  Url at(const fs::path& path) const { return {url.scheme, url.host, url.port, path}; }
+  size_t entries() const { return std::distance(fs::directory_iterator(exported), {}); }
+
+  bool force_index = true;
+  std::optional<Service> service;
+  std::optional<Server> server;
+  Url url = Url::parse("rdma+tcp://127.0.0.1:0");
+  std::optional<Nfs> nfs;
+  Handle root;
+};
+
+template <class Action>
+std::string error_of(Action action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "no error";
+}
+
+#define CHECK_FAILS(statement, words)                              \
+  do {                                                             \
+    const std::string message = error_of([&] { statement; });      \
+    BOOST_TEST(message.find(words) != std::string::npos, message); \
+  } while (false)
+
+std::string random_text(size_t size) { return text(rdmarpc::test::random_bytes(size, size)); }
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(service, InProcess)
+
+BOOST_AUTO_TEST_CASE(changes_are_flushed_before_the_reply) {
+  serve();
+  const auto flushes = [](NfsStat status, const Flushed& expected) {
+    return !failed(status) && disk.flushed() == expected;
+  };
+  const Handle file = nfs->create(root, "file");
+  BOOST_TEST(flushes(NfsStat::ok, {"all file", "all exported"}));
+  BOOST_TEST(flushes(nfs->write(file, "x")->status, {}));
+  BOOST_TEST(flushes(nfs->status(proc::commit, {file}), {"all file"}));
+  BOOST_TEST(flushes(nfs->write(file, "x", Stable::data_sync)->status, {"data file"}));
+  BOOST_TEST(flushes(nfs->write(file, "x", Stable::file_sync)->status, {"all file"}));
+  BOOST_TEST(flushes(nfs->status(proc::setattr, {file, {.size = 0}}), {"all file"}));
+  BOOST_TEST(flushes(nfs->status(proc::mkdir, {{root, "d"}}), {"all d", "all exported"}));
+  const Handle d = nfs->find(root, "d");
+  BOOST_TEST(flushes(nfs->status(proc::link, {file, {d, "hard"}}), {"all file", "all d"}));
+  BOOST_TEST(flushes(nfs->status(proc::symlink, {{d, "soft"}, {}, {bytes("x")}}), {"all d"}));
+  BOOST_TEST(flushes(nfs->status(proc::mknod, {{root, "fifo"}}), {"all exported"}));
+  BOOST_TEST(flushes(nfs->status(proc::setattr, {nfs->find(root, "fifo"), {.mode = 0}}),
+                     {"everything exported"}));
+  BOOST_TEST(
+      flushes(nfs->status(proc::rename, {{d, "soft"}, {root, "soft"}}), {"all d", "all exported"}));
+  BOOST_TEST(flushes(nfs->status(proc::remove, {d, "hard"}), {"all d"}));
+  BOOST_TEST(flushes(nfs->status(proc::rmdir, {root, "d"}), {"all exported"}));
+}
+
+BOOST_AUTO_TEST_CASE(a_failed_flush_is_reported_and_changes_the_verifier) {
+  serve();
+  const Handle file = nfs->create(root, "file");
+  const uint64_t first = nfs->write(file, "x")->ok.verifier;
+  BOOST_TEST(nfs->call(proc::commit, {file})->ok == first);
+  disk.fail_once(ENOMEM);
+  BOOST_TEST(nfs->status(proc::commit, {file}) == NfsStat::io);
+  BOOST_TEST(nfs->call(proc::commit, {file})->ok != first);
+  disk.fail_once(EDQUOT);
+  BOOST_TEST(nfs->write(file, "x", Stable::file_sync)->status == NfsStat::dquot);
+  disk.fail_once(EIO);
+  BOOST_TEST(nfs->status(proc::remove, {root, "file"}) == NfsStat::io);
+}
+
+BOOST_AUTO_TEST_CASE(unstable_data_is_flushed_before_its_file_is_closed) {
+  for (const bool idle : {false, true}) {
+    serve({.open_files = idle ? 1000U : 3U});
+    const Handle file = nfs->create(root, idle ? "idle" : "pushed");
+    const uint64_t verifier = nfs->write(file, "x")->ok.verifier;
+    disk.flushed();
+    disk.fail_once(EIO);
+    if (!idle) {
+      nfs->attributes(root);
+    }
+    BOOST_TEST(
+        eventually([&] { return disk.flushed().contains(idle ? "data idle" : "data pushed"); }));
+    const auto commit = nfs->call(proc::commit, {file});
+    BOOST_TEST((failed(commit->status) || commit->ok != verifier));
+  }
+}
+
+// The kernel tells a write-back error to only one of two flushes that run together.
+BOOST_AUTO_TEST_CASE(a_flush_beside_a_failing_one_does_not_succeed) {
+  serve();
+  const Handle file = nfs->create(root, "file");
+  nfs->write(file, "x");
+  disk.flushed();
+  std::atomic<int> begun = 0;
+  std::atomic<bool> release = false;
+  disk.behave([&](const std::string&) {
+    return begun++ == 0 && eventually([&] { return release.load(); }) ? EIO : 0;
+  });
+  const auto commit = [&] { return Nfs(url.to_string()).status(proc::commit, {file}); };
+  auto first = std::async(std::launch::async, commit);
+  BOOST_REQUIRE(eventually([&] { return begun == 1; }));
+  auto second = std::async(std::launch::async, commit);
+  BOOST_REQUIRE(eventually([&] { return !disk.flushed().empty(); }));
+  nfs->attributes(file);
+  release = true;
+  BOOST_TEST(first.get() == NfsStat::io);
+  BOOST_TEST(second.get() == NfsStat::io);
+}
+
+BOOST_AUTO_TEST_CASE(a_hung_export_stops_no_other) {
+  serve();
+  service->add_export({.path = outside, .squash = Squash::none});
+  const Handle file = nfs->create(root, "hung");
+  std::atomic<int> hanging = 0;
+  std::atomic<int> ended = 0;
+  std::atomic<bool> release = false;
+  disk.behave([&](const std::string& path) {
+    if (path.ends_with("/hung")) {
+      ++hanging;
+      eventually([&] { return release.load(); });
+    }
+    return 0;
+  });
+  for (int i = 0; i < 12; ++i) {
+    nfs->client().call_async(proc::commit, {file}, [&](const auto&) { ++ended; });
+  }
+  BOOST_REQUIRE(eventually([&] { return hanging >= 2; }));
+  Nfs other(url.to_string());
+  BOOST_TEST(other.write(other.create(other.mount(outside), "file"), "x")->status == NfsStat::ok);
+  BOOST_TEST(ended == 0);
+  release = true;
+  BOOST_TEST(eventually([&] { return ended == 12; }));
+}
+
+BOOST_AUTO_TEST_CASE(concurrent_writers_see_an_unbroken_chain_of_attributes) {
+  force_index = false;
+  serve({.open_files = 6});
+  const Handle file = nfs->create(root, "file");
+  std::atomic<uint64_t> next = 0;
+  const auto writer = [&](uint32_t uid) {
+    Nfs own(url.to_string());
+    own.as(uid, uid);
+    uint64_t growth = 0;
+    for (int i = 0; i < 100; ++i) {
+      const WccData wcc = own.write(file, "x", Stable::unstable, next++)->always;
+      growth += wcc.after.value().size - wcc.before.value().size;
+      const std::string name = std::to_string(uid) + "-" + std::to_string(i);
+      if (own.attributes(own.create(root, name)).uid != (::geteuid() == 0 ? uid : ::geteuid())) {
+        throw Error("a call acted with another's ids");
+      }
+    }
+    return growth;
+  };
+  std::vector<std::future<uint64_t>> writers;
+  for (const uint32_t uid : {0, 1001, 1002}) {
+    writers.push_back(std::async(std::launch::async, writer, uid));
+  }
+  BOOST_TEST(writers[0].get() + writers[1].get() + writers[2].get() == 300U);
+}
+
+BOOST_AUTO_TEST_CASE(a_retransmission_gets_the_first_answer) {
+  serve();
+  nfs->create(root, "file");
+  for (int i = 0; i < 2; ++i) {
+    const Client client(url.to_string());
+    BOOST_TEST(client.call(proc::remove, {root, "file"}, {.xid = 7}).value().status == NfsStat::ok);
+  }
+  BOOST_TEST(nfs->status(proc::remove, {root, "file"}) == NfsStat::noent);
+}
+
+BOOST_AUTO_TEST_CASE(exports_come_and_go) {
+  serve();
+  CHECK_FAILS(service->add_export({exported / "../exported/"}), "exported twice");
+  BOOST_TEST(service->remove_export(exported.string() + "/"));
+  BOOST_TEST(!service->remove_export(exported.string()));
+  BOOST_TEST(nfs->status(proc::getattr, root) == NfsStat::stale);
+  BOOST_TEST(service->add_export({exported / "."}) == exported.string());
+  BOOST_TEST(service->exports().size() == 1U);
+  service.reset();
+  BOOST_TEST(nfs->status(proc::getattr, root) == NfsStat::ok);
+}
+
+BOOST_AUTO_TEST_CASE(a_bad_configuration_is_explained_and_changes_nothing) {
+  write_file(state / "handle-key", "rdmarpc-handle-key 2 00\n");
+  const std::string before = snapshot(base);
+  const ServiceOptions fresh{base / "new/state"};
+  check(fresh, {{exported}, {.path = base / "later", .mountpoint = true}});
+  CHECK_FAILS(check(fresh, {{base / "missing"}}), "No such file");
+  CHECK_FAILS(check(fresh, {{state / "handle-key"}}), "Not a directory");
+  CHECK_FAILS(check(fresh, {{""}}), "absolute path");
+  CHECK_FAILS(check(fresh, {{.path = exported, .fsid = 1}, {.path = outside, .fsid = 1}}),
+              "fsid 1");
+  CHECK_FAILS(check({state / "handle-key/below"}, {{exported}}), "state directory");
+  CHECK_FAILS(check({state}, {{exported}}), "damaged or from a later version");
+  CHECK_FAILS(Service({state}).add_export({exported}), "damaged or from a later version");
+  BOOST_TEST(snapshot(base) == before);
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+BOOST_FIXTURE_TEST_SUITE(client, InProcess)
+
+BOOST_AUTO_TEST_CASE(files_are_copied_both_ways_and_listed) {
+  serve({.max_payload = 100'000});
+  for (const size_t size : {0, 1, 65'536, 1'000'003}) {
+    const std::string content = random_text(size);
+    write_file(outside / "file", content, 0640);
+    uint64_t reported = UINT64_MAX;
+    BOOST_TEST(put(outside / "file", at(exported), {.depth = 3},
+                   [&](uint64_t done, uint64_t) { reported = done; }) == size);
+    BOOST_TEST(reported == size);
+    BOOST_TEST((read_file(exported / "file") == content));
+    BOOST_TEST(get(at(exported / "file"), state) == size);
+    BOOST_TEST((read_file(state / "file") == content));
+  }
+  BOOST_TEST(status_of_file(exported / "file").st_mode == (S_IFREG | 0640));
+
+  fs::create_symlink(std::string(3000, 't'), exported / "link");
+  for (int i = 0; i < 1000; ++i) {
+    write_file(exported / ("more" + std::to_string(i)), "");
+  }
+  const std::vector<FileInfo> files = list(at(exported));
+  BOOST_REQUIRE_EQUAL(files.size(), 1002U);
+  BOOST_TEST((files[0].name == "file" && files[0].size == 1'000'003));
+  BOOST_TEST((S_ISLNK(files[1].mode) && files[1].link_target == std::string(3000, 't')));
+  BOOST_TEST(list(at(exported / "file")).at(0).name == "file");
+  BOOST_TEST(list_exports(url) == std::vector{exported.string()});
+
+  CHECK_FAILS(list(at(outside)), "the server exports " + exported.string());
+  CHECK_FAILS(get(at(exported / "missing"), state), "No such file");
+  CHECK_FAILS(get(at(exported), state), "is a directory");
+  CHECK_FAILS(get(at(exported / "link/x"), state), "symbolic link");
+  CHECK_FAILS(put(outside / "file", at(exported / "link")), "not a regular file");
+  CHECK_FAILS(put(outside / "file", at(exported / "missing/")), "no such directory");
+  CHECK_FAILS(put(outside, at(exported)), "not a regular file");
+}
+
+BOOST_AUTO_TEST_CASE(a_failed_copy_leaves_the_old_file) {
+  serve({.max_payload = 4096});
+  write_file(exported / "file", random_text(100'000));
+  write_file(outside / "file", random_text(100'001));
+  const Progress give_up = [](uint64_t done, uint64_t) {
+    if (done > 0) {
+      throw Error("given up");
+    }
+  };
+  const auto touching = [](const fs::path& path) -> Progress {
+    return [path](uint64_t, uint64_t) { fs::last_write_time(path, {}); };
+  };
+  CHECK_FAILS(put(outside / "file", at(exported), {}, give_up), "given up");
+  CHECK_FAILS(get(at(exported / "file"), outside, {}, give_up), "given up");
+  CHECK_FAILS(put(outside / "file", at(exported), {}, touching(outside / "file")), "changed");
+  CHECK_FAILS(get(at(exported / "file"), outside, {}, touching(exported / "file")), "changed");
+  CHECK_FAILS(
+      put(outside / "file", at(exported), {}, [](uint64_t, uint64_t) { disk.fail_once(ENOSPC); }),
+      "No space left");
+  BOOST_TEST((read_file(exported / "file") == random_text(100'000) && entries() == 1));
+  BOOST_TEST((read_file(outside / "file") == random_text(100'001)));
+  BOOST_TEST(std::distance(fs::directory_iterator(outside), {}) == 1);
+}
+
+BOOST_AUTO_TEST_CASE(a_copy_outlasts_a_restart_that_loses_its_data) {
+  serve({.max_payload = 4096});
+  const std::string content = random_text(200'000);
+  write_file(outside / "file", content);
+  int restarts = 0;
+  const auto restart_halfway = [&](bool lose) -> Progress {
+    return [&, lose, before = restarts](uint64_t done, uint64_t total) {
+      if (done > total / 2 && restarts == before) {
+        ++restarts;
+        server.reset();
+        if (lose) {
+          fs::resize_file(*fs::directory_iterator(exported), 0);
+        }
+        serve({.max_payload = 4096});
+      }
+    };
+  };
+  put(outside / "file", at(exported), {}, restart_halfway(true));
+  BOOST_TEST((read_file(exported / "file") == content && entries() == 1));
+  get(at(exported / "file"), state, {}, restart_halfway(false));
+  BOOST_TEST((read_file(state / "file") == content && restarts == 2));
+}
+
+BOOST_AUTO_TEST_CASE(jukebox_is_waited_out_within_the_timeout) {
+  serve();
+  std::atomic<int> refusals = 3;
+  Program reluctant("nfs", nfs_program, nfs_version);
+  reluctant.add(proc::getattr, [&](const Handle&) {
+    return GetattrResults{.status = refusals-- > 0 ? NfsStat::jukebox : NfsStat::ok,
+                          .ok = {.size = 42}};
+  });
+  server->add(std::move(reluctant));
+  BOOST_TEST(list(at(exported)).at(0).size == 42U);
+  refusals = 1'000'000;
+  CHECK_FAILS(list(at(exported), {.timeout = std::chrono::seconds(2)}), "try later");
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace rdmarpc::nfs3::test
+
+// These take the place of libc's in this program.
+extern "C" {
+int fsync(int fd) { return rdmarpc::nfs3::test::disk.flush("all", fd); }
+int fdatasync(int fildes) { return rdmarpc::nfs3::test::disk.flush("data", fildes); }
+int syncfs(int fd) noexcept { return rdmarpc::nfs3::test::disk.flush("everything", fd); }
+}
