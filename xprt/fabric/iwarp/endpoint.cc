@@ -4,14 +4,9 @@
 // are called only by report(), which is the last thing that any handler does.
 #include "xprt/fabric/iwarp/endpoint.h"
 
-#include <linux/sockios.h>
 #include <netinet/tcp.h>
-#include <poll.h>
-#include <sys/ioctl.h>
 
-#include <climits>
-
-#include "base/log.h"
+#include "xprt/fabric/iwarp/linger.h"
 #include "xprt/fabric/iwarp/receiver.h"
 #include "xprt/socket.h"
 
@@ -27,9 +22,6 @@ constexpr size_t receive_budget = size_t{1} << 20;
 constexpr Duration first_nudge = 10ms;
 constexpr Duration last_nudge = 3s;
 
-constexpr Duration max_linger = 2s;
-constexpr Duration max_linger_without_progress = 250ms;
-
 Sender::Options sender_options(int socket, bool crc, uint32_t read_depth) {
   tcp_info info{};
   socklen_t size = sizeof info;
@@ -38,34 +30,6 @@ Sender::Options sender_options(int socket, bool crc, uint32_t read_depth) {
   }
   // While the peer's window is small so are segments, and what we advertise is the better guide.
   return {crc, read_depth, info.tcpi_snd_mss, (info.tcpi_snd_mss | info.tcpi_advmss) % 4 == 0};
-}
-
-// Returns whether the peer may send more.
-bool discard_input(int socket) {
-  const ssize_t size = recv(socket, nullptr, INT_MAX, MSG_TRUNC);
-  return size > 0 || (size < 0 && errno == EAGAIN);
-}
-
-// Input that meets a closed socket resets the connection, and that drops what is yet to be sent.
-void linger(int socket, bool loopback) {
-  const TimePoint start = Clock::now();
-  TimePoint progress = start;
-  int least = INT_MAX;
-  int left = 0;
-  // Loopback loses nothing, so there is no need to wait for delayed acknowledgements.
-  while (ioctl(socket, loopback ? SIOCOUTQNSD : SIOCOUTQ, &left) == 0 && left > 0) {
-    const TimePoint now = Clock::now();
-    if (left < least) {
-      least = left;
-      progress = now;
-    }
-    if (now - start > max_linger || now - progress > max_linger_without_progress ||
-        !discard_input(socket)) {
-      return;
-    }
-    pollfd input{socket, POLLIN, 0};
-    poll(&input, 1, 1);
-  }
 }
 
 class Stream final : public Endpoint {

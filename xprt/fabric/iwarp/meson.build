@@ -1,3 +1,4 @@
 library_sources += files(
-  'endpoint.cc', 'fabric.cc', 'fpdu.cc', 'handshake.cc', 'keys.cc', 'receiver.cc', 'sender.cc',
+  'endpoint.cc', 'fabric.cc', 'fpdu.cc', 'handshake.cc', 'keys.cc', 'linger.cc',
+  'receiver.cc', 'sender.cc',
 )
