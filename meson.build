@@ -43,6 +43,9 @@ rdmarpc_dep = declare_dependency(
 )
 
 subdir('programs')
+if get_option('mgmt')
+  subdir('mgmt')
+endif
 subdir('cmd')
 subdir('man')
 if get_option('tests')

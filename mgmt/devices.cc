@@ -1,0 +1,115 @@
+#include "mgmt/devices.h"
+
+#include <infiniband/verbs.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <filesystem>
+#include <fstream>
+#include <memory>
+
+#include "base/log.h"
+
+namespace rdmarpc::mgmt {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string first_line(const fs::path& path) {
+  std::string line;
+  std::getline(std::ifstream(path), line);
+  return line;
+}
+
+/// Each driver has its own names.
+bool tells_of_trouble(std::string_view counter) {
+  constexpr std::array marks{"err",    "retr",    "rnr",     "nak",  "seq",    "dup",
+                             "out_of", "timeout", "discard", "drop", "downed", "wait",
+                             "defer",  "cnp",     "ecn",     "fail"};
+  return std::ranges::any_of(
+      marks, [&](const char* mark) { return counter.find(mark) != std::string_view::npos; });
+}
+
+void read_counters(const fs::path& folder, PortReport& port) {
+  std::error_code absent;
+  for (fs::directory_iterator file(folder, absent), end; file != end; file.increment(absent)) {
+    const std::string name = file->path().filename();
+    const std::string text = first_line(file->path());
+    uint64_t value = 0;
+    // "lifespan" is a setting, and a counter that the hardware lacks reads "N/A".
+    if (name != "lifespan" &&
+        std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc()) {
+      (tells_of_trouble(name) ? port.errors : port.traffic)[name] = value;
+    }
+  }
+}
+
+const char* state_name(ibv_port_state state) {
+  switch (state) {
+    case IBV_PORT_INIT:
+      return "init";
+    case IBV_PORT_ARMED:
+      return "armed";
+    case IBV_PORT_ACTIVE:
+    case IBV_PORT_ACTIVE_DEFER:
+      return "active";
+    default:
+      return "down";
+  }
+}
+
+PortReport describe_port(const ibv_device& device, unsigned number,
+                         const ibv_port_attr& attributes) {
+  const fs::path folder = fs::path(device.ibdev_path) / "ports" / std::to_string(number);
+  PortReport port{.number = number,
+                  .state = state_name(attributes.state),
+                  .protocol = device.transport_type == IBV_TRANSPORT_IWARP       ? "iWARP"
+                              : attributes.link_layer == IBV_LINK_LAYER_ETHERNET ? "RoCE"
+                                                                                 : "InfiniBand",
+                  .interface = first_line(folder / "gid_attrs/ndevs/0"),
+                  .rate = first_line(folder / "rate"),
+                  .mtu = 128U << attributes.active_mtu};
+  read_counters(folder / "counters", port);
+  read_counters(folder / "hw_counters", port);
+  return port;
+}
+
+DeviceReport describe(ibv_device& device) {
+  DeviceReport report{.name = ibv_get_device_name(&device)};
+  const std::unique_ptr<ibv_context, decltype(&ibv_close_device)> context(ibv_open_device(&device),
+                                                                          ibv_close_device);
+  ibv_device_attr attributes{};
+  if (const int error = context ? ibv_query_device(context.get(), &attributes) : errno;
+      !context || error != 0) {
+    report.problem = fmt::format("{}; let the server's user open /dev/infiniband/{}",
+                                 errno_text(error), device.dev_name);
+    return report;
+  }
+  report.firmware = attributes.fw_ver;
+  for (unsigned number = 1; number <= attributes.phys_port_cnt; ++number) {
+    ibv_port_attr port{};
+    if (const int error = ibv_query_port(context.get(), static_cast<uint8_t>(number), &port)) {
+      report.problem = fmt::format("port {}: {}", number, errno_text(error));
+    } else {
+      report.ports.push_back(describe_port(device, number, port));
+    }
+  }
+  return report;
+}
+
+}  // namespace
+
+std::vector<DeviceReport> list_devices() {
+  int count = 0;
+  const std::unique_ptr<ibv_device*[], decltype(&ibv_free_device_list)> devices(
+      ibv_get_device_list(&count), ibv_free_device_list);
+  std::vector<DeviceReport> reports;
+  for (int index = 0; devices && index < count; ++index) {
+    reports.push_back(describe(*devices[index]));
+  }
+  std::ranges::sort(reports, {}, &DeviceReport::name);
+  return reports;
+}
+
+}  // namespace rdmarpc::mgmt

@@ -1,0 +1,49 @@
+// The admin service's unix socket. gRPC is handed connected descriptors, because its own listener
+// would replace a live socket and leave the mode to the umask.
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+#include <string>
+
+#include "base/fd.h"
+
+namespace rdmarpc::mgmt {
+
+/// Listens on a socket that only this user and root can use, and removes it in the end.
+class UnixListener {
+ public:
+  /// Replaces a stale socket, and nothing else. Throws Error.
+  explicit UnixListener(const std::string& path);
+  ~UnixListener();
+  UnixListener(const UnixListener&) = delete;
+  UnixListener& operator=(const UnixListener&) = delete;
+
+  /// At this user's default place, or at the next free name beside it. Throws Error.
+  static std::unique_ptr<UnixListener> at_default_place();
+
+  const std::string& path() const { return path_; }
+  int fd() const { return socket_.get(); }
+
+  /// A non-blocking connection, if one is waiting.
+  Fd accept() const;
+
+ private:
+  bool is_stale() const;
+
+  std::string path_;
+  /// By these the socket is found again, even if the process has changed its directory.
+  Fd folder_;
+  std::string name_;
+  ino_t inode_ = 0;
+  Fd socket_;
+};
+
+/// A non-blocking connection. Throws Error.
+Fd connect_unix(const std::string& path);
+
+/// The socket of this user's first server. Throws Error if there is none.
+std::string find_default_socket();
+
+}  // namespace rdmarpc::mgmt
