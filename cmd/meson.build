@@ -28,3 +28,6 @@ commands_dep = declare_dependency(
 
 subdir('rdmarpcd')
 subdir('rdmarpc')
+if get_option('mgmt')
+  subdir('rdmarpcctl')
+endif

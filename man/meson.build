@@ -1,7 +1,7 @@
 scdoc = find_program('scdoc', native: true)
 
 man_pages = []
-foreach page : ['rdmarpc.1', 'rdmarpcd.8']
+foreach page : ['rdmarpc.1', 'rdmarpcd.8'] + (get_option('mgmt') ? ['rdmarpcctl.8'] : [])
   man_pages += custom_target(page,
     input: page + '.scd',
     output: page,

@@ -1,0 +1,14 @@
+rdmarpcctl = executable('rdmarpcctl',
+  'json.cc',
+  'main.cc',
+  'session.cc',
+  'table.cc',
+  'views.cc',
+  dependencies: [commands_dep, mgmt_dep, admin_proto_dep],
+  install: true,
+)
+
+install_data('completion.bash',
+  rename: 'rdmarpcctl',
+  install_dir: get_option('datadir') / 'bash-completion/completions',
+)

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "mgmt/admin_address.h"
+
+namespace google::protobuf {
+class Message;
+}
+
+namespace rdmarpc::cmd {
+
+/// Which server, and how long to wait for it. What is empty comes from the environment.
+struct Target {
+  std::string address;
+  mgmt::Tls tls;
+  std::chrono::milliseconds timeout{10'000};
+};
+
+/// A connection to the admin service. The type of a request selects the method.
+class Session {
+ public:
+  using Message = google::protobuf::Message;
+
+  /// Every function throws InvalidArgument for wrong usage, and Error for the rest.
+  explicit Session(const Target& target);
+  ~Session();
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+
+  /// Whether the server's paths are this machine's.
+  bool is_local() const;
+
+  void call(const Message& request, Message& response);
+  /// Fills `response` and calls `more` until that returns false. The server has the timeout to
+  /// send each response, beyond the `interval` between them.
+  void watch(const Message& request, Message& response, std::chrono::milliseconds interval,
+             const std::function<bool()>& more);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace rdmarpc::cmd

@@ -1,0 +1,258 @@
+rdmarpcctl(8) "rdmarpc" "System Manager's Manual"
+
+# NAME
+
+rdmarpcctl - see and change what a running rdmarpc server does
+
+# SYNOPSIS
+
+*rdmarpcctl* [_OPTION_]... _COMMAND_ [_ARGUMENT_]...
+
+# DESCRIPTION
+
+*rdmarpcctl* talks to *rdmarpcd*(8), or to any server that has the library's
+Admin class. Only *rdmarpcd* has *exports* and *config*.
+
+Changes last until the next reload or restart. They are never written to the
+configuration file. The server logs each one at the level info.
+
+Control characters, backslashes and bytes that are not UTF-8 are shown as
+\\x_NN_, also in JSON. Arguments are taken literally, so give such a name as
+$'...' in *bash*(1).
+
+# OPTIONS
+
+These may come before or after the command.
+
+*--admin* _ADDRESS_
+	The server: *unix:*_PATH_ or _HOST_:_PORT_. The default is this user's
+	server; see FILES.
+
+*--admin-cert* _FILE_, *--admin-key* _FILE_, *--admin-ca* _FILE_
+	PEM files, which _HOST_:_PORT_ requires: this client's certificate, its key,
+	and the authority that signed the server's certificate. That certificate
+	must name _HOST_.
+
+*--timeout* _TIME_
+	How long to wait for the server. The default is 10s. A change that timed out
+	may still take effect.
+
+*--json*
+	Print one line of JSON, or for *events* and *top* one for each event or
+	sample. The fields are those of admin.proto, and counts are numbers.
+
+*--help*, *--version*
+	Print that and exit. Each command has its own help.
+
+# COMMANDS
+
+A command with subcommands runs the first of them if none is given.
+
+*status*
+	The process, its listeners, its connections by transport, its totals and its
+	pool. Connections on *rdma* use an RDMA device. If a shard does not answer
+	within three seconds, the state is *stalled* and the exit status is 1.
+
+*listeners* [*list*]
+	Each listener, and whether it is listening or waiting for its address.
+
+*listeners* *add* _URL_ [*--wait-for-address*]
+	Listen there too, and print the real address and port. With the option, keep
+	trying if the address or its device is not there yet.
+
+*listeners* *remove* _URL_
+	Stop listening there. The connections that came through it stay.
+
+*exports* [*list*]
+	Each NFS export with its options.
+
+*exports* *add* _DIR_ [*--options* _OPTIONS_]
+	Export a directory, with options as in *rdmarpcd*(8). Over TCP, _DIR_ must
+	be absolute.
+
+*exports* *remove* _DIR_
+	Calls in flight finish, and later ones find their file handles stale.
+
+*allow* [*list*]
+	The networks that may connect, those of exports included.
+
+*allow* *add* _CIDR_
+	Admit a network or one address, and print the list.
+
+*allow* *remove* _CIDR_
+	Remove an entry, close the connections that no other entry admits, and print
+	the list. Once it is empty, nobody may connect.
+
+*connections* [*list*]
+	One line for each connection.
+
+*connections* *show* _ID_
+	Its peer, device and port, state, shard, age and idle time; its inline
+	thresholds, credits and remote invalidation; its queues and what is parked
+	behind them; its calls, and its bytes inline and by kind of chunk. A client's
+	bulk data arrives in Read chunks, and the server's leaves in Write chunks.
+
+*connections* *close* _ID_
+	Close it at once. Its client may connect again, and retransmit the calls
+	that were in flight.
+
+*sessions*
+	Clients that have bound their connections together to fail over between
+	paths, with a line for each connection. The host's name and the path are as
+	the client gives them. A session without a connection waits for its client to
+	come back.
+
+*calls* [*--limit* _N_]
+	The oldest 20, or _N_, calls in flight. Each waits for pool memory, its
+	arguments, a free worker, the handler, the call that it repeats, or its reply
+	to be sent.
+
+*programs*
+	The RPC programs that are served. The JSON has their procedures too.
+
+*devices*
+	The RDMA devices of the server's machine, and for each port the driver's
+	counters of errors, retries, drops and congestion. They count for the whole
+	machine. The JSON has the port's other counters too.
+
+*stats* [*show*]
+	Since the start or the last reset: calls, errors and latency for each
+	procedure, and the COUNTERS. Also the memory of the pool and the reply
+	cache. Errors are RPC errors, which an NFS status is not. Latency runs from a
+	call's arrival until its reply is handed to the transport. Above a
+	microsecond, percentiles are right to within 25%.
+
+*stats* *reset*
+	Show them, and start again from 0. Prometheus metrics are not reset.
+
+*config* [*show*]
+	Each setting in effect, where it came from, and whether it is live: able to
+	change without a restart.
+
+*config* *set* _KEY_ _VALUE_...
+	Change a live setting. The values replace all of a list.
+
+*config* *reload*
+	Read the file again, as on SIGHUP, and print what changed and what needs a
+	restart. A bad file changes nothing.
+
+*log-level* [*debug*|*info*|*warning*|*error*|*off*]
+	Show or set the least level that is logged.
+
+*drain*
+	Remove every listener, and close each connection once its calls are
+	answered. It waits for the last one, and fails if that takes longer than the
+	timeout; the server goes on draining. The server keeps running, and serves
+	again after *listeners add* or *config reload*.
+
+*events* [*--follow*]
+	The latest 1024 connects, closes, refusals and changes of listeners: time in
+	UTC, kind, connection, peer and reason. With the option, go on until
+	interrupted. The server never waits for a slow reader, which is told how many
+	events it missed.
+
+*top* [*--interval* _TIME_] [*--count* _N_]
+	Rates, latency, and the busiest procedures and clients of each interval, 1s
+	by default, until interrupted or _N_ times. A client is an address. A
+	connection that has closed by the end of an interval counts only in the
+	totals and the procedures.
+
+At most 32 of *events --follow* and *top* can watch one server at a time.
+
+# COUNTERS
+
+*calls*, *replies*
+	Calls that arrived, and replies to them.
+
+*rpc_errors*, *rdma_errors*
+	Replies that were an RPC error, and RDMA_ERROR messages.
+
+*dropped_messages*
+	Messages that could not be answered or matched to a call.
+
+*calls_sent*, *replies_received*
+	The server's calls to its clients, and their replies.
+
+*reply_cache_hits*
+	Retransmissions that were not run again.
+
+*inline_bytes*
+	RPC bytes that travelled in Sends or over TCP, both ways.
+
+*read_chunks*, *read_chunk_bytes*, *long_calls*
+	Chunks pulled from clients, and calls that were too long to come inline.
+
+*write_chunks*, *write_chunk_bytes*, *reply_chunks*, *reply_chunk_bytes*
+	Bulk data, and replies too long to go inline, written to clients.
+
+*remote_invalidations*
+	Replies that invalidated a client's memory key for it.
+
+*doorbells*, *completions*, *polls*
+	Batches of work requests posted, completions, and polls that found any.
+
+*send_queue_waits*, *pool_waits*
+	Times that work waited for a slot in a send queue, or for pool memory. If
+	they keep rising, raise the server's send queue depth or pool budget.
+
+*connections_opened*, *connections_closed*, *connection_faults*, *timeouts*
+	Connections that were established, that ended, that ended in a failure, and
+	that did so by the handshake or stall timeout.
+
+*rejected_not_allowed*, *rejected_too_many*, *rejected_backlog*
+	Requests to connect that were not on the allow list, were over a limit on
+	connections, or overflowed or waited too long in the accept backlog.
+
+*rejected_handshake*, *rejected_no_resources*
+	Those with a bad handshake, and those that could not be set up.
+
+# ENVIRONMENT
+
+*RDMARPC_ADMIN*, *RDMARPC_ADMIN_CERT*, *RDMARPC_ADMIN_KEY*, *RDMARPC_ADMIN_CA*
+	Defaults for the options of those names.
+
+# FILES
+
+/run/rdmarpc/admin.sock
+	The socket of root's server.
+
+$XDG_RUNTIME_DIR/rdmarpc/admin.sock, /run/user/_UID_/rdmarpc/admin.sock
+	Those of another user's, in the order tried.
+
+/tmp/rdmarpc-_UID_/admin.sock
+	Tried last, for every user. A folder that others can write to is never used.
+
+_PREFIX_/share/rdmarpc/admin.proto
+	The gRPC service, for clients in other languages.
+
+A user's second server takes admin-2.sock, and so on. Name it with *--admin*.
+
+# EXIT STATUS
+
+0 for success, 1 for a failure, and 2 for wrong usage.
+
+# EXAMPLES
+
+Find out whether clients really use RDMA:
+
+```
+rdmarpcctl connections
+```
+
+Export a directory read-only to one network:
+
+```
+rdmarpcctl exports add /srv/data --options ro,allow=192.0.2.0/24
+```
+
+Close the connections that have been idle for a minute:
+
+```
+rdmarpcctl --json connections |
+    jq '.connections[] | select(.idle_seconds > 60) | .id' |
+    xargs -rn 1 rdmarpcctl connections close
+```
+
+# SEE ALSO
+
+*rdmarpcd*(8), *rdmarpcd.toml*(5), *rdmarpc*(1), *rdmarpc*(7)
