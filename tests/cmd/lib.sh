@@ -56,7 +56,7 @@ expect() {
 refuses() {
   expect "$1" "${@:4}"
   (($(wc -l <err) == 1)) || die "not one line from: ${*:4}: $(cat err)"
-  has err "^rdmarpcd?: "
+  has err "^rdmarpc(d|ctl)?: "
   has err "$2"
   has err "$3"
   lacks out .

@@ -1,0 +1,9 @@
+test('mgmt',
+  executable('mgmt_test', 'mgmt_test.cc',
+    objects: rdmarpcctl.extract_objects('table.cc'),
+    dependencies: [test_dep, mgmt_dep],
+  ),
+  suite: 'host',
+)
+
+plain_server = executable('plain_server', 'plain_server.cc', dependencies: [mgmt_dep, echo_dep])
