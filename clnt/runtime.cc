@@ -21,7 +21,7 @@ detail::CallPointer Runtime::call(svc::Route& route, const detail::CallSpec& spe
                                   const CallOptions& options) {
   detail::CallPointer call =
       svc::OutgoingCall::make(route, shard_->options().max_payload, spec, options, credential_);
-  if (shard_->loop().is_current()) {
+  if (xprt::Loop::any_is_current()) {
     call->fail(svc::would_deadlock());
     return call;
   }

@@ -61,7 +61,7 @@ bool Route::submit(OutgoingCall& call) {
 Status would_deadlock() {
   return {
       .code = Status::Code::cannot_send,
-      .detail = "a blocking call cannot be made on the connection's own thread; use call_async"};
+      .detail = "a blocking call cannot be made on a thread that carries calls; use call_async"};
 }
 
 OutgoingCall::OutgoingCall() : deadline_([this] { expire(); }) {}

@@ -59,7 +59,8 @@ void Peer::start(const detail::CallSpec& spec, const CallOptions& options, Compl
 }
 
 detail::CallPointer Peer::run(const detail::CallSpec& spec, const CallOptions& options) const {
-  if (const auto shard = state_->shard.lock(); shard && shard->loop().is_current()) {
+  // On another shard too: two shards could wait for each other.
+  if (xprt::Loop::any_is_current()) {
     auto call = svc::OutgoingCall::make(*state_, state_->max_payload, spec, options, {});
     call->fail(svc::would_deadlock());
     return call;

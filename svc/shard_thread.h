@@ -44,6 +44,8 @@ class ShardThread {
 
   void cut_short() {
     finished_all_ = shard_.calls_in_use() == 0;
+    shard_.for_each_connection(
+        [&](const xprt::Connection& each) { finished_all_ &= !each.is_open(); });
     shard_.close_all("the shutdown timeout ran out");
   }
 

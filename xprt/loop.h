@@ -140,6 +140,7 @@ class Loop {
   TimePoint now() const { return now_; }
   /// Whether the calling thread is inside this loop's run_once().
   bool is_current() const { return current_ == this; }
+  static bool any_is_current() { return current_ != nullptr; }
 
   /// One pass. With nothing to do and its spin used up, it sleeps up to `max_sleep` first.
   /// Returns whether anything ran.

@@ -1,6 +1,7 @@
 #include "xprt/socket.h"
 
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 
 #include <climits>
 
@@ -109,6 +110,11 @@ int socket_error(int socket) {
   int error = 0;
   socklen_t size = sizeof error;
   return getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
+}
+
+bool has_unacknowledged(int socket) {
+  int bytes = 0;
+  return ioctl(socket, TIOCOUTQ, &bytes) == 0 && bytes != 0;
 }
 
 Address local_address_of(int socket) {

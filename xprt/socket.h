@@ -32,6 +32,8 @@ Fd connect_socket(const Address& peer, const std::optional<Address>& source,
                   const TransportOptions& options);
 
 int socket_error(int socket);
+/// Whether bytes that were written have yet to reach the peer's kernel.
+bool has_unacknowledged(int socket);
 Address local_address_of(int socket);
 
 /// Accepts connections. An IPv6 listener takes IPv6 only, as on an RDMA device.

@@ -59,7 +59,7 @@ struct CallOptions {
   std::chrono::milliseconds timeout{60'000};
   /// Replaces the client's own for this call.
   const Credential* credential = nullptr;
-  /// Replaces the procedure's bound on Bulk results, where the arguments tell it better.
+  /// Replaces the procedure's bound on its first Bulk result, where the arguments tell it better.
   std::optional<size_t> max_bulk{};
   /// To send a call again. Otherwise a fresh one is chosen.
   std::optional<uint32_t> xid{};
@@ -140,7 +140,7 @@ class Result {
 /// All functions may be used from any thread.
 class Caller {
  public:
-  /// Blocks. On the thread that would have to carry the call, which is to say in a callback or
+  /// Blocks. On a thread that carries calls, which is to say in a callback or
   /// in a handler that is not on a worker, it fails with cannot_send.
   template <class A, class R>
   Result<R> call(const Procedure<A, R>& procedure, const std::type_identity_t<A>& arguments = {},

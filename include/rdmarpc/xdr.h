@@ -428,16 +428,20 @@ size_t size_of(const T&... values) {
   return counter.size();
 }
 
-/// The largest encoding of a type: its Bulk data, and all the rest.
+/// The largest encoding of a type: the data of its first Bulk, which a client offers a Write chunk
+/// for, and all the rest.
 struct Extent {
   size_t stream = 0;
   size_t bulk = 0;
 
   constexpr Extent operator+(Extent other) const {
-    return {detail::saturating_sum(stream, other.stream), detail::saturating_sum(bulk, other.bulk)};
+    const size_t later_bulk = bulk != 0 ? other.bulk : 0;
+    return {detail::saturating_sum(stream, detail::saturating_sum(other.stream, later_bulk)),
+            std::max(bulk, other.bulk)};
   }
   constexpr Extent operator*(size_t count) const {
-    return {detail::saturating_product(stream, count), detail::saturating_product(bulk, count)};
+    const size_t rest = detail::saturating_product(detail::saturating_sum(stream, bulk), count - 1);
+    return count == 0 ? Extent{} : Extent{detail::saturating_sum(stream, rest), bulk};
   }
 };
 

@@ -137,15 +137,22 @@ BOOST_FIXTURE_TEST_CASE(state_lasts_for_one_connection, Fixture) {
   BOOST_TEST(eventually([state = states.take()] { return state.expired(); }));
 }
 
-BOOST_FIXTURE_TEST_CASE(a_blocking_call_on_the_connections_thread_fails, Fixture) {
-  program.add(number, [this](Call& call, uint32_t) {
+BOOST_FIXTURE_TEST_CASE(a_blocking_call_on_a_thread_that_carries_calls_fails, Fixture) {
+  Mailbox<Peer> peers;
+  hold(other);
+  program.add(number, [&](Call& call, uint32_t) {
     ended.put(call.peer().call(null).status().code);
+    ended.put(peers.take().call(null).status().code);
     return 0U;
   });
   serve();
+  const Client on_another_shard(url);
+  on_another_shard.call_async(other, 0, [](const Result<uint32_t>&) {});
+  peers.put(held.take().peer());
   const Client client(url);
   client.call_async(number, 0,
                     [&](const Result<uint32_t>&) { ended.put(client.call(null).status().code); });
+  BOOST_TEST(ended.take() == Code::cannot_send);
   BOOST_TEST(ended.take() == Code::cannot_send);
   BOOST_TEST(ended.take() == Code::cannot_send);
 }

@@ -110,6 +110,45 @@ BOOST_AUTO_TEST_CASE(bulk_in_mid_message_keeps_its_place) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(results_may_be_nothing_but_several_bulks) {
+  using Part = xdr::Bounded<xdr::Bulk, 9000>;
+  struct Parts {
+    std::optional<Part> first;
+    std::array<Part, 2> others;
+  };
+  constexpr auto echo_parts = procedure<Parts, Parts>(8);
+  program.add(echo_parts, [](const Parts& sent) { return sent; });
+  serve();
+  const Client client(url);
+  for (const auto first : {std::optional<Part>(), std::optional(Part{some(9000)})}) {
+    auto result = client.call(echo_parts, {first, {Part{some(9000, 1)}, Part{some(9000, 2)}}});
+    BOOST_TEST(same(result.value().others[0].value.bytes, some(9000, 1)));
+    BOOST_TEST(same(result.value().others[1].value.bytes, some(9000, 2)));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(callback_replies_flow_while_calls_wait_for_memory) {
+  constexpr auto ask_back = procedure<xdr::Void, xdr::Bulk>(8);
+  program.add(ask_back, [](Call call, xdr::Void) {
+    const Peer peer = call.peer();
+    peer.call_async(null, {},
+                    [waiting = std::make_shared<Call>(std::move(call))](const auto&) {
+                      waiting->reply(xdr::Bulk{});
+                    },
+                    {.timeout = 5 * patience});
+  });
+  options.pool_budget = 4 * mebibyte;
+  serve();
+  const Client client(url);
+  client.call(null).value();
+  for (int i = 0; i < 8; ++i) {
+    start(client, ask_back);
+  }
+  for (int i = 0; i < 8; ++i) {
+    BOOST_TEST(ended.take() == Code::ok);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(inline_thresholds_may_differ_at_each_end) {
   options.transport.inline_send = 256 << 10;
   options.transport.inline_receive = 2 << 10;

@@ -7,13 +7,16 @@ namespace rdmarpc::xprt::tcp {
 
 // Then other connections get their turn.
 constexpr int reads_per_pass = 4;
+constexpr size_t min_input_progress = 4096;
+constexpr std::chrono::milliseconds drain_check_period{2};
 
 TcpConnection::TcpConnection(Placement placement, Role role, std::string_view scheme,
                              const Address& peer)
     : Connection(std::move(placement), role, scheme, peer),
       input_(max_message_size(host().options())),
       flush_([this] { flush(); }),
-      tear_down_([this] { tear_down(); }) {}
+      tear_down_([this] { tear_down(); }),
+      drain_check_([this] { check_drained(); }) {}
 
 TcpConnection::TcpConnection(Placement placement, std::string_view scheme, const Address& peer,
                              Fd socket)
@@ -91,13 +94,23 @@ bool TcpConnection::read() {
       fail(received.size == 0 ? 0 : errno);
       break;
     }
-    made_progress();
+    note_input(received.size);
     parse();
     if (!received.filled) {
       break;
     }
   }
   return true;
+}
+
+// A trickle is no progress, and nor is any input while replies are stuck: either would let a peer
+// hold memory for ever.
+void TcpConnection::note_input(size_t size) {
+  input_since_progress_ += size;
+  if (input_since_progress_ >= min_input_progress && output_.empty()) {
+    input_since_progress_ = 0;
+    made_progress();
+  }
 }
 
 void TcpConnection::parse() {
@@ -159,8 +172,10 @@ void TcpConnection::start_call() {
   }
   reading_->exchange = &open_exchange(reading_);
   const size_t size = input_.size_bound();
-  if (reserve(*reading_->exchange, input_.head(), size > small_message ? size : 0,
-              {&reading_->buffers[small_message], small_message}, SIZE_MAX)) {
+  const bool is_small = size <= small_message;
+  reading_->has_memory = reserve(*reading_->exchange, input_.head(), is_small ? 0 : size,
+                                 {&reading_->buffers[small_message], small_message}, SIZE_MAX);
+  if (reading_->has_memory || is_small) {
     place_call();
   } else {
     paused_ = awaiting_memory_ = true;
@@ -172,23 +187,35 @@ void TcpConnection::place_call() {
   input_.place(block != nullptr ? block->bytes.data() : reading_->buffers.get());
 }
 
-void TcpConnection::reserved(Exchange& /*exchange*/) {
-  awaiting_memory_ = false;
-  place_call();
-  flush_.schedule(host().loop());
+void TcpConnection::reserved(Exchange& exchange) {
+  Context& context = *static_cast<Context*>(exchange.context);
+  context.has_memory = true;
+  if (&context != reading_) {
+    deliver(context);
+  } else if (std::exchange(awaiting_memory_, false)) {
+    place_call();
+    flush_.schedule(host().loop());
+  }
+}
+
+void TcpConnection::deliver(Context& context) {
+  context.delivered = true;
+  host().deliver(*context.exchange);
 }
 
 void TcpConnection::end_record() {
   Context* const context = std::exchange(reading_, nullptr);
   const Bytes record = context != nullptr ? input_.record() : Bytes{};
   input_.next_record();
+  note_input(min_input_progress);
   counters().add(Counter::inline_bytes, record.size());
   if (context == nullptr) {
     host().counters().add(Counter::dropped_messages);
   } else if (context->exchange != nullptr) {
     context->exchange->message = record;
-    context->delivered = true;
-    host().deliver(*context->exchange);
+    if (context->has_memory) {
+      deliver(*context);
+    }
   } else {
     Request& request = end_request(*context);
     request.reply = record;
@@ -270,7 +297,8 @@ void TcpConnection::update_watch() {
     // A flush that is due will find out whether the socket is full.
     const bool blocked = !output_.empty() && !flush_.is_linked();
     watch_->want((paused_ ? EPOLLRDHUP : EPOLLIN) | (blocked ? uint32_t{EPOLLOUT} : 0));
-    await_peer(!output_.empty() || (input_.in_record() && !paused_));
+    // While paused, the replies to our own calls are stuck behind the peer's.
+    await_peer(!output_.empty() || (paused_ ? calls_out_ != 0 : input_.in_record()));
   }
 }
 
@@ -297,6 +325,15 @@ Request& TcpConnection::end_request(Context& context) {
     flush_.schedule(host().loop());
   }
   return *std::exchange(context.request, nullptr);
+}
+
+// A call that met the closed socket would cause a reset, and that would discard unsent replies.
+bool TcpConnection::is_busy() const {
+  if (output_.empty() && has_unacknowledged(socket_.get())) {
+    drain_check_.start(host().loop(), drain_check_period);
+    return true;
+  }
+  return !output_.empty();
 }
 
 void TcpConnection::shut_down() { tear_down_.schedule(host().loop()); }

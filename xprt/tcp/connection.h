@@ -1,8 +1,9 @@
 // Record-marked RPC on a TCP socket, with calls in both directions.
 //
 // TCP has no credits, so a connection stops reading while it has as many calls unanswered as the
-// options allow, or while the next one waits for memory. A Context carries one call in either
-// direction: an incoming one until its reply is written, an outgoing one until its reply is read.
+// options allow, or while a large one waits for memory. A small one waits in its own buffer, and
+// the replies and heartbeats behind it flow on. A Context carries one call in either direction: an
+// incoming one until its reply is written, an outgoing one until its reply is read.
 #pragma once
 
 #include <functional>
@@ -36,6 +37,7 @@ class TcpConnection final : public Connection {
 
   struct Context : Record, XidEntry {
     Exchange* exchange = nullptr;
+    bool has_memory = false;
     bool delivered = false;
     Request* request = nullptr;
     /// For an incoming call and its reply, when they are small.
@@ -50,7 +52,7 @@ class TcpConnection final : public Connection {
   void send_reply(Exchange& exchange) override;
   void send_requests() override;
   bool withdraw(Request& request) override;
-  bool is_busy() const override { return !output_.empty(); }
+  bool is_busy() const override;
 
   bool on_events(uint32_t events);
   void connected();
@@ -60,6 +62,8 @@ class TcpConnection final : public Connection {
   void start_call();
   void place_call();
   void end_record();
+  void deliver(Context& context);
+  void note_input(size_t size);
   void flush();
   void update_watch();
   void fail(int error);
@@ -77,6 +81,7 @@ class TcpConnection final : public Connection {
   Output output_;
   Deferred flush_;
   Deferred tear_down_;
+  mutable Timer drain_check_;
 
   std::vector<std::unique_ptr<Context>> contexts_;
   List<Record> free_contexts_;
@@ -85,6 +90,7 @@ class TcpConnection final : public Connection {
   Context* reading_ = nullptr;
   bool paused_ = false;
   bool awaiting_memory_ = false;
+  size_t input_since_progress_ = 0;
   uint32_t calls_in_ = 0;
   uint32_t calls_out_ = 0;
 };

@@ -140,6 +140,29 @@ BOOST_AUTO_TEST_CASE(a_peer_that_stalls_costs_only_its_own_connection) {
   BOOST_TEST(client.counters().at("connections_opened") == 1);
 }
 
+BOOST_AUTO_TEST_CASE(a_trickle_does_not_put_off_the_stall_timeout) {
+  options.transport.stall_timeout = std::chrono::milliseconds(300);
+  serve_tcp();
+  const Fd socket = connect();
+  send_words(socket, {last | 1 << 20, 1, 0, 2, program_number, 1, 1, 0, 0, 0, 0});
+  BOOST_TEST(eventually([&] {
+    send(socket.get(), "", 1, MSG_NOSIGNAL);
+    return counter("timeouts") == 1;
+  }));
+}
+
+BOOST_AUTO_TEST_CASE(stopping_waits_until_replies_have_reached_the_peer) {
+  options.shutdown_timeout = std::chrono::milliseconds(200);
+  serve_tcp();
+  const Fd socket = connect();
+  const int small = 4096;
+  setsockopt(socket.get(), SOL_SOCKET, SO_RCVBUF, &small, sizeof small);
+  // The server's kernel takes all of the reply, and the client's only some.
+  send_words(socket, {last | 44, 1, 0, 2, program_number, 1, 2, 0, 0, 0, 0, 200'000});
+  BOOST_TEST(reaches("replies", 1));
+  BOOST_TEST(!server->stop());
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace rdmarpc::test
