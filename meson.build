@@ -50,4 +50,5 @@ subdir('cmd')
 subdir('man')
 if get_option('tests')
   subdir('tests')
+  subdir('bench')
 endif

@@ -1,0 +1,1 @@
+executable('failover', 'failover.cc', dependencies: rdmarpc_dep)
