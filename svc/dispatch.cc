@@ -72,7 +72,8 @@ void dispatch(CallState& call) {
     Call(&call).deny(auth);
   } else if (procedure == nullptr) {
     Call(&call).fail(match.error, match.low, match.high);
-  } else if (!procedure->idempotent && !is_first_of_its_kind(call)) {
+  } else if ((!procedure->idempotent || (procedure->once_in_sessions && call.binding != nullptr)) &&
+             !is_first_of_its_kind(call)) {
     shard.counters().add(xprt::Counter::reply_cache_hits);
   } else if (procedure->blocking) {
     Call(&call).move_to_worker();

@@ -29,6 +29,8 @@ struct RawProcedure {
   bool blocking = false;
   /// Pass every credential on unchecked. Otherwise only sound AUTH_NONE and AUTH_SYS get through.
   bool any_credential = false;
+  /// Count as non-idempotent for a Session's calls, which spares other clients the reply cache.
+  bool once_in_sessions = false;
 };
 
 enum class Runs { on_shard, on_worker };
