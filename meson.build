@@ -32,7 +32,13 @@ subdir('xprt')
 subdir('svc')
 subdir('clnt')
 
+# Position-independent code that costs the data path nothing.
+pic_args = ['-fno-semantic-interposition', '-fvisibility-inlines-hidden', '-ftls-model=initial-exec']
+
+# For our own commands and tests, which also use what is not public.
 librdmarpc = static_library('rdmarpc', library_sources,
+  cpp_args: pic_args,
+  pic: true,
   include_directories: includes,
   dependencies: library_deps,
 )
