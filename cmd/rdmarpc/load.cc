@@ -127,21 +127,29 @@ class Stream {
   Clock::time_point sent_;
 };
 
-/// At depth 1 the blocking call is the faster way, since the caller moves its own bytes.
-void run_streams(Run& run, std::deque<Stream>& streams) {
-  run.streams_running = streams.size();
+/// Returns the time from the first call to the last reply.
+Clock::duration run_streams(Run& run, std::deque<Stream>& streams) {
+  // At depth 1 the blocking call is the faster way, since the caller moves its own bytes.
+  const bool blocking = run.load.depth == 1;
   std::vector<std::jthread> threads;
-  for (Stream& stream : streams) {
-    if (run.load.depth > 1) {
-      stream.start_async();
-    } else if (&stream != &streams.back()) {
-      threads.emplace_back([&stream] { stream.run_blocking(); });
-    } else {
-      stream.run_blocking();
-    }
-  }
   std::unique_lock lock(run.mutex);
+  run.streams_running = streams.size();
+  for (size_t i = 0; blocking && i < streams.size(); ++i) {
+    threads.emplace_back([&, i] {
+      run.mutex.lock();  // waits until all threads exist, so that making them is not measured
+      run.mutex.unlock();
+      streams[i].run_blocking();
+    });
+  }
+  const Clock::time_point start = Clock::now();
+  run.deadline = start + run.load.duration;
+  lock.unlock();
+  for (size_t i = 0; !blocking && i < streams.size(); ++i) {
+    streams[i].start_async();
+  }
+  lock.lock();
   run.stream_ended.wait(lock, [&] { return run.streams_running == 0; });
+  return Clock::now() - start;
 }
 
 }  // namespace
@@ -168,12 +176,8 @@ Measurement run_load(const Load& load, const std::string& url, const ClientOptio
     }
   }
 
-  const Clock::time_point start = Clock::now();
-  run.deadline = start + load.duration;
-  run_streams(run, streams);
-
   Measurement total;
-  total.elapsed = Clock::now() - start;
+  total.elapsed = run_streams(run, streams);
   for (const Measurement& part : parts) {
     total.latency.merge(part.latency);
     total.errors += part.errors;
