@@ -27,7 +27,7 @@ struct MountEntry {
 
 struct ExportEntry {
   std::string path;
-  Chain<std::string> groups;
+  xdr::List<std::string> groups;
 };
 
 /// The names in an absolute path, with "." and ".." worked out as text.
@@ -59,11 +59,11 @@ constexpr Procedure<A, R> mounting(uint32_t number, std::string_view name, size_
 inline constexpr size_t max_mount_list = 512 << 10;
 
 inline constexpr auto mnt = mounting<MountPath, MountResults>(1, "MNT", small);
-inline constexpr auto dump = mounting<xdr::Void, Chain<MountEntry>>(2, "DUMP", max_mount_list);
+inline constexpr auto dump = mounting<xdr::Void, xdr::List<MountEntry>>(2, "DUMP", max_mount_list);
 inline constexpr auto umnt = mounting<MountPath, xdr::Void>(3, "UMNT", 0);
 inline constexpr auto umntall = mounting<xdr::Void, xdr::Void>(4, "UMNTALL", 0);
 inline constexpr auto exports =
-    mounting<xdr::Void, Chain<ExportEntry>>(5, "EXPORT", max_mount_list);
+    mounting<xdr::Void, xdr::List<ExportEntry>>(5, "EXPORT", max_mount_list);
 
 }  // namespace proc
 }  // namespace rdmarpc::nfs3

@@ -41,24 +41,6 @@ struct Handle {
   }
 };
 
-/// A list in the form of a chain of pointers, without the recursion.
-template <class T>
-struct Chain {
-  std::vector<T> items;
-
-  static void transcode(xdr::Encoder& stream, const Chain& self) {
-    for (const T& item : self.items) {
-      stream(true, item);
-    }
-    stream(false);
-  }
-  static void transcode(xdr::Decoder& stream, Chain& self) {
-    for (bool more = false; stream(more) && more;) {
-      stream(self.items.emplace_back());
-    }
-  }
-};
-
 enum class FileType : uint32_t { regular = 1, directory, block, character, link, socket, fifo };
 
 struct Time {
@@ -319,7 +301,7 @@ struct EntryPlus {
 template <class E>
 struct Page {
   uint64_t verifier = 0;
-  Chain<E> entries;
+  xdr::List<E> entries;
   bool eof = false;
 };
 using ReaddirResults = Results<PostOpAttributes, Page<Entry>>;

@@ -1,9 +1,9 @@
 #include "programs/nfs3/server/local.h"
 
-#include <fmt/core.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <ctime>
 
 namespace rdmarpc::nfs3 {
@@ -24,7 +24,7 @@ NfsStat check_access(int fd, int mode) {
   return status_of(::syscall(SYS_faccessat2, fd, "", mode, AT_EMPTY_PATH | AT_EACCESS));
 }
 
-ProcPath::ProcPath(int fd) { fmt::format_to(text_.data(), "/proc/self/fd/{}", fd); }
+ProcPath::ProcPath(int fd) { std::snprintf(text_.data(), text_.size(), "/proc/self/fd/%d", fd); }
 
 Fd reopen(int fd, int flags) {
   // With O_NONBLOCK, another program's lease on the file fails the call instead of holding it.

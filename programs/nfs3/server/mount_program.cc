@@ -26,9 +26,9 @@ class MountList {
   }
 
   /// As many as fit in `room` bytes.
-  Chain<MountEntry> list(size_t room) {
+  xdr::List<MountEntry> list(size_t room) {
     const std::lock_guard lock(mutex_);
-    Chain<MountEntry> result;
+    xdr::List<MountEntry> result;
     size_t size = xdr::size_of(result);
     for (const MountEntry& entry : entries_) {
       size += xdr::size_of(true, entry);
@@ -113,8 +113,8 @@ void mount(const ExportTable& exports, MountList& mounts, Call call, const std::
   call.reply(results);
 }
 
-Chain<ExportEntry> describe(const ExportTable& exports) {
-  Chain<ExportEntry> result;
+xdr::List<ExportEntry> describe(const ExportTable& exports) {
+  xdr::List<ExportEntry> result;
   for (const ExportOptions& options : exports.list()) {
     ExportEntry& entry = result.items.emplace_back(ExportEntry{options.path, {}});
     for (const Network& network : options.allow) {
