@@ -4,6 +4,7 @@
 #include <sys/xattr.h>
 
 #include "tests/programs/nfs3/served.h"
+#include "tests/support/fixture.h"
 
 namespace rdmarpc::nfs3::test {
 namespace {
@@ -216,6 +217,21 @@ BOOST_AUTO_TEST_CASE(permission_is_checked_on_each_use) {
   set_acl(exported / "file", "system.posix_acl_access", 1003);
   BOOST_TEST(rights(1003) == "rw");
   BOOST_TEST(rights(1002, {1001}) == "");
+}
+
+// The server remembers a reader's right only to a file that has been still for two seconds.
+BOOST_AUTO_TEST_CASE(a_remembered_right_is_neither_shared_nor_kept) {
+  write_file(exported / "file", "content", 0040);
+  serve();
+  const Handle file = nfs->find(root, "file");
+  const time_t changed = status_of_file(exported / "file").st_ctime;
+  BOOST_REQUIRE(rdmarpc::test::eventually([&] { return ::time(nullptr) > changed + 2; }));
+  for (int i = 0; i < 2; ++i) {
+    BOOST_TEST(nfs->as(1001, 1001, {0}).read(file) == "content");
+    BOOST_TEST(nfs->as(1001, 1001).status(proc::read, {file, 0, 9}) == NfsStat::acces);
+  }
+  must(::chmod((exported / "file").c_str(), 0));
+  BOOST_TEST(nfs->as(1001, 1001, {0}).status(proc::read, {file, 0, 9}) == NfsStat::acces);
 }
 
 BOOST_AUTO_TEST_CASE(others_may_write_but_do_not_own) {

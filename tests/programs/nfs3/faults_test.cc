@@ -1,5 +1,8 @@
 // The service and the client in one process, over a disk whose flushes the test sees and controls.
 
+#include <fcntl.h>
+#include <sys/syscall.h>
+
 #include <future>
 #include <set>
 
@@ -58,10 +61,14 @@ class Disk {
 
 Disk disk;
 
+enum class KernelHandles { usual, identify_only, forbidden };
+std::atomic<KernelHandles> kernel_handles;
+
 struct InProcess : Scratch {
   InProcess() {
     set_log_level(LogLevel::off);
     disk.behave({});
+    kernel_handles = KernelHandles::usual;
   }
 
   void serve(ServiceOptions options = {}) {
@@ -251,6 +258,29 @@ BOOST_AUTO_TEST_CASE(a_retransmission_gets_the_first_answer) {
   BOOST_TEST(nfs->status(proc::remove, {root, "file"}) == NfsStat::noent);
 }
 
+BOOST_AUTO_TEST_CASE(other_tags_serve_where_there_are_no_kernel_handles) {
+  force_index = false;
+  for (const auto& [given, kind] :
+       {std::pair{KernelHandles::identify_only, 2}, std::pair{KernelHandles::forbidden, 3}}) {
+    kernel_handles = given;
+    serve();
+    const Handle file = nfs->create(root, "file");
+    BOOST_TEST(std::to_integer<int>(file.data[1]) == kind);
+    fs::rename(exported / "file", exported / "renamed");
+    serve();
+    BOOST_TEST(nfs->write(file, "x")->status == NfsStat::ok);
+
+    const time_t born_by = ::time(nullptr);
+    BOOST_REQUIRE(eventually([&] { return kind == 2 || ::time(nullptr) > born_by + 1; }));
+    server.reset();
+    service.reset();
+    fs::remove(exported / "renamed");
+    write_file(exported / "renamed", "another");
+    serve();
+    BOOST_TEST(nfs->status(proc::getattr, file) == NfsStat::stale);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(exports_come_and_go) {
   serve();
   CHECK_FAILS(service->add_export({exported / "../exported/"}), "exported twice");
@@ -385,6 +415,18 @@ BOOST_AUTO_TEST_SUITE_END()
 
 // These take the place of libc's in this program.
 extern "C" {
+int name_to_handle_at(int dfd, const char* name, file_handle* handle, int* mnt_id,
+                      int flags) noexcept {
+  using enum rdmarpc::nfs3::test::KernelHandles;
+  constexpr int at_handle_fid = 0x200;
+  const auto given = rdmarpc::nfs3::test::kernel_handles.load();
+  if (given == forbidden || (given == identify_only && (flags & at_handle_fid) == 0)) {
+    errno = given == forbidden ? EPERM : EOPNOTSUPP;
+    return -1;
+  }
+  return static_cast<int>(
+      ::syscall(SYS_name_to_handle_at, dfd, name, handle, mnt_id, flags & ~at_handle_fid));
+}
 int fsync(int fd) { return rdmarpc::nfs3::test::disk.flush("all", fd); }
 int fdatasync(int fildes) { return rdmarpc::nfs3::test::disk.flush("data", fildes); }
 int syncfs(int fd) noexcept { return rdmarpc::nfs3::test::disk.flush("everything", fd); }
