@@ -1,0 +1,170 @@
+# shellcheck shell=bash disable=SC2034
+# Real work through the kernel's NFS client, on RDMA.
+
+workload=/run/lab/build/tests/programs/nfs3/workload
+
+# mount_ext4 DEVICE [ARGUMENT...]: serves a new ext4 in the guest, and mounts it on mnt.
+mount_ext4() {
+  use_setup "$1"
+  make_ext4 "$EXPORT" 128M
+  serve "${@:2}"
+  mount_nfs mnt
+}
+
+fio_verifies() {
+  mount_ext4 "$1" --no-root-squash
+  grep -q " $WORK/mnt .*rsize=1048576,wsize=1048576" /proc/mounts || fail "transfers are not 1 MiB"
+  local common=(--verify=crc32c --verify_fatal=1 --verify_state_save=0 --randseed=1 --thread
+    --rw=randwrite --bs_unaligned --offset=4099 --size=3m --minimal --stonewall)
+  local jobs=(--name=direct --direct=1 --bsrange=1021-70001 --ioengine=libaio --iodepth=4
+    --name=buffered --bsrange=1021-70001 --end_fsync=1
+    --name=large --direct=1 --bs=1048577)
+  fio --directory=mnt "${common[@]}" "${jobs[@]}" >/dev/null
+  # What the client verified from its own cache must be on the disk too, and come back from there.
+  local file
+  for file in mnt/*; do cmp "$file" "$EXPORT/${file#mnt/}"; done
+  umount mnt
+  mount_nfs mnt
+  cmp mnt/buffered.0.0 "$EXPORT/buffered.0.0"
+}
+
+# The client moves from inline to chunks between 3,600 and 4,000 bytes, depending on the device.
+every_length() {
+  use_setup "$1"
+  serve --no-root-squash
+  mount_nfs mnt
+  "$workload" lengths mnt "$EXPORT" 3500 4200
+  umount mnt
+  stop_daemon
+  expect_counter read_chunks 100 650
+  expect_counter write_chunks 100 650
+}
+
+source_tree() {
+  use_setup host
+  serve --no-root-squash
+  mount_nfs mnt
+  tar -C "$SOURCE" -cf tree.tar base include rpc scripts xprt
+  mkdir mnt/tree
+  tar -C mnt/tree -xf tree.tar
+  ln -s base/fd.h mnt/tree/soft
+  ln mnt/tree/base/fd.h mnt/tree/hard
+  drop_caches
+  tar -C mnt/tree -df tree.tar
+  on_host diff -r "$SOURCE/xprt" "$EXPORT/tree/xprt"
+
+  export HOME=$WORK
+  git config --global user.name Test
+  git config --global user.email test@example.org
+  mkdir origin
+  tar -C origin -xf tree.tar base
+  git -C origin init -q
+  git -C origin add .
+  git -C origin commit -qm First
+  git clone -q "file://$WORK/origin" mnt/clone
+  cp -a mnt/tree/{rpc,soft,hard} mnt/clone
+  git -C mnt/clone add .
+  git -C mnt/clone commit -qm Second
+  drop_caches
+  git -C mnt/clone fsck --strict
+  [[ -z $(git -C mnt/clone status --porcelain) ]] || fail "the clone differs from its commit"
+}
+
+# like_a_local_directory root|user SEED
+like_a_local_directory() {
+  use_setup siw
+  make_ext4 "$EXPORT" 64M
+  make_ext4 local 64M
+  chown nobody: "$EXPORT" "$STATE" local
+  if [[ $1 == user ]]; then DAEMON_PREFIX=("${AS_USER[@]}"); fi
+  serve
+  mount_nfs mnt
+  "${AS_USER[@]}" "$workload" random local "$2" 1000 >local.txt
+  "${AS_USER[@]}" "$workload" random mnt "$2" 1000 >nfs.txt
+  diff local.txt nfs.txt
+  diff -r --no-dereference local "$EXPORT"
+  (($(grep -c ': ok' nfs.txt) > 250)) || fail "too few operations succeeded to show anything"
+}
+
+has_grown() { (($(stat -c %s "$1" 2>/dev/null || echo 0) > 0)); }
+
+# survives_a_kill root|user DEVICE
+survives_a_kill() {
+  use_setup "$2"
+  make_ext4 "$EXPORT" 64M
+  mkdir -p "$EXPORT/a/b"
+  chown -R nobody: "$EXPORT" "$STATE"
+  if [[ $1 == user ]]; then DAEMON_PREFIX=("${AS_USER[@]}"); fi
+  serve
+  mount_nfs mnt
+  head -c 24M /dev/urandom >original
+  mkfifo gate
+  # The gate holds back the end, so the kill always falls within the copy. Past this much dirty
+  # data the client starts sending, as unstable writes. The file is created read-only.
+  local ratio
+  ratio=$(</proc/sys/vm/dirty_background_ratio)
+  echo 1000000 >/proc/sys/vm/dirty_background_bytes
+  cat <(head -c 20M original) gate <(tail -c 4M original) |
+    (umask 222 && exec dd of=mnt/a/b/copy bs=64k conv=excl,fsync status=none) &
+  local copy=$!
+  wait_until 30 has_grown "$EXPORT/a/b/copy"
+  stop_daemon KILL
+  echo "$ratio" >/proc/sys/vm/dirty_background_ratio
+  mv "$EXPORT/a" "$EXPORT/moved"
+  echo 2 >/proc/sys/vm/drop_caches
+  serve
+  : >gate
+  wait "$copy"
+  cmp original "$EXPORT/moved/b/copy"
+  [[ $(stat -c %a "$EXPORT/moved/b/copy") == 444 ]] || fail "the file is no longer read-only"
+}
+
+# These two export from the host's memory: a real disk would take minutes over so many names.
+use_host_memory() {
+  use_setup host
+  EXPORT=/run/lab/host/$1
+  on_host mkdir "$EXPORT"
+}
+
+deleted_while_listed() {
+  use_host_memory deleted
+  on_host mkfs.ext4 -q -N 8000 "$EXPORT.ext4" 32M
+  if ! on_host mount -o loop "$EXPORT.ext4" "$EXPORT"; then
+    echo "The host has no loop device, so this uses its disk."
+    EXPORT=$SHARED/export
+  fi
+  on_host "$workload" populate "$EXPORT/many" 20000 3
+  start_daemon --listen "$URL" --listen "tcp://$SERVER_IP:2049" --allow 10.0.0.0/8 \
+    --state-dir "$STATE" --export-with "$EXPORT" no_root_squash,force_index
+  mount_nfs mnt
+  "$workload" delete mnt/many 20000
+  rmdir mnt/many
+  grep -E '^\s+[A-Z]+: [1-9]' /proc/self/mountstats
+}
+
+long_listing() {
+  use_host_memory listed
+  on_host "$workload" populate "$EXPORT/many" 200000 100
+  serve --no-root-squash
+  mount_nfs mnt nordirplus
+  "$workload" list mnt/many 200000 >listing &
+  local lister=$!
+  wait_until 30 test -s listing
+  # The second client gets 20 answers, from that very directory, before the listing ends.
+  # shellcheck disable=SC2016 # The inner shell expands it.
+  on_host bash -ec 'for i in {1..20}; do rdmarpc ls "$0/$i"; done' "$URL$EXPORT/many" >/dev/null
+  kill -0 "$lister" || fail "the second client had to wait for the listing"
+  wait "$lister"
+  on_host rm -r "$EXPORT"
+}
+
+check nfs-fio-rxe 120 fio_verifies rxe
+check nfs-lengths-rxe 90 every_length rxe
+check nfs-lengths-siw 90 every_length siw
+check nfs-source-tree 180 source_tree
+check nfs-random-root 120 like_a_local_directory root 1
+check nfs-random-user 120 like_a_local_directory user 2
+check nfs-kill-root 120 survives_a_kill root rxe
+check nfs-kill-user 120 survives_a_kill user siw
+check nfs-delete-while-listing 300 deleted_while_listed
+check nfs-long-listing 180 long_listing
