@@ -137,6 +137,8 @@ class Endpoint {
   /// The caller times the handshake.
   virtual void start(Bytes private_data) = 0;
   virtual void detach() = 0;
+  /// The peer is at fault, so the destructor is not to wait for it to take what was sent.
+  virtual void abandon_output() {}
 
   /// Each posts a prefix of the requests, with one doorbell, and returns its length. A short
   /// count means that the connection is broken. Send work needs an established connection.

@@ -274,6 +274,9 @@ void RdmaConnection::grow_credits() {
 void RdmaConnection::shut_down() {
   if (attached_) {
     requester_.close_windows();
+    if (failed()) {
+      channel_.endpoint->abandon_output();
+    }
     channel_.endpoint->detach();
   }
   if (!off_loop_) {

@@ -163,6 +163,17 @@ BOOST_AUTO_TEST_CASE(stopping_waits_until_replies_have_reached_the_peer) {
   BOOST_TEST(!server->stop());
 }
 
+BOOST_AUTO_TEST_CASE(silent_sockets_from_one_address_do_not_fill_an_iwarp_backlog) {
+  options.accept_backlog = 16;
+  options.transport.handshake_timeout = patience;
+  serve();
+  address = Address::parse("127.0.0.1", Url::parse(url).port.value()).value();
+  std::vector<Fd> silent(16);
+  std::ranges::generate(silent, [&] { return connect(); });
+  BOOST_TEST(reaches("rejected_handshake", 12));
+  BOOST_TEST(Client(url, {.source = Address::parse("127.0.0.2")}).call(null).status().ok());
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace rdmarpc::test

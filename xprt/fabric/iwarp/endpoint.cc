@@ -48,7 +48,7 @@ class Stream final : public Endpoint {
   ~Stream() override {
     reject({});
     if (socket_) {
-      if (state_ == State::streaming) {
+      if (state_ == State::streaming && !abandoned_) {
         linger(socket_.get(), peer_.is_loopback());
       }
       discard_input(socket_.get());
@@ -60,6 +60,8 @@ class Stream final : public Endpoint {
   Bytes private_data() const override { return peer_frame_.private_data; }
   const Limits& limits() const override { return limits_; }
   std::shared_ptr<MemoryDomain> domain() const override { return nullptr; }
+
+  void abandon_output() override { abandoned_ = true; }
 
   void reject(Bytes private_data) override {
     if (responder_ && state_ == State::idle) {
@@ -403,6 +405,7 @@ class Stream final : public Endpoint {
   Limits limits_;
   Fd socket_;
   bool responder_ = false;
+  bool abandoned_ = false;
   StartFrame peer_frame_;
   std::unique_ptr<Dialling> dialling_;
 

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <list>
+#include <map>
 
 #include "xprt/fabric/iwarp/endpoint.h"
 #include "xprt/socket.h"
@@ -20,6 +21,8 @@ class StagSpreader {
  private:
   std::atomic<uint32_t> count_{0};
 };
+
+constexpr unsigned min_handshakes_per_address = 4;
 
 class MpaListener final : public Listener {
  public:
@@ -51,6 +54,13 @@ class MpaListener final : public Listener {
     if (!events_.allows(peer)) {
       return;
     }
+    // These count against no connection limit yet, and one address must not fill the backlog.
+    unsigned& unfinished = unfinished_[peer.host_bytes()];
+    if (unfinished >= std::max(backlog_ / 4, min_handshakes_per_address)) {
+      events_.refused(peer, "its address has too many unfinished handshakes");
+      return;
+    }
+    ++unfinished;
     const auto handshake = handshakes_.emplace(handshakes_.end());
     handshake->socket = std::move(socket);
     handshake->peer = peer;
@@ -99,6 +109,10 @@ class MpaListener final : public Listener {
   }
 
   void forget(Position handshake) {
+    const auto unfinished = unfinished_.find(handshake->peer.host_bytes());
+    if (--unfinished->second == 0) {
+      unfinished_.erase(unfinished);
+    }
     handshakes_.erase(handshake);
     socket_.pause(false);
   }
@@ -109,6 +123,7 @@ class MpaListener final : public Listener {
   ListenerEvents& events_;
   std::shared_ptr<StagSpreader> stags_;
   std::list<Handshake> handshakes_;
+  std::map<std::array<uint8_t, 16>, unsigned> unfinished_;
   SocketListener socket_;
 };
 
