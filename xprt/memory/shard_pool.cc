@@ -69,7 +69,14 @@ void ShardPool::close(Arena& arena) {
     slab.arena = nullptr;
     slab.unlink();
     orphans_.push_back(slab);
-    loop_.offload([region = slab.mapping.take_region()] {});
+    // Held like a block, so that its pages and its charge outlast its registration.
+    ++slab.blocks_in_use;
+    loop_.offload([region = slab.mapping.take_region()] {},
+                  [this, &slab] {
+                    if (--slab.blocks_in_use == 0) {
+                      discard(slab);
+                    }
+                  });
   }
   const MemoryDomain* const key = arena.domain.get();
   loop_.offload([domain = std::move(arena.domain)] {});
