@@ -19,11 +19,14 @@ Sge sge_of(const SendContext& context, Bytes bytes) {
 }
 
 // A handle is sure to belong to this call alone only if the call has no other (RFC 8797 4.1).
+// That of an empty segment may name nothing at all.
 std::optional<uint32_t> sole_handle(const rpc::RdmaHeader& call) {
   std::optional<uint32_t> handle;
   bool sole = true;
+  bool names_memory = false;
   const auto see = [&](const rpc::Segment& segment) {
     sole &= handle.value_or(segment.handle) == segment.handle;
+    names_memory |= segment.length != 0;
     handle = segment.handle;
   };
   for (const rpc::ReadSegment& segment : call.read_list) {
@@ -31,7 +34,7 @@ std::optional<uint32_t> sole_handle(const rpc::RdmaHeader& call) {
   }
   std::ranges::for_each(call.write_segments, see);
   std::ranges::for_each(call.reply_chunk, see);
-  return sole ? handle : std::nullopt;
+  return sole && names_memory ? handle : std::nullopt;
 }
 
 struct Placed {

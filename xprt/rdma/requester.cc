@@ -16,16 +16,27 @@ std::span<std::byte> ensure(GrowingBuffer& buffer, size_t size) {
   return memory;
 }
 
-// What the responder wrote, if it gave back the one segment that was offered, or nothing.
-std::optional<Bytes> written_part(std::span<const rpc::Segment> returned, Bytes offered) {
-  const uint64_t length = rpc::chunk_length(returned);
-  if (returned.size() > 1 || length > offered.size()) {
-    return std::nullopt;
+// A requester drops a reply whose header is in error (RFC 8166 4.5 and 4.5.2).
+bool has_sound_header(const ReceiveContext& reply) {
+  const rpc::RdmaHeader& header = reply.header;
+  if (header.proc == rpc::RdmaProc::msg) {
+    const auto head = rpc::peek(reply.payload);
+    return head && head->xid == header.xid;
   }
-  return offered.first(length);
+  return header.proc != rpc::RdmaProc::nomsg || header.has_chunks();
 }
 
 }  // namespace
+
+// With one xid in flight twice, only the handle shows that the data went to the other's memory.
+std::optional<Bytes> Requester::Offer::written(std::span<const rpc::Segment> returned) const {
+  const uint64_t length = rpc::chunk_length(returned);
+  if (returned.size() > 1 || length > memory.size() ||
+      (length != 0 && returned[0].handle != handle)) {
+    return std::nullopt;
+  }
+  return memory.first(length);
+}
 
 uint32_t Requester::credit_limit() const {
   return std::min(
@@ -90,6 +101,12 @@ rpc::Segment Requester::expose(Slot& slot, Bytes memory, Access access) {
   return {window.handle(), static_cast<uint32_t>(memory.size()), window.offset()};
 }
 
+rpc::Segment Requester::offer(Slot& slot, Offer& chunk, Bytes memory) {
+  const rpc::Segment segment = expose(slot, memory, Access::remote_write);
+  chunk = {memory, segment.handle};
+  return segment;
+}
+
 void Requester::offer_chunks(Request& request, Slot& slot) {
   const size_t room = channel_.terms.receive_threshold;
   if (rpc::min_rdma_header_size + request.max_reply + xdr::padded(request.max_bulk) <= room) {
@@ -97,14 +114,14 @@ void Requester::offer_chunks(Request& request, Slot& slot) {
   }
   if (request.max_bulk != 0) {
     // With room for padding, which a responder must not write and some do.
-    slot.write_chunk = ensure(request.bulk_buffer, xdr::padded(request.max_bulk));
+    const Bytes memory = ensure(request.bulk_buffer, xdr::padded(request.max_bulk));
     header_.write_counts.push_back(1);
-    header_.write_segments.push_back(expose(slot, slot.write_chunk, Access::remote_write));
+    header_.write_segments.push_back(offer(slot, slot.write_chunk, memory));
   }
   if (header_.encoded_size() + request.max_reply > room) {
-    slot.reply_chunk = ensure(request.reply_buffer, request.max_reply);
+    const Bytes memory = ensure(request.reply_buffer, request.max_reply);
     header_.has_reply_chunk = true;
-    header_.reply_chunk.push_back(expose(slot, slot.reply_chunk, Access::remote_write));
+    header_.reply_chunk.push_back(offer(slot, slot.reply_chunk, memory));
   }
 }
 
@@ -191,7 +208,7 @@ void Requester::send(Request& request, Slot& slot) {
 
 bool Requester::received(const ReceiveContext& reply) {
   Slot* const slot = pending_.find(reply.header.xid);
-  if (slot == nullptr) {
+  if (slot == nullptr || !has_sound_header(reply)) {
     return false;
   }
   grant_ = std::max(reply.header.credits, 1U);
@@ -218,8 +235,8 @@ Status Requester::take_reply(const ReceiveContext& reply, const Slot& slot, Requ
     }
     return {.code = Status::Code::err_chunk};
   }
-  const std::optional<Bytes> bulk = written_part(header.write_segments, slot.write_chunk);
-  const std::optional<Bytes> long_reply = written_part(header.reply_chunk, slot.reply_chunk);
+  const std::optional<Bytes> bulk = slot.write_chunk.written(header.write_segments);
+  const std::optional<Bytes> long_reply = slot.reply_chunk.written(header.reply_chunk);
   if (!bulk || !long_reply || !header.read_list.empty() || header.write_counts.size() > 1) {
     return {.code = Status::Code::bad_reply, .detail = "its chunks are not those offered"};
   }

@@ -29,12 +29,20 @@ class Requester {
   void abort();
 
  private:
+  /// A chunk of one segment. Empty if it was not offered.
+  struct Offer {
+    Bytes memory;
+    uint32_t handle = 0;
+
+    /// What the responder wrote, or nothing if it did not give back what was offered.
+    std::optional<Bytes> written(std::span<const rpc::Segment> returned) const;
+  };
+
   struct Slot : XidEntry {
     Request* request = nullptr;
     std::vector<std::unique_ptr<fabric::Window>> windows;
-    /// The memory behind the Write chunk and the Reply chunk, if offered.
-    Bytes write_chunk;
-    Bytes reply_chunk;
+    Offer write_chunk;
+    Offer reply_chunk;
   };
 
   uint32_t credit_limit() const;
@@ -44,6 +52,7 @@ class Requester {
 
   void send(Request& request, Slot& slot);
   rpc::Segment expose(Slot& slot, Bytes memory, fabric::Window::Access access);
+  rpc::Segment offer(Slot& slot, Offer& chunk, Bytes memory);
   void offer_chunks(Request& request, Slot& slot);
   void choose_read_chunks(Request& request, Slot& slot);
   Status take_reply(const ReceiveContext& reply, const Slot& slot, Request& request);

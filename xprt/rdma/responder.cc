@@ -34,9 +34,6 @@ void Responder::arrived(ReceiveContext& call) {
     return;
   }
   ++calls_;
-  if (channel_.is_server() && call.fault == rpc::RdmaHeaderFault::none) {
-    channel_.wanted_credits = call.header.credits;
-  }
   arrived_.push_back(call);
   advance();
 }
@@ -131,6 +128,10 @@ void Responder::deliver(SendContext& context) {
       !is_call_with_xid(context.exchange->message, header.xid)) {
     refuse(context, rpc::RdmaError::chunk);
     return;
+  }
+  // Only now is it sure to be a call, and so its credit value a request (RFC 8167 4.1).
+  if (channel_.is_server()) {
+    channel_.wanted_credits = header.credits;
   }
   context.delivered = true;
   channel_.connection.host().deliver(*context.exchange);
