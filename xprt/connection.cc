@@ -32,6 +32,7 @@ Connection::Connection(Placement placement, Role role, std::string_view scheme, 
       peer_address_(peer),
       counters_(host_.counters()),
       admit_([this] { admit_over_share(); }),
+      share_waiter_(std::make_shared<Share::Waiter>(Share::Waiter{host_.loop(), &admit_})),
       life_timer_([this] { check_handshake_or_idle(); }),
       stall_timer_([this] { check_stall(); }) {}
 
@@ -57,6 +58,9 @@ void Connection::established() {
 
 void Connection::drain() {
   draining_ = true;
+  if (state_ == State::established) {
+    finish_sending();
+  }
   check_drained();
 }
 
@@ -76,6 +80,7 @@ void Connection::close(std::string reason, bool fault) {
   life_timer_.cancel();
   stall_timer_.cancel();
   admit_.cancel();
+  share_->leave(share_waiter_);
   host_.counters().add(Counter::connections_closed, was_established_ ? 1 : 0);
   host_.counters().add(Counter::connection_faults, fault ? 1 : 0);
   shut_down();
@@ -125,7 +130,7 @@ bool Connection::reserve(Exchange& exchange, Bytes head, size_t argument_size,
   if (argument_size == 0 && exchange.sizes[Reservation::reply] == 0) {
     return true;
   }
-  if (over_share_.empty() && within_share(exchange)) {
+  if (over_share_.empty() && take_share(exchange)) {
     return claim(exchange);
   }
   host_.counters().add(Counter::pool_waits);
@@ -133,16 +138,16 @@ bool Connection::reserve(Exchange& exchange, Bytes head, size_t argument_size,
   return false;
 }
 
-// A connection may always have one call in the pool, so its own releases are all that it has to
-// wait for. Beyond that its address gets half.
-bool Connection::within_share(const Exchange& exchange) const {
-  return claims_ == 0 || share_->bytes.load(std::memory_order_relaxed) + pool_bytes(exchange) <=
-                             host_.memory().pool().budget() / 2;
+bool Connection::take_share(Exchange& exchange) {
+  const size_t bytes = pool_bytes(exchange);
+  const size_t budget = host_.memory().pool().budget();
+  const bool taken = claims_ == 0 ? share_->take_first(bytes, budget, share_waiter_)
+                                  : share_->take_more(bytes, budget);
+  exchange.share_bytes = taken ? bytes : 0;
+  return taken;
 }
 
 bool Connection::claim(Exchange& exchange) {
-  exchange.share_bytes = pool_bytes(exchange);
-  share_->bytes.fetch_add(exchange.share_bytes, std::memory_order_relaxed);
   ++claims_;
   if (!host_.memory().reserve(*arena_, exchange)) {
     return false;
@@ -163,7 +168,7 @@ void Connection::prepare_blocks(Exchange& exchange) {
 
 void Connection::admit_over_share() {
   while (is_open() && !over_share_.empty() &&
-         within_share(static_cast<Exchange&>(over_share_.front()))) {
+         take_share(static_cast<Exchange&>(over_share_.front()))) {
     auto& exchange = static_cast<Exchange&>(take_front(over_share_));
     if (claim(exchange)) {
       reserved(exchange);
@@ -180,7 +185,7 @@ void Connection::reply(Exchange& exchange) {
 
 void Connection::release(Exchange& exchange) {
   if (exchange.share_bytes != 0) {
-    share_->bytes.fetch_sub(std::exchange(exchange.share_bytes, 0), std::memory_order_relaxed);
+    share_->give_back(std::exchange(exchange.share_bytes, 0));
     --claims_;
     host_.memory().release(exchange);
     if (is_open() && !over_share_.empty()) {

@@ -9,7 +9,7 @@
 // A connection may be made on any thread. From start() on it belongs to its Host's loop.
 #pragma once
 
-#include <atomic>
+#include <array>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -17,14 +17,10 @@
 #include "rdmarpc/address.h"
 #include "xprt/connection_report.h"
 #include "xprt/host.h"
+#include "xprt/memory/share.h"
 #include "xprt/request.h"
 
 namespace rdmarpc::xprt {
-
-/// The pool memory that one client address holds, over all of its connections.
-struct Share {
-  std::atomic<size_t> bytes{0};
-};
 
 /// Where a connection is to live, and on whose account.
 struct Placement {
@@ -136,8 +132,10 @@ class Connection {
   virtual bool withdraw(Request& request) = 0;
   /// Whether it holds calls or replies that are not exchanges.
   virtual bool is_busy() const = 0;
+  /// A drain has begun: is_busy() must now cover all that has not reached the peer.
+  virtual void finish_sending() {}
 
-  bool within_share(const Exchange& exchange) const;
+  bool take_share(Exchange& exchange);
   bool claim(Exchange& exchange);
   void prepare_blocks(Exchange& exchange);
   void admit_over_share();
@@ -163,6 +161,7 @@ class Connection {
   size_t claims_ = 0;  // Exchanges that hold or await pool memory.
   List<Reservation> over_share_;
   Deferred admit_;
+  std::shared_ptr<Share::Waiter> share_waiter_;
 
   List<Request> unsent_;
   size_t requests_ = 0;

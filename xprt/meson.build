@@ -1,6 +1,6 @@
 library_sources += files(
   'connection.cc', 'helper_threads.cc', 'loop.cc', 'socket.cc', 'transport.cc',
-  'memory/mapping.cc', 'memory/pool.cc', 'memory/shard_pool.cc',
+  'memory/mapping.cc', 'memory/pool.cc', 'memory/shard_pool.cc', 'memory/share.cc',
 )
 subdir('fabric/iwarp')
 subdir('fabric/verbs')

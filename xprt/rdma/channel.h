@@ -26,9 +26,6 @@ struct Channel {
 
   /// Both take effect at the end of the pass.
   void submit(Chain& chain) {
-    if (connection.is_draining()) {
-      send_queue.signal_all();
-    }
     send_queue.submit(chain);
     flush.schedule(connection.host().loop());
   }

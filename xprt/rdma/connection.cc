@@ -109,6 +109,12 @@ void RdmaConnection::describe(TransportReport& report) const {
             .parked = static_cast<uint32_t>(channel_.send_queue.parked_count())};
 }
 
+RdmaConnection::Census RdmaConnection::census() const {
+  const Contexts& contexts = channel_.contexts;
+  return {contexts.receive_contexts(), contexts.send_contexts(),
+          contexts.free_send_contexts() + channel_.send_queue.posted_count()};
+}
+
 void RdmaConnection::run_off_loop(Job work, Job then) {
   off_loop_ = true;
   host().loop().offload(std::move(work), [this, then = std::move(then)]() mutable {
@@ -308,6 +314,11 @@ void RdmaConnection::send_reply(Exchange& exchange) {
 void RdmaConnection::send_requests() { channel_.flush.schedule(host().loop()); }
 
 bool RdmaConnection::withdraw(Request& request) { return requester_.withdraw(request); }
+
+void RdmaConnection::finish_sending() {
+  channel_.send_queue.signal_all();
+  channel_.flush.schedule(host().loop());
+}
 
 bool RdmaConnection::is_busy() const {
   return responder_.is_busy() || channel_.send_queue.has_unposted() ||

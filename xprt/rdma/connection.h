@@ -23,6 +23,15 @@ class RdmaConnection final : public Connection, private fabric::Events {
   /// does this before start(), and a client's connection by itself.
   std::string prepare();
 
+  /// What it holds. Once it is at rest, every Receive is posted and every send context is spare.
+  struct Census {
+    size_t receive_contexts = 0;
+    size_t send_contexts = 0;
+    /// Free, or waiting only for a later request to be signalled.
+    size_t spare_send_contexts = 0;
+  };
+  Census census() const;
+
   Address local_address() const override { return local_address_; }
   void describe(TransportReport& report) const override;
   CallWindow call_window() const override { return requester_.window(); }
@@ -35,6 +44,7 @@ class RdmaConnection final : public Connection, private fabric::Events {
   void send_requests() override;
   bool withdraw(Request& request) override;
   bool is_busy() const override;
+  void finish_sending() override;
 
   void established() override;
   void received(uint32_t id, uint32_t size) override;

@@ -73,6 +73,10 @@ class Contexts {
   SendContext& take_send_context();
   void put_back(SendContext& context) { free_sends_.push_front(context); }
 
+  size_t receive_contexts() const { return receives_.size(); }
+  size_t send_contexts() const { return receives_.size() + spare_sends(credits()); }
+  size_t free_send_contexts() const { return free_sends_.size(); }
+
   template <class Visitor>
   void for_each_send_context(Visitor visitor) {
     for (const std::unique_ptr<Batch>& batch : batches_) {

@@ -18,6 +18,20 @@ void SendQueue::set_limits(const fabric::Limits& limits) {
   max_inline_ = limits.max_inline;
 }
 
+void SendQueue::signal_all() {
+  signal_all_ = true;
+  if (taken_.slots == last_signalled_.slots) {
+    return;
+  }
+  // An empty Write needs no handle and no Receive. It has a slot, since a request that takes the
+  // last one is signalled.
+  if (batch_.empty()) {
+    ++taken_.slots;
+    batch_.push_back({.opcode = Opcode::write, .id = taken_.id()});
+  }
+  signal_last();
+}
+
 void SendQueue::submit(Chain& chain) {
   chain.next_step = 0;
   chain.inlined = fits_inline(chain, max_inline_);
@@ -49,7 +63,7 @@ bool SendQueue::admit(Chain& chain) {
     }
     batch_.push_back({.opcode = step.opcode,
                       .inlined = chain.inlined,
-                      .id = uint32_t{taken_.reads} << 16 | taken_.slots,
+                      .id = taken_.id(),
                       .sges = std::span(chain.sges).subspan(step.first_sge, step.sge_count),
                       .handle = step.handle,
                       .offset = step.offset});

@@ -17,8 +17,8 @@ class SendQueue {
   void set_limits(const fabric::Limits& limits);
   /// How many chains may sit unsignalled on their buffers.
   void set_max_unsignalled(size_t chains) { max_unsignalled_chains_ = chains; }
-  /// From now on every chain is signalled, so that is_waiting() covers all that is unsent.
-  void signal_all() { signal_all_ = true; }
+  /// From now on is_waiting() covers all that is unsent, even if it was posted unsignalled.
+  void signal_all();
 
   void submit(Chain& chain);
   /// Posts all that has its slots, with one doorbell. False if the connection is broken.
@@ -32,6 +32,7 @@ class SendQueue {
 
   bool has_parked() const { return !parked_.empty(); }
   size_t parked_count() const { return parked_.size(); }
+  size_t posted_count() const { return outstanding_.size(); }
   uint32_t used_slots() const { return depth_ - free_slots(); }
   bool has_unposted() const { return !batch_.empty(); }
   /// Whether a completion is due.
@@ -42,6 +43,8 @@ class SendQueue {
   struct Tally {
     uint16_t slots = 0;
     uint16_t reads = 0;
+
+    uint32_t id() const { return uint32_t{reads} << 16 | slots; }
   };
 
   uint32_t free_slots() const { return depth_ - static_cast<uint16_t>(taken_.slots - done_.slots); }
