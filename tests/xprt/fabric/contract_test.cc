@@ -28,6 +28,12 @@ bool starts_with(Bytes bytes, Bytes prefix) {
   return bytes.size() >= prefix.size() && std::ranges::equal(bytes.first(prefix.size()), prefix);
 }
 
+std::optional<Url> device_url() {
+  const char* const text = std::getenv("RDMARPC_TEST_URL");
+  const auto url = text != nullptr ? std::optional(Url::parse(text)) : std::nullopt;
+  return url && url->scheme == "rdma" ? url : std::nullopt;
+}
+
 /// A listener and the two ends of a connection, all on one loop.
 class Rig {
  public:
@@ -112,12 +118,12 @@ class Rig {
 
   /// The side that notices calls it a fault. The other may see only a disconnect, and only once
   /// the first has let go.
-  void expect_break() {
+  void expect_break(bool is_fault = true) {
     BOOST_REQUIRE(wait([&] { return client->close_reason || server->close_reason; }));
     End& first = client->close_reason ? *client : *server;
     first.destroy();
     BOOST_REQUIRE(wait([&] { return client->close_reason && server->close_reason; }));
-    BOOST_TEST((client->close_was_fault || server->close_was_fault));
+    BOOST_TEST((!is_fault || client->close_was_fault || server->close_was_fault));
   }
 
  private:
@@ -148,9 +154,8 @@ void on_every_fabric(void (*test)(Rig&)) {
       rig.finish();
     }
   };
-  const char* const url = std::getenv("RDMARPC_TEST_URL");
-  if (url != nullptr && Url::parse(url).scheme == "rdma") {
-    run(url, Rig(fabric::make_verbs_fabric(), Url::parse(url).host));
+  if (const std::optional<Url> url = device_url()) {
+    run("the device", Rig(fabric::make_verbs_fabric(), url->host));
     return;
   }
   run("memory, as RoCE", Rig(MemoryRules::roce));
@@ -345,6 +350,16 @@ CONTRACT(reads_scatter_and_complete_in_order_at_full_depth) {
   BOOST_TEST((contents(sink) == rig.memory));
 }
 
+// A closing connection uses one to learn that its unsignalled Sends have gone.
+CONTRACT(an_empty_write_needs_no_window) {
+  rig.connect();
+  rig.client->receive(0, rig.client->buffer(Data(8)));
+  BOOST_REQUIRE(rig.server->post({.opcode = Opcode::write, .signalled = true}));
+  BOOST_REQUIRE(rig.wait([&] { return !rig.server->completions.empty(); }));
+  rig.server->send(pattern(8));
+  BOOST_TEST(rig.wait([&] { return !rig.client->receipts.empty(); }));
+}
+
 CONTRACT(a_write_past_a_window_breaks_the_connection) {
   rig.connect();
   rig.memory.resize(128);
@@ -382,7 +397,8 @@ CONTRACT(a_destroyed_window_is_out_of_reach) {
   const uint64_t offset = window.offset();
   rig.client->windows.clear();
   rig.access(Opcode::write, rig.server->buffer(pattern(64)), handle, offset);
-  rig.expect_break();
+  // siw closes on a Write to an unknown key, but raises no event and fails no request.
+  rig.expect_break(!device_url());
   BOOST_TEST((rig.memory == Data(64)));
 }
 

@@ -1,5 +1,8 @@
 #include "tests/xprt/fabric/memory/domain.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "rdmarpc/error.h"
@@ -57,6 +60,10 @@ void Domain::deregister(uint32_t key) {
   const Entry entry = regions_.extract(key).mapped();
   if (entry.users != 0) {
     fabric_.scheduler().violation("a region was deregistered while work was posted on it");
+  }
+  std::byte* const start = entry.memory.data();
+  if (msync(start - reinterpret_cast<uintptr_t>(start) % getpagesize(), 1, MS_ASYNC) != 0) {
+    fabric_.scheduler().violation("memory was unmapped while it was registered");
   }
   const auto [first, last] = fabric_.registrations_.equal_range(entry.memory.data());
   fabric_.registrations_.erase(

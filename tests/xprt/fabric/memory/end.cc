@@ -7,14 +7,20 @@
 
 namespace rdmarpc::sim {
 
-Data pattern(size_t size, uint64_t seed) {
+void fill_with_pattern(std::span<std::byte> memory, uint64_t seed) {
   Random random(seed);
-  Data data(size + 8);
-  for (size_t i = 0; i < size; i += 8) {
+  for (; memory.size() >= 8; memory = memory.subspan(8)) {
     const uint64_t word = random.next();
-    std::memcpy(data.data() + i, &word, 8);
+    std::memcpy(memory.data(), &word, 8);
   }
-  data.resize(size);
+  for (std::byte& byte : memory) {
+    byte = static_cast<std::byte>(random.next());
+  }
+}
+
+Data pattern(size_t size, uint64_t seed) {
+  Data data(size);
+  fill_with_pattern(data, seed);
   return data;
 }
 

@@ -16,6 +16,7 @@ using Data = std::vector<std::byte>;
 
 /// Bytes that differ with `seed` and with their place.
 Data pattern(size_t size, uint64_t seed = 0);
+void fill_with_pattern(std::span<std::byte> memory, uint64_t seed = 0);
 Data copy_of(Bytes bytes);
 
 /// Use it between the passes of its loop.

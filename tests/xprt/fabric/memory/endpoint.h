@@ -38,6 +38,7 @@ class MemoryEndpoint final : public fabric::Endpoint, public Probe, private xprt
   void stall(bool stalled) override;
   void ignore_reads() override { ignores_reads_ = true; }
   size_t posted_receives() const override { return receives_.size() - landed_; }
+  size_t slots_in_use() const override { return send_queue_.size(); }
   Probe* other_end() const override { return peer_; }
 
  private:

@@ -93,6 +93,7 @@ class Probe {
   /// It takes Read requests and never answers.
   virtual void ignore_reads() = 0;
   virtual size_t posted_receives() const = 0;
+  virtual size_t slots_in_use() const = 0;
   /// Null if there is none yet, or no longer.
   virtual Probe* other_end() const = 0;
 

@@ -131,7 +131,7 @@ bool Scheduler::run_until(const std::function<bool()>& done, Duration limit) {
     if (step()) {
       continue;
     }
-    if (now_ == end) {
+    if (now_ >= end) {
       return false;
     }
     TimePoint next = end;

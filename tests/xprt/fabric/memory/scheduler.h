@@ -92,6 +92,8 @@ class Scheduler final : public xprt::Environment {
   /// Takes turns, and moves the clock when it must, until `done` or for `limit`. Returns `done`.
   bool run_until(const std::function<bool()>& done, Duration limit = Duration::zero());
   void run_for(Duration time);
+  /// Moves the clock at once, whatever is under way.
+  void skip(Duration time) { now_ += time; }
   uint64_t turns() const { return turns_; }
 
   /// The loop that is running, if any.

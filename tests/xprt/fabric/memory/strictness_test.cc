@@ -4,6 +4,7 @@
 #include "rdmarpc/error.h"
 #include "tests/xprt/fabric/memory/end.h"
 #include "tests/xprt/fabric/memory/memory_fabric.h"
+#include "xprt/memory/mapping.h"
 
 namespace rdmarpc::sim {
 namespace {
@@ -162,6 +163,14 @@ BOOST_AUTO_TEST_CASE(deregistered_while_posted) {
   a.receive(0, {remote.data(), 64, region->key()});
   region.reset();
   expect("deregistered while work was posted");
+}
+
+BOOST_AUTO_TEST_CASE(unmapped_while_registered) {
+  std::optional<xprt::Mapping> mapping(std::in_place, 4096, a->domain().get(), Use::messages);
+  auto region = mapping->take_region();
+  mapping.reset();
+  region.reset();
+  expect("unmapped while it was registered");
 }
 
 BOOST_AUTO_TEST_CASE(threads_are_kept_apart) {

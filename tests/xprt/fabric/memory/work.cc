@@ -187,14 +187,16 @@ bool MemoryEndpoint::transmit() {
   check_untouched(work);
   if (work.request.opcode == Opcode::read) {
     responses_.wake();
-  } else if (work.request.opcode == Opcode::write) {
+  } else if (work.request.opcode != Opcode::write) {
+    if (!land(work)) {
+      return true;
+    }
+  } else if (work.size != 0) {
     std::byte* const target = reach(work, Access::remote_write);
     if (target == nullptr) {
       return true;
     }
     gather(work.sges, target);
-  } else if (!land(work)) {
-    return true;
   }
   ++issued_;
   finish_in_order();

@@ -1,0 +1,226 @@
+#include "tests/xprt/rdma/stepped.h"
+
+#include <algorithm>
+
+#include "clnt/link.h"
+#include "svc/acceptor.h"
+#include "xprt/rdma/connection.h"
+#include "xprt/rdma/transport.h"
+
+namespace rdmarpc::sim {
+namespace {
+
+/// What a server and a client have in common.
+struct Node {
+  Node(Scheduler& its_scheduler, MemoryFabric& its_fabric, const ServerOptions& options,
+       Program program)
+      : scheduler(its_scheduler),
+        fabric(its_fabric),
+        transport(xprt::rdma::make_transport("rdma", {&fabric, [](MemoryFabric*) {}})),
+        engine(std::make_shared<svc::Engine>(options, &scheduler)) {
+    const auto programs = std::make_shared<svc::ProgramTable>();
+    programs->add(std::move(program));
+    for (unsigned index = 0; index < std::max(options.shards, 1U); ++index) {
+      svc::Shard& shard = *shards.emplace_back(std::make_shared<svc::Shard>(engine, index));
+      shard.set_programs(programs);
+      actors.push_back(&scheduler.add(shard.loop()));
+    }
+  }
+
+  template <class Function>
+  size_t sum(Function function) const {
+    size_t total = 0;
+    for (const auto& shard : shards) {
+      total += function(*shard);
+    }
+    return total;
+  }
+
+  template <class Function>
+  void on_each_shard(Function function) {
+    size_t left = shards.size();
+    for (size_t i = 0; i < shards.size(); ++i) {
+      actors[i]->hold(false);
+      shards[i]->loop().post([&, i] {
+        function(*shards[i]);
+        --left;
+      });
+    }
+    scheduler.run_until([&] { return left == 0; });
+  }
+
+  bool is_quiet() const {
+    return sum([](svc::Shard& shard) { return !shard.is_quiet(); }) == 0;
+  }
+
+  void expect(const char* what, size_t found, size_t expected) const {
+    if (found != expected) {
+      scheduler.violation(fmt::format("{}: {} in place of {}", what, found, expected));
+    }
+  }
+
+  void audit() const {
+    expect("calls in use", sum([](svc::Shard& shard) { return shard.calls_in_use(); }), 0);
+    expect("blocks in use", sum([](svc::Shard& shard) { return shard.memory().blocks_in_use(); }),
+           0);
+    expect("connections", sum([](svc::Shard& shard) { return shard.connection_count(); }),
+           fabric.counters().endpoints);
+    expect("windows", fabric.counters().windows, 0);
+    size_t receives = 0;
+    size_t slots = 0;
+    for (const auto& shard : shards) {
+      shard->for_each_connection([&](xprt::Connection& connection) {
+        const auto census = static_cast<xprt::rdma::RdmaConnection&>(connection).census();
+        expect("spare send contexts", census.spare_send_contexts, census.send_contexts);
+        receives += census.receive_contexts;
+        xprt::TransportReport report;
+        connection.describe(report);
+        expect("Receives said to be posted", report.receives_posted, census.receive_contexts);
+        slots += report.send_queue_used;
+      });
+    }
+    size_t posted = 0;
+    size_t queued = 0;
+    for (const Probe* end : fabric.probes()) {
+      posted += end->posted_receives();
+      queued += end->slots_in_use();
+    }
+    expect("posted Receives", posted, receives);
+    expect("send slots in use", slots, queued);
+  }
+
+  void finish() {
+    on_each_shard([](svc::Shard& shard) { shard.close_all("the test is over"); });
+    if (!scheduler.run_until([&] { return is_quiet(); })) {
+      scheduler.violation("a shard never closed its connections");
+    }
+    engine->workers.stop();
+    for (const auto& shard : shards) {
+      shard->finish();
+      scheduler.remove(shard->loop());
+    }
+  }
+
+  Scheduler& scheduler;
+  MemoryFabric& fabric;
+  std::unique_ptr<xprt::TransportClass> transport;
+  std::shared_ptr<svc::Engine> engine;
+  std::vector<std::shared_ptr<svc::Shard>> shards;
+  std::vector<Actor*> actors;
+};
+
+}  // namespace
+
+struct SteppedServer::State : Node {
+  using Node::Node;
+
+  void stop_listening() {
+    bool closed = false;
+    scheduler.helpers().hold(false);
+    acceptor.loop().post([&] {
+      acceptor.close();
+      closed = true;
+    });
+    scheduler.run_until([&] { return closed && !acceptor.loop().offloading(); });
+  }
+
+  svc::Acceptor acceptor{engine, shards};
+};
+
+SteppedServer::SteppedServer(Scheduler& scheduler, MemoryFabric& fabric,
+                             const ServerOptions& options, Program program)
+    : state_(std::make_unique<State>(scheduler, fabric, options, std::move(program))) {
+  scheduler.add(state_->acceptor.loop());
+}
+
+SteppedServer::~SteppedServer() {
+  state_->stop_listening();
+  state_->scheduler.remove(state_->acceptor.loop());
+  state_->finish();
+}
+
+Address SteppedServer::listen(uint16_t port, const ListenOptions& options) {
+  return state_->acceptor.listen(*state_->transport, *Address::parse("127.0.0.1", port), options);
+}
+
+bool SteppedServer::stop() {
+  state_->stop_listening();
+  state_->on_each_shard([](svc::Shard& shard) { shard.drain(); });
+  const bool drained = state_->scheduler.run_until([&] { return state_->is_quiet(); },
+                                                   state_->engine->options.shutdown_timeout);
+  state_->on_each_shard([](svc::Shard& shard) { shard.close_all("the shutdown timeout ran out"); });
+  return drained;
+}
+
+uint64_t SteppedServer::counter(const std::string& name) const {
+  std::map<std::string, uint64_t> totals{{"pool_bytes", state_->engine->pool->used()}};
+  state_->acceptor.counters().add_to(totals);
+  for (const auto& shard : state_->shards) {
+    shard->counters().add_to(totals);
+  }
+  return totals.at(name);
+}
+
+size_t SteppedServer::blocks_in_use() const {
+  return state_->sum([](svc::Shard& shard) { return shard.memory().blocks_in_use(); });
+}
+
+std::vector<size_t> SteppedServer::connections_by_shard() const {
+  std::vector<size_t> counts(state_->shards.size());
+  std::ranges::transform(state_->shards, counts.begin(), &svc::Shard::connection_count);
+  return counts;
+}
+
+Actor& SteppedServer::shard(size_t index) { return *state_->actors.at(index); }
+
+bool SteppedServer::is_running_a_shard() const {
+  return state_->sum([](svc::Shard& shard) { return shard.loop().is_current(); }) != 0;
+}
+
+void SteppedServer::audit() const { state_->audit(); }
+
+struct SteppedClient::State : Node {
+  State(Scheduler& its_scheduler, MemoryFabric& its_fabric, const ClientOptions& options,
+        Program program)
+      : Node(its_scheduler, its_fabric, {.transport = options.transport}, std::move(program)),
+        link(*shards[0], *transport, options.source) {}
+
+  clnt::Link link;
+};
+
+SteppedClient::SteppedClient(Scheduler& scheduler, MemoryFabric& fabric, const Address& server,
+                             const ClientOptions& options, Program program)
+    : state_(std::make_unique<State>(scheduler, fabric, options, std::move(program))) {
+  state_->shards[0]->loop().post([this, server] { state_->link.connect(server, {}); });
+}
+
+SteppedClient::~SteppedClient() {
+  close();
+  state_->finish();
+}
+
+void SteppedClient::close() {
+  state_->shards[0]->loop().post([this] { state_->link.close(); });
+}
+
+void SteppedClient::audit() const { state_->audit(); }
+
+detail::CallPointer SteppedClient::run(const detail::CallSpec& spec,
+                                       const CallOptions& options) const {
+  detail::CallPointer ended;
+  start(spec, options, [&](detail::CallPointer call) { ended = std::move(call); });
+  if (!state_->scheduler.run_until([&] { return ended != nullptr; }, options.timeout * 2)) {
+    throw Error("a call outlived its timeout");
+  }
+  return ended;
+}
+
+void SteppedClient::start(const detail::CallSpec& spec, const CallOptions& options,
+                          Completion done) const {
+  svc::Shard& shard = *state_->shards[0];
+  svc::OutgoingCall::start(
+      svc::OutgoingCall::make(state_->link, shard.options().max_payload, spec, options, {}),
+      &shard.loop(), state_->link, std::move(done));
+}
+
+}  // namespace rdmarpc::sim
