@@ -61,6 +61,13 @@ VerbsEndpoint::~VerbsEndpoint() {
   }
 }
 
+std::pair<std::string, unsigned> VerbsEndpoint::device_port() const {
+  if (!device_) {
+    return {};
+  }
+  return {device_->name(), id_->get()->port_num};
+}
+
 void VerbsEndpoint::reject(Bytes private_data) {
   if (!active_ && said_ == Said::nothing) {
     said_ = Said::no;

@@ -22,6 +22,7 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
 
   Address peer_address() const override { return peer_; }
   Address local_address() const override { return local_; }
+  std::pair<std::string, unsigned> device_port() const override;
   Bytes private_data() const override { return peer_data_; }
 
   void reject(Bytes private_data) override;

@@ -208,6 +208,14 @@ BOOST_AUTO_TEST_CASE(only_a_domain_that_no_peer_can_reach_is_shared) {
              (IBV_ACCESS_LOCAL_WRITE | (on_iwarp() ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0)));
 }
 
+BOOST_AUTO_TEST_CASE(both_ends_name_their_device_and_port) {
+  End& client = open();
+  const End& server = connect(client);
+  const std::pair<std::string, unsigned> expected{spy.queue_pairs.back()->context->device->name, 1};
+  BOOST_TEST((client->device_port() == expected));
+  BOOST_TEST((server->device_port() == expected));
+}
+
 BOOST_AUTO_TEST_CASE(a_domain_outlives_every_connection_and_listener) {
   const auto domain = open()->domain();
   ends.clear();
