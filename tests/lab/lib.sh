@@ -27,7 +27,8 @@ fail() {
   if [[ $- == *i* ]]; then kill -INT $$; else exit 1; fi
 }
 
-pause() { sleep 0.1; }
+# Starting a process is slow in the guest, so this waits on a pipe that stays empty.
+pause() { read -rt 0.1 <>/run/lab/pause || true; }
 
 # wait_until SECONDS COMMAND...
 wait_until() {
@@ -107,7 +108,11 @@ start_daemon() {
 
 daemon_is_ready() {
   kill -0 "$DAEMON_JOB" 2>/dev/null || fail "rdmarpcd has exited"
-  grep -qx ready "$DAEMON_LOG"
+  local line
+  while read -r line; do
+    [[ $line != ready ]] || return 0
+  done <"$DAEMON_LOG"
+  return 1
 }
 
 # serve [ARGUMENT...]: exports $EXPORT at $URL, with MOUNT on TCP port 2049.
@@ -137,6 +142,15 @@ expect_counter() {
   echo "$1=$value"
   ((value >= $2 && value <= ${3:-value})) || fail "$1 should be from $2 to ${3:-any number}"
 }
+
+# resources qp|mr|cq|pd|cm_id: how many all processes hold, on all devices.
+resources() {
+  local all
+  all=$(rdma resource show "$1")
+  grep -c -v -e " comm \[" -e "^$" <<<"$all" || true
+}
+
+holds_at_least() { (($(resources "$1") >= $2)); }
 
 # mount_nfs FOLDER [OPTIONS [REMOTE_PATH]]
 mount_nfs() {

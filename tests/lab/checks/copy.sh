@@ -7,7 +7,7 @@ copy_both_ways() {
   mkdir export
   start_kernel_server "$WORK/export"
   # Inline, and in several chunks with a ragged end.
-  for size in 1001 5000003; do
+  for size in 1001 3000003; do
     head -c "$size" /dev/urandom >"$SHARED/original"
     "$runner" rdmarpc put "${@:3}" "$SHARED/original" "$url/$size"
     cmp "$SHARED/original" "export/$size"

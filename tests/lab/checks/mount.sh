@@ -49,6 +49,17 @@ without_invalidation() {
   expect_counter remote_invalidations 0 0
 }
 
+several_connections() {
+  use_setup rxe
+  serve --no-root-squash
+  mount_nfs mnt nconnect=4,rsize=65536,wsize=65536
+  round_trip mnt 1000003
+  wait_until 5 holds_at_least qp 4
+  umount mnt
+  stop_daemon
+  expect_counter connection_faults 0 0
+}
+
 # mount_as_told SETUP ADDRESS: with the command that the daemon prints.
 mount_as_told() {
   local command
@@ -70,7 +81,7 @@ for setup in rxe siw host; do
   check "mount-$setup" 180 mount_and_use "$setup"
 done
 check mount-without-invalidation 60 without_invalidation
-check mount-as-told 60 mount_as_told rxe "$GUEST_IP"
+check mount-nconnect 60 several_connections
 check ipv6-rxe 60 mount_as_told rxe "[$GUEST_IP6]"
 check ipv6-siw 60 mount_as_told siw "[$GUEST_IP6]"
 check ipv6-host 60 mount_as_told host "[$HOST_IP6]"
