@@ -19,6 +19,11 @@ void register_own_transports() {
   xprt::register_transport(xprt::tcp::make_transport());
 }
 
+void register_own_transports_once() {
+  static std::once_flag registered;
+  std::call_once(registered, register_own_transports);
+}
+
 std::vector<Address> find_host(const std::string& host, uint16_t port) {
   if (const std::optional<Address> numeric = Address::parse(host, port)) {
     return {*numeric};
@@ -40,8 +45,7 @@ std::vector<Address> find_host(const std::string& host, uint16_t port) {
 }  // namespace
 
 Resolved resolve(std::string_view text) {
-  static std::once_flag registered;
-  std::call_once(registered, register_own_transports);
+  register_own_transports_once();
   const Url url = Url::parse(text);
   xprt::TransportClass& transport = xprt::find_transport(url.scheme);
   if (url.path.size() > 1) {
@@ -52,3 +56,18 @@ Resolved resolve(std::string_view text) {
 }
 
 }  // namespace rdmarpc::svc
+
+void rdmarpc::add_transport(std::string scheme, uint16_t default_port,
+                            std::unique_ptr<StreamTransport> transport) {
+  if (scheme.empty() ||
+      scheme.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789+-.") != std::string::npos) {
+    throw InvalidArgument(fmt::format(
+        "bad scheme '{}': use lower-case letters, digits, '+', '-' and '.'", escaped(scheme)));
+  }
+  if (!transport) {
+    throw InvalidArgument(fmt::format("the transport for {}:// is null", scheme));
+  }
+  svc::register_own_transports_once();
+  xprt::register_transport(
+      xprt::tcp::make_transport(std::move(scheme), default_port, std::move(transport)));
+}

@@ -1,5 +1,7 @@
 #include "xprt/tcp/transport.h"
 
+#include <fcntl.h>
+
 #include "xprt/socket.h"
 #include "xprt/tcp/connection.h"
 
@@ -13,6 +15,13 @@ class TcpListener final : public Listener {
         socket_(host.loop(), address, host.backlog(), host.options(),
                 [this](Fd socket, const Address& peer) { accept(std::move(socket), peer); }) {}
 
+  TcpListener(std::string_view scheme, Fd listening, const Address& address,
+              SocketListener::Accept take, ListenerHost& host)
+      : host_(host),
+        scheme_(scheme),
+        socket_(host.loop(), std::move(listening), address, std::move(take),
+                [this](Fd socket, const Address& peer) { accept(std::move(socket), peer); }) {}
+
   Address address() const override { return socket_.address(); }
 
  private:
@@ -21,12 +30,13 @@ class TcpListener final : public Listener {
       return;
     }
     if (std::optional<Placement> placement = host_.admit(peer)) {
-      host_.adopt(std::make_unique<TcpConnection>(std::move(*placement), tcp_scheme, peer,
-                                                  std::move(socket)));
+      host_.adopt(
+          std::make_unique<TcpConnection>(std::move(*placement), scheme_, peer, std::move(socket)));
     }
   }
 
   ListenerHost& host_;
+  std::string_view scheme_ = tcp_scheme;
   SocketListener socket_;
 };
 
@@ -48,7 +58,69 @@ class TcpTransport final : public TransportClass {
   }
 };
 
+Fd adopt_socket(int descriptor) {
+  if (descriptor >= 0) {
+    fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_NONBLOCK);
+    fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+  }
+  return Fd(descriptor);
+}
+
+// The library's threads expect Error, and nothing else.
+template <class Open>
+Fd open_outside(Open open) try {
+  Fd socket = adopt_socket(open());
+  if (!socket) {
+    throw Error(connect_error_text(errno));
+  }
+  return socket;
+} catch (const std::exception& error) {
+  throw Error(error.what());
+}
+
+class OutsideTransport final : public TransportClass {
+ public:
+  OutsideTransport(std::string scheme, uint16_t default_port,
+                   std::unique_ptr<StreamTransport> sockets)
+      : scheme_(std::move(scheme)), default_port_(default_port), sockets_(std::move(sockets)) {}
+
+  std::string_view scheme() const override { return scheme_; }
+  uint16_t default_port() const override { return default_port_; }
+
+  std::unique_ptr<Listener> listen(const Address& address, ListenerHost& host) override {
+    Address bound = address;
+    Fd socket = open_outside([&] { return sockets_->listen(bound, host.backlog()); });
+    return std::make_unique<TcpListener>(
+        scheme_, std::move(socket), bound,
+        [this](int listener, Address& peer) {
+          return adopt_socket(sockets_->accept(listener, peer));
+        },
+        host);
+  }
+
+  std::unique_ptr<Connection> connect(Placement placement, const Address& peer,
+                                      const std::optional<Address>& source) override {
+    return std::make_unique<TcpConnection>(
+        std::move(placement), scheme_, peer, [this, peer, source] {
+          if (source) {
+            throw Error("this transport takes no source address; leave it out");
+          }
+          return open_outside([&] { return sockets_->connect(peer); });
+        });
+  }
+
+ private:
+  const std::string scheme_;
+  const uint16_t default_port_;
+  const std::unique_ptr<StreamTransport> sockets_;
+};
+
 }  // namespace
+
+std::unique_ptr<TransportClass> make_transport(std::string scheme, uint16_t default_port,
+                                               std::unique_ptr<StreamTransport> sockets) {
+  return std::make_unique<OutsideTransport>(std::move(scheme), default_port, std::move(sockets));
+}
 
 std::unique_ptr<TransportClass> make_transport() { return std::make_unique<TcpTransport>(); }
 

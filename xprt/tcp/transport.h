@@ -1,9 +1,13 @@
 #pragma once
 
+#include "rdmarpc/transport.h"
 #include "xprt/transport.h"
 
 namespace rdmarpc::xprt::tcp {
 
 std::unique_ptr<TransportClass> make_transport();
+/// The same protocol on someone else's sockets.
+std::unique_ptr<TransportClass> make_transport(std::string scheme, uint16_t default_port,
+                                               std::unique_ptr<StreamTransport> sockets);
 
 }  // namespace rdmarpc::xprt::tcp
