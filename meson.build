@@ -31,6 +31,7 @@ subdir('rpc')
 subdir('xprt')
 subdir('svc')
 subdir('clnt')
+subdir('tirpc')
 
 # Position-independent code that costs the data path nothing.
 pic_args = ['-fno-semantic-interposition', '-fvisibility-inlines-hidden', '-ftls-model=initial-exec']
@@ -48,10 +49,44 @@ rdmarpc_dep = declare_dependency(
   dependencies: library_deps,
 )
 
-subdir('programs')
+# For everyone else: the same objects, exporting what include/ declares.
+soversion = '0'
+librdmarpc_shared = shared_library('rdmarpc',
+  link_whole: librdmarpc,
+  dependencies: library_deps,
+  link_args: [
+    '-Wl,--version-script=' + meson.current_source_dir() / 'include/librdmarpc.map',
+    '-Wl,-Bsymbolic-functions',
+  ],
+  link_depends: 'include/librdmarpc.map',
+  version: meson.project_version(),
+  soversion: soversion,
+  install: true,
+)
+subdir('include')
+public_dep = declare_dependency(
+  link_with: librdmarpc_shared,
+  include_directories: 'include',
+  dependencies: [tirpc_dep, dependency('threads')],
+)
+meson.override_dependency('rdmarpc', public_dep)
+
+pkgconfig = import('pkgconfig')
+pkgconfig.generate(
+  name: 'rdmarpc',
+  description: 'ONC RPC over RDMA and TCP, for C++20 and rpcgen programs',
+  requires: 'libtirpc',
+  libraries: ['-L${libdir}', '-lrdmarpc', '-pthread'],
+)
+
 if get_option('mgmt')
   subdir('mgmt')
 endif
+if meson.is_subproject()
+  subdir_done()
+endif
+
+subdir('programs')
 subdir('cmd')
 subdir('man')
 if get_option('tests')

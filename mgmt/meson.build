@@ -45,10 +45,30 @@ mgmt_deps = [
   dependency('prometheus-cpp-pull'),
 ]
 
-mgmt_dep = declare_dependency(
-  link_with: static_library('rdmarpc-mgmt', mgmt_sources,
-    cpp_args: '-DRDMARPC_VERSION="@0@"'.format(meson.project_version()),
-    dependencies: [rdmarpc_dep, mgmt_deps],
-  ),
-  dependencies: rdmarpc_dep,
+librdmarpc_mgmt = static_library('rdmarpc-mgmt', mgmt_sources,
+  cpp_args: '-DRDMARPC_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: [rdmarpc_dep, mgmt_deps],
+)
+mgmt_dep = declare_dependency(link_with: librdmarpc_mgmt, dependencies: rdmarpc_dep)
+
+# By its objects, since linking the archive would bring in a second copy of librdmarpc.
+librdmarpc_mgmt_shared = shared_library('rdmarpc-mgmt',
+  objects: librdmarpc_mgmt.extract_all_objects(recursive: false),
+  dependencies: [public_dep, library_deps, mgmt_deps],
+  link_args: '-Wl,--version-script=' + meson.project_source_root() / 'include/librdmarpc-mgmt.map',
+  link_depends: '../include/librdmarpc-mgmt.map',
+  version: meson.project_version(),
+  soversion: soversion,
+  install: true,
+  install_rpath: '$ORIGIN',
+)
+install_headers('../include/rdmarpc/admin.h', subdir: 'rdmarpc')
+meson.override_dependency('rdmarpc-mgmt',
+  declare_dependency(link_with: librdmarpc_mgmt_shared, dependencies: public_dep),
+)
+pkgconfig.generate(
+  name: 'rdmarpc-mgmt',
+  description: 'rdmarpcctl and Prometheus metrics for any rdmarpc server',
+  requires: 'rdmarpc = ' + meson.project_version(),
+  libraries: ['-L${libdir}', '-lrdmarpc-mgmt'],
 )

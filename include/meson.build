@@ -1,0 +1,20 @@
+# Each is a promise. librdmarpc.map exports what they declare.
+install_headers(
+  'rdmarpc/address.h',
+  'rdmarpc/call.h',
+  'rdmarpc/caller.h',
+  'rdmarpc/client.h',
+  'rdmarpc/error.h',
+  'rdmarpc/log.h',
+  'rdmarpc/options.h',
+  'rdmarpc/program.h',
+  'rdmarpc/rpc.h',
+  'rdmarpc/rpcgen.h',
+  'rdmarpc/server.h',
+  'rdmarpc/session.h',
+  'rdmarpc/tirpc.h',
+  'rdmarpc/transport.h',
+  'rdmarpc/xdr.h',
+  subdir: 'rdmarpc',
+)
+install_headers('rdmarpc/detail/reflect.h', subdir: 'rdmarpc/detail')

@@ -1,0 +1,53 @@
+add_languages('c', native: false)
+cc = meson.get_compiler('c')
+rpcgen = find_program('rpcgen', native: true)
+
+# rpcgen's output is compiled as it comes.
+rpcgen_deps = {}
+rpcgen_headers = []
+foreach name, how : {
+  'bridge': {'input': 'bridge.x', 'flags': ['-M']},
+  'kv': {'input': meson.project_source_root() / 'examples/kv/kv.x', 'flags': []},
+  'mount': {'input': '/usr/include/rpcsvc/mount.x', 'flags': []},
+  'spray': {'input': '/usr/include/rpcsvc/spray.x', 'flags': []},
+}
+  # The output names its header by the path of the input.
+  input = configure_file(input: how['input'], output: name + '.x', copy: true)
+  parts = []
+  foreach flag, suffix : {'-h': '.h', '-c': '_xdr.c', '-l': '_clnt.c', '-m': '_svc.c'}
+    parts += custom_target(name + suffix,
+      input: input,
+      output: name + suffix,
+      command: [rpcgen, how['flags'], flag, '@INPUT@'],
+      capture: true,
+    )
+  endforeach
+  rpcgen_headers += parts[0]
+  rpcgen_deps += {name: declare_dependency(
+    sources: parts[0],
+    include_directories: include_directories('.', is_system: true),
+    link_with: static_library(name + '-rpcgen', parts,
+      c_args: ['-w', cc.get_supported_arguments('-fno-sanitize=function')],
+      include_directories: includes,
+      dependencies: tirpc_dep,
+      build_by_default: false,
+    ),
+  )}
+endforeach
+alias_target('rpcgen-headers', rpcgen_headers)
+
+exiting_server = executable('exiting_server', 'exiting_server.c',
+  dependencies: public_dep,
+  link_language: 'cpp',
+)
+
+# The lab runs the same executable on rdma://.
+test('tirpc',
+  executable('tirpc_test', 'bridge_test.cc', 'compatibility_test.cc',
+    implicit_include_directories: false,
+    dependencies: [test_dep, rpcgen_deps['bridge'], rpcgen_deps['mount'], rpcgen_deps['spray']],
+  ),
+  depends: exiting_server,
+  suite: 'host',
+  timeout: 300,
+)

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+
+#include "rdmarpc/caller.h"
+
+namespace rdmarpc::tirpc {
+
+/// The calls that nobody waits for. TCP would run them in order, and lose none without breaking
+/// the connection for the next call. Here a later call could overtake one that is still being
+/// pulled, or get a new connection.
+class Batch {
+ public:
+  /// Waits until another call may be sent. One that is itself batched need not wait for all.
+  bool await_turn(bool batched, std::chrono::milliseconds timeout) {
+    std::unique_lock lock(mutex_);
+    return ended_.wait_for(lock, timeout, [&] {
+      return in_flight_ == 0 || (batched && !last_may_lag_ && in_flight_ < max_in_flight);
+    });
+  }
+
+  /// Why one of them may not have run, once.
+  Status take_loss() {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(loss_, {});
+  }
+
+  /// `may_lag`: the next call could overtake this one.
+  void started(bool may_lag) {
+    const std::lock_guard lock(mutex_);
+    ++in_flight_;
+    last_may_lag_ = may_lag;
+  }
+
+  /// It may come before started().
+  void ended(const Status& status) {
+    using Code = Status::Code;
+    const std::lock_guard lock(mutex_);
+    if (status.code == Code::cannot_connect || status.code == Code::cannot_send ||
+        status.code == Code::congested || status.code == Code::connection_lost ||
+        status.code == Code::timed_out || status.code == Code::outcome_unknown) {
+      loss_ = status;
+    }
+    --in_flight_;
+    ended_.notify_all();
+  }
+
+ private:
+  static constexpr int max_in_flight = 128;
+
+  std::mutex mutex_;
+  std::condition_variable ended_;
+  int in_flight_ = 0;
+  bool last_may_lag_ = false;
+  Status loss_;
+};
+
+}  // namespace rdmarpc::tirpc

@@ -1,0 +1,120 @@
+#include "tirpc/caller_xprt.h"
+
+#include "tirpc/stream.h"
+
+namespace rdmarpc::tirpc {
+
+Xprt::Xprt(Operations& operations) : SVCXPRT{.xp_fd = -1, .xp_ops = &operations} {
+  static constexpr std::remove_pointer_t<decltype(SVCXPRT::xp_ops2)> no_control{
+      [](SVCXPRT*, u_int, void*) -> bool_t { return FALSE; }};
+  xp_ops2 = &no_control;
+  xp_p3 = &extension_;
+}
+
+void Xprt::set_local(std::string_view scheme, const Address& address) {
+  local_ = address;
+  netid_ = netid_of(scheme, address);
+  xp_port = address.port();
+  xp_ltaddr = netbuf_of(local_);
+  xp_netid = netid_.data();
+}
+
+Xprt::Operations CallerXprt::operations{
+    .xp_recv = receive,
+    .xp_stat = [](SVCXPRT*) { return XPRT_IDLE; },
+    .xp_getargs = get_arguments,
+    .xp_reply = reply,
+    .xp_freeargs = [](SVCXPRT*, xdrproc_t routine, void* object) -> bool_t {
+      return release({routine, object});
+    },
+    .xp_destroy = destroy,
+};
+
+void CallerXprt::begin(Call call, const Bindings& bindings) {
+  if (!peer_) {
+    const Address& address = peer_.emplace(call.peer()).address();
+    set_local(peer_->scheme(), peer_->local_address());
+    std::memcpy(&xp_raddr, address.data(), address.size());
+    xp_addrlen = static_cast<int>(address.size());
+    xp_rtaddr = {sizeof xp_raddr, address.size(), &xp_raddr};
+  }
+  const CallHeader& header = call.header();
+  bulk_result_ = bindings.find(header.program, header.version, header.procedure).bulk_result;
+  call_ = std::move(call);
+  received_ = false;
+}
+
+opaque_auth CallerXprt::credential(char* space) const {
+  const OpaqueAuth& auth = call_.header().credential;
+  std::ranges::copy(auth.body, reinterpret_cast<std::byte*>(space));
+  return {static_cast<enum_t>(auth.flavor), space, static_cast<u_int>(auth.body.size())};
+}
+
+bool_t CallerXprt::receive(SVCXPRT* xprt, rpc_msg* message) {
+  CallerXprt& self = of(xprt);
+  if (std::exchange(self.received_, true) || !self.call_) {
+    return FALSE;
+  }
+  const CallHeader& header = self.call_.header();
+  call_body& body = message->rm_call;
+  message->rm_xid = header.xid;
+  message->rm_direction = CALL;
+  body = {RPC_MSG_VERSION,
+          header.program,
+          header.version,
+          header.procedure,
+          self.credential(body.cb_cred.oa_base),
+          {AUTH_NONE, body.cb_verf.oa_base, 0}};
+  return TRUE;
+}
+
+// Read chunks are in their places in the message, so any opaque may have come in one.
+bool_t CallerXprt::get_arguments(SVCXPRT* xprt, xdrproc_t routine, void* object) {
+  const Call& call = of(xprt).call_;
+  return call && decode(xdr::Decoder(call.arguments()), {routine, object});
+}
+
+bool CallerXprt::send_results(xdrproc_t routine, void* object) {
+  xdr::Encoder encoder = call_.start_reply();
+  if (!encode(encoder, {routine, object, bulk_result_})) {
+    // The call stays open for the error that the program sends next.
+    return false;
+  }
+  const bool fits = encoder.ok();
+  call_.finish_reply(encoder);
+  return fits;
+}
+
+bool_t CallerXprt::reply(SVCXPRT* xprt, rpc_msg* message) try {
+  CallerXprt& self = of(xprt);
+  if (!self.call_) {
+    return FALSE;
+  }
+  const accepted_reply& accepted = message->acpted_rply;
+  if (message->rm_reply.rp_stat != MSG_ACCEPTED) {
+    const rejected_reply& rejected = message->rjcted_rply;
+    self.call_.deny(rejected.rj_stat == AUTH_ERROR ? static_cast<AuthStat>(rejected.rj_why)
+                                                   : AuthStat::failed);
+  } else if (accepted.ar_stat == SUCCESS) {
+    return self.send_results(accepted.ar_results.proc, accepted.ar_results.where);
+  } else if (accepted.ar_stat == PROG_MISMATCH) {
+    self.call_.fail(AcceptStat::prog_mismatch, accepted.ar_vers.low, accepted.ar_vers.high);
+  } else {
+    self.call_.fail(static_cast<AcceptStat>(accepted.ar_stat));
+  }
+  return TRUE;
+} catch (const std::exception&) {
+  return FALSE;
+}
+
+void CallerXprt::destroy(SVCXPRT* xprt) {
+  constexpr const char* reason = "svc_destroy";
+  CallerXprt& self = of(xprt);
+  if (self.call_) {
+    self.call_.close_connection(reason);
+  } else if (self.peer_) {
+    self.peer_->close(reason);
+  }
+}
+
+}  // namespace rdmarpc::tirpc

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <string>
+
+#include "rdmarpc/call.h"
+#include "tirpc/options.h"
+
+namespace rdmarpc::tirpc {
+
+/// What libtirpc needs of any SVCXPRT. It points into itself.
+class Xprt : public SVCXPRT {
+ public:
+  Xprt(const Xprt&) = delete;
+  Xprt& operator=(const Xprt&) = delete;
+
+ protected:
+  using Operations = std::remove_pointer_t<decltype(SVCXPRT::xp_ops)>;
+
+  explicit Xprt(Operations& operations);
+  ~Xprt() = default;
+
+  void set_local(std::string_view scheme, const Address& address);
+
+ private:
+  SVCXPRT_EXT extension_{};
+  Address local_;
+  std::string netid_;
+};
+
+/// The SVCXPRT that a dispatch function gets. As on TCP it stands for one connection, holds one
+/// call at a time, and svc_destroy() closes that connection. It is used on one thread.
+class CallerXprt final : public Xprt {
+ public:
+  CallerXprt() : Xprt(operations) {}
+
+  /// Holds `call` until it is answered, or until end().
+  void begin(Call call, const Bindings& bindings);
+  /// An unanswered call gets SYSTEM_ERR, or it would keep its credit for ever.
+  void end() { call_ = {}; }
+
+  /// The credential, copied to `space`, which has MAX_AUTH_BYTES.
+  opaque_auth credential(char* space) const;
+
+ private:
+  static CallerXprt& of(SVCXPRT* xprt) { return *static_cast<CallerXprt*>(xprt); }
+  static bool_t receive(SVCXPRT* xprt, rpc_msg* message);
+  static bool_t get_arguments(SVCXPRT* xprt, xdrproc_t routine, void* object);
+  static bool_t reply(SVCXPRT* xprt, rpc_msg* message);
+  static void destroy(SVCXPRT* xprt);
+  bool send_results(xdrproc_t routine, void* object);
+
+  static Operations operations;
+
+  Call call_;
+  bool received_ = true;
+  size_t bulk_result_ = 0;
+  std::optional<Peer> peer_;
+};
+
+}  // namespace rdmarpc::tirpc

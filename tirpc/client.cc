@@ -1,0 +1,309 @@
+// rdmarpc_clnt_create: libtirpc's CLIENT on a Client.
+
+#include <unistd.h>
+
+#include <mutex>
+#include <random>
+
+#include "rpc/private_data.h"
+#include "tirpc/batch.h"
+#include "tirpc/destination.h"
+#include "tirpc/errors.h"
+#include "tirpc/options.h"
+#include "tirpc/stream.h"
+
+namespace rdmarpc::tirpc {
+namespace {
+
+using std::chrono::milliseconds;
+using Clock = std::chrono::steady_clock;
+
+/// What rpcgen's stubs use.
+constexpr timeval default_timeout{25, 0};
+/// The transport's and RPC's headers of a call without chunks, less the credential's body.
+constexpr size_t call_overhead = 28 + 40;
+
+bool is_valid(const timeval& time) {
+  return time.tv_sec >= 0 && time.tv_sec <= 100'000'000 && time.tv_usec >= 0 &&
+         time.tv_usec <= 1'000'000;
+}
+
+milliseconds duration_of(const timeval& time) {
+  return std::chrono::seconds(time.tv_sec) +
+         std::chrono::ceil<milliseconds>(std::chrono::microseconds(time.tv_usec));
+}
+
+template <class Routine>
+bool is_routine(xdrproc_t routine, Routine* known) {
+  return reinterpret_cast<void*>(routine) == reinterpret_cast<void*>(known);
+}
+
+// Results that are known to be small need no Reply chunk, which costs a registration.
+xdr::Extent result_bound(xdrproc_t routine, const rdmarpc_binding& binding) {
+  if (routine == nullptr || is_routine(routine, xdr_void) || is_routine(routine, xdr_int) ||
+      is_routine(routine, xdr_u_int) || is_routine(routine, xdr_bool) ||
+      is_routine(routine, xdr_long) || is_routine(routine, xdr_u_long)) {
+    return {BYTES_PER_XDR_UNIT, 0};
+  }
+  return {binding.max_results != 0 ? binding.max_results : xdr::unbounded,
+          binding.bulk_result != 0 ? xdr::unbounded : 0};
+}
+
+struct Arguments {
+  Value value;
+  mutable bool refused = false;
+
+  static void transcode(xdr::Encoder& encoder, const Arguments& self) {
+    self.refused = !encode(encoder, self.value);
+    if (self.refused) {
+      encoder.fail();
+    }
+  }
+};
+
+/// Leaves the results for their own routine to decode.
+struct Results {
+  std::optional<xdr::Decoder> decoder;
+
+  static void transcode(xdr::Encoder& encoder, const Results& /*self*/) { encoder.fail(); }
+  static void transcode(xdr::Decoder& stream, Results& self) { self.decoder = stream; }
+};
+
+using AnyProcedure = Procedure<Arguments, Results>;
+
+class Handle final : public CLIENT {
+ public:
+  Handle(const char* urls, rpcprog_t program, rpcvers_t version, const rdmarpc_options& options)
+      : CLIENT{.cl_auth = authnone_create(), .cl_ops = &operations},
+        bindings_(options),
+        program_(program),
+        version_(version),
+        server_(urls, options) {
+    cl_netid = server_.netid();
+  }
+
+ private:
+  static Handle& of(CLIENT* client) { return *static_cast<Handle*>(client); }
+
+  static clnt_stat call(CLIENT* client, rpcproc_t procedure, xdrproc_t encoder, void* arguments,
+                        xdrproc_t decoder, void* results, timeval timeout) {
+    Handle& self = of(client);
+    const std::lock_guard lock(self.mutex_);
+    try {
+      self.error_ = self.run(procedure, {encoder, arguments}, {decoder, results}, timeout);
+    } catch (const std::exception& error) {
+      self.error_ = failure(RPC_CANTSEND, errno_of(error), error.what());
+    }
+    return self.error_.re_status;
+  }
+
+  static rpc_err failure(clnt_stat status, int error, std::string_view text) {
+    remember(text);
+    return rpc_err_of(status, error);
+  }
+
+  static rpc_err failure(const Status& status) {
+    remember(status.message());
+    return rpc_err_of(status);
+  }
+
+  static rpc_err cannot_encode() {
+    return failure(RPC_CANTENCODEARGS, 0, "the XDR routine refused the arguments");
+  }
+
+  rpc_err run(rpcproc_t number, Value arguments, Value results, const timeval& timeout) {
+    if (!timeout_is_set_ && is_valid(timeout)) {
+      timeout_ = timeout;
+    }
+    if (!take_credential()) {
+      return failure(
+          {.code = Status::Code::auth_error,
+           .auth = AuthStat::rejectedcred,
+           .detail = "it was not sent, since only AUTH_NONE and AUTH_SYS are supported"});
+    }
+    milliseconds left = duration_of(timeout_);
+    const bool asked_for_no_wait = timeout.tv_sec == 0 && timeout.tv_usec == 0;
+    const bool batched = asked_for_no_wait || left == milliseconds::zero();
+    if (batching_) {
+      const Clock::time_point start = Clock::now();
+      if (!batch_.await_turn(batched, batched ? batch_patience() : left)) {
+        return failure(batched ? RPC_CANTSEND : RPC_TIMEDOUT, ETIMEDOUT,
+                       "the call was not sent, since batched calls before it have had no answer");
+      }
+      batching_ = batched;
+      if (const Status loss = batch_.take_loss(); !loss.ok()) {
+        return failure(
+            RPC_CANTSEND, rpc_err_of(loss).re_errno,
+            "a batched call may not have run, so this one was not sent: " + loss.message());
+      }
+      left -= std::chrono::floor<milliseconds>(Clock::now() - start);
+    }
+
+    const rdmarpc_binding binding = bindings_.find(program_, version_, number);
+    AnyProcedure procedure{program_, version_, number,
+                           {},       {},       number == NULLPROC || binding.idempotent != FALSE};
+    if (batched) {
+      return send(procedure, arguments, asked_for_no_wait && results.routine == nullptr);
+    }
+    arguments.bulk = binding.bulk_argument;
+    results.bulk = binding.bulk_result;
+    const Arguments sent{arguments};
+    procedure.max_results = result_bound(results.routine, binding);
+    const Result<Results> reply = server_.caller().call(
+        procedure, sent,
+        {.timeout = std::max(left, milliseconds(1)), .credential = &credential_, .xid = ++xid_});
+    if (sent.refused) {
+      return cannot_encode();
+    }
+    if (!reply) {
+      return failure(reply.status());
+    }
+    return decode(*reply->decoder, results)
+               ? rpc_err_of(RPC_SUCCESS)
+               : failure(RPC_CANTDECODERES, 0, "the XDR routine refused the results");
+  }
+
+  // Nothing is Bulk here: the caller's memory is the caller's again once this returns.
+  rpc_err send(const AnyProcedure& procedure, const Value& arguments, bool expects_no_reply) {
+    const Arguments sent{arguments};
+    const size_t size = call_overhead + credential_.body.size() + xdr::size_of(sent);
+    if (sent.refused) {
+      return cannot_encode();
+    }
+    server_.caller().call_async(
+        procedure, sent, [this](const Result<Results>& reply) { batch_.ended(reply.status()); },
+        {.timeout = std::chrono::hours(1), .credential = &credential_, .xid = ++xid_});
+    batching_ = true;
+    batch_.started(server_.is_session() || size > rpc::min_inline_threshold);
+    return expects_no_reply ? rpc_err_of(RPC_SUCCESS)
+                            : failure(RPC_TIMEDOUT, 0, "the call was sent with a timeout of zero");
+  }
+
+  milliseconds batch_patience() const {
+    const milliseconds set = duration_of(timeout_);
+    return timeout_is_set_ && set != milliseconds::zero() ? set : duration_of(default_timeout);
+  }
+
+  bool take_credential() {
+    const opaque_auth auth = cl_auth != nullptr ? cl_auth->ah_cred : opaque_auth{};
+    if (auth.oa_flavor != AUTH_NONE && auth.oa_flavor != AUTH_SYS) {
+      return false;
+    }
+    const auto* body = reinterpret_cast<const std::byte*>(auth.oa_base);
+    credential_.flavor = static_cast<AuthFlavor>(auth.oa_flavor);
+    credential_.body.assign(body, body + auth.oa_length);
+    return true;
+  }
+
+  static bool_t control(CLIENT* client, u_int request, void* info) {
+    Handle& self = of(client);
+    const std::lock_guard lock(self.mutex_);
+    if (request == CLSET_FD_CLOSE || request == CLSET_FD_NCLOSE) {
+      return TRUE;
+    }
+    return info != nullptr && self.apply(request, info);
+  }
+
+  bool apply(u_int request, void* info) {
+    const auto get = [info](const auto& value) { return std::memcpy(info, &value, sizeof value); };
+    const auto set = [info](auto& value) { return std::memcpy(&value, info, sizeof value); };
+    switch (request) {
+      case CLSET_TIMEOUT:
+        if (!is_valid(*static_cast<timeval*>(info))) {
+          return false;
+        }
+        timeout_is_set_ = true;
+        return set(timeout_);
+      case CLGET_TIMEOUT:
+        return get(timeout_);
+      case CLGET_SERVER_ADDR:
+        return std::memcpy(info, server_.address().data(), server_.address().size());
+      case CLGET_SVC_ADDR:
+        return get(netbuf_of(server_.address()));
+      case CLGET_XID:
+        // A session chooses its own.
+        return !server_.is_session() && get(xid_);
+      case CLSET_XID:
+        // It is the next call's.
+        set(xid_);
+        --xid_;
+        return !server_.is_session();
+      case CLGET_VERS:
+        return get(version_);
+      case CLSET_VERS:
+        return set(version_);
+      case CLGET_PROG:
+        return get(program_);
+      case CLSET_PROG:
+        return set(program_);
+      default:
+        return false;
+    }
+  }
+
+  static void get_error(CLIENT* client, rpc_err* error) {
+    const std::lock_guard lock(of(client).mutex_);
+    *error = of(client).error_;
+  }
+
+  static void destroy(CLIENT* client) {
+    Handle& self = of(client);
+    // After fork() there is no thread to stop, and the connection is the parent's.
+    if (getpid() == self.process_) {
+      self.batch_.await_turn(false, self.batch_patience());
+      delete &self;
+    }
+  }
+
+  static inline clnt_ops operations{
+      .cl_call = call,
+      .cl_abort = [](CLIENT*) {},
+      .cl_geterr = get_error,
+      .cl_freeres = [](CLIENT*, xdrproc_t routine, void* object) -> bool_t {
+        return release({routine, object});
+      },
+      .cl_destroy = destroy,
+      .cl_control = control,
+  };
+
+  const pid_t process_ = getpid();
+  const Bindings bindings_;
+
+  std::mutex mutex_;
+  rpcprog_t program_;
+  rpcvers_t version_;
+  /// The last call's.
+  uint32_t xid_ = std::random_device()();
+  timeval timeout_ = default_timeout;
+  bool timeout_is_set_ = false;
+  Credential credential_;
+  rpc_err error_{};
+
+  bool batching_ = false;
+  Batch batch_;
+  /// Last, since closing it ends the batch's calls.
+  Destination server_;
+};
+
+}  // namespace
+}  // namespace rdmarpc::tirpc
+
+CLIENT* rdmarpc_clnt_create(const char* url, rpcprog_t program, rpcvers_t version) {
+  return rdmarpc_clnt_create_with(url, program, version, nullptr);
+}
+
+CLIENT* rdmarpc_clnt_create_with(const char* url, rpcprog_t program, rpcvers_t version,
+                                 const rdmarpc_options* options) {
+  using namespace rdmarpc;
+  try {
+    return new tirpc::Handle(url, program, version,
+                             options != nullptr ? *options : rdmarpc_options{});
+  } catch (const std::exception& error) {
+    tirpc::remember(error.what());
+    const int cause = tirpc::errno_of(error);
+    const auto* unresolved = dynamic_cast<const tirpc::Unresolved*>(&error);
+    const clnt_stat status = unresolved != nullptr ? unresolved->status : RPC_SYSTEMERROR;
+    rpc_createerr = {status, tirpc::rpc_err_of(status, cause)};
+    return nullptr;
+  }
+}

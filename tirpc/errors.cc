@@ -1,0 +1,107 @@
+#include "tirpc/errors.h"
+
+#include <cerrno>
+#include <cstring>
+
+namespace rdmarpc::tirpc {
+namespace {
+
+thread_local std::array<char, 512> last_error{};
+
+// Transports tell their causes in words alone.
+int errno_in(const char* text, int otherwise) {
+  constexpr std::pair<const char*, int> causes[] = {
+      {"refused", ECONNREFUSED},
+      {"rejected", ECONNREFUSED},
+      {"in use", EADDRINUSE},
+      {"no such address", EADDRNOTAVAIL},
+      {"need privilege", EACCES},
+      {"no RDMA device", ENODEV},
+      {"timed out", ETIMEDOUT},
+      {"no answer", ETIMEDOUT},
+      {"no route", EHOSTUNREACH},
+      {"unreachable", ENETUNREACH},
+      {"closed", ECONNRESET},
+      {"too many open files", EMFILE},
+      {"over the payload limit", EMSGSIZE},
+  };
+  for (const auto& [words, error] : causes) {
+    if (strcasestr(text, words) != nullptr) {
+      return error;
+    }
+  }
+  return otherwise;
+}
+
+rpc_err mismatch(clnt_stat kind, const Status& status) {
+  rpc_err error{.re_status = kind};
+  error.re_vers = {status.low, status.high};
+  return error;
+}
+
+}  // namespace
+
+void remember(std::string_view error) noexcept {
+  last_error[error.copy(last_error.data(), last_error.size() - 1)] = '\0';
+}
+
+int errno_of(const std::exception& error) noexcept {
+  if (dynamic_cast<const InvalidArgument*>(&error) != nullptr) {
+    return EINVAL;
+  }
+  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? ENOMEM
+                                                                : errno_in(error.what(), EIO);
+}
+
+rpc_err rpc_err_of(clnt_stat status, int error) {
+  rpc_err result{.re_status = status};
+  result.re_errno = error;
+  return result;
+}
+
+rpc_err rpc_err_of(const Status& status) {
+  using Code = Status::Code;
+  switch (status.code) {
+    case Code::ok:
+      return rpc_err_of(RPC_SUCCESS);
+    case Code::cannot_connect:
+      return rpc_err_of(RPC_CANTSEND, errno_in(status.detail.c_str(), ENOTCONN));
+    case Code::cannot_send:
+      return rpc_err_of(RPC_CANTSEND, errno_in(status.detail.c_str(), ENOBUFS));
+    case Code::congested:
+      return rpc_err_of(RPC_CANTSEND, ENOBUFS);
+    case Code::rpc_mismatch:
+    case Code::err_vers:
+      return mismatch(RPC_VERSMISMATCH, status);
+    case Code::auth_error: {
+      rpc_err error{.re_status = RPC_AUTHERROR};
+      error.re_why = static_cast<auth_stat>(
+          status.auth <= AuthStat{RPCSEC_GSS_CTXPROBLEM} ? status.auth : AuthStat::failed);
+      return error;
+    }
+    case Code::prog_unavail:
+      return rpc_err_of(RPC_PROGUNAVAIL);
+    case Code::prog_mismatch:
+      return mismatch(RPC_PROGVERSMISMATCH, status);
+    case Code::proc_unavail:
+      return rpc_err_of(RPC_PROCUNAVAIL);
+    case Code::garbage_args:
+      return rpc_err_of(RPC_CANTDECODEARGS);
+    case Code::system_err:
+      return rpc_err_of(RPC_SYSTEMERROR);
+    case Code::err_chunk:
+      return rpc_err_of(RPC_CANTRECV, EMSGSIZE);
+    case Code::timed_out:
+      return rpc_err_of(RPC_TIMEDOUT);
+    case Code::connection_lost:
+    case Code::outcome_unknown:
+      return rpc_err_of(RPC_CANTRECV, ECONNRESET);
+    case Code::bad_reply:
+      break;
+  }
+  return rpc_err_of(RPC_CANTDECODERES);
+}
+
+}  // namespace rdmarpc::tirpc
+
+const char* rdmarpc_last_error() { return rdmarpc::tirpc::last_error.data(); }

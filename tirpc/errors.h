@@ -1,0 +1,21 @@
+// Our errors in libtirpc's terms.
+#pragma once
+
+#include <exception>
+#include <string_view>
+
+#include "rdmarpc/caller.h"
+#include "rdmarpc/tirpc.h"
+
+namespace rdmarpc::tirpc {
+
+/// Sets this thread's rdmarpc_last_error().
+void remember(std::string_view error) noexcept;
+
+/// The nearest errno.
+int errno_of(const std::exception& error) noexcept;
+
+rpc_err rpc_err_of(const Status& status);
+rpc_err rpc_err_of(clnt_stat status, int error = 0);
+
+}  // namespace rdmarpc::tirpc

@@ -1,0 +1,284 @@
+// rdmarpc_svc_create: a Server whose shard queues calls for the svc_run thread.
+//
+// libtirpc sees two transports. The Listener's descriptor is readable while calls are queued. Only
+// svc_getreq_common reaches the registered programs, and it finds transports by descriptor, so the
+// CallerXprt whose turn it is is registered under a second descriptor, which is never readable.
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <deque>
+#include <future>
+#include <mutex>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "base/thread.h"
+#include "rdmarpc/server.h"
+#include "tirpc/caller_xprt.h"
+#include "tirpc/errors.h"
+
+namespace rdmarpc::tirpc {
+namespace {
+
+// Then the program's other transports get their turn.
+constexpr int calls_per_turn = 16;
+constexpr std::chrono::seconds exit_patience{1};
+
+BoundedLog handler_log;
+
+Fd make_eventfd() {
+  Fd fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (!fd) {
+    throw Error(fmt::format("cannot make an eventfd: {}; raise the limit on open files (ulimit -n)",
+                            errno_text(errno)));
+  }
+  return fd;
+}
+
+std::vector<Network> parse_allow_list(const char* text) {
+  std::string_view rest = text != nullptr ? text : "0.0.0.0/0,::/0";
+  std::vector<Network> networks;
+  constexpr std::string_view separators = ", ";
+  do {
+    const size_t end = std::min(rest.find_first_of(separators), rest.size());
+    networks.push_back(Network::parse(rest.substr(0, end)));
+    rest.remove_prefix(std::min(rest.find_first_not_of(separators, end), rest.size()));
+  } while (!rest.empty());
+  return networks;
+}
+
+ServerOptions server_options(const rdmarpc_options& options) {
+  ServerOptions result{.transport = transport_options(options),
+                       .allow = parse_allow_list(options.allow),
+                       .shards = 1};
+  result.pool_budget = std::max(result.pool_budget, result.transport.max_payload * 8);
+  return result;
+}
+
+/// The server, and the calls that wait for the svc_run thread. Any thread may use it.
+class Service {
+ public:
+  explicit Service(const rdmarpc_options& options) : server_(server_options(options)) {
+    server_.set_catch_all(RawProcedure{.handler = [this](Call call) { put(std::move(call)); },
+                                       .once_in_sessions = true});
+  }
+
+  Url listen(std::string_view url) { return server_.listen(url); }
+  int descriptor() const { return ready_.get(); }
+  bool is_inherited() const { return getpid() != process_; }
+
+  /// Empty if there is none, and then the descriptor is no longer readable.
+  Call take() {
+    const std::lock_guard lock(mutex_);
+    if (calls_.empty()) {
+      eventfd_t count = 0;
+      eventfd_read(ready_.get(), &count);
+      signalled_ = false;
+      return {};
+    }
+    Call call = std::move(calls_.front());
+    calls_.pop_front();
+    return call;
+  }
+
+  /// Sends the replies that have been made. Calls that have not run lose their connections.
+  void stop() {
+    std::deque<Call> unstarted;
+    {
+      const std::lock_guard lock(mutex_);
+      stopped_ = true;
+      unstarted.swap(calls_);
+    }
+    std::ranges::for_each(unstarted, turn_away);
+    server_.stop();
+  }
+
+ private:
+  static void turn_away(Call& call) { call.close_connection("the server is shutting down"); }
+
+  void put(Call call) {
+    std::unique_lock lock(mutex_);
+    if (stopped_) {
+      lock.unlock();
+      turn_away(call);
+      return;
+    }
+    calls_.push_back(std::move(call));
+    if (!std::exchange(signalled_, true)) {
+      // Not under the lock, which the thread that this wakes wants first.
+      lock.unlock();
+      eventfd_write(ready_.get(), 1);
+    }
+  }
+
+  const pid_t process_ = getpid();
+  const Fd ready_ = make_eventfd();
+  std::mutex mutex_;
+  std::deque<Call> calls_;
+  bool signalled_ = false;
+  bool stopped_ = false;
+  Server server_;
+};
+
+/// On TCP a reply is with the kernel once svc_sendreply returns, so programs reply and then exit.
+class StopAtExit {
+ public:
+  static void add(const std::shared_ptr<Service>& service) {
+    static StopAtExit& self = *new StopAtExit;
+    [[maybe_unused]] static const int registered = std::atexit([] { self.stop_all(); });
+    const std::lock_guard lock(self.mutex_);
+    std::erase_if(self.services_, [](const auto& each) { return each.expired(); });
+    self.services_.push_back(service);
+  }
+
+ private:
+  void stop_all() noexcept try {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    for (size_t i = 0; lock && i < services_.size(); ++i) {
+      if (const auto service = services_[i].lock(); service && !service->is_inherited()) {
+        // On another thread: exit() may come from a signal handler, with any lock held.
+        std::packaged_task<void()> task([service] { service->stop(); });
+        const std::future<void> stopped = task.get_future();
+        start_thread("rpc-exit", std::move(task)).detach();
+        stopped.wait_for(exit_patience);
+      }
+    }
+  } catch (const std::exception& error) {
+    log(LogLevel::warning, "the last replies may not have been sent: {}", error.what());
+  }
+
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<Service>> services_;
+};
+
+// xprt_register does not tell.
+bool is_registered(int fd) {
+  return std::any_of(svc_pollfd, svc_pollfd + svc_max_pollfd,
+                     [fd](const pollfd& each) { return each.fd == fd; });
+}
+
+class Listener final : public Xprt {
+ public:
+  Listener(std::string_view url, const rdmarpc_options& options)
+      : Xprt(operations), bindings_(options), service_(std::make_shared<Service>(options)) {
+    const Url bound = service_->listen(url);
+    set_local(bound.scheme, Address::parse(bound.host, bound.port.value_or(0)).value_or(Address()));
+    StopAtExit::add(service_);
+    xp_fd = service_->descriptor();
+    // This keeps a place in svc_pollfd, so that serving never makes that grow.
+    switch_to(std::make_shared<CallerXprt>());
+    xprt_register(this);
+    if (!is_registered(xp_fd) || !is_registered(caller_fd_.get())) {
+      unregister();
+      throw Error(
+          "libtirpc has no room for another descriptor; raise the limit on open files "
+          "(ulimit -n) before the first transport is made");
+    }
+  }
+
+ private:
+  static Listener& of(SVCXPRT* xprt) { return *static_cast<Listener*>(xprt); }
+
+  static bool_t receive(SVCXPRT* xprt, rpc_msg* /*message*/) {
+    Listener& self = of(xprt);
+    // A handler may run a loop of its own, for its other transports.
+    if (!std::exchange(self.serving_, true)) {
+      self.serve();
+      self.serving_ = false;
+      if (self.destroyed_) {
+        // libtirpc checks that a transport is still registered before it touches it again.
+        destroy(xprt);
+      }
+    }
+    return FALSE;
+  }
+
+  static void destroy(SVCXPRT* xprt) {
+    Listener& self = of(xprt);
+    self.destroyed_ = true;
+    if (self.serving_) {
+      return;
+    }
+    self.unregister();
+    // After fork() there are no threads to stop, and the connections are the parent's.
+    if (!self.service_->is_inherited()) {
+      self.service_->stop();
+      delete &self;
+    }
+  }
+
+  void serve() {
+    // svc_exit() empties svc_pollfd, and registering anything would undo that.
+    for (int count = 0; count < calls_per_turn && !destroyed_ && svc_max_pollfd != 0; ++count) {
+      Call call = service_->take();
+      if (!call) {
+        return;
+      }
+      try {
+        dispatch(std::move(call));
+      } catch (const std::exception& error) {
+        handler_log(LogLevel::error, "a dispatch function threw: {}", error.what());
+      }
+      caller_->end();
+    }
+  }
+
+  void dispatch(Call call) {
+    if (const uint64_t id = call.peer().id(); id != caller_id_) {
+      switch_to(call.peer().state<CallerXprt>());
+      caller_id_ = id;
+    }
+    caller_->begin(std::move(call), bindings_);
+    svc_getreq_common(caller_fd_.get());
+  }
+
+  void switch_to(std::shared_ptr<CallerXprt> caller) {
+    if (caller_) {
+      xprt_unregister(caller_.get());
+    }
+    caller_ = std::move(caller);
+    caller_->xp_fd = caller_fd_.get();
+    xprt_register(caller_.get());
+  }
+
+  void unregister() {
+    xprt_unregister(this);
+    xprt_unregister(caller_.get());
+  }
+
+  static constexpr Operations operations{
+      .xp_recv = receive,
+      .xp_stat = [](SVCXPRT*) { return XPRT_IDLE; },
+      .xp_getargs = [](SVCXPRT*, xdrproc_t, void*) -> bool_t { return FALSE; },
+      .xp_reply = [](SVCXPRT*, rpc_msg*) -> bool_t { return FALSE; },
+      .xp_freeargs = [](SVCXPRT*, xdrproc_t, void*) -> bool_t { return FALSE; },
+      .xp_destroy = destroy,
+  };
+
+  const Bindings bindings_;
+  const Fd caller_fd_ = make_eventfd();
+  const std::shared_ptr<Service> service_;
+  std::shared_ptr<CallerXprt> caller_;
+  std::optional<uint64_t> caller_id_;
+  bool serving_ = false;
+  bool destroyed_ = false;
+};
+
+}  // namespace
+}  // namespace rdmarpc::tirpc
+
+SVCXPRT* rdmarpc_svc_create(const char* url) { return rdmarpc_svc_create_with(url, nullptr); }
+
+SVCXPRT* rdmarpc_svc_create_with(const char* url, const rdmarpc_options* options) {
+  using namespace rdmarpc;
+  try {
+    return new tirpc::Listener(tirpc::url_text(url),
+                               options != nullptr ? *options : rdmarpc_options{});
+  } catch (const std::exception& error) {
+    // libtirpc's own functions print the cause, so programs do not.
+    log(LogLevel::error, "{}", error.what());
+    tirpc::remember(error.what());
+    errno = tirpc::errno_of(error);
+    return nullptr;
+  }
+}

@@ -1,0 +1,6 @@
+library_sources += files(
+  'caller_xprt.cc', 'client.cc', 'destination.cc', 'errors.cc', 'listener.cc', 'options.cc',
+  'rpcgen.cc', 'stream.cc',
+)
+tirpc_dep = dependency('libtirpc', include_type: 'system')
+library_deps += tirpc_dep

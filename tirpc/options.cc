@@ -1,0 +1,49 @@
+#include "tirpc/options.h"
+
+#include "rdmarpc/error.h"
+
+namespace rdmarpc::tirpc {
+
+Bindings::Bindings(const rdmarpc_options& options) {
+  if (options.bindings == nullptr && options.binding_count != 0) {
+    throw InvalidArgument("there is a binding_count but no bindings; set both or neither");
+  }
+  all_.assign(options.bindings, options.bindings + options.binding_count);
+}
+
+rdmarpc_binding Bindings::find(rpcprog_t program, rpcvers_t version, rpcproc_t procedure) const {
+  for (const rdmarpc_binding& each : all_) {
+    if (each.procedure == procedure && each.program == program && each.version == version) {
+      return each;
+    }
+  }
+  return {};
+}
+
+TransportOptions transport_options(const rdmarpc_options& options) {
+  TransportOptions transport;
+  if (options.max_payload != 0) {
+    transport.max_payload = options.max_payload;
+  }
+  // libtirpc keeps idle connections, and programs keep state with them.
+  transport.idle_timeout = {};
+  return transport;
+}
+
+std::string_view url_text(const char* url) {
+  if (url == nullptr) {
+    throw InvalidArgument("the URL is null; give one such as rdma+tcp://127.0.0.1");
+  }
+  return url;
+}
+
+std::string netid_of(std::string_view scheme, const Address& address) {
+  const std::string name(scheme == "rdma+tcp" ? "rdma" : scheme);
+  return address.family() == AF_INET6 ? name + "6" : name;
+}
+
+netbuf netbuf_of(const Address& address) {
+  return {address.size(), address.size(), const_cast<sockaddr*>(address.data())};
+}
+
+}  // namespace rdmarpc::tirpc

@@ -1,0 +1,48 @@
+#include "rdmarpc/rpcgen.h"
+
+#include "tirpc/caller_xprt.h"
+
+namespace rdmarpc {
+namespace {
+
+/// AUTH_SYS as libtirpc hands it to procedures.
+struct UnixCredential : authunix_parms {
+  explicit UnixCredential(const AuthSys& sys)
+      : authunix_parms{sys.stamp, name, sys.uid, sys.gid, sys.gid_count, groups} {
+    name[sys.machine_name.copy(name, MAX_MACHINE_NAME)] = '\0';
+    std::ranges::copy(sys.groups(), groups);
+  }
+  UnixCredential(const UnixCredential&) = delete;
+  UnixCredential& operator=(const UnixCredential&) = delete;
+
+  char name[MAX_MACHINE_NAME + 1];
+  gid_t groups[NGRPS];
+};
+
+}  // namespace
+
+Program rpcgen_program(std::string name, rpcprog_t program, rpcvers_t version,
+                       void (*dispatch)(svc_req*, SVCXPRT*),
+                       std::span<const rdmarpc_binding> bindings) {
+  if (dispatch == nullptr) {
+    throw InvalidArgument("the dispatch function of " + name + " is null");
+  }
+  auto handler = [dispatch, all = tirpc::Bindings(bindings)](Call call) {
+    const CallHeader& header = call.header();
+    tirpc::CallerXprt xprt;
+    svc_req request{header.program, header.version, header.procedure, {}, nullptr, &xprt};
+    std::optional<UnixCredential> sys;
+    if (call.auth_sys() != nullptr) {
+      request.rq_clntcred = static_cast<authunix_parms*>(&sys.emplace(*call.auth_sys()));
+    }
+    xprt.begin(std::move(call), all);
+    std::array<char, MAX_AUTH_BYTES> credential;
+    request.rq_cred = xprt.credential(credential.data());
+    dispatch(&request, &xprt);
+  };
+  Program result(std::move(name), program, version);
+  result.otherwise({.handler = std::move(handler), .blocking = true, .once_in_sessions = true});
+  return result;
+}
+
+}  // namespace rdmarpc

@@ -1,0 +1,181 @@
+#include "tirpc/stream.h"
+
+namespace rdmarpc::tirpc {
+namespace {
+
+constexpr u_int unit = BYTES_PER_XDR_UNIT;
+
+// Every XDR routine is called through a type that is not its own.
+#ifdef __clang__
+[[clang::no_sanitize("function")]]
+#endif
+bool run(XDR& stream, const Value& value) {
+  // The third argument is for xdr_string, which programs pass as if it took two.
+  return value.routine == nullptr || value.routine(&stream, value.object, UINT32_MAX) != FALSE;
+}
+
+bool is_bulk(const Value& value, const char* data, u_int size) {
+  if (value.bulk == 0 || value.object == nullptr) {
+    return false;
+  }
+  struct {
+    u_int size;
+    const char* data;
+  } opaque{};
+  std::memcpy(&opaque, static_cast<const char*>(value.object) + value.bulk - 1, sizeof opaque);
+  return opaque.data == data && opaque.size == size;
+}
+
+/// The encoder takes whole words, and a Bulk with its length. So the last word, or part of one,
+/// is held back until it is clear what follows.
+class Writer : public XDR {
+ public:
+  Writer(xdr::Encoder& encoder, const Value& value)
+      : XDR{.x_op = XDR_ENCODE, .x_ops = &operations}, encoder_(encoder), value_(value) {}
+
+  void flush() { encoder_(xdr::Raw{Bytes(held_).first(std::exchange(held_size_, 0))}); }
+
+ private:
+  static Writer& of(XDR* stream) { return *static_cast<Writer*>(stream); }
+
+  void write(Bytes bytes) {
+    position_ += static_cast<u_int>(bytes.size());
+    const size_t padding = std::min(padding_, bytes.size());
+    padding_ -= padding;
+    bytes = bytes.subspan(padding);
+    while (!bytes.empty()) {
+      if (held_size_ == unit) {
+        flush();
+      }
+      size_t size = (bytes.size() - 1) / unit * unit;
+      if (held_size_ == 0 && size != 0) {
+        encoder_(xdr::Raw{bytes.first(size)});
+      } else {
+        size = std::min(bytes.size(), unit - held_size_);
+        std::copy_n(bytes.begin(), size, held_.begin() + held_size_);
+        held_size_ += size;
+      }
+      bytes = bytes.subspan(size);
+    }
+  }
+
+  static bool_t put_long(XDR* stream, const long* value) {
+    Writer& self = of(stream);
+    const uint32_t word = htonl(static_cast<uint32_t>(*value));
+    if (self.held_size_ == unit) {
+      self.encoder_(self.held_);
+      std::memcpy(self.held_.data(), &word, unit);
+      self.position_ += unit;
+    } else {
+      self.write(std::as_bytes(std::span(&word, 1)));
+    }
+    return TRUE;
+  }
+
+  static bool_t put_bytes(XDR* stream, const char* data, u_int size) {
+    Writer& self = of(stream);
+    const Bytes bytes = std::as_bytes(std::span(data, size));
+    if (self.held_size_ == unit && std::bit_cast<uint32_t>(self.held_) == htonl(size) &&
+        is_bulk(self.value_, data, size)) {
+      self.value_.bulk = 0;
+      self.held_size_ = 0;
+      self.encoder_(xdr::Bulk{bytes});
+      self.position_ += size;
+      self.padding_ = xdr::padded(size) - size;
+    } else {
+      self.write(bytes);
+    }
+    return TRUE;
+  }
+
+  static u_int get_position(XDR* stream) { return of(stream).position_; }
+
+  static constexpr xdr_ops operations{
+      .x_getlong = [](XDR*, long*) -> bool_t { return FALSE; },
+      .x_putlong = put_long,
+      .x_getbytes = [](XDR*, char*, u_int) -> bool_t { return FALSE; },
+      .x_putbytes = put_bytes,
+      .x_getpostn = get_position,
+      .x_setpostn = [](XDR*, u_int) -> bool_t { return FALSE; },
+      .x_inline = [](XDR*, u_int) -> int32_t* { return nullptr; },
+  };
+
+  xdr::Encoder& encoder_;
+  Value value_;
+  std::array<std::byte, unit> held_{};
+  size_t held_size_ = 0;
+  /// What the routine has yet to write of a Bulk's padding, which the encoder has seen to.
+  size_t padding_ = 0;
+  u_int position_ = 0;
+};
+
+/// libtirpc's memory stream, except that the bulk opaque may come from a Write chunk.
+class Reader : public XDR {
+ public:
+  Reader(const xdr::Decoder& decoder, const Value& value) : XDR{}, start_(decoder), value_(value) {
+    const Bytes bytes = decoder.rest();
+    xdrmem_create(this, const_cast<char*>(reinterpret_cast<const char*>(bytes.data())),
+                  static_cast<u_int>(bytes.size()), XDR_DECODE);
+    if (value.bulk != 0) {
+      memory_ = x_ops;
+      operations_ = *x_ops;
+      operations_.x_getbytes = get_bytes;
+      x_ops = &operations_;
+    }
+  }
+  Reader(const Reader&) = delete;
+  Reader& operator=(const Reader&) = delete;
+
+ private:
+  static bool_t get_bytes(XDR* stream, char* data, u_int size) {
+    Reader& self = *static_cast<Reader*>(stream);
+    if (self.padding_ != 0) {
+      return std::exchange(self.padding_, 0) == size;
+    }
+    return is_bulk(self.value_, data, size) ? self.get_bulk(data, size)
+                                            : self.memory_->x_getbytes(stream, data, size);
+  }
+
+  bool get_bulk(char* data, u_int size) {
+    value_.bulk = 0;
+    // Only the decoder knows the chunks, so it is brought up to the length that was just read.
+    xdr::Decoder decoder = start_;
+    for (u_int position = XDR_GETPOS(this); position > unit; position -= unit) {
+      decoder(uint32_t{});
+    }
+    xdr::Bulk bulk;
+    if (!decoder(bulk) || bulk.bytes.size() != size) {
+      return false;
+    }
+    std::memcpy(data, bulk.bytes.data(), size);
+    padding_ = xdr::padded(size) - size;
+    return XDR_SETPOS(this, static_cast<u_int>(start_.rest().size() - decoder.rest().size()));
+  }
+
+  const xdr::Decoder& start_;
+  Value value_;
+  const xdr_ops* memory_ = nullptr;
+  xdr_ops operations_{};
+  size_t padding_ = 0;
+};
+
+}  // namespace
+
+bool encode(xdr::Encoder& encoder, const Value& value) {
+  Writer writer(encoder, value);
+  const bool ok = run(writer, value);
+  writer.flush();
+  return ok;
+}
+
+bool decode(const xdr::Decoder& decoder, const Value& value) {
+  Reader reader(decoder, value);
+  return run(reader, value);
+}
+
+bool release(const Value& value) {
+  XDR stream{.x_op = XDR_FREE};
+  return run(stream, value);
+}
+
+}  // namespace rdmarpc::tirpc

@@ -1,0 +1,27 @@
+// Runs libtirpc's XDR routines on our encoder and decoder, with no buffer in between.
+//
+// A stream sees only words and runs of bytes. It knows the bulk opaque by its data pointer, which
+// it finds in the C structure at the place that the binding gives.
+#pragma once
+
+#include "rdmarpc/tirpc.h"
+#include "rdmarpc/xdr.h"
+
+namespace rdmarpc::tirpc {
+
+/// A C object with its XDR routine.
+struct Value {
+  /// Null stands for void.
+  xdrproc_t routine = nullptr;
+  void* object = nullptr;
+  /// As in rdmarpc_binding.
+  size_t bulk = 0;
+};
+
+/// Returns what the routine did. Whether it all fitted is for the encoder to tell.
+bool encode(xdr::Encoder& encoder, const Value& value);
+bool decode(const xdr::Decoder& decoder, const Value& value);
+/// Frees what decoding allocated.
+bool release(const Value& value);
+
+}  // namespace rdmarpc::tirpc
