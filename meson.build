@@ -1,12 +1,17 @@
 project('rdmarpc', 'cpp',
   version: '0.1.0',
   meson_version: '>=1.0',
-  default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2'],
+  # Headers are most of the time that a file takes to compile, hence the unity build.
+  default_options: [
+    'cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2', 'unity=on', 'unity_size=16',
+  ],
 )
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments(
   '-Wshadow', '-Wconversion', '-Wno-sign-conversion', '-Wno-missing-field-initializers',
+  # g++ takes the files of a unity build for headers.
+  cpp.get_supported_arguments('-Wno-subobject-linkage'),
   language: 'cpp',
 )
 

@@ -1,6 +1,7 @@
 test_dep = declare_dependency(
   link_whole: static_library('test_main', 'support/main.cc', cpp_args: '-DBOOST_TEST_DYN_LINK'),
-  compile_args: '-DBOOST_TEST_DYN_LINK',
+  # Optimising test cases would take far longer than it saves.
+  compile_args: ['-DBOOST_TEST_DYN_LINK', '-O0'],
   dependencies: [rdmarpc_dep, dependency('boost', modules: 'unit_test_framework')],
 )
 

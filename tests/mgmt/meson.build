@@ -1,6 +1,5 @@
 test('mgmt',
-  executable('mgmt_test', 'mgmt_test.cc',
-    objects: rdmarpcctl.extract_objects('table.cc'),
+  executable('mgmt_test', 'mgmt_test.cc', '../../cmd/rdmarpcctl/table.cc',
     dependencies: [test_dep, mgmt_dep],
   ),
   suite: 'host',
