@@ -19,7 +19,7 @@ using prometheus::MetricFamily;
 using prometheus::MetricType;
 using Labels = std::vector<ClientMetric::Label>;
 
-double seconds(std::chrono::nanoseconds duration) {
+double in_seconds(std::chrono::nanoseconds duration) {
   return std::chrono::duration<double>(duration).count();
 }
 
@@ -73,10 +73,10 @@ void add_counts(const Counts& counts, Families& families) {
 
 /// Keeps one bound for each doubling, from 1 us to 34 s.
 ClientMetric::Histogram coarsen(const svc::LatencyHistogram& latency) {
-  ClientMetric::Histogram histogram{.sample_sum = seconds(latency.total)};
+  ClientMetric::Histogram histogram{.sample_sum = in_seconds(latency.total)};
   for (size_t bucket = 0; bucket < latency.buckets.size(); ++bucket) {
     histogram.sample_count += latency.buckets[bucket];
-    const double bound = seconds(svc::LatencyHistogram::upper_bound(bucket));
+    const double bound = in_seconds(svc::LatencyHistogram::upper_bound(bucket));
     if (bucket % 4 == 3 && bound < 60) {
       histogram.bucket.push_back({histogram.sample_count, bound});
     }

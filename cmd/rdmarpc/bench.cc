@@ -8,7 +8,7 @@
 namespace rdmarpc::cmd {
 namespace {
 
-constexpr uint32_t largest_size = 64U << 20;
+constexpr uint32_t largest_bench_size = 64U << 20;
 
 struct Bench {
   Url url;
@@ -65,9 +65,9 @@ ExitStatus run_bench(Bench& bench) {
   if (load.operation == Operation::null) {
     load.size = 0;
   }
-  if (load.size > largest_size) {
-    throw InvalidArgument(
-        fmt::format("--size: no call carries that much; the most is {}", print_size(largest_size)));
+  if (load.size > largest_bench_size) {
+    throw InvalidArgument(fmt::format("--size: no call carries that much; the most is {}",
+                                      print_size(largest_bench_size)));
   }
   size_t& max_payload = bench.client.options.transport.max_payload;
   max_payload = std::max<size_t>(max_payload, load.size);
