@@ -151,6 +151,10 @@ _LIST_
 *--reply-cache-lifetime* _TIME_
 	How long such a reply is kept. The default is 5min.
 
+*--session-linger* _TIME_
+	How long a client's session is kept after its last connection has gone, so
+	that the client can learn what became of its calls. The default is 2min.
+
 *--shutdown-timeout* _TIME_
 	How long stopping waits for calls in flight. The default is 10s.
 

@@ -92,6 +92,8 @@ SettingGroup resource_settings(ServerOptions& options) {
                   "Memory for replies to retransmissions"),
           setting("reply-cache-lifetime", options.reply_cache_lifetime, Duration{},
                   "How long such a reply is kept"),
+          setting("session-linger", options.session_linger, Duration{},
+                  "How long a client's session outlasts its connections"),
           setting("shutdown-timeout", options.shutdown_timeout, Duration{},
                   "How long stopping waits for calls in flight"),
       }};
