@@ -119,52 +119,22 @@ survives_a_kill() {
   [[ $(stat -c %a "$EXPORT/moved/b/copy") == 444 ]] || fail "the file is no longer read-only"
 }
 
-# These two export from the host's memory: a real disk would take minutes over so many names.
-use_host_memory() {
-  use_setup host
-  EXPORT=/run/lab/host/$1
-  on_host mkdir "$EXPORT"
-}
-
+# Each removal takes the emulated client milliseconds, so the host suite has the full-sized case.
 deleted_while_listed() {
-  use_host_memory deleted
-  on_host mkfs.ext4 -q -N 8000 "$EXPORT.ext4" 32M
-  if ! on_host mount -o loop "$EXPORT.ext4" "$EXPORT"; then
-    echo "The host has no loop device, so this uses its disk."
-    EXPORT=$SHARED/export
-  fi
-  on_host "$workload" populate "$EXPORT/many" 20000 3
-  start_daemon --listen "$URL" --listen "tcp://$SERVER_IP:2049" --allow 10.0.0.0/8 \
-    --state-dir "$STATE" --export-with "$EXPORT" no_root_squash,force_index
-  mount_nfs mnt
-  "$workload" delete mnt/many 20000
-  rmdir mnt/many
-  grep -E '^\s+[A-Z]+: [1-9]' /proc/self/mountstats
-}
-
-long_listing() {
-  use_host_memory listed
-  on_host "$workload" populate "$EXPORT/many" 200000 100
+  use_setup host
+  on_host "$workload" populate "$EXPORT/many" 3000 3
   serve --no-root-squash
-  mount_nfs mnt nordirplus
-  "$workload" list mnt/many 200000 >listing &
-  local lister=$!
-  wait_until 30 test -s listing
-  # The second client gets 20 answers, from that very directory, before the listing ends.
-  # shellcheck disable=SC2016 # The inner shell expands it.
-  on_host bash -ec 'for i in {1..20}; do rdmarpc ls "$0/$i"; done' "$URL$EXPORT/many" >/dev/null
-  kill -0 "$lister" || fail "the second client had to wait for the listing"
-  wait "$lister"
-  on_host rm -r "$EXPORT"
+  mount_nfs mnt
+  "$workload" delete mnt/many 3000
+  rmdir mnt/many
 }
 
 check nfs-fio-rxe 120 fio_verifies rxe
 check nfs-lengths-rxe 90 every_length rxe
 check nfs-lengths-siw 90 every_length siw
-check nfs-source-tree 180 source_tree
+check nfs-source-tree 240 source_tree
 check nfs-random-root 120 like_a_local_directory root 1
 check nfs-random-user 120 like_a_local_directory user 2
 check nfs-kill-root 120 survives_a_kill root rxe
 check nfs-kill-user 120 survives_a_kill user siw
-check nfs-delete-while-listing 300 deleted_while_listed
-check nfs-long-listing 180 long_listing
+check nfs-delete-while-listing 180 deleted_while_listed

@@ -9,6 +9,7 @@
 #include "programs/nfs3/client.h"
 #include "programs/nfs3/service.h"
 #include "rdmarpc/log.h"
+#include "tests/programs/nfs3/names.h"
 #include "tests/programs/nfs3/support.h"
 #include "tests/support/fixture.h"
 
@@ -246,6 +247,47 @@ BOOST_AUTO_TEST_CASE(concurrent_writers_see_an_unbroken_chain_of_attributes) {
     writers.push_back(std::async(std::launch::async, writer, uid));
   }
   BOOST_TEST(writers[0].get() + writers[1].get() + writers[2].get() == 300U);
+}
+
+BOOST_AUTO_TEST_CASE(names_deleted_while_listed_are_each_seen_once) {
+  make_names(exported / "many", 20'000, 3);
+  serve();
+  const Handle many = nfs->find(root, "many");
+  std::set<std::string> seen;
+  ReaddirplusArguments next{.directory = many, .dircount = 8192, .maxcount = 32768};
+  for (bool eof = false; !eof;) {
+    const auto page = nfs->call(proc::readdirplus, next);
+    BOOST_REQUIRE_EQUAL(page->status, NfsStat::ok);
+    for (const EntryPlus& plus : page->ok.entries.items) {
+      const std::string& name = plus.entry.name;
+      BOOST_REQUIRE(seen.insert(name).second);
+      BOOST_REQUIRE(name[0] == '.' || nfs->status(proc::remove, {many, name}) == NfsStat::ok);
+      next.cookie = plus.entry.cookie;
+    }
+    eof = page->ok.eof;
+  }
+  BOOST_TEST(seen.size() == 20'002U);
+  BOOST_TEST(nfs->status(proc::rmdir, {root, "many"}) == NfsStat::ok);
+}
+
+BOOST_AUTO_TEST_CASE(a_second_client_is_served_throughout_a_long_listing) {
+  make_names(exported / "many", 200'000, 1000);
+  serve();
+  const Handle many = nfs->find(root, "many");
+  const Nfs lister(url.to_string());
+  rdmarpc::test::Mailbox<Result<ReaddirResults>> pages;
+  ReaddirArguments next{.directory = many, .count = max_listing};
+  size_t listed = 0;
+  for (bool eof = false; !eof;) {
+    lister.client().call_async(proc::readdir, next,
+                               [&](Result<ReaddirResults> page) { pages.put(std::move(page)); });
+    BOOST_TEST(nfs->status(proc::lookup, {many, std::to_string(listed / 2)}) == NfsStat::ok);
+    const Page<Entry> page = pages.take().value().ok;
+    listed += page.entries.items.size();
+    eof = page.eof;
+    next.cookie = eof ? 0 : page.entries.items.at(page.entries.items.size() - 1).cookie;
+  }
+  BOOST_TEST(listed == 200'002U);
 }
 
 BOOST_AUTO_TEST_CASE(a_retransmission_gets_the_first_answer) {

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "base/fd.h"
+#include "tests/programs/nfs3/names.h"
 
 namespace {
 
@@ -157,22 +158,8 @@ class RandomOperations {
   std::mt19937_64 random_;
 };
 
-/// Makes `count` names, for a file in every `share`.
-void populate(const fs::path& directory, size_t count, size_t share) {
-  fs::create_directory(directory);
-  for (size_t i = 0; i < count; ++i) {
-    const fs::path name = directory / std::to_string(i);
-    if (i % share == 0) {
-      require(bool(Fd(::open(name.c_str(), O_WRONLY | O_CREAT, 0644))), "create");
-    } else {
-      fs::create_hard_link(directory / std::to_string(i - i % share), name);
-    }
-  }
-}
-
-/// Lists a directory from populate(), and wants each name once. With `remove` it deletes as it
-/// goes.
-void visit(const fs::path& directory, size_t count, bool remove) {
+/// Deletes the names from make_names() while listing them, and wants each once.
+void delete_listed(const fs::path& directory, size_t count) {
   const std::unique_ptr<DIR, int (*)(DIR*)> stream(::opendir(directory.c_str()), ::closedir);
   require(stream != nullptr, "opendir");
   std::vector<bool> seen(count);
@@ -182,11 +169,8 @@ void visit(const fs::path& directory, size_t count, bool remove) {
     if (entry->d_name[0] != '.') {
       require(!seen.at(std::stoul(entry->d_name)), fmt::format("{} came twice", entry->d_name));
       seen[std::stoul(entry->d_name)] = true;
-      require(!remove || ::unlinkat(::dirfd(stream.get()), entry->d_name, 0) == 0, "unlink");
-      if (++total == 1) {
-        fmt::print("begun\n");
-        std::fflush(stdout);
-      }
+      require(::unlinkat(::dirfd(stream.get()), entry->d_name, 0) == 0, "unlink");
+      ++total;
     }
   }
   require(errno == 0 && total == count, fmt::format("{} of {} names were listed", total, count));
@@ -214,9 +198,9 @@ int main(int argc, char** argv) try {
       operations.step();
     }
   } else if (job == "populate") {
-    populate(words.at(1), number(2), number(3));
-  } else if (job == "list" || job == "delete") {
-    visit(words.at(1), number(2), job == "delete");
+    rdmarpc::nfs3::test::make_names(words.at(1), number(2), number(3));
+  } else if (job == "delete") {
+    delete_listed(words.at(1), number(2));
   } else {
     require(job == "quota", "no such job");
     set_quota(words.at(1), static_cast<int>(number(2)), number(3));
