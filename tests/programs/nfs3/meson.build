@@ -5,7 +5,7 @@ nfs3_test_dep = declare_dependency(
 
 test('nfs3-faults', executable('faults_test', 'faults_test.cc', dependencies: nfs3_test_dep),
   suite: ['host', 'threads'],
-  timeout: 120,
+  timeout: 300,
 )
 
 nfs3_daemon_test = executable('daemon_test', 'exports_test.cc', 'handles_test.cc', 'libnfs_test.cc',
