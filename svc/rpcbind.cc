@@ -126,7 +126,7 @@ class Coroner {
     }
     const bool ours = std::ranges::any_of(listeners_, [&](const Url& url) {
       const std::optional<Address> own = Address::parse(url.host, url.port.value_or(0));
-      return own && (!tcp || url.scheme != "rdma") && own->port() == address->port() &&
+      return own && url.scheme != (tcp ? "rdma" : "tcp") && own->port() == address->port() &&
              own->family() == address->family() &&
              (*own == *address || own->is_wildcard() || address->is_wildcard());
     });

@@ -177,6 +177,12 @@ NfsStat create(const Request& request, const CreateArguments& arguments, CreateR
     // Always O_EXCL, so that this never opens a FIFO or a device, nor follows a link.
     file.reset(::openat(parent, where.name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
                         mode_of(wanted, 0600)));
+    if (file && exclusive) {
+      // At once, so that a crash leaves hardly a moment in which a retransmission gets EXIST.
+      const std::array<timespec, 2> times{
+          {{wanted.atime.time.seconds, 0}, {wanted.mtime.time.seconds, 0}}};
+      ::futimens(file.get(), times.data());
+    }
     return file.get();
   };
   for (int attempt = 0; attempt < 8; ++attempt) {

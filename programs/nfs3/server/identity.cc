@@ -59,13 +59,14 @@ const Process& process() {
   return instance;
 }
 
-// Root of a user namespace is, as a rule, an ordinary user outside it.
-bool is_machine_root() {
-  uint32_t inside = 0;
-  uint32_t outside = 0;
-  uint32_t count = no_id;
-  std::ifstream("/proc/self/uid_map") >> inside >> outside >> count;
-  return process().identity.uid == 0 && count == no_id;
+// Root of a user namespace with one id is just an ordinary user outside it.
+bool is_root_over_others() {
+  std::ifstream map("/proc/self/uid_map");
+  uint64_t ids = 0;
+  for (uint64_t inside = 0, outside = 0, count = 0; map >> inside >> outside >> count;) {
+    ids += count;
+  }
+  return process().identity.uid == 0 && ids != 1;
 }
 
 NfsStat look_up_groups(uid_t uid, Identity::Groups& groups) {
@@ -133,7 +134,7 @@ bool acts_as_callers() { return process().switches; }
 
 void check_identities(const ExportOptions& options) {
   if (!acts_as_callers()) {
-    if (options.squash != Squash::none && is_machine_root()) {
+    if (options.squash != Squash::none && is_root_over_others()) {
       throw Error(fmt::format(
           "cannot export {}: this process is root but may not change its ids, so every client "
           "would act as root; grant CAP_SETUID and CAP_SETGID, or run as an ordinary user",

@@ -1,6 +1,8 @@
 #include "programs/nfs3/server/tree.h"
 
+#include <linux/openat2.h>
 #include <sodium.h>
+#include <sys/syscall.h>
 
 #include <climits>
 #include <string_view>
@@ -93,9 +95,18 @@ NfsStat Tree::open_root(Opened& file) const {
 
 NfsStat Tree::open_child(int directory, const char* name, Opened& child) const {
   // O_PATH opens nothing for real, so a FIFO or a device cannot block.
-  if (const NfsStat status =
-          take(::openat(directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC), child);
-      failed(status)) {
+  constexpr int flags = O_PATH | O_NOFOLLOW | O_CLOEXEC;
+  // Nor is a nested mount entered, which may be hung. Some sandboxes forbid this call.
+  open_how how{.flags = flags, .mode = 0, .resolve = RESOLVE_NO_XDEV};
+  int fd = static_cast<int>(::syscall(SYS_openat2, directory, name, &how, sizeof how));
+  if (fd < 0 && (errno == ENOSYS || errno == EPERM)) {
+    fd = ::openat(directory, name, flags);
+  }
+  if (fd < 0 && errno == EXDEV) {
+    child.fd.reset();
+    return NfsStat::acces;
+  }
+  if (const NfsStat status = take(fd, child); failed(status)) {
     return status;
   }
   // A btrfs subvolume is no mount, but has a device and inode numbers of its own.
@@ -160,7 +171,9 @@ NfsStat Tree::contains(int fd, const FileStat& stat) const {
   for (Opened above;; fd = above.fd.get()) {
     const KnownPath path(fd);
     if (!failed(path.status())) {
-      const bool nameless = path.text() == "/" || path.text().ends_with(" (deleted)");
+      // "/" also stands for a file that has left a bind mount, which only the index can tell apart.
+      const bool nameless =
+          (opens_by_id_ && path.text() == "/") || path.text().ends_with(" (deleted)");
       return path.is_below(top) || (!directory && nameless) ? NfsStat::ok : NfsStat::stale;
     }
     if (path.status() != NfsStat::nametoolong) {

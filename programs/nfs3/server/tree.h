@@ -27,6 +27,7 @@ class Tree {
 
   /// Whether this process may use open_by_id() here.
   bool opens_by_id() const { return opens_by_id_; }
+  void never_open_by_id() { opens_by_id_ = false; }
   NfsStat open_by_id(const FileId& id, Opened& file) const;
 
   NfsStat identify(const Opened& file, FileId& id) const;

@@ -12,6 +12,7 @@ Volume::Volume(const ExportOptions& options, uint64_t fsid, std::shared_ptr<cons
       storage_(tree_.root(), options.path),
       nodes_(common_->descriptors) {
   if (options.force_index || !tree_.opens_by_id()) {
+    tree_.never_open_by_id();
     finder_ = std::make_unique<Finder>(tree_, common_->index_entries);
   }
 }

@@ -1,5 +1,6 @@
 // File handles: what they outlive, when they die, and that none leads out of the export.
 #include <fcntl.h>
+#include <sys/mount.h>
 
 #include <atomic>
 #include <set>
@@ -280,6 +281,20 @@ BOOST_AUTO_TEST_CASE(what_is_moved_out_is_out_of_reach) {
     serve();
   }
   BOOST_TEST(snapshot(outside) == before);
+}
+
+BOOST_AUTO_TEST_CASE(with_the_index_what_leaves_a_bind_mount_is_out_of_reach, *needs_mounts()) {
+  make_directory(outside / "volume");
+  write_file(outside / "volume" / "file", "content");
+  must(::mount((outside / "volume").c_str(), exported.c_str(), nullptr, MS_BIND, nullptr));
+  {
+    const Daemon bound(state, {{exported, "no_root_squash,force_index"}});
+    Nfs client(bound.tcp_url());
+    const Handle file = client.find(client.mount(exported), "file");
+    fs::rename(outside / "volume" / "file", outside / "file");
+    BOOST_TEST(eventually([&] { return client.status(proc::getattr, file) == NfsStat::stale; }));
+  }
+  must(::umount2(exported.c_str(), MNT_DETACH));
 }
 
 BOOST_AUTO_TEST_CASE(a_racing_rename_never_shows_the_outside) {
