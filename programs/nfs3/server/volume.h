@@ -52,7 +52,7 @@ class Volume {
 
   const std::shared_ptr<const Common> common_;
   const uint64_t fsid_;
-  const Tree tree_;
+  Tree tree_;
   const HandleSigner signer_;
   Storage storage_;
   NodeCache nodes_;
