@@ -60,14 +60,14 @@ ProgramTable::Match ProgramTable::find(uint32_t program, uint32_t version,
 }
 
 void ProgramTable::announce(const PeerSession& session, SessionEvent event) const {
-  static BoundedLog handler_log;
+  static BoundedLog session_log;
   for (const auto& [place, entry] : programs_) {
     try {
       if (entry.program->on_session_) {
         entry.program->on_session_(session, event);
       }
     } catch (const std::exception& error) {
-      handler_log(LogLevel::error, "the session handler of {} threw: {}", entry.program->name(),
+      session_log(LogLevel::error, "the session handler of {} threw: {}", entry.program->name(),
                   error.what());
     }
   }
