@@ -9,7 +9,7 @@ namespace rdmarpc::mgmt {
 namespace {
 
 [[noreturn]] void unsupported(std::string_view what) {
-  throw Unsupported(fmt::format("{} not supported by this server; only rdmarpcd has that", what));
+  throw Unsupported(fmt::format("{} not supported by this server; see rdmarpcctl(8)", what));
 }
 
 }  // namespace
@@ -36,11 +36,15 @@ void Controller::allow(const Network& network) {
 void Controller::disallow(const Network& network) {
   const std::lock_guard lock(allow_mutex_);
   std::vector<Network> networks = svc::Inspector(server_).allowed();
-  if (std::erase(networks, network) == 0) {
+  remove_network(network, networks);
+  server_.set_allowed(std::move(networks));
+}
+
+void Controller::remove_network(const Network& network, std::vector<Network>& list) {
+  if (std::erase(list, network) == 0) {
     throw Error(fmt::format("{} is not on the allow list; name an entry of 'rdmarpcctl allow'",
                             network.to_string()));
   }
-  server_.set_allowed(std::move(networks));
 }
 
 void Controller::change_log_level(LogLevel level) { set_log_level(level); }

@@ -79,6 +79,10 @@ class Controller {
   virtual ConfigEntry set_config(const std::string& key, const std::vector<std::string>& words);
   virtual ReloadOutcome reload();
 
+ protected:
+  /// Throws Error if it is not in `list`.
+  static void remove_network(const Network& network, std::vector<Network>& list);
+
  private:
   Server& server_;
   std::mutex allow_mutex_;

@@ -12,6 +12,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include <future>
 #include <semaphore>
 
 #include "base/log.h"
@@ -182,11 +183,11 @@ class GrpcEndpoint final : public Endpoint {
 
   ~GrpcEndpoint() override {
     eventfd_write(stop_.get(), 1);
+    // gRPC waits for ever to finish a write to a full socket, whatever its deadline.
+    if (listener_ && stopped_.get_future().wait_for(1s) == std::future_status::timeout) {
+      listener_->cut_connections();
+    }
     thread_.join();
-    listener_.reset();
-    service_.stop_watchers();
-    // After this long, writes to clients that do not read are cancelled.
-    server_->Shutdown(std::chrono::system_clock::now() + 3 * watch_step);
   }
 
   const std::string& address() const override { return address_; }
@@ -206,7 +207,12 @@ class GrpcEndpoint final : public Endpoint {
       throw Error(fmt::format("gRPC cannot serve on {}; the log level debug shows why", address_));
     }
     report_health();
-    thread_ = start_thread("rpc-admin", [this] { run(); });
+    thread_ = start_thread("rpc-admin", [this] {
+      run();
+      service_.stop_watchers();
+      server_->Shutdown(std::chrono::system_clock::now() + 3 * watch_step);
+      stopped_.set_value();
+    });
   }
 
   void report_health() {
@@ -239,6 +245,7 @@ class GrpcEndpoint final : public Endpoint {
   std::string address_;
   std::unique_ptr<grpc::Server> server_;
   Fd stop_{eventfd(0, EFD_CLOEXEC)};
+  std::promise<void> stopped_;
   std::thread thread_;
 };
 

@@ -160,8 +160,29 @@ std::unique_ptr<UnixListener> UnixListener::at_default_place() {
                   escaped(folders.front())));
 }
 
-Fd UnixListener::accept() const {
-  return Fd(accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+Fd UnixListener::accept() {
+  const std::lock_guard lock(mutex_);
+  Fd connection(accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  if (struct stat status{}; connection && fstat(connection.get(), &status) == 0) {
+    accepted_[connection.get()] = status.st_ino;
+  }
+  return connection;
+}
+
+void UnixListener::cut_connections() {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [number, inode] : accepted_) {
+    const auto is_ours = [inode = inode](int fd) {
+      struct stat status{};
+      return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) && status.st_ino == inode;
+    };
+    // The copy cannot be closed and reused under us. It is made only of what looks like ours,
+    // because closing a copy of a file drops the process's locks on it.
+    const Fd copy(is_ours(number) ? fcntl(number, F_DUPFD_CLOEXEC, 0) : -1);
+    if (copy && is_ours(copy.get())) {
+      shutdown(copy.get(), SHUT_RDWR);
+    }
+  }
 }
 
 Fd connect_unix(const std::string& path) {

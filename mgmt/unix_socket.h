@@ -4,7 +4,9 @@
 
 #include <sys/types.h>
 
+#include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 
 #include "base/fd.h"
@@ -27,7 +29,9 @@ class UnixListener {
   int fd() const { return socket_.get(); }
 
   /// A non-blocking connection, if one is waiting.
-  Fd accept() const;
+  Fd accept();
+  /// Shuts down those that are still open, whoever owns them. For any thread.
+  void cut_connections();
 
  private:
   bool is_stale() const;
@@ -38,6 +42,10 @@ class UnixListener {
   std::string name_;
   ino_t inode_ = 0;
   Fd socket_;
+
+  std::mutex mutex_;
+  /// By descriptor. The inode tells whether the number has been reused since.
+  std::map<int, ino_t> accepted_;
 };
 
 /// A non-blocking connection. Throws Error.
