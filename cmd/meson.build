@@ -26,8 +26,11 @@ commands_dep = declare_dependency(
   dependencies: [echo_dep, nfs3_dep],
 )
 
-subdir('rdmarpcd')
 subdir('rdmarpc')
 if get_option('mgmt')
+  subdir('rdmarpcd')
   subdir('rdmarpcctl')
+else
+  # The tests that need it go with it.
+  rdmarpcd = disabler()
 endif

@@ -10,11 +10,11 @@ rdmarpcctl - see and change what a running rdmarpc server does
 
 # DESCRIPTION
 
-*rdmarpcctl* talks to *rdmarpcd*(8), or to any server that has the library's
-Admin class. Only *rdmarpcd* has *exports* and *config*.
+*rdmarpcctl* talks to an *rdmarpcd*(8) that was started with *--admin*, or to any
+server that has the library's Admin class. Only *rdmarpcd* has *exports*. No
+server supports *config* yet.
 
-Changes last until the next reload or restart. They are never written to the
-configuration file. The server logs each one at the level info.
+Changes last until the server exits. It logs each one at the level info.
 
 Control characters, backslashes and bytes that are not UTF-8 are shown as
 \\x_NN_, also in JSON. Arguments are taken literally, so give such a name as
@@ -77,7 +77,8 @@ A command with subcommands runs the first of them if none is given.
 	The networks that may connect, those of exports included.
 
 *allow* *add* _CIDR_
-	Admit a network or one address, and print the list.
+	Admit a network or one address, and print the list. An export keeps the
+	clients that it was added with.
 
 *allow* *remove* _CIDR_
 	Remove an entry, close the connections that no other entry admits, and print
@@ -143,7 +144,7 @@ A command with subcommands runs the first of them if none is given.
 	Remove every listener, and close each connection once its calls are
 	answered. It waits for the last one, and fails if that takes longer than the
 	timeout; the server goes on draining. The server keeps running, and serves
-	again after *listeners add* or *config reload*.
+	again after *listeners add*.
 
 *events* [*--follow*]
 	The latest 1024 connects, closes, refusals and changes of listeners: time in
@@ -255,4 +256,4 @@ rdmarpcctl --json connections |
 
 # SEE ALSO
 
-*rdmarpcd*(8), *rdmarpcd.toml*(5), *rdmarpc*(1), *rdmarpc*(7)
+*rdmarpcd*(8), *rdmarpc*(1)

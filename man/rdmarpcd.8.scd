@@ -81,6 +81,19 @@ _LIST_
 *-h*, *--help*, *--version*
 	Print the options or the version, and exit.
 
+## Administration
+
+*--admin* _ADDRESS_
+	Serve *rdmarpcctl*(8) on *unix:*_PATH_, on _HOST_:_PORT_, or with *auto* on
+	the socket that it finds unaided. The default is off.
+
+*--admin-cert* _FILE_, *--admin-key* _FILE_, *--admin-ca* _FILE_
+	PEM files, which _HOST_:_PORT_ requires: the server's certificate, its key,
+	and the authority that signs operators' certificates.
+
+*--metrics* _HOST_:_PORT_
+	Serve Prometheus metrics there, at /metrics, to all who can reach it.
+
 ## NFS
 
 *--export* _DIR_

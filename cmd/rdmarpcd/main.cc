@@ -1,18 +1,17 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <optional>
 
 #include "base/log.h"
 #include "cmd/common/command_line.h"
 #include "cmd/common/process.h"
+#include "cmd/rdmarpcd/administration.h"
 #include "cmd/rdmarpcd/announcement.h"
 #include "cmd/rdmarpcd/config.h"
 #include "cmd/rdmarpcd/log_output.h"
 #include "cmd/rdmarpcd/stop_signal.h"
 #include "programs/echo/echo.h"
 #include "svc/resolve.h"
-#include "svc/rpcbind.h"
 
 namespace rdmarpc::cmd {
 namespace {
@@ -21,7 +20,8 @@ namespace {
 constexpr std::chrono::seconds teardown_time{5};
 
 /// Throws what starting would, as far as that shows without listening or changing anything.
-void check(const Config& config) {
+void check(const Config& config, const AdminOptions& admin_options) {
+  admin_options.validate();
   for (const Url& url : config.listen) {
     if (url.path.size() > 1) {
       throw InvalidArgument(fmt::format("--listen: '{}' has a path; give directories to --export",
@@ -41,10 +41,10 @@ void log_counters(const Server& server) {
   log(LogLevel::info, "{}", line);
 }
 
-void serve(const Config& config) {
+void serve(const Config& config, const AdminOptions& admin_options) {
   prepare_process();
   std::signal(SIGPIPE, SIG_IGN);
-  check(config);
+  check(config, admin_options);
   auto stop_signal = watch_stop_signals(config.server.shutdown_timeout + teardown_time);
   const LogOutput log_output(config.log_level);
 
@@ -57,15 +57,18 @@ void serve(const Config& config) {
     nfs.add_export(std::move(options));
   }
   nfs.add_to(server);
+  DaemonController controller(server, nfs, config);
+  const Admin admin(controller, admin_options);
   std::vector<Url> listeners;
   for (const Url& url : config.listeners()) {
     listeners.push_back(server.listen(url.to_string(), config.listener));
   }
-  std::optional<svc::RpcbindRegistration> registration;
-  if (config.rpcbind && !config.exports.empty()) {
-    const std::vector<svc::RpcbindRegistration::ProgramVersion> programs{
-        {nfs3::nfs_program, nfs3::nfs_version}, {nfs3::mount_program, nfs3::mount_version}};
-    registration.emplace(programs, listeners);
+  controller.update_rpcbind();
+  if (!admin.address().empty()) {
+    print(fmt::format("admin on {}\n", admin.address()));
+  }
+  if (!admin.metrics_url().empty()) {
+    print(fmt::format("metrics on {}\n", admin.metrics_url()));
   }
   print(announcement(listeners, nfs.exports(), local_addresses()) + "ready\n");
 
@@ -83,18 +86,20 @@ void serve(const Config& config) {
 int main(int argc, char** argv) {
   using namespace rdmarpc::cmd;
   Config config;
+  rdmarpc::AdminOptions admin_options;
   bool only_check = false;
   Command command{.name = "rdmarpcd",
                   .summary = "Serve NFSv3 and the echo program over RDMA and TCP. See rdmarpcd(8).",
                   .options = settings_of(config)};
+  command.options.push_back(admin_settings(admin_options));
   command.options.push_back(
       {"Options", {setting("check", only_check, "Check the settings and exit")}});
   command.run = [&] {
     if (only_check) {
-      check(config);
+      check(config, admin_options);
       print("ok\n");
     } else {
-      serve(config);
+      serve(config, admin_options);
     }
     return exit_success;
   };

@@ -1,1 +1,4 @@
-rdmarpcd = executable('rdmarpcd', 'main.cc', dependencies: commands_dep, install: true)
+rdmarpcd = executable('rdmarpcd', 'administration.cc', 'main.cc',
+  dependencies: [commands_dep, mgmt_dep],
+  install: true,
+)
