@@ -6,3 +6,14 @@ test('mgmt',
 )
 
 plain_server = executable('plain_server', 'plain_server.cc', dependencies: [mgmt_dep, echo_dep])
+
+# These drive the real commands.
+foreach name : ['access', 'changes', 'reports']
+  test('mgmt-' + name, find_program(name + '.sh'),
+    args: meson.project_build_root(),
+    depends: [rdmarpcd, rdmarpc, rdmarpcctl, plain_server, hung_disk],
+    protocol: 'tap',
+    suite: 'host',
+    timeout: 180,
+  )
+endforeach

@@ -1,6 +1,6 @@
 // A Server with an Admin and no daemon around it, which prints what rdmarpcd would. Its echo
 // program has an awkward name, fails every WRITE, and on a READ makes the file "stalled" and blocks
-// the shard until that is removed.
+// the shard until that is removed. Given URLs, it is a client instead, and holds a session on them.
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,10 +9,15 @@
 
 #include "programs/echo/echo.h"
 #include "rdmarpc/admin.h"
-#include "rdmarpc/error.h"
+#include "rdmarpc/session.h"
 
-int main() try {
+int main(int argc, char** argv) try {
   using namespace rdmarpc;
+  if (argc > 1) {
+    const Session session{std::string_view(argv[1])};
+    pause();
+    return 0;
+  }
   Program program("odd \"name\"\n\x1b[2J\xff", echo::program_number, echo::version);
   program.add(echo::write.number,
               {.handler = [](Call call) { call.fail(AcceptStat::system_err); }, .name = "WRITE"});
