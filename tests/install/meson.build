@@ -15,7 +15,7 @@ endforeach
 if get_option('b_sanitize') == 'none'
   # It installs what has been built, so it needs all of that.
   installed = [librdmarpc_shared, rdmarpc, man_pages]
-  installed += is_variable('rdmarpcd') ? [rdmarpcd] : []
+  installed += get_option('mgmt') ? [rdmarpcd] : []
   installed += get_option('mgmt') ? [librdmarpc_mgmt_shared, rdmarpcctl] : []
   test('install', find_program('run'),
     args: meson.project_build_root(),
