@@ -250,8 +250,8 @@ v1::Load LoadMeter::sample() {
   fill(period.counts, *load.mutable_pool());
   auto& procedures = *load.mutable_procedures();
   fill_procedures(period.procedures, procedures);
-  std::stable_sort(procedures.pointer_begin(), procedures.pointer_end(),
-                   [](const auto* a, const auto* b) { return a->calls() > b->calls(); });
+  std::sort(procedures.pointer_begin(), procedures.pointer_end(),
+            [](const auto* a, const auto* b) { return a->calls() > b->calls(); });
   add_clients(load.seconds(), load);
   return load;
 }
@@ -282,9 +282,9 @@ void LoadMeter::add_clients(double seconds, v1::Load& load) {
     client.set_address(printable(address));
     busiest.Add(std::move(client));
   }
-  std::stable_sort(
-      busiest.pointer_begin(), busiest.pointer_end(),
-      [](const auto* a, const auto* b) { return a->calls_per_second() > b->calls_per_second(); });
+  std::sort(busiest.pointer_begin(), busiest.pointer_end(), [](const auto* a, const auto* b) {
+    return a->calls_per_second() > b->calls_per_second();
+  });
   while (static_cast<size_t>(busiest.size()) > max_clients) {
     busiest.RemoveLast();
   }

@@ -236,7 +236,9 @@ class Rig final : private xprt::Environment {
       answer_held(false);
     }
     require(shard_->is_quiet() && shard_->connection_count() == 0, "the connection ends");
-    require(shard_->calls_in_use() == 0 && share_->bytes == 0, "every call and buffer comes back");
+    // Only an empty share has room for one byte, of a pool of two.
+    require(shard_->calls_in_use() == 0 && share_->take_more(1, 2),
+            "every call and buffer comes back");
     shard_->engine().workers.stop();
     shard_->finish();
     shard_.reset();

@@ -182,17 +182,17 @@ NfsStat identify_caller(const ExportOptions& options, const AuthSys* credential,
 
 ActAs::ActAs(const Identity& identity) {
   const Identity& own = process().identity;
-  const auto changed = [this](bool done) {
+  const auto note_change = [this](bool done) {
     if (!done) {
       status_ = errno == ENOMEM || errno == EAGAIN ? NfsStat::jukebox : NfsStat::acces;
     }
     return done;
   };
   // Groups decide nothing for root.
-  groups_changed_ =
-      identity.uid != 0 && identity.groups != own.groups && changed(set_groups(identity.groups));
-  gid_changed_ = identity.gid != own.gid && changed(set_gid(identity.gid));
-  uid_changed_ = identity.uid != own.uid && changed(set_uid(identity.uid));
+  groups_changed_ = identity.uid != 0 && identity.groups != own.groups &&
+                    note_change(set_groups(identity.groups));
+  gid_changed_ = identity.gid != own.gid && note_change(set_gid(identity.gid));
+  uid_changed_ = identity.uid != own.uid && note_change(set_uid(identity.uid));
 }
 
 ActAs::~ActAs() {
