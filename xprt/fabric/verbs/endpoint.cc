@@ -235,6 +235,7 @@ void VerbsEndpoint::start(Bytes private_data) {
 void VerbsEndpoint::detach() {
   if (std::exchange(tether_->listening, false)) {
     watch_.reset();
+    nudge_timer_.cancel();
     queue_pair_->completions().leave(ticket_);
   }
 }
@@ -290,6 +291,9 @@ void VerbsEndpoint::establish() {
   if (std::exchange(established_, true)) {
     return;
   }
+  if (active_) {
+    nudge_timer_.start(*loop_, nudge_delay_);
+  }
   const std::shared_ptr<Tether> tether = tether_;
   const std::vector<Arrival> early = std::move(early_);
   events_->established();
@@ -300,10 +304,20 @@ void VerbsEndpoint::establish() {
   }
 }
 
+// A passive siw sends its MPA reply before it starts to watch the socket, and overlooks a message
+// that comes in between until more data follows.
+void VerbsEndpoint::nudge() {
+  if (!heard_ && queue_pair_->nudge(ticket_)) {
+    nudge_delay_ *= 4;
+    nudge_timer_.start(*loop_, nudge_delay_);
+  }
+}
+
 void VerbsEndpoint::complete(WorkId work, uint32_t size) {
   if (work.kind != WorkId::Kind::receive) {
     events_->completed(work.id);
   } else if (established_) [[likely]] {
+    heard_ = true;
     events_->received(work.id, size);
   } else {
     // The handshake's last packet may have been lost. A message proves that it was sent.

@@ -65,6 +65,7 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   void handle(CmEvent event);
   void take_answer(CmEvent& event);
   void establish();
+  void nudge();
   void complete(WorkId work, uint32_t size) override;
   void end(std::string reason, bool fault) override;
   void close(std::string reason, bool fault);
@@ -92,6 +93,9 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   std::optional<Watch> watch_;
   Ticket ticket_ = 0;
   bool established_ = false;
+  Timer nudge_timer_{[this] { nudge(); }};
+  Duration nudge_delay_ = std::chrono::milliseconds(50);
+  bool heard_ = false;
   /// Messages that overtook the event which establishes the connection.
   std::vector<Arrival> early_;
 };

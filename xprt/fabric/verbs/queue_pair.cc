@@ -10,6 +10,7 @@ constexpr uint32_t wanted_sge = 16;
 // No device tells its inline limit, except by refusing.
 constexpr std::array<uint32_t, 7> inline_sizes{256, 128, 96, 80, 64, 48, 0};
 constexpr uint32_t least_depth = 2;
+constexpr uint32_t siw_nudges = 4;
 constexpr uint32_t siw_vendor = 0x626d74;
 
 // One doorbell's worth, built on the stack. Only a longer chain takes another.
@@ -120,14 +121,16 @@ size_t post_chains(ibv_qp* qp, Ticket ticket, std::span<const Request> requests)
 
 QueuePair::QueuePair(Device& device, std::shared_ptr<Domain> domain, Loop& loop, unsigned vector,
                      QueueSizes sizes, CompletionQueue::Member& member)
-    : domain_(std::move(domain)), on_siw_(device.attributes().vendor_id == siw_vendor) {
+    : domain_(std::move(domain)),
+      on_siw_(device.attributes().vendor_id == siw_vendor),
+      nudges_left_(on_siw_ ? siw_nudges : 0) {
   const ibv_device_attr& most = device.attributes();
   sizes.send = std::min<uint32_t>(sizes.send, most.max_qp_wr);
   sizes.receive = std::min<uint32_t>(sizes.receive, most.max_qp_wr);
   while (sizes.send + sizes.receive > static_cast<uint32_t>(most.max_cqe) && halve_larger(sizes)) {
   }
   // After an error even unsignalled requests complete.
-  reservation_.room = std::max(sizes.send + sizes.receive, 1U);
+  reservation_.room = std::max(sizes.send + nudges_left_ + sizes.receive, 1U);
   reservation_.queue = device.reserve_completions(loop, vector, reservation_.room);
 
   // The advertised maxima need not hold all at once.
@@ -149,11 +152,11 @@ bool QueuePair::create(QueueSizes sizes, uint32_t max_sge, CompletionQueue::Memb
     ibv_qp_init_attr wish{};
     wish.qp_context = &member;
     wish.send_cq = wish.recv_cq = completions().get();
-    wish.cap = {sizes.send, sizes.receive, max_sge, 1, max_inline};
+    wish.cap = {sizes.send + nudges_left_, sizes.receive, max_sge, 1, max_inline};
     wish.qp_type = IBV_QPT_RC;
     qp_.reset(ibv_create_qp(domain_->get(), &wish));
     if (qp_) {
-      limits_.queues = {std::min(sizes.send, wish.cap.max_send_wr),
+      limits_.queues = {std::min(sizes.send, wish.cap.max_send_wr - nudges_left_),
                         std::min(sizes.receive, wish.cap.max_recv_wr)};
       limits_.max_sge = std::clamp(wish.cap.max_send_sge, 1U, max_sge);
       limits_.max_inline = std::min(max_inline, wish.cap.max_inline_data);
@@ -161,6 +164,15 @@ bool QueuePair::create(QueueSizes sizes, uint32_t max_sge, CompletionQueue::Memb
     }
   }
   return false;
+}
+
+bool QueuePair::nudge(Ticket ticket) {
+  if (nudges_left_ == 0) {
+    return false;
+  }
+  --nudges_left_;
+  const WorkRequest empty{.opcode = Opcode::write};
+  return post(ticket, {&empty, 1}) == 1;
 }
 
 size_t QueuePair::post(Ticket ticket, std::span<const WorkRequest> requests) {

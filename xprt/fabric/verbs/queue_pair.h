@@ -23,6 +23,10 @@ class QueuePair {
   size_t post(Ticket ticket, std::span<const WorkRequest> requests);
   size_t post(Ticket ticket, std::span<const ReceiveRequest> requests);
 
+  /// On siw, posts an empty Write in a slot of its own, while it has any left. Returns whether it
+  /// did.
+  bool nudge(Ticket ticket);
+
  private:
   struct Reservation {
     ~Reservation() {
@@ -38,6 +42,7 @@ class QueuePair {
 
   std::shared_ptr<Domain> domain_;
   bool on_siw_;
+  uint32_t nudges_left_;
   Reservation reservation_;
   Handle<ibv_qp, ibv_destroy_qp> qp_;
   Limits limits_;
