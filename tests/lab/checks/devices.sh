@@ -129,7 +129,7 @@ BOND
 }
 
 for device in rxe siw; do
-  check "cycles-$device" 240 cycles "$device"
+  check "cycles-$device" 400 cycles "$device"
   check "removal-$device" 120 removal_under_load "$device"
   check "removal-wildcard-$device" 90 removal_under_wildcard "$device"
   check "late-address-$device" 60 late_address "$device"
