@@ -172,9 +172,9 @@ Fd UnixListener::accept() {
 void UnixListener::cut_connections() {
   const std::lock_guard lock(mutex_);
   for (const auto& [number, inode] : accepted_) {
-    const auto is_ours = [inode = inode](int fd) {
+    const auto is_ours = [wanted = inode](int fd) {
       struct stat status{};
-      return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) && status.st_ino == inode;
+      return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) && status.st_ino == wanted;
     };
     // The copy cannot be closed and reused under us. It is made only of what looks like ours,
     // because closing a copy of a file drops the process's locks on it.
