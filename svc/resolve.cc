@@ -44,15 +44,15 @@ std::vector<Address> find_host(const std::string& host, uint16_t port) {
 
 }  // namespace
 
-Resolved resolve(std::string_view text) {
+Resolved resolve(std::string_view url) {
   register_own_transports_once();
-  const Url url = Url::parse(text);
-  xprt::TransportClass& transport = xprt::find_transport(url.scheme);
-  if (url.path.size() > 1) {
+  const Url parsed = Url::parse(url);
+  xprt::TransportClass& transport = xprt::find_transport(parsed.scheme);
+  if (parsed.path.size() > 1) {
     throw InvalidArgument(fmt::format("bad URL '{}': a path has no meaning here; leave out '{}'",
-                                      escaped(text), escaped(url.path)));
+                                      escaped(url), escaped(parsed.path)));
   }
-  return {transport, find_host(url.host, url.port.value_or(transport.default_port()))};
+  return {transport, find_host(parsed.host, parsed.port.value_or(transport.default_port()))};
 }
 
 }  // namespace rdmarpc::svc

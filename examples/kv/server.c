@@ -22,7 +22,7 @@ bool_t* kv_put_1_svc(kv_pair* pair, struct svc_req* request) {
   kv_pair** place = NULL;
   if (added != NULL) {
     *added = *pair;
-    place = tsearch(added, &pairs, compare);
+    place = (kv_pair**)tsearch(added, &pairs, compare);
   }
   stored = place != NULL;
   if (stored) {
@@ -41,7 +41,7 @@ bool_t* kv_put_1_svc(kv_pair* pair, struct svc_req* request) {
 kv_found* kv_get_1_svc(kv_key* key, struct svc_req* request) {
   (void)request;
   static kv_found result;
-  kv_pair** place = tfind(&(kv_pair){.key = *key}, &pairs, compare);
+  kv_pair** place = (kv_pair**)tfind(&(kv_pair){.key = *key}, &pairs, compare);
   result.found = place != NULL;
   if (result.found) {
     result.kv_found_u.value = (*place)->value;

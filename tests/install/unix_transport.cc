@@ -50,11 +50,11 @@ void expect(bool holds, const char* what) {
 }
 
 template <class Thrown, class Action>
-void expect_error(std::string_view words, Action action) {
+void expect_error(const char* words, Action action) {
   try {
     action();
   } catch (const Thrown& error) {
-    expect(std::string_view(error.what()).find(words) != std::string_view::npos, words.data());
+    expect(std::string_view(error.what()).find(words) != std::string_view::npos, words);
     return;
   }
   expect(false, "an error");

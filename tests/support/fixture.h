@@ -84,7 +84,7 @@ class Mailbox {
 
 /// For state that nothing announces, such as a counter.
 template <class Condition>
-bool eventually(Condition condition) {
+bool eventually(const Condition& condition) {
   const auto deadline = std::chrono::steady_clock::now() + patience;
   while (!condition()) {
     if (std::chrono::steady_clock::now() > deadline) {

@@ -381,12 +381,12 @@ BOOST_AUTO_TEST_CASE(mount_is_served_unedited) {
     BOOST_TEST(strlen(entry->ml_directory) == length--);
   }
   BOOST_TEST(length == 1000U);
-  clnt_freeres(client.get(), xdrproc(xdr_mountlist), list);
+  clnt_freeres(client.get(), xdrproc(xdr_mountlist), static_cast<void*>(list));
 
   exports* const offered = mountproc_export_1(nullptr, client.get());
   BOOST_REQUIRE(offered != nullptr);
   BOOST_TEST(std::string((*offered)->ex_groups->gr_name) == "everyone");
-  clnt_freeres(client.get(), xdrproc(xdr_exports), offered);
+  clnt_freeres(client.get(), xdrproc(xdr_exports), static_cast<void*>(offered));
   BOOST_REQUIRE(mountproc_umntall_1(nullptr, client.get()) != nullptr);
   BOOST_TEST((*mountproc_dump_1(nullptr, client.get()) == nullptr));
 }

@@ -56,8 +56,11 @@ constexpr size_t saturating_product(size_t a, size_t b) {
 }
 
 struct AnyMember {
+  // Never called, but clang wants a body when T is local to one file.
   template <class T>
-  operator T() const;
+  operator T() const {
+    __builtin_unreachable();
+  }
 };
 
 template <class T, class... Members>

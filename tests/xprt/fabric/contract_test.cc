@@ -265,6 +265,7 @@ CONTRACT(a_send_gathers_and_its_list_is_copied) {
   const Sge source = rig.client->buffer(pattern(count * 7));
   const Sge sink = rig.server->buffer(Data(count * 7));
   std::vector<Sge> sges;
+  sges.reserve(count);
   for (uint32_t i = 0; i < count; ++i) {
     sges.push_back(part(source, i * 7, 7));
   }
@@ -339,6 +340,7 @@ CONTRACT(reads_scatter_and_complete_in_order_at_full_depth) {
   const Sge sink = rig.server->buffer(Data(rig.memory.size()));
   for (uint32_t i = 0; i < reads; ++i) {
     std::vector<Sge> sges;
+    sges.reserve(pieces);
     for (uint32_t j = 0; j < pieces; ++j) {
       sges.push_back(part(sink, (i * pieces + j) * piece, piece));
     }
