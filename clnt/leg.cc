@@ -40,8 +40,9 @@ void Leg::bound(const Result<protocol::BindResults>& result) {
   if (state_ != State::binding) {
     return;
   }
-  if (result.status().code == Status::Code::timed_out) {
-    close("the server did not answer the first call", true);
+  const Status::Code code = result.status().code;
+  if (code == Status::Code::timed_out || code == Status::Code::cannot_send) {
+    close("its first call failed: " + result.status().message(), true);
     return;
   }
   // Any refusal is that of a server without the program, which is used as it is.

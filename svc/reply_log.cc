@@ -24,6 +24,7 @@ void ReplyLog::add(const CallState& call) {
     entry.reply = {};
   }
   entry.xid = call.header.xid;
+  entry.taken = false;
   entry.kept = call.keeps_reply && call.outcome != xprt::Exchange::Outcome::close &&
                entry.allowance.permits(StoredReply::cost_of(call));
   if (entry.kept) {

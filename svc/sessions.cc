@@ -5,6 +5,10 @@
 namespace rdmarpc::svc {
 namespace {
 
+// Bounds on one session, so that it cannot use up what all of them share.
+constexpr size_t max_bindings = 2 * rpc::session::max_serials;
+constexpr size_t max_replays = 32768;
+
 uint64_t new_incarnation() {
   std::random_device random;
   return uint64_t{random()} << 32 | random() | 1;
@@ -66,7 +70,7 @@ void Sessions::unbind(Binding& binding, xprt::TimePoint now) {
     session.expiry =
         lingering_.emplace(session.said_goodbye ? now : now + limits_.linger, &session);
   }
-  if (++finished_bindings_ > limits_.max_lingering) {
+  if (++finished_bindings_ > limits_.max_lingering || session.bindings.size() > max_bindings) {
     finished_bindings_ -= std::erase_if(
         session.bindings, [&](const auto& entry) { return entry.second.get() == &binding; });
   }
@@ -74,7 +78,7 @@ void Sessions::unbind(Binding& binding, xprt::TimePoint now) {
 
 bool Sessions::keep(BoundSession& session, ReplyLog::Entry& entry, xprt::TimePoint now) {
   const std::lock_guard lock(mutex_);
-  if (!std::exchange(entry.taken, true)) {
+  if (session.replays.size() < max_replays && !std::exchange(entry.taken, true)) {
     session.replays.try_emplace(
         entry.xid, BoundSession::Replay{std::move(entry.reply), std::move(entry.allowance), {}});
     session.has_replays = true;

@@ -23,7 +23,13 @@ Shard::Shard(std::shared_ptr<Engine> engine, unsigned index)
       reap_([this] { finished_.clear(); }),
       session_expiry_([this] { expire_sessions(); }) {}
 
-Shard::~Shard() { loop().close(); }
+Shard::~Shard() {
+  loop().close();
+  // A Peer may outlive the engine, whose account a binding uses.
+  for (Resident& resident : residents_) {
+    resident.state->binding.reset();
+  }
+}
 
 void Shard::set_programs(std::shared_ptr<const ProgramTable> programs) {
   // The old handlers go last: their destructors may answer calls.

@@ -336,6 +336,19 @@ BOOST_AUTO_TEST_CASE(programs_see_a_session_come_and_go_and_keep_a_value_in_it) 
   BOOST_TEST((events.take() == SessionEvent::down));
 }
 
+BOOST_AUTO_TEST_CASE(a_peer_of_a_session_may_outlive_the_server) {
+  be_patient();
+  options.shutdown_timeout = 0ms;
+  serve();
+  connect().call(stamp).value();
+  start(*session, slow);
+  Call call = held.take();
+  const Peer peer = call.peer();
+  server.reset();
+  call.reply(0U);
+  BOOST_TEST(peer.session().has_value());
+}
+
 BOOST_AUTO_TEST_CASE(it_starts_if_any_path_does) {
   serve();
   const std::string dead = server->listen("tcp://127.0.0.1:0").to_string();
