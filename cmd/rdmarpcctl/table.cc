@@ -12,7 +12,7 @@ namespace {
 /// In a terminal's columns, which fmt knows and shows by how much it pads.
 size_t width_of(const std::string& text) {
   const size_t field = 2 * text.size();
-  return field + text.size() - fmt::formatted_size("{:<{}}", text, field);
+  return field + text.size() - fmt::format("{:<{}}", text, field).size();
 }
 
 std::string three_digits(double value) {
