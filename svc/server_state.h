@@ -21,9 +21,12 @@ auto start_on(xprt::Loop& loop, Function function) {
   return result;
 }
 
+/// The task stays here, so that what it throws is this thread's alone.
 template <class Function>
 auto run_on(xprt::Loop& loop, Function function) {
-  return start_on(loop, std::move(function)).get();
+  std::packaged_task<decltype(function())()> task(std::move(function));
+  start_on(loop, std::ref(task)).get();
+  return task.get_future().get();
 }
 
 class ServerState {
