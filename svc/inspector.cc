@@ -13,7 +13,7 @@ using xprt::Counter;
 
 // `look` may run after this has given up, so it must own what it uses.
 template <class Look>
-auto ask_shards(const ServerState& server, Look look) {
+auto ask_shards(const ServerState& server, const Look& look) {
   using Answer = decltype(look(std::declval<Shard&>()));
   std::vector<std::future<Answer>> pending;
   pending.reserve(server.shards.size());

@@ -39,14 +39,14 @@ class Rpcbind {
   /// Nothing if rpcbind does not answer.
   std::optional<std::vector<Entry>> dump() {
     rpcblist* list = nullptr;
-    const bool answered =
-        call(RPCBPROC_DUMP, as_xdrproc(xdr_void), nullptr, as_xdrproc(xdr_rpcblist_ptr), &list);
+    const bool answered = call(RPCBPROC_DUMP, as_xdrproc(xdr_void), nullptr,
+                               as_xdrproc(xdr_rpcblist_ptr), static_cast<void*>(&list));
     std::vector<Entry> entries;
     for (const rpcblist* item = list; item != nullptr; item = item->rpcb_next) {
       const rpcb& map = item->rpcb_map;
       entries.push_back({map.r_prog, map.r_vers, map.r_netid, map.r_addr});
     }
-    xdr_free(as_xdrproc(xdr_rpcblist_ptr), &list);
+    xdr_free(as_xdrproc(xdr_rpcblist_ptr), static_cast<void*>(&list));
     return answered ? std::optional(entries) : std::nullopt;
   }
 

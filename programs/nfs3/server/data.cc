@@ -44,7 +44,8 @@ NfsStat read(const Request& request, const Range& range, ReadResults& results) {
   File file;
   int fd = -1;
   NfsStat status = request.open(range.file, file, results.always);
-  if (failed(status) || failed(status = request.reader(file, fd))) {
+  status = failed(status) ? status : request.reader(file, fd);
+  if (failed(status)) {
     return status;
   }
   // The attributes are from just before the data, which at worst makes a client read it again.
@@ -80,7 +81,8 @@ NfsStat write(const Request& request, const WriteArguments& arguments, WriteResu
     return NfsStat::fbig;
   }
   int fd = -1;
-  if (failed(status = request.writer(file, fd))) {
+  status = request.writer(file, fd);
+  if (failed(status)) {
     return status;
   }
 

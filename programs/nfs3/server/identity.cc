@@ -195,6 +195,7 @@ ActAs::ActAs(const Identity& identity) {
   uid_changed_ = identity.uid != own.uid && note_change(set_uid(identity.uid));
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only the first process() can throw, and it has run
 ActAs::~ActAs() {
   const Identity& own = process().identity;
   restore([&] { return !uid_changed_ || set_uid(own.uid); });

@@ -58,8 +58,9 @@ NfsStat find_directory(const Request& request, const std::vector<std::string>& n
   NfsStat status = volume.open(volume.handle_of(volume.tree().root_id()), directory);
   for (size_t i = request.exported().names().size(); i < names.size() && !failed(status); ++i) {
     File child;
-    if (!failed(status = check_name(names[i])) &&
-        !failed(status = request.find(directory, names[i], child))) {
+    status = check_name(names[i]);
+    status = failed(status) ? status : request.find(directory, names[i], child);
+    if (!failed(status)) {
       status = child.node->is_directory() ? NfsStat::ok : NfsStat::notdir;
       directory = std::move(child);
     }

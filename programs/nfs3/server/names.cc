@@ -44,7 +44,8 @@ NfsStat lookup(const Request& request, const Where& where, LookupResults& result
   File directory;
   File file;
   NfsStat status = request.open_parent(where, NfsStat::ok, directory, results.always);
-  if (failed(status) || failed(status = request.find(directory, where.name, file))) {
+  status = failed(status) ? status : request.find(directory, where.name, file);
+  if (failed(status)) {
     return status;
   }
   const Volume& volume = request.volume();
@@ -68,8 +69,9 @@ NfsStat rename(const Request& request, const RenameArguments& arguments, RenameR
   File from;
   File to;
   NfsStat status = request.open_parent(arguments.from, NfsStat::inval, from, wcc.from.after);
-  if (failed(status) ||
-      failed(status = request.open_parent(arguments.to, NfsStat::inval, to, wcc.to.after))) {
+  status =
+      failed(status) ? status : request.open_parent(arguments.to, NfsStat::inval, to, wcc.to.after);
+  if (failed(status)) {
     return status;
   }
 
@@ -122,8 +124,10 @@ NfsStat link(const Request& request, const LinkArguments& arguments, LinkResults
   File file;
   File directory;
   NfsStat status = request.open(arguments.file, file, changes.file);
-  if (failed(status) || failed(status = request.open_parent(arguments.link, NfsStat::exist,
-                                                            directory, changes.directory.after))) {
+  status = failed(status) ? status
+                          : request.open_parent(arguments.link, NfsStat::exist, directory,
+                                                changes.directory.after);
+  if (failed(status)) {
     return status;
   }
   {

@@ -55,7 +55,8 @@ struct Libnfs : Served {
     } waiting{look};
     const rpc_cb done = [](rpc_context*, int status, void* results, void* held) {
       auto& self = *static_cast<Waiting*>(held);
-      if ((self.status = status) == RPC_STATUS_SUCCESS) {
+      self.status = status;
+      if (status == RPC_STATUS_SUCCESS) {
         static const R none{};
         self.look(results == nullptr ? none : *static_cast<const R*>(results));
       }
