@@ -12,9 +12,7 @@ rdma_test = executable('rdma_test',
   'simulation_test.cc',
   dependencies: [test_dep, stepped_dep],
 )
-test('rdma', rdma_test, args: '--run_test=!simulation', suite: 'host', timeout: 120)
-test('rdma_simulation', rdma_test,
-  args: '--run_test=simulation',
+test('rdma', rdma_test,
   env: get_option('b_sanitize') == 'none' ? {} : {'RDMARPC_SCHEDULES': '1000'},
   suite: 'host',
   timeout: 300,
