@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Registration with rpcbind, and mounts that rely on it.
+# Registration with rpcbind (RFC 8166 5, RFC 5665 5.2.3), and mounts that rely on it and on MOUNT
+# over TCP (RFC 8267 4.2, 5.1).
 
 # expect_entries TEXT: the netid and port bytes of each entry for NFS version 3, and for MOUNT.
 expect_entries() {
