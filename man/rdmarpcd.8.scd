@@ -204,8 +204,8 @@ _LIST_
 	How long a connection may take to be established. The default is 10s.
 
 *--stall-timeout* _TIME_
-	Close a connection on which a Send, a Read or a half-received message makes
-	no progress for this long. The default is 30s.
+	Close a connection on which a reply or a call's Reads take this long to
+	finish, or on TCP to move 4KiB. The default is 30s.
 
 *--idle-timeout* _TIME_
 	Close a connection that has carried no call for this long; 0 is never. The
