@@ -34,6 +34,9 @@ Input::Event Input::parse() {
     if (reader_.size() > max_record_) {
       return Event::record_too_long;
     }
+    if (reader_.size() > room_) {
+      target_ = nullptr;
+    }
     if (!has_marks) {
       return Event::need_more;
     }
@@ -59,10 +62,13 @@ Input::Event Input::parse() {
   }
 }
 
-void Input::place(std::byte* target) {
-  std::ranges::copy(head(), target);
-  placed_ = true;
-  target_ = target;
+void Input::place(std::span<std::byte> space) {
+  discard();
+  if (reader_.size() <= space.size()) {
+    std::ranges::copy(head(), space.data());
+    target_ = space.data();
+    room_ = space.size();
+  }
 }
 
 void Input::discard() {

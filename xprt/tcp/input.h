@@ -39,8 +39,11 @@ class Input {
   /// The record's size, or the limit if more fragments are to come.
   size_t size_bound() const { return reader_.size_is_final() ? reader_.size() : max_record_; }
   /// `target` holds size_bound() bytes.
-  void place(std::byte* target);
+  void place(std::byte* target) { place({target, size_bound()}); }
+  /// A record that turns out longer than `space` is discarded.
+  void place(std::span<std::byte> space);
   void discard();
+  bool is_discarding() const { return placed_ && target_ == nullptr; }
 
   Bytes record() const { return {target_, filled_}; }
   void next_record();
@@ -54,6 +57,7 @@ class Input {
   std::array<std::byte, rpc::call_head_size> head_{};
   bool placed_ = false;
   std::byte* target_ = nullptr;
+  size_t room_ = 0;
   size_t filled_ = 0;
 };
 
