@@ -56,8 +56,9 @@ void Connection::established() {
   }
 }
 
-void Connection::drain() {
+void Connection::drain(std::string reason) {
   draining_ = true;
+  drain_reason_ = std::move(reason);
   if (state_ == State::established) {
     finish_sending();
   }
@@ -66,7 +67,7 @@ void Connection::drain() {
 
 void Connection::check_drained() {
   if (draining_ && exchanges_ == 0 && (state_ != State::established || !is_busy())) {
-    close("the server is shutting down", false);
+    close(drain_reason_, false);
   }
 }
 

@@ -76,7 +76,7 @@ class Connection {
   /// then the connection closes, and the request ends with it.
   bool cancel(Request& request);
   /// Starts no more calls, and closes once those it has are answered.
-  void drain();
+  void drain(std::string reason = "the server is shutting down");
   /// `fault` tells a failure from an ordinary end.
   void close(std::string reason, bool fault);
 
@@ -154,6 +154,7 @@ class Connection {
   bool was_established_ = false;
   bool draining_ = false;
   bool failed_ = false;
+  std::string drain_reason_;
   std::string close_reason_;
 
   Arena* arena_ = nullptr;
