@@ -116,6 +116,9 @@ void Shard::close_all(const std::string& reason) {
 }
 
 void Shard::finish() {
+  while (!tenants_.empty()) {
+    take_front(tenants_).evict();
+  }
   // Handlers may own calls, so they are let go after the lock is.
   std::vector<std::shared_ptr<const ProgramTable>> handlers;
   const std::lock_guard lock(afterlife_mutex_);

@@ -33,6 +33,16 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
     ~Observer() = default;
   };
 
+  /// Something of a program's that lives on the loop, and may outlast its connection.
+  class Tenant : public Link<Tenant> {
+   public:
+    /// From finish(), with every connection closed: answer all calls and let go of the loop.
+    virtual void evict() = 0;
+
+   protected:
+    ~Tenant() = default;
+  };
+
   /// Must be owned by a shared_ptr.
   Shard(std::shared_ptr<Engine> engine, unsigned index);
   ~Shard();
@@ -43,6 +53,8 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   void set_programs(std::shared_ptr<const ProgramTable> programs);
   /// Starts the connection. `observer` must last until it is closing.
   void adopt(std::unique_ptr<xprt::Connection> connection, Observer* observer = nullptr);
+  /// It leaves when it is destroyed.
+  void lodge(Tenant& tenant) { tenants_.push_back(tenant); }
 
   template <class Visitor>
   void for_each_connection(Visitor visitor) {
@@ -114,6 +126,7 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
 
   std::list<Resident> residents_;
   std::list<Resident> finished_;
+  List<Tenant, Tenant> tenants_;
   xprt::Deferred reap_;
   xprt::Timer session_expiry_;
   size_t active_ = 0;
