@@ -49,10 +49,14 @@ ProgramTable::Match ProgramTable::find(uint32_t program, uint32_t version,
     const auto match = entry.procedures.find(procedure);
     return match != entry.procedures.end() ? match->second : entry.otherwise;
   }
+  return catch_all_ ? Match{.procedure = catch_all_.get()} : refusal(program);
+}
+
+ProgramTable::Match ProgramTable::refusal(uint32_t program) const {
   const auto first = programs_.lower_bound(key(program, 0));
   const auto end = programs_.upper_bound(key(program, UINT32_MAX));
-  if (catch_all_ || first == end) {
-    return {.procedure = catch_all_.get(), .error = AcceptStat::prog_unavail};
+  if (first == end) {
+    return {.error = AcceptStat::prog_unavail};
   }
   return {.error = AcceptStat::prog_mismatch,
           .low = first->second.program->version(),

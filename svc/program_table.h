@@ -40,6 +40,8 @@ class ProgramTable {
   void set_catch_all(std::optional<RawProcedure> procedure);
 
   Match find(uint32_t program, uint32_t version, uint32_t procedure) const;
+  /// The error for a version that was not added, were there no catch-all.
+  Match refusal(uint32_t program) const;
 
   void announce(const PeerSession& session, SessionEvent event) const;
 
