@@ -46,6 +46,15 @@ AuthStat authenticate(CallState& call) {
   return call.header.verifier.flavor == AuthFlavor::none ? AuthStat::ok : AuthStat::badverf;
 }
 
+// An RPCSEC_GSS reply is signed for one transmission of its call, so the cache's copy would be
+// refused. It would also go to a caller whom nobody has authenticated.
+bool runs_once(const CallState& call) {
+  const RawProcedure& procedure = *call.procedure;
+  return call.binding != nullptr
+             ? !procedure.idempotent || procedure.once_in_sessions
+             : !procedure.idempotent && call.header.credential.flavor != AuthFlavor::rpcsec_gss;
+}
+
 // If not, the call has been taken over, and gets the first one's reply.
 bool is_first_of_its_kind(CallState& call) {
   Engine& engine = call.shard.engine();
@@ -72,8 +81,7 @@ void dispatch(CallState& call) {
     Call(&call).deny(auth);
   } else if (procedure == nullptr) {
     Call(&call).fail(match.error, match.low, match.high);
-  } else if ((!procedure->idempotent || (procedure->once_in_sessions && call.binding != nullptr)) &&
-             !is_first_of_its_kind(call)) {
+  } else if (runs_once(call) && !is_first_of_its_kind(call)) {
     shard.counters().add(xprt::Counter::reply_cache_hits);
   } else if (procedure->blocking) {
     Call(&call).move_to_worker();
