@@ -27,20 +27,21 @@ struct Client::State {
 Client::Client(std::string_view url, ClientOptions options) {
   const svc::Resolved resolved = svc::resolve(url);
   state_ = std::make_unique<State>(resolved.transport, std::move(options));
-  std::string cause;
+  std::optional<Error> failure;
   for (const Address& peer : resolved.addresses) {
     state_->runtime.await([&](auto done) {
-      state_->link.connect(peer, [&cause, done](std::string why) {
-        cause = std::move(why);
+      state_->link.connect(peer, [&failure, done](std::optional<Error> why) {
+        failure = std::move(why);
         done();
       });
     });
-    if (cause.empty()) {
+    if (!failure) {
       return;
     }
   }
   throw Error(fmt::format("cannot connect to {}://{}: {}", resolved.transport.scheme(),
-                          resolved.addresses.back().to_string(), cause));
+                          resolved.addresses.back().to_string(), failure->what()),
+              failure->cause());
 }
 
 Client::~Client() = default;

@@ -26,8 +26,7 @@ void Leg::close(const std::string& reason, bool fault) {
 void Leg::closing(xprt::Connection& connection) {
   connection_ = nullptr;
   heartbeat_.cancel();
-  owner_.closed(*this, std::exchange(state_, State::closed) == State::ready,
-                connection.close_reason());
+  owner_.closed(*this, std::exchange(state_, State::closed) == State::ready, connection);
 }
 
 void Leg::established(xprt::Connection& /*connection*/) {

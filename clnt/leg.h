@@ -27,7 +27,7 @@ class Leg final : public svc::Route,
     virtual uint32_t take_xid() = 0;
     virtual rpc::session::BindArguments introduce(const Leg& leg) const = 0;
     virtual void ready(Leg& leg) = 0;
-    virtual void closed(Leg& leg, bool was_ready, const std::string& reason) = 0;
+    virtual void closed(Leg& leg, bool was_ready, const xprt::Connection& connection) = 0;
     /// It has missed its heartbeat, which condemns the whole path.
     virtual void silent(Leg& leg, const std::string& reason) = 0;
     /// It may have room again.

@@ -2,7 +2,7 @@
 
 namespace rdmarpc::clnt {
 
-void Link::connect(const Address& peer, std::function<void(std::string)> done) {
+void Link::connect(const Address& peer, Connected done) {
   peer_ = peer;
   on_connect_ = std::move(done);
   connection();
@@ -35,7 +35,7 @@ void Link::established(xprt::Connection& /*connection*/) {
 void Link::closing(xprt::Connection& connection) {
   current_ = nullptr;
   if (on_connect_) {
-    std::exchange(on_connect_, nullptr)(connection.close_reason());
+    std::exchange(on_connect_, nullptr)(Error(connection.close_reason(), connection.close_cause()));
   }
 }
 

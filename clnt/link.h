@@ -11,11 +11,14 @@ namespace rdmarpc::clnt {
 /// thread, is used on its shard's loop, and must last until that shard is quiet.
 class Link final : public svc::Route, private svc::Shard::Observer {
  public:
+  /// Gets the cause of a failure, or nothing.
+  using Connected = std::function<void(std::optional<Error>)>;
+
   Link(svc::Shard& shard, xprt::TransportClass& transport, const std::optional<Address>& source)
       : shard_(shard), transport_(transport), source_(source) {}
 
-  /// Connects to `peer`, now and from now on. `done` gets the cause of a failure, or nothing.
-  void connect(const Address& peer, std::function<void(std::string)> done);
+  /// Connects to `peer`, now and from now on.
+  void connect(const Address& peer, Connected done);
   /// Ends its calls, and fails later ones.
   void close();
 
@@ -32,7 +35,7 @@ class Link final : public svc::Route, private svc::Shard::Observer {
   Address peer_;
   std::shared_ptr<xprt::Share> share_ = std::make_shared<xprt::Share>();
   xprt::Connection* current_ = nullptr;
-  std::function<void(std::string)> on_connect_;
+  Connected on_connect_;
   bool closed_ = false;
 };
 

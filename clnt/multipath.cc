@@ -3,6 +3,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "base/guarded.h"
 #include "base/log.h"
 #include "rdmarpc/error.h"
 
@@ -129,7 +130,7 @@ void Multipath::ready(Leg& leg) {
   check_start();
 }
 
-void Multipath::closed(Leg& leg, bool was_ready, const std::string& reason) {
+void Multipath::closed(Leg& leg, bool was_ready, const xprt::Connection& connection) {
   PathState& path = leg.path();
   std::erase(path.legs, &leg);
   path.status.connections_up -= was_ready ? 1 : 0;
@@ -138,7 +139,8 @@ void Multipath::closed(Leg& leg, bool was_ready, const std::string& reason) {
   if (closed_ || path.removed) {
     return;
   }
-  path.status.last_error = reason;
+  path.status.last_error = connection.close_reason();
+  path.last_cause = connection.close_cause();
   path.status.failures += was_ready ? 1 : 0;
   if (!path.retry.running()) {
     path.failed_attempts += was_ready ? 0 : 1;
@@ -165,16 +167,14 @@ void Multipath::silent(Leg& leg, const std::string& reason) {
 void Multipath::announce(const PathState& path) const {
   log(LogLevel::info, "path {} is {}", path.status.path.url,
       path.is_up() ? "up" : "down: " + path.status.last_error);
-  try {
-    if (options_.on_path_change && !path.removed) {
-      options_.on_path_change(path.status);
-    }
-  } catch (const std::exception& error) {
-    log(LogLevel::error, "on_path_change threw: {}", error.what());
+  if (options_.on_path_change && !path.removed) {
+    guarded(
+        [&] { options_.on_path_change(path.status); },
+        [](const Error& error) { log(LogLevel::error, "on_path_change threw: {}", error.what()); });
   }
 }
 
-void Multipath::await_start(std::function<void(std::string)> done) {
+void Multipath::await_start(std::function<void(std::optional<Error>)> done) {
   on_start_ = std::move(done);
   check_start();
 }
@@ -197,7 +197,8 @@ void Multipath::check_start() {
   }
   if (all_known) {
     start_grace_.cancel();
-    std::exchange(on_start_, nullptr)(any_up ? "" : errors);
+    std::exchange(on_start_, nullptr)(
+        any_up ? std::nullopt : std::optional(Error(errors, paths_.front()->last_cause)));
   } else if (any_up && !start_grace_.running()) {
     start_grace_.start(shard_.loop(), options_.heartbeat_timeout);
   }

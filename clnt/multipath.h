@@ -23,7 +23,7 @@ class Multipath final : public svc::Route, private Leg::Owner {
   std::vector<PathStatus> paths() const;
 
   /// `done` gets nothing once the session is fit to use, or why every path has failed.
-  void await_start(std::function<void(std::string)> done);
+  void await_start(std::function<void(std::optional<Error>)> done);
   /// Ends its calls, tells the server, closes its connections, and then runs `done`.
   void close(std::function<void()> done);
 
@@ -38,7 +38,7 @@ class Multipath final : public svc::Route, private Leg::Owner {
   uint32_t take_xid() override { return next_xid(); }
   rpc::session::BindArguments introduce(const Leg& leg) const override;
   void ready(Leg& leg) override;
-  void closed(Leg& leg, bool was_ready, const std::string& reason) override;
+  void closed(Leg& leg, bool was_ready, const xprt::Connection& connection) override;
   void silent(Leg& leg, const std::string& reason) override;
   void progressed() override;
 
@@ -73,7 +73,7 @@ class Multipath final : public svc::Route, private Leg::Owner {
   xprt::Deferred pump_;
   xprt::Timer recheck_;
 
-  std::function<void(std::string)> on_start_;
+  std::function<void(std::optional<Error>)> on_start_;
   xprt::Timer start_grace_;
 };
 

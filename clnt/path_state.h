@@ -21,6 +21,8 @@ struct PathState {
   const svc::Resolved target;
   /// Those that have not closed.
   std::vector<Leg*> legs;
+  /// The errno behind status.last_error.
+  int last_cause = 0;
   size_t next_address = 0;
   /// Connections that did not come up, since one last did.
   size_t failed_attempts = 0;

@@ -47,16 +47,16 @@ Session::Session(const std::vector<Path>& paths, SessionOptions options) {
   for (const Path& path : paths) {
     add_path(path);
   }
-  std::string error;
+  std::optional<Error> error;
   state_->runtime.await([&](auto done) {
     state_->started = true;
-    state_->multipath.await_start([&error, done](std::string why) {
+    state_->multipath.await_start([&error, done](std::optional<Error> why) {
       error = std::move(why);
       done();
     });
   });
-  if (!error.empty()) {
-    throw Error(error);
+  if (error) {
+    throw Error(*error);
   }
 }
 

@@ -27,7 +27,8 @@ stubs. URLs are as in *rdmarpc_svc_create*(3); rpcbind is not asked. For
 _options_ see *rdmarpc_options*(3).
 
 _cl_auth_ may be AUTH_NONE, as it is at first, or AUTH_SYS. Threads that share a
-handle take turns. It must not be used across *fork*(2).
+handle take turns. It must not be used across *fork*(2). A call is not a
+cancellation point.
 
 A call's timeout covers all of it. If it runs out while the server can reach the
 call's memory, the connection is closed before the call returns. The next call
@@ -42,7 +43,8 @@ Such a handle chooses its own xids, and reports the first URL's address.
 A call with a timeout of zero is sent without waiting, and its reply is
 discarded. It returns RPC_SUCCESS if it has no routine for results, and otherwise
 RPC_TIMEDOUT. Such calls run in order. The next ordinary call waits for their
-replies, as does *clnt_destroy*, so the server must answer every call.
+replies, as does *clnt_destroy*, so the server must answer every call. If one may
+not have run, the next call fails, or *clnt_destroy* prints a warning.
 
 *clnt_control* takes CLSET_TIMEOUT, CLGET_TIMEOUT, CLGET_SERVER_ADDR,
 CLGET_SVC_ADDR, and the requests to get and set XID, VERS and PROG.

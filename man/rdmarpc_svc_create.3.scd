@@ -32,8 +32,9 @@ and a null netconfig, so that rpcbind does not offer the port to TCP clients.
 Handlers run one at a time, on the thread that calls *svc_run*(3) or one of the
 *svc_getreq* functions. The transport that a handler gets stands for its
 caller's connection. *svc_getargs*, *svc_freeargs*, *svc_sendreply*, the
-*svcerr* functions, *svc_getrpccaller* and AUTH_SYS credentials work as on TCP,
-and *svc_destroy* closes that connection.
+*svcerr* functions, *svc_getrpccaller* and AUTH_SYS credentials work as on TCP.
+So does *svc_destroy*: the replies that have been made are sent, no further call
+on that connection runs, and it is closed.
 
 *svc_destroy* on the transport that was returned stops listening, sends the
 replies that have been made, closes every connection and frees it. A handler may

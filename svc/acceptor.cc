@@ -27,14 +27,14 @@ class Acceptor::Listening final : public xprt::ListenerHost {
       open();
     } catch (const xprt::AddressUnavailable& error) {
       if (!options.wait_for_address) {
-        throw Error(cannot_listen(error));
+        throw Error(cannot_listen(error), error.cause());
       }
       if (address.port() == 0) {
         throw InvalidArgument(cannot_listen(Error("waiting for an address needs a fixed port")));
       }
       wait(error);
     } catch (const Error& error) {
-      throw Error(cannot_listen(error));
+      throw Error(cannot_listen(error), error.cause());
     }
   }
 

@@ -58,10 +58,9 @@ bool runs_once(const CallState& call) {
 // If not, the call has been taken over, and gets the first one's reply.
 bool is_first_of_its_kind(CallState& call) {
   Engine& engine = call.shard.engine();
-  const xprt::TimePoint now = call.shard.loop().now();
   call.keeps_reply = true;
-  return call.binding != nullptr ? !engine.sessions.replay(*call.binding->session, call, now)
-                                 : engine.reply_cache.admit(call, now);
+  return call.binding != nullptr ? !engine.sessions.replay(*call.binding->session, call)
+                                 : engine.reply_cache.admit(call, call.shard.loop().now());
 }
 
 }  // namespace

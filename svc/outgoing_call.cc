@@ -106,8 +106,8 @@ detail::CallPointer OutgoingCall::make(Route& route, size_t max_payload,
 
 void OutgoingCall::encode(const detail::CallSpec& spec, const CallHeader& header,
                           size_t max_message) {
-  const auto refuse = [this](std::string why) {
-    fail({.code = Status::Code::cannot_send, .detail = std::move(why)});
+  const auto refuse = [this](std::string why, int cause) {
+    fail({.code = Status::Code::cannot_send, .detail = std::move(why), .cause = cause});
   };
   size = std::max(call_buffer_.capacity(), first_buffer_size);
   // A first try that overflows tells how much space the second needs.
@@ -120,17 +120,18 @@ void OutgoingCall::encode(const detail::CallSpec& spec, const CallHeader& header
     size = encoder.overflowed() ? encoder.size() : xprt::message_size(pieces);
     if (size > max_message) {
       refuse(fmt::format("its {} bytes are over the payload limit of {}; raise that on both ends",
-                         size, size_text(max_message - rpc::header_allowance)));
+                         size, size_text(max_message - rpc::header_allowance)),
+             EMSGSIZE);
       return;
     }
     if (!encoder.overflowed()) {
       if (!encoder.ok()) {
-        refuse("an argument or the credential is longer than its type allows");
+        refuse("an argument or the credential is longer than its type allows", EINVAL);
       }
       return;
     }
   }
-  refuse("there is no memory for it");
+  refuse("there is no memory for it", ENOMEM);
 }
 
 void OutgoingCall::start(detail::CallPointer call, xprt::Loop* loop, Route& route, Completion done,

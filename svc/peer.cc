@@ -10,6 +10,19 @@ void svc::PeerState::disconnect() {
   values.release();
 }
 
+void svc::PeerState::hang_up(const Peer& peer, const char* reason) {
+  const std::shared_ptr<PeerState>& state = of(peer);
+  if (const std::shared_ptr<Shard> home = state->shard.lock()) {
+    home->loop().post([state, reason] {
+      if (state->open_connection != nullptr) {
+        state->open_connection->drain(reason);
+      }
+    });
+  }
+  // Last, so that a call which is given up because of it finds the drain begun.
+  state->hung_up = true;
+}
+
 void svc::PeerState::set_session(std::shared_ptr<SessionIdentity> identity) {
   const std::lock_guard lock(mutex);
   session = std::move(identity);

@@ -11,6 +11,10 @@ class Shard;
 
 /// What is behind a Peer. It outlives its connection for as long as users hold handles.
 struct PeerState final : Route {
+  static const std::shared_ptr<PeerState>& of(const Peer& peer) { return peer.state_; }
+  /// From any thread: drains the connection, and sets `hung_up`. `reason` is a literal.
+  static void hang_up(const Peer& peer, const char* reason);
+
   xprt::Connection* connection() override { return open_connection; }
   /// On the loop, when the connection begins to close.
   void disconnect();
@@ -27,6 +31,8 @@ struct PeerState final : Route {
   xprt::Connection* open_connection = nullptr;
   std::shared_ptr<Binding> binding;
 
+  /// For whoever has queued its calls, and is not to run them any more.
+  std::atomic<bool> hung_up{false};
   UserValues values;
   std::mutex mutex;
   std::shared_ptr<SessionIdentity> session;

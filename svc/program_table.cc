@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/guarded.h"
 #include "base/log.h"
 
 namespace rdmarpc::svc {
@@ -66,13 +67,13 @@ ProgramTable::Match ProgramTable::refusal(uint32_t program) const {
 void ProgramTable::announce(const PeerSession& session, SessionEvent event) const {
   static BoundedLog session_log;
   for (const auto& [place, entry] : programs_) {
-    try {
-      if (entry.program->on_session_) {
-        entry.program->on_session_(session, event);
-      }
-    } catch (const std::exception& error) {
-      session_log(LogLevel::error, "the session handler of {} threw: {}", entry.program->name(),
-                  error.what());
+    const Program& program = *entry.program;
+    if (program.on_session_) {
+      guarded([&] { program.on_session_(session, event); },
+              [&](const Error& error) {
+                session_log(LogLevel::error, "the session handler of {} threw: {}", program.name(),
+                            error.what());
+              });
     }
   }
 }

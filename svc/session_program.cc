@@ -53,6 +53,7 @@ protocol::FenceResults settle(Shard& shard, BoundSession& session, Binding& fail
     if (entry != nullptr && entry->kept &&
         shard.engine().sessions.keep(session, *entry, shard.loop().now())) {
       fate = Fate::reply_kept;
+      shard.watch_sessions();
     } else if (entry == nullptr && is_running(shard, failed, xid)) {
       fate = Fate::running;
     }

@@ -5,10 +5,6 @@
 namespace rdmarpc::svc {
 namespace {
 
-// Bounds on one session, so that it cannot use up what all of them share.
-constexpr size_t max_bindings = 2 * rpc::session::max_serials;
-constexpr size_t max_replays = 32768;
-
 uint64_t new_incarnation() {
   std::random_device random;
   return uint64_t{random()} << 32 | random() | 1;
@@ -80,24 +76,32 @@ bool Sessions::keep(BoundSession& session, ReplyLog::Entry& entry, xprt::TimePoi
   const std::lock_guard lock(mutex_);
   if (session.replays.size() < max_replays && !std::exchange(entry.taken, true)) {
     session.replays.try_emplace(
-        entry.xid, BoundSession::Replay{std::move(entry.reply), std::move(entry.allowance), {}});
+        entry.xid, BoundSession::Replay{std::move(entry.reply), std::move(entry.allowance),
+                                        replay_expiries_.end()});
     session.has_replays = true;
   }
   // The client counts from its latest question, and the answer to an earlier one may be lost.
   const auto found = session.replays.find(entry.xid);
   if (found != session.replays.end()) {
-    found->second.until = now + rpc::session::replay_period;
+    auto& expiry = found->second.expiry;
+    if (expiry != replay_expiries_.end()) {
+      replay_expiries_.erase(expiry);
+    }
+    expiry =
+        replay_expiries_.emplace(now + rpc::session::replay_period, std::pair(&session, entry.xid));
   }
   return found != session.replays.end();
 }
 
-bool Sessions::replay(BoundSession& session, CallState& call, xprt::TimePoint now) {
+bool Sessions::replay(BoundSession& session, CallState& call) {
   if (!session.has_replays) {
     return false;
   }
   std::unique_lock lock(mutex_);
-  std::erase_if(session.replays, [&](const auto& replay) { return replay.second.until < now; });
   const auto found = session.replays.extract(call.header.xid);
+  if (found) {
+    replay_expiries_.erase(found.mapped().expiry);
+  }
   session.has_replays = !session.replays.empty();
   lock.unlock();
   if (found) {
@@ -110,11 +114,20 @@ bool Sessions::replay(BoundSession& session, CallState& call, xprt::TimePoint no
 Sessions::Identities Sessions::expire(xprt::TimePoint now) {
   Identities ended;
   const std::lock_guard lock(mutex_);
+  while (!replay_expiries_.empty() && replay_expiries_.begin()->first <= now) {
+    const auto [session, xid] = replay_expiries_.begin()->second;
+    replay_expiries_.erase(replay_expiries_.begin());
+    session->replays.erase(xid);
+    session->has_replays = !session->replays.empty();
+  }
   while (!lingering_.empty() &&
          (lingering_.begin()->first <= now || lingering_.size() > limits_.max_lingering)) {
     BoundSession& session = *lingering_.begin()->second;
     lingering_.erase(lingering_.begin());
     finished_bindings_ -= session.bindings.size();
+    for (const auto& [xid, replay] : session.replays) {
+      replay_expiries_.erase(replay.expiry);
+    }
     ended.push_back(std::move(session.identity));
     sessions_.erase(rpc::session::Id(session.id));
   }
@@ -123,7 +136,10 @@ Sessions::Identities Sessions::expire(xprt::TimePoint now) {
 
 xprt::TimePoint Sessions::next_expiry() {
   const std::lock_guard lock(mutex_);
-  return lingering_.empty() ? xprt::TimePoint::max() : lingering_.begin()->first;
+  const auto first = [](const auto& times) {
+    return times.empty() ? xprt::TimePoint::max() : times.begin()->first;
+  };
+  return std::min(first(lingering_), first(replay_expiries_));
 }
 
 // They stay in place, since calls that handlers still hold point to them.

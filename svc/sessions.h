@@ -42,11 +42,14 @@ struct Binding {
 };
 
 struct BoundSession {
+  /// When which session's replay of which xid is dropped.
+  using ReplayExpiries = std::multimap<xprt::TimePoint, std::pair<BoundSession*, uint32_t>>;
+
   /// A reply from a failed connection, waiting for its call to be sent again.
   struct Replay {
     StoredReply reply;
     Allowance allowance;
-    xprt::TimePoint until;
+    ReplayExpiries::iterator expiry;
   };
 
   rpc::session::Id id{};
@@ -82,6 +85,10 @@ class Sessions {
  public:
   using Identities = std::vector<std::shared_ptr<SessionIdentity>>;
 
+  // Bounds on one session, so that it cannot use up what all of them share.
+  static constexpr size_t max_bindings = size_t{2} * rpc::session::max_serials;
+  static constexpr size_t max_replays = 32768;
+
   struct Limits {
     /// Of sessions without a connection, and of finished connections that are remembered.
     size_t max_lingering = 0;
@@ -107,9 +114,9 @@ class Sessions {
   /// Takes over a kept reply, for replay(). False if it did so before, and has it no more.
   bool keep(BoundSession& session, ReplyLog::Entry& entry, xprt::TimePoint now);
   /// True if the call was sent before. It has been answered then.
-  bool replay(BoundSession& session, CallState& call, xprt::TimePoint now);
+  bool replay(BoundSession& session, CallState& call);
 
-  /// Removes and returns the sessions whose time is up.
+  /// Drops the replays whose time is up, and removes and returns such sessions.
   Identities expire(xprt::TimePoint now);
   /// Or TimePoint::max().
   xprt::TimePoint next_expiry();
@@ -126,6 +133,7 @@ class Sessions {
   std::mutex mutex_;
   std::map<rpc::session::Id, BoundSession> sessions_;
   std::multimap<xprt::TimePoint, BoundSession*> lingering_;
+  BoundSession::ReplayExpiries replay_expiries_;
   size_t finished_bindings_ = 0;
   uint64_t last_id_ = 0;
 };

@@ -93,7 +93,7 @@ void Shard::finished(xprt::Connection& connection) {
   if (const std::shared_ptr<Binding> binding = std::move(state_of(connection).binding)) {
     binding->connection = nullptr;
     engine_->sessions.unbind(*binding, loop().now());
-    session_expiry_.start(loop(), {});
+    watch_sessions();
   }
 }
 
@@ -156,6 +156,21 @@ void Shard::recycle(xprt::Exchange& exchange) {
 }
 
 size_t Shard::reply_bound(Bytes head) { return svc::reply_bound(*programs_, head); }
+
+// A session whose heartbeats went unanswered would give up the calls that the drain waits for.
+// Once there are none of those, nothing that it sends keeps the connection open.
+bool Shard::outlasts_drain(const xprt::Connection& connection, Bytes head) {
+  rpc::MessageHead start;
+  uint32_t rpc_version = 0;
+  uint32_t program = 0;
+  return state_of(connection).binding && xdr::Decoder(head)(start, rpc_version, program) &&
+         program == rpc::session::program &&
+         std::ranges::any_of(calls_, [&](const std::unique_ptr<CallState>& call) {
+           const CallState::Stage stage = call->stage();
+           return stage != CallState::Stage::free && call->connection == &connection &&
+                  (stage == CallState::Stage::arriving || call->header.program != program);
+         });
+}
 
 void Shard::deliver(xprt::Exchange& exchange) {
   auto& call = static_cast<CallState&>(exchange);

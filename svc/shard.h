@@ -78,6 +78,9 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   /// Free ones too.
   const std::vector<std::unique_ptr<CallState>>& calls() const { return calls_; }
 
+  /// Something in the engine's Sessions has been given a time to expire.
+  void watch_sessions() { session_expiry_.start(loop(), {}); }
+
   /// Connections close as their calls finish. New ones close at once.
   void drain();
   void close_all(const std::string& reason);
@@ -112,6 +115,7 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   xprt::Exchange& make_exchange() override;
   void recycle(xprt::Exchange& exchange) override;
   size_t reply_bound(Bytes head) override;
+  bool outlasts_drain(const xprt::Connection& connection, Bytes head) override;
   void deliver(xprt::Exchange& exchange) override;
   void established(xprt::Connection& connection) override;
   void closing(xprt::Connection& connection) override;

@@ -33,13 +33,15 @@ class Batch {
     last_may_lag_ = may_lag;
   }
 
-  /// It may come before started().
-  void ended(const Status& status) {
+  /// It may come before started(). `had_room`: ERR_CHUNK cannot mean that only its reply, which
+  /// nobody wants, did not fit.
+  void ended(const Status& status, bool had_room) {
     using Code = Status::Code;
     const std::lock_guard lock(mutex_);
     if (status.code == Code::cannot_connect || status.code == Code::cannot_send ||
         status.code == Code::congested || status.code == Code::connection_lost ||
-        status.code == Code::timed_out || status.code == Code::outcome_unknown) {
+        status.code == Code::timed_out || status.code == Code::outcome_unknown ||
+        (status.code == Code::err_chunk && had_room)) {
       loss_ = status;
     }
     --in_flight_;

@@ -1,8 +1,16 @@
 #include "tirpc/caller_xprt.h"
 
+#include "base/guarded.h"
+#include "svc/peer_state.h"
 #include "tirpc/stream.h"
+#include "tirpc/uncancellable.h"
 
 namespace rdmarpc::tirpc {
+namespace {
+
+constexpr const char* destroyed = "svc_destroy";
+
+}  // namespace
 
 Xprt::Xprt(Operations& operations) : SVCXPRT{.xp_fd = -1, .xp_ops = &operations} {
   static constexpr std::remove_pointer_t<decltype(SVCXPRT::xp_ops2)> no_control{
@@ -42,6 +50,13 @@ void CallerXprt::begin(Call call, const Bindings& bindings) {
   bulk_result_ = bindings.find(header.program, header.version, header.procedure).bulk_result;
   call_ = std::move(call);
   received_ = false;
+}
+
+void CallerXprt::end() {
+  if (call_) {
+    const Uncancellable whole;
+    call_ = {};
+  }
 }
 
 opaque_auth CallerXprt::credential(char* space) const {
@@ -85,35 +100,50 @@ bool CallerXprt::send_results(xdrproc_t routine, void* object) {
   return fits;
 }
 
-bool_t CallerXprt::reply(SVCXPRT* xprt, rpc_msg* message) try {
-  CallerXprt& self = of(xprt);
-  if (!self.call_) {
-    return FALSE;
-  }
-  const accepted_reply& accepted = message->acpted_rply;
-  if (message->rm_reply.rp_stat != MSG_ACCEPTED) {
-    const rejected_reply& rejected = message->rjcted_rply;
-    self.call_.deny(rejected.rj_stat == AUTH_ERROR ? static_cast<AuthStat>(rejected.rj_why)
-                                                   : AuthStat::failed);
+bool CallerXprt::answer(const rpc_msg& message) {
+  const accepted_reply& accepted = message.acpted_rply;
+  if (message.rm_reply.rp_stat != MSG_ACCEPTED) {
+    const rejected_reply& rejected = message.rjcted_rply;
+    call_.deny(rejected.rj_stat == AUTH_ERROR ? static_cast<AuthStat>(rejected.rj_why)
+                                              : AuthStat::failed);
   } else if (accepted.ar_stat == SUCCESS) {
-    return self.send_results(accepted.ar_results.proc, accepted.ar_results.where);
+    return send_results(accepted.ar_results.proc, accepted.ar_results.where);
   } else if (accepted.ar_stat == PROG_MISMATCH) {
-    self.call_.fail(AcceptStat::prog_mismatch, accepted.ar_vers.low, accepted.ar_vers.high);
+    call_.fail(AcceptStat::prog_mismatch, accepted.ar_vers.low, accepted.ar_vers.high);
   } else {
-    self.call_.fail(static_cast<AcceptStat>(accepted.ar_stat));
+    call_.fail(static_cast<AcceptStat>(accepted.ar_stat));
   }
-  return TRUE;
-} catch (const std::exception&) {
-  return FALSE;
+  return true;
+}
+
+bool_t CallerXprt::reply(SVCXPRT* xprt, rpc_msg* message) {
+  CallerXprt& self = of(xprt);
+  const Uncancellable whole;
+  return self.call_ &&
+         guarded([&] { return self.answer(*message); }, [](const Error&) { return false; });
+}
+
+void CallerXprt::turn_away(Call& call, const char* reason) {
+  svc::PeerState::hang_up(call.peer(), reason);
+  call.close_connection(reason);
+}
+
+bool CallerXprt::turn_away_if_late(Call& call) {
+  const bool late = svc::PeerState::of(call.peer())->hung_up;
+  if (late) {
+    const Uncancellable whole;
+    call.close_connection(destroyed);
+  }
+  return late;
 }
 
 void CallerXprt::destroy(SVCXPRT* xprt) {
-  constexpr const char* reason = "svc_destroy";
   CallerXprt& self = of(xprt);
+  const Uncancellable whole;
   if (self.call_) {
-    self.call_.close_connection(reason);
+    turn_away(self.call_, destroyed);
   } else if (self.peer_) {
-    self.peer_->close(reason);
+    svc::PeerState::hang_up(*self.peer_, destroyed);
   }
 }
 

@@ -28,7 +28,7 @@ class Xprt : public SVCXPRT {
 };
 
 /// The SVCXPRT that a dispatch function gets. As on TCP it stands for one connection, holds one
-/// call at a time, and svc_destroy() closes that connection. It is used on one thread.
+/// call at a time, and svc_destroy() ends that connection. It is used on one thread.
 class CallerXprt final : public Xprt {
  public:
   CallerXprt() : Xprt(operations) {}
@@ -36,7 +36,12 @@ class CallerXprt final : public Xprt {
   /// Holds `call` until it is answered, or until end().
   void begin(Call call, const Bindings& bindings);
   /// An unanswered call gets SYSTEM_ERR, or it would keep its credit for ever.
-  void end() { call_ = {}; }
+  void end();
+
+  /// Gives a call up, unanswered. Its connection closes once the replies made so far have gone out.
+  static void turn_away(Call& call, const char* reason);
+  /// Turns the call away if its connection has had svc_destroy(). On TCP it would never be read.
+  static bool turn_away_if_late(Call& call);
 
   /// The credential, copied to `space`, which has MAX_AUTH_BYTES.
   opaque_auth credential(char* space) const;
@@ -47,6 +52,7 @@ class CallerXprt final : public Xprt {
   static bool_t get_arguments(SVCXPRT* xprt, xdrproc_t routine, void* object);
   static bool_t reply(SVCXPRT* xprt, rpc_msg* message);
   static void destroy(SVCXPRT* xprt);
+  bool answer(const rpc_msg& message);
   bool send_results(xdrproc_t routine, void* object);
 
   static Operations operations;

@@ -5,12 +5,16 @@
 #include <mutex>
 #include <random>
 
+#include "base/guarded.h"
+#include "base/log.h"
+#include "rpc/message.h"
 #include "rpc/private_data.h"
 #include "tirpc/batch.h"
 #include "tirpc/destination.h"
 #include "tirpc/errors.h"
 #include "tirpc/options.h"
 #include "tirpc/stream.h"
+#include "tirpc/uncancellable.h"
 
 namespace rdmarpc::tirpc {
 namespace {
@@ -88,12 +92,11 @@ class Handle final : public CLIENT {
   static clnt_stat call(CLIENT* client, rpcproc_t procedure, xdrproc_t encoder, void* arguments,
                         xdrproc_t decoder, void* results, timeval timeout) {
     Handle& self = of(client);
+    const Uncancellable whole;
     const std::lock_guard lock(self.mutex_);
-    try {
-      self.error_ = self.run(procedure, {encoder, arguments}, {decoder, results}, timeout);
-    } catch (const std::exception& error) {
-      self.error_ = failure(RPC_CANTSEND, errno_of(error), error.what());
-    }
+    self.error_ = guarded(
+        [&] { return self.run(procedure, {encoder, arguments}, {decoder, results}, timeout); },
+        [](const Error& error) { return failure(RPC_CANTSEND, errno_of(error), error.what()); });
     return self.error_.re_status;
   }
 
@@ -164,14 +167,20 @@ class Handle final : public CLIENT {
   }
 
   // Nothing is Bulk here: the caller's memory is the caller's again once this returns.
-  rpc_err send(const AnyProcedure& procedure, const Value& arguments, bool expects_no_reply) {
+  rpc_err send(AnyProcedure procedure, const Value& arguments, bool expects_no_reply) {
     const Arguments sent{arguments};
     const size_t size = call_overhead + credential_.body.size() + xdr::size_of(sent);
     if (sent.refused) {
       return cannot_encode();
     }
+    // No server's payload limit refuses a smaller call.
+    const bool may_be_refused = size > rpc::header_allowance;
+    procedure.max_results.stream = may_be_refused ? xdr::unbounded : 0;
     server_.caller().call_async(
-        procedure, sent, [this](const Result<Results>& reply) { batch_.ended(reply.status()); },
+        procedure, sent,
+        [this, may_be_refused](const Result<Results>& reply) {
+          batch_.ended(reply.status(), may_be_refused);
+        },
         {.timeout = std::chrono::hours(1), .credential = &credential_, .xid = ++xid_});
     batching_ = true;
     batch_.started(server_.is_session() || size > rpc::min_inline_threshold);
@@ -250,7 +259,13 @@ class Handle final : public CLIENT {
     Handle& self = of(client);
     // After fork() there is no thread to stop, and the connection is the parent's.
     if (getpid() == self.process_) {
-      self.batch_.await_turn(false, self.batch_patience());
+      const Uncancellable whole;
+      const bool all_ended = self.batch_.await_turn(false, self.batch_patience());
+      // No later call can tell.
+      if (const Status loss = self.batch_.take_loss(); !all_ended || !loss.ok()) {
+        log(LogLevel::warning, "a batched call may not have run: {}",
+            loss.ok() ? "it had no answer" : loss.message());
+      }
       delete &self;
     }
   }
@@ -295,15 +310,17 @@ CLIENT* rdmarpc_clnt_create(const char* url, rpcprog_t program, rpcvers_t versio
 CLIENT* rdmarpc_clnt_create_with(const char* url, rpcprog_t program, rpcvers_t version,
                                  const rdmarpc_options* options) {
   using namespace rdmarpc;
-  try {
+  const tirpc::Uncancellable whole;
+  const auto create = [&]() -> CLIENT* {
     return new tirpc::Handle(url, program, version,
                              options != nullptr ? *options : rdmarpc_options{});
-  } catch (const std::exception& error) {
+  };
+  return guarded(create, [](const Error& error) {
     tirpc::remember(error.what());
     const int cause = tirpc::errno_of(error);
     const auto* unresolved = dynamic_cast<const tirpc::Unresolved*>(&error);
     const clnt_stat status = unresolved != nullptr ? unresolved->status : RPC_SYSTEMERROR;
     rpc_createerr = {status, tirpc::rpc_err_of(status, cause)};
     return nullptr;
-  }
+  });
 }

@@ -1,37 +1,13 @@
 #include "tirpc/errors.h"
 
 #include <cerrno>
-#include <cstring>
 
 namespace rdmarpc::tirpc {
 namespace {
 
 thread_local std::array<char, 512> last_error{};
 
-// Transports tell their causes in words alone.
-int errno_in(const char* text, int otherwise) {
-  constexpr std::pair<const char*, int> causes[] = {
-      {"refused", ECONNREFUSED},
-      {"rejected", ECONNREFUSED},
-      {"in use", EADDRINUSE},
-      {"no such address", EADDRNOTAVAIL},
-      {"need privilege", EACCES},
-      {"no RDMA device", ENODEV},
-      {"timed out", ETIMEDOUT},
-      {"no answer", ETIMEDOUT},
-      {"no route", EHOSTUNREACH},
-      {"unreachable", ENETUNREACH},
-      {"closed", ECONNRESET},
-      {"too many open files", EMFILE},
-      {"over the payload limit", EMSGSIZE},
-  };
-  for (const auto& [words, error] : causes) {
-    if (strcasestr(text, words) != nullptr) {
-      return error;
-    }
-  }
-  return otherwise;
-}
+int cause_or(int cause, int otherwise) { return cause != 0 ? cause : otherwise; }
 
 rpc_err mismatch(clnt_stat kind, const Status& status) {
   rpc_err error{.re_status = kind};
@@ -45,13 +21,7 @@ void remember(std::string_view error) noexcept {
   last_error[error.copy(last_error.data(), last_error.size() - 1)] = '\0';
 }
 
-int errno_of(const std::exception& error) noexcept {
-  if (dynamic_cast<const InvalidArgument*>(&error) != nullptr) {
-    return EINVAL;
-  }
-  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? ENOMEM
-                                                                : errno_in(error.what(), EIO);
-}
+int errno_of(const Error& error) noexcept { return cause_or(error.cause(), EIO); }
 
 rpc_err rpc_err_of(clnt_stat status, int error) {
   rpc_err result{.re_status = status};
@@ -65,9 +35,9 @@ rpc_err rpc_err_of(const Status& status) {
     case Code::ok:
       return rpc_err_of(RPC_SUCCESS);
     case Code::cannot_connect:
-      return rpc_err_of(RPC_CANTSEND, errno_in(status.detail.c_str(), ENOTCONN));
+      return rpc_err_of(RPC_CANTSEND, cause_or(status.cause, ENOTCONN));
     case Code::cannot_send:
-      return rpc_err_of(RPC_CANTSEND, errno_in(status.detail.c_str(), ENOBUFS));
+      return rpc_err_of(RPC_CANTSEND, cause_or(status.cause, ENOBUFS));
     case Code::congested:
       return rpc_err_of(RPC_CANTSEND, ENOBUFS);
     case Code::rpc_mismatch:

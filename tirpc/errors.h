@@ -1,7 +1,6 @@
 // Our errors in libtirpc's terms.
 #pragma once
 
-#include <exception>
 #include <string_view>
 
 #include "rdmarpc/caller.h"
@@ -13,7 +12,7 @@ namespace rdmarpc::tirpc {
 void remember(std::string_view error) noexcept;
 
 /// The nearest errno.
-int errno_of(const std::exception& error) noexcept;
+int errno_of(const Error& error) noexcept;
 
 rpc_err rpc_err_of(const Status& status);
 rpc_err rpc_err_of(clnt_stat status, int error = 0);

@@ -11,11 +11,13 @@
 #include <mutex>
 
 #include "base/fd.h"
+#include "base/guarded.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "rdmarpc/server.h"
 #include "tirpc/caller_xprt.h"
 #include "tirpc/errors.h"
+#include "tirpc/uncancellable.h"
 
 namespace rdmarpc::tirpc {
 namespace {
@@ -29,8 +31,10 @@ BoundedLog handler_log;
 Fd make_eventfd() {
   Fd fd(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!fd) {
+    const int error = errno;
     throw Error(fmt::format("cannot make an eventfd: {}; raise the limit on open files (ulimit -n)",
-                            errno_text(errno)));
+                            errno_text(error)),
+                error);
   }
   return fd;
 }
@@ -94,7 +98,7 @@ class Service {
   }
 
  private:
-  static void turn_away(Call& call) { call.close_connection("the server is shutting down"); }
+  static void turn_away(Call& call) { CallerXprt::turn_away(call, "the server is shutting down"); }
 
   void put(Call call) {
     std::unique_lock lock(mutex_);
@@ -172,7 +176,8 @@ class Listener final : public Xprt {
       unregister();
       throw Error(
           "libtirpc has no room for another descriptor; raise the limit on open files "
-          "(ulimit -n) before the first transport is made");
+          "(ulimit -n) before the first transport is made",
+          EMFILE);
     }
   }
 
@@ -182,9 +187,8 @@ class Listener final : public Xprt {
   static bool_t receive(SVCXPRT* xprt, rpc_msg* /*message*/) {
     Listener& self = of(xprt);
     // A handler may run a loop of its own, for its other transports.
-    if (!std::exchange(self.serving_, true)) {
+    if (!self.serving_) {
       self.serve();
-      self.serving_ = false;
       if (self.destroyed_) {
         // libtirpc checks that a transport is still registered before it touches it again.
         destroy(xprt);
@@ -202,10 +206,24 @@ class Listener final : public Xprt {
     self.unregister();
     // After fork() there are no threads to stop, and the connections are the parent's.
     if (!self.service_->is_inherited()) {
+      const Uncancellable whole;
       self.service_->stop();
       delete &self;
     }
   }
+
+  /// Its destructor also runs when the thread is cancelled, or exits, in a handler.
+  struct Serving {
+    explicit Serving(Listener& its_listener) : listener(its_listener) { listener.serving_ = true; }
+    ~Serving() {
+      listener.caller_->end();
+      listener.serving_ = false;
+    }
+    Serving(const Serving&) = delete;
+    Serving& operator=(const Serving&) = delete;
+
+    Listener& listener;
+  };
 
   void serve() {
     // svc_exit() empties svc_pollfd, and registering anything would undo that.
@@ -214,12 +232,13 @@ class Listener final : public Xprt {
       if (!call) {
         return;
       }
-      try {
-        dispatch(std::move(call));
-      } catch (const std::exception& error) {
-        handler_log(LogLevel::error, "a dispatch function threw: {}", error.what());
+      if (!CallerXprt::turn_away_if_late(call)) {
+        const Serving serving(*this);
+        guarded([&] { dispatch(std::move(call)); },
+                [](const Error& error) {
+                  handler_log(LogLevel::error, "a dispatch function threw: {}", error.what());
+                });
       }
-      caller_->end();
     }
   }
 
@@ -271,14 +290,16 @@ SVCXPRT* rdmarpc_svc_create(const char* url) { return rdmarpc_svc_create_with(ur
 
 SVCXPRT* rdmarpc_svc_create_with(const char* url, const rdmarpc_options* options) {
   using namespace rdmarpc;
-  try {
+  const tirpc::Uncancellable whole;
+  const auto create = [&]() -> SVCXPRT* {
     return new tirpc::Listener(tirpc::url_text(url),
                                options != nullptr ? *options : rdmarpc_options{});
-  } catch (const std::exception& error) {
+  };
+  return guarded(create, [](const Error& error) {
     // libtirpc's own functions print the cause, so programs do not.
     log(LogLevel::error, "{}", error.what());
     tirpc::remember(error.what());
     errno = tirpc::errno_of(error);
     return nullptr;
-  }
+  });
 }

@@ -28,6 +28,9 @@ Program rpcgen_program(std::string name, rpcprog_t program, rpcvers_t version,
     throw InvalidArgument("the dispatch function of " + name + " is null");
   }
   auto handler = [dispatch, all = tirpc::Bindings(bindings)](Call call) {
+    if (tirpc::CallerXprt::turn_away_if_late(call)) {
+      return;
+    }
     const CallHeader& header = call.header();
     tirpc::CallerXprt xprt;
     svc_req request{header.program, header.version, header.procedure, {}, nullptr, &xprt};

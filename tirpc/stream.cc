@@ -1,17 +1,30 @@
 #include "tirpc/stream.h"
 
+#include "base/guarded.h"
+#include "base/log.h"
+
 namespace rdmarpc::tirpc {
 namespace {
 
 constexpr u_int unit = BYTES_PER_XDR_UNIT;
 
+BoundedLog routine_log;
+
 // Every XDR routine is called through a type that is not its own.
 #ifdef __clang__
 [[clang::no_sanitize("function")]]
 #endif
-bool run(XDR& stream, const Value& value) {
+bool run_unguarded(XDR& stream, const Value& value) {
   // The third argument is for xdr_string, which programs pass as if it took two.
   return value.routine == nullptr || value.routine(&stream, value.object, UINT32_MAX) != FALSE;
+}
+
+bool run(XDR& stream, const Value& value) {
+  return guarded([&] { return run_unguarded(stream, value); },
+                 [](const Error& error) {
+                   routine_log(LogLevel::error, "an XDR routine threw: {}", error.what());
+                   return false;
+                 });
 }
 
 bool is_bulk(const Value& value, const char* data, u_int size) {

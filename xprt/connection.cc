@@ -71,12 +71,13 @@ void Connection::check_drained() {
   }
 }
 
-void Connection::close(std::string reason, bool fault) {
+void Connection::close(std::string reason, bool fault, int cause) {
   if (!is_open()) {
     return;
   }
   state_ = State::closing;
   close_reason_ = std::move(reason);
+  close_cause_ = cause;
   failed_ = fault;
   life_timer_.cancel();
   stall_timer_.cancel();
@@ -178,7 +179,8 @@ void Connection::admit_over_share() {
 }
 
 void Connection::reply(Exchange& exchange) {
-  if (exchange.outcome == Exchange::Outcome::close) {
+  // A drain closes it anyway, and without losing the other replies.
+  if (exchange.outcome == Exchange::Outcome::close && !is_draining()) {
     close(std::move(exchange.close_reason), false);
   }
   send_reply(exchange);
@@ -229,7 +231,7 @@ void Connection::complete(Request& request, Status status) {
 
 void Connection::abort(Request& request) {
   const auto code = was_established_ ? Status::Code::connection_lost : Status::Code::cannot_connect;
-  complete(request, {.code = code, .detail = close_reason_});
+  complete(request, {.code = code, .detail = close_reason_, .cause = close_cause_});
 }
 
 void Connection::await_peer(bool waiting) {
@@ -274,7 +276,7 @@ void Connection::time_out(std::string_view what, std::chrono::milliseconds limit
   host_.counters().add(Counter::timeouts);
   close(fmt::format("{} for {} ms; check the peer, the route to it and that both ends use {}://",
                     what, limit.count(), scheme_),
-        true);
+        true, ETIMEDOUT);
 }
 
 }  // namespace rdmarpc::xprt

@@ -48,10 +48,13 @@ class Connection {
   State state() const { return state_; }
   bool is_open() const { return state_ < State::closing; }
   bool is_draining() const { return draining_; }
+  /// Whether a call that starts with `head` is to get no answer, because of a drain.
+  bool turns_away(Bytes head) const { return is_draining() && !host_.outlasts_drain(*this, head); }
   std::string_view scheme() const { return scheme_; }
   const Address& peer_address() const { return peer_address_; }
   virtual Address local_address() const = 0;
   const std::string& close_reason() const { return close_reason_; }
+  int close_cause() const { return close_cause_; }
   bool failed() const { return failed_; }
 
   ConnectionCounters& counters() { return counters_; }
@@ -75,10 +78,11 @@ class Connection {
   /// True if the request is the caller's again. False if the peer could still reach its memory:
   /// then the connection closes, and the request ends with it.
   bool cancel(Request& request);
-  /// Starts no more calls, and closes once those it has are answered.
+  /// Starts no more calls, and closes once those it has are answered or given up, and the replies
+  /// have reached the peer.
   void drain(std::string reason = "the server is shutting down");
-  /// `fault` tells a failure from an ordinary end.
-  void close(std::string reason, bool fault);
+  /// `fault` tells a failure from an ordinary end. `cause` is an errno, if one fits.
+  void close(std::string reason, bool fault, int cause = 0);
 
   /// The Host's own.
   void* tag = nullptr;
@@ -124,7 +128,7 @@ class Connection {
   /// Must lead to stopped(), but not before it returns.
   virtual void shut_down() = 0;
   virtual void reserved(Exchange& exchange) = 0;
-  /// Must lead to release(). The connection may be closed by now.
+  /// Must lead to release(). The connection may be closed by now. Outcome::close sends nothing.
   virtual void send_reply(Exchange& exchange) = 0;
   /// There is something in unsent().
   virtual void send_requests() = 0;
@@ -156,6 +160,7 @@ class Connection {
   bool failed_ = false;
   std::string drain_reason_;
   std::string close_reason_;
+  int close_cause_ = 0;
 
   Arena* arena_ = nullptr;
   size_t exchanges_ = 0;

@@ -40,6 +40,8 @@ class Host {
   virtual void recycle(Exchange& exchange) = 0;
   /// The largest reply to the call that starts with `head`, which may be too short to tell.
   virtual size_t reply_bound(Bytes head) = 0;
+  /// Whether a draining connection is still to answer the call that starts with `head`.
+  virtual bool outlasts_drain(const Connection& connection, Bytes head) = 0;
   /// Leads to exactly one Connection::reply() on the loop, perhaps before it returns.
   virtual void deliver(Exchange& exchange) = 0;
 

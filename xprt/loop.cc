@@ -33,8 +33,10 @@ struct JobTask final : Task {
 };
 
 [[noreturn]] void fail(const char* what) {
+  const int error = errno;
   throw Error(fmt::format("cannot {}: {}; raise the limit on open files (ulimit -n)", what,
-                          errno_text(errno)));
+                          errno_text(error)),
+              error);
 }
 
 }  // namespace

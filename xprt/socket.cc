@@ -26,7 +26,8 @@ Fd open_socket(int family, const TransportOptions& options) {
     const int error = errno;
     throw Error(fmt::format("cannot open a socket: {}; {}", errno_text(error),
                             error == EAFNOSUPPORT ? "use an address of the other IP version"
-                                                  : "raise the limit on open files (ulimit -n)"));
+                                                  : "raise the limit on open files (ulimit -n)"),
+                error);
   }
   set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
   if (options.type_of_service) {
@@ -66,14 +67,17 @@ void throw_bind_error(int error) {
     case EADDRINUSE:
       throw Error(
           "the port is in use; stop what has it ('ss -ltnp' and 'rdma resource show cm_id' "
-          "tell) or choose another port");
+          "tell) or choose another port",
+          error);
     case EADDRNOTAVAIL:
-      throw AddressUnavailable("this machine has no such address; use one that 'ip address' shows");
+      throw AddressUnavailable("this machine has no such address; use one that 'ip address' shows",
+                               error);
     case EACCES:
       throw Error(
-          "ports below 1024 need privilege; choose a higher one or grant CAP_NET_BIND_SERVICE");
+          "ports below 1024 need privilege; choose a higher one or grant CAP_NET_BIND_SERVICE",
+          error);
     default:
-      throw Error(errno_text(error));
+      throw Error(errno_text(error), error);
   }
 }
 
@@ -101,7 +105,8 @@ Fd connect_socket(const Address& peer, const std::optional<Address>& source,
     }
   }
   if (connect(socket.get(), peer.data(), peer.size()) != 0 && errno != EINPROGRESS) {
-    throw Error(connect_error_text(errno));
+    const int error = errno;
+    throw Error(connect_error_text(error), error);
   }
   return socket;
 }

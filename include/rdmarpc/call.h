@@ -84,6 +84,8 @@ class Peer final : public Caller {
   std::optional<PeerSession> session() const;
 
  private:
+  friend svc::PeerState;
+
   std::shared_ptr<void> find_state(std::type_index type, std::shared_ptr<void> (*make)()) const;
   detail::CallPointer run(const detail::CallSpec& spec, const CallOptions& options) const override;
   void start(const detail::CallSpec& spec, const CallOptions& options,

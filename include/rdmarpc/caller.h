@@ -48,6 +48,8 @@ struct Status {
   uint32_t high = 0;
   AuthStat auth = AuthStat::ok;
   std::string detail{};
+  /// The errno behind cannot_connect, cannot_send or connection_lost, or 0 if there is none.
+  int cause = 0;
 
   bool ok() const { return code == Code::ok; }
   /// One line for people.
@@ -124,7 +126,7 @@ class Result {
   /// Throws Error if the call failed.
   T& value() {
     if (!status_.ok()) {
-      throw Error(status_.message());
+      throw Error(status_.message(), status_.cause);
     }
     return value_;
   }

@@ -25,6 +25,9 @@ struct ClientOptions {
 /// next call connects again. A blocking call moves its own bytes; at other times a thread of the
 /// client's does. A call that times out while the server can reach its memory closes the
 /// connection before it ends.
+///
+/// On RDMA a new connection has one credit until its first reply, so a slow first call holds up
+/// the others. Where that matters, call procedure 0 first.
 class Client final : public Caller {
  public:
   /// Connects. Throws Error.

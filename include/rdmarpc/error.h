@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cerrno>
 #include <stdexcept>
+#include <string>
 
 namespace rdmarpc {
 
@@ -8,13 +10,19 @@ namespace rdmarpc {
 /// The data path never throws it: calls end with a Status.
 class Error : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  explicit Error(const std::string& what, int cause = 0) : runtime_error(what), cause_(cause) {}
+
+  /// The errno behind it, or 0 if there is none.
+  int cause() const noexcept { return cause_; }
+
+ private:
+  int cause_;
 };
 
 /// A URL, network or option that is wrong as written.
 class InvalidArgument : public Error {
  public:
-  using Error::Error;
+  explicit InvalidArgument(const std::string& what) : Error(what, EINVAL) {}
 };
 
 }  // namespace rdmarpc

@@ -243,9 +243,16 @@ class Decoder {
 
   /// Pointers and arrays may nest this deep, which bounds the stack.
   static constexpr unsigned max_depth = 1024;
+  /// An element of an array or list, or a pointer's target, costs its sizeof however short its XDR
+  /// is. Together they may cost this much, and so much more for each byte of the message.
+  static constexpr size_t base_allowance = size_t{4} << 20;
+  static constexpr size_t allowance_per_byte = 32;
 
   explicit Decoder(Bytes message, std::span<const Bytes> chunks = {}, Chunks kind = Chunks::read)
-      : rest_(message), chunks_(chunks), kind_(kind) {}
+      : rest_(message),
+        chunks_(chunks),
+        allowance_(base_allowance + message.size() * allowance_per_byte),
+        kind_(kind) {}
 
   template <class... T>
   bool operator()(T&&... values) {
@@ -312,14 +319,21 @@ class Decoder {
       return take(length);
     }
     const Bytes chunk = take_chunk();
-    if (outside && chunk.empty()) {
-      return take(length);
-    }
+    // That includes a result which came inline past its Write chunk (RFC 8166 6.1).
     if (chunk.size() < length || chunk.size() > padded(length)) {
       fail();
       return {};
     }
     return outside ? chunk.first(length) : take(length);
+  }
+
+  bool afford(size_t bytes) {
+    if (bytes > allowance_) {
+      fail();
+    } else {
+      allowance_ -= bytes;
+    }
+    return ok_;
   }
 
   template <class T>
@@ -339,7 +353,7 @@ class Decoder {
       fail();
     }
     values.clear();
-    for (uint32_t i = 0; i < count && ok_; ++i) {
+    for (uint32_t i = 0; i < count && afford(sizeof(T)); ++i) {
       T element{};
       get_nested(element);
       values.push_back(std::move(element));
@@ -383,7 +397,7 @@ class Decoder {
       get_vector(value, max);
     } else if constexpr (detail::is_optional<T> || detail::is_pointer<T>) {
       value.reset();
-      if (take_length(1) != 0) {
+      if (take_length(1) != 0 && afford(detail::is_pointer<T> ? sizeof *value : 0)) {
         get_nested(detail::fill(value));
       }
     } else {
@@ -393,6 +407,7 @@ class Decoder {
 
   Bytes rest_;
   std::span<const Bytes> chunks_;
+  size_t allowance_;
   Chunks kind_;
   unsigned depth_ = 0;
   bool ok_ = true;
@@ -413,7 +428,7 @@ struct List {
 
   static void transcode(Decoder& stream, List& self) {
     self.items.clear();
-    for (bool more = false; stream(more) && more;) {
+    for (bool more = false; stream(more) && more && stream.afford(sizeof(T));) {
       // So that a list within its own items counts towards max_depth.
       stream.get_nested(self.items.emplace_back());
     }

@@ -183,6 +183,23 @@ BOOST_AUTO_TEST_CASE(slow_calls_on_every_credit_do_not_fail_a_path) {
   BOOST_TEST(path(0).failures == 0);
 }
 
+BOOST_AUTO_TEST_CASE(a_draining_server_answers_heartbeats_while_it_waits_for_a_call) {
+  be_patient();
+  serve();
+  for (const std::string& where : {url, std::string("tcp://127.0.0.1:0")}) {
+    session.emplace(where == url ? url : server->listen(where).to_string(), chosen);
+    start(*session, slow_once);
+    Call call = held.take();
+    svc::Inspector(*server).drain();
+    const uint64_t heartbeats = path(0).heartbeats;
+    BOOST_TEST(eventually([&] { return path(0).heartbeats > heartbeats + 3; }));
+    BOOST_TEST(path(0).failures == 0);
+    call.reply(0U);
+    BOOST_TEST(ended.take() == Code::ok);
+    BOOST_TEST(eventually([&] { return path(0).connections_up == 0; }));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_full_queue_says_so_and_deadlines_hold_in_it) {
   chosen.max_queued = 1;
   serve();
@@ -236,6 +253,21 @@ BOOST_AUTO_TEST_CASE(a_reply_that_was_not_kept_makes_the_outcome_unknown) {
   BOOST_TEST(held.size() == 0);
 }
 
+BOOST_AUTO_TEST_CASE(a_call_that_the_server_only_forwards_has_an_unknown_outcome) {
+  be_patient();
+  serve();
+  server->set_catch_all(RawProcedure{.handler = [this](Call call) { held.put(std::move(call)); }});
+  auto forwarded = slow_once;
+  ++forwarded.program;
+  start(connect(), forwarded);
+  Call call = held.take();
+  relays[0].reset();
+  BOOST_TEST(reaches("connections_closed", 1));
+  call.reply(0U);
+  BOOST_TEST(ended.take() == Code::outcome_unknown);
+  BOOST_TEST(held.size() == 0);
+}
+
 BOOST_AUTO_TEST_CASE(a_server_without_the_program_is_used_without_it) {
   be_patient();
   serve();
@@ -258,6 +290,7 @@ BOOST_AUTO_TEST_CASE(a_standby_carries_calls_only_while_the_better_path_is_down)
   chosen.on_path_change = [&](const PathStatus& status) {
     if (status.id == 2) {
       changes.put(status.connections_up != 0);
+      throw 1;
     }
   };
   serve();
@@ -315,7 +348,10 @@ BOOST_AUTO_TEST_CASE(paths_come_and_go_under_load) {
 BOOST_AUTO_TEST_CASE(programs_see_a_session_come_and_go_and_keep_a_value_in_it) {
   be_patient();
   Mailbox<SessionEvent> events;
-  program.on_session([&](const PeerSession&, SessionEvent event) { events.put(event); });
+  program.on_session([&](const PeerSession&, SessionEvent event) {
+    events.put(event);
+    throw 1;
+  });
   program.add(visit,
               [](Call& call, xdr::Void) { return ++*call.peer().session()->state<uint32_t>(); });
   options.session_linger = 1s;

@@ -27,7 +27,12 @@ class UnixTransport final : public StreamTransport {
     return ::accept(listener, nullptr, nullptr);
   }
 
-  int connect(const Address& peer) override { return open(peer, ::connect); }
+  int connect(const Address& peer) override {
+    if (peer.port() == 6) {
+      throw 6;  // Not even this may harm the library's threads.
+    }
+    return open(peer, ::connect);
+  }
 
  private:
   static int open(const Address& address, int (*attach)(int, const sockaddr*, socklen_t)) {
@@ -83,6 +88,7 @@ int main() try {
   expect(url == "unix://127.0.0.1:77", "the class's port");
   expect_error<Error>("no such luck", [&] { Server().listen(url); });
   expect_error<Error>("127.0.0.1:5: no such luck", [] { const Client nobody("unix://127.0.0.1"); });
+  expect_error<Error>("not a std::exception", [] { const Client odd("unix://127.0.0.1:6"); });
 
   const Client client(url);
   expect(client.call(who).value() == "unix 127.0.0.9:9", "the class's scheme and peer");

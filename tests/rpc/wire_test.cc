@@ -150,6 +150,29 @@ BOOST_AUTO_TEST_CASE(xdr_decoding_is_bounded) {
   BOOST_TEST(!accepts(Node{}, list(xdr::Decoder::max_depth + 1)));
 }
 
+BOOST_AUTO_TEST_CASE(xdr_elements_far_larger_than_their_encoding_are_bounded) {
+  using Large = std::optional<std::array<std::byte, 65536>>;
+  const auto decodes = []<class T>(T value, const auto& sent) {
+    Buffer bytes(xdr::size_of(sent));
+    xdr::Encoder{bytes}(sent);
+    return xdr::Decoder(bytes)(value);
+  };
+  // Zero stands for an absent Large, and `true, 0` for a pointer to one.
+  struct Pointer {
+    bool present = true;
+    uint32_t absent = 0;
+  };
+  for (const size_t count : {32, 1000}) {
+    const std::vector<uint32_t> absent(count);
+    const bool modest = count == 32;
+    BOOST_TEST(decodes(std::vector<Large>{}, absent) == modest);
+    BOOST_TEST(decodes(xdr::List<Large>{}, xdr::List<uint32_t>{absent}) == modest);
+    BOOST_TEST(decodes(std::vector<std::unique_ptr<Large>>{}, std::vector<Pointer>(count)) ==
+               modest);
+  }
+  BOOST_TEST(decodes(std::vector<std::optional<std::string>>{}, std::vector<uint32_t>(1 << 18)));
+}
+
 BOOST_AUTO_TEST_CASE(an_encoder_stays_within_its_space_and_tells_the_need) {
   Buffer bytes(16, std::byte{0xee});
   xdr::Encoder encoder({bytes.data(), 8});

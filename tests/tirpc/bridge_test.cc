@@ -1,9 +1,9 @@
 // The SVCXPRT and the CLIENT, held against libtirpc's own on TCP wherever both can do a thing.
-#include <filesystem>
 #include <set>
 
 #include "tests/support/relay.h"
 #include "tests/tirpc/svc_fixture.h"
+#include "tirpc/errors.h"
 
 namespace rdmarpc::test {
 namespace {
@@ -20,27 +20,10 @@ bool_t behave(int argument, int* result, svc_req* request) {
   return answer.has_value();
 }
 
-clnt_stat run(const ClientHandle& client, int argument = 0, int* result = nullptr) {
-  int ignored = 0;
-  return run_1(&argument, result != nullptr ? result : &ignored, client.get());
-}
-
-rpc_err error_of(const ClientHandle& client) {
-  rpc_err error{};
-  clnt_geterr(client.get(), &error);
-  return error;
-}
-
 std::string message_of(const ClientHandle& client) { return clnt_sperror(client.get(), "call"); }
 
 void set_timeout(const ClientHandle& client, timeval timeout) {
   BOOST_REQUIRE(clnt_control(client.get(), CLSET_TIMEOUT, &timeout));
-}
-
-clnt_stat batch(const ClientHandle& client, u_int size) {
-  std::vector<char> data(size);
-  bare argument{size, data.data()};
-  return clnt_call(client.get(), TAKE, xdrproc(xdr_bare), &argument, nullptr, nullptr, timeval{});
 }
 
 Address caller_of(const svc_req& request) {
@@ -216,52 +199,27 @@ BOOST_AUTO_TEST_CASE(batched_calls_run_in_order_whatever_their_size) {
   BOOST_TEST(sizes.take() == -2);
 }
 
-BOOST_AUTO_TEST_CASE(svc_destroy_closes_the_callers_connection_and_the_next_call_reconnects) {
-  serve();
-  set_behaviour([](int keep, svc_req& request) {
-    if (keep == 0) {
-      svc_destroy(request.rq_xprt);
-    }
-    return keep;
-  });
-  const ClientHandle client = connect(url);
-  BOOST_TEST(run(client, 0) == RPC_CANTRECV);
-  BOOST_TEST(error_of(client).re_errno == ECONNRESET);
-  BOOST_TEST(run(client, 1) == RPC_SUCCESS);
-
-  BOOST_TEST(batch(client, 0) == RPC_SUCCESS);
-  BOOST_TEST(run(client, 1) == RPC_CANTSEND);
-  BOOST_TEST(std::string(rdmarpc_last_error()).starts_with("a batched call may not have run"));
-  BOOST_TEST(run(client, 1) == RPC_SUCCESS);
-}
-
-BOOST_AUTO_TEST_CASE(a_handler_may_destroy_the_listener_and_still_reply) {
-  serve();
-  set_behaviour([doomed = std::exchange(transport, nullptr)](int, svc_req&) {
-    svc_destroy(doomed);
-    return 5;
-  });
-  int result = 0;
-  BOOST_TEST(run(connect(url), 0, &result) == RPC_SUCCESS);
-  BOOST_TEST(result == 5);
+BOOST_AUTO_TEST_CASE(a_batched_call_that_is_too_large_for_the_server_fails_the_next) {
+  serve({.max_payload = 16384});
   set_behaviour([](int, svc_req&) { return 0; });
-  BOOST_TEST(run(connect_stock(tcp_port)) == RPC_SUCCESS);
-  BOOST_TEST(rdmarpc_clnt_create(url.c_str(), BRIDGE, BRIDGE_V1) == nullptr);
-  BOOST_TEST(std::string(clnt_spcreateerror("x")) ==
-             "x: RPC: Remote system error - Connection refused");
-}
+  const ClientHandle client = connect(url);
+  BOOST_TEST(batch(client, 100'000) == RPC_SUCCESS);
+  BOOST_TEST(run(client) == RPC_CANTSEND);
+  BOOST_TEST(error_of(client).re_errno == EMSGSIZE);
 
-BOOST_AUTO_TEST_CASE(a_reply_outlives_an_exit_right_after_it) {
-  const auto program =
-      std::filesystem::read_symlink("/proc/self/exe").replace_filename("exiting_server");
-  for (int round = 0; round < 3; ++round) {
-    FILE* const server = popen(("'" + program.string() + "' " + listen_url()).c_str(), "r");
-    Url bound = Url::parse(listen_url());
-    BOOST_REQUIRE(fscanf(server, "%hu", &bound.port.emplace()) == 1);
-    int result = 0;
-    BOOST_TEST(run(connect(bound.to_string()), 0, &result) == RPC_SUCCESS);
-    BOOST_TEST(result == 42);
-    BOOST_TEST(pclose(server) == 0);
+  // A large reply that nobody wants is no loss, whatever the size of its call.
+  std::vector<char> data(10'000);
+  set_behaviour([&](int size, svc_req& request) -> std::optional<int> {
+    bare large{static_cast<u_int>(data.size()), data.data()};
+    if (size == 0) {
+      return 0;
+    }
+    svc_sendreply(request.rq_xprt, xdrproc(xdr_bare), &large);
+    return std::nullopt;
+  });
+  for (const u_int size : {1U, 10'000U}) {
+    BOOST_TEST(batch(client, size) == RPC_SUCCESS);
+    BOOST_TEST(run(client) == RPC_SUCCESS);
   }
 }
 
@@ -355,6 +313,14 @@ BOOST_AUTO_TEST_CASE(creation_fails_with_a_cause) {
   serve();
   BOOST_TEST(rdmarpc_svc_create(url.c_str()) == nullptr);
   BOOST_TEST(errno == EADDRINUSE);
+  const std::string closed = Server().listen("tcp://127.0.0.1:0").to_string();
+  for (const std::string& urls : {closed, "rdma+" + closed, closed + "," + closed}) {
+    BOOST_TEST(rdmarpc_clnt_create(urls.c_str(), BRIDGE, BRIDGE_V1) == nullptr);
+    BOOST_TEST(rpc_createerr.cf_error.re_errno == ECONNREFUSED);
+  }
+  // No words in a message decide it.
+  BOOST_TEST(tirpc::errno_of(Error("the port is in use", EPERM)) == EPERM);
+  BOOST_TEST(tirpc::errno_of(Error("cannot find the host 'refused.example'")) == EIO);
   for (const char* bad : {"udp://127.0.0.1", "127.0.0.1", static_cast<const char*>(nullptr)}) {
     BOOST_TEST(rdmarpc_svc_create(bad) == nullptr);
     BOOST_TEST(errno == EINVAL);

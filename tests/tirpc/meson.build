@@ -36,18 +36,18 @@ foreach name, how : {
 endforeach
 alias_target('rpcgen-headers', rpcgen_headers)
 
-exiting_server = executable('exiting_server', 'exiting_server.c',
-  dependencies: public_dep,
-  link_language: 'cpp',
-)
+c_servers = []
+foreach name : ['exiting_server', 'forking_server']
+  c_servers += executable(name, name + '.c', dependencies: public_dep, link_language: 'cpp')
+endforeach
 
 # The lab runs the same executable on rdma://.
 test('tirpc',
-  executable('tirpc_test', 'bridge_test.cc', 'compatibility_test.cc',
+  executable('tirpc_test', 'bridge_test.cc', 'compatibility_test.cc', 'life_cycle_test.cc',
     implicit_include_directories: false,
     dependencies: [test_dep, rpcgen_deps['bridge'], rpcgen_deps['mount'], rpcgen_deps['spray']],
   ),
-  depends: exiting_server,
+  depends: c_servers,
   suite: 'host',
   timeout: 300,
 )

@@ -45,6 +45,23 @@ inline ClientHandle connect_stock(uint16_t port) {
   return patient(clnttcp_create(&address, BRIDGE, BRIDGE_V1, &socket, 0, 0));
 }
 
+inline clnt_stat run(const ClientHandle& client, int argument = 0, int* result = nullptr) {
+  int ignored = 0;
+  return run_1(&argument, result != nullptr ? result : &ignored, client.get());
+}
+
+inline rpc_err error_of(const ClientHandle& client) {
+  rpc_err error{};
+  clnt_geterr(client.get(), &error);
+  return error;
+}
+
+inline clnt_stat batch(const ClientHandle& client, u_int size) {
+  std::vector<char> data(size);
+  bare argument{size, data.data()};
+  return clnt_call(client.get(), TAKE, xdrproc(xdr_bare), &argument, nullptr, nullptr, timeval{});
+}
+
 /// What RUN does with its argument, and TAKE with its size. Without a result there is no reply.
 using Behaviour = std::function<std::optional<int>(int argument, svc_req& request)>;
 void set_behaviour(Behaviour behaviour);
@@ -64,10 +81,11 @@ class SvcFixture {
       int ignored = 0;
       run_1(&ignored, &ignored, stock_.get());
       thread.join();
-      svc_destroy(tcp);
     }
-    if (transport != nullptr) {
-      svc_destroy(transport);
+    for (SVCXPRT* each : {tcp, udp, transport}) {
+      if (each != nullptr) {
+        svc_destroy(each);
+      }
     }
   }
 
@@ -90,12 +108,14 @@ class SvcFixture {
 
     BOOST_REQUIRE(svc_register(transport, BRIDGE, BRIDGE_V1, bridge_1, 0));
     more();
-    thread = std::thread(svc_run);
+    thread = std::thread(loop);
   }
 
+  void (*loop)() = svc_run;
   std::string where = listen_url();
   SVCXPRT* transport = nullptr;
   SVCXPRT* tcp = nullptr;
+  SVCXPRT* udp = nullptr;
   std::string url;
   uint16_t tcp_port = 0;
   std::thread thread;

@@ -122,6 +122,9 @@ class Endpoint {
   /// The peer's: of its request at once, of its answer when established or rejected.
   virtual Bytes private_data() const = 0;
 
+  /// The errno behind Events::closed(), or 0 if there is none.
+  virtual int close_cause() const { return 0; }
+
   /// Refuses a request in place of open(). Neither this nor the destructor then blocks for long.
   virtual void reject(Bytes private_data) = 0;
 

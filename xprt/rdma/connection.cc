@@ -33,6 +33,9 @@ std::string RdmaConnection::prepare() {
     open_endpoint();
     new_batch_ = make_batch(0, std::min(first_credits, max_credits_));
     return {};
+  } catch (const Error& error) {
+    setup_cause_ = error.cause();
+    return error.what();
   } catch (const std::exception& error) {
     return error.what();
   }
@@ -137,7 +140,7 @@ void RdmaConnection::begin() {
 
 void RdmaConnection::handshake() {
   if (!new_batch_) {
-    close(setup_error_, true);
+    close(setup_error_, true, setup_cause_);
     return;
   }
   fabric::Endpoint& endpoint = *channel_.endpoint;
@@ -146,7 +149,7 @@ void RdmaConnection::handshake() {
   try {
     endpoint.attach(*this);
   } catch (const Error& error) {
-    close(error.what(), true);
+    close(error.what(), true, error.cause());
     return;
   }
   attached_ = true;
@@ -217,7 +220,9 @@ void RdmaConnection::completed(uint32_t id) {
   channel_.flush.schedule(host().loop());
 }
 
-void RdmaConnection::closed(std::string reason, bool fault) { close(std::move(reason), fault); }
+void RdmaConnection::closed(std::string reason, bool fault) {
+  close(std::move(reason), fault, channel_.endpoint->close_cause());
+}
 
 void RdmaConnection::collect_finished() {
   while (Chain* chain = channel_.send_queue.take_finished()) {

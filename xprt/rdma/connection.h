@@ -75,6 +75,7 @@ class RdmaConnection final : public Connection, private fabric::Events {
   /// Made off the loop, and not yet added.
   std::unique_ptr<Contexts::Batch> new_batch_;
   std::string setup_error_;
+  int setup_cause_ = 0;
   bool attached_ = false;
   bool off_loop_ = false;
   Deferred tear_down_;

@@ -11,7 +11,7 @@ using Access = fabric::Window::Access;
 std::span<std::byte> ensure(GrowingBuffer& buffer, size_t size) {
   const std::span<std::byte> memory = buffer.ensure(size);
   if (memory.size() != size) {
-    throw Error(fmt::format("cannot allocate {}", size_text(size)));
+    throw Error(fmt::format("cannot allocate {}", size_text(size)), ENOMEM);
   }
   return memory;
 }
@@ -86,7 +86,9 @@ void Requester::advance() {
       short_of_windows_ = !channel_.is_server() && in_flight() > withdrawn_;
       if (!short_of_windows_) {
         unsent.pop_front();
-        connection.complete(request, {.code = Status::Code::cannot_send, .detail = error.what()});
+        connection.complete(
+            request,
+            {.code = Status::Code::cannot_send, .detail = error.what(), .cause = error.cause()});
       }
     }
   }
@@ -174,7 +176,8 @@ void Requester::send(Request& request, Slot& slot) {
   if (header_.encoded_size() + request.size > channel_.terms.send_threshold) {
     if (reverse) {
       throw Error(fmt::format("a callback of {} bytes is over the inline threshold of {}",
-                              request.size, channel_.terms.send_threshold));
+                              request.size, channel_.terms.send_threshold),
+                  EMSGSIZE);
     }
     choose_read_chunks(request, slot);
   }
@@ -240,7 +243,8 @@ Status Requester::take_reply(const ReceiveContext& reply, const Slot& slot, Requ
   if (!bulk || !long_reply || !header.read_list.empty() || header.write_counts.size() > 1) {
     return {.code = Status::Code::bad_reply, .detail = "its chunks are not those offered"};
   }
-  request.write_chunks.assign(header.write_counts.size(), *bulk);
+  // A chunk that was offered and did not come back counts as unused.
+  request.write_chunks.assign(slot.write_chunk.memory.empty() ? 0 : 1, *bulk);
   ConnectionCounters& counters = channel_.counters;
   counters.add(Counter::write_chunks, bulk->empty() ? 0 : 1);
   counters.add(Counter::write_chunk_bytes, bulk->size());

@@ -28,7 +28,7 @@ void Responder::arrived(ReceiveContext& call) {
     channel_.connection.close("the peer sent more calls than it has credits for", true);
     return;
   }
-  if (channel_.connection.is_draining()) {
+  if (channel_.connection.turns_away(call.payload)) {
     // It keeps its Receive and gets no answer, so the client sends it again elsewhere.
     --unanswered_;
     return;
@@ -141,6 +141,14 @@ void Responder::send_reply(SendContext& context) {
   context.delivered = false;
   if (!channel_.connection.is_open()) {
     end_exchange(context);
+    return;
+  }
+  if (context.exchange->outcome == Exchange::Outcome::close) {
+    // Like any call that a drain turns away, it keeps its Receive.
+    --unanswered_;
+    context.call = nullptr;
+    finished(context);
+    channel_.flush.schedule(channel_.connection.host().loop());
     return;
   }
   if (context.exchange->outcome != Exchange::Outcome::reply ||

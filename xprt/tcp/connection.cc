@@ -44,7 +44,7 @@ void TcpConnection::begin() {
         host().loop(), socket_.get(), [this](uint32_t events) { return on_events(events); },
         Watch::Kind::stream);
   } catch (const Error& error) {
-    close(error.what(), true);
+    close(error.what(), true, error.cause());
     return;
   }
   use_domain(nullptr);
@@ -64,7 +64,7 @@ void TcpConnection::connected() {
 bool TcpConnection::on_events(uint32_t events) {
   if (state() == State::connecting) {
     if (const int error = socket_error(socket_.get()); error != 0) {
-      close(connect_error_text(error), true);
+      close(connect_error_text(error), true, error);
     } else {
       connected();
     }
@@ -81,7 +81,7 @@ bool TcpConnection::on_events(uint32_t events) {
 
 void TcpConnection::fail(int error) {
   const bool ordinary = error == 0 || error == ECONNRESET || error == EPIPE;
-  close(ordinary ? "closed by the peer" : errno_text(error), !ordinary);
+  close(ordinary ? "closed by the peer" : errno_text(error), !ordinary, error);
 }
 
 bool TcpConnection::read() {
@@ -157,7 +157,7 @@ void TcpConnection::start_record() {
 
 void TcpConnection::start_call() {
   const TransportOptions& options = host().options();
-  if (is_draining()) {
+  if (turns_away(input_.head())) {
     input_.discard();
     return;
   }
@@ -227,12 +227,16 @@ void TcpConnection::end_record() {
 void TcpConnection::send_reply(Exchange& exchange) {
   Context& context = *static_cast<Context*>(exchange.context);
   context.delivered = false;
-  if (is_open()) {
-    counters().add(Counter::inline_bytes, output_.push(context, exchange.reply_pieces));
-    flush_.schedule(host().loop());
-  } else {
+  if (!is_open()) {
     end_exchange(context);
+    return;
   }
+  if (exchange.outcome == Exchange::Outcome::close) {
+    end_exchange(context);
+  } else {
+    counters().add(Counter::inline_bytes, output_.push(context, exchange.reply_pieces));
+  }
+  flush_.schedule(host().loop());
 }
 
 void TcpConnection::send_requests() {

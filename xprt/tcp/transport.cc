@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "base/guarded.h"
 #include "xprt/socket.h"
 #include "xprt/tcp/connection.h"
 
@@ -68,14 +69,13 @@ Fd adopt_socket(int descriptor) {
 
 // The library's threads expect Error, and nothing else.
 template <class Open>
-Fd open_outside(Open open) try {
-  Fd socket = adopt_socket(open());
-  if (!socket) {
-    throw Error(connect_error_text(errno));
+Fd open_outside(Open open) {
+  const int descriptor = guarded(open, [](const Error& error) -> int { throw Error(error); });
+  if (descriptor < 0) {
+    const int error = errno;
+    throw Error(connect_error_text(error), error);
   }
-  return socket;
-} catch (const std::exception& error) {
-  throw Error(error.what());
+  return adopt_socket(descriptor);
 }
 
 class OutsideTransport final : public TransportClass {

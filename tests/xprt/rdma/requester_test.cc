@@ -171,6 +171,20 @@ BOOST_AUTO_TEST_CASE(rfc8166_3_4_6_1_a_result_is_taken_from_its_write_chunk) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(rfc8166_6_1_a_result_that_passes_its_write_chunk_by_is_an_error) {
+  ScriptedPeer& peer = accept();
+  for (const bool returns_the_chunk : {true, false}) {
+    call(fetch, 5U, {.max_bulk = 9001});
+    Message reply = reply_to(peer.take(), opaque(pattern(5)));
+    reply.writes.resize(returns_the_chunk ? 1 : 0);
+    deliver(peer, reply);
+  }
+  // Without a chunk, inline is where it belongs.
+  call(fetch, 5U, {.max_bulk = 5});
+  deliver(peer, reply_to(peer.take(), opaque(pattern(5))));
+  BOOST_TEST((endings == Endings{Code::bad_reply, Code::bad_reply, Code::ok}));
+}
+
 BOOST_AUTO_TEST_CASE(rfc8166_4_3_3_a_reply_chunk_is_offered_and_may_go_unused) {
   ScriptedPeer& peer = accept();
   call(mirror, {});

@@ -61,6 +61,8 @@ class Stream final : public Endpoint {
   const Limits& limits() const override { return limits_; }
   std::shared_ptr<MemoryDomain> domain() const override { return nullptr; }
 
+  int close_cause() const override { return cause_; }
+
   void abandon_output() override { abandoned_ = true; }
 
   void reject(Bytes private_data) override {
@@ -225,7 +227,7 @@ class Stream final : public Endpoint {
       close(dialled->reply.error(), true);
     } else if (peer_frame_.reject) {
       close("the server rejected the connection; check its allow list, its limits and its log",
-            true);
+            true, ECONNREFUSED);
     } else if (const char* const objection = peer_frame_.objection()) {
       close(objection, true);
     } else if (peer_frame_.revision > dialled->request.revision) {
@@ -347,17 +349,18 @@ class Stream final : public Endpoint {
       close("the peer closed the connection", false);
     } else if (hung_up) {
       close("the server hung up; check that it serves RDMA on this port and allows this address",
-            true);
+            true, ECONNRESET);
     } else {
-      close(connect_error_text(error), true);
+      close(connect_error_text(error), true, error);
     }
   }
 
-  void close(std::string reason, bool fault) {
+  void close(std::string reason, bool fault, int cause = 0) {
     if (state_ != State::closed) {
       state_ = State::closed;
       reason_ = std::move(reason);
       fault_ = fault;
+      cause_ = cause;
       quiesce();
     }
   }
@@ -414,6 +417,7 @@ class Stream final : public Endpoint {
   bool announced_ = false;
   bool fault_ = false;
   std::string reason_;
+  int cause_ = 0;
 
   Keys keys_;
   Sender sender_{keys_};

@@ -51,11 +51,12 @@ void CmId::open_channel() {
   }
   const int error = errno;
   if (error == ENODEV) {
-    throw AddressUnavailable(fmt::format("this machine has no RDMA device; {}", no_device_fix));
+    throw AddressUnavailable(fmt::format("this machine has no RDMA device; {}", no_device_fix),
+                             ENODEV);
   }
   if (error == ENOENT) {
     throw AddressUnavailable(
-        "/dev/infiniband/rdma_cm is missing; run 'modprobe rdma_ucm' or use rdma+tcp://");
+        "/dev/infiniband/rdma_cm is missing; run 'modprobe rdma_ucm' or use rdma+tcp://", ENODEV);
   }
   throw_verb_error("open the RDMA connection manager", error);
 }
@@ -126,10 +127,10 @@ void CmId::resolve(const Address& peer, const std::optional<Address>& source,
                 : await(RDMA_CM_EVENT_ROUTE_RESOLVED, deadline);
   }
   if (error == ENODEV) {
-    throw Error(fmt::format("no RDMA device leads to this address; {}", no_device_fix));
+    throw Error(fmt::format("no RDMA device leads to this address; {}", no_device_fix), ENODEV);
   }
   if (error != 0) {
-    throw Error(connect_error_text(error));
+    throw Error(connect_error_text(error), error);
   }
 }
 

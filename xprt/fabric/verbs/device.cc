@@ -54,7 +54,7 @@ std::string fix_for(int error) {
 }  // namespace
 
 void throw_verb_error(const std::string& action, int error) {
-  throw Error(fmt::format("cannot {}: {}; {}", action, errno_text(error), fix_for(error)));
+  throw Error(fmt::format("cannot {}: {}; {}", action, errno_text(error), fix_for(error)), error);
 }
 
 std::shared_ptr<Device> Device::open(ibv_device* device) {

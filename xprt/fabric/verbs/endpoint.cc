@@ -199,8 +199,8 @@ void VerbsEndpoint::run_step(Step step) {
           return;
         }
         if (*error != 0) {
-          close(active_ ? connect_error_text(*error) : "cannot accept: " + errno_text(*error),
-                true);
+          close(active_ ? connect_error_text(*error) : "cannot accept: " + errno_text(*error), true,
+                *error);
         } else if (step == &VerbsEndpoint::confirm) {
           watch_->want(EPOLLIN);
           establish();
@@ -257,17 +257,18 @@ void VerbsEndpoint::handle(CmEvent event) {
         return close("the peer gave up connecting", false);
       }
       peer_data_ = std::move(event.private_data);
-      return close(reject_text(event.status), true);
+      return close(reject_text(event.status), true, ECONNREFUSED);
     case RDMA_CM_EVENT_UNREACHABLE:
-    case RDMA_CM_EVENT_CONNECT_ERROR:
-      return close(active_ ? connect_error_text(event.status < 0 ? -event.status : EHOSTUNREACH)
-                           : "the peer did not finish connecting",
-                   true);
+    case RDMA_CM_EVENT_CONNECT_ERROR: {
+      const int error = event.status < 0 ? -event.status : EHOSTUNREACH;
+      return close(active_ ? connect_error_text(error) : "the peer did not finish connecting", true,
+                   error);
+    }
     case RDMA_CM_EVENT_DISCONNECTED:
       return established_ ? queue_pair_->completions().drain(ticket_)
                           : close("the peer disconnected during the handshake", active_);
     case RDMA_CM_EVENT_DEVICE_REMOVAL:
-      return close(fmt::format("RDMA device {} was removed", device_->name()), true);
+      return close(fmt::format("RDMA device {} was removed", device_->name()), true, ENODEV);
     case RDMA_CM_EVENT_ADDR_CHANGE:
       return close("the local address has moved to another port", true);
     // TIMEWAIT_EXIT follows the end, and the rest belong to resolving, listening and multicast.
@@ -335,7 +336,8 @@ void VerbsEndpoint::end(std::string reason, bool fault) {
   }
 }
 
-void VerbsEndpoint::close(std::string reason, bool fault) {
+void VerbsEndpoint::close(std::string reason, bool fault, int cause) {
+  cause_ = cause;
   detach();
   events_->closed(std::move(reason), fault);
 }

@@ -68,7 +68,8 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   void nudge();
   void complete(WorkId work, uint32_t size) override;
   void end(std::string reason, bool fault) override;
-  void close(std::string reason, bool fault);
+  void close(std::string reason, bool fault, int cause = 0);
+  int close_cause() const override { return cause_; }
 
   const bool active_;
   const TransportOptions options_;
@@ -93,6 +94,7 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   std::optional<Watch> watch_;
   Ticket ticket_ = 0;
   bool established_ = false;
+  int cause_ = 0;
   Timer nudge_timer_{[this] { nudge(); }};
   Duration nudge_delay_ = std::chrono::milliseconds(50);
   bool heard_ = false;

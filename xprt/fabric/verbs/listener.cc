@@ -26,7 +26,8 @@ VerbsListener::VerbsListener(Loop& loop, const Address& address, unsigned backlo
     error = try_listen(address, backlog);
   }
   if (error == ENODEV) {
-    throw AddressUnavailable(fmt::format("no RDMA device has this address; {}", no_device_fix));
+    throw AddressUnavailable(fmt::format("no RDMA device has this address; {}", no_device_fix),
+                             ENODEV);
   }
   if (error != 0) {
     throw_bind_error(error);

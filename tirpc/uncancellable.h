@@ -1,0 +1,20 @@
+#pragma once
+
+#include <pthread.h>
+
+namespace rdmarpc::tirpc {
+
+/// Puts pthread_cancel() off while it lives. The library's waits and wake-ups are cancellation
+/// points, and unwinding from one would leave its other threads with this one's stack.
+class Uncancellable {
+ public:
+  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state_); }
+  ~Uncancellable() { pthread_setcancelstate(state_, nullptr); }
+  Uncancellable(const Uncancellable&) = delete;
+  Uncancellable& operator=(const Uncancellable&) = delete;
+
+ private:
+  int state_ = PTHREAD_CANCEL_ENABLE;
+};
+
+}  // namespace rdmarpc::tirpc
