@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "clnt/link.h"
+#include "clnt/multipath.h"
 #include "svc/acceptor.h"
 #include "xprt/rdma/connection.h"
 #include "xprt/rdma/transport.h"
@@ -13,13 +14,15 @@ namespace {
 /// What a server and a client have in common.
 struct Node {
   Node(Scheduler& its_scheduler, MemoryFabric& its_fabric, const ServerOptions& options,
-       Program program)
+       std::vector<Program> served)
       : scheduler(its_scheduler),
         fabric(its_fabric),
         transport(xprt::rdma::make_transport("rdma", {&fabric, [](MemoryFabric*) {}})),
         engine(std::make_shared<svc::Engine>(options, &scheduler)) {
     const auto programs = std::make_shared<svc::ProgramTable>();
-    programs->add(std::move(program));
+    for (Program& program : served) {
+      programs->add(std::move(program));
+    }
     for (unsigned index = 0; index < std::max(options.shards, 1U); ++index) {
       svc::Shard& shard = *shards.emplace_back(std::make_shared<svc::Shard>(engine, index));
       shard.set_programs(programs);
@@ -89,6 +92,24 @@ struct Node {
     expect("send slots in use", slots, queued);
   }
 
+  void start(svc::Route& route, const detail::CallSpec& spec, const CallOptions& options,
+             svc::OutgoingCall::Completion done) {
+    svc::Shard& shard = *shards[0];
+    svc::OutgoingCall::start(
+        svc::OutgoingCall::make(route, shard.options().max_payload, spec, options, {}),
+        &shard.loop(), route, std::move(done));
+  }
+
+  detail::CallPointer run(svc::Route& route, const detail::CallSpec& spec,
+                          const CallOptions& options) {
+    detail::CallPointer ended;
+    start(route, spec, options, [&](detail::CallPointer call) { ended = std::move(call); });
+    if (!scheduler.run_until([&] { return ended != nullptr; }, options.timeout * 2)) {
+      throw Error("a call outlived its timeout");
+    }
+    return ended;
+  }
+
   void finish() {
     on_each_shard([](svc::Shard& shard) { shard.close_all("the test is over"); });
     if (!scheduler.run_until([&] { return is_quiet(); })) {
@@ -129,7 +150,9 @@ struct SteppedServer::State : Node {
 
 SteppedServer::SteppedServer(Scheduler& scheduler, MemoryFabric& fabric,
                              const ServerOptions& options, Program program)
-    : state_(std::make_unique<State>(scheduler, fabric, options, std::move(program))) {
+    : state_(
+          std::make_unique<State>(scheduler, fabric, options,
+                                  std::vector{std::move(program), svc::make_session_program()})) {
   scheduler.add(state_->acceptor.loop());
 }
 
@@ -143,9 +166,13 @@ Address SteppedServer::listen(uint16_t port, const ListenOptions& options) {
   return state_->acceptor.listen(*state_->transport, *Address::parse("127.0.0.1", port), options);
 }
 
-bool SteppedServer::stop() {
+void SteppedServer::drain() {
   state_->stop_listening();
   state_->on_each_shard([](svc::Shard& shard) { shard.drain(); });
+}
+
+bool SteppedServer::stop() {
+  drain();
   const bool drained = state_->scheduler.run_until([&] { return state_->is_quiet(); },
                                                    state_->engine->options.shutdown_timeout);
   state_->on_each_shard([](svc::Shard& shard) { shard.close_all("the shutdown timeout ran out"); });
@@ -171,6 +198,8 @@ std::vector<size_t> SteppedServer::connections_by_shard() const {
   return counts;
 }
 
+svc::Sessions& SteppedServer::sessions() const { return state_->engine->sessions; }
+
 Actor& SteppedServer::shard(size_t index) { return *state_->actors.at(index); }
 
 bool SteppedServer::is_running_a_shard() const {
@@ -182,7 +211,7 @@ void SteppedServer::audit() const { state_->audit(); }
 struct SteppedClient::State : Node {
   State(Scheduler& its_scheduler, MemoryFabric& its_fabric, const ClientOptions& options,
         Program program)
-      : Node(its_scheduler, its_fabric, {.transport = options.transport}, std::move(program)),
+      : Node(its_scheduler, its_fabric, {.transport = options.transport}, {std::move(program)}),
         link(*shards[0], *transport, options.source) {}
 
   clnt::Link link;
@@ -207,20 +236,59 @@ void SteppedClient::audit() const { state_->audit(); }
 
 detail::CallPointer SteppedClient::run(const detail::CallSpec& spec,
                                        const CallOptions& options) const {
-  detail::CallPointer ended;
-  start(spec, options, [&](detail::CallPointer call) { ended = std::move(call); });
-  if (!state_->scheduler.run_until([&] { return ended != nullptr; }, options.timeout * 2)) {
-    throw Error("a call outlived its timeout");
-  }
-  return ended;
+  return state_->run(state_->link, spec, options);
 }
 
 void SteppedClient::start(const detail::CallSpec& spec, const CallOptions& options,
                           Completion done) const {
-  svc::Shard& shard = *state_->shards[0];
-  svc::OutgoingCall::start(
-      svc::OutgoingCall::make(state_->link, shard.options().max_payload, spec, options, {}),
-      &shard.loop(), state_->link, std::move(done));
+  state_->start(state_->link, spec, options, std::move(done));
+}
+
+struct SteppedSession::State : Node {
+  State(Scheduler& its_scheduler, MemoryFabric& its_fabric, const SessionOptions& options)
+      : Node(its_scheduler, its_fabric, {.transport = options.transport}, {}),
+        multipath(*shards[0], options, scheduler.random().next()) {}
+
+  clnt::Multipath multipath;
+};
+
+SteppedSession::SteppedSession(Scheduler& scheduler, MemoryFabric& fabric, const Address& server,
+                               const std::vector<Path>& paths, const SessionOptions& options)
+    : state_(std::make_unique<State>(scheduler, fabric, options)) {
+  state_->on_each_shard([&](svc::Shard&) {
+    for (const Path& path : paths) {
+      state_->multipath.add_path(path, {*state_->transport, {server}});
+    }
+  });
+}
+
+SteppedSession::~SteppedSession() {
+  bool closed = false;
+  state_->on_each_shard([&](svc::Shard&) { state_->multipath.close([&] { closed = true; }); });
+  if (!state_->scheduler.run_until([&] { return closed; }, std::chrono::seconds(1))) {
+    state_->scheduler.violation("a session never closed");
+  }
+  state_->finish();
+}
+
+std::vector<PathStatus> SteppedSession::paths() const { return state_->multipath.paths(); }
+
+bool SteppedSession::is_whole() const {
+  return std::ranges::all_of(paths(), [](const PathStatus& status) {
+    return status.connections_up == status.path.connections;
+  });
+}
+
+void SteppedSession::audit() const { state_->audit(); }
+
+detail::CallPointer SteppedSession::run(const detail::CallSpec& spec,
+                                        const CallOptions& options) const {
+  return state_->run(state_->multipath, spec, options);
+}
+
+void SteppedSession::start(const detail::CallSpec& spec, const CallOptions& options,
+                           Completion done) const {
+  state_->start(state_->multipath, spec, options, std::move(done));
 }
 
 }  // namespace rdmarpc::sim

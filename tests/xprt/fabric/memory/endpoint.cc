@@ -174,9 +174,34 @@ void MemoryEndpoint::stall(bool stalled) {
   }
 }
 
+void MemoryEndpoint::delay(bool delayed) {
+  require(wire_ >= Wire::established, "delay() is for an established connection");
+  delayed_ = delayed;
+  connector_.wake();
+  responses_.wake();
+  stall(stalled_);
+}
+
+bool MemoryEndpoint::catch_up() {
+  if (delayed_) {
+    return false;
+  }
+  ++fabric_.counters_.late_sends;
+  if (const char* const problem = take_in(in_transit_.front())) {
+    require(!in_service(), problem);
+    fail(problem, true);
+  }
+  in_transit_.pop_front();
+  delay(false);
+  return true;
+}
+
 bool MemoryEndpoint::advance_connection() {
   if (wire_ == Wire::down) {
     return false;
+  }
+  if (is_behind()) {
+    return catch_up();
   }
   if (news_) {
     fail(news_->reason, news_->fault);
@@ -202,6 +227,10 @@ bool MemoryEndpoint::advance_connection() {
 }
 
 void MemoryEndpoint::send_request() {
+  if (fabric_.network_.unreachable_host == local_address_.host()) {
+    wire_ = Wire::requested;
+    return;
+  }
   const auto& listeners = fabric_.network_.listeners;
   if (const auto found = listeners.find(peer_address_.port()); found != listeners.end()) {
     peer_ = found->second->take_request(peer_address_, local_address_);

@@ -36,6 +36,8 @@ class MemoryEndpoint final : public fabric::Endpoint, public Probe, private xprt
 
   void sever() override { fail("the link was severed", true); }
   void stall(bool stalled) override;
+  void delay(bool delayed) override;
+  bool is_delayed() const override { return delayed_; }
   void ignore_reads() override { ignores_reads_ = true; }
   size_t posted_receives() const override { return receives_.size() - landed_; }
   size_t slots_in_use() const override { return send_queue_.size(); }
@@ -69,7 +71,10 @@ class MemoryEndpoint final : public fabric::Endpoint, public Probe, private xprt
   bool on_own_loop() const;
   bool in_service() const { return stage_ == Stage::attached || stage_ == Stage::started; }
 
+  bool is_behind() const { return delayed_ || !in_transit_.empty(); }
+
   bool advance_connection();
+  bool catch_up();
   void send_request();
   void become_established();
   void fail(std::string reason, bool fault);
@@ -88,6 +93,8 @@ class MemoryEndpoint final : public fabric::Endpoint, public Probe, private xprt
   bool respond();
   void finish_in_order();
   bool land(const Work& send);
+  /// Returns what is wrong with it, or null.
+  const char* take_in(const Work& send);
   std::byte* reach(const Work& work, fabric::Window::Access access);
   void offend(const char* how);
   bool reveal(size_t& visible, size_t done);
@@ -109,6 +116,8 @@ class MemoryEndpoint final : public fabric::Endpoint, public Probe, private xprt
   MemoryEndpoint* peer_ = nullptr;
 
   bool stalled_ = false;
+  bool delayed_ = false;
+  std::deque<Work> in_transit_;  // The peer's Sends, with their own copies of the data.
   bool ignores_reads_ = false;
   bool post_failed_ = false;
   bool established_due_ = false;

@@ -63,6 +63,8 @@ struct FabricCounters {
   uint64_t registrations = 0;
   uint64_t opens = 0;
   uint64_t faults = 0;
+  /// Sends that arrived after a delay.
+  uint64_t late_sends = 0;
   // What is alive now.
   size_t endpoints = 0;
   size_t regions = 0;
@@ -75,6 +77,8 @@ struct Switch {
 
   Scheduler& scheduler;
   std::map<uint16_t, MemoryListener*> listeners;
+  /// Connection requests from this host vanish.
+  std::optional<std::string> unreachable_host;
   uint16_t next_port = 32768;
   /// Never reused, so that a stale key is always caught.
   uint32_t next_key = 0x100;
@@ -90,6 +94,10 @@ class Probe {
   virtual void sever() = 0;
   /// While stalled it takes nothing from its peer, not even the end of the handshake.
   virtual void stall(bool stalled) = 0;
+  /// While delayed, an established end hears nothing from its peer, not even of its end. Sends
+  /// complete there all the same, and arrive afterwards even if the peer is long gone.
+  virtual void delay(bool delayed) = 0;
+  virtual bool is_delayed() const = 0;
   /// It takes Read requests and never answers.
   virtual void ignore_reads() = 0;
   virtual size_t posted_receives() const = 0;

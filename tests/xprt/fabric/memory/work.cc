@@ -180,14 +180,22 @@ bool MemoryEndpoint::transmit() {
   if (wire_ != Wire::established || news_ || peer_->stalled_ || issued_ == send_queue_.size()) {
     return false;
   }
+  const Work& work = send_queue_[issued_];
+  const bool send = work.request.opcode != Opcode::read && work.request.opcode != Opcode::write;
+  if (peer_->is_behind() && !send) {
+    return false;
+  }
   if (!link_holds()) {
     return true;
   }
-  const Work& work = send_queue_[issued_];
   check_untouched(work);
-  if (work.request.opcode == Opcode::read) {
+  if (peer_->is_behind()) {
+    Work& copy = peer_->in_transit_.emplace_back(work);
+    copy.inline_copy.resize(work.size);
+    gather(std::exchange(copy.sges, {}), copy.inline_copy.data());
+  } else if (work.request.opcode == Opcode::read) {
     responses_.wake();
-  } else if (work.request.opcode != Opcode::write) {
+  } else if (send) {
     if (!land(work)) {
       return true;
     }
@@ -206,7 +214,7 @@ bool MemoryEndpoint::transmit() {
 // Later Sends and Writes go out without waiting for this, as on hardware without a fence.
 bool MemoryEndpoint::respond() {
   if (wire_ != Wire::established || news_ || peer_->stalled_ || peer_->ignores_reads_ ||
-      finished_ == issued_) {
+      is_behind() || finished_ == issued_) {
     return false;
   }
   Work& work = send_queue_[finished_];
@@ -231,30 +239,34 @@ void MemoryEndpoint::finish_in_order() {
 }
 
 bool MemoryEndpoint::land(const Work& send) {
-  MemoryEndpoint& peer = *peer_;
-  if (peer.posted_receives() == 0) {
-    offend("a Send found no Receive");
-    return false;
+  const char* const problem = peer_->take_in(send);
+  if (problem != nullptr) {
+    offend(problem);
   }
-  Work& receive = peer.receives_[peer.landed_];
+  return problem == nullptr;
+}
+
+const char* MemoryEndpoint::take_in(const Work& send) {
+  if (posted_receives() == 0) {
+    return "a Send found no Receive";
+  }
+  Work& receive = receives_[landed_];
   if (send.size > receive.sges[0].size) {
-    offend("a Send was larger than its Receive");
-    return false;
+    return "a Send was larger than its Receive";
   }
   if (send.request.opcode == Opcode::send_invalidate &&
-      (!peer.limits_.windows_invalidate || peer.exposures_.erase(send.request.handle) == 0)) {
-    offend("a Send named a handle that it cannot invalidate");
-    return false;
+      (!limits_.windows_invalidate || exposures_.erase(send.request.handle) == 0)) {
+    return "a Send named a handle that it cannot invalidate";
   }
-  peer.check_untouched(receive);
+  check_untouched(receive);
   std::ranges::copy(send.inline_copy, receive.sges[0].data);
   gather(send.sges, receive.sges[0].data);
   receive.size = send.size;
   receive.checksum = checksum_of(receive.sges);
-  ++peer.landed_;
-  peer.become_established();
-  peer.receive_completions_.wake();
-  return true;
+  ++landed_;
+  become_established();
+  receive_completions_.wake();
+  return nullptr;
 }
 
 std::byte* MemoryEndpoint::reach(const Work& work, Access access) {
