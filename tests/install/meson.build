@@ -11,6 +11,9 @@ foreach side : ['client', 'server']
     build_by_default: false,
   )
 endforeach
+if get_option('mgmt')
+  executable('rpcgen_admin', 'rpcgen_admin.cc', dependencies: mgmt_dep, build_by_default: false)
+endif
 
 if get_option('b_sanitize') == 'none'
   # It installs what has been built, so it needs all of that.
