@@ -1,2 +1,3 @@
 subdir('echo')
 subdir('nfs3')
+subdir('gateway')

@@ -1,0 +1,70 @@
+#include "programs/gateway/dial.h"
+
+#include "base/log.h"
+#include "xprt/socket.h"
+
+namespace rdmarpc::gateway {
+
+Dial::Dial(Upstream& upstream, xprt::Loop& loop, const TransportOptions& options, Done done)
+    : upstream_(upstream),
+      loop_(loop),
+      options_(options),
+      done_(std::move(done)),
+      first_(upstream.preferred()),
+      rest_([this] { try_address(); }),
+      deadline_([this] {
+        give_up_address(fmt::format("no answer for {} ms; check the route to it and any firewall",
+                                    options_.handshake_timeout.count()));
+      }) {}
+
+void Dial::start() {
+  if (const xprt::Duration rest = upstream_.rest(loop_.now()); rest.count() != 0) {
+    rest_.start(loop_, rest);
+  } else {
+    try_address();
+  }
+}
+
+void Dial::cancel() {
+  rest_.cancel();
+  deadline_.cancel();
+  watch_.reset();
+  socket_.reset();
+}
+
+void Dial::try_address() {
+  try {
+    socket_ = upstream_.connect(upstream_.addresses()[place()], options_);
+    watch_.emplace(loop_, socket_.get(), [this](uint32_t /*events*/) {
+      finish();
+      return true;
+    });
+  } catch (const Error& error) {
+    give_up_address(error.what());
+    return;
+  }
+  watch_->want(EPOLLOUT);
+  deadline_.start(loop_, options_.handshake_timeout);
+}
+
+void Dial::give_up_address(const std::string& error) {
+  cancel();
+  if (++tried_ < upstream_.addresses().size()) {
+    try_address();
+  } else {
+    done_({}, error);
+  }
+}
+
+void Dial::finish() {
+  if (const int error = xprt::socket_error(socket_.get()); error != 0) {
+    give_up_address(xprt::connect_error_text(error));
+    return;
+  }
+  Fd socket = std::move(socket_);
+  cancel();
+  upstream_.connected(place());
+  done_(std::move(socket), {});
+}
+
+}  // namespace rdmarpc::gateway

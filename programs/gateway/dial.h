@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+
+#include "programs/gateway/upstream.h"
+
+namespace rdmarpc::gateway {
+
+/// Makes one connection to an upstream on a loop, trying each of its addresses in turn.
+class Dial {
+ public:
+  /// Gets the socket, or why there is none. It may run within start().
+  using Done = std::function<void(Fd socket, const std::string& error)>;
+
+  Dial(Upstream& upstream, xprt::Loop& loop, const TransportOptions& options, Done done);
+
+  void start();
+  void cancel();
+
+ private:
+  size_t place() const { return (first_ + tried_) % upstream_.addresses().size(); }
+  void try_address();
+  void give_up_address(const std::string& error);
+  void finish();
+
+  Upstream& upstream_;
+  xprt::Loop& loop_;
+  const TransportOptions& options_;
+  Done done_;
+  const size_t first_;
+  size_t tried_ = 0;
+  Fd socket_;
+  std::optional<xprt::Watch> watch_;
+  xprt::Timer rest_;
+  xprt::Timer deadline_;
+};
+
+}  // namespace rdmarpc::gateway

@@ -1,0 +1,207 @@
+#include "programs/gateway/gateway.h"
+
+#include "base/log.h"
+#include "programs/gateway/binding.h"
+#include "programs/gateway/relay.h"
+#include "programs/nfs3/protocol.h"
+
+namespace rdmarpc::gateway {
+namespace {
+
+constexpr uint32_t lock_program = 100021;
+constexpr uint32_t acl_program = 100227;
+/// Holds the results of any NFSv3 procedure that returns no data, even wrapped by RPCSEC_GSS.
+constexpr size_t small_results = 1024;
+
+bool belongs_to_nfs3(uint32_t program, std::optional<uint32_t> version) {
+  const bool in_version = version == nfs3::nfs_version;
+  return program == lock_program || program == acl_program ||
+         (in_version && (program == nfs3::nfs_program || program == nfs3::mount_program));
+}
+
+void check_route(const Route& route, const Options& options) {
+  const std::string url = escaped(route.upstream.to_string());
+  if (route.version && !route.program) {
+    throw InvalidArgument(fmt::format("the route to {} has a version; give its program too", url));
+  }
+  if (options.own_nfs3 && route.program && belongs_to_nfs3(*route.program, route.version)) {
+    throw InvalidArgument(fmt::format(
+        "the route to {} takes program {}, which belongs with the exports; leave out one or the "
+        "other",
+        url, *route.program));
+  }
+  for (const Route& earlier : std::span(options.routes.data(), &route)) {
+    if (earlier.program == route.program && earlier.version == route.version) {
+      throw InvalidArgument(fmt::format(
+          "the routes to {} and {} take the same calls; leave one out, or give it a program",
+          escaped(earlier.upstream.to_string()), url));
+    }
+  }
+}
+
+/// A client connection's relays, by upstream. The connection destroys this as it closes.
+struct ClientRelays {
+  ~ClientRelays() {
+    for (const std::shared_ptr<Relay>& relay : relays) {
+      relay->client_left();
+    }
+  }
+
+  std::vector<std::shared_ptr<Relay>> relays;
+};
+
+}  // namespace
+
+/// Never changes, so shards share it without a lock.
+class Router {
+ public:
+  explicit Router(const Options& options) : own_nfs3_(options.own_nfs3) {
+    for (const Route& route : options.routes) {
+      check_route(route, options);
+      auto upstream = std::make_shared<Upstream>(route.upstream, options);
+      const auto same = std::ranges::find(upstreams_, upstream->url(), &Upstream::url);
+      entries_.push_back({route, same != upstreams_.end() ? *same : upstream});
+      if (same == upstreams_.end()) {
+        upstreams_.push_back(std::move(upstream));
+      }
+    }
+  }
+
+  bool empty() const { return entries_.empty(); }
+
+  const std::shared_ptr<Upstream>* find(uint32_t program, uint32_t version) const {
+    const Entry* best = nullptr;
+    for (const Entry& entry : entries_) {
+      if (entry.route.program.value_or(program) == program &&
+          entry.route.version.value_or(version) == version &&
+          (best == nullptr || entry.rank() > best->rank())) {
+        best = &entry;
+      }
+    }
+    const bool withheld = own_nfs3_ && belongs_to_nfs3(program, version);
+    return best != nullptr && !withheld ? &best->upstream : nullptr;
+  }
+
+  void forward(Call call) const {
+    const CallHeader& header = call.header();
+    const std::shared_ptr<Upstream>* const upstream = find(header.program, header.version);
+    if (upstream == nullptr) {
+      const auto refusal = svc::CallState::of(call).programs->refusal(header.program);
+      call.fail(refusal.error, refusal.low, refusal.high);
+    } else if (!has_sound_chunks(call)) {
+      call.fail(AcceptStat::garbage_args);
+    } else {
+      const auto client = call.peer().state<ClientRelays>();
+      auto relay = std::ranges::find(client->relays, upstream->get(), &Relay::upstream);
+      if (relay == client->relays.end()) {
+        relay = client->relays.insert(relay, Relay::open(*upstream, call));
+      }
+      (*relay)->forward(std::move(call));
+    }
+  }
+
+  std::vector<UpstreamReport> reports() const {
+    std::vector<UpstreamReport> reports;
+    for (const std::shared_ptr<Upstream>& upstream : upstreams_) {
+      UpstreamReport& report = reports.emplace_back(upstream->report());
+      for (const Entry& entry : entries_) {
+        if (entry.upstream == upstream) {
+          report.routes.push_back(entry.route);
+        }
+      }
+    }
+    return reports;
+  }
+
+ private:
+  struct Entry {
+    int rank() const { return (route.program ? 1 : 0) + (route.version ? 1 : 0); }
+
+    Route route;
+    std::shared_ptr<Upstream> upstream;
+  };
+
+  bool own_nfs3_;
+  std::vector<Entry> entries_;
+  std::vector<std::shared_ptr<Upstream>> upstreams_;
+};
+
+namespace {
+
+// Whether a call may run twice is not known, so a Session's are taken as ones that may not.
+RawProcedure forwarder(std::shared_ptr<const Router> router, std::string_view name = {},
+                       size_t max_results = xdr::unbounded) {
+  return {.handler = [router = std::move(router)](Call call) { router->forward(std::move(call)); },
+          .name = std::string(name),
+          .max_results = max_results,
+          .any_credential = true,
+          .once_in_sessions = true};
+}
+
+// Known one by one, so that those which change something use the reply cache, and so that a TCP
+// client's small calls reserve no pool memory.
+Program make_nfs3(const std::shared_ptr<Router>& router) {
+  namespace proc = nfs3::proc;
+  Program program("nfs", nfs3::nfs_program, nfs3::nfs_version);
+  const auto add = [&](const auto& known) {
+    const bool is_small = known.max_results.stream <= proc::small && known.max_results.bulk == 0;
+    RawProcedure procedure =
+        forwarder(router, known.name, is_small ? small_results : xdr::unbounded);
+    procedure.idempotent = known.idempotent;
+    procedure.once_in_sessions = false;
+    program.add(known.number, std::move(procedure));
+  };
+  std::apply(
+      [&](const auto&... known) { (add(known), ...); },
+      std::tie(proc::null, proc::getattr, proc::setattr, proc::lookup, proc::access, proc::readlink,
+               proc::read, proc::write, proc::create, proc::mkdir, proc::symlink, proc::mknod,
+               proc::remove, proc::rmdir, proc::rename, proc::link, proc::readdir,
+               proc::readdirplus, proc::fsstat, proc::fsinfo, proc::pathconf, proc::commit));
+  return program;
+}
+
+Program make_nfs4(const std::shared_ptr<Router>& router) {
+  Program program("nfs", nfs3::nfs_program, 4);
+  program.add(0, forwarder(router, "NULL"));
+  program.add(1, forwarder(router, "COMPOUND"));
+  return program;
+}
+
+}  // namespace
+
+Gateway::Gateway(const Options& options) : router_(std::make_shared<Router>(options)) {
+  if (options.reply_timeout.count() <= 0) {
+    throw InvalidArgument("the time to wait for an upstream's reply must be more than 0");
+  }
+  if (options.reserved_port) {
+    check_reserved_ports();
+  }
+}
+
+void Gateway::add_to(Server& server) const {
+  for (Program& program : programs()) {
+    server.add(std::move(program));
+  }
+  if (!router_->empty()) {
+    server.set_catch_all(forwarder(router_));
+  }
+}
+
+std::vector<Program> Gateway::programs() const {
+  std::vector<Program> programs;
+  if (forwards(nfs3::nfs_program, 3)) {
+    programs.push_back(make_nfs3(router_));
+  }
+  if (forwards(nfs3::nfs_program, 4)) {
+    programs.push_back(make_nfs4(router_));
+  }
+  return programs;
+}
+
+bool Gateway::forwards(uint32_t program, uint32_t version) const {
+  return router_->find(program, version) != nullptr;
+}
+
+std::vector<UpstreamReport> Gateway::upstreams() const { return router_->reports(); }
+
+}  // namespace rdmarpc::gateway

@@ -1,0 +1,84 @@
+// The gateway: forwards calls that a server does not serve itself to RPC servers on TCP.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rdmarpc/server.h"
+#include "svc/latency.h"
+
+namespace rdmarpc::gateway {
+
+/// Where calls go. Of the routes that match a call, the one that names the most wins.
+struct Route {
+  /// tcp://HOST[:PORT]
+  Url upstream;
+  /// Absent: any.
+  std::optional<uint32_t> program{};
+  std::optional<uint32_t> version{};
+
+  bool operator==(const Route& other) const = default;
+};
+
+struct Options {
+  std::vector<Route> routes;
+  /// Connect from a port below 1024, which upstreams take as a sign of root.
+  bool reserved_port = false;
+  /// An upstream that leaves a call unanswered for this long counts as down.
+  std::chrono::milliseconds reply_timeout{300'000};
+  /// The server has NFSv3 exports of its own. Their handles mean nothing to an upstream, so
+  /// neither NFSv3 nor its side protocols are forwarded.
+  bool own_nfs3 = false;
+};
+
+/// Totals since the start, apart from the first two.
+struct Traffic {
+  uint64_t connections = 0;
+  uint64_t pending_calls = 0;
+  uint64_t calls = 0;
+  uint64_t callbacks = 0;
+  uint64_t callback_replies = 0;
+  /// Connections that could not be made, or ended badly.
+  uint64_t failures = 0;
+  /// From handing a call to the upstream's connection until its whole reply had come.
+  svc::LatencyHistogram latency;
+};
+
+struct UpstreamReport {
+  /// With its port.
+  Url url;
+  std::vector<Address> addresses;
+  std::vector<Route> routes;
+  /// "up", "idle" without a connection, or "down" from a failure until the next success.
+  std::string_view state;
+  /// Why a connection last failed or was closed by the upstream, and how long ago.
+  std::string last_error;
+  std::chrono::nanoseconds last_error_age{};
+  Traffic traffic;
+};
+
+class Router;
+
+/// A server keeps what it needs, so either may be destroyed first.
+class Gateway {
+ public:
+  /// Looks the upstreams' names up, for good, and connects to none. Throws Error.
+  explicit Gateway(const Options& options);
+
+  /// Adds the catch-all, and NFS versions 3 and 4 if they have a route. Without routes, nothing.
+  void add_to(Server& server) const;
+  /// What add_to() adds beside the catch-all.
+  std::vector<Program> programs() const;
+
+  bool forwards(uint32_t program, uint32_t version) const;
+  /// From any thread.
+  std::vector<UpstreamReport> upstreams() const;
+
+ private:
+  std::shared_ptr<Router> router_;
+};
+
+}  // namespace rdmarpc::gateway

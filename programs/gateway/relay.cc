@@ -1,0 +1,430 @@
+#include "programs/gateway/relay.h"
+
+#include "base/log.h"
+#include "xprt/socket.h"
+
+namespace rdmarpc::gateway {
+namespace {
+
+// Then other connections get their turn.
+constexpr int reads_per_turn = 4;
+
+BoundedLog relay_log;
+
+// RPCSEC_GSS signs, and may wrap, each transmission anew.
+bool is_retransmission(const Call& first, const Call& second) {
+  const size_t size =
+      first.header().credential.flavor == AuthFlavor::rpcsec_gss ? rpc::call_head_size : SIZE_MAX;
+  const auto start = [size](Bytes message) {
+    return message.first(std::min(size, message.size()));
+  };
+  return std::ranges::equal(start(first.message()), start(second.message()));
+}
+
+int64_t in_ms(xprt::Duration duration) {
+  return std::chrono::duration_cast<std::chrono::milliseconds>(duration).count();
+}
+
+}  // namespace
+
+std::shared_ptr<Relay> Relay::open(std::shared_ptr<Upstream> upstream, const Call& call) {
+  const svc::CallState& state = svc::CallState::of(call);
+  auto relay = std::make_shared<Relay>(std::move(upstream), state.shard, *state.connection);
+  relay->self_ = relay;
+  return relay;
+}
+
+Relay::Relay(std::shared_ptr<Upstream> upstream, svc::Shard& shard, xprt::Connection& client)
+    : upstream_(std::move(upstream)),
+      loop_(shard.loop()),
+      options_(shard.options()),
+      client_(&client),
+      dial_(*upstream_, loop_, options_, std::bind_front(&Relay::dialled, this)),
+      tend_([this] { tend(); }),
+      deadline_([this] { check_deadline(); }),
+      input_(xprt::max_message_size(options_)),
+      callbacks_(std::bind_front(&Relay::return_callback, this)) {
+  shard.lodge(*this);
+}
+
+void Relay::forward(Call call) {
+  if (state_ == State::closed) {
+    call.close_connection("its upstream has closed the connection");
+    return;
+  }
+  const CallHeader& header = call.header();
+  // One reply answers a call and its retransmissions. With two calls, it could be the other's.
+  if (const Pending* twin = by_xid_.find(header.xid);
+      twin != nullptr && !is_retransmission(twin->call, call)) {
+    client_->close("it has two different calls in flight with one xid", true);
+    call.close_connection({});
+    return;
+  }
+  Pending& pending = free_.empty() ? entries_.emplace_back() : take_front(free_);
+  pending.xid = header.xid;
+  pending.since = loop_.now();
+  // From the copy that was routed: on an iWARP device the client can still change the message.
+  xdr::Encoder encoder(pending.head);
+  encoder(header.xid, rpc::MsgType::call, rpc::rpc_version, header.program, header.version,
+          header.procedure);
+  const std::array pieces{xdr::Piece{pending.head},
+                          xdr::Piece{call.message().subspan(pending.head.size())}};
+  output_.push(pending.record, pieces);
+  pending.call = std::move(call);
+  by_xid_.insert(pending);
+  by_age_.push_back(pending);
+  upstream_->count(loop_, [](Traffic& traffic) {
+    ++traffic.calls;
+    ++traffic.pending_calls;
+  });
+  if (!deadline_.running()) {
+    deadline_.start(loop_, time_left());
+  }
+  tend_.schedule(loop_);
+}
+
+void Relay::client_left() {
+  client_ = nullptr;
+  if (self_) {
+    tend_.schedule(loop_);
+  }
+}
+
+void Relay::evict() {
+  close();
+  tend_.cancel();
+  const std::shared_ptr<Relay> last = std::move(self_);
+}
+
+void Relay::connect() {
+  state_ = State::connecting;
+  // Whatever the listeners and the names were at the start, a loop shows at its second hop.
+  if (client_->scheme() == "tcp" &&
+      std::ranges::count(upstream_->addresses(), client_->local_address()) != 0) {
+    fail("that is this server's own listener; forward to the upstream's port");
+  } else {
+    dial_.start();
+  }
+}
+
+void Relay::dialled(Fd socket, const std::string& error) {
+  socket_ = std::move(socket);
+  if (!socket_) {
+    fail(error);
+    return;
+  }
+  try {
+    watch_.emplace(loop_, socket_.get(), std::bind_front(&Relay::on_events, this),
+                   xprt::Watch::Kind::stream);
+  } catch (const Error& refusal) {
+    fail(refusal.what());
+    return;
+  }
+  state_ = State::open;
+  upstream_->count(loop_, [](Traffic& traffic) { ++traffic.connections; });
+  tend_.schedule(loop_);
+}
+
+bool Relay::on_events(uint32_t events) {
+  if ((events & EPOLLOUT) != 0) {
+    tend_.schedule(loop_);
+  }
+  if (paused_ && (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0) {
+    dropped(xprt::socket_error(socket_.get()));
+  }
+  return (events != EPOLLOUT && read()) || events != EPOLLIN;
+}
+
+void Relay::tend() {
+  if (client_ == nullptr && state_ != State::closed) {
+    drop_unwanted_calls();
+  }
+  if (state_ == State::fresh && client_ != nullptr) {
+    connect();
+  }
+  if (state_ == State::open) {
+    write();
+  }
+  if (state_ == State::open && std::exchange(paused_, false)) {
+    parse();
+  }
+  update_watch();
+  if (client_ == nullptr && by_age_.empty()) {
+    close();
+  }
+  if (state_ == State::closed && callbacks_.with_client() == 0 && self_) {
+    tend_.cancel();
+    Tenant::unlink();
+    loop_.post([last = std::move(self_)] {});
+  }
+}
+
+void Relay::write() {
+  const ssize_t written = output_.write(socket_.get());
+  const int error = errno;
+  while (output_.take_written() != nullptr) {
+  }
+  if (written < 0) {
+    dropped(error);
+  }
+}
+
+void Relay::update_watch() {
+  if (state_ == State::open) {
+    // A tend() that is due will find out whether the socket is full.
+    const bool blocked = !output_.empty() && !tend_.is_linked();
+    watch_->want((paused_ ? EPOLLRDHUP : EPOLLIN) | (blocked ? uint32_t{EPOLLOUT} : 0));
+  }
+}
+
+bool Relay::read() {
+  for (int round = 0; round < reads_per_turn && state_ == State::open && !paused_; ++round) {
+    const xprt::tcp::Input::Received received = input_.receive(socket_.get());
+    if (received.size < 0 && (errno == EAGAIN || errno == EINTR)) {
+      return round != 0;
+    }
+    if (received.size <= 0) {
+      dropped(received.size == 0 ? 0 : errno);
+      break;
+    }
+    parse();
+    update_watch();
+    if (!received.filled) {
+      break;
+    }
+  }
+  return true;
+}
+
+void Relay::parse() {
+  using Event = xprt::tcp::Input::Event;
+  while (state_ == State::open && !paused_) {
+    const Event event = input_.parse();
+    if (event == Event::need_more) {
+      return;
+    }
+    if (event == Event::record_started) {
+      start_record();
+    } else if (event == Event::record_complete) {
+      end_record();
+    } else {
+      fail(
+          fmt::format("it sent a record over the payload limit of {}; raise that, or lower its own",
+                      size_text(options_.max_payload)));
+    }
+  }
+}
+
+void Relay::start_record() {
+  const auto head = rpc::peek(input_.head());
+  if (!head || (head->type != rpc::MsgType::call && head->type != rpc::MsgType::reply)) {
+    fail("it does not speak RPC over TCP; check the port");
+  } else if (head->type == rpc::MsgType::reply) {
+    // There is no call for a second reply to one that was sent twice.
+    answered_ = by_xid_.find(head->xid);
+    const bool is_due = answered_ != nullptr && answered_->record.started;
+    reading_ = is_due ? Reading::reply : Reading::nothing;
+    if (is_due && answered_->call) {
+      Call& call = answered_->call;
+      input_.place(call.buffer(svc::CallState::of(call).room & ~size_t{3}));
+    } else {
+      input_.discard();
+    }
+  } else if (client_ == nullptr) {
+    input_.discard();
+  } else if (callbacks_.full()) {
+    paused_ = true;
+  } else {
+    reading_ = Reading::callback;
+    input_.place(callbacks_.begin(input_.size_bound()));
+  }
+}
+
+void Relay::end_record() {
+  const Reading reading = std::exchange(reading_, Reading::nothing);
+  if (reading == Reading::reply) {
+    take_reply(*answered_);
+  } else if (reading == Reading::callback && client_ != nullptr) {
+    if (input_.is_discarding()) {
+      fail("there is no memory for its callback");
+    } else if (input_.record().size() % 4 != 0) {
+      fail("it sent a malformed callback");
+    } else {
+      upstream_->count(loop_, [](Traffic& traffic) { ++traffic.callbacks; });
+      callbacks_.send(*client_, input_.record());
+    }
+  }
+  input_.next_record();
+}
+
+void Relay::take_reply(Pending& first) {
+  const std::optional<Bytes> reply =
+      input_.is_discarding() ? std::nullopt : std::optional(input_.record());
+  // Retransmissions go first: they copy the reply out of the first call's memory.
+  xprt::XidTable<Pending>::erase(first);
+  for (Pending* twin = by_xid_.find(first.xid); twin != nullptr; twin = by_xid_.find(first.xid)) {
+    if (!answer(*twin, reply)) {
+      return;
+    }
+  }
+  answer(first, reply);
+}
+
+// `reply` is absent if it did not fit. Returns false if the relay has failed.
+bool Relay::answer(Pending& pending, std::optional<Bytes> reply) {
+  take_off_output(pending);
+  Call& call = pending.call;
+  const Walk walk =
+      call && reply ? cutter_.cut(call.header(), call.chunks().write.size(), *reply) : Walk::lost;
+  if (walk == Walk::malformed) {
+    fail(fmt::format("it sent a malformed reply to program {} version {} procedure {}",
+                     call.header().program, call.header().version, call.header().procedure));
+    return false;
+  }
+  upstream_->answered();
+  upstream_->count(loop_,
+                   [&](Traffic& traffic) { traffic.latency.add(loop_.now() - pending.since); });
+  Call answered = std::move(call);
+  retire(pending);
+  if (walk == Walk::done) {
+    answered.reply_encoded(cutter_.pieces());
+  } else if (answered) {
+    answered.fail_chunks();
+  }
+  if (client_ == nullptr) {
+    tend_.schedule(loop_);
+  }
+  return true;
+}
+
+void Relay::return_callback(xprt::tcp::Record& record, std::span<const xdr::Piece> reply,
+                            bool genuine) {
+  if (state_ == State::open && !reply.empty()) {
+    output_.push(record, reply);
+    upstream_->count(loop_, [&](Traffic& traffic) { traffic.callback_replies += genuine ? 1 : 0; });
+  }
+  tend_.schedule(loop_);
+}
+
+// A record that has begun must be finished, though its call's memory is about to go. An upstream
+// may well refuse a call before it has read all of it.
+void Relay::take_off_output(Pending& pending) {
+  xprt::tcp::Record& record = pending.record;
+  if (record.is_linked() && record.started) {
+    remainder_bytes_.clear();
+    for (const iovec& part : std::span(record.parts).subspan(record.next_part)) {
+      const auto* const bytes = static_cast<const std::byte*>(part.iov_base);
+      remainder_bytes_.insert(remainder_bytes_.end(), bytes, bytes + part.iov_len);
+    }
+    remainder_.parts = {{remainder_bytes_.data(), remainder_bytes_.size()}};
+    remainder_.next_part = 0;
+    remainder_.swap_nodes(record);
+  }
+  record.unlink();
+}
+
+void Relay::retire(Pending& pending) {
+  xprt::XidTable<Pending>::erase(pending);
+  pending.Link<ByAge>::unlink();
+  free_.push_front(pending);
+  upstream_->count(loop_, [](Traffic& traffic) { --traffic.pending_calls; });
+}
+
+// What has not been sent never is: it could overtake its own retransmission, and calls after that.
+void Relay::drop_unwanted_calls() {
+  for (auto next = by_age_.begin(); next != by_age_.end();) {
+    Pending& pending = *next++;
+    const bool sent = pending.record.started;
+    if (!pending.call || (sent && svc::CallState::of(pending.call).keeps_reply)) {
+      continue;
+    }
+    take_off_output(pending);
+    if (reading_ == Reading::reply && answered_ == &pending) {
+      input_.discard();
+    }
+    pending.call.close_connection({});
+    if (!sent) {
+      retire(pending);
+    }
+  }
+  if (!by_age_.empty()) {
+    deadline_.start(loop_, time_left());
+  }
+}
+
+// There are calls pending. A client that keeps coming back must not pile up connections, so those
+// that nobody waits on get less time.
+xprt::Duration Relay::time_left() const {
+  xprt::Duration limit = upstream_->reply_timeout();
+  if (std::ranges::none_of(by_age_, [](const Pending& each) { return bool(each.call); })) {
+    limit = std::min<xprt::Duration>(limit, options_.stall_timeout);
+  }
+  return by_age_.front().since + limit - loop_.now();
+}
+
+void Relay::check_deadline() {
+  if (by_age_.empty()) {
+    return;
+  }
+  if (const xprt::Duration left = time_left(); left.count() > 0) {
+    deadline_.start(loop_, left);
+  } else {
+    fail(fmt::format("it has left a call unanswered for {} ms",
+                     in_ms(loop_.now() - by_age_.front().since)));
+  }
+}
+
+// Servers close idle connections. The client must still notice, to bind its backchannel again,
+// but first it gets the replies that are on their way.
+void Relay::dropped(int error) {
+  const std::string why = error == 0 ? "it closed the connection" : errno_text(error);
+  if (!by_age_.empty() || (error != 0 && error != ECONNRESET)) {
+    fail(why);
+    return;
+  }
+  upstream_->ended(why, false, loop_.now());
+  close();
+  if (client_ != nullptr) {
+    const std::string reason = fmt::format("upstream {}: {}", upstream_->url().to_string(), why);
+    relay_log(LogLevel::info, "closing {}://{}: {}", client_->scheme(),
+              client_->peer_address().to_string(), reason);
+    client_->drain(reason);
+  }
+}
+
+void Relay::fail(const std::string& why) {
+  upstream_->ended(why, true, loop_.now());
+  upstream_->count(loop_, [](Traffic& traffic) { ++traffic.failures; });
+  const std::string reason = fmt::format("upstream {}: {}", upstream_->url().to_string(), why);
+  if (client_ != nullptr) {
+    client_->close(reason, true);
+  } else {
+    relay_log(LogLevel::warning, "{}", reason);
+  }
+  close();
+}
+
+void Relay::close() {
+  const State old = std::exchange(state_, State::closed);
+  if (old == State::closed) {
+    return;
+  }
+  if (old == State::open) {
+    upstream_->count(loop_, [](Traffic& traffic) { --traffic.connections; });
+  }
+  watch_.reset();
+  socket_.reset();
+  dial_.cancel();
+  deadline_.cancel();
+  while (!by_age_.empty()) {
+    Pending& pending = by_age_.front();
+    pending.record.unlink();
+    retire(pending);
+    if (pending.call) {
+      pending.call.close_connection({});
+    }
+  }
+  tend_.schedule(loop_);
+}
+
+}  // namespace rdmarpc::gateway

@@ -1,0 +1,106 @@
+// One client connection's own connection to one upstream. It lives on the client's shard, writes
+// calls from the memory that they arrived in, and reads each reply into its call's reply space.
+// So it never waits for memory, and the client's credits bound what it holds.
+//
+// A relay keeps itself alive until it is closed and the client has given back every callback.
+// When the upstream fails, the client's connection is closed with it. When the client leaves, the
+// relay stays for the replies that are due, but holds only the calls whose replies will be kept
+// for a retransmission.
+#pragma once
+
+#include <deque>
+
+#include "programs/gateway/binding.h"
+#include "programs/gateway/callbacks.h"
+#include "programs/gateway/dial.h"
+#include "svc/shard.h"
+#include "xprt/tcp/input.h"
+#include "xprt/xid_table.h"
+
+namespace rdmarpc::gateway {
+
+class Relay final : private svc::Shard::Tenant {
+ public:
+  /// For the connection that `call` came on. It starts to connect at the end of the pass.
+  static std::shared_ptr<Relay> open(std::shared_ptr<Upstream> upstream, const Call& call);
+  Relay(std::shared_ptr<Upstream> upstream, svc::Shard& shard, xprt::Connection& client);
+
+  const Upstream* upstream() const { return upstream_.get(); }
+
+  // Both may come from within anything that a relay does, so they leave the work to tend().
+  void forward(Call call);
+  void client_left();
+
+ private:
+  enum class State { fresh, connecting, open, closed };
+  enum class Reading { nothing, reply, callback };
+  struct ByAge;
+
+  struct Pending : xprt::XidEntry, Link<ByAge> {
+    /// Empty once nobody wants the reply.
+    Call call;
+    xprt::TimePoint since;
+    std::array<std::byte, rpc::call_head_size> head{};
+    xprt::tcp::Record record;
+  };
+
+  void evict() override;
+
+  void connect();
+  void dialled(Fd socket, const std::string& error);
+  bool on_events(uint32_t events);
+  void tend();
+  void write();
+  void update_watch();
+
+  bool read();
+  void parse();
+  void start_record();
+  void end_record();
+  void take_reply(Pending& first);
+  bool answer(Pending& pending, std::optional<Bytes> reply);
+  void return_callback(xprt::tcp::Record& record, std::span<const xdr::Piece> reply, bool genuine);
+
+  void take_off_output(Pending& pending);
+  void retire(Pending& pending);
+  void drop_unwanted_calls();
+  xprt::Duration time_left() const;
+  void check_deadline();
+  void dropped(int error);
+  void fail(const std::string& why);
+  void close();
+
+  std::shared_ptr<Upstream> upstream_;
+  xprt::Loop& loop_;
+  const TransportOptions& options_;
+  /// Null once it has begun to close.
+  xprt::Connection* client_;
+  std::shared_ptr<Relay> self_;
+
+  State state_ = State::fresh;
+  Dial dial_;
+  Fd socket_;
+  std::optional<xprt::Watch> watch_;
+  xprt::Deferred tend_;
+  xprt::Timer deadline_;
+
+  xprt::tcp::Input input_;
+  Reading reading_ = Reading::nothing;
+  /// With Reading::reply.
+  Pending* answered_ = nullptr;
+  bool paused_ = false;
+  ReplyCutter cutter_;
+
+  xprt::tcp::Output output_;
+  /// The unwritten end of a call that has been given back.
+  xprt::tcp::Record remainder_;
+  std::vector<std::byte> remainder_bytes_;
+
+  std::deque<Pending> entries_;
+  List<Pending, ByAge> free_;
+  List<Pending, ByAge> by_age_;
+  xprt::XidTable<Pending> by_xid_;
+  Callbacks callbacks_;
+};
+
+}  // namespace rdmarpc::gateway

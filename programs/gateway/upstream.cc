@@ -1,0 +1,136 @@
+#include "programs/gateway/upstream.h"
+
+#include <netinet/tcp.h>
+
+#include "base/log.h"
+#include "svc/resolve.h"
+#include "xprt/socket.h"
+
+namespace rdmarpc::gateway {
+namespace {
+
+constexpr std::chrono::milliseconds rest_after_failure{500};
+// The range that Linux's own RPC client uses, which spares most well-known services.
+constexpr unsigned lowest_reserved_port = 665;
+constexpr unsigned reserved_port_count = 1024 - lowest_reserved_port;
+
+Address wildcard(int family, unsigned port) {
+  return *Address::parse(family == AF_INET6 ? "::" : "0.0.0.0", static_cast<uint16_t>(port));
+}
+
+// A machine that has crashed says nothing, and its calls would wait for the whole reply timeout.
+void keep_alive(const Fd& socket, std::chrono::milliseconds within) {
+  constexpr int probes = 4;
+  const int on = 1;
+  const auto seconds =
+      static_cast<int>(std::clamp<int64_t>(within.count() / 1000 / (probes + 1), 1, 3600));
+  setsockopt(socket.get(), IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof seconds);
+  setsockopt(socket.get(), IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof seconds);
+  setsockopt(socket.get(), IPPROTO_TCP, TCP_KEEPCNT, &probes, sizeof probes);
+  setsockopt(socket.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+}
+
+}  // namespace
+
+void check_reserved_ports() {
+  const Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const Address address = wildcard(AF_INET, lowest_reserved_port);
+  if (bind(socket.get(), address.data(), address.size()) != 0 && errno == EACCES) {
+    throw Error(
+        "a reserved source port needs privilege; grant CAP_NET_BIND_SERVICE, or have the upstream "
+        "accept any port");
+  }
+}
+
+Upstream::Upstream(const Url& url, const Options& options)
+    : reserved_port_(options.reserved_port), reply_timeout_(options.reply_timeout) {
+  if (url.scheme != "tcp" || url.port == 0) {
+    throw InvalidArgument(
+        fmt::format("cannot forward to '{}'; give tcp://HOST:PORT, where the upstream listens",
+                    escaped(url.to_string())));
+  }
+  addresses_ = svc::resolve(url.to_string()).addresses;
+  for (Address& address : addresses_) {
+    // Where a connection to a wildcard would really go.
+    if (address.is_wildcard()) {
+      address = *Address::parse(address.family() == AF_INET6 ? "::1" : "127.0.0.1", address.port());
+    }
+  }
+  url_ = {url.scheme, url.host, addresses_.front().port(), {}};
+}
+
+Fd Upstream::connect(const Address& address, const TransportOptions& options) {
+  for (unsigned tries = 1;; ++tries) {
+    std::optional<Address> source;
+    if (reserved_port_) {
+      source =
+          wildcard(address.family(), lowest_reserved_port + ports_tried_++ % reserved_port_count);
+    }
+    try {
+      Fd socket = xprt::connect_socket(address, source, options);
+      keep_alive(socket, options.stall_timeout);
+      return socket;
+    } catch (const Error& error) {
+      if (!reserved_port_) {
+        throw;
+      }
+      if (tries == reserved_port_count) {
+        throw Error(fmt::format("none of the {} reserved ports can connect: {}",
+                                reserved_port_count, error.what()));
+      }
+    }
+  }
+}
+
+xprt::Duration Upstream::rest(xprt::TimePoint now) const {
+  const std::lock_guard lock(mutex_);
+  return down_ ? std::max(last_error_at_ + rest_after_failure - now, xprt::Duration{})
+               : xprt::Duration{};
+}
+
+void Upstream::connected(size_t place) {
+  preferred_ = place;
+  down_ = false;
+}
+
+void Upstream::answered() {
+  if (down_.load(std::memory_order_relaxed)) {
+    down_ = false;
+  }
+}
+
+void Upstream::ended(const std::string& why, bool fault, xprt::TimePoint now) {
+  const std::lock_guard lock(mutex_);
+  last_error_ = why;
+  last_error_at_ = now;
+  if (fault) {
+    down_ = true;
+  }
+}
+
+UpstreamReport Upstream::report() const {
+  UpstreamReport report{.url = url_, .addresses = addresses_};
+  Traffic& total = report.traffic;
+  for (const Tally& tally : tallies_) {
+    const std::lock_guard lock(tally.mutex);
+    total.connections += tally.traffic.connections;
+    total.pending_calls += tally.traffic.pending_calls;
+    total.calls += tally.traffic.calls;
+    total.callbacks += tally.traffic.callbacks;
+    total.callback_replies += tally.traffic.callback_replies;
+    total.failures += tally.traffic.failures;
+    total.latency += tally.traffic.latency;
+  }
+  const std::lock_guard lock(mutex_);
+  report.state = total.connections != 0 ? "up" : "idle";
+  if (down_) {
+    report.state = "down";
+  }
+  if (!last_error_.empty()) {
+    report.last_error = last_error_;
+    report.last_error_age = xprt::Clock::now() - last_error_at_;
+  }
+  return report;
+}
+
+}  // namespace rdmarpc::gateway

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <mutex>
+
+#include "base/fd.h"
+#include "programs/gateway/gateway.h"
+#include "xprt/loop.h"
+
+namespace rdmarpc::gateway {
+
+/// Throws Error if this process may not bind a reserved port.
+void check_reserved_ports();
+
+/// A server that calls are forwarded to: how to reach it, and how that has gone. All shards use it.
+class Upstream {
+ public:
+  /// May block. Throws Error.
+  Upstream(const Url& url, const Options& options);
+
+  const Url& url() const { return url_; }
+  const std::vector<Address>& addresses() const { return addresses_; }
+  xprt::Duration reply_timeout() const { return reply_timeout_; }
+
+  /// Starts to connect, as xprt::connect_socket() does.
+  Fd connect(const Address& address, const TransportOptions& options);
+  /// The place in addresses() to try first.
+  size_t preferred() const { return preferred_; }
+  /// How long to wait before connecting. Clients come back at once when their connection closes,
+  /// and would otherwise spin on an upstream that is down.
+  xprt::Duration rest(xprt::TimePoint now) const;
+
+  void connected(size_t place);
+  void answered();
+  /// `fault` tells a failure from the upstream's closing an idle connection.
+  void ended(const std::string& why, bool fault, xprt::TimePoint now);
+
+  /// Runs `change(Traffic&)` on the loop's own part of the totals.
+  template <class Change>
+  void count(const xprt::Loop& loop, Change change) {
+    Tally& tally = tallies_[loop.index() % tallies_.size()];
+    const std::lock_guard lock(tally.mutex);
+    change(tally.traffic);
+  }
+
+  /// Without the routes.
+  UpstreamReport report() const;
+
+ private:
+  struct alignas(64) Tally {
+    mutable std::mutex mutex;
+    Traffic traffic;
+  };
+
+  Url url_;
+  std::vector<Address> addresses_;
+  bool reserved_port_;
+  xprt::Duration reply_timeout_;
+
+  std::atomic<size_t> preferred_{0};
+  std::atomic<unsigned> ports_tried_{0};
+  std::atomic<bool> down_{false};
+  mutable std::mutex mutex_;
+  std::string last_error_;
+  xprt::TimePoint last_error_at_;
+  std::array<Tally, 16> tallies_;
+};
+
+}  // namespace rdmarpc::gateway
