@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -57,6 +58,9 @@ struct ServiceOptions {
 /// Throws Error if the user has no home.
 std::string default_state_directory();
 
+/// The path under which a directory is exported. Throws InvalidArgument.
+std::string export_path(std::string_view path);
+
 /// Throws the Error that serving these exports would, and creates and changes nothing.
 void check(const ServiceOptions& options, const std::vector<ExportOptions>& exports);
 
@@ -78,6 +82,10 @@ class Service {
   /// Calls in flight finish, and later ones find their handles stale. False if there is no such
   /// export.
   bool remove_export(std::string_view path);
+  /// Opens what serving exactly these takes, or throws Error. Nothing changes until the result is
+  /// called, which replaces all exports at once. One that stays keeps its open files and its write
+  /// verifier under its new rules, unless its `fsid`, `mountpoint` or `force_index` changes.
+  [[nodiscard]] std::function<void()> prepare_exports(std::vector<ExportOptions> wanted);
   /// In the order added, with the paths that clients mount.
   std::vector<ExportOptions> exports() const;
 

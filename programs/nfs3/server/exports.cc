@@ -80,6 +80,15 @@ Export::Export(ExportOptions options, std::shared_ptr<const Common> common)
   }
 }
 
+Export::Export(ExportOptions options, Export& earlier)
+    : options_(std::move(options)),
+      id_(earlier.id_),
+      names_(earlier.names_),
+      common_(earlier.common_) {
+  const std::lock_guard lock(earlier.mutex_);
+  volume_ = earlier.volume_;
+}
+
 bool Export::allows(const Address& address) const {
   return options_.allow.empty() || std::ranges::any_of(options_.allow, [&](const Network& network) {
            return network.contains(address);
@@ -128,6 +137,19 @@ std::shared_ptr<Export> ExportTable::remove(const std::string& path) {
   std::shared_ptr<Export> removed = std::move(*found);
   exports_.erase(found);
   return removed;
+}
+
+void ExportTable::swap(std::vector<std::shared_ptr<Export>>& others) {
+  const std::lock_guard lock(mutex_);
+  exports_.swap(others);
+}
+
+std::shared_ptr<Export> ExportTable::with_volume_for(const ExportOptions& options) const {
+  std::shared_ptr<Export> found = find(id_of(options));
+  const bool fits = found && found->options().path == options.path &&
+                    found->options().mountpoint == options.mountpoint &&
+                    found->options().force_index == options.force_index;
+  return fits ? found : nullptr;
 }
 
 std::shared_ptr<Export> ExportTable::find(uint64_t id) const {

@@ -22,6 +22,8 @@ class Export {
  public:
   /// `options` have been through checked(). Throws Error.
   Export(ExportOptions options, std::shared_ptr<const Common> common);
+  /// Serves the volume of `earlier` under other rules.
+  Export(ExportOptions options, Export& earlier);
 
   const ExportOptions& options() const { return options_; }
   uint64_t id() const { return id_; }
@@ -47,8 +49,12 @@ class ExportTable {
   /// Throws Error.
   void add(std::shared_ptr<Export> added);
   std::shared_ptr<Export> remove(const std::string& path);
+  /// Exchanges all exports for these, which are distinct.
+  void swap(std::vector<std::shared_ptr<Export>>& others);
 
   std::shared_ptr<Export> find(uint64_t id) const;
+  /// The export whose volume can serve `options` too, if there is one.
+  std::shared_ptr<Export> with_volume_for(const ExportOptions& options) const;
   /// The id of the innermost export that holds a path and allows the client.
   std::optional<uint64_t> holding(const std::vector<std::string>& names,
                                   const Address& client) const;
@@ -58,8 +64,5 @@ class ExportTable {
   mutable std::shared_mutex mutex_;
   std::vector<std::shared_ptr<Export>> exports_;
 };
-
-/// The path under which a directory is exported.
-std::string export_path(std::string_view path);
 
 }  // namespace rdmarpc::nfs3

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "programs/nfs3/server/exports.h"
+#include "programs/nfs3/server/identity.h"
 #include "programs/nfs3/server/programs.h"
 #include "rdmarpc/error.h"
 
@@ -31,6 +32,13 @@ size_t descriptors_for_each(const ServiceOptions& options, size_t exports) {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
   return std::min<size_t>(options.open_files, limit.rlim_cur / 2 / std::max<size_t>(exports, 1));
+}
+
+void log_added(Export& added) {
+  if (const std::shared_ptr<Volume> volume = added.volume()) {
+    log(LogLevel::info, "exporting {}, finding files by {}", added.options().path,
+        volume->uses_index() ? "an index" : "kernel handles");
+  }
 }
 
 }  // namespace
@@ -77,7 +85,27 @@ struct Service::State {
   std::shared_ptr<Common> common;
 
   void share_descriptors() {
-    common->descriptors = descriptors_for_each(options, table->list().size());
+    if (common) {
+      common->descriptors = descriptors_for_each(options, table->list().size());
+    }
+  }
+
+  /// `wanted` has been through checked().
+  std::shared_ptr<Export> open_export(ExportOptions wanted) {
+    std::unique_lock lock(mutex);
+    if (!common) {
+      auto fresh = std::make_shared<Common>();
+      fresh->key = load_key(state_directory(options));
+      fresh->index_entries = options.index_entries;
+      common = std::move(fresh);
+      share_descriptors();
+      if (!acts_as_callers()) {
+        log(LogLevel::info, "every NFS client acts as uid {}, whatever ids it sends", ::geteuid());
+      }
+    }
+    // Opening the export may hang on its disk, which must not keep others from being changed.
+    lock.unlock();
+    return std::make_shared<Export>(std::move(wanted), common);
   }
 };
 
@@ -97,30 +125,42 @@ void Service::add_to(Server& server) const {
 }
 
 std::string Service::add_export(ExportOptions options) {
-  options = checked(std::move(options));
-  std::string path = options.path;
-  std::unique_lock lock(state_->mutex);
-  if (!state_->common) {
-    auto common = std::make_shared<Common>();
-    common->key = load_key(state_directory(state_->options));
-    common->index_entries = state_->options.index_entries;
-    state_->common = std::move(common);
-    state_->share_descriptors();
-    if (!acts_as_callers()) {
-      log(LogLevel::info, "every NFS client acts as uid {}, whatever ids it sends", ::geteuid());
-    }
-  }
-  // Opening the export may hang on its disk, which must not keep others from being changed.
-  lock.unlock();
-  auto added = std::make_shared<Export>(std::move(options), state_->common);
-  if (const std::shared_ptr<Volume> volume = added->volume()) {
-    log(LogLevel::info, "exporting {}, finding files by {}", path,
-        volume->uses_index() ? "an index" : "kernel handles");
-  }
-  lock.lock();
+  const std::shared_ptr<Export> added = state_->open_export(checked(std::move(options)));
+  log_added(*added);
+  const std::lock_guard lock(state_->mutex);
   state_->table->add(added);
   state_->share_descriptors();
-  return path;
+  return added->options().path;
+}
+
+std::function<void()> Service::prepare_exports(std::vector<ExportOptions> wanted) {
+  std::vector<std::shared_ptr<Export>> all;
+  std::vector<std::shared_ptr<Export>> added;
+  for (ExportOptions& options : wanted) {
+    options.path = export_path(options.path);
+    for (const std::shared_ptr<Export>& other : all) {
+      check_distinct(other->options(), options);
+    }
+    // The disk of an export that stays is left alone, since it may hang.
+    if (const std::shared_ptr<Export> earlier = state_->table->with_volume_for(options); !earlier) {
+      all.push_back(added.emplace_back(state_->open_export(checked(std::move(options)))));
+    } else if (earlier->options() == options) {
+      all.push_back(earlier);
+    } else {
+      check_identities(options);
+      all.push_back(std::make_shared<Export>(std::move(options), *earlier));
+    }
+  }
+  return [state = state_, all = std::move(all), added = std::move(added)]() mutable {
+    {
+      const std::lock_guard lock(state->mutex);
+      state->table->swap(all);
+      state->share_descriptors();
+    }
+    for (const std::shared_ptr<Export>& each : added) {
+      log_added(*each);
+    }
+  };
 }
 
 bool Service::remove_export(std::string_view path) {
