@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstdio>
 #include <system_error>
 
@@ -22,6 +23,31 @@ struct Output {
 Output& output() {
   static auto* instance = new Output;
   return *instance;
+}
+
+/// The length of the first character, or 0 if it must be escaped: a control character, a
+/// backslash, what is not UTF-8, and what breaks or reorders a line.
+size_t safe_length(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) {
+    return lead >= 0x20 && lead != 0x7f && lead != '\\' ? 1 : 0;
+  }
+  const auto length = static_cast<size_t>(std::countl_one(lead));
+  if (length < 2 || length > 4 || length > text.size()) {
+    return 0;
+  }
+  uint32_t code = lead & (0x7fU >> length);
+  for (const char next : text.substr(1, length - 1)) {
+    if ((next & 0xc0) != 0x80) {
+      return 0;
+    }
+    code = code << 6 | (next & 0x3f);
+  }
+  // Below these lie overlong forms and the C1 controls.
+  constexpr std::array<uint32_t, 3> least{0xa0, 0x800, 0x10000};
+  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+  const bool layout = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  return code < least[length - 2] || code > 0x10ffff || surrogate || layout ? 0 : length;
 }
 
 }  // namespace
@@ -66,12 +92,14 @@ bool BoundedLog::admit(LogLevel level) {
 
 std::string escaped(std::string_view text) {
   std::string result;
-  for (const char c : text) {
-    const auto code = static_cast<unsigned char>(c);
-    if (code < 0x20 || code == 0x7f || c == '\\') {
-      result += fmt::format("\\x{:02x}", code);
+  while (!text.empty()) {
+    const size_t length = safe_length(text);
+    if (length == 0) {
+      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+      text.remove_prefix(1);
     } else {
-      result += c;
+      result += text.substr(0, length);
+      text.remove_prefix(length);
     }
   }
   return result;

@@ -48,11 +48,11 @@ BOOST_AUTO_TEST_CASE(the_log_is_escaped_and_bounded) {
   BoundedLog bounded;
   bounded(LogLevel::info, "below the level");
   for (int i = 0; i < 100; ++i) {
-    bounded(LogLevel::warning, "from {}", "a\npeer");
+    bounded(LogLevel::warning, "from {}", "a\npeer \xff \x9b \xc2\x9b é");
   }
   set_log_sink({});
   BOOST_REQUIRE(lines.size() == 10);
-  BOOST_TEST(lines[0] == "from a\\x0apeer");
+  BOOST_TEST(lines[0] == R"(from a\x0apeer \xff \x9b \xc2\x9b é)");
 }
 
 }  // namespace rdmarpc
