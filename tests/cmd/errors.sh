@@ -3,7 +3,7 @@
 # shellcheck source=tests/cmd/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-daemon_alone=(rdmarpcd --no-rpcbind --state-dir state)
+daemon_alone=(rdmarpcd --admin off --no-rpcbind --state-dir state)
 
 test_no_device() {
   ! compgen -G '/sys/class/infiniband/*' >/dev/null || skip "this machine has an RDMA device"

@@ -80,7 +80,7 @@ is_ready() {
 launcher=()
 start_daemon() {
   : >daemon.out
-  "${launcher[@]}" rdmarpcd --no-rpcbind --state-dir state --shards 1 "$@" \
+  "${launcher[@]}" rdmarpcd --admin off --no-rpcbind --state-dir state --shards 1 "$@" \
     >daemon.out 2>daemon.err &
   daemon=$!
   wait_until is_ready

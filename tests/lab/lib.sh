@@ -100,7 +100,7 @@ start_daemon() {
   : >"$DAEMON_LOG"
   # shellcheck disable=SC2016 # The inner shell expands it.
   on_server sh -c 'echo $$ >"$0.pid"; exec "$@" >>"$0" 2>&1' "$DAEMON_LOG" \
-    "${DAEMON_PREFIX[@]}" rdmarpcd "$@" &
+    "${DAEMON_PREFIX[@]}" rdmarpcd --admin off "$@" &
   DAEMON_JOB=$!
   wait_until 60 daemon_is_ready
   DAEMON_PID=$(<"$DAEMON_LOG.pid")

@@ -123,11 +123,10 @@ Daemon::Daemon(const fs::path& state, const std::vector<Export>& exports,
                const std::vector<std::string>& flags, Mode how) {
   static int count = 0;
   log_ = state.parent_path() / fmt::format("daemon-{}.log", ++count);
-  std::vector<std::string> words{"rdmarpcd",    "--no-rpcbind",
-                                 "--listen",    "tcp://127.0.0.1:0",
-                                 "--listen",    "rdma+tcp://127.0.0.1:0",
-                                 "--allow",     "127.0.0.0/8",
-                                 "--state-dir", state};
+  std::vector<std::string> words{
+      "rdmarpcd", "--no-rpcbind",           "--admin=off", "--listen",    "tcp://127.0.0.1:0",
+      "--listen", "rdma+tcp://127.0.0.1:0", "--allow",     "127.0.0.0/8", "--state-dir",
+      state};
   words.insert(words.end(), flags.begin(), flags.end());
   for (const auto& [path, options] : exports) {
     words.insert(words.end(),
