@@ -94,6 +94,9 @@ endif
 subdir('programs')
 subdir('cmd')
 subdir('man')
+if get_option('mgmt')
+  subdir('packaging')
+endif
 if get_option('tests')
   subdir('tests')
   subdir('bench')

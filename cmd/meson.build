@@ -19,7 +19,7 @@ commands_dep = declare_dependency(
     'rdmarpcd/config.cc',
     'rdmarpcd/export_options.cc',
     'rdmarpcd/log_output.cc',
-    'rdmarpcd/stop_signal.cc',
+    'rdmarpcd/signals.cc',
     cpp_args: '-DRDMARPC_VERSION="@0@"'.format(meson.project_version()),
     dependencies: [cli11_dep, spdlog_dep, echo_dep, nfs3_dep],
   ),

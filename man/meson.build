@@ -1,8 +1,9 @@
 scdoc = find_program('scdoc', native: true)
 
 library_pages = ['rdmarpc_clnt_create.3', 'rdmarpc_options.3', 'rdmarpc_svc_create.3']
+daemon_pages = get_option('mgmt') ? ['rdmarpcd.8', 'rdmarpcd.toml.5', 'rdmarpcctl.8'] : []
 man_pages = []
-foreach page : ['rdmarpc.1'] + library_pages + (get_option('mgmt') ? ['rdmarpcd.8', 'rdmarpcctl.8'] : [])
+foreach page : ['rdmarpc.1', 'rdmarpc.7'] + library_pages + daemon_pages
   man_pages += custom_target(page,
     input: page + '.scd',
     output: page,

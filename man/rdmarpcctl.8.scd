@@ -10,11 +10,11 @@ rdmarpcctl - see and change what a running rdmarpc server does
 
 # DESCRIPTION
 
-*rdmarpcctl* talks to an *rdmarpcd*(8) that was started with *--admin*, or to any
-server that has the library's Admin class. Only *rdmarpcd* has *exports*. No
-server supports *config* yet.
+*rdmarpcctl* talks to *rdmarpcd*(8), or to any server that has the library's Admin
+class. Only *rdmarpcd* has *exports* and *config*.
 
-Changes last until the server exits. It logs each one at the level info.
+Changes last until the next reload or restart, and are never written to
+*rdmarpcd.toml*(5). The server logs each one at the level info.
 
 Control characters, backslashes and bytes that are not UTF-8 are shown as
 \\x_NN_, also in JSON. Arguments are taken literally, so give such a name as
@@ -77,12 +77,13 @@ A command with subcommands runs the first of them if none is given.
 	The networks that may connect, those of exports included.
 
 *allow* *add* _CIDR_
-	Admit a network or one address, and print the list. An export keeps the
-	clients that it was added with.
+	Admit a network or one address, and print the list. They may use each
+	export that names no hosts of its own.
 
 *allow* *remove* _CIDR_
-	Remove an entry, close the connections that no other entry admits, and print
-	the list. Once it is empty, nobody may connect.
+	Remove an entry, also from those exports, close the connections that no other
+	entry admits, and print the list. Once it is empty, nobody may connect. An
+	entry that an export's options name cannot be removed.
 
 *connections* [*list*]
 	One line for each connection.
@@ -128,14 +129,16 @@ A command with subcommands runs the first of them if none is given.
 
 *config* [*show*]
 	Each setting in effect, where it came from, and whether it is live: able to
-	change without a restart.
+	change without a restart. The origin is default, command line, _FILE_:_LINE_ or
+	rdmarpcctl. A dash is a value that is empty or left to the system.
 
 *config* *set* _KEY_ _VALUE_...
-	Change a live setting. The values replace all of a list.
+	Change a live setting. The values replace all of a list, and a switch is true
+	or false. Exports are changed with *exports*.
 
 *config* *reload*
 	Read the file again, as on SIGHUP, and print what changed and what needs a
-	restart. A bad file changes nothing.
+	restart. It undoes every change made here. A bad file changes nothing.
 
 *log-level* [*debug*|*info*|*warning*|*error*|*off*]
 	Show or set the least level that is logged.
@@ -144,7 +147,7 @@ A command with subcommands runs the first of them if none is given.
 	Remove every listener, and close each connection once its calls are
 	answered. It waits for the last one, and fails if that takes longer than the
 	timeout; the server goes on draining. The server keeps running, and serves
-	again after *listeners add*.
+	again after *listeners add* or a reload.
 
 *events* [*--follow*]
 	The latest 1024 connects, closes, refusals and changes of listeners: time in
@@ -256,4 +259,4 @@ rdmarpcctl --json connections |
 
 # SEE ALSO
 
-*rdmarpcd*(8), *rdmarpc*(1)
+*rdmarpcd*(8), *rdmarpcd.toml*(5), *rdmarpc*(1), *rdmarpc*(7)

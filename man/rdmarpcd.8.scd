@@ -6,7 +6,7 @@ rdmarpcd - serve NFSv3 over RDMA and TCP from an ordinary process
 
 # SYNOPSIS
 
-*rdmarpcd* [*--listen* _URL_]... [*--export* _DIR_]... [*--allow* _CIDR_]... [_OPTION_]...
+*rdmarpcd* [*--config* _FILE_] [*--listen* _URL_]... [*--export* _DIR_]... [*--allow* _CIDR_]... [_OPTION_]...
 
 # DESCRIPTION
 
@@ -58,6 +58,9 @@ _LIST_
 
 # OPTIONS
 
+*--config* _FILE_
+	Read settings from this file; see *rdmarpcd.toml*(5). Options win over it.
+
 *--listen* _URL_
 	Listen here. Repeatable. The default is rdma+tcp://127.0.0.1 and
 	tcp://127.0.0.1.
@@ -75,8 +78,8 @@ _LIST_
 	The default is info.
 
 *--check*
-	Check the options and the exports, print *ok* and exit. Nothing is created,
-	and no address is tried.
+	Check the options, the file and the exports, print *ok* and exit. Nothing is
+	created, and no address is tried.
 
 *-h*, *--help*, *--version*
 	Print the options or the version, and exit.
@@ -84,8 +87,9 @@ _LIST_
 ## Administration
 
 *--admin* _ADDRESS_
-	Serve *rdmarpcctl*(8) on *unix:*_PATH_, on _HOST_:_PORT_, or with *auto* on
-	the socket that it finds unaided. The default is off.
+	Serve *rdmarpcctl*(8) on *unix:*_PATH_ or on _HOST_:_PORT_, or with *off* not at
+	all. The default is auto, the socket that it finds unaided. If another daemon
+	has that one, the next free name beside it is taken, with a warning.
 
 *--admin-cert* _FILE_, *--admin-key* _FILE_, *--admin-ca* _FILE_
 	PEM files, which _HOST_:_PORT_ requires: the server's certificate, its key,
@@ -235,7 +239,8 @@ and these options joined by commas.
 *allow=*_CIDR_
 	These hosts may use the export, in place of those of *--allow*. Repeatable.
 	They may connect even if *--allow* leaves them out, which gives them no other
-	export.
+	export. While the daemon's list is empty, an export without this option shows
+	0.0.0.0/32, which is nobody.
 
 *ro*, *rw*
 	Refuse or permit changes. The default is *rw*.
@@ -271,13 +276,25 @@ and these options joined by commas.
 
 # SIGNALS
 
+On SIGHUP it reads its file again, and undoes what *rdmarpcctl* has changed. A bad
+file changes nothing. See RELOADING in *rdmarpcd.toml*(5).
+
 On SIGTERM or SIGINT it stops listening, lets the calls in flight finish, closes
 its connections and logs its totals at level info, as one line with
 "counters: _name_=_value_ ...". Calls that outlast *--shutdown-timeout* get no
 reply, so their clients retransmit. Five seconds later, or on a second signal,
 it exits even if a thread still waits on a disk.
 
+# ENVIRONMENT
+
+*NOTIFY_SOCKET*
+	Where to tell systemd that it is ready, reloading or stopping.
+
 # FILES
+
+_PREFIX_/lib/systemd/system/rdmarpcd.service
+	Runs it as root with /etc/rdmarpcd.toml, without a limit on locked memory, and
+	restarts it after a failure.
 
 /var/lib/rdmarpc
 	The state directory of root.
@@ -294,7 +311,7 @@ $XDG_STATE_HOME/rdmarpc, or else ~/.local/state/rdmarpc
 	It could not start, or had to exit while a thread was still waiting.
 
 *2*
-	The command line is wrong.
+	The command line or the file is wrong.
 
 # EXAMPLES
 
@@ -321,6 +338,15 @@ rdmarpcd --listen rdma://0.0.0.0 --listen tcp://0.0.0.0 \\
     --export-with /srv/sets ro,all_squash,allow=198.51.100.0/24
 ```
 
+Run it as a service, starting from the sample configuration:
+
+```
+cp /usr/local/share/rdmarpc/rdmarpcd.toml /etc/
+editor /etc/rdmarpcd.toml
+systemctl enable --now rdmarpcd
+```
+
 # SEE ALSO
 
-*rdmarpc*(1), *exports*(5), *nfs*(5), *rdma*(8)
+*rdmarpcd.toml*(5), *rdmarpcctl*(8), *rdmarpc*(1), *rdmarpc*(7), *exports*(5), *nfs*(5),
+*rdma*(8)

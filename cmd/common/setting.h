@@ -29,12 +29,25 @@ struct Setting {
   std::function<std::string()> print;
   /// Each use adds to a list.
   bool repeatable = false;
+
+  // The rest is for the daemon, whose file and rdmarpcctl know a setting by its name.
+
+  /// Whether it can change without a restart.
+  bool live = false;
+  /// If set, a use may be a [[name]] table with these keys, one for each word. Those beyond the
+  /// words of `placeholder` are optional: `parse` gets them empty, or not at all.
+  std::vector<std::string> fields{};
+  /// If set, this is only another flag for the setting of that name, which can parse its words.
+  std::string alias_of{};
 };
 
 struct SettingGroup {
   std::string title;
   std::vector<Setting> settings;
 };
+
+/// The one of `names` that takes the fewest edits to make from `word`. There must be one.
+std::string_view nearest(std::string_view word, std::span<const std::string_view> names);
 
 // A format turns one word into a value and back.
 

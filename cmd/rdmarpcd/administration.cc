@@ -3,70 +3,90 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/log.h"
+#include "cmd/common/shared_settings.h"
 #include "cmd/rdmarpcd/export_options.h"
-#include "svc/inspector.h"
 
 namespace rdmarpc::cmd {
 namespace {
 
-struct AdminAddress {
-  std::string placeholder = "ADDRESS";
-
-  static void parse(std::string_view text, std::string& value) {
-    Text::parse(text, value);
-    if (value == "auto") {
-      value.clear();
-    }
-  }
-  static std::string print(const std::string& value) { return value.empty() ? "auto" : value; }
-};
-
-std::vector<Network> networks_named_in(const std::string& text) {
-  nfs3::ExportOptions options;
-  apply_export_options(text, options);
-  return options.allow;
+Values with_entry(Values values, const std::string& key, std::vector<std::string> words) {
+  values[key].uses.push_back({std::move(words), from_operator});
+  values[key].origin = from_operator;
+  return values;
 }
 
-void add_new(const std::vector<Network>& networks, std::vector<Network>& list) {
-  for (const Network& network : networks) {
-    if (std::ranges::count(list, network) == 0) {
-      list.push_back(network);
-    }
+Values without_entry(Values values, const std::string& key, size_t place) {
+  std::vector<Value::Use>& uses = values[key].uses;
+  uses.erase(uses.begin() + static_cast<ptrdiff_t>(place));
+  values[key].origin = from_operator;
+  return values;
+}
+
+mgmt::ConfigEntry entry_for(const Setting& row, const Values& values) {
+  std::string text = row.print();
+  if (row.placeholder.empty()) {
+    text = text == "on" ? "true" : "false";
   }
+  const auto given = values.find(row.name);
+  return {row.name, text, given == values.end() ? from_default : given->second.origin, row.live};
+}
+
+/// A switch is written as in the file.
+std::string switch_word(const std::string& word) {
+  if (word != "true" && word != "false") {
+    throw InvalidArgument(fmt::format("'{}' is unknown; write true or false", escaped(word)));
+  }
+  return word == "true" ? "on" : "off";
 }
 
 }  // namespace
 
-SettingGroup admin_settings(AdminOptions& options) {
-  options.address = "off";
-  return {"Administration",
-          {setting("admin", options.address, AdminAddress{},
-                   "For rdmarpcctl: auto, unix:PATH, HOST:PORT or off"),
-           setting("admin-cert", options.tls_certificate, Text{"FILE"}, "The server's certificate"),
-           setting("admin-key", options.tls_key, Text{"FILE"}, "Its key"),
-           setting("admin-ca", options.tls_ca, Text{"FILE"}, "Who signs operators' certificates"),
-           setting("metrics", options.metrics, Text{"HOST:PORT"}, "Serve Prometheus metrics")}};
+DaemonController::DaemonController(Server& server, nfs3::Service& nfs, Sources sources,
+                                   Values values)
+    : Controller(server), nfs_(nfs), sources_(std::move(sources)), listeners_(server) {
+  apply(std::move(values));
 }
 
-DaemonController::DaemonController(Server& server, nfs3::Service& nfs, const Config& config)
-    : Controller(server), nfs_(nfs), config_(config) {
-  add_new(config.allow.empty() ? Network::loopback() : config.allow, allow_);
-  const std::vector<nfs3::ExportOptions> served = nfs.exports();
-  for (size_t index = 0; index < served.size(); ++index) {
-    named_by_exports_[served[index].path] = networks_named_in(config.exports.at(index).options);
+std::unique_lock<std::timed_mutex> DaemonController::take_turn() {
+  std::unique_lock turn(turn_, std::chrono::seconds(5));
+  if (!turn) {
+    throw Error("an earlier change has not ended; check the exported file systems, and try again");
   }
+  return turn;
 }
 
-void DaemonController::update_rpcbind() {
-  const std::lock_guard lock(rpcbind_mutex_);
-  std::vector<Url> urls;
-  if (config_.rpcbind && !nfs_.exports().empty()) {
-    for (const svc::ListenerReport& listener : svc::Inspector(server()).listeners()) {
-      urls.push_back(listener.url);
-    }
+void DaemonController::apply(Values next) {
+  const Config config = Keys(next).config();
+  const auto commit_exports = nfs_.prepare_exports(config.export_options(geteuid() == 0));
+  // A client that reconnects after a restart must find its export with its first call, or it gives
+  // up on its handles. At the start there is nothing that a failure would have to keep.
+  const bool starting = values_.empty();
+  if (starting) {
+    commit_exports();
   }
+  if (config.listen != Keys(values_).config().listen) {
+    listeners_.change_to(config.listen, config.listener);
+  }
+  if (!starting) {
+    commit_exports();
+  }
+  server().set_allowed(config.server_options().allow);
+  set_log_level(config.log_level);
+  values_ = std::move(next);
+  update_rpcbind(config);
+}
+
+void DaemonController::note_listeners(Values next) {
+  values_ = std::move(next);
+  update_rpcbind(Keys(values_).config());
+}
+
+void DaemonController::update_rpcbind(const Config& config) {
+  const std::vector<Url> urls =
+      config.rpcbind && !config.exports.empty() ? listeners_.urls() : std::vector<Url>();
   if (std::exchange(registered_, urls) == urls) {
     return;
   }
@@ -78,46 +98,61 @@ void DaemonController::update_rpcbind() {
   }
 }
 
+std::vector<Url> DaemonController::listeners() {
+  const auto turn = take_turn();
+  return listeners_.urls();
+}
+
 Url DaemonController::add_listener(const std::string& url, const ListenOptions& options) {
-  Url bound = Controller::add_listener(url, options);
-  update_rpcbind();
-  return bound;
+  const auto turn = take_turn();
+  Url real = listeners_.add(url, options);
+  note_listeners(with_entry(values_, "listen", {real.to_string()}));
+  return real;
 }
 
 void DaemonController::remove_listener(const std::string& url) {
-  Controller::remove_listener(url);
-  update_rpcbind();
+  const auto turn = take_turn();
+  const Url asked = listeners_.remove(url);
+  const std::vector<Url> urls = Keys(values_).config().listen;
+  note_listeners(without_entry(values_, "listen", std::ranges::find(urls, asked) - urls.begin()));
 }
 
 void DaemonController::drain() {
+  const auto turn = take_turn();
   Controller::drain();
-  update_rpcbind();
-}
-
-void DaemonController::update_allowed() {
-  std::vector<Network> all = allow_;
-  for (const auto& [path, networks] : named_by_exports_) {
-    add_new(networks, all);
-  }
-  server().set_allowed(std::move(all));
+  listeners_.forget();
+  Values next = values_;
+  next["listen"] = {{}, from_operator};
+  note_listeners(std::move(next));
 }
 
 void DaemonController::allow(const Network& network) {
-  const std::lock_guard lock(access_mutex_);
-  add_new({network}, allow_);
-  update_allowed();
+  const auto turn = take_turn();
+  if (std::ranges::count(Keys(values_).config().allow, network) == 0) {
+    apply(with_entry(values_, "allow", {network.to_string()}));
+  }
 }
 
 void DaemonController::disallow(const Network& network) {
-  const std::lock_guard lock(access_mutex_);
-  for (const auto& [path, networks] : named_by_exports_) {
-    if (std::ranges::count(networks, network) != 0) {
-      throw Error(fmt::format("the export {} admits {}; remove that export first", escaped(path),
-                              network.to_string()));
+  const auto turn = take_turn();
+  Config config = Keys(values_).config();
+  for (const Config::Export& entry : config.exports) {
+    if (std::ranges::count(entry.networks(), network) != 0) {
+      throw Error(fmt::format("the export {} admits {}; remove that export first",
+                              escaped(entry.directory), network.to_string()));
     }
   }
-  remove_network(network, allow_);
-  update_allowed();
+  remove_network(network, config.allow);
+  Values next = values_;
+  std::erase_if(next["allow"].uses,
+                [&](const Value::Use& use) { return Network::parse(use.words[0]) == network; });
+  next["allow"].origin = from_operator;
+  apply(std::move(next));
+}
+
+void DaemonController::change_log_level(LogLevel level) {
+  const Setting row = log_level_setting(level);
+  set_config(row.name, {row.print()});
 }
 
 std::vector<mgmt::ExportEntry> DaemonController::exports() {
@@ -129,38 +164,86 @@ std::vector<mgmt::ExportEntry> DaemonController::exports() {
 }
 
 mgmt::ExportEntry DaemonController::add_export(const mgmt::ExportEntry& entry) {
-  std::unique_lock lock(access_mutex_);
-  std::vector<Network> named = networks_named_in(entry.options);
-  if (named.empty() && allow_.empty()) {
-    throw Error("the allow list is empty; add to it, or give the option allow=CIDR");
-  }
-  Config one = config_;
-  one.exports = {{entry.path, entry.options}};
-  // Root's default list is no consent to export, even once it has been added to.
-  if (geteuid() != 0 || !config_.allow.empty()) {
-    one.allow = allow_;
-  }
-  nfs3::ExportOptions options = one.export_options(geteuid() == 0).front();
-  options.path = nfs_.add_export(options);
-  named_by_exports_[options.path] = std::move(named);
-  update_allowed();
-  lock.unlock();
-  update_rpcbind();
-  return {options.path, print_export_options(options)};
+  const auto turn = take_turn();
+  apply(with_entry(values_, "export", {nfs3::export_path(entry.path), entry.options}));
+  return exports().back();
 }
 
 void DaemonController::remove_export(const std::string& path) {
-  std::unique_lock lock(access_mutex_);
-  if (!nfs_.remove_export(path)) {
+  const auto turn = take_turn();
+  const std::vector<nfs3::ExportOptions> served = nfs_.exports();
+  const auto found = std::ranges::find(served, nfs3::export_path(path), &nfs3::ExportOptions::path);
+  if (found == served.end()) {
     throw Error(fmt::format("{} is not exported; see 'rdmarpcctl exports'", escaped(path)));
   }
-  const std::vector<nfs3::ExportOptions> left = nfs_.exports();
-  std::erase_if(named_by_exports_, [&](const auto& entry) {
-    return std::ranges::count(left, entry.first, &nfs3::ExportOptions::path) == 0;
-  });
-  update_allowed();
-  lock.unlock();
-  update_rpcbind();
+  apply(without_entry(values_, "export", found - served.begin()));
+}
+
+std::vector<mgmt::ConfigEntry> DaemonController::config() {
+  const auto turn = take_turn();
+  const Keys keys(values_);
+  std::vector<mgmt::ConfigEntry> entries;
+  for (const Setting& row : keys.all()) {
+    entries.push_back(entry_for(row, values_));
+  }
+  return entries;
+}
+
+mgmt::ConfigEntry DaemonController::set_config(const std::string& key,
+                                               const std::vector<std::string>& words) {
+  const Keys keys;
+  const Setting& row = keys.at(key);
+  if (!row.live) {
+    throw Error(fmt::format(
+        "{} needs a restart; change it in the file or on the command line, and restart", key));
+  }
+  if (!row.fields.empty()) {
+    throw InvalidArgument(fmt::format(
+        "{0} is a list of tables; use 'rdmarpcctl {0}s', or change the file and reload", key));
+  }
+  if (!row.repeatable && words.size() != 1) {
+    throw InvalidArgument(fmt::format("{} is not a list; give it one value", key));
+  }
+  Value value{{}, from_operator};
+  for (const std::string& word : words) {
+    value.uses.push_back({{row.placeholder.empty() ? switch_word(word) : word}, from_operator});
+  }
+  const auto turn = take_turn();
+  Values next = values_;
+  next[key] = std::move(value);
+  apply(std::move(next));
+  return entry_for(Keys(values_).at(key), values_);
+}
+
+mgmt::ReloadOutcome DaemonController::reload() {
+  const auto turn = take_turn();
+  // A pipe would now be empty, which would end every export.
+  if (std::error_code error; std::filesystem::is_other(sources_.file, error)) {
+    throw Error(fmt::format("{} cannot be read again; start with a regular file as --config",
+                            escaped(sources_.file)));
+  }
+  Values next = sources_.read();
+  check(next);
+  const Keys before(values_);
+  const Keys after(next);
+  mgmt::ReloadOutcome outcome;
+  for (const Setting& row : after.all()) {
+    if (row.print() == before.at(row.name).print()) {
+      continue;
+    }
+    (row.live ? outcome.changed : outcome.need_restart).push_back(row.name);
+    if (!row.live) {
+      next.erase(row.name);
+      if (const auto kept = values_.find(row.name); kept != values_.end()) {
+        next.insert(*kept);
+      }
+    }
+  }
+  apply(std::move(next));
+  for (const std::string& key : outcome.need_restart) {
+    log(LogLevel::warning, "the new value of {} needs a restart", key);
+  }
+  return outcome;
 }
 
 }  // namespace rdmarpc::cmd

@@ -1,51 +1,59 @@
-// What rdmarpcctl changes in the daemon, beyond what it can in any Server.
+// What rdmarpcctl and SIGHUP change in the daemon. Every change is one to its Values, so those are
+// always the configuration in effect, and a reload undoes whatever is not in the sources.
 #pragma once
 
-#include <map>
 #include <mutex>
 #include <optional>
 
-#include "cmd/rdmarpcd/config.h"
+#include "cmd/rdmarpcd/listeners.h"
+#include "cmd/rdmarpcd/values.h"
 #include "mgmt/controller.h"
-#include "rdmarpc/admin.h"
 #include "svc/rpcbind.h"
 
 namespace rdmarpc::cmd {
 
-/// The service is off unless these ask for it. "auto" is the library's default address.
-SettingGroup admin_settings(AdminOptions& options);
-
-/// An export keeps the clients that it was added with. Whoever is on the daemon's own list, or is
-/// named by an export's options, may connect.
 class DaemonController final : public mgmt::Controller {
  public:
-  /// `nfs` has the exports of `config` already. Both must outlive this.
-  DaemonController(Server& server, nfs3::Service& nfs, const Config& config);
+  /// Puts the live settings into effect: it exports, listens and registers with rpcbind. `server`
+  /// and `nfs` were made from `values`, and must outlive this. Throws Error.
+  DaemonController(Server& server, nfs3::Service& nfs, Sources sources, Values values);
 
-  /// Registers the listeners with rpcbind, if there is an export.
-  void update_rpcbind();
+  /// With their real addresses and ports.
+  std::vector<Url> listeners();
 
   Url add_listener(const std::string& url, const ListenOptions& options) override;
   void remove_listener(const std::string& url) override;
   void drain() override;
   void allow(const Network& network) override;
   void disallow(const Network& network) override;
+  void change_log_level(LogLevel level) override;
   std::vector<mgmt::ExportEntry> exports() override;
   mgmt::ExportEntry add_export(const mgmt::ExportEntry& entry) override;
   void remove_export(const std::string& path) override;
+  std::vector<mgmt::ConfigEntry> config() override;
+  mgmt::ConfigEntry set_config(const std::string& key,
+                               const std::vector<std::string>& words) override;
+  mgmt::ReloadOutcome reload() override;
 
  private:
-  void update_allowed();
+  /// Throws Error if another change is stuck.
+  std::unique_lock<std::timed_mutex> take_turn();
+
+  // These need the turn.
+
+  /// Puts the live settings into effect, or throws and changes nothing.
+  void apply(Values next);
+  /// After a change to `listeners_` alone.
+  void note_listeners(Values next);
+  void update_rpcbind(const Config& config);
 
   nfs3::Service& nfs_;
-  const Config& config_;
+  const Sources sources_;
 
-  std::mutex access_mutex_;
-  std::vector<Network> allow_;
-  /// By the export's path.
-  std::map<std::string, std::vector<Network>> named_by_exports_;
-
-  std::mutex rpcbind_mutex_;
+  std::timed_mutex turn_;
+  /// "listen" has a use for each of `listeners_`. Those of "export" are in the order of `nfs_`'s.
+  Values values_;
+  Listeners listeners_;
   std::vector<Url> registered_;
   std::optional<svc::RpcbindRegistration> registration_;
 };

@@ -10,57 +10,95 @@
 namespace rdmarpc::cmd {
 namespace {
 
-Setting export_setting(std::vector<Config::Export>& exports, bool with_options) {
-  const auto parse = [&exports, with_options](Words words) {
-    Config::Export entry;
-    Text::parse(words[0], entry.directory);
-    if (with_options) {
-      Text::parse(words[1], entry.options);
-      nfs3::ExportOptions trial;
-      apply_export_options(entry.options, trial);
+struct AdminAddress {
+  std::string placeholder = "ADDRESS";
+
+  static void parse(std::string_view text, std::string& value) {
+    Text::parse(text, value);
+    if (value == "auto") {
+      value.clear();
     }
+  }
+  static std::string print(const std::string& value) { return value.empty() ? "auto" : value; }
+};
+
+/// DaemonController::apply() must put such a setting into effect.
+Setting live(Setting row) {
+  row.live = true;
+  return row;
+}
+
+Setting export_setting(std::vector<Config::Export>& exports) {
+  const auto parse = [&exports](Words words) {
+    Config::Export entry{.options = words.size() > 1 ? words[1] : ""};
+    Text::parse(words[0], entry.directory);
+    nfs3::ExportOptions trial;
+    apply_export_options(entry.options, trial);
     exports.push_back(std::move(entry));
   };
-  const auto print = [&exports, with_options] {
+  const auto print = [&exports] {
     std::string text;
     for (const Config::Export& entry : exports) {
-      if (entry.options.empty() != with_options) {
-        text += fmt::format("{}{}{}{}", text.empty() ? "" : " ", entry.directory,
-                            with_options ? " " : "", entry.options);
-      }
+      text += (text.empty() ? "" : " ") + entry.directory;
+      text += entry.options.empty() ? "" : "(" + entry.options + ")";
     }
     return text;
   };
-  if (with_options) {
-    return {"export-with", "DIR OPTIONS", "Serve DIR with options like ro,allow=CIDR",
-            parse,         print,         true};
-  }
-  return {"export", "DIR", "Serve DIR over NFSv3", parse, print, true};
+  return {.name = "export",
+          .placeholder = "DIR",
+          .help = "Serve DIR over NFSv3",
+          .parse = parse,
+          .print = print,
+          .repeatable = true,
+          .fields = {"path", "options"}};
+}
+
+Setting export_with_setting(std::vector<Config::Export>& exports) {
+  Setting row = export_setting(exports);
+  row.alias_of = std::exchange(row.name, "export-with");
+  row.placeholder = "DIR OPTIONS";
+  row.help = "Serve DIR with options like ro,allow=CIDR";
+  row.parse = [parse = row.parse](Words words) {
+    std::string options;
+    Text::parse(words[1], options);
+    parse(words);
+  };
+  return row;
 }
 
 SettingGroup serving_settings(Config& config) {
   return {"Serving",
           {
-              repeatable("listen", config.listen, Parsed{"URL"},
-                         "rdma://, rdma+tcp:// or tcp://HOST[:PORT]"),
-              setting("wait-for-address", config.listener.wait_for_address,
-                      "Keep trying if an address is not there yet"),
-              repeatable("allow", config.allow, Parsed{"CIDR"},
-                         "Admit this network in place of loopback"),
-              log_level_setting(config.log_level),
+              live(repeatable("listen", config.listen, Parsed{"URL"},
+                              "rdma://, rdma+tcp:// or tcp://HOST[:PORT]")),
+              live(setting("wait-for-address", config.listener.wait_for_address,
+                           "Keep trying if an address is not there yet")),
+              live(repeatable("allow", config.allow, Parsed{"CIDR"},
+                              "Admit this network in place of loopback")),
+              live(log_level_setting(config.log_level)),
           }};
+}
+
+SettingGroup admin_settings(AdminOptions& options) {
+  return {"Administration",
+          {setting("admin", options.address, AdminAddress{},
+                   "For rdmarpcctl: auto, unix:PATH, HOST:PORT or off"),
+           setting("admin-cert", options.tls_certificate, Text{"FILE"}, "The server's certificate"),
+           setting("admin-key", options.tls_key, Text{"FILE"}, "Its key"),
+           setting("admin-ca", options.tls_ca, Text{"FILE"}, "Who signs operators' certificates"),
+           setting("metrics", options.metrics, Text{"HOST:PORT"}, "Serve Prometheus metrics")}};
 }
 
 SettingGroup nfs_settings(Config& config) {
   return {"NFS",
           {
-              export_setting(config.exports, false),
-              export_setting(config.exports, true),
-              setting("read-only", config.read_only, "Make exports read-only by default"),
-              setting("root-squash", config.root_squash, "Trust root on clients by default"),
+              live(export_setting(config.exports)),
+              export_with_setting(config.exports),
+              live(setting("read-only", config.read_only, "Make exports read-only by default")),
+              live(setting("root-squash", config.root_squash, "Trust root on clients by default")),
               setting("state-dir", config.nfs.state_directory, Text{"DIR"},
                       "Where the key for file handles is kept"),
-              setting("rpcbind", config.rpcbind, "Do not register with rpcbind"),
+              live(setting("rpcbind", config.rpcbind, "Do not register with rpcbind")),
               setting("open-files", config.nfs.open_files, Number{.min = 1},
                       "Descriptors kept open for each export"),
               setting("index-entries", config.nfs.index_entries, Number{.min = 1},
@@ -101,10 +139,10 @@ SettingGroup resource_settings(ServerOptions& options) {
 
 }  // namespace
 
-std::vector<Url> Config::listeners() const {
-  return listen.empty()
-             ? std::vector{Url::parse("rdma+tcp://127.0.0.1"), Url::parse("tcp://127.0.0.1")}
-             : listen;
+std::vector<Network> Config::Export::networks() const {
+  nfs3::ExportOptions parsed;
+  apply_export_options(options, parsed);
+  return parsed.allow;
 }
 
 std::vector<nfs3::ExportOptions> Config::export_options(bool as_root) const {
@@ -115,14 +153,14 @@ std::vector<nfs3::ExportOptions> Config::export_options(bool as_root) const {
                                 .squash = root_squash ? nfs3::Squash::root : nfs3::Squash::none};
     apply_export_options(entry.options, options);
     if (options.allow.empty()) {
-      if (as_root && allow.empty()) {
+      if (as_root && allow_has_default) {
         throw InvalidArgument(fmt::format(
             "root does not export {} without --allow, since any user of an allowed host can claim "
             "any uid; name the hosts that you trust, as in --allow 127.0.0.1",
             escaped(entry.directory)));
       }
-      // Left empty, it would also admit the clients of every other export.
-      options.allow = allow.empty() ? Network::loopback() : allow;
+      // Left empty, it would admit the clients of every other export. No peer is at 0.0.0.0.
+      options.allow = allow.empty() ? std::vector{Network::parse("0.0.0.0")} : allow;
     }
     result.push_back(std::move(options));
   }
@@ -131,9 +169,9 @@ std::vector<nfs3::ExportOptions> Config::export_options(bool as_root) const {
 
 ServerOptions Config::server_options() const {
   ServerOptions options = server;
-  options.allow = allow.empty() ? Network::loopback() : allow;
-  for (const nfs3::ExportOptions& entry : export_options(false)) {
-    for (const Network& network : entry.allow) {
+  options.allow = allow;
+  for (const Export& entry : exports) {
+    for (const Network& network : entry.networks()) {
       if (std::ranges::count(options.allow, network) == 0) {
         options.allow.push_back(network);
       }
@@ -149,7 +187,8 @@ nfs3::ServiceOptions Config::service_options() const {
 }
 
 std::vector<SettingGroup> settings_of(Config& config) {
-  return {serving_settings(config), nfs_settings(config), resource_settings(config.server),
+  return {serving_settings(config), admin_settings(config.admin), nfs_settings(config),
+          resource_settings(config.server),
           transport_settings(config.server.transport, Role::server)};
 }
 

@@ -5,6 +5,7 @@
 
 #include "cmd/common/setting.h"
 #include "programs/nfs3/service.h"
+#include "rdmarpc/admin.h"
 #include "rdmarpc/log.h"
 #include "rdmarpc/server.h"
 
@@ -16,10 +17,15 @@ struct Config {
     std::string directory;
     /// As apply_export_options() reads them.
     std::string options{};
+
+    /// Those that its options name.
+    std::vector<Network> networks() const;
   };
 
   std::vector<Url> listen;
   std::vector<Network> allow;
+  /// Whether `allow` has an entry that nobody asked for.
+  bool allow_has_default = false;
   std::vector<Export> exports;
   bool read_only = false;
   bool root_squash = true;
@@ -30,16 +36,17 @@ struct Config {
   ServerOptions server;
   /// All but `max_payload`.
   nfs3::ServiceOptions nfs;
+  AdminOptions admin;
 
-  std::vector<Url> listeners() const;
-  /// Each has an allow list. Throws InvalidArgument if root would get the default one.
+  /// Each has an allow list. Throws InvalidArgument if root would get a default entry.
   std::vector<nfs3::ExportOptions> export_options(bool as_root) const;
   /// Whoever `allow` or any export admits may connect.
   ServerOptions server_options() const;
   nfs3::ServiceOptions service_options() const;
 };
 
-/// Every setting of the daemon.
+/// Every setting of the daemon. Each row is a flag, a key of the file, and a line of
+/// `rdmarpcctl config`.
 std::vector<SettingGroup> settings_of(Config& config);
 
 }  // namespace rdmarpc::cmd

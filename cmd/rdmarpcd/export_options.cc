@@ -1,10 +1,12 @@
 #include "cmd/rdmarpcd/export_options.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 
 #include "base/log.h"
-#include "cmd/common/units.h"
+#include "cmd/common/setting.h"
 #include "rdmarpc/error.h"
 
 namespace rdmarpc::cmd {
@@ -64,13 +66,11 @@ constexpr std::array keywords{
 };
 
 [[noreturn]] void unknown(std::string_view word) {
-  std::string names;
-  for (const Keyword& keyword : keywords) {
-    names += fmt::format(" {}", keyword.name);
-  }
-  throw InvalidArgument(
-      fmt::format("'{}' is not an export option; after the directory, join these with commas:{}",
-                  escaped(word), names));
+  std::vector<std::string_view> names(keywords.size());
+  std::ranges::transform(keywords, names.begin(), &Keyword::name);
+  throw InvalidArgument(fmt::format(
+      "'{}' is not an export option, and '{}' is nearest; join these with commas: {}",
+      escaped(word), nearest(word.substr(0, word.find('=')), names), fmt::join(names, " ")));
 }
 
 }  // namespace

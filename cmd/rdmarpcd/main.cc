@@ -1,4 +1,5 @@
-#include <unistd.h>
+#include <fmt/format.h>
+#include <systemd/sd-daemon.h>
 
 #include <csignal>
 
@@ -7,31 +8,15 @@
 #include "cmd/common/process.h"
 #include "cmd/rdmarpcd/administration.h"
 #include "cmd/rdmarpcd/announcement.h"
-#include "cmd/rdmarpcd/config.h"
 #include "cmd/rdmarpcd/log_output.h"
-#include "cmd/rdmarpcd/stop_signal.h"
+#include "cmd/rdmarpcd/signals.h"
 #include "programs/echo/echo.h"
-#include "svc/resolve.h"
 
 namespace rdmarpc::cmd {
 namespace {
 
 /// For closing connections and freeing memory, after the calls in flight have had their time.
 constexpr std::chrono::seconds teardown_time{5};
-
-/// Throws what starting would, as far as that shows without listening or changing anything.
-void check(const Config& config, const AdminOptions& admin_options) {
-  admin_options.validate();
-  for (const Url& url : config.listen) {
-    if (url.path.size() > 1) {
-      throw InvalidArgument(fmt::format("--listen: '{}' has a path; give directories to --export",
-                                        escaped(url.to_string())));
-    }
-    svc::resolve(url.to_string());
-  }
-  config.server_options().validate();
-  nfs3::check(config.service_options(), config.export_options(geteuid() == 0));
-}
 
 void log_counters(const Server& server) {
   std::string line = "counters:";
@@ -41,38 +26,55 @@ void log_counters(const Server& server) {
   log(LogLevel::info, "{}", line);
 }
 
-void serve(const Config& config, const AdminOptions& admin_options) {
-  prepare_process();
+/// Tells systemd, if that is who started us.
+void notify(const std::string& state) {
+  if (const int result = sd_notify(0, state.c_str()); result < 0) {
+    log(LogLevel::warning, "cannot notify $NOTIFY_SOCKET: {}", errno_text(-result));
+  }
+}
+
+void reload_on_signal(DaemonController& controller) {
+  const auto now = std::chrono::steady_clock::now().time_since_epoch();
+  notify(fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now / std::chrono::microseconds(1)));
+  try {
+    const std::vector<std::string> changed = controller.reload().changed;
+    log(LogLevel::info, "reloaded on SIGHUP; changed: {}",
+        changed.empty() ? "nothing" : fmt::to_string(fmt::join(changed, ", ")));
+    notify("READY=1\nSTATUS=");
+  } catch (const std::exception& error) {
+    log(LogLevel::error, "the reload failed, and nothing has changed: {}", error.what());
+    notify(fmt::format("READY=1\nSTATUS=The last reload failed: {}", escaped(error.what())));
+  }
+}
+
+void serve(const Sources& sources, const Values& values) {
   std::signal(SIGPIPE, SIG_IGN);
-  check(config, admin_options);
-  auto stop_signal = watch_stop_signals(config.server.shutdown_timeout + teardown_time);
+  const Config config = Keys(values).config();
+  Signals signals(config.server.shutdown_timeout + teardown_time);
   const LogOutput log_output(config.log_level);
 
-  // Exports come before listeners: a client that reconnects after a restart must find its export
-  // with its first call, or it gives up on its handles.
   Server server(config.server_options());
   server.add(echo::program());
   nfs3::Service nfs(config.service_options());
-  for (nfs3::ExportOptions& options : config.export_options(geteuid() == 0)) {
-    nfs.add_export(std::move(options));
-  }
   nfs.add_to(server);
-  DaemonController controller(server, nfs, config);
-  const Admin admin(controller, admin_options);
-  std::vector<Url> listeners;
-  for (const Url& url : config.listeners()) {
-    listeners.push_back(server.listen(url.to_string(), config.listener));
-  }
-  controller.update_rpcbind();
+  DaemonController controller(server, nfs, sources, values);
+  const std::string guide = announcement(controller.listeners(), nfs.exports(), local_addresses());
+  const Admin admin(controller, config.admin);
   if (!admin.address().empty()) {
     print(fmt::format("admin on {}\n", admin.address()));
   }
   if (!admin.metrics_url().empty()) {
     print(fmt::format("metrics on {}\n", admin.metrics_url()));
   }
-  print(announcement(listeners, nfs.exports(), local_addresses()) + "ready\n");
+  print(guide + "ready\n");
+  notify("READY=1");
 
-  log(LogLevel::info, "stopping on {}", stop_signal.get());
+  int number = signals.next();
+  for (; number == SIGHUP; number = signals.next()) {
+    reload_on_signal(controller);
+  }
+  notify("STOPPING=1");
+  log(LogLevel::info, "stopping on {}", number == SIGINT ? "SIGINT" : "SIGTERM");
   if (!server.stop()) {
     log(LogLevel::warning, "calls were still in flight after {}; their clients will retransmit",
         print_duration(config.server.shutdown_timeout));
@@ -85,21 +87,23 @@ void serve(const Config& config, const AdminOptions& admin_options) {
 
 int main(int argc, char** argv) {
   using namespace rdmarpc::cmd;
-  Config config;
-  rdmarpc::AdminOptions admin_options;
+  Sources sources;
   bool only_check = false;
   Command command{.name = "rdmarpcd",
                   .summary = "Serve NFSv3 and the echo program over RDMA and TCP. See rdmarpcd(8).",
-                  .options = settings_of(config)};
-  command.options.push_back(admin_settings(admin_options));
+                  .options = sources.flag_settings()};
   command.options.push_back(
-      {"Options", {setting("check", only_check, "Check the settings and exit")}});
+      {"Options",
+       {setting("config", sources.file, Text{"FILE"}, "Read settings from FILE; flags win"),
+        setting("check", only_check, "Check the settings and exit")}});
   command.run = [&] {
+    prepare_process();
+    const Values values = sources.read();
+    check(values);
     if (only_check) {
-      check(config, admin_options);
       print("ok\n");
     } else {
-      serve(config, admin_options);
+      serve(sources, values);
     }
     return exit_success;
   };

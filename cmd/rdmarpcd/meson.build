@@ -1,4 +1,14 @@
-rdmarpcd = executable('rdmarpcd', 'administration.cc', 'main.cc',
-  dependencies: [commands_dep, mgmt_dep],
+rdmarpcd = executable('rdmarpcd',
+  'administration.cc',
+  'config_file.cc',
+  'listeners.cc',
+  'main.cc',
+  'values.cc',
+  dependencies: [
+    commands_dep,
+    mgmt_dep,
+    dependency('libsystemd'),
+    dependency('tomlplusplus', include_type: 'system'),
+  ],
   install: true,
 )

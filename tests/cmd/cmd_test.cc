@@ -126,7 +126,9 @@ BOOST_AUTO_TEST_CASE(export_options_round_trip) {
 }
 
 BOOST_AUTO_TEST_CASE(exports_take_the_defaults_that_they_do_not_replace) {
-  Config config{.exports = {{"a"}, {"b", "rw,root_squash,allow=192.0.2.7"}},
+  Config config{.allow = Network::loopback(),
+                .allow_has_default = true,
+                .exports = {{"a"}, {"b", "rw,root_squash,allow=192.0.2.7"}},
                 .read_only = true,
                 .root_squash = false};
   const auto exports = config.export_options(false);

@@ -55,9 +55,17 @@ test_client_subcommands_and_flags() {
   diff <(flags <help) <(sed -n '/^# COMMANDS/,/^# EXIT/p' text | flags)
 }
 
+test_each_page_has_examples_and_exit_statuses() {
+  for name in rdmarpcd.8 rdmarpcctl.8 rdmarpc.1 rdmarpcd.toml.5 rdmarpc.7; do
+    has "$source_root/man/$name.scd" '^# EXAMPLES$'
+    has "$source_root/man/$name.scd" '^# EXIT STATUS$'
+  done
+}
+
 test_install() {
   meson introspect --installed "$build" | jq -r '.[]' >installed
-  for path in bin/rdmarpcd bin/rdmarpc man8/rdmarpcd.8 man1/rdmarpc.1; do
+  for path in bin/rdmarpcd bin/rdmarpc man8/rdmarpcd.8 man1/rdmarpc.1 man5/rdmarpcd.toml.5 \
+    man7/rdmarpc.7 share/rdmarpc/rdmarpcd.toml lib/systemd/system/rdmarpcd.service; do
     has installed "/$path\$"
   done
 }

@@ -75,7 +75,7 @@ private_machine() {
 # starts_at PATH PREFIX...: a daemon on the default address takes PATH.
 starts_at() {
   : >daemon.out
-  "${@:2}" "${another_daemon[@]}" --admin auto >daemon.out 2>daemon.err &
+  "${@:2}" "${another_daemon[@]}" >daemon.out 2>daemon.err &
   daemon=$!
   wait_until is_ready
   same "$(sed -n 's/^admin on unix://p' daemon.out)" "$1"
@@ -187,6 +187,34 @@ test_stuck_admin_clients_delay_nothing() {
   same "$(rdmarpcctl events | wc -l)" 1024
   scrape
   # The follower's socket is full by now.
+  stop_daemon TERM
+}
+
+# Whether the server has bytes that a client is not taking.
+is_backed_up() {
+  "${inside[@]}" ss -Htn state established "sport = :${RDMARPC_ADMIN##*:}" | grep -E '^[0-9]+ +[1-9]'
+}
+
+test_stuck_tcp_clients_do_not_hold_up_the_exit() {
+  # Small socket buffers, which a few hundred events fill.
+  launcher=(unshare --map-root-user --net sh -ec 'ip link set lo up
+    for side in r w; do echo 4096 4096 4096 >/proc/sys/net/ipv4/tcp_${side}mem; done; exec "$@"' sh)
+  "${launcher[@]}" true || skip "it needs a network namespace"
+  certify ca
+  certify server ca
+  as server
+  serve --admin 127.0.0.1:0 "${tls[@]}" --shutdown-timeout 0
+  inside=(nsenter --target "$daemon" --user --net --preserve-credentials)
+  RDMARPC_ADMIN=$(sed -n 's/^admin on //p' daemon.out)
+  "${inside[@]}" rdmarpcctl "${tls[@]}" events --follow >followed &
+  wait_until test -s followed
+  kill -STOP $!
+  address=${urls[1]#tcp://}
+  "${inside[@]}" bash -c "for _ in {1..400}; do : <>/dev/tcp/${address/://}; done"
+  wait_until is_backed_up
+  # This one never starts its handshake.
+  "${inside[@]}" bash -c "exec 3<>/dev/tcp/${RDMARPC_ADMIN/://}; touch silent; exec sleep 600" &
+  wait_until test -e silent
   stop_daemon TERM
 }
 

@@ -3,18 +3,6 @@
 # shellcheck source=tests/mgmt/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-# Copies a file there and back until the file "stop" exists.
-copy_until_stopped() {
-  head -c 3000000 /dev/urandom >original
-  until [[ -e stop ]]; do
-    rdmarpc put original "$1/copy"
-    rdmarpc get "$1/copy" copy
-    cmp original copy
-    rm copy
-    touch copied
-  done
-}
-
 test_listeners_and_exports_come_and_go_under_verified_load() {
   serve_share "${administered[@]}"
   load "${urls[0]}" --depth 4
@@ -91,6 +79,33 @@ cut_off_one_of_two_clients() {
 test_a_client_taken_off_the_allow_list_is_cut_off() {
   serve "${administered[@]}"
   cut_off_one_of_two_clients
+}
+
+test_exports_follow_the_allow_list_unless_they_have_their_own() {
+  mkdir own
+  serve_share "${administered[@]}" --export-with own allow=127.0.0.3
+  ctl allow add 127.0.0.2
+  expect 0 rdmarpc ls --source 127.0.0.2 "${urls[0]}$share"
+  refuses 1 own 'denied|allow' rdmarpc ls --source 127.0.0.2 "${urls[0]}$PWD/own"
+  refuses 1 'export own' 'remove that export' rdmarpcctl allow remove 127.0.0.3
+
+  # The other export lets this client connect, whatever the list.
+  ctl allow add 127.0.0.2/31
+  expect 0 rdmarpc ls --source 127.0.0.3 "${urls[0]}$share"
+  for network in 127.0.0.2/31 127.0.0.2 127.0.0.1 ::1; do
+    ctl allow remove "$network"
+    refuses 1 share 'denied|allow' rdmarpc ls --source 127.0.0.3 "${urls[0]}$share"
+  done
+  expect 0 rdmarpc ls --source 127.0.0.3 "${urls[0]}$PWD/own"
+}
+
+test_root_exports_nothing_to_a_default_entry() {
+  ((EUID == 0)) || skip "it needs root"
+  serve "${administered[@]}"
+  ctl allow add 127.0.0.2
+  refuses 2 'any uid' --allow rdmarpcctl exports add .
+  ctl config set allow 127.0.0.2
+  ctl exports add .
 }
 
 test_a_plain_server_takes_the_same_changes() {

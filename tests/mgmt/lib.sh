@@ -41,6 +41,18 @@ load() {
   load=$!
 }
 
+# Copies a file there and back until the file "stop" exists.
+copy_until_stopped() {
+  head -c 3000000 /dev/urandom >original
+  until [[ -e stop ]]; do
+    rdmarpc put original "$1/copy"
+    rdmarpc get "$1/copy" copy
+    cmp original copy
+    rm copy
+    touch copied
+  done
+}
+
 # busy COUNT: waits until that many connections have carried calls.
 busy() {
   wait_until is "[.connections[] | select(.calls > 0)] | length == $1" connections

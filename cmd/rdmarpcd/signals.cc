@@ -1,10 +1,12 @@
-#include "cmd/rdmarpcd/stop_signal.h"
+#include "cmd/rdmarpcd/signals.h"
 
 #include <unistd.h>
 
 #include <cerrno>
+#include <condition_variable>
 #include <csignal>
 #include <cstdlib>
+#include <mutex>
 #include <thread>
 
 #include "cmd/common/command_line.h"
@@ -26,19 +28,37 @@ bool wait_for(const sigset_t& signals, std::chrono::milliseconds time) {
 
 }  // namespace
 
-std::future<const char*> watch_stop_signals(std::chrono::milliseconds patience) {
+struct Signals::State {
+  std::mutex mutex;
+  std::condition_variable arrived;
+  int pending = 0;
+
+  void post(int number) {
+    const std::lock_guard lock(mutex);
+    pending = number;
+    arrived.notify_one();
+  }
+};
+
+int Signals::next() {
+  std::unique_lock lock(state_->mutex);
+  state_->arrived.wait(lock, [&] { return state_->pending != 0; });
+  return std::exchange(state_->pending, 0);
+}
+
+Signals::Signals(std::chrono::milliseconds patience) : state_(std::make_shared<State>()) {
   sigset_t signals;
   sigemptyset(&signals);
-  sigaddset(&signals, SIGTERM);
-  sigaddset(&signals, SIGINT);
+  for (const int number : {SIGTERM, SIGINT, SIGHUP}) {
+    sigaddset(&signals, number);
+  }
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
-  std::promise<const char*> first;
-  std::future<const char*> result = first.get_future();
-  std::thread([signals, patience, first = std::move(first)]() mutable {
-    int number = 0;
-    sigwait(&signals, &number);
-    first.set_value(number == SIGINT ? "SIGINT" : "SIGTERM");
+  std::thread([signals, patience, state = state_]() mutable {
+    for (int number = SIGHUP; number == SIGHUP; state->post(number)) {
+      sigwait(&signals, &number);
+    }
+    sigdelset(&signals, SIGHUP);
     const auto start = std::chrono::steady_clock::now();
     bool again = wait_for(signals, patience);
     // timeout(1) and its like signal the process and then its group, which is still one request.
@@ -50,7 +70,6 @@ std::future<const char*> watch_stop_signals(std::chrono::milliseconds patience) 
                       : "exiting although a thread still waits; check the exported file systems");
     std::_Exit(exit_failure);
   }).detach();
-  return result;
 }
 
 }  // namespace rdmarpc::cmd
