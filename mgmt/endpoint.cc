@@ -178,14 +178,19 @@ class GrpcEndpoint final : public Endpoint {
               .AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000)
               .AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000)
               .AddListeningPort(address_, grpc::SslServerCredentials(options), &port));
-    address_ = address.with_port(static_cast<uint16_t>(port)).to_string();
+    bound_ = address.with_port(static_cast<uint16_t>(port));
+    address_ = bound_.to_string();
   }
 
   ~GrpcEndpoint() override {
     eventfd_write(stop_.get(), 1);
     // gRPC waits for ever to finish a write to a full socket, whatever its deadline.
-    if (listener_ && stopped_.get_future().wait_for(1s) == std::future_status::timeout) {
-      listener_->cut_connections();
+    if (stopped_.get_future().wait_for(1s) == std::future_status::timeout) {
+      if (listener_) {
+        listener_->cut_connections();
+      } else {
+        cut_connections_to(bound_);
+      }
     }
     thread_.join();
   }
@@ -242,6 +247,8 @@ class GrpcEndpoint final : public Endpoint {
   Operations operations_;
   Service service_{operations_};
   std::unique_ptr<UnixListener> listener_;
+  /// Where there is no `listener_`.
+  Address bound_;
   std::string address_;
   std::unique_ptr<grpc::Server> server_;
   Fd stop_{eventfd(0, EFD_CLOEXEC)};
