@@ -33,4 +33,37 @@ admin_shows_the_device() {
   stop_daemon
 }
 
+# The copy goes round and round until it is told to stop, so every close falls within it.
+admin_closes_mid_copy() {
+  local id copier
+  use_setup "$1"
+  serve --no-root-squash --admin "unix:$WORK/admin.sock"
+  mount_nfs m
+  head -c 16M /dev/urandom >original
+  until [[ -e stop ]]; do
+    dd if=original of=m/copy bs=4M oflag=direct status=none
+    cmp original "$EXPORT/copy"
+    dd if=m/copy bs=4M iflag=direct status=none | cmp original
+  done &
+  copier=$!
+  for _ in 1 2; do
+    wait_until 60 ctl_says "$kernel_connection"' | .id != '"${id:-0}"' and .read_chunk_bytes > 0' \
+      connections
+    id=$(ctl --json connections | jq "[$kernel_connection | .id] | max")
+    ctl connections close "$id"
+  done
+  wait_until 60 ctl_says "$kernel_connection | .id > $id and .calls > 0" connections
+  touch stop
+  wait "$copier"
+  ctl events | tee events
+  (($(grep -c 'an operator closed it' events) == 2)) || fail "the events lack the two closes"
+  drop_caches
+  [[ $(sha256sum <m/copy) == "$(sha256sum <original)" ]] || fail "the copy differs"
+  umount m
+  stop_daemon
+}
+
 check admin-device-rxe 120 admin_shows_the_device rxe RoCE
+check admin-device-siw 120 admin_shows_the_device siw iWARP
+check admin-close-rxe 180 admin_closes_mid_copy rxe
+check admin-close-siw 180 admin_closes_mid_copy siw
