@@ -1,6 +1,7 @@
 // The one file of the server that includes gRPC, which is slow to compile.
 #include "mgmt/endpoint.h"
 
+#include <grpc/grpc.h>
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
@@ -199,6 +200,8 @@ class GrpcEndpoint final : public Endpoint {
 
  private:
   static std::unique_ptr<grpc::ServerBuilder> new_builder() {
+    // Never undone: after a write that had to wait, the last grpc_shutdown() takes up to 10 s.
+    grpc_init();
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     return std::make_unique<grpc::ServerBuilder>();
