@@ -169,7 +169,7 @@ test_tcp_needs_a_certificate_from_the_right_authority() {
 }
 
 test_stuck_admin_clients_delay_nothing() {
-  serve "${administered[@]}"
+  serve "${with_metrics[@]}"
   rdmarpcctl events --follow >followed &
   follower=$!
   rdmarpcctl top --interval 100ms >samples &
@@ -198,7 +198,7 @@ is_backed_up() {
 test_stuck_tcp_clients_do_not_hold_up_the_exit() {
   # Small socket buffers, which a few hundred events fill.
   launcher=(unshare --map-root-user --net sh -ec 'ip link set lo up
-    for side in r w; do echo 4096 4096 4096 >/proc/sys/net/ipv4/tcp_${side}mem; done; exec "$@"' sh)
+    echo 4096 4096 4096 | tee /proc/sys/net/ipv4/tcp_[rw]mem >/dev/null; exec "$@"' sh)
   "${launcher[@]}" true || skip "it needs a network namespace"
   certify ca
   certify server ca

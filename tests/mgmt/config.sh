@@ -50,12 +50,13 @@ test_flags_win_and_each_value_has_its_origin() {
 }
 
 test_relative_paths_start_at_the_file() {
-  mkdir -p etc/share
+  etc='données (copy 2)'
+  mkdir -p "$etc/share"
   write "$free_ports" 'allow = "127.0.0.1"' 'export = ["share"]'
-  mv d.toml etc
-  start --config etc/d.toml
-  holds ".exports[0].path == \"$PWD/etc/share\"" --admin unix:etc/admin.sock exports
-  [[ -d etc/state ]]
+  mv d.toml "$etc/D.TOML"
+  start --config "$etc/D.TOML"
+  holds ".exports[0].path == \"$PWD/$etc/share\"" --admin "unix:$etc/admin.sock" exports
+  [[ -d $etc/state ]]
 }
 
 # mistake STATUS LINE CAUSE FIX TEXT...
@@ -82,6 +83,11 @@ test_mistakes_have_their_line_and_the_nearest_name() {
   mistake 2 6 "allow: .*host" 192.0.2.0/24 'allow = [' '"::1",' '"host",' ']'
   mistake 2 4 '' 'as UTF-8' $'# caf\xe9 au lait'
   mistake 2 4 '' 'key = value' '[[['
+  mistake 2 4 'u00A0' 'key = value' $'credits\xc2\xa0= 1'
+  mistake 2 4 "after '.r'" 'key = value' $'# An old Mac\rcredits = 1'
+  mistake 2 4 "saw '\`'" 'key = value' '```toml'
+  mistake 2 4 "log-level: ''" 'one of' 'log-level = ""'
+  mistake 2 4 "'INFO'" "'info' is nearest" 'log-level = "INFO"'
   mistake 2 5 "'paht'" "nearest is 'path'" '[[export]]' 'paht = "a"'
   mistake 2 4 "lacks 'path'" add '[[export]]' 'options = "ro"'
   mistake 2 6 "'al_squash'" "'all_squash' is nearest" '[[export]]' 'path = "a"' 'options = "al_squash"'
@@ -114,7 +120,7 @@ variants=(
   'sed "s/$/ \t/"'
   'sed "s/^/\t/; s/ = /\t=\t/"'
   'sed "s/ = /=/"'
-  'sed "s/$/ # données/"'
+  'sed "s/$/ # données Дана 数据 ✅/"'
   "tr '\"' \"'\""
   'sed "s/256MiB/256 mb/; s/30s/0.5min/; s/= 128/= \"128\"/"'
   'sed "s/\"256MiB\"/268_435_456/; s/\"ro,all_squash\"/[\"ro\", \"all_squash\"]/"'
@@ -261,6 +267,9 @@ test_changes_last_until_the_next_reload() {
   expect 0 rdmarpc put file "$(value '.listeners[0].url' listeners)$share"
 }
 
+# told COUNT: whether that many notifications have come.
+told() { (($(wc -l <told) >= $1)); }
+
 test_systemd_is_told_of_each_state() {
   /usr/bin/python3 -uc '
 import socket
@@ -272,8 +281,6 @@ while True:
   launcher=(env "NOTIFY_SOCKET=$PWD/notify")
   write "$free_ports"
   start
-  # told COUNT
-  told() { (($(wc -l <told) >= $1)); }
   wait_until told 1
   kill -HUP "$daemon"
   wait_until told 3

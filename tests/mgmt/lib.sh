@@ -6,7 +6,9 @@ PATH=$build/cmd/rdmarpcctl:$PATH
 # In each test's own folder, so that none reaches a real server of this machine.
 export RDMARPC_ADMIN=unix:admin.sock
 unset RDMARPC_ADMIN_CERT RDMARPC_ADMIN_KEY RDMARPC_ADMIN_CA
-administered=(--admin "$RDMARPC_ADMIN" --metrics 127.0.0.1:0)
+administered=(--admin "$RDMARPC_ADMIN")
+# Only for tests that scrape: the HTTP server takes up to two seconds to stop.
+with_metrics=("${administered[@]}" --metrics 127.0.0.1:0)
 
 ctl() {
   expect 0 rdmarpcctl "$@"

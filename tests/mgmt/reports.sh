@@ -27,7 +27,7 @@ test_status() {
 }
 
 test_counts_equal_the_traffic_and_a_reset_spares_the_metrics() {
-  serve "${administered[@]}" --shards 2
+  serve "${with_metrics[@]}" --shards 2
   expect 0 rdmarpc ping --count 7 "${urls[@]}"
   reads=$(bench read 64K "${urls[0]}")
   writes=$(bench write 128K "${urls[0]}")
@@ -136,7 +136,7 @@ test_programs_and_devices() {
 }
 
 test_events_recent_and_live() {
-  serve "${administered[@]}" --allow 127.0.0.1
+  serve "${with_metrics[@]}" --allow 127.0.0.1
   expect 0 rdmarpc ping --count 1 "${urls[0]}"
   rdmarpcctl events --follow >live 2>live.err &
   follower=$!
@@ -232,10 +232,11 @@ test_every_request_has_a_deadline() {
   kill -CONT "$daemon"
 }
 
-# Prints every command, one a line.
+# Prints every command, one a line, and adds its help to the file "help".
 commands() {
   local name
-  for name in $(rdmarpcctl "$@" --help | sed -n '/^Subcommands:/,$s/^  \([a-z-]\+\) .*/\1/p'); do
+  for name in $(rdmarpcctl "$@" --help | tee -a help |
+    sed -n '/^Subcommands:/,$s/^  \([a-z-]\+\) .*/\1/p'); do
     echo "$@" "$name"
     commands "$@" "$name"
   done
@@ -245,10 +246,8 @@ test_the_manual_has_every_command_and_option() {
   page=$source_root/man/rdmarpcctl.8.scd
   commands >names
   has names '^connections close$'
-  rdmarpcctl --help >help
   while read -r first second; do
     has "$page" "^\*$first\*${second:+.*\*$second\*}"
-    rdmarpcctl "$first" ${second:+"$second"} --help >>help
   done <names
   flags() { grep -oE -- '--[a-z][a-z-]*' | sort -u; }
   diff <(flags <help) <(sed -n '/^# OPTIONS/,/^# COUNTERS/p' "$page" | grep '^\*' | flags)
