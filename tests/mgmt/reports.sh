@@ -13,7 +13,7 @@ procedure() {
 }
 
 test_status() {
-  serve "${administered[@]}" --shards 2 --pool-budget 100M
+  serve "${administered[@]}" --shards 2 --pool-budget 64M --pool-low-watermark 25
   load "${urls[0]}" --connections 2
   load "${urls[1]}"
   busy 3
@@ -23,7 +23,7 @@ test_status() {
   has out "^server +rdmarpcd, pid $daemon, "
   has out "^listener +${urls[1]}\$"
   has out '^connections +2 on rdma\+tcp, 1 on tcp$'
-  has out '^pool .* of 100 MiB \(watermarks 5 MiB and 75 MiB\)$'
+  has out '^pool .* of 64 MiB \(watermarks 16 MiB and 48 MiB\)$'
 }
 
 test_counts_equal_the_traffic_and_a_reset_spares_the_metrics() {

@@ -62,8 +62,8 @@ class Pool {
 
   size_t budget() const { return budget_.load(std::memory_order_relaxed); }
   size_t used() const { return used_.load(std::memory_order_relaxed); }
-  size_t low_watermark() const { return budget() / 100 * options_.low_watermark; }
-  size_t high_watermark() const { return budget() / 100 * options_.high_watermark; }
+  size_t low_watermark() const { return percent_of(budget(), options_.low_watermark); }
+  size_t high_watermark() const { return percent_of(budget(), options_.high_watermark); }
 
   void join(Customer& customer);
   void leave(Customer& customer);
@@ -81,6 +81,11 @@ class Pool {
   Charge charge_connection(size_t bytes, bool growth);
 
  private:
+  /// Exact, and without overflow.
+  static size_t percent_of(size_t whole, size_t percent) {
+    return whole / 100 * percent + whole % 100 * percent / 100;
+  }
+
   void refund(size_t bytes, bool for_slabs);
   void wait_in_line(Customer& customer);
   void step_out_of_line(Customer& customer);
