@@ -1,4 +1,4 @@
-// What a server keeps for a session, how much of it and for how long.
+// The limits of a session: how long it bears silence, and what the server keeps for it.
 #include <boost/test/unit_test.hpp>
 
 #include "svc/sessions.h"
@@ -75,6 +75,24 @@ BOOST_FIXTURE_TEST_CASE(a_black_hole_under_full_load_evicts_no_reply_that_is_nee
   BOOST_TEST(world.server->counter("reply_cache_hits") == credits - 1);
 }
 
+BOOST_FIXTURE_TEST_CASE(only_a_quiet_path_gets_heartbeats_and_a_stuck_send_fails_it, Limited) {
+  world.paths[0].connections = 1;
+  world.paths[1].priority = 1;
+  world.start(service.program());
+  for (int i = 0; i < 20; ++i) {
+    stamp_all(1);
+    scheduler.run_for(200ms);
+  }
+  BOOST_TEST(world.session->paths()[0].heartbeats == 0U);
+  BOOST_TEST(world.session->paths()[1].heartbeats != 0U);
+  world.server_ends(0).at(0)->stall(true);
+  stamp_all(1);
+  BOOST_TEST(scheduler.run_until([&] { return endings.size() == 21; }, 2s));
+  BOOST_TEST(world.session->paths()[0].failures == 1U);
+  BOOST_TEST(std::ranges::count(endings, Code::ok) == 21);
+  BOOST_TEST(service.runs == 21U);
+}
+
 BOOST_FIXTURE_TEST_CASE(a_reply_that_nobody_comes_for_is_dropped_in_time, Limited) {
   world.paths[0].connections = 1;
   world.paths[1].priority = 1;
@@ -84,10 +102,13 @@ BOOST_FIXTURE_TEST_CASE(a_reply_that_nobody_comes_for_is_dropped_in_time, Limite
   world.client_ends(0).at(0)->delay(true);
   stamp_all(1, 100ms);
   scheduler.settle();
-  // FENCE has the server keep the reply, and its answer comes after the call's deadline.
+  // FENCE comes when the connection is long gone, and its answer after the call's deadline.
   Probe* const standby = world.client_ends(1).at(0);
   standby->delay(true);
+  standby->other_end()->delay(true);
   world.client_ends(0).at(0)->sever();
+  scheduler.run_for(10ms);
+  standby->other_end()->delay(false);
   scheduler.run_for(200ms);
   standby->delay(false);
   BOOST_TEST((endings == Endings{Code::timed_out}));

@@ -384,6 +384,26 @@ BOOST_AUTO_TEST_CASE(a_call_whose_reply_is_lost_moves_to_another_url_and_runs_on
   BOOST_TEST(runs == 4);
 }
 
+BOOST_AUTO_TEST_CASE(several_urls_may_lead_to_libtirpcs_own_server) {
+  serve();
+  Relay relay("tcp://127.0.0.1:" + std::to_string(tcp_port));
+  std::atomic<int> runs = 0;
+  set_behaviour([&](int lose_reply, svc_req&) -> std::optional<int> {
+    ++runs;
+    if (lose_reply == 0) {
+      return 0;
+    }
+    relay.reset();
+    return std::nullopt;
+  });
+  const ClientHandle client = connect(relay.url() + "," + relay.url());
+  BOOST_TEST(run(client, 0) == RPC_SUCCESS);
+  BOOST_TEST(run(client, 1) == RPC_CANTRECV);
+  BOOST_TEST(std::string(rdmarpc_last_error()).starts_with("outcome unknown"));
+  BOOST_TEST(run(client, 0) == RPC_SUCCESS);
+  BOOST_TEST(runs == 3);
+}
+
 BOOST_AUTO_TEST_CASE(a_call_that_may_have_run_is_repeated_only_if_its_binding_allows) {
   serve();
   std::atomic<int> runs = 0;

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "rdmarpc/log.h"
 #include "rpc/session_protocol.h"
 #include "tests/tirpc/svc_fixture.h"
 #include "xprt/socket.h"
@@ -189,6 +190,30 @@ BOOST_AUTO_TEST_CASE(a_thread_may_exit_in_a_handler_and_another_take_over) {
   thread.join();
   thread = std::thread(svc_run);
   BOOST_TEST(run(client, 1) == RPC_SUCCESS);
+}
+
+BOOST_AUTO_TEST_CASE(a_cancelled_thread_finishes_its_call) {
+  serve();
+  set_behaviour([](int, svc_req&) { return 0; });
+  const ClientHandle client = connect(url);
+  clnt_stat status = RPC_FAILED;
+  std::thread([&] {
+    pthread_cancel(pthread_self());
+    status = run(client);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
+  }).join();
+  BOOST_TEST_REQUIRE(status == RPC_SUCCESS);
+  BOOST_TEST(run(client) == RPC_SUCCESS);
+}
+
+BOOST_AUTO_TEST_CASE(clnt_destroy_tells_of_a_batched_call_that_was_lost) {
+  serve({.max_payload = 8192});
+  Mailbox<std::string> lines;
+  set_log_sink([&](LogLevel, std::string_view line) { lines.put(std::string(line)); });
+  BOOST_TEST(batch(connect(url), 100'000) == RPC_SUCCESS);
+  set_log_sink({});
+  BOOST_TEST_REQUIRE(lines.size() == 1U);
+  BOOST_TEST(lines.take().starts_with("a batched call may not have run"));
 }
 
 BOOST_AUTO_TEST_CASE(a_select_loop_serves_it_beside_tcp_and_udp) {
