@@ -99,6 +99,22 @@ test_exports_follow_the_allow_list_unless_they_have_their_own() {
   expect 0 rdmarpc ls --source 127.0.0.3 "${urls[0]}$PWD/own"
 }
 
+test_new_rules_reach_a_client_in_the_middle_of_a_file() {
+  mkdir own
+  # The other export keeps the client's connection open.
+  serve_share "${administered[@]}" --allow 127.0.0.2/31 --export-with own allow=127.0.0.3
+  head -c 64M /dev/zero >"$share/file"
+  mkfifo pipe
+  rdmarpc get --source 127.0.0.3 "${urls[0]}$share/file" /dev/stdout >pipe 2>get.err &
+  getter=$!
+  exec 3<pipe
+  head -c 4M <&3 >/dev/null
+  ctl allow remove 127.0.0.2/31
+  (($(wc -c <&3) < 60 << 20)) || die "it read the whole file"
+  ends_with 1 "$getter"
+  has get.err 'denied|allow'
+}
+
 test_root_exports_nothing_to_a_default_entry() {
   ((EUID == 0)) || skip "it needs root"
   serve "${administered[@]}"
