@@ -1,6 +1,7 @@
 #include "mgmt/devices.h"
 
 #include <infiniband/verbs.h>
+#include <net/if.h>
 
 #include <algorithm>
 #include <array>
@@ -59,6 +60,23 @@ const char* state_name(ibv_port_state state) {
   }
 }
 
+/// The kernel names none for an iWARP port, whose GID is the interface's hardware address.
+std::string interface_by_address(const fs::path& port_folder) {
+  std::string gid = first_line(port_folder / "gids/0");
+  std::erase(gid, ':');
+  // In the order made, so that a VLAN comes after its parent.
+  const std::unique_ptr<struct if_nameindex[], decltype(&if_freenameindex)> all(if_nameindex(),
+                                                                                if_freenameindex);
+  for (size_t index = 0; all && all[index].if_index != 0; ++index) {
+    std::string address = first_line(fs::path("/sys/class/net") / all[index].if_name / "address");
+    std::erase(address, ':');
+    if (address.size() == 12 && gid.starts_with(address)) {
+      return all[index].if_name;
+    }
+  }
+  return {};
+}
+
 PortReport describe_port(const ibv_device& device, unsigned number,
                          const ibv_port_attr& attributes) {
   const fs::path folder = fs::path(device.ibdev_path) / "ports" / std::to_string(number);
@@ -70,6 +88,9 @@ PortReport describe_port(const ibv_device& device, unsigned number,
                   .interface = first_line(folder / "gid_attrs/ndevs/0"),
                   .rate = first_line(folder / "rate"),
                   .mtu = 128U << attributes.active_mtu};
+  if (port.interface.empty() && device.transport_type == IBV_TRANSPORT_IWARP) {
+    port.interface = interface_by_address(folder);
+  }
   read_counters(folder / "counters", port);
   read_counters(folder / "hw_counters", port);
   return port;
