@@ -314,7 +314,8 @@ BOOST_AUTO_TEST_CASE(creation_fails_with_a_cause) {
   BOOST_TEST(rdmarpc_svc_create(url.c_str()) == nullptr);
   BOOST_TEST(errno == EADDRINUSE);
   const std::string closed = Server().listen("tcp://127.0.0.1:0").to_string();
-  for (const std::string& urls : {closed, "rdma+" + closed, closed + "," + closed}) {
+  const std::array refusing{closed, "rdma+" + closed, closed + "," + closed};
+  for (const std::string& urls : refusing) {
     BOOST_TEST(rdmarpc_clnt_create(urls.c_str(), BRIDGE, BRIDGE_V1) == nullptr);
     BOOST_TEST(rpc_createerr.cf_error.re_errno == ECONNREFUSED);
   }
