@@ -1,1 +1,16 @@
-executable('failover', 'failover.cc', dependencies: rdmarpc_dep)
+# The load generators that bench/run starts.
+bench_loads = []
+foreach name, deps : {
+  'blocks_load': [rdmarpc_dep, rpcgen_deps['blocks']],
+  'failover': [rdmarpc_dep],
+  'idle_clients': [echo_dep],
+  'libnfs_load': [dependency('libnfs')],
+  'nfs_reads': [nfs3_dep],
+  'null_cost': [echo_dep],
+}
+  bench_loads += executable(name, 'loads' / name + '.cc',
+    include_directories: includes,
+    dependencies: deps,
+  )
+endforeach
+alias_target('bench-loads', bench_loads)

@@ -6,6 +6,7 @@ rpcgen = find_program('rpcgen', native: true)
 rpcgen_deps = {}
 rpcgen_headers = []
 foreach name, how : {
+  'blocks': {'input': meson.project_source_root() / 'bench/loads/blocks.x', 'flags': ['-M']},
   'bridge': {'input': 'bridge.x', 'flags': ['-M']},
   'kv': {'input': meson.project_source_root() / 'examples/kv/kv.x', 'flags': []},
   'mount': {'input': '/usr/include/rpcsvc/mount.x', 'flags': []},

@@ -1,0 +1,50 @@
+"""Bare calls and bulk data, beside sockperf, iperf3, perftest and libtirpc."""
+
+import json
+
+from processes import drive, find
+from stage import MIB, PEER_PORT, Measure, Sample, Stage, figure
+
+
+def echo(unit: str, *options: object) -> Measure:
+    def measure(stage: Stage) -> Sample:
+        with stage.daemon() as server:
+            return figure(stage.echo(server, *options), unit)
+    return measure
+
+
+def rpcgen(unit: str, operation: str, *, bridged: bool, connections: int = 1) -> Measure:
+    def measure(stage: Stage) -> Sample:
+        command = [stage.load("blocks_load"), stage.url if bridged else stage.tcp_url()]
+        with stage.serve(command, "ready") as server:
+            return figure(drive([*command, operation, connections, stage.seconds], stage.seconds,
+                                [server]), unit)
+    return measure
+
+
+def sockperf(stage: Stage) -> Sample:
+    options = ["--tcp", "--nonblocked", "--timeout", 0, "-i", stage.host, "-p", PEER_PORT]
+    with stage.serve(["stdbuf", "-oL", "sockperf", "server", *options], "using") as server:
+        ended = drive(["sockperf", "ping-pong", *options, "--full-rtt", "-m", 64, "-t",
+                       stage.seconds], stage.seconds, [server], tail=0.3)
+    mean = find(r"avg-rtt=([\d.]+)", ended.output)
+    return Sample(find(r"percentile 50.000 = *([\d.]+)", ended.output), ended.cores * mean)
+
+
+def iperf3(stage: Stage) -> Sample:
+    with stage.serve(["iperf3", "--server", "--bind", stage.host, "--port", PEER_PORT,
+                      "--forceflush"], "listening") as server:
+        ended = drive(["iperf3", "--client", stage.host, "--port", PEER_PORT, "--length", MIB,
+                       "--time", stage.seconds, "--json"], stage.seconds, [server])
+    rate = json.loads(ended.output)["end"]["sum_received"]["bits_per_second"] / 8 / MIB
+    return Sample(rate, ended.cores * 1e6 / rate)
+
+
+def ib_write_bw(stage: Stage) -> Sample:
+    # It counts only what lies between two margins.
+    command = ["ib_write_bw", "--rdma_cm", "--port", PEER_PORT, "--size", MIB, "--tx-depth", 4,
+               "--cq-mod", 1, "--duration", stage.seconds + 2, "--margin", 1, "--CPU-freq"]
+    with stage.serve(["stdbuf", "-oL", *command], "Waiting for client") as server:
+        ended = drive([*command, stage.host], stage.seconds + 2, [server], tail=1.5)
+    rate = find(rf"^ *{MIB} +\d+ +[\d.]+ +([\d.]+)", ended.output)
+    return Sample(rate, ended.cores * 1e6 / rate)
