@@ -83,6 +83,9 @@ NfsStat getattr(const Request& request, const Handle& handle, GetattrResults& re
   PostOpAttributes attributes;
   const NfsStat status = request.open(handle, file, attributes);
   results.ok = attributes.value_or(Attributes{});
+  if (!failed(status)) {
+    request.grant_shortcut(handle, file);
+  }
   return status;
 }
 

@@ -64,6 +64,7 @@ NfsStat read(const Request& request, const Range& range, ReadResults& results) {
     done += static_cast<size_t>(count);
   }
   results.ok = {static_cast<uint32_t>(done), truncated || done == left, {buffer.first(done)}};
+  request.grant_shortcut(range.file, file, fd);
   return NfsStat::ok;
 }
 

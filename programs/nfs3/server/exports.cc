@@ -136,6 +136,7 @@ std::shared_ptr<Export> ExportTable::remove(const std::string& path) {
   }
   std::shared_ptr<Export> removed = std::move(*found);
   exports_.erase(found);
+  shortcuts_->revoke_all();
   return removed;
 }
 

@@ -60,7 +60,10 @@ class ExportTable {
                                   const Address& client) const;
   std::vector<ExportOptions> list() const;
 
+  Shortcuts& shortcuts() const { return *shortcuts_; }
+
  private:
+  const std::shared_ptr<Shortcuts> shortcuts_ = std::make_shared<Shortcuts>();
   mutable std::shared_mutex mutex_;
   std::vector<std::shared_ptr<Export>> exports_;
 };

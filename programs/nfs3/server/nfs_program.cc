@@ -1,4 +1,5 @@
-// Takes each NFS call from its shard to a worker in its export's lane, and lets it into the export.
+// Takes each NFS call that has no shortcut from its shard to a worker in its export's lane, and
+// lets it into the export.
 #include "programs/nfs3/server/procedures.h"
 #include "programs/nfs3/server/programs.h"
 
@@ -12,6 +13,13 @@ std::optional<uint64_t> addressed_export(const Call& call) {
   return export_id_of(handle);
 }
 
+bool take_shortcut(Shortcuts& shortcuts, Call& call, uint32_t transfer_size) {
+  const uint32_t procedure = call.header().procedure;
+  return procedure == proc::getattr.number
+             ? shortcuts.getattr(call)
+             : procedure == proc::read.number && shortcuts.read(call, transfer_size);
+}
+
 struct Builder {
   const std::shared_ptr<const ExportTable>& exports;
   uint32_t transfer_size;
@@ -21,6 +29,9 @@ struct Builder {
   void add(const Procedure<A, R>& procedure, NfsStat (*serve)(const Request&, const A&, R&)) {
     const auto intent = procedure.idempotent ? Request::Intent::look : Request::Intent::change;
     auto handler = [table = exports, size = transfer_size, intent, serve](Call call) {
+      if (!call.on_worker() && take_shortcut(table->shortcuts(), call, size)) {
+        return;
+      }
       const std::optional<uint64_t> id = addressed_export(call);
       if (id && !call.on_worker()) {
         call.move_to_worker(*id);

@@ -148,7 +148,17 @@ NfsStat Node::flush(bool data_only) {
 
 bool Node::needs_placing(const FileStat& stat, Clock::time_point now) const {
   return is_directory() || placed_ctime_ != nanoseconds(stat.stx_ctime) ||
-         now - placed_at_.load() > placing_lifetime;
+         now >= placed_until();
+}
+
+Clock::time_point Node::placed_until() const { return placed_at_.load() + placing_lifetime; }
+
+bool Node::is_resident(const Residency& residency, int reader, const FileStat& stat) {
+  const Clock::time_point now = Clock::now();
+  if (now >= std::max(resident_until_.load(), absent_until_.load())) {
+    (residency.of_data(reader, stat) ? resident_until_ : absent_until_) = now + placing_lifetime;
+  }
+  return now < resident_until_.load();
 }
 
 void Node::placed(const FileStat& stat, Clock::time_point now) {

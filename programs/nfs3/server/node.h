@@ -17,10 +17,10 @@
 #include "programs/nfs3/server/handle.h"
 #include "programs/nfs3/server/identity.h"
 #include "programs/nfs3/server/local.h"
+#include "programs/nfs3/server/residency.h"
+#include "programs/nfs3/server/shortcuts.h"
 
 namespace rdmarpc::nfs3 {
-
-using Clock = std::chrono::steady_clock;
 
 /// What the files of one export share of stable storage.
 class Storage {
@@ -69,6 +69,11 @@ class Node {
   /// and the rename of a directory above it is noticed within a second.
   bool needs_placing(const FileStat& stat, Clock::time_point now) const;
   void placed(const FileStat& stat, Clock::time_point now);
+  Clock::time_point placed_until() const;
+
+  /// As Residency::of_data(), which it asks at most once a second.
+  bool is_resident(const Residency& residency, int reader, const FileStat& stat);
+  Shortcuts::Anchor& anchor() { return anchor_; }
 
   /// Remembers the last reader let in, for as long as the file's ctime stays the same.
   bool was_readable(const Identity& identity, const FileStat& stat);
@@ -102,6 +107,8 @@ class Node {
   std::atomic<Clock::time_point> written_at_;
   std::atomic<int64_t> placed_ctime_{0};
   std::atomic<Clock::time_point> placed_at_{};
+  std::atomic<Clock::time_point> resident_until_{};
+  std::atomic<Clock::time_point> absent_until_{};
 
   /// Held across disk waits, by a Change.
   std::mutex change_mutex_;
@@ -114,6 +121,8 @@ class Node {
   uint64_t next_flush_ = 0;
   std::optional<Identity> reader_identity_;
   int64_t reader_ctime_ = 0;
+
+  Shortcuts::Anchor anchor_;  ///< Last, so that it goes before the descriptors do.
 };
 
 /// A node in use by a call, and its latest attributes.

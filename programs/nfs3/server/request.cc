@@ -16,6 +16,8 @@ bool from_reserved_port(const Peer& peer) {
 }
 
 NfsStat Request::enter(const ExportTable& exports, uint64_t export_id, Intent intent) {
+  shortcuts_ = &exports.shortcuts();
+  epoch_ = shortcuts_->epoch();
   export_ = exports.find(export_id);
   if (!export_) {
     return NfsStat::stale;
@@ -101,6 +103,22 @@ NfsStat Request::writer(const File& file, int& fd) const {
     }
   }
   return file.node->writer(fd);
+}
+
+void Request::grant_shortcut(const Handle& handle, const File& file, int reader) const {
+  const Residency& residency = volume_->residency();
+  Node& node = *file.node;
+  // A directory's place, and the mount of a `mountpoint` export, are checked on every call.
+  if (!residency.of_attributes() || node.is_directory() || export_->options().mountpoint) {
+    return;
+  }
+  const bool may_read = reader >= 0 && residency.keeps_atime(file.stat) &&
+                        (owns(file.stat) || node.was_readable(caller_, file.stat)) &&
+                        node.is_resident(residency, reader, file.stat);
+  shortcuts_->grant(call_, handle, file.stat,
+                    {epoch_, node.placed_until(), volume_->fsid(), node.fd(),
+                     may_read ? reader : -1, residency.read_flags()},
+                    node.anchor());
 }
 
 }  // namespace rdmarpc::nfs3

@@ -50,9 +50,15 @@ class Request {
   NfsStat reader(const File& file, int& fd) const;
   NfsStat writer(const File& file, int& fd) const;
 
+  /// Lets the shard answer this caller's next GETATTRs of the file, and with `reader` its READs
+  /// too, where that cannot wait for a disk.
+  void grant_shortcut(const Handle& handle, const File& file, int reader = -1) const;
+
  private:
   Call& call_;
   uint32_t transfer_size_;
+  Shortcuts* shortcuts_ = nullptr;
+  uint64_t epoch_ = 0;
   std::shared_ptr<Export> export_;
   std::shared_ptr<Volume> volume_;
   Identity caller_;

@@ -8,6 +8,7 @@ Volume::Volume(const ExportOptions& options, uint64_t fsid, std::shared_ptr<cons
     : common_(std::move(common)),
       fsid_(fsid),
       tree_(options.path, common_->key.file),
+      residency_(tree_.root()),
       signer_(common_->key, fsid, tree_.root_id()),
       storage_(tree_.root(), options.path),
       nodes_(common_->descriptors) {

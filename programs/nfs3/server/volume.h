@@ -30,6 +30,7 @@ class Volume {
   ~Volume();
 
   const Tree& tree() const { return tree_; }
+  const Residency& residency() const { return residency_; }
   uint64_t fsid() const { return fsid_; }
   uint64_t verifier() const { return storage_.verifier(); }
   bool uses_index() const { return finder_ != nullptr; }
@@ -53,6 +54,7 @@ class Volume {
   const std::shared_ptr<const Common> common_;
   const uint64_t fsid_;
   Tree tree_;
+  const Residency residency_;
   const HandleSigner signer_;
   Storage storage_;
   NodeCache nodes_;
