@@ -3,15 +3,7 @@
 namespace rdmarpc::rpc {
 namespace {
 
-enum class ReplyStat : uint32_t { accepted = 0, denied = 1 };
 enum class RejectStat : uint32_t { rpc_mismatch = 0, auth_error = 1 };
-
-bool decode_auth(xdr::Decoder& decoder, OpaqueAuth& auth) {
-  xdr::Bounded<xdr::Opaque, max_auth_bytes> body;
-  decoder(auth.flavor, body);
-  auth.body = body.value.bytes;
-  return decoder.ok();
-}
 
 void encode_auth(xdr::Encoder& encoder, const OpaqueAuth& auth) {
   encoder(auth.flavor, xdr::Bounded<xdr::Opaque, max_auth_bytes>{{auth.body}});
@@ -56,24 +48,6 @@ Status::Code decode_rejected(xdr::Decoder& decoder, Status& status) {
 
 }  // namespace
 
-CallFault decode_call(xdr::Decoder& decoder, CallHeader& header) {
-  MsgType type{};
-  uint32_t version = 0;
-  if (!decoder(header.xid, type, version) || type != MsgType::call) {
-    return CallFault::garbage;
-  }
-  if (version != rpc_version) {
-    return CallFault::rpc_mismatch;
-  }
-  if (!decoder(header.program, header.version, header.procedure)) {
-    return CallFault::garbage;
-  }
-  if (!decode_auth(decoder, header.credential)) {
-    return CallFault::bad_credential;
-  }
-  return decode_auth(decoder, header.verifier) ? CallFault::none : CallFault::bad_verifier;
-}
-
 void encode_call(xdr::Encoder& encoder, const CallHeader& header) {
   encoder(header.xid, MsgType::call, rpc_version, header.program, header.version, header.procedure);
   encode_auth(encoder, header.credential);
@@ -94,14 +68,6 @@ Status decode_reply(xdr::Decoder& decoder) {
     status.code = Status::Code::bad_reply;
   }
   return status;
-}
-
-void encode_accepted(xdr::Encoder& encoder, uint32_t xid, AcceptStat status, uint32_t low,
-                     uint32_t high) {
-  encoder(xid, MsgType::reply, ReplyStat::accepted, AuthFlavor::none, uint32_t{0}, status);
-  if (status == AcceptStat::prog_mismatch) {
-    encoder(low, high);
-  }
 }
 
 void encode_auth_error(xdr::Encoder& encoder, uint32_t xid, AuthStat status) {

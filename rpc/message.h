@@ -9,6 +9,7 @@
 namespace rdmarpc::rpc {
 
 enum class MsgType : uint32_t { call = 0, reply = 1 };
+enum class ReplyStat : uint32_t { accepted = 0, denied = 1 };
 
 inline constexpr uint32_t rpc_version = 2;
 inline constexpr uint32_t max_auth_bytes = 400;
@@ -31,17 +32,51 @@ inline std::optional<MessageHead> peek(Bytes message) {
   return xdr::Decoder(message)(head) ? std::optional(head) : std::nullopt;
 }
 
+inline bool is_call_with_xid(Bytes message, uint32_t xid) {
+  MessageHead head;
+  return xdr::Decoder(message)(head) && head.xid == xid && head.type == MsgType::call;
+}
+
 enum class CallFault { none, garbage, rpc_mismatch, bad_credential, bad_verifier };
 
+inline bool decode_auth(xdr::Decoder& decoder, OpaqueAuth& auth) {
+  xdr::Bounded<xdr::Opaque, max_auth_bytes> body;
+  decoder(auth.flavor, body);
+  auth.body = body.value.bytes;
+  return decoder.ok();
+}
+
 /// Fills as much of `header` as could be read. On success `decoder` is left at the arguments.
-CallFault decode_call(xdr::Decoder& decoder, CallHeader& header);
+inline CallFault decode_call(xdr::Decoder& decoder, CallHeader& header) {
+  MsgType type{};
+  uint32_t version = 0;
+  if (!decoder(header.xid, type, version) || type != MsgType::call) {
+    return CallFault::garbage;
+  }
+  if (version != rpc_version) {
+    return CallFault::rpc_mismatch;
+  }
+  if (!decoder(header.program, header.version, header.procedure)) {
+    return CallFault::garbage;
+  }
+  if (!decode_auth(decoder, header.credential)) {
+    return CallFault::bad_credential;
+  }
+  return decode_auth(decoder, header.verifier) ? CallFault::none : CallFault::bad_verifier;
+}
+
 void encode_call(xdr::Encoder& encoder, const CallHeader& header);
 
 /// On success `decoder` is left at the results.
 Status decode_reply(xdr::Decoder& decoder);
 /// The results follow for AcceptStat::success. `low` and `high` are for PROG_MISMATCH.
-void encode_accepted(xdr::Encoder& encoder, uint32_t xid, AcceptStat status, uint32_t low = 0,
-                     uint32_t high = 0);
+inline void encode_accepted(xdr::Encoder& encoder, uint32_t xid, AcceptStat status,
+                            uint32_t low = 0, uint32_t high = 0) {
+  encoder(xid, MsgType::reply, ReplyStat::accepted, AuthFlavor::none, uint32_t{0}, status);
+  if (status == AcceptStat::prog_mismatch) {
+    encoder(low, high);
+  }
+}
 void encode_auth_error(xdr::Encoder& encoder, uint32_t xid, AuthStat status);
 void encode_rpc_mismatch(xdr::Encoder& encoder, uint32_t xid);
 

@@ -85,14 +85,6 @@ void encode_chunk_lists(xdr::Encoder& encoder, const RdmaHeader& header) {
 
 }  // namespace
 
-void RdmaHeader::clear_chunks() {
-  read_list.clear();
-  write_segments.clear();
-  write_counts.clear();
-  has_reply_chunk = false;
-  reply_chunk.clear();
-}
-
 size_t RdmaHeader::encoded_size() const {
   if (proc == RdmaProc::error) {
     return fixed_size + (error == RdmaError::vers ? 12 : 4);

@@ -44,7 +44,13 @@ struct RdmaHeader {
   uint32_t low_version = rdma_version;
   uint32_t high_version = rdma_version;
 
-  void clear_chunks();
+  void clear_chunks() {
+    read_list.clear();
+    write_segments.clear();
+    write_counts.clear();
+    has_reply_chunk = false;
+    reply_chunk.clear();
+  }
   bool has_chunks() const { return !read_list.empty() || !write_counts.empty() || has_reply_chunk; }
   size_t encoded_size() const;
 };
@@ -65,6 +71,36 @@ enum class RdmaHeaderFault {
 RdmaHeaderFault decode_rdma_header(xdr::Decoder& decoder, const ChunkLimits& limits,
                                    RdmaHeader& header);
 void encode_rdma_header(xdr::Encoder& encoder, const RdmaHeader& header);
+
+// Most messages are short ones (RFC 8166 3.5.1): RDMA_MSG with no chunks, in a fixed layout.
+
+using ShortHeader = std::span<std::byte, min_rdma_header_size>;
+
+inline void encode_short_header(ShortHeader out, uint32_t xid, uint32_t credits) {
+  xdr::Encoder{out}(xid, rdma_version, credits, RdmaProc::msg, false, false, false);
+}
+
+/// If `message` is short, this does what decode_rdma_header() would. Otherwise it does nothing.
+inline bool decode_short_header(Bytes message, RdmaHeader& header) {
+  if (message.size() < min_rdma_header_size) {
+    return false;
+  }
+  uint32_t xid = 0;
+  uint32_t version = 0;
+  uint32_t credits = 0;
+  std::array<uint64_t, 2> proc_and_lists{};
+  xdr::Decoder(message.first<min_rdma_header_size>())(xid, version, credits);
+  std::memcpy(&proc_and_lists, &message[12], sizeof proc_and_lists);
+  if (version != rdma_version || (proc_and_lists[0] | proc_and_lists[1]) != 0) {
+    return false;
+  }
+  header.xid = xid;
+  header.version = version;
+  header.credits = credits;
+  header.proc = RdmaProc::msg;
+  header.clear_chunks();
+  return true;
+}
 
 inline uint64_t chunk_length(std::span<const Segment> chunk) {
   uint64_t length = 0;

@@ -40,17 +40,29 @@ size_t Call::reply_room() const {
   return state_->room - std::min(state_->room, rpc::reply_header_size);
 }
 
-xdr::Encoder Call::start_reply() {
-  state_->reply_pieces.clear();
-  xdr::Encoder encoder(state_->reply_space.first(state_->room), &state_->reply_pieces);
-  rpc::encode_accepted(encoder, state_->header.xid, AcceptStat::success);
+[[gnu::flatten]] xdr::Encoder Call::start_reply() {
+  svc::CallState& state = *state_;
+  state.reply_pieces.clear();
   // The encoder may write anywhere in its space, so nothing there can be taken for zero later.
-  state_->zero_tail = 0;
+  state.zero_tail = 0;
+  if (state.room < rpc::reply_header_size) {
+    state.overflowed = true;
+    return xdr::Encoder({});
+  }
+  xdr::Encoder encoder(state.reply_space.first(state.room), &state.reply_pieces);
+  rpc::encode_accepted(encoder, state.header.xid, AcceptStat::success);
   return encoder;
 }
 
-void Call::finish_reply(xdr::Encoder& encoder) {
+[[gnu::flatten]] void Call::finish_reply(xdr::Encoder& encoder) {
   svc::CallState& state = *std::exchange(state_, nullptr);
+  if (state.reply_pieces.empty() && encoder.ok() && !state.overflowed &&
+      encoder.size() <= std::min(state.room, xprt::max_message_size(state.shard.options()))) {
+    // All of it lies at the start of the reply space, so there is nothing more to check or copy.
+    state.reply_pieces.push_back({state.reply_space.first(encoder.size()), false});
+    state.finish(Outcome::reply);
+    return;
+  }
   encoder.finish();
   state.overflowed |= encoder.size() > state.room;
   if (encoder.ok() || state.overflowed) {
@@ -90,6 +102,7 @@ bool Call::on_worker() const { return state_->stage() == svc::CallState::Stage::
 
 void Call::move_to_worker(uint64_t lane) {
   svc::CallState& state = *std::exchange(state_, nullptr);
+  state.reset_reply();
   state.shard.engine().workers.submit(state, lane);
 }
 

@@ -35,7 +35,7 @@ std::span<std::byte> CallState::take_buffer(size_t size, size_t keep) {
   return reply_space.subspan(room, size);
 }
 
-void CallState::send(size_t encoded) {
+[[gnu::noinline]] void CallState::send(size_t encoded) {
   const Bytes pulled = blocks[arguments] != nullptr ? blocks[arguments]->bytes : Bytes{};
   size_t size = 0;
   for (xdr::Piece& piece : reply_pieces) {
@@ -59,7 +59,7 @@ void CallState::send(size_t encoded) {
   }
 }
 
-void CallState::send_system_err(Outcome how) {
+[[gnu::noinline]] void CallState::send_system_err(Outcome how) {
   send_error(
       [this](xdr::Encoder& encoder) {
         rpc::encode_accepted(encoder, header.xid, AcceptStat::system_err);
@@ -67,7 +67,7 @@ void CallState::send_system_err(Outcome how) {
       how);
 }
 
-void CallState::finish(Outcome how) {
+[[gnu::noinline]] void CallState::finish(Outcome how) {
   outcome = how;
   if (cache_entry != nullptr) {
     shard.engine().reply_cache.complete(*this, shard.engine().now());

@@ -7,18 +7,9 @@
 namespace rdmarpc::svc {
 namespace {
 
-// Returns false once it has answered the call.
-bool read_header(CallState& call) {
-  xdr::Decoder decoder(call.message);
-  const rpc::CallFault fault = rpc::decode_call(decoder, call.header);
-  call.argument_bytes = decoder.rest();
+[[gnu::noinline]] void refuse_header(CallState& call, rpc::CallFault fault) {
   switch (fault) {
     case rpc::CallFault::none:
-      // No part of the header is eligible for direct placement.
-      if (call.read_chunks.empty() || call.read_chunks[0].data() >= call.argument_bytes.data()) {
-        return true;
-      }
-      [[fallthrough]];
     case rpc::CallFault::garbage:
       Call(&call).fail(AcceptStat::garbage_args);
       break;
@@ -33,6 +24,19 @@ bool read_header(CallState& call) {
       Call(&call).deny(AuthStat::badverf);
       break;
   }
+}
+
+// Returns false once it has answered the call.
+[[gnu::flatten]] bool read_header(CallState& call) {
+  xdr::Decoder decoder(call.message);
+  const rpc::CallFault fault = rpc::decode_call(decoder, call.header);
+  call.argument_bytes = decoder.rest();
+  // No part of the header is eligible for direct placement.
+  if (fault == rpc::CallFault::none &&
+      (call.read_chunks.empty() || call.read_chunks[0].data() >= call.argument_bytes.data())) {
+    return true;
+  }
+  refuse_header(call, fault);
   return false;
 }
 

@@ -23,6 +23,27 @@ void ProgramTable::add(Program program) {
     entry.otherwise = enter(added, std::nullopt, *added.otherwise_);
   }
   programs_[key(added.number(), added.version())] = std::move(entry);
+  make_shortlists();
+}
+
+void ProgramTable::remove(uint32_t program, uint32_t version) {
+  programs_.erase(key(program, version));
+  make_shortlists();
+}
+
+void ProgramTable::make_shortlists() {
+  // Beyond so many, going through them costs more than the search.
+  constexpr size_t most = 16;
+  shortlists_.clear();
+  for (const auto& [place, entry] : programs_) {
+    if (shortlists_.size() == most) {
+      return;
+    }
+    Shortlist& list = shortlists_.emplace_back(Shortlist{place});
+    for (uint32_t number = 0; number < list.matches.size(); ++number) {
+      list.matches[number] = search(entry.program->number(), entry.program->version(), number);
+    }
+  }
 }
 
 ProgramTable::Match ProgramTable::enter(const Program& program, std::optional<uint32_t> number,
@@ -43,7 +64,7 @@ void ProgramTable::set_catch_all(std::optional<RawProcedure> procedure) {
   catch_all_ = procedure ? std::make_shared<const RawProcedure>(std::move(*procedure)) : nullptr;
 }
 
-ProgramTable::Match ProgramTable::find(uint32_t program, uint32_t version,
+[[gnu::noinline]] ProgramTable::Match ProgramTable::search(uint32_t program, uint32_t version,
                                        uint32_t procedure) const {
   if (const auto found = programs_.find(key(program, version)); found != programs_.end()) {
     const Entry& entry = found->second;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <memory>
 #include <optional>
@@ -36,10 +37,17 @@ class ProgramTable {
   };
 
   void add(Program program);
-  void remove(uint32_t program, uint32_t version) { programs_.erase(key(program, version)); }
+  void remove(uint32_t program, uint32_t version);
   void set_catch_all(std::optional<RawProcedure> procedure);
 
-  Match find(uint32_t program, uint32_t version, uint32_t procedure) const;
+  Match find(uint32_t program, uint32_t version, uint32_t procedure) const {
+    for (const Shortlist& list : shortlists_) {
+      if (list.key == key(program, version) && procedure < list.matches.size()) {
+        return list.matches[procedure];
+      }
+    }
+    return search(program, version, procedure);
+  }
   /// The error for a version that was not added, were there no catch-all.
   Match refusal(uint32_t program) const;
 
@@ -56,14 +64,23 @@ class ProgramTable {
     Match otherwise;
   };
 
+  /// What search() gives for the low procedure numbers of one program.
+  struct Shortlist {
+    uint64_t key = 0;
+    std::array<Match, 32> matches{};
+  };
+
   static uint64_t key(uint32_t program, uint32_t version) {
     return uint64_t{program} << 32 | version;
   }
 
+  Match search(uint32_t program, uint32_t version, uint32_t procedure) const;
+  void make_shortlists();
   Match enter(const Program& program, std::optional<uint32_t> number,
               const RawProcedure& procedure);
 
   std::map<uint64_t, Entry> programs_;
+  std::vector<Shortlist> shortlists_;
   std::shared_ptr<const RawProcedure> catch_all_;
   std::vector<ProcedureName> names_{{.program_name = "other", .name = "other"}};
 };

@@ -133,10 +133,14 @@ void Shard::finish() {
   }
 }
 
+[[gnu::noinline]] void Shard::add_call() {
+  free_calls_.push_front(*calls_.emplace_back(std::make_unique<CallState>(*this)));
+}
+
 xprt::Exchange& Shard::make_exchange() {
   ++calls_in_use_;
   if (free_calls_.empty()) {
-    free_calls_.push_front(*calls_.emplace_back(std::make_unique<CallState>(*this)));
+    add_call();
   }
   CallState& call = take_front(free_calls_);
   call.enter(CallState::Stage::arriving);
@@ -149,9 +153,15 @@ void Shard::recycle(xprt::Exchange& exchange) {
   --calls_in_use_;
   call.enter(CallState::Stage::free);
   free_calls_.push_front(call);
-  if (call.programs != programs_ && call.programs) {
+  if (call.programs != programs_) {
+    renew_programs(call);
+  }
+}
+
+[[gnu::noinline]] void Shard::renew_programs(CallState& call) {
+  if (std::shared_ptr<const ProgramTable> old = std::exchange(call.programs, programs_)) {
     // Not here: this may be within one of the old handlers, or the transport.
-    loop().post([old = std::exchange(call.programs, programs_)] {});
+    loop().post([old = std::move(old)] {});
   }
 }
 
@@ -177,7 +187,7 @@ void Shard::deliver(xprt::Exchange& exchange) {
   ++lent_;
   call.connection->counters().add(xprt::Counter::calls);
   if (call.programs != programs_) {
-    call.programs = programs_;
+    renew_programs(call);
   }
   const Resident& resident = resident_of(*call.connection);
   call.peer = &resident.peer;
@@ -190,10 +200,8 @@ void Shard::deliver(xprt::Exchange& exchange) {
   dispatch(call);
 }
 
-void Shard::give_back(CallState& call) {
-  if (loop().is_current()) {
-    send_reply(call);
-  } else if (!loop().post(call)) {
+[[gnu::noinline]] void Shard::post_back(CallState& call) {
+  if (!loop().post(call)) {
     std::shared_ptr<Shard> last;
     const std::lock_guard lock(afterlife_mutex_);
     if (--lent_ == 0) {
@@ -206,10 +214,12 @@ void Shard::send_reply(CallState& call) {
   --lent_;
   if (call.connection->is_open() && call.outcome != xprt::Exchange::Outcome::close) {
     counters().add(xprt::Counter::replies);
-    counters().add(xprt::Counter::rpc_errors, call.failed ? 1 : 0);
     ProcedureStats& stats = stats_[call.slot];
     ++stats.calls;
-    stats.errors += call.failed ? 1 : 0;
+    if (call.failed) {
+      counters().add(xprt::Counter::rpc_errors);
+      ++stats.errors;
+    }
     stats.latency.add(engine_->now() - call.arrived_at);
   }
   if (call.binding != nullptr) {

@@ -95,7 +95,7 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   void finish();
 
   /// From any thread: takes back a call that has its answer.
-  void give_back(CallState& call);
+  void give_back(CallState& call) { loop().is_current() ? send_reply(call) : post_back(call); }
   void send_reply(CallState& call);
 
  private:
@@ -122,6 +122,9 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   void closed(xprt::Connection& connection) override;
   void finished(xprt::Connection& connection) override;
 
+  void add_call();
+  void renew_programs(CallState& call);
+  void post_back(CallState& call);
   void expire_sessions();
 
   std::shared_ptr<Engine> engine_;

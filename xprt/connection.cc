@@ -108,17 +108,6 @@ void Connection::use_domain(const std::shared_ptr<MemoryDomain>& domain) {
   arena_ = &host_.memory().open(domain);
 }
 
-Exchange& Connection::open_exchange(void* context) {
-  Exchange& exchange = host_.make_exchange();
-  exchange.connection = this;
-  exchange.context = context;
-  exchange.read_chunks.clear();
-  exchange.write_chunks.clear();
-  exchange.reply_chunk = 0;
-  ++exchanges_;
-  return exchange;
-}
-
 bool Connection::reserve(Exchange& exchange, Bytes head, size_t argument_size,
                          std::span<std::byte> own_space, size_t offer) {
   size_t reply_size = offer;
@@ -178,28 +167,19 @@ void Connection::admit_over_share() {
   }
 }
 
-void Connection::reply(Exchange& exchange) {
+void Connection::close_for(Exchange& exchange) {
   // A drain closes it anyway, and without losing the other replies.
-  if (exchange.outcome == Exchange::Outcome::close && !is_draining()) {
+  if (!is_draining()) {
     close(std::move(exchange.close_reason), false);
   }
-  send_reply(exchange);
 }
 
-void Connection::release(Exchange& exchange) {
-  if (exchange.share_bytes != 0) {
-    share_->give_back(std::exchange(exchange.share_bytes, 0));
-    --claims_;
-    host_.memory().release(exchange);
-    if (is_open() && !over_share_.empty()) {
-      admit_.schedule(host_.loop());
-    }
-  }
-  exchange.unlink();
-  host_.recycle(exchange);
-  active_at_ = host_.loop().now();
-  if (--exchanges_ == 0 && state_ == State::closed) {
-    host_.finished(*this);
+void Connection::release_blocks(Exchange& exchange) {
+  share_->give_back(std::exchange(exchange.share_bytes, 0));
+  --claims_;
+  host_.memory().release(exchange);
+  if (is_open() && !over_share_.empty()) {
+    admit_.schedule(host_.loop());
   }
 }
 

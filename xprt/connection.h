@@ -139,6 +139,8 @@ class Connection {
   /// A drain has begun: is_busy() must now cover all that has not reached the peer.
   virtual void finish_sending() {}
 
+  void close_for(Exchange& exchange);
+  void release_blocks(Exchange& exchange);
   bool take_share(Exchange& exchange);
   bool claim(Exchange& exchange);
   void prepare_blocks(Exchange& exchange);
@@ -179,5 +181,37 @@ class Connection {
   Timer life_timer_;
   Timer stall_timer_;
 };
+
+// Every call takes these three, so they are inline.
+
+inline Exchange& Connection::open_exchange(void* context) {
+  Exchange& exchange = host_.make_exchange();
+  exchange.connection = this;
+  exchange.context = context;
+  exchange.read_chunks.clear();
+  exchange.write_chunks.clear();
+  exchange.reply_chunk = 0;
+  ++exchanges_;
+  return exchange;
+}
+
+inline void Connection::reply(Exchange& exchange) {
+  if (exchange.outcome == Exchange::Outcome::close) {
+    close_for(exchange);
+  }
+  send_reply(exchange);
+}
+
+inline void Connection::release(Exchange& exchange) {
+  if (exchange.share_bytes != 0) {
+    release_blocks(exchange);
+  }
+  exchange.unlink();
+  host_.recycle(exchange);
+  active_at_ = host_.loop().now();
+  if (--exchanges_ == 0 && state_ == State::closed) {
+    host_.finished(*this);
+  }
+}
 
 }  // namespace rdmarpc::xprt

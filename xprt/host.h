@@ -33,7 +33,10 @@ class Host {
   /// Counts a completion, and the pass that it came in.
   void count_completion() {
     counters_.add(Counter::completions);
-    counters_.add(Counter::polls, std::exchange(polled_at_, loop_.now()) != loop_.now() ? 1 : 0);
+    if (polled_at_ != loop_.now()) {
+      polled_at_ = loop_.now();
+      counters_.add(Counter::polls);
+    }
   }
 
   virtual Exchange& make_exchange() = 0;

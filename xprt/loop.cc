@@ -91,12 +91,6 @@ void Timer::start(Loop& loop, Duration delay) {
   loop.timers_.insert(*this);
 }
 
-void Deferred::schedule(Loop& loop) {
-  if (!is_linked()) {
-    loop.deferred_.push_back(*this);
-  }
-}
-
 Loop::Loop(const Options& options)
     : options_(options),
       epoll_(epoll_create1(EPOLL_CLOEXEC)),

@@ -216,4 +216,10 @@ class Loop {
   std::unique_ptr<Environment> own_environment_;
 };
 
+inline void Deferred::schedule(Loop& loop) {
+  if (!is_linked()) {
+    loop.deferred_.push_back(*this);
+  }
+}
+
 }  // namespace rdmarpc::xprt

@@ -172,7 +172,7 @@ void RdmaConnection::established() {
 
 // The RPC message's type tells the direction (RFC 8167 5.1). Where there is none to look at, a
 // server takes a message for a call, and a client for a reply unless it has chunks to pull.
-bool RdmaConnection::is_call(const ReceiveContext& message) const {
+[[gnu::noinline]] bool RdmaConnection::is_call(const ReceiveContext& message) const {
   const rpc::RdmaHeader& header = message.header;
   if (message.fault == rpc::RdmaHeaderFault::version) {
     return channel_.is_server();
@@ -192,18 +192,30 @@ bool RdmaConnection::is_call(const ReceiveContext& message) const {
   return channel_.is_server() || !header.read_list.empty();
 }
 
-void RdmaConnection::received(uint32_t id, uint32_t size) {
+[[gnu::flatten]] void RdmaConnection::received(uint32_t id, uint32_t size) {
   host().count_completion();
   ReceiveContext& message = channel_.contexts.receive_context(id);
-  const TransportOptions& options = host().options();
-  xdr::Decoder decoder({message.buffer.data, size});
-  message.fault =
-      rpc::decode_rdma_header(decoder, {options.max_chunks, options.max_segments}, message.header);
-  message.payload = decoder.rest();
-  if (is_call(message)) {
-    responder_.arrived(message);
-    return;
+  const Bytes bytes(message.buffer.data, size);
+  if (rpc::decode_short_header(bytes, message.header)) {
+    message.fault = rpc::RdmaHeaderFault::none;
+    message.payload = bytes.subspan(rpc::min_rdma_header_size);
+    message.is_short_call = rpc::is_call_with_xid(message.payload, message.header.xid);
+  } else {
+    const TransportOptions& options = host().options();
+    xdr::Decoder decoder(bytes);
+    message.fault = rpc::decode_rdma_header(decoder, {options.max_chunks, options.max_segments},
+                                            message.header);
+    message.payload = decoder.rest();
+    message.is_short_call = false;
   }
+  if (message.is_short_call || is_call(message)) {
+    responder_.arrived(message);
+  } else {
+    take_reply(message);
+  }
+}
+
+[[gnu::noinline]] void RdmaConnection::take_reply(const ReceiveContext& message) {
   // Nothing is posted before the end of the pass, so the message is still there to read.
   channel_.repost(message);
   if (message.fault != rpc::RdmaHeaderFault::none || message.header.proc == rpc::RdmaProc::done ||
@@ -224,7 +236,7 @@ void RdmaConnection::closed(std::string reason, bool fault) {
   close(std::move(reason), fault, channel_.endpoint->close_cause());
 }
 
-void RdmaConnection::collect_finished() {
+[[gnu::flatten]] void RdmaConnection::collect_finished() {
   while (Chain* chain = channel_.send_queue.take_finished()) {
     responder_.finished(static_cast<SendContext&>(*chain));
   }
@@ -312,7 +324,7 @@ void RdmaConnection::reserved(Exchange& exchange) {
   responder_.reserved(*static_cast<SendContext*>(exchange.context));
 }
 
-void RdmaConnection::send_reply(Exchange& exchange) {
+[[gnu::flatten]] void RdmaConnection::send_reply(Exchange& exchange) {
   responder_.send_reply(*static_cast<SendContext*>(exchange.context));
 }
 

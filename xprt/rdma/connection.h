@@ -56,6 +56,7 @@ class RdmaConnection final : public Connection, private fabric::Events {
   void add_batch(std::unique_ptr<Contexts::Batch> batch);
   void handshake();
   bool is_call(const ReceiveContext& message) const;
+  void take_reply(const ReceiveContext& message);
   void flush();
   void collect_finished();
   void grow_credits();

@@ -64,12 +64,6 @@ bool Contexts::post_receives(fabric::Endpoint& endpoint) {
   return posted;
 }
 
-SendContext& Contexts::take_send_context() {
-  auto& context = static_cast<SendContext&>(take_front(free_sends_));
-  context.clear();
-  return context;
-}
-
 std::vector<std::unique_ptr<Region>> Contexts::take_regions() {
   std::vector<std::unique_ptr<Region>> regions;
   regions.reserve(batches_.size());

@@ -22,9 +22,17 @@ struct ReceiveContext : Link<> {
   rpc::RdmaHeaderFault fault = rpc::RdmaHeaderFault::none;
   rpc::RdmaHeader header;
   Bytes payload;
+  /// It has no chunks and is sound, down to the xid and type of its RPC message.
+  bool is_short_call = false;
 };
 
 struct SendContext : Chain {
+  /// Makes an empty chain one Send, of the start of the buffer.
+  void add_send(uint32_t size) {
+    steps.push_back({Opcode::send, 0, 0, 0, 1});
+    sges.push_back({buffer.data, size, buffer.key});
+  }
+
   Sge buffer{};
   /// Until the call is answered.
   ReceiveContext* call = nullptr;
@@ -70,7 +78,11 @@ class Contexts {
   bool post_receives(fabric::Endpoint& endpoint);
 
   bool has_send_context() const { return !free_sends_.empty(); }
-  SendContext& take_send_context();
+  SendContext& take_send_context() {
+    auto& context = static_cast<SendContext&>(take_front(free_sends_));
+    context.clear();
+    return context;
+  }
   void put_back(SendContext& context) { free_sends_.push_front(context); }
 
   size_t receive_contexts() const { return receives_.size(); }

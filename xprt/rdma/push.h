@@ -13,6 +13,23 @@ size_t reply_header_size(const rpc::RdmaHeader& call);
 /// `inline_room` can take.
 size_t note_offer(const rpc::RdmaHeader& call, size_t inline_room, Exchange& exchange);
 
+/// For the reply to a short call that was built in one piece right behind its header's place.
+/// False, with nothing done, for any other.
+inline bool build_short_reply(Channel& channel, SendContext& context, uint32_t credits) {
+  const std::vector<xdr::Piece>& pieces = context.exchange->reply_pieces;
+  std::byte* const header = context.buffer.data;
+  if (!context.call->is_short_call || pieces.size() != 1 || pieces[0].bulk ||
+      pieces[0].bytes.data() != header + rpc::min_rdma_header_size) {
+    return false;
+  }
+  const size_t size = pieces[0].bytes.size();
+  rpc::encode_short_header(rpc::ShortHeader(header, rpc::min_rdma_header_size),
+                           context.call->header.xid, credits);
+  context.add_send(static_cast<uint32_t>(rpc::min_rdma_header_size + size));
+  channel.counters.add(Counter::inline_bytes, size);
+  return true;
+}
+
 /// False, with the chain left empty, if the reply does not fit. The chain is urgent if it uses
 /// the exchange's memory. `rest` is scratch.
 bool build_reply(Channel& channel, SendContext& context, uint32_t credits, std::vector<Sge>& rest);

@@ -192,9 +192,7 @@ void Requester::send(Request& request, Slot& slot) {
       end = copy_piece(piece, end);
     }
   }
-  context.add_step(Opcode::send);
-  context.add_sge(
-      {context.buffer.data, static_cast<uint32_t>(end - context.buffer.data), context.buffer.key});
+  context.add_send(static_cast<uint32_t>(end - context.buffer.data));
 
   slot.xid = request.xid;
   slot.request = &request;

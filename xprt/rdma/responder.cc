@@ -4,14 +4,6 @@
 #include "xprt/rdma/push.h"
 
 namespace rdmarpc::xprt::rdma {
-namespace {
-
-bool is_call_with_xid(Bytes message, uint32_t xid) {
-  const auto head = rpc::peek(message);
-  return head && head->xid == xid && head->type == rpc::MsgType::call;
-}
-
-}  // namespace
 
 uint32_t Responder::backed_credits() const {
   return channel_.is_server() ? channel_.contexts.credits() : channel_.shape.reverse_credits;
@@ -25,7 +17,7 @@ uint32_t Responder::next_grant() {
 
 void Responder::arrived(ReceiveContext& call) {
   if (++unanswered_ > backed_credits()) {
-    channel_.connection.close("the peer sent more calls than it has credits for", true);
+    close_for_excess();
     return;
   }
   if (channel_.connection.turns_away(call.payload)) {
@@ -34,12 +26,25 @@ void Responder::arrived(ReceiveContext& call) {
     return;
   }
   ++calls_;
-  arrived_.push_back(call);
-  advance();
+  if (call.is_short_call && arrived_.empty() && reserved_.empty() && pulled_.empty() &&
+      channel_.contexts.has_send_context() && may_start()) {
+    begin_short(call);
+  } else {
+    arrived_.push_back(call);
+    advance();
+  }
 }
 
-void Responder::advance() {
-  while (channel_.connection.is_open() && !channel_.send_queue.has_parked()) {
+[[gnu::noinline]] void Responder::close_for_excess() {
+  channel_.connection.close("the peer sent more calls than it has credits for", true);
+}
+
+bool Responder::may_start() const {
+  return channel_.connection.is_open() && !channel_.send_queue.has_parked();
+}
+
+[[gnu::noinline]] void Responder::advance() {
+  while (may_start()) {
     if (!pulled_.empty()) {
       deliver(static_cast<SendContext&>(take_front(pulled_)));
     } else if (!reserved_.empty()) {
@@ -50,6 +55,20 @@ void Responder::advance() {
       return;
     }
   }
+}
+
+// As begin(), for a call that has nothing to pull and whose reply must fit its send buffer.
+void Responder::begin_short(ReceiveContext& call) {
+  SendContext& context = channel_.contexts.take_send_context();
+  Exchange& exchange = channel_.connection.open_exchange(&context);
+  context.call = &call;
+  context.exchange = &exchange;
+  exchange.message = call.payload;
+  exchange.reply_space = std::span(context.buffer.data, channel_.terms.send_threshold)
+                             .subspan(rpc::min_rdma_header_size);
+  exchange.space_is_offer = true;
+  channel_.counters.add(Counter::inline_bytes, call.payload.size());
+  hand_over(context);
 }
 
 void Responder::begin(ReceiveContext& call) {
@@ -73,7 +92,7 @@ void Responder::begin(ReceiveContext& call) {
   // Chunks are optional on the backchannel (RFC 8167 5.3), and a client here takes none.
   if (!pulled_size || header_size > channel_.terms.send_threshold ||
       (!channel_.is_server() && header.has_chunks()) ||
-      (!is_long && !is_call_with_xid(call.payload, header.xid))) {
+      (!is_long && !rpc::is_call_with_xid(call.payload, header.xid))) {
     refuse(context, rpc::RdmaError::chunk);
     return;
   }
@@ -125,13 +144,17 @@ void Responder::finished(SendContext& context) {
 void Responder::deliver(SendContext& context) {
   const rpc::RdmaHeader& header = context.call->header;
   if (header.proc == rpc::RdmaProc::nomsg &&
-      !is_call_with_xid(context.exchange->message, header.xid)) {
+      !rpc::is_call_with_xid(context.exchange->message, header.xid)) {
     refuse(context, rpc::RdmaError::chunk);
     return;
   }
+  hand_over(context);
+}
+
+void Responder::hand_over(SendContext& context) {
   // Only now is it sure to be a call, and so its credit value a request (RFC 8167 4.1).
   if (channel_.is_server()) {
-    channel_.wanted_credits = header.credits;
+    channel_.wanted_credits = context.call->header.credits;
   }
   context.delivered = true;
   channel_.connection.host().deliver(*context.exchange);
@@ -151,15 +174,20 @@ void Responder::send_reply(SendContext& context) {
     channel_.flush.schedule(channel_.connection.host().loop());
     return;
   }
-  if (context.exchange->outcome != Exchange::Outcome::reply ||
-      !build_reply(channel_, context, next_grant(), scratch_)) {
+  if (context.exchange->outcome != Exchange::Outcome::reply) {
     refuse(context, rpc::RdmaError::chunk);
     return;
   }
-  submit_answer(context);
+  const uint32_t grant = next_grant();
+  if (build_short_reply(channel_, context, grant) ||
+      build_reply(channel_, context, grant, scratch_)) {
+    submit_answer(context);
+  } else {
+    refuse(context, rpc::RdmaError::chunk);
+  }
 }
 
-void Responder::refuse(SendContext& context, rpc::RdmaError error) {
+[[gnu::noinline]] void Responder::refuse(SendContext& context, rpc::RdmaError error) {
   channel_.counters.add(Counter::rdma_errors);
   build_error(context, error, next_grant());
   submit_answer(context);

@@ -35,9 +35,13 @@ class Responder {
  private:
   uint32_t backed_credits() const;
   uint32_t next_grant();
+  void close_for_excess();
+  bool may_start() const;
+  void begin_short(ReceiveContext& call);
   void begin(ReceiveContext& call);
   void pull(SendContext& context);
   void deliver(SendContext& context);
+  void hand_over(SendContext& context);
   void refuse(SendContext& context, rpc::RdmaError error);
   void submit_answer(SendContext& context);
   void end_exchange(SendContext& context);

@@ -33,8 +33,13 @@ void SendQueue::signal_all() {
 }
 
 void SendQueue::submit(Chain& chain) {
-  chain.next_step = 0;
   chain.inlined = fits_inline(chain, max_inline_);
+  if (chain.steps.size() == 1 && !has_parked() && has_room_for(chain.steps[0])) {
+    take_slot(chain, chain.steps[0]);
+    admitted(chain);
+    return;
+  }
+  chain.next_step = 0;
   if (has_parked() || !admit(chain)) {
     counters_.add(Counter::send_queue_waits);
     parked_.push_back(chain);
@@ -47,7 +52,7 @@ bool SendQueue::has_room_for(const Chain::Step& step) const {
 }
 
 // Moves as much of the chain into the batch as fits, and returns whether that was all of it.
-bool SendQueue::admit(Chain& chain) {
+[[gnu::noinline]] bool SendQueue::admit(Chain& chain) {
   const size_t first = chain.next_step;
   for (; chain.next_step < chain.steps.size(); ++chain.next_step) {
     const Chain::Step& step = chain.steps[chain.next_step];
@@ -57,18 +62,27 @@ bool SendQueue::admit(Chain& chain) {
       }
       return false;
     }
-    ++taken_.slots;
-    if (step.opcode == Opcode::read) {
-      ++taken_.reads;
-    }
-    batch_.push_back({.opcode = step.opcode,
-                      .inlined = chain.inlined,
-                      .id = taken_.id(),
-                      .sges = std::span(chain.sges).subspan(step.first_sge, step.sge_count),
-                      .handle = step.handle,
-                      .offset = step.offset});
+    take_slot(chain, step);
   }
   chain.unlink();
+  admitted(chain);
+  return true;
+}
+
+void SendQueue::take_slot(const Chain& chain, const Chain::Step& step) {
+  ++taken_.slots;
+  if (step.opcode == Opcode::read) {
+    ++taken_.reads;
+  }
+  batch_.push_back({.opcode = step.opcode,
+                    .inlined = chain.inlined,
+                    .id = taken_.id(),
+                    .sges = std::span(chain.sges).subspan(step.first_sge, step.sge_count),
+                    .handle = step.handle,
+                    .offset = step.offset});
+}
+
+void SendQueue::admitted(Chain& chain) {
   chain.end_slot = taken_.slots;
   (chain.inlined ? inlined_ : outstanding_).push_back(chain);
   unsignalled_chains_ += chain.inlined ? 0 : 1;
@@ -78,7 +92,6 @@ bool SendQueue::admit(Chain& chain) {
       unsignalled_chains_ > max_unsignalled_chains_) {
     signal_last();
   }
-  return true;
 }
 
 void SendQueue::signal_last() {

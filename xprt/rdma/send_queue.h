@@ -50,6 +50,8 @@ class SendQueue {
   uint32_t free_slots() const { return depth_ - static_cast<uint16_t>(taken_.slots - done_.slots); }
   bool has_room_for(const Chain::Step& step) const;
   bool admit(Chain& chain);
+  void take_slot(const Chain& chain, const Chain::Step& step);
+  void admitted(Chain& chain);
   void signal_last();
 
   Counters& counters_;
