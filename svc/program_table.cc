@@ -65,7 +65,7 @@ void ProgramTable::set_catch_all(std::optional<RawProcedure> procedure) {
 }
 
 [[gnu::noinline]] ProgramTable::Match ProgramTable::search(uint32_t program, uint32_t version,
-                                       uint32_t procedure) const {
+                                                           uint32_t procedure) const {
   if (const auto found = programs_.find(key(program, version)); found != programs_.end()) {
     const Entry& entry = found->second;
     const auto match = entry.procedures.find(procedure);

@@ -16,6 +16,8 @@ constexpr size_t scratch_size = size_t{256} << 10;
 // While something cheaper is being polled, epoll is asked on one pass in this many.
 constexpr unsigned epoll_period = 16;
 constexpr unsigned busy_streak = 2;
+// Taking a stream out of epoll and putting it back costs about what so many callbacks do.
+constexpr unsigned guesses_to_unlist = 8;
 constexpr unsigned max_spin_penalty = 64;
 
 struct ClosedMark final : Task {
@@ -71,13 +73,20 @@ Watch::~Watch() {
   if (loop_.last_watch_ == this) {
     loop_.last_watch_ = nullptr;
   }
+  if (loop_.unlisted_ == this) {
+    loop_.unlisted_ = nullptr;
+  }
 }
 
 void Watch::want(uint32_t events) {
   if (events != events_) {
     events_ = events;
     epoll_event event{events, {this}};
-    epoll_ctl(loop_.epoll_.get(), EPOLL_CTL_MOD, fd_, &event);
+    if (loop_.unlisted_ == this) {
+      loop_.enlist();
+    } else {
+      epoll_ctl(loop_.epoll_.get(), EPOLL_CTL_MOD, fd_, &event);
+    }
   }
 }
 
@@ -179,14 +188,27 @@ TimePoint Loop::next_deadline() const {
 }
 
 bool Loop::run_once(Duration max_sleep) {
+  return run_pass(max_sleep > Duration::zero(), max_sleep) == Pass::worked;
+}
+
+bool Loop::run_awake() {
+  sleeping_.store(false, std::memory_order_relaxed);
+  if (run_pass(true, {}) != Pass::rested || unlisted_ != nullptr) {
+    return true;
+  }
+  sleeping_ = true;
+  return posted_.load() != nullptr;
+}
+
+Loop::Pass Loop::run_pass(bool may_rest, Duration max_sleep) {
   const Running running(*this);
   read_clock();
   // What was scheduled between passes goes out before anything is polled.
   bool worked = run_deferred();
   worked |= run_posted();
   worked |= run_pollers();
-  const bool may_sleep = max_sleep > Duration::zero() && !worked && !keep_spinning();
-  worked |= may_sleep ? sleep(max_sleep) : run_watches();
+  const bool rests = may_rest && !worked && !keep_spinning();
+  worked |= rests ? sleep(max_sleep) : run_watches();
   worked |= run_timers();
   worked |= run_deferred();
   if (worked) {
@@ -195,8 +217,9 @@ bool Loop::run_once(Duration max_sleep) {
     }
     spinning_ = false;
     spin_until_ = spins_to_skip_ == 0 ? TimePoint::max() : TimePoint::min();
+    return Pass::worked;
   }
-  return worked;
+  return rests ? Pass::rested : Pass::spun;
 }
 
 // A spin that finds nothing was wasted, and may have kept the very thread that it waited for off
@@ -220,6 +243,10 @@ bool Loop::keep_spinning() {
 }
 
 bool Loop::sleep(Duration max_sleep) {
+  enlist();
+  if (unlisted_ != nullptr) {
+    max_sleep = std::min<Duration>(max_sleep, std::chrono::milliseconds(1));
+  }
   for (Poller& poller : pollers_) {
     poller.arm();
   }
@@ -236,16 +263,44 @@ bool Loop::sleep(Duration max_sleep) {
 }
 
 bool Loop::run_watches() {
-  if (++passes_ % epoll_period != 0 && options_.spin != Duration::zero()) {
-    if (last_watch_ != nullptr && last_watch_streak_ >= busy_streak &&
-        last_watch_->kind_ == Watch::Kind::stream && last_watch_->events_ == EPOLLIN) {
-      return last_watch_->handler_(EPOLLIN);
+  const bool has_busy_stream = options_.spin != Duration::zero() && last_watch_ != nullptr &&
+                               last_watch_streak_ >= busy_streak &&
+                               last_watch_->kind_ == Watch::Kind::stream &&
+                               last_watch_->events_ == EPOLLIN;
+  if (!has_busy_stream || (unlisted_ != nullptr && unlisted_ != last_watch_)) {
+    enlist();
+  }
+  if (++passes_ % epoll_period != 0) {
+    if (has_busy_stream) {
+      return guess(*last_watch_);
     }
-    if (epoll_quiet_ && !pollers_.empty()) {
+    if (options_.spin != Duration::zero() && epoll_quiet_ && !pollers_.empty()) {
       return false;
     }
   }
   return wait_for_events(0);
+}
+
+bool Loop::guess(Watch& watch) {
+  if (right_guesses_ >= guesses_to_unlist && unlisted_ == nullptr &&
+      epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, watch.fd_, nullptr) == 0) {
+    unlisted_ = &watch;
+  }
+  const bool right = watch.handler_(EPOLLIN);
+  right_guesses_ += right ? 1 : 0;
+  return right;
+}
+
+// This fails only for want of kernel memory. The stream is then guessed at until it succeeds.
+void Loop::enlist() {
+  right_guesses_ = 0;
+  if (unlisted_ == nullptr) {
+    return;
+  }
+  epoll_event event{unlisted_->events_, {unlisted_}};
+  if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, unlisted_->fd_, &event) == 0) {
+    unlisted_ = nullptr;
+  }
 }
 
 bool Loop::wait_for_events(int timeout_ms) {
@@ -267,6 +322,9 @@ bool Loop::wait_for_events(int timeout_ms) {
     }
   }
   event_count_ = 0;
+  if (unlisted_ != nullptr && (unlisted_->events_ & (EPOLLIN | EPOLLOUT)) != 0) {
+    worked |= unlisted_->handler_(unlisted_->events_ & (EPOLLIN | EPOLLOUT));
+  }
   return worked;
 }
 

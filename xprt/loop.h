@@ -55,7 +55,8 @@ class Watch {
   using Handler = std::function<bool(uint32_t events)>;
 
   /// While a loop spins it calls a lone busy stream's handler with EPOLLIN on a guess, which
-  /// saves a system call per message.
+  /// saves a system call per message. After a run of right guesses it also takes the stream out
+  /// of epoll, which spares the sender a callback.
   enum class Kind { plain, stream };
 
   /// Starts by watching for EPOLLIN. Throws Error.
@@ -145,6 +146,10 @@ class Loop {
   /// One pass. With nothing to do and its spin used up, it sleeps up to `max_sleep` first.
   /// Returns whether anything ran.
   bool run_once(Duration max_sleep = Duration::max());
+  /// For a thread that sleeps elsewhere. One pass, which returns false where run_once() would
+  /// sleep. descriptor() then turns readable on any work but a timer's.
+  bool run_awake();
+  int descriptor() const { return epoll_.get(); }
   /// When the first timer is due, or TimePoint::max().
   TimePoint next_deadline() const;
 
@@ -173,10 +178,15 @@ class Loop {
   friend Deferred;
   class Running;
 
+  enum class Pass { worked, spun, rested };
+
+  Pass run_pass(bool may_rest, Duration max_sleep);
   bool run_tasks(Task* newest);
   bool run_posted();
   bool run_pollers();
   bool run_watches();
+  bool guess(Watch& watch);
+  void enlist();
   bool run_timers();
   bool run_deferred();
   bool wait_for_events(int timeout_ms);
@@ -204,6 +214,8 @@ class Loop {
   size_t event_count_ = 0;
   Watch* last_watch_ = nullptr;
   unsigned last_watch_streak_ = 0;
+  unsigned right_guesses_ = 0;
+  Watch* unlisted_ = nullptr;  // Not in epoll just now.
   bool epoll_quiet_ = false;
   unsigned passes_ = 0;
 

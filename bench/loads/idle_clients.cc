@@ -1,4 +1,5 @@
-// Opens connections, makes enough calls on each to use all of its buffers, and then only holds them.
+// Opens connections, makes enough calls on each to use all of its buffers, and then only holds
+// them.
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -28,7 +29,7 @@ constexpr size_t calls_each = 8;
   while (links.size() < std::stoul(operands[1])) {
     clnt::Link& link = links.emplace_back(runtime.shard(), server.transport, std::nullopt);
     runtime.await([&](auto done) {
-      link.connect(server.addresses.front(), [done](const std::string& /*cause*/) { done(); });
+      link.connect(server.addresses.front(), [done](const auto&... /*outcome*/) { done(); });
     });
     for (size_t call = 0; call < calls_each; ++call) {
       const Result<xdr::Bulk> reply(runtime.call(link, detail::erase(echo::echo, xdr::Bulk{data}),

@@ -19,7 +19,7 @@ struct Stream {
     client.call_async(nfs3::proc::read, range, [this](const Result<nfs3::ReadResults>& reply) {
       const bool right = reply && reply->ok.data.bytes.size() == read_size &&
                          holds_offsets(reply->ok.data.bytes, range.offset);
-      right && Clock::now() < deadline ? start() : ended.set_value(right);
+      right&& Clock::now() < deadline ? start() : ended.set_value(right);
     });
   }
 
@@ -35,10 +35,8 @@ void measure(const Operands& operands) {
   const ClientOptions options{.credential = Credential::of_process()};
   const std::string& path = operands[2];
   const size_t slash = path.rfind('/');
-  const nfs3::Handle root = Client(operands[1], options)
-                                .call(nfs3::proc::mnt, {path.substr(0, slash)})
-                                .value()
-                                .ok.handle;
+  const nfs3::Handle root =
+      Client(operands[1], options).call(nfs3::proc::mnt, {path.substr(0, slash)}).value().ok.handle;
   const Client client(operands[0], options);
   const nfs3::Found file =
       client.call(nfs3::proc::lookup, {root, path.substr(slash + 1)}).value().ok;

@@ -14,7 +14,9 @@ foreach name, url : {
 endforeach
 
 test('tcp',
-  executable('tcp_test', 'tcp/peer_test.cc', dependencies: [test_dep, dependency('libtirpc')]),
+  executable('tcp_test', 'loop_test.cc', 'tcp/peer_test.cc',
+    dependencies: [test_dep, dependency('libtirpc')],
+  ),
   suite: 'host',
   timeout: 300,
 )

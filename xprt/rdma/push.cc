@@ -135,7 +135,8 @@ size_t note_offer(const rpc::RdmaHeader& call, size_t inline_room, Exchange& exc
   return offer;
 }
 
-[[gnu::noinline]] bool build_reply(Channel& channel, SendContext& context, uint32_t credits, std::vector<Sge>& rest) {
+[[gnu::noinline]] bool build_reply(Channel& channel, SendContext& context, uint32_t credits,
+                                   std::vector<Sge>& rest) {
   rpc::RdmaHeader& header = context.call->header;
   const std::optional<uint32_t> invalidate =
       channel.terms.remote_invalidation && header.has_chunks() ? sole_handle(header) : std::nullopt;

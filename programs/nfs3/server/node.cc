@@ -147,8 +147,7 @@ NfsStat Node::flush(bool data_only) {
 }
 
 bool Node::needs_placing(const FileStat& stat, Clock::time_point now) const {
-  return is_directory() || placed_ctime_ != nanoseconds(stat.stx_ctime) ||
-         now >= placed_until();
+  return is_directory() || placed_ctime_ != nanoseconds(stat.stx_ctime) || now >= placed_until();
 }
 
 Clock::time_point Node::placed_until() const { return placed_at_.load() + placing_lifetime; }

@@ -14,7 +14,8 @@ class Residency {
   bool of_attributes() const { return kind_ != Kind::other; }
   /// Whether reading would leave the access time alone, which takes the journal to change.
   bool keeps_atime(const FileStat& stat) const;
-  /// Whether a read with read_flags() starts no I/O. It takes time in proportion to the file's size.
+  /// Whether a read with read_flags() starts no I/O. It takes time in proportion to the file's
+  /// size.
   bool of_data(int reader, const FileStat& stat) const;
   int read_flags() const;
 

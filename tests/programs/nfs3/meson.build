@@ -3,7 +3,8 @@ nfs3_test_dep = declare_dependency(
   dependencies: [test_dep, nfs3_dep],
 )
 
-test('nfs3-faults', executable('faults_test', 'faults_test.cc', dependencies: nfs3_test_dep),
+test('nfs3-faults',
+  executable('faults_test', 'faults_test.cc', 'shortcuts_test.cc', dependencies: nfs3_test_dep),
   suite: ['host', 'threads'],
   timeout: 300,
 )

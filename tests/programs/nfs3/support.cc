@@ -82,8 +82,8 @@ std::string snapshot(const fs::path& path) {
   return result;
 }
 
-Scratch::Scratch() {
-  std::string pattern = fs::canonical(fs::temp_directory_path()) / "rdmarpc-nfs-XXXXXX";
+Scratch::Scratch(const fs::path& parent) {
+  std::string pattern = fs::canonical(parent) / "rdmarpc-nfs-XXXXXX";
   must(::mkdtemp(pattern.data()) == nullptr ? -1 : ::chmod(pattern.c_str(), 0777));
   base = pattern;
   make_directory(exported = base / "exported");

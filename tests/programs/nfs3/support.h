@@ -37,7 +37,7 @@ inline std::string text(Bytes data) {
 
 /// A temporary directory with `exported`, `outside` and `state` in it, all open to everyone.
 struct Scratch {
-  Scratch();
+  explicit Scratch(const fs::path& parent = fs::temp_directory_path());
   ~Scratch();
 
   fs::path base;

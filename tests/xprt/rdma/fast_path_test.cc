@@ -1,5 +1,8 @@
-// What a steady call costs the server, by counting. This replaces operator new, so it is a program
-// of its own.
+// What a steady call costs the server, by counting. This replaces operator new and the locks, so
+// it is a program of its own.
+#include <dlfcn.h>
+#include <pthread.h>
+
 #include <boost/test/unit_test.hpp>
 #include <cstdlib>
 
@@ -7,8 +10,17 @@
 
 namespace {
 
-// Asked about every allocation, while set.
+// Told of every allocation and every lock, while set.
 void (*on_allocation)() = nullptr;
+void (*on_lock)() = nullptr;
+
+template <class Lock>
+int count_and_lock(const char* name, Lock* lock) {
+  if (on_lock != nullptr) {
+    on_lock();
+  }
+  return reinterpret_cast<int (*)(Lock*)>(dlsym(RTLD_NEXT, name))(lock);
+}
 
 }  // namespace
 
@@ -28,6 +40,16 @@ void (*on_allocation)() = nullptr;
 [[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
 [[gnu::noinline]] void operator delete(void* memory, size_t) noexcept { std::free(memory); }
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved
+extern "C" int pthread_mutex_lock(pthread_mutex_t* lock) { return count_and_lock(__func__, lock); }
+extern "C" int pthread_rwlock_rdlock(pthread_rwlock_t* lock) {
+  return count_and_lock(__func__, lock);
+}
+extern "C" int pthread_rwlock_wrlock(pthread_rwlock_t* lock) {
+  return count_and_lock(__func__, lock);
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
 namespace rdmarpc::sim {
 namespace {
 
@@ -43,11 +65,12 @@ const std::map<std::string, MakeCall> kinds{
 struct Meter : Fixture {
   explicit Meter(MemoryRules rules = MemoryRules::roce) : Fixture(rules), peer(connect()) {
     active = this;
-    on_allocation = [] {
-      active->allocations += active->server().is_running_a_shard() && !active->network.posting;
-    };
+    on_allocation = [] { active->allocations += active->in_server() ? 1 : 0; };
+    on_lock = [] { active->locks += active->in_server() ? 1 : 0; };
   }
-  ~Meter() { on_allocation = nullptr; }
+  ~Meter() { on_allocation = on_lock = nullptr; }
+
+  bool in_server() { return server().is_running_a_shard() && !network.posting; }
 
   /// Keeps `depth` calls in flight, as far as credits allow, until `count` are answered.
   void run(const Message& call, uint32_t depth, uint32_t count) {
@@ -68,9 +91,10 @@ struct Meter : Fixture {
   static inline Meter* active = nullptr;
   ScriptedPeer& peer;
   size_t allocations = 0;
+  size_t locks = 0;
 };
 
-BOOST_AUTO_TEST_CASE(a_steady_call_allocates_and_registers_nothing) {
+BOOST_AUTO_TEST_CASE(a_steady_call_allocates_registers_and_locks_nothing) {
   for (const MemoryRules rules :
        {MemoryRules::roce, MemoryRules::iwarp_device, MemoryRules::unregistered}) {
     for (const auto& [name, make_call] : kinds) {
@@ -81,14 +105,22 @@ BOOST_AUTO_TEST_CASE(a_steady_call_allocates_and_registers_nothing) {
       meter.server().shard().set_slowness(1000);
       meter.run(call, 16, 1000);
       BOOST_TEST(std::exchange(meter.allocations, 0) != 0U);
+      meter.locks = 0;
       const uint64_t registrations = meter.server_fabric.counters().registrations;
       meter.server().shard().set_slowness(1);
       meter.run(call, 1, 300);
       meter.run(call, 4, 300);
       BOOST_TEST(meter.allocations == 0U);
+      BOOST_TEST(meter.locks == 0U);
       BOOST_TEST(meter.server_fabric.counters().registrations == registrations);
     }
   }
+}
+
+BOOST_FIXTURE_TEST_CASE(the_meter_sees_the_locks_that_connecting_takes, Meter) {
+  connect();
+  scheduler.settle();
+  BOOST_TEST(locks != 0U);
 }
 
 BOOST_FIXTURE_TEST_CASE(the_device_moves_bulk_data_to_and_from_the_handlers_own_view, Meter) {

@@ -1,0 +1,158 @@
+// Calls that a shard answers by itself must get what a worker would have given.
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#include "programs/nfs3/server/residency.h"
+#include "programs/nfs3/service.h"
+#include "tests/programs/nfs3/support.h"
+#include "tests/support/fixture.h"
+#include "xprt/loop.h"
+
+namespace rdmarpc::nfs3::test {
+namespace {
+
+std::atomic<unsigned> shard_reads;
+std::atomic<unsigned> worker_looks;
+std::atomic<bool> reads_come_short;
+
+struct Hot {
+  explicit Hot(const fs::path& parent = "/dev/shm") : scratch(parent) {
+    reads_come_short = false;
+    write_file(path, content, 0644);
+    service.add_export({.path = scratch.exported, .squash = Squash::none, .force_index = true});
+    service.add_to(server);
+    url = server.listen("rdma+tcp://127.0.0.1:0").to_string();
+    nfs.emplace(url);
+    file = nfs->find(nfs->mount(scratch.exported), "file");
+  }
+
+  Result<ReadResults> read(uint64_t offset = 0, uint32_t count = 20'000) {
+    return nfs->call(proc::read, {file, offset, count});
+  }
+
+  template <class Action>
+  static bool is_on_shard(Action action) {
+    const unsigned before = worker_looks;
+    action();
+    return worker_looks == before;
+  }
+
+  void warm() {
+    BOOST_REQUIRE(rdmarpc::test::eventually([&] { return is_on_shard([&] { read(); }); }));
+  }
+
+  Scratch scratch;
+  const fs::path path = scratch.exported / "file";
+  const std::string content = text(rdmarpc::test::random_bytes(20'001, 1));
+  Service service{{.state_directory = scratch.state}};
+  Server server{{.shards = 1}};
+  std::string url;
+  std::optional<Nfs> nfs;
+  Handle file;
+};
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(shortcuts, Hot)
+
+BOOST_AUTO_TEST_CASE(a_hot_file_is_served_without_a_worker) {
+  for (const uint64_t offset : {0, 1, 2, 19'999, 20'000, 20'001, 30'000}) {
+    warm();
+    const auto results = read(offset);
+    BOOST_TEST(text(results->ok.data.bytes) ==
+               content.substr(std::min<size_t>(offset, content.size()), 20'000));
+    BOOST_TEST(results->ok.eof == (offset != 0));
+    BOOST_TEST(results->always.value_or(Attributes{}).size == content.size());
+  }
+  BOOST_TEST(rdmarpc::test::eventually([&] {
+    return is_on_shard([&] { BOOST_TEST(nfs->attributes(file).size == content.size()); });
+  }));
+}
+
+BOOST_AUTO_TEST_CASE(a_local_change_shows_at_once) {
+  warm();
+  write_file(path, "new", 0644);
+  BOOST_TEST(text(read()->ok.data.bytes) == "new");
+  warm();
+  fs::remove(path);
+  BOOST_TEST(read()->status == NfsStat::stale);
+  BOOST_TEST(nfs->status(proc::getattr, file) == NfsStat::stale);
+}
+
+BOOST_AUTO_TEST_CASE(a_removed_export_is_gone_at_once) {
+  warm();
+  BOOST_REQUIRE(service.remove_export(scratch.exported.string()));
+  BOOST_TEST(read()->status == NfsStat::stale);
+}
+
+BOOST_AUTO_TEST_CASE(a_permit_is_for_one_connection_and_one_credential) {
+  warm();
+  Nfs other(url);
+  BOOST_TEST(!is_on_shard([&] { other.call(proc::read, {file, 0, 1}); }));
+  for (const std::vector<uint32_t>& groups : {std::vector<uint32_t>{}, {0}, {0, 7}}) {
+    nfs->as(0, 0, {9});
+    warm();
+    nfs->as(0, 0, groups);
+    BOOST_TEST(!is_on_shard([&] { read(); }));
+  }
+  nfs->as_nobody_at_all();
+  BOOST_TEST(!is_on_shard([&] { read(); }));
+}
+
+BOOST_AUTO_TEST_CASE(a_permit_to_look_is_none_to_read) {
+  BOOST_REQUIRE(
+      rdmarpc::test::eventually([&] { return is_on_shard([&] { nfs->attributes(file); }); }));
+  BOOST_TEST(!is_on_shard([&] { read(); }));
+}
+
+BOOST_AUTO_TEST_CASE(a_worker_finishes_what_the_cache_has_lost) {
+  warm();
+  reads_come_short = true;
+  const unsigned before = shard_reads;
+  BOOST_TEST(rdmarpc::test::eventually([&] {
+    BOOST_TEST(text(read()->ok.data.bytes) == content.substr(0, 20'000));
+    return shard_reads != before;
+  }));
+}
+
+BOOST_AUTO_TEST_CASE(a_file_that_is_not_cached_whole_is_left_to_workers) {
+  const Scratch disk;
+  const fs::path sparse = disk.exported / "sparse";
+  write_file(sparse, content);
+  const Fd fd(::open(sparse.c_str(), O_RDONLY | O_CLOEXEC));
+  const Residency residency(fd.get());
+  FileStat stat{};
+  BOOST_REQUIRE(!failed(stat_of(fd.get(), stat)));
+  BOOST_TEST(residency.of_data(fd.get(), stat) == residency.of_attributes());
+
+  // Memory has nothing to wait for, and older kernels leave the refusal to the read itself.
+  const bool counts_pages = ::syscall(451, -1, nullptr, nullptr, 0) != 0 && errno == EBADF;
+  const bool trusted = residency.of_attributes() && (residency.read_flags() == 0 || !counts_pages);
+  fs::resize_file(sparse, 64 << 20);
+  BOOST_REQUIRE(!failed(stat_of(fd.get(), stat)));
+  BOOST_TEST(residency.of_data(fd.get(), stat) == trusted);
+
+  const Fd remote(::open("/proc/self/status", O_RDONLY | O_CLOEXEC));
+  BOOST_TEST(!Residency(remote.get()).of_attributes());
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace rdmarpc::nfs3::test
+
+// These take the place of libc's in this program.
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved
+extern "C" {
+int statx(int fd, const char* path, int flags, unsigned mask, struct statx* stat) noexcept {
+  rdmarpc::nfs3::test::worker_looks += rdmarpc::xprt::Loop::any_is_current() ? 0 : 1;
+  return static_cast<int>(::syscall(SYS_statx, fd, path, flags, mask, stat));
+}
+ssize_t preadv64v2(int fd, const iovec* parts, int /*count*/, off_t offset, int flags) {
+  ++rdmarpc::nfs3::test::shard_reads;
+  const iovec part{parts->iov_base,
+                   parts->iov_len / (rdmarpc::nfs3::test::reads_come_short ? 2 : 1)};
+  return ::syscall(SYS_preadv2, fd, &part, 1, offset, 0, flags);
+}
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
