@@ -143,6 +143,7 @@ std::shared_ptr<Export> ExportTable::remove(const std::string& path) {
 void ExportTable::swap(std::vector<std::shared_ptr<Export>>& others) {
   const std::lock_guard lock(mutex_);
   exports_.swap(others);
+  shortcuts_->revoke_all();
 }
 
 std::shared_ptr<Export> ExportTable::with_volume_for(const ExportOptions& options) const {

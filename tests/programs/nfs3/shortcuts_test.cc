@@ -86,6 +86,15 @@ BOOST_AUTO_TEST_CASE(a_removed_export_is_gone_at_once) {
   BOOST_TEST(read()->status == NfsStat::stale);
 }
 
+BOOST_AUTO_TEST_CASE(new_rules_for_the_same_open_files_hold_at_once) {
+  ExportOptions narrowed = service.exports().front();
+  narrowed.allow = {Network::parse("192.0.2.0/24")};
+  const std::function<void()> apply = service.prepare_exports({narrowed});
+  warm();
+  apply();
+  BOOST_TEST(read()->status == NfsStat::acces);
+}
+
 BOOST_AUTO_TEST_CASE(a_permit_is_for_one_connection_and_one_credential) {
   warm();
   Nfs other(url);
