@@ -17,9 +17,8 @@ from stage import MIB, RDMA_PORT, TCP_PORT, Measure, Sample, Stage
 LAB = Path(__file__).resolve().parents[2] / "tests/lab/lib.sh"
 KERNEL_MOUNT_PORT = 20048
 FILE_SIZE = 16 * MIB
-# Each block of 4 KiB holds its own offset.
-PATTERN = ("--verify=pattern", "--verify_pattern=%o", "--verify_interval=4k",
-           "--verify_state_save=0")
+# Each block is filled with its own offset.
+PATTERN = ("--verify=pattern", "--verify_pattern=%o", "--verify_state_save=0")
 
 Work = Callable[[Stage, Path, Path], Sample]
 
@@ -38,8 +37,9 @@ def use_device(kind: str) -> None:
 def prepare(work: Path) -> Path:
     export = work / "export"
     lab("make_ext4", export, "256M")
-    run("fio", "--name=fill", f"--filename={export}/read", f"--size={FILE_SIZE}", "--bs=1M",
-        "--rw=write", *PATTERN, "--do_verify=0")
+    for size in (4096, MIB):
+        run("fio", "--name=fill", f"--filename={export}/read-{size}", f"--size={FILE_SIZE}",
+            f"--bs={size}", "--rw=write", *PATTERN, "--do_verify=0")
     run("modprobe", "-a", "rpcrdma", "nfsv3")
     lab("start_kernel_server", export)
     run("rpc.nfsd", 0)
@@ -68,10 +68,10 @@ def mounted(work: Work, *, ours: bool) -> Measure:
         export = prepare(stage.work)
         mount = stage.work / "mount"
         with server(stage, export):
-            # Without actimeo=0, stat would not reach the server.
+            # Without acregmax=0, stat would not reach the server.
             run("mount", "--mkdir", "-t", "nfs", f"{stage.host}:{export}", mount, "-o",
-                f"vers=3,proto=rdma,port={RDMA_PORT},mountproto=tcp,nolock,noacl,actimeo=0,"
-                f"mountport={TCP_PORT if ours else KERNEL_MOUNT_PORT}")
+                f"vers=3,proto=rdma,port={RDMA_PORT},mountproto=tcp,nolock,noacl,"
+                f"acregmin=0,acregmax=0,mountport={TCP_PORT if ours else KERNEL_MOUNT_PORT}")
             try:
                 return work(stage, mount, export)
             finally:
@@ -82,10 +82,11 @@ def mounted(work: Work, *, ours: bool) -> Measure:
 def fio(pattern: str, size: int, depth: int) -> Work:
     def work(stage: Stage, mount: Path, export: Path) -> Sample:
         direction = pattern.removeprefix("rand")
+        name = f"{direction}-{size}"
         if direction == "write":
-            with open(export / direction, "wb") as file:
+            with open(export / name, "wb") as file:
                 file.truncate(FILE_SIZE)
-        ended = drive(["fio", "--name=load", f"--filename={mount / direction}", f"--rw={pattern}",
+        ended = drive(["fio", "--name=load", f"--filename={mount / name}", f"--rw={pattern}",
                        f"--bs={size}", f"--iodepth={depth}", "--ioengine=libaio", "--direct=1",
                        "--time_based", f"--runtime={stage.seconds}", "--thread", *PATTERN,
                        f"--do_verify={int(direction == 'read')}", "--output-format=json"],
@@ -93,7 +94,7 @@ def fio(pattern: str, size: int, depth: int) -> Work:
         job = json.loads(ended.output[ended.output.index("{"):])["jobs"][0][direction]
         if direction == "write":
             end = job["io_bytes"]
-            if (export / "write").read_bytes()[:end] != (export / "read").read_bytes()[:end]:
+            if (export / name).read_bytes()[:end] != (export / f"read-{size}").read_bytes()[:end]:
                 raise Failure("what was written is not what the server's file holds")
         return Sample(job["iops"], ended.cores * 1e6 / job["iops"])
     return work

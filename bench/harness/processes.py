@@ -140,7 +140,7 @@ def drive(command: Words, seconds: float, servers: Sequence[Server] = (),
         output.seek(0)
         text = output.read()
     if client.returncode != 0 or not readings:
-        raise Failure(f"{shlex.join(words(command))} failed or hung: {text}".strip())
+        raise Failure(f"{shlex.join(words(command))} failed or hung: {text[:1000]}".strip())
     end = readings[-1][1]
     loaded = [each for each in readings if end - seconds * 0.9 <= each[1] <= end - tail]
     if len(loaded) < 2:

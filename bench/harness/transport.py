@@ -1,8 +1,9 @@
 """Bare calls and bulk data, beside sockperf, iperf3, perftest and libtirpc."""
 
 import json
+from typing import Callable
 
-from processes import drive, find
+from processes import Run, Server, Words, drive, find, run
 from stage import MIB, PEER_PORT, Measure, Sample, Stage, figure
 
 
@@ -41,10 +42,15 @@ def iperf3(stage: Stage) -> Sample:
 
 
 def ib_write_bw(stage: Stage) -> Sample:
-    # It counts only what lies between two margins.
-    command = ["ib_write_bw", "--rdma_cm", "--port", PEER_PORT, "--size", MIB, "--tx-depth", 4,
-               "--cq-mod", 1, "--duration", stage.seconds + 2, "--margin", 1, "--CPU-freq"]
-    with stage.serve(["stdbuf", "-oL", *command], "Waiting for client") as server:
-        ended = drive([*command, stage.host], stage.seconds + 2, [server], tail=1.5)
-    rate = find(rf"^ *{MIB} +\d+ +[\d.]+ +([\d.]+)", ended.output)
-    return Sample(rate, ended.cores * 1e6 / rate)
+    def write(count: int, client: Callable[[Words, Server], Run]) -> tuple[float, float]:
+        command = ["ib_write_bw", "--rdma_cm", "--port", PEER_PORT, "--size", MIB, "--tx-depth", 4,
+                   "--cq-mod", 1, "--iters", count, "--noPeak", "--CPU-freq"]
+        with stage.serve(["stdbuf", "-oL", *command], "Waiting for client") as server:
+            ended = client([*command, stage.host], server)
+        return find(rf"^ *{MIB} +\d+ +[\d.]+ +([\d.]+)", ended.output), ended.cores
+
+    # Its --duration counts nothing on siw, so a trial run tells how many Writes fill the time.
+    trial, _ = write(16, lambda command, _: Run(run(*command), 0))
+    rate, cores = write(max(int(trial * stage.seconds * 1.5), 16),
+                        lambda command, server: drive(command, stage.seconds, [server], tail=0.5))
+    return Sample(rate, cores * 1e6 / rate)
