@@ -1,6 +1,6 @@
 // rdmarpc_svc_create: a Server whose shard queues calls for the svc_run thread.
 //
-// libtirpc sees two transports. The Listener's descriptor is readable while calls are queued. Only
+// libtirpc sees two transports. The Listener's descriptor is its Inbox's. Only
 // svc_getreq_common reaches the registered programs, and it finds transports by descriptor, so the
 // CallerXprt whose turn it is is registered under a second descriptor, which is never readable.
 #include <poll.h>
@@ -17,6 +17,7 @@
 #include "rdmarpc/server.h"
 #include "tirpc/caller_xprt.h"
 #include "tirpc/errors.h"
+#include "tirpc/inbox.h"
 #include "tirpc/uncancellable.h"
 
 namespace rdmarpc::tirpc {
@@ -68,31 +69,12 @@ class Service {
   }
 
   Url listen(std::string_view url) { return server_.listen(url); }
-  int descriptor() const { return ready_.get(); }
-  bool is_inherited() const { return getpid() != process_; }
-
-  /// Empty if there is none, and then the descriptor is no longer readable.
-  Call take() {
-    const std::lock_guard lock(mutex_);
-    if (calls_.empty()) {
-      eventfd_t count = 0;
-      eventfd_read(ready_.get(), &count);
-      signalled_ = false;
-      return {};
-    }
-    Call call = std::move(calls_.front());
-    calls_.pop_front();
-    return call;
-  }
+  Inbox& inbox() { return inbox_; }
+  bool is_inherited() const { return inbox_.is_inherited(); }
 
   /// Sends the replies that have been made. Calls that have not run lose their connections.
   void stop() {
-    std::deque<Call> unstarted;
-    {
-      const std::lock_guard lock(mutex_);
-      stopped_ = true;
-      unstarted.swap(calls_);
-    }
+    std::deque<Call> unstarted = inbox_.close();
     std::ranges::for_each(unstarted, turn_away);
     server_.stop();
   }
@@ -101,26 +83,12 @@ class Service {
   static void turn_away(Call& call) { CallerXprt::turn_away(call, "the server is shutting down"); }
 
   void put(Call call) {
-    std::unique_lock lock(mutex_);
-    if (stopped_) {
-      lock.unlock();
+    if (!inbox_.put(call)) {
       turn_away(call);
-      return;
-    }
-    calls_.push_back(std::move(call));
-    if (!std::exchange(signalled_, true)) {
-      // Not under the lock, which the thread that this wakes wants first.
-      lock.unlock();
-      eventfd_write(ready_.get(), 1);
     }
   }
 
-  const pid_t process_ = getpid();
-  const Fd ready_ = make_eventfd();
-  std::mutex mutex_;
-  std::deque<Call> calls_;
-  bool signalled_ = false;
-  bool stopped_ = false;
+  Inbox inbox_;
   Server server_;
 };
 
@@ -168,7 +136,7 @@ class Listener final : public Xprt {
     const Url bound = service_->listen(url);
     set_local(bound.scheme, Address::parse(bound.host, bound.port.value_or(0)).value_or(Address()));
     StopAtExit::add(service_);
-    xp_fd = service_->descriptor();
+    xp_fd = service_->inbox().descriptor();
     // This keeps a place in svc_pollfd, so that serving never makes that grow.
     switch_to(std::make_shared<CallerXprt>());
     xprt_register(this);
@@ -226,9 +194,11 @@ class Listener final : public Xprt {
   };
 
   void serve() {
+    Inbox& inbox = service_->inbox();
+    inbox.look_for_calls();
     // svc_exit() empties svc_pollfd, and registering anything would undo that.
     for (int count = 0; count < calls_per_turn && !destroyed_ && svc_max_pollfd != 0; ++count) {
-      Call call = service_->take();
+      Call call = inbox.take();
       if (!call) {
         return;
       }
@@ -239,6 +209,7 @@ class Listener final : public Xprt {
                   handler_log(LogLevel::error, "a dispatch function threw: {}", error.what());
                 });
       }
+      inbox.send_replies();
     }
   }
 

@@ -52,9 +52,9 @@ class Stage:
                            self.tcp_url(), "--allow", allow, "--admin", admin, "--no-rpcbind",
                            *options], r"\bready\b")
 
-    def exporting_daemon(self, export: Path) -> Server:
+    def exporting_daemon(self, export: Path, *options: object) -> Server:
         return self.daemon("--export", export, "--no-root-squash", "--state-dir",
-                           self.work / "state")
+                           self.work / "state", *options)
 
     def echo(self, server: Server, *options: object) -> Run:
         """Times the echo program, after checking every byte of a shorter run."""

@@ -1,6 +1,6 @@
 """What is measured, beside what, and the target of each comparison."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import footprint
 import ganesha
@@ -101,7 +101,7 @@ def verbs_row(place: str) -> Row:
 
 
 def device_rows(device: str) -> list[Row]:
-    return [Row(f"{device}-{key}", f"{device}: kernel client, {name}", unit,
+    rows = [Row(f"{device}-{key}", f"{device}: kernel client, {name}", unit,
                 kernel.mounted(work, ours=True),
                 Side("kernel server", kernel.mounted(work, ours=False)), 1, place=device)
             for key, name, unit, work in (
@@ -111,7 +111,12 @@ def device_rows(device: str) -> list[Row]:
                 ("1m-read", "1 MiB read at depth 4", "MiB/s", kernel.fio("read", MIB, 4)),
                 ("1m-write", "1 MiB write at depth 4", "MiB/s", kernel.fio("write", MIB, 4)),
                 ("metadata", "create, stat and unlink", "files/s", kernel.create_stat_unlink))
-            ] + [verbs_row(device)]
+            ]
+    # The emulated machine takes far longer over a round trip than the default spin lasts.
+    spinning = replace(rows[0], key=f"{device}-4k-1-spin", work=f"{rows[0].work}, `--spin 1ms`",
+                       ours=kernel.mounted(kernel.fio("randread", 4096, 1), "--spin", "1ms",
+                                           ours=True), ratio=None)
+    return [rows[0], spinning, *rows[1:], verbs_row(device)]
 
 
 ROWS = [*transport_rows(), *ganesha_rows(), *footprint_rows(),

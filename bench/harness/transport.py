@@ -1,10 +1,14 @@
 """Bare calls and bulk data, beside sockperf, iperf3, perftest and libtirpc."""
 
+import itertools
 import json
 from typing import Callable
 
 from processes import Run, Server, Words, drive, find, run
 from stage import MIB, PEER_PORT, Measure, Sample, Stage, figure
+
+# sockperf cannot listen where a connection has just closed.
+FRESH_PORTS = itertools.count(20100)
 
 
 def echo(unit: str, *options: object) -> Measure:
@@ -24,7 +28,7 @@ def rpcgen(unit: str, operation: str, *, bridged: bool, connections: int = 1) ->
 
 
 def sockperf(stage: Stage) -> Sample:
-    options = ["--tcp", "--nonblocked", "--timeout", 0, "-i", stage.host, "-p", PEER_PORT]
+    options = ["--tcp", "--nonblocked", "--timeout", 0, "-i", stage.host, "-p", next(FRESH_PORTS)]
     with stage.serve(["stdbuf", "-oL", "sockperf", "server", *options], "using") as server:
         ended = drive(["sockperf", "ping-pong", *options, "--full-rtt", "-m", 64, "-t",
                        stage.seconds], stage.seconds, [server], tail=0.3)

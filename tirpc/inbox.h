@@ -1,0 +1,72 @@
+// The calls that wait for the svc_run thread.
+//
+// Passing a call to that thread and its reply back would cost two wake-ups. So while calls come one
+// at a time, the shard's thread waits here and lends its loop: the svc_run thread then runs it
+// between handlers. The shard takes it back when calls pile up, or once a moment has passed without
+// it being run, as during a slow handler. The mutex hands the loop over, and is not held while it
+// runs.
+#pragma once
+
+#include <unistd.h>
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+
+#include "rdmarpc/call.h"
+#include "xprt/loop.h"
+
+namespace rdmarpc::tirpc {
+
+class Inbox {
+ public:
+  /// Throws Error.
+  Inbox();
+
+  /// Readable while the svc_run thread has something to do here.
+  int descriptor() const { return epoll_.get(); }
+  /// Whether this is the child of a fork(), which has no shard.
+  bool is_inherited() const { return getpid() != process_; }
+
+  /// On the loop. False, with the call left alone, after close().
+  bool put(Call& call);
+  /// From any thread. Returns the calls that were not taken.
+  std::deque<Call> close();
+
+  // For the svc_run thread.
+
+  /// Runs the loop, if it is lent, until it has a call or nothing to do, but not for long.
+  void look_for_calls();
+  /// Empty if there is none.
+  Call take();
+  /// Runs one pass of the loop, if it is lent.
+  void send_replies();
+
+ private:
+  enum class Holder { shard, nobody, program };
+
+  void lend();
+  void run_loop(xprt::Duration patience);
+  void watch_loop(uint32_t events);
+  void set_ready(bool ready);
+
+  const pid_t process_ = getpid();
+  const Fd ready_;
+  const Fd epoll_;
+  xprt::Deferred lend_{[this] { lend(); }};
+
+  std::mutex mutex_;
+  std::deque<Call> calls_;
+  bool is_ready_ = false;
+  bool closed_ = false;
+
+  xprt::Loop* loop_ = nullptr;
+  Holder holder_ = Holder::shard;
+  /// The lent loop has no need to be run until its descriptor turns readable.
+  bool resting_ = false;
+  bool wanted_back_ = false;
+  uint64_t turns_ = 0;
+  std::condition_variable returned_;
+};
+
+}  // namespace rdmarpc::tirpc
