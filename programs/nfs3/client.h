@@ -10,12 +10,18 @@
 
 #include "rdmarpc/address.h"
 #include "rdmarpc/client.h"
+#include "rdmarpc/session.h"
 
 namespace rdmarpc::nfs3 {
 
 struct AccessOptions {
   /// Without a credential, the process's own ids are sent.
   ClientOptions client{};
+  /// The ways to the server, in place of the URL's own. Several make a Session.
+  std::vector<Path> paths{};
+  /// For several paths. The transport options and the credential are those of `client`.
+  /// `on_path_change` also hears of each path that is down from the start, on the calling thread.
+  SessionOptions session{};
   /// The TCP port of MOUNT. Absent: try the NFS connection itself, and then ask rpcbind.
   std::optional<uint16_t> mount_port{};
   /// READs or WRITEs in flight.
@@ -25,7 +31,7 @@ struct AccessOptions {
 };
 
 struct FileInfo {
-  std::string name;   ///< Any bytes: escape them before printing.
+  std::string name;   ///< Any bytes but '/' and NUL: escape them before printing.
   uint32_t mode = 0;  ///< As st_mode, with the type.
   uint32_t links = 0;
   uint32_t uid = 0;
@@ -35,7 +41,8 @@ struct FileInfo {
   std::string link_target{};  ///< Of a symbolic link.
 };
 
-/// Runs on the copying thread, first with 0 bytes done. It may throw to give the copy up.
+/// Runs on the copying thread: first with 0 bytes done, before any file is made, and also while the
+/// copy waits to try something again. It may throw to give the copy up.
 using Progress = std::function<void(uint64_t done, uint64_t total)>;
 
 // The path of each URL is an absolute path on the server, at or below one of its exports. Symbolic

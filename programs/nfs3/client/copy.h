@@ -6,7 +6,7 @@
 #include <random>
 
 #include "base/log.h"
-#include "programs/nfs3/client/session.h"
+#include "programs/nfs3/client/remote.h"
 
 namespace rdmarpc::nfs3 {
 
@@ -20,9 +20,9 @@ class Pipeline {
     Result<R> result;
   };
 
-  /// `action` is as for Session::call().
-  Pipeline(Session& session, std::string_view action, const Procedure<A, R>& procedure)
-      : session_(session), action_(action), procedure_(procedure) {}
+  /// `action` is as for Remote::call().
+  Pipeline(Remote& remote, std::string_view action, const Procedure<A, R>& procedure)
+      : remote_(remote), action_(action), procedure_(procedure) {}
   ~Pipeline() {
     for (const Sent& sent : sent_) {
       sent.result.wait();
@@ -30,15 +30,15 @@ class Pipeline {
   }
 
   bool empty() const { return sent_.empty(); }
-  bool full() const { return sent_.size() >= session_.options().depth; }
+  bool full() const { return sent_.size() >= remote_.options().depth; }
 
   /// The call must do no harm if it runs twice.
   void send(const A& arguments, size_t max_bulk) {
     auto promise = std::make_shared<std::promise<Result<R>>>();
     std::future<Result<R>> result = promise->get_future();
-    session_.client().call_async(
+    remote_.caller().call_async(
         procedure_, arguments, [promise](Result<R> done) { promise->set_value(std::move(done)); },
-        session_.call_options(max_bulk));
+        remote_.call_options(max_bulk));
     sent_.push_back({arguments, max_bulk, std::move(result)});
   }
 
@@ -48,12 +48,12 @@ class Pipeline {
     sent_.pop_front();
     Result<R> result = sent.result.get();
     if (result.status().code == Status::Code::timed_out) {
-      session_.fail(action_, result.status().message());
+      remote_.fail(action_, result.status());
     }
     if (!result || result->status == NfsStat::jukebox) {
-      return {sent.arguments, session_.call(action_, procedure_, sent.arguments, sent.max_bulk)};
+      return {sent.arguments, remote_.call(action_, procedure_, sent.arguments, sent.max_bulk)};
     }
-    session_.require(action_, result->status);
+    remote_.require(action_, result->status);
     return {sent.arguments, std::move(result)};
   }
 
@@ -64,18 +64,11 @@ class Pipeline {
     std::future<Result<R>> result;
   };
 
-  Session& session_;
+  Remote& remote_;
   std::string_view action_;
   Procedure<A, R> procedure_;
   std::deque<Sent> sent_;
 };
-
-/// The size of each READ or WRITE: the server's limit, within ours.
-inline uint32_t piece_size(Session& session, const Handle& file, uint32_t FsInfo::* limit) {
-  const uint32_t offered = session.call("examine", proc::fsinfo, file)->ok.*limit;
-  const size_t own = std::min<size_t>(max_transfer, session.options().client.transport.max_payload);
-  return static_cast<uint32_t>(std::clamp<size_t>(offered, 512, own));
-}
 
 /// For a copy until it is whole.
 inline std::string temporary_name() {
@@ -84,13 +77,38 @@ inline std::string temporary_name() {
 }
 
 [[noreturn]] inline void fail_locally(std::string_view action, const std::string& path) {
-  throw Error(fmt::format("cannot {} {}: {}", action, path, errno_text(errno)));
+  const int error = errno;
+  throw Error(fmt::format("cannot {} {}: {}", action, escaped(path), errno_text(error)));
 }
 
-inline void report(const Progress& progress, uint64_t done, uint64_t total) {
-  if (progress) {
-    progress(done, total);
+/// Tells a Progress how far the copy is, often enough that it can give up one that crawls.
+class Meter {
+ public:
+  Meter(Remote& remote, const Progress& progress, uint64_t total)
+      : remote_(remote), progress_(progress), total_(total) {
+    repeat();
+    remote_.on_pause([this] { repeat(); });
   }
-}
+  ~Meter() { remote_.on_pause(nullptr); }
+  Meter(const Meter&) = delete;
+  Meter& operator=(const Meter&) = delete;
+
+  void reach(uint64_t done) {
+    done_ = done;
+    repeat();
+  }
+
+  void repeat() const {
+    if (progress_) {
+      progress_(done_, total_);
+    }
+  }
+
+ private:
+  Remote& remote_;
+  const Progress& progress_;
+  uint64_t total_;
+  uint64_t done_ = 0;
+};
 
 }  // namespace rdmarpc::nfs3

@@ -44,13 +44,17 @@ class Destination {
     }
   }
 
-  void append(Bytes data) {
+  void append(Bytes data, const Meter& meter) {
     while (!data.empty()) {
       const ssize_t count = ::write(fd_.get(), data.data(), data.size());
       if (count < 0 && errno != EINTR) {
         fail_locally("write", path_);
       }
       data = data.subspan(static_cast<size_t>(std::max<ssize_t>(count, 0)));
+      // A signal has cut short a write to a full pipe.
+      if (!data.empty()) {
+        meter.repeat();
+      }
     }
   }
 
@@ -84,22 +88,24 @@ class Destination {
 constexpr std::string_view changed = "it changed during the copy; try again when it is still";
 
 // Stores what one READ brought, and fetches the rest if it came short.
-void store(Session& session, Range range, Result<ReadResults> result, Destination& destination) {
+void store(Remote& remote, Range range, Result<ReadResults> result, Destination& destination,
+           Meter& meter) {
   while (true) {
     const Bytes data = result->ok.data.bytes;
     if (data.size() > range.count || data.size() != result->ok.count) {
-      session.fail("read", "the server's reply disagrees with itself");
+      remote.fail("read", "the server's reply disagrees with itself");
     }
     if (data.empty()) {
-      session.fail("read", changed);
+      remote.fail("read", changed);
     }
-    destination.append(data);
+    destination.append(data, meter);
     range.offset += data.size();
     range.count -= result->ok.count;
+    meter.reach(range.offset);
     if (range.count == 0) {
       return;
     }
-    result = session.call("read", proc::read, range, range.count);
+    result = remote.call("read", proc::read, range, range.count);
   }
 }
 
@@ -107,20 +113,21 @@ void store(Session& session, Range range, Result<ReadResults> result, Destinatio
 
 uint64_t get(const Url& url, const std::string& local, const AccessOptions& options,
              const Progress& progress) {
-  Session session(url, options);
-  const auto [handle, before] = session.resolve();
-  if (before.type != FileType::regular || session.names().empty()) {
-    session.fail("read", before.type == FileType::directory ? "it is a directory; name a file in it"
-                                                            : "it is not a regular file");
+  Remote remote(url, options);
+  const auto [handle, before] = remote.resolve(remote.mount());
+  if (before.type != FileType::regular || remote.names().empty()) {
+    remote.fail("read", before.type == FileType::directory ? "it is a directory; name a file in it"
+                                                           : "it is not a regular file");
   }
   std::error_code ignored;
   const bool into = local.ends_with('/') || fs::is_directory(local, ignored);
-  Destination destination(into ? (fs::path(local) / session.names().back()).string() : local,
+  Meter meter(remote, progress, before.size);
+  Destination destination(into ? (fs::path(local) / remote.names().back()).string() : local,
                           before.mode & 0777);
-  const uint32_t piece = piece_size(session, handle, &FsInfo::read_max);
-  report(progress, 0, before.size);
+  const uint32_t piece = remote.piece_size(handle, &FsInfo::read_max);
 
-  Pipeline reads(session, "read", proc::read);
+  bool saw_end = false;
+  Pipeline reads(remote, "read", proc::read);
   for (uint64_t next = 0; next < before.size || !reads.empty();) {
     if (next < before.size && !reads.full()) {
       const auto count = static_cast<uint32_t>(std::min<uint64_t>(piece, before.size - next));
@@ -128,13 +135,20 @@ uint64_t get(const Url& url, const std::string& local, const AccessOptions& opti
       next += count;
     } else {
       auto [range, result] = reads.take();
-      store(session, range, std::move(result), destination);
-      report(progress, range.offset + range.count, before.size);
+      saw_end = result->ok.eof && result->ok.count == range.count;
+      store(remote, range, std::move(result), destination, meter);
     }
   }
-  const Attributes after = session.attributes(handle);
-  if (after.size != before.size || after.mtime != before.mtime) {
-    session.fail("read", changed);
+  const bool has_more =
+      !saw_end &&
+      !remote.call("read", proc::read, {handle, before.size, 4}, 4)->ok.data.bytes.empty();
+  // A writer can put mtime back, but not ctime.
+  const Attributes after = remote.attributes(handle);
+  if (after.size != before.size || after.mtime != before.mtime || after.ctime != before.ctime) {
+    remote.fail("read", changed);
+  }
+  if (has_more) {
+    remote.fail("read", "it holds more than its size says; copy it on the server first");
   }
   destination.finish();
   return before.size;

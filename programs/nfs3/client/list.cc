@@ -1,11 +1,13 @@
 #include <algorithm>
+#include <unordered_set>
 
-#include "programs/nfs3/client/session.h"
+#include "base/log.h"
+#include "programs/nfs3/client/remote.h"
 
 namespace rdmarpc::nfs3 {
 namespace {
 
-FileInfo describe(Session& session, std::string name, const RemoteFile& file) {
+FileInfo describe(Remote& remote, std::string name, const RemoteFile& file) {
   const Attributes& attributes = file.attributes;
   FileInfo info{.name = std::move(name),
                 .mode = format_bits(attributes.type) | (attributes.mode & 07777),
@@ -15,7 +17,7 @@ FileInfo describe(Session& session, std::string name, const RemoteFile& file) {
                 .size = attributes.size,
                 .modified = attributes.mtime.seconds};
   if (attributes.type == FileType::link) {
-    if (const auto result = session.attempt(proc::readlink, file.handle); !failed(result->status)) {
+    if (const auto result = remote.attempt(proc::readlink, file.handle); !failed(result->status)) {
       const Bytes target = result->ok.data.bytes;
       info.link_target.assign(reinterpret_cast<const char*>(target.data()), target.size());
     }
@@ -23,47 +25,82 @@ FileInfo describe(Session& session, std::string name, const RemoteFile& file) {
   return info;
 }
 
-void add_entry(Session& session, const Handle& directory, const EntryPlus& plus,
+void add_entry(Remote& remote, const Handle& directory, const EntryPlus& plus,
                std::vector<FileInfo>& files) {
   const std::string& name = plus.entry.name;
   if (name == "." || name == "..") {
     return;
   }
+  // A script that passed such a name on could be led out of the directory.
+  if (name.empty() || name.find_first_of(std::string_view("/\0", 2)) != std::string::npos) {
+    remote.fail("list", fmt::format("the server lists '{}', which no file can be called",
+                                    escaped(name.substr(0, 255))));
+  }
   if (plus.handle && plus.attributes) {
-    files.push_back(describe(session, name, {*plus.handle, *plus.attributes}));
+    files.push_back(describe(remote, name, {*plus.handle, *plus.attributes}));
     return;
   }
-  const auto found = session.attempt(proc::lookup, {directory, name});
+  auto found = remote.attempt(proc::lookup, {directory, name});
+  if (!failed(found->status) && !found->ok.attributes) {
+    if (const auto own = remote.attempt(proc::getattr, found->ok.handle); !failed(own->status)) {
+      found->ok.attributes = own->ok;
+    }
+  }
   if (!failed(found->status) && found->ok.attributes) {
-    files.push_back(describe(session, name, {found->ok.handle, *found->ok.attributes}));
+    files.push_back(describe(remote, name, {found->ok.handle, *found->ok.attributes}));
   } else if (found->status != NfsStat::noent) {
     files.push_back({.name = name});
   }
 }
 
+Page<EntryPlus> read_page(Remote& remote, const ReaddirplusArguments& next) {
+  const auto require = [&](NfsStat status) {
+    if (status == NfsStat::bad_cookie) {
+      remote.fail("list", "it changed during the listing; try again", status);
+    }
+    remote.require("list", status);
+  };
+  auto plus = remote.attempt(proc::readdirplus, next);
+  if (plus->status != NfsStat::notsupp) {
+    require(plus->status);
+    return std::move(plus->ok);
+  }
+  auto plain =
+      remote.attempt(proc::readdir, {next.directory, next.cookie, next.verifier, next.maxcount});
+  require(plain->status);
+  Page<EntryPlus> page{.verifier = plain->ok.verifier, .eof = plain->ok.eof};
+  for (Entry& entry : plain->ok.entries.items) {
+    page.entries.items.push_back({std::move(entry)});
+  }
+  return page;
+}
+
 }  // namespace
 
 std::vector<FileInfo> list(const Url& url, const AccessOptions& options) {
-  Session session(url, options);
-  const RemoteFile file = session.resolve();
+  Remote remote(url, options);
+  const RemoteFile file = remote.resolve(remote.mount());
   if (file.attributes.type != FileType::directory) {
-    return {describe(session, session.names().empty() ? "/" : session.names().back(), file)};
+    return {describe(remote, remote.names().empty() ? "/" : remote.names().back(), file)};
   }
   const auto size =
       static_cast<uint32_t>(std::min<size_t>(max_listing, options.client.transport.max_payload));
   ReaddirplusArguments next{.directory = file.handle, .dircount = size, .maxcount = size};
   std::vector<FileInfo> files;
+  std::unordered_set<std::string> seen;
   for (bool eof = false; !eof;) {
-    const auto result = session.call("list", proc::readdirplus, next);
-    const Page<EntryPlus>& page = result->ok;
+    const Page<EntryPlus> page = read_page(remote, next);
     eof = page.eof;
-    const uint64_t start = next.cookie;
+    const size_t known = seen.size();
     for (const EntryPlus& plus : page.entries.items) {
-      add_entry(session, file.handle, plus, files);
+      if (seen.insert(plus.entry.name).second) {
+        add_entry(remote, file.handle, plus, files);
+      }
       next.cookie = plus.entry.cookie;
     }
-    if (!eof && next.cookie == start) {
-      session.fail("list", "the server's listing does not advance");
+    // By names, since cookies can go round in a circle.
+    if (!eof && seen.size() == known) {
+      remote.fail("list", "the server's listing does not advance");
     }
     next.verifier = page.verifier;
   }
@@ -72,7 +109,7 @@ std::vector<FileInfo> list(const Url& url, const AccessOptions& options) {
 }
 
 std::vector<std::string> list_exports(const Url& url, const AccessOptions& options) {
-  return Session(url, options).exports();
+  return Remote(url, options).exports();
 }
 
 }  // namespace rdmarpc::nfs3

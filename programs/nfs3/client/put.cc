@@ -1,3 +1,7 @@
+// Any call here may run twice, after a lost reply. CREATE is unchecked, sets no size, and is of a
+// name that nobody else knows. A WRITE repeats the same bytes at the same place, since no offset is
+// ever given other bytes in a copy that succeeds. SETATTR and REMOVE repeat their effect. Only a
+// second RENAME ends otherwise than the first, and Upload::name() sees to that.
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -21,7 +25,7 @@ class Source {
       fail_locally("read", path_);
     }
     if (!S_ISREG(stat_.st_mode)) {
-      throw Error(fmt::format("cannot copy {}: it is not a regular file", path_));
+      throw Error(fmt::format("cannot copy {}: it is not a regular file", escaped(path_)));
     }
   }
 
@@ -46,8 +50,12 @@ class Source {
   void check_unchanged() const {
     struct stat now{};
     std::byte beyond{};
-    if (::fstat(fd_.get(), &now) != 0 || now.st_mtim.tv_sec != stat_.st_mtim.tv_sec ||
-        now.st_mtim.tv_nsec != stat_.st_mtim.tv_nsec || now.st_size != stat_.st_size ||
+    const auto same = [](timespec a, timespec b) {
+      return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+    };
+    // A writer can put mtime back, but not ctime.
+    if (::fstat(fd_.get(), &now) != 0 || !same(now.st_mtim, stat_.st_mtim) ||
+        !same(now.st_ctim, stat_.st_ctim) || now.st_size != stat_.st_size ||
         ::pread(fd_.get(), &beyond, 1, stat_.st_size) != 0) {
       fail_changed();
     }
@@ -56,7 +64,7 @@ class Source {
  private:
   [[noreturn]] void fail_changed() const {
     throw Error(fmt::format(
-        "cannot copy {}: it changed during the copy; try again when it is still", path_));
+        "cannot copy {}: it changed during the copy; try again when it is still", escaped(path_)));
   }
 
   std::string path_;
@@ -67,42 +75,55 @@ class Source {
 /// A remote file under a temporary name, which is removed unless it gets its real one.
 class Upload {
  public:
-  Upload(Session& session, const Handle& directory)
-      : session_(session), where_{directory, temporary_name()} {
-    // The name is ours alone, and an unchecked CREATE can safely run twice.
-    const auto result =
-        session.call("create", proc::create, {.where = where_, .attributes = {.mode = 0600}});
-    handle_ = result->ok.handle ? *result->ok.handle
-                                : session.call("create", proc::lookup, where_)->ok.handle;
-  }
+  Upload(Remote& remote, const Handle& directory)
+      : remote_(remote), where_{directory, temporary_name()} {}
 
   ~Upload() {
     if (!named_) {
       try {
-        session_.lose_patience();
-        session_.attempt(proc::remove, where_);
+        remote_.lose_patience();
+        remote_.attempt(proc::remove, where_);
       } catch (const std::exception&) {
         log(LogLevel::warning, "a partial copy may be left on the server as {}", where_.name);
       }
     }
   }
 
+  /// Not in the constructor, since a CREATE that fails may yet have made the file.
+  void create() {
+    const auto result =
+        remote_.call("create", proc::create, {.where = where_, .attributes = {.mode = 0600}});
+    handle_ = result->ok.handle ? *result->ok.handle
+                                : remote_.call("create", proc::lookup, where_)->ok.handle;
+  }
+
   const Handle& handle() const { return handle_; }
 
   void name(const std::string& name) {
-    const NfsStat status =
-        session_.attempt(proc::rename, {where_, {where_.directory, name}})->status;
-    // A server that restarted may have done it already, and forgotten.
-    const auto there =
-        status == NfsStat::noent ? session_.lookup(where_.directory, name) : std::nullopt;
-    if (!there || there->handle != handle_) {
-      session_.require("replace", status);
+    NfsStat status = NfsStat::ok;
+    try {
+      status = rename(name);
+    } catch (const Failure& failure) {
+      remote_.fail(
+          "tell whether the copy has taken the name",
+          fmt::format("{}; the file is either as it was or the whole copy, so put it again",
+                      failure.cause()));
     }
+    remote_.require("replace", status);
     named_ = true;
   }
 
  private:
-  Session& session_;
+  NfsStat rename(const std::string& name) {
+    const NfsStat status =
+        remote_.attempt(proc::rename, {where_, {where_.directory, name}})->status;
+    // The server may have done it already, and forgotten.
+    const auto there =
+        status == NfsStat::noent ? remote_.lookup(where_.directory, name) : std::nullopt;
+    return there && there->handle == handle_ ? NfsStat::ok : status;
+  }
+
+  Remote& remote_;
   Where where_;
   Handle handle_;
   bool named_ = false;
@@ -110,18 +131,18 @@ class Upload {
 
 class Sender {
  public:
-  Sender(Session& session, const Source& source, const Handle& file, const Progress& progress)
-      : session_(session),
+  Sender(Remote& remote, const Source& source, const Handle& file, Meter& meter)
+      : remote_(remote),
         source_(source),
         file_(file),
-        progress_(progress),
-        piece_(piece_size(session, file, &FsInfo::write_max)),
-        buffers_(session.options().depth) {}
+        meter_(meter),
+        piece_(remote.piece_size(file, &FsInfo::write_max)),
+        buffers_(remote.options().depth) {}
 
   /// False if the server may have lost some of it.
   bool send_and_commit(uint64_t begin, uint64_t end) {
     verifiers_.clear();
-    Pipeline writes(session_, "write", proc::write);
+    Pipeline writes(remote_, "write", proc::write);
     size_t turn = 0;
     for (uint64_t next = begin; (next < end && !lost()) || !writes.empty();) {
       if (next < end && !lost() && !writes.full()) {
@@ -134,10 +155,9 @@ class Sender {
       } else {
         const auto [arguments, result] = writes.take();
         complete(arguments, result->ok);
-        report(progress_, arguments.offset + arguments.count, source_.size());
       }
     }
-    note(session_.call("write", proc::commit, {file_})->ok);
+    note(remote_.call("write", proc::commit, {file_})->ok);
     return !lost();
   }
 
@@ -154,35 +174,37 @@ class Sender {
   void complete(WriteArguments rest, Written written) {
     while (true) {
       if (written.count == 0 || written.count > rest.count) {
-        session_.fail("write", "the server's reply has an impossible count");
+        remote_.fail("write", "the server's reply has an impossible count");
       }
       note(written.verifier);
       rest.offset += written.count;
       rest.count -= written.count;
       rest.data.bytes = rest.data.bytes.subspan(written.count);
+      meter_.reach(rest.offset);
       if (rest.count == 0) {
         return;
       }
-      written = session_.call("write", proc::write, rest)->ok;
+      written = remote_.call("write", proc::write, rest)->ok;
     }
   }
 
-  Session& session_;
+  Remote& remote_;
   const Source& source_;
   const Handle& file_;
-  const Progress& progress_;
+  Meter& meter_;
   uint32_t piece_;
   std::vector<std::vector<std::byte>> buffers_;
   std::vector<uint64_t> verifiers_;  ///< Each one seen in this attempt.
 };
 
 // A rename would get round the old file's own permissions, so they are checked here.
-void check_replaceable(Session& session, const RemoteFile& old) {
+void check_replaceable(Remote& remote, const RemoteFile& old) {
   if (old.attributes.type != FileType::regular) {
-    session.fail("replace", "it is not a regular file; choose another name");
+    remote.fail("replace", "it is not a regular file; choose another name");
   }
-  if (session.call("replace", proc::access, {old.handle, AccessArguments::modify})->ok == 0) {
-    session.fail("replace", "the file or its export is read-only for this user");
+  const auto granted = remote.call("replace", proc::access, {old.handle, AccessArguments::modify});
+  if ((granted->ok & AccessArguments::modify) == 0) {
+    remote.fail("replace", "the file or its export is read-only for this user");
   }
 }
 
@@ -191,42 +213,46 @@ void check_replaceable(Session& session, const RemoteFile& old) {
 uint64_t put(const std::string& local, const Url& url, const AccessOptions& options,
              const Progress& progress) {
   const Source source(local);
-  Session session(url, options);
+  Remote remote(url, options);
   std::optional<RemoteFile> directory;
-  std::optional<RemoteFile> old = session.resolve(directory);
+  std::optional<RemoteFile> old = remote.resolve(remote.mount(), directory);
   std::string name;
   if (old && old->attributes.type == FileType::directory) {
     directory = old;
     name = std::filesystem::path(local).filename();
-    old = session.lookup(directory->handle, name);
-  } else if (!directory || url.path.ends_with('/')) {
-    session.fail("write into", "there is no such directory");
+    old = remote.lookup(directory->handle, name);
+  } else if (!directory || url.path.ends_with('/') || url.path.ends_with("/.")) {
+    remote.fail("write into", "there is no such directory");
   } else {
-    name = session.names().back();
+    name = remote.names().back();
   }
   if (old) {
-    check_replaceable(session, *old);
+    check_replaceable(remote, *old);
   }
 
-  Upload upload(session, directory->handle);
-  Sender sender(session, source, upload.handle(), progress);
-  report(progress, 0, source.size());
+  Meter meter(remote, progress, source.size());
+  Upload upload(remote, directory->handle);
+  upload.create();
+  Sender sender(remote, source, upload.handle(), meter);
   for (uint64_t begin = 0; begin < source.size(); begin += stretch_size) {
     const uint64_t end = std::min(begin + stretch_size, source.size());
     for (int attempt = 1; !sender.send_and_commit(begin, end); ++attempt) {
       if (attempt == max_attempts) {
-        session.fail("write", "the server keeps losing uncommitted data; check its log and disk");
+        remote.fail("write", "the server keeps losing uncommitted data; check its log and disk");
       }
     }
   }
   source.check_unchanged();
+  if (remote.attributes(upload.handle()).size != source.size()) {
+    remote.fail("write", "the server's copy has the wrong size; check its log and disk");
+  }
 
-  session.call("write", proc::setattr,
-               {upload.handle(), {.mode = old ? old->attributes.mode & 0777 : source.mode()}});
+  remote.call("write", proc::setattr,
+              {upload.handle(), {.mode = old ? old->attributes.mode & 0777 : source.mode()}});
   if (old) {
     // Only root can keep another's ownership, and the copy is good without.
-    session.attempt(proc::setattr, {upload.handle(), {.gid = old->attributes.gid}});
-    session.attempt(proc::setattr, {upload.handle(), {.uid = old->attributes.uid}});
+    remote.attempt(proc::setattr, {upload.handle(), {.gid = old->attributes.gid}});
+    remote.attempt(proc::setattr, {upload.handle(), {.uid = old->attributes.uid}});
   }
   upload.name(name);
   return source.size();

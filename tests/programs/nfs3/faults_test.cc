@@ -9,6 +9,7 @@
 #include "programs/nfs3/client.h"
 #include "programs/nfs3/service.h"
 #include "rdmarpc/log.h"
+#include "tests/programs/nfs3/copies.h"
 #include "tests/programs/nfs3/names.h"
 #include "tests/programs/nfs3/support.h"
 #include "tests/support/fixture.h"
@@ -97,24 +98,6 @@ struct InProcess : Scratch {
   std::optional<Nfs> nfs;
   Handle root;
 };
-
-template <class Action>
-std::string error_of(Action action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return "no error";
-}
-
-#define CHECK_FAILS(statement, words)                              \
-  do {                                                             \
-    const std::string message = error_of([&] { statement; });      \
-    BOOST_TEST(message.find(words) != std::string::npos, message); \
-  } while (false)
-
-std::string random_text(size_t size) { return text(rdmarpc::test::random_bytes(size, size)); }
 
 }  // namespace
 
@@ -406,9 +389,9 @@ BOOST_AUTO_TEST_CASE(a_failed_copy_leaves_the_old_file) {
   CHECK_FAILS(get(at(exported / "file"), outside, {}, give_up), "given up");
   CHECK_FAILS(put(outside / "file", at(exported), {}, touching(outside / "file")), "changed");
   CHECK_FAILS(get(at(exported / "file"), outside, {}, touching(exported / "file")), "changed");
-  CHECK_FAILS(
-      put(outside / "file", at(exported), {}, [](uint64_t, uint64_t) { disk.fail_once(ENOSPC); }),
-      "No space left");
+  CHECK_FAILS(put(outside / "file", at(exported), {},
+                  [](uint64_t done, uint64_t) { disk.fail_once(done > 0 ? ENOSPC : 0); }),
+              "No space left");
   BOOST_TEST((read_file(exported / "file") == random_text(100'000) && entries() == 1));
   BOOST_TEST((read_file(outside / "file") == random_text(100'001)));
   BOOST_TEST(std::distance(fs::directory_iterator(outside), {}) == 1);

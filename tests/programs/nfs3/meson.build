@@ -4,7 +4,9 @@ nfs3_test_dep = declare_dependency(
 )
 
 test('nfs3-faults',
-  executable('faults_test', 'faults_test.cc', 'shortcuts_test.cc', dependencies: nfs3_test_dep),
+  executable('faults_test', 'client_test.cc', 'faults_test.cc', 'shortcuts_test.cc',
+    dependencies: nfs3_test_dep,
+  ),
   suite: ['host', 'threads'],
   timeout: 300,
 )

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <chrono>
-#include <memory>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "programs/nfs3/client.h"
-#include "programs/nfs3/protocol.h"
+#include "programs/nfs3/client/mount.h"
 
 namespace rdmarpc::nfs3 {
 
@@ -16,23 +16,47 @@ struct RemoteFile {
   Attributes attributes;
 };
 
-/// A connection to an NFS server, for one thread. What fails throws Error, naming the URL.
-class Session {
+/// What a Remote throws once it is connected.
+class Failure : public Error {
  public:
-  Session(const Url& url, const AccessOptions& options);
+  Failure(const std::string& context, std::string_view cause, NfsStat status)
+      : Error(context + std::string(cause)), cause_at_(context.size()), status_(status) {}
+
+  /// The message without "cannot ... URL: ".
+  const char* cause() const { return what() + cause_at_; }
+  /// ok unless the server refused.
+  NfsStat status() const { return status_; }
+
+ private:
+  size_t cause_at_;
+  NfsStat status_;
+};
+
+/// An NFS server, over one path or several, for one thread.
+///
+/// A call whose reply is lost is sent again, whether or not the server still knows that it ran. So
+/// make only calls that do no harm if they run twice.
+class Remote {
+ public:
+  /// Connects. Throws Error.
+  Remote(const Url& url, const AccessOptions& options);
 
   const AccessOptions& options() const { return options_; }
-  const Client& client() const { return client_; }
+  const Caller& caller() const;
   /// The names in the URL's path.
   const std::vector<std::string>& names() const { return names_; }
 
   std::vector<std::string> exports();
-  /// Mounts the export that holds the URL's path and follows the path. If only its last name is
-  /// missing, that gives nothing. `parent` is the directory above, unless that is not exported.
-  std::optional<RemoteFile> resolve(std::optional<RemoteFile>& parent);
-  RemoteFile resolve();
+  /// Mounts the export that holds the URL's path.
+  Mountpoint mount();
+  /// Follows the URL's path. If only its last name is missing, that gives nothing. `parent` is the
+  /// directory above, unless that is not exported.
+  std::optional<RemoteFile> resolve(const Mountpoint& from, std::optional<RemoteFile>& parent);
+  RemoteFile resolve(const Mountpoint& from);
   std::optional<RemoteFile> lookup(const Handle& directory, const std::string& name);
   Attributes attributes(const Handle& file);
+  /// The size of each READ or WRITE: the server's limit, within ours.
+  uint32_t piece_size(const Handle& file, uint32_t FsInfo::* limit);
 
   /// With an xid of its own, so that the call can be sent again.
   CallOptions call_options(std::optional<size_t> max_bulk = {});
@@ -43,7 +67,7 @@ class Session {
                     std::optional<size_t> max_bulk = {}) {
     Retry retry{call_options(max_bulk)};
     while (true) {
-      Result<R> result = client_.call(procedure, arguments, retry.options);
+      Result<R> result = caller().call(procedure, arguments, retry.options);
       if ((result && result->status != NfsStat::jukebox) || !pause(retry, result.status())) {
         return result;
       }
@@ -60,8 +84,12 @@ class Session {
   }
 
   void require(std::string_view action, NfsStat status) const;
-  [[noreturn]] void fail(std::string_view action, std::string_view cause) const;
+  [[noreturn]] void fail(std::string_view action, std::string_view cause,
+                         NfsStat status = NfsStat::ok) const;
+  [[noreturn]] void fail(std::string_view action, const Status& status) const;
 
+  /// `hook` runs before each wait for another try, and may throw.
+  void on_pause(std::function<void()> hook) { on_pause_ = std::move(hook); }
   /// From now on nothing is tried for long: for cleaning up after a failure.
   void lose_patience();
 
@@ -74,16 +102,18 @@ class Session {
 
   /// Waits before the next try. False when JUKEBOX has lasted too long.
   bool pause(Retry& retry, const Status& status);
-  const Client& mount_client();
-  uint16_t ask_rpcbind() const;
-  Handle mount(const std::string& path);
+  const Caller& mount_server();
+  void connect_to_mount(const Path& path);
 
   Url url_;
   std::vector<std::string> names_;
   AccessOptions options_;
   uint32_t next_xid_;
-  Client client_;
-  std::unique_ptr<Client> mount_client_;
+  std::function<void()> on_pause_;
+  /// One of these two. A Client fails at once where a Session would wait for a path to return.
+  std::optional<Client> client_;
+  std::optional<Session> session_;
+  std::optional<Client> mount_client_;
 };
 
 }  // namespace rdmarpc::nfs3

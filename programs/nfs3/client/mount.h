@@ -1,0 +1,33 @@
+// The way to an export's handle: rpcbind and MOUNT. What fails throws Error, with the cause alone.
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "programs/nfs3/protocol.h"
+#include "rdmarpc/client.h"
+
+namespace rdmarpc::nfs3 {
+
+inline constexpr uint16_t rpcbind_port = 111;
+
+/// The TCP port of MOUNT according to the host's rpcbind, or 0 if that knows none.
+uint16_t ask_rpcbind(const std::string& host, const ClientOptions& options,
+                     std::chrono::milliseconds timeout);
+
+/// How a NULL call to MOUNT ends.
+Status probe_mount(const Caller& server, std::chrono::milliseconds timeout);
+
+std::vector<std::string> exports_of(const Caller& server, std::chrono::milliseconds timeout);
+
+struct Mountpoint {
+  std::string path;
+  Handle root;
+};
+
+/// Mounts the deepest export that holds `path`.
+Mountpoint mount_holder(const Caller& server, const std::string& path,
+                        std::chrono::milliseconds timeout);
+
+}  // namespace rdmarpc::nfs3

@@ -1,0 +1,213 @@
+#include "programs/nfs3/client/remote.h"
+
+#include <random>
+#include <thread>
+
+#include "base/log.h"
+#include "programs/nfs3/mount_protocol.h"
+
+namespace rdmarpc::nfs3 {
+namespace {
+
+using namespace std::chrono_literals;
+
+AccessOptions completed(AccessOptions options, const Url& url) {
+  if (options.client.credential.flavor == AuthFlavor::none) {
+    options.client.credential = Credential::of_process();
+  }
+  options.depth = std::max(options.depth, 1U);
+  if (options.paths.empty()) {
+    options.paths = {{Url{url.scheme, url.host, url.port, ""}.to_string(), options.client.source}};
+  }
+  options.session.transport = options.client.transport;
+  options.session.credential = options.client.credential;
+  return options;
+}
+
+ClientOptions options_along(const Path& path, ClientOptions options) {
+  options.source = path.source;
+  return options;
+}
+
+}  // namespace
+
+Remote::Remote(const Url& url, const AccessOptions& options)
+    : url_(url),
+      names_(split_path(url.path)),
+      options_(completed(options, url)),
+      next_xid_(std::random_device()()) {
+  if (options_.paths.size() == 1) {
+    client_.emplace(options_.paths[0].url, options_along(options_.paths[0], options_.client));
+    return;
+  }
+  session_.emplace(options_.paths, options_.session);
+  for (const PathStatus& path : session_->paths()) {
+    if (path.connections_up == 0 && path.failures == 0 && options_.session.on_path_change) {
+      options_.session.on_path_change(path);
+    }
+  }
+}
+
+const Caller& Remote::caller() const {
+  return session_ ? static_cast<const Caller&>(*session_) : *client_;
+}
+
+void Remote::fail(std::string_view action, std::string_view cause, NfsStat status) const {
+  throw Failure(fmt::format("cannot {} {}: ", action, escaped(url_.to_string())), cause, status);
+}
+
+void Remote::fail(std::string_view action, const Status& status) const {
+  const auto is_up = [](const PathStatus& path) { return path.connections_up != 0; };
+  const bool cut_off = session_ && std::ranges::none_of(session_->paths(), is_up);
+  fail(action, status.message() + (cut_off ? "; every path is down, so check the server" : ""));
+}
+
+void Remote::require(std::string_view action, NfsStat status) const {
+  if (status == NfsStat::acces && ::geteuid() == 0) {
+    fail(action, status_text(status) + "; if the export squashes root, run as another user",
+         status);
+  }
+  if (failed(status)) {
+    fail(action, status_text(status), status);
+  }
+}
+
+CallOptions Remote::call_options(std::optional<size_t> max_bulk) {
+  return {.timeout = options_.timeout, .max_bulk = max_bulk, .xid = next_xid_++, .resend = true};
+}
+
+void Remote::lose_patience() {
+  options_.timeout = std::min<std::chrono::milliseconds>(options_.timeout, 2s);
+  on_pause_ = nullptr;
+}
+
+bool Remote::pause(Retry& retry, const Status& status) {
+  const bool passing = status.ok() || status.code == Status::Code::connection_lost ||
+                       status.code == Status::Code::cannot_connect;
+  const auto left = std::chrono::duration_cast<std::chrono::milliseconds>(
+      retry.start + options_.timeout - retry.delay - std::chrono::steady_clock::now());
+  if (!passing || left <= 0ms) {
+    if (!status.ok()) {
+      fail("use", status);
+    }
+    return false;
+  }
+  if (on_pause_) {
+    on_pause_();
+  }
+  // A call that may have run keeps its xid, for the reply cache. One that was put off must not.
+  if (status.ok()) {
+    retry.options.xid = next_xid_++;
+  }
+  // The last try still gets time to bring the real cause.
+  retry.options.timeout = std::min(options_.timeout, left + 1s);
+  std::this_thread::sleep_for(retry.delay);
+  retry.delay = std::min<std::chrono::milliseconds>(retry.delay * 2, 500ms);
+  return true;
+}
+
+void Remote::connect_to_mount(const Path& path) {
+  constexpr const char* fix = "; check that it exports something, or give the port of MOUNT";
+  const std::string host = Url::parse(path.url).host;
+  const ClientOptions options = options_along(path, options_.client);
+  uint16_t port = 0;
+  try {
+    port =
+        options_.mount_port ? *options_.mount_port : ask_rpcbind(host, options, options_.timeout);
+  } catch (const Error&) {
+    throw Error(fmt::format("it has no MOUNT on that port and its rpcbind does not answer{}", fix));
+  }
+  if (port == 0) {
+    throw Error(fmt::format("its rpcbind knows no MOUNT version 3{}", fix));
+  }
+  mount_client_.emplace(Url{"tcp", host, port, ""}.to_string(), options);
+}
+
+const Caller& Remote::mount_server() {
+  if (!options_.mount_port) {
+    const Status status = probe_mount(caller(), options_.timeout);
+    if (status.ok()) {
+      return caller();
+    }
+    if (status.code == Status::Code::timed_out || status.code == Status::Code::cannot_connect) {
+      fail("mount", status);
+    }
+  }
+  std::string cause = "every path is down; check the server";
+  for (const PathStatus& each :
+       session_ ? session_->paths()
+                : std::vector<PathStatus>{{.path = options_.paths[0], .connections_up = 1}}) {
+    try {
+      if (each.connections_up != 0) {
+        connect_to_mount(each.path);
+        return *mount_client_;
+      }
+    } catch (const Error& error) {
+      cause = error.what();
+    }
+  }
+  fail("mount", cause);
+}
+
+std::vector<std::string> Remote::exports() {
+  const Caller& server = mount_server();
+  try {
+    return exports_of(server, options_.timeout);
+  } catch (const Error& error) {
+    fail("list the exports of", error.what());
+  }
+}
+
+Mountpoint Remote::mount() {
+  const Caller& server = mount_server();
+  try {
+    return mount_holder(server, url_.path, options_.timeout);
+  } catch (const Error& error) {
+    fail("mount", error.what());
+  }
+}
+
+Attributes Remote::attributes(const Handle& file) {
+  return call("examine", proc::getattr, file)->ok;
+}
+
+uint32_t Remote::piece_size(const Handle& file, uint32_t FsInfo::* limit) {
+  const uint32_t offered = call("examine", proc::fsinfo, file)->ok.*limit;
+  const size_t own = std::min<size_t>(max_transfer, options_.client.transport.max_payload);
+  return static_cast<uint32_t>(std::clamp<size_t>(offered, 512, own));
+}
+
+std::optional<RemoteFile> Remote::lookup(const Handle& directory, const std::string& name) {
+  const auto result = attempt(proc::lookup, {directory, name});
+  if (result->status == NfsStat::noent) {
+    return std::nullopt;
+  }
+  require("find", result->status);
+  const Found& found = result->ok;
+  return RemoteFile{found.handle, found.attributes ? *found.attributes : attributes(found.handle)};
+}
+
+std::optional<RemoteFile> Remote::resolve(const Mountpoint& from,
+                                          std::optional<RemoteFile>& parent) {
+  std::optional<RemoteFile> file = RemoteFile{from.root, attributes(from.root)};
+  const size_t first = split_path(from.path).size();
+  for (size_t depth = first; depth < names_.size(); ++depth) {
+    require("find", file ? NfsStat::ok : NfsStat::noent);
+    if (file->attributes.type == FileType::link) {
+      fail("find", fmt::format("{} is a symbolic link; give the path that it leads to",
+                               escaped(depth == first ? from.path : names_[depth - 1])));
+    }
+    parent = file;
+    file = lookup(parent->handle, names_[depth]);
+  }
+  return file;
+}
+
+RemoteFile Remote::resolve(const Mountpoint& from) {
+  std::optional<RemoteFile> parent;
+  const std::optional<RemoteFile> file = resolve(from, parent);
+  require("find", file ? NfsStat::ok : NfsStat::noent);
+  return *file;
+}
+
+}  // namespace rdmarpc::nfs3
