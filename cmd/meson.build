@@ -15,6 +15,7 @@ commands_dep = declare_dependency(
     'rdmarpc/load.cc',
     'rdmarpc/ping.cc',
     'rdmarpc/progress_bar.cc',
+    'rdmarpc/target.cc',
     'rdmarpcd/announcement.cc',
     'rdmarpcd/config.cc',
     'rdmarpcd/export_options.cc',

@@ -1,3 +1,4 @@
+#include <csignal>
 #include <memory>
 
 #include "base/log.h"
@@ -11,7 +12,7 @@ namespace {
 constexpr uint32_t largest_bench_size = 64U << 20;
 
 struct Bench {
-  Url url;
+  std::vector<Target> targets;
   Load load;
   bool json = false;
   ClientSettings client;
@@ -27,7 +28,43 @@ struct Seconds : Duration {
 
 Choice operations() { return {"null|read|write"}; }
 
-std::string report(const Bench& bench, const Measurement& result) {
+std::string json_string(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char c : text) {
+    const auto code = static_cast<unsigned char>(c);
+    quoted += code < 0x20 || c == '"' || c == '\\' ? fmt::format("\\u{:04x}", unsigned{code})
+                                                   : std::string(1, c);
+  }
+  return quoted + '"';
+}
+
+std::string paths_as_json(const std::vector<PathStatus>& paths) {
+  std::string items;
+  for (const PathStatus& each : paths) {
+    items += fmt::format(
+        R"({}{{"url": {}, "source": {}, "priority": {}, "up": {}, "calls": {}, "resends": {}, )"
+        R"("failures": {}, "last_error": {}}})",
+        items.empty() ? "" : ", ", json_string(each.path.url),
+        each.path.source ? json_string(each.path.source->host()) : "null", priority_of(each.path),
+        each.connections_up != 0, each.calls, each.resends, each.failures,
+        each.last_error.empty() ? "null" : json_string(each.last_error));
+  }
+  return items.empty() ? "" : fmt::format(R"(, "paths": [{}])", items);
+}
+
+std::string paths_as_text(const std::vector<PathStatus>& paths) {
+  std::string text;
+  for (const PathStatus& each : paths) {
+    const bool up = each.connections_up != 0;
+    text += fmt::format("  path     {}: {}, priority {}, {} calls, {} resends, {} failures{}\n",
+                        path_name(each.path), up ? "up" : "down", priority_of(each.path),
+                        each.calls, each.resends, each.failures,
+                        up && each.failures == 0 ? "" : " (" + trouble(each) + ")");
+  }
+  return text;
+}
+
+std::string report(const Bench& bench, const std::string& server, const Measurement& result) {
   const Load& load = bench.load;
   const double rate = static_cast<double>(result.latency.count()) / result.elapsed.count();
   const double p50 = result.latency.percentile_us(50);
@@ -38,11 +75,11 @@ std::string report(const Bench& bench, const Measurement& result) {
     return fmt::format(R"({{"op": "{}", "size": {}, "depth": {}, "connections": {}, "verify": {}, )"
                        R"("seconds": {:.6f}, "calls": {}, "errors": {}, )"
                        R"("calls_per_second": {:.3f}, "bytes_per_second": {:.0f}, )"
-                       R"("latency_us": {{"p50": {:.2f}, "p99": {:.2f}, "max": {:.2f}}}}})"
+                       R"("latency_us": {{"p50": {:.2f}, "p99": {:.2f}, "max": {:.2f}}}{}}})"
                        "\n",
                        operation, load.size, load.depth, load.connections, load.verify,
                        result.elapsed.count(), result.latency.count(), result.errors, rate,
-                       rate * load.size, p50, p99, max);
+                       rate * load.size, p50, p99, max, paths_as_json(result.paths));
   }
   if (result.latency.count() == 0) {
     return "";
@@ -52,12 +89,26 @@ std::string report(const Bench& bench, const Measurement& result) {
       "{}{}{} on {}, depth {}, {} connection{}, {:.1f} s\n"
       "  rate     {:.0f} calls/s{}\n"
       "  latency  p50 {:.1f} us, p99 {:.1f} us, max {:.1f} us\n"
-      "  calls    {}, with {} errors\n",
+      "  calls    {}, with {} errors\n{}",
       has_data && load.verify ? "verified " : "", operation,
-      has_data ? " of " + size_text(load.size) : "", bench.url.to_string(), load.depth,
-      load.connections, load.connections == 1 ? "" : "s", result.elapsed.count(), rate,
+      has_data ? " of " + size_text(load.size) : "", server, load.depth, load.connections,
+      load.connections == 1 ? "" : "s", result.elapsed.count(), rate,
       has_data ? fmt::format(", {:.1f} MiB/s", rate * load.size / (1 << 20)) : "", p50, p99, max,
-      result.latency.count(), result.errors);
+      result.latency.count(), result.errors, paths_as_text(result.paths));
+}
+
+std::atomic<bool> bench_interrupted = false;
+
+/// SIGINT ends the run with its results. A second one does not wait for the calls in flight.
+void stop_on_interrupt(Load& load) {
+  struct sigaction action{};
+  sigaction(SIGINT, nullptr, &action);
+  if (action.sa_handler != SIG_IGN) {
+    action.sa_handler = [](int) { bench_interrupted = true; };
+    action.sa_flags = SA_RESETHAND | SA_RESTART;
+    sigaction(SIGINT, &action, nullptr);
+    load.stop = &bench_interrupted;
+  }
 }
 
 ExitStatus run_bench(Bench& bench) {
@@ -71,13 +122,19 @@ ExitStatus run_bench(Bench& bench) {
   }
   size_t& max_payload = bench.client.options.transport.max_payload;
   max_payload = std::max<size_t>(max_payload, load.size);
-  bench.url.path.clear();
+  stop_on_interrupt(load);
 
-  const std::string url = bench.url.to_string();
-  const Measurement result = run_load(load, url, bench.client.options, bench.client.timeout);
-  print(report(bench, result));
+  ClientSettings& client = bench.client;
+  const std::vector<Path> paths = paths_of(bench.targets, client);
+  client.options.source = paths[0].source;
+  client.session.transport = client.options.transport;
+  const bool single = paths.size() == 1;
+  const Measurement result = single ? run_load(load, paths[0].url, client.options, client.timeout)
+                                    : run_load(load, paths, client.session, client.timeout);
+  const std::string server = single ? paths[0].url : fmt::format("{} paths", paths.size());
+  print(report(bench, server, result));
   if (result.errors != 0) {
-    throw Error(fmt::format("{}: {}", url, result.first_error));
+    throw Error(fmt::format("{}: {}", server, result.first_error));
   }
   return exit_success;
 }
@@ -100,13 +157,14 @@ Command bench_command() {
           setting("verify", load.verify, "Check every byte that is moved"),
           setting("json", bench->json, "Print the results as JSON"),
       }};
-  return with_client_settings({.name = "bench",
-                               .summary = "Measure latency and throughput with the echo program",
-                               .operands = {setting("URL", bench->url, Parsed{"URL"},
-                                                    "rdma://, rdma+tcp:// or tcp://HOST[:PORT]")},
-                               .options = {options},
-                               .run = [bench] { return run_bench(*bench); }},
-                              bench->client);
+  return with_client_settings(
+      {.name = "bench",
+       .summary = "Measure latency and throughput with the echo program",
+       .operands = {repeatable("URL", bench->targets, Parsed{"URL"},
+                               "rdma://, rdma+tcp:// or tcp://HOST[:PORT]")},
+       .options = {options, session_settings(bench->client)},
+       .run = [bench] { return run_bench(*bench); }},
+      bench->client);
 }
 
 }  // namespace rdmarpc::cmd

@@ -5,23 +5,6 @@
 #include "cmd/common/shared_settings.h"
 
 namespace rdmarpc::cmd {
-namespace {
-
-struct SourceAddress {
-  std::string placeholder = "ADDRESS";
-
-  static void parse(std::string_view text, Address& value) {
-    const std::optional<Address> address = Address::parse(text);
-    if (!address) {
-      throw InvalidArgument(fmt::format(
-          "'{}' is not a numeric address; write one like 192.0.2.1 or 2001:db8::1", escaped(text)));
-    }
-    value = *address;
-  }
-  static std::string print(const Address& value) { return value.host(); }
-};
-
-}  // namespace
 
 Command with_client_settings(Command command, ClientSettings& settings) {
   command.options.push_back(
@@ -40,6 +23,25 @@ Command with_client_settings(Command command, ClientSettings& settings) {
     return run();
   };
   return command;
+}
+
+SettingGroup session_settings(ClientSettings& settings) {
+  return {"Several paths",
+          {setting("policy", settings.session.policy, Choice{"round-robin|fewest-in-flight"},
+                   "How paths of one priority share the calls"),
+           setting("heartbeat-timeout", settings.session.heartbeat_timeout, Duration{},
+                   "How long a path may leave a heartbeat unanswered")}};
+}
+
+std::vector<Path> paths_of(std::span<const Target> targets, const ClientSettings& settings) {
+  std::vector<Path> paths;
+  for (const Target& target : targets) {
+    for (Path path : target.paths) {
+      path.source = path.source ? path.source : settings.options.source;
+      paths.push_back(std::move(path));
+    }
+  }
+  return paths;
 }
 
 }  // namespace rdmarpc::cmd

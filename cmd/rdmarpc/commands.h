@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "cmd/common/command_line.h"
+#include "cmd/rdmarpc/target.h"
 #include "rdmarpc/client.h"
 #include "rdmarpc/log.h"
 
@@ -13,12 +14,22 @@ namespace rdmarpc::cmd {
 struct ClientSettings {
   std::chrono::milliseconds timeout{60'000};
   ClientOptions options{};
+  /// For several paths, apart from what `options` has.
+  SessionOptions session{};
   /// Off, because a failure is reported once, as the command's error.
   LogLevel log_level = LogLevel::off;
 };
 
 /// Adds the options for `settings`, and has them take effect before the command runs.
 Command with_client_settings(Command command, ClientSettings& settings);
+
+Setting mount_port_setting(std::optional<uint16_t>& port);
+
+/// The options that matter only with several paths.
+SettingGroup session_settings(ClientSettings& settings);
+
+/// Their paths in the order written, with --source where they have no source of their own.
+std::vector<Path> paths_of(std::span<const Target> targets, const ClientSettings& settings);
 
 Command ping_command();
 Command bench_command();

@@ -17,7 +17,7 @@ namespace rdmarpc::cmd {
 namespace {
 
 struct Files {
-  Url url;
+  Target target;
   std::string local;
   bool long_form = false;
   ClientSettings client;
@@ -27,6 +27,15 @@ struct Files {
     nfs3::AccessOptions options = nfs;
     options.client = client.options;
     options.timeout = client.timeout;
+    options.paths = paths_of({&target, 1}, client);
+    options.session = client.session;
+    // Or a mistyped RDMA address would go unnoticed behind its standby.
+    options.session.on_path_change = [](const PathStatus& status) {
+      if (status.connections_up == 0) {
+        print_error(
+            fmt::format("warning: {} is down: {}", path_name(status.path), trouble(status)));
+      }
+    };
     return options;
   }
 };
@@ -62,12 +71,12 @@ std::string long_line(const nfs3::FileInfo& file) {
 
 ExitStatus list(const Files& files) {
   std::string text;
-  if (files.url.path.empty()) {
-    for (const std::string& path : nfs3::list_exports(files.url, files.access())) {
+  if (files.target.file.empty()) {
+    for (const std::string& path : nfs3::list_exports(files.target.url(), files.access())) {
       text += escaped(path) + "\n";
     }
   } else {
-    for (const nfs3::FileInfo& file : nfs3::list(files.url, files.access())) {
+    for (const nfs3::FileInfo& file : nfs3::list(files.target.url(), files.access())) {
       text += (files.long_form ? long_line(file) : escaped(file.name)) + "\n";
     }
   }
@@ -91,11 +100,11 @@ void catch_signals() {
 }
 
 ExitStatus copy(const Files& files, bool to_server) {
-  if (files.url.path.empty()) {
+  if (files.target.file.empty()) {
     throw InvalidArgument(
         fmt::format("{0} names no file; add its path on the server ('rdmarpc ls {0}' lists the "
                     "exports)",
-                    files.url.to_string()));
+                    files.target.url().to_string()));
   }
   try {
     ProgressBar bar;
@@ -110,9 +119,9 @@ ExitStatus copy(const Files& files, bool to_server) {
       bar.update(done, total);
     };
     if (to_server) {
-      nfs3::put(files.local, files.url, files.access(), progress);
+      nfs3::put(files.local, files.target.url(), files.access(), progress);
     } else {
-      nfs3::get(files.url, files.local, files.access(), progress);
+      nfs3::get(files.target.url(), files.local, files.access(), progress);
     }
   } catch (const Error&) {
     if (caught_signal != 0) {
@@ -124,31 +133,32 @@ ExitStatus copy(const Files& files, bool to_server) {
 }
 
 Setting remote_operand(Files& files, const char* help) {
-  return setting("URL", files.url, Parsed{"URL"}, help);
-}
-
-Setting mount_port_setting(Files& files) {
-  return setting("mount-port", files.nfs.mount_port, Number{.min = 1, .placeholder = "PORT"},
-                 "The TCP port of the server's MOUNT program");
+  return setting("URL", files.target, Parsed{"URL"}, help);
 }
 
 SettingGroup copy_settings(Files& files) {
   return {"Options",
           {setting("depth", files.nfs.depth, Number{.min = 1, .max = 4096}, "Calls in flight"),
-           mount_port_setting(files)}};
+           mount_port_setting(files.nfs.mount_port)}};
 }
 
 }  // namespace
+
+Setting mount_port_setting(std::optional<uint16_t>& port) {
+  return setting("mount-port", port, Number{.min = 1, .placeholder = "PORT"},
+                 "The TCP port of the server's MOUNT program");
+}
 
 Command ls_command() {
   const auto files = std::make_shared<Files>();
   return with_client_settings(
       {.name = "ls",
        .summary = "List a directory on an NFSv3 server, or its exports",
-       .operands = {remote_operand(*files, "SCHEME://HOST[:PORT][/PATH]")},
+       .operands = {remote_operand(*files, "SCHEME://HOST[:PORT][,...][/PATH]")},
        .options = {{"Options",
                     {setting("long", files->long_form, "Show modes, owners, sizes and times"),
-                     mount_port_setting(*files)}}},
+                     mount_port_setting(files->nfs.mount_port)}},
+                   session_settings(files->client)},
        .run = [files] { return list(*files); }},
       files->client);
 }
@@ -158,9 +168,9 @@ Command get_command() {
   return with_client_settings(
       {.name = "get",
        .summary = "Copy a file from an NFSv3 server",
-       .operands = {remote_operand(*files, "The file, as SCHEME://HOST[:PORT]/PATH"),
+       .operands = {remote_operand(*files, "The file, as SCHEME://HOST[:PORT][,...]/PATH"),
                     setting("FILE", files->local, Text{"FILE"}, "The copy, or a directory for it")},
-       .options = {copy_settings(*files)},
+       .options = {copy_settings(*files), session_settings(files->client)},
        .run = [files] { return copy(*files, false); }},
       files->client);
 }
@@ -171,9 +181,9 @@ Command put_command() {
       {.name = "put",
        .summary = "Copy a file to an NFSv3 server",
        .operands = {setting("FILE", files->local, Text{"FILE"}, "The file"),
-                    remote_operand(*files,
-                                   "The copy or its directory, as SCHEME://HOST[:PORT]/PATH")},
-       .options = {copy_settings(*files)},
+                    remote_operand(
+                        *files, "The copy or its directory, as SCHEME://HOST[:PORT][,...]/PATH")},
+       .options = {copy_settings(*files), session_settings(files->client)},
        .run = [files] { return copy(*files, true); }},
       files->client);
 }

@@ -35,7 +35,7 @@ struct Run {
 
 class Stream {
  public:
-  Stream(Run& run, const Client& client, Measurement& measurement, uint64_t first_seed)
+  Stream(Run& run, const Caller& client, Measurement& measurement, uint64_t first_seed)
       : run_(run), client_(client), measurement_(measurement) {
     if (run.load.verify) {
       seed_ = first_seed;
@@ -96,7 +96,8 @@ class Stream {
       return false;
     }
     measurement_.latency.add(now - sent_);
-    return now < run_.deadline && !run_.failed.load(std::memory_order_relaxed);
+    return now < run_.deadline && !run_.failed.load(std::memory_order_relaxed) &&
+           (run_.load.stop == nullptr || !run_.load.stop->load(std::memory_order_relaxed));
   }
 
   void fail(const Status& status) {
@@ -120,7 +121,7 @@ class Stream {
   }
 
   Run& run_;
-  const Client& client_;
+  const Caller& client_;
   Measurement& measurement_;
   std::optional<uint64_t> seed_;
   std::vector<std::byte> data_;
@@ -152,10 +153,27 @@ Clock::duration run_streams(Run& run, std::deque<Stream>& streams) {
   return Clock::now() - start;
 }
 
-}  // namespace
+std::vector<PathStatus> sum_paths(const std::deque<Session>& sessions) {
+  std::vector<PathStatus> sums;
+  for (const Session& session : sessions) {
+    const std::vector<PathStatus> paths = session.paths();
+    sums.resize(paths.size());
+    for (size_t i = 0; i < paths.size(); ++i) {
+      PathStatus& sum = sums[i];
+      sum.path = paths[i].path;
+      sum.connections_up += paths[i].connections_up;
+      sum.calls += paths[i].calls;
+      sum.resends += paths[i].resends;
+      sum.failures += paths[i].failures;
+      sum.last_error = paths[i].last_error.empty() ? sum.last_error : paths[i].last_error;
+    }
+  }
+  return sums;
+}
 
-Measurement run_load(const Load& load, const std::string& url, const ClientOptions& options,
-                     std::chrono::milliseconds timeout) {
+/// `C` is Client or Session, and `arguments` make one.
+template <class C>
+Measurement measure(const Load& load, std::chrono::milliseconds timeout, const auto&... arguments) {
   Run run{.load = load, .call_options = {.timeout = timeout}};
   if (load.operation == Operation::read) {
     run.call_options.max_bulk = load.size;
@@ -167,10 +185,10 @@ Measurement run_load(const Load& load, const std::string& url, const ClientOptio
   // The clients go first, since their callbacks use the rest.
   std::vector<Measurement> parts(load.connections);
   std::deque<Stream> streams;
-  std::deque<Client> clients;
+  std::deque<C> clients;
   std::mt19937_64 seeds(std::random_device{}());
   for (Measurement& part : parts) {
-    const Client& client = clients.emplace_back(url, options);
+    const Caller& client = clients.emplace_back(arguments...);
     for (unsigned i = 0; i < load.depth; ++i) {
       streams.emplace_back(run, client, part, seeds());
     }
@@ -183,7 +201,22 @@ Measurement run_load(const Load& load, const std::string& url, const ClientOptio
     total.errors += part.errors;
     total.first_error += part.first_error;  // only one part has it
   }
+  if constexpr (std::is_same_v<C, Session>) {
+    total.paths = sum_paths(clients);
+  }
   return total;
+}
+
+}  // namespace
+
+Measurement run_load(const Load& load, const std::string& url, const ClientOptions& options,
+                     std::chrono::milliseconds timeout) {
+  return measure<Client>(load, timeout, url, options);
+}
+
+Measurement run_load(const Load& load, const std::vector<Path>& paths,
+                     const SessionOptions& options, std::chrono::milliseconds timeout) {
+  return measure<Session>(load, timeout, paths, options);
 }
 
 }  // namespace rdmarpc::cmd

@@ -1,12 +1,15 @@
 // Keeps a server's echo program busy, and measures it.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "cmd/rdmarpc/histogram.h"
 #include "rdmarpc/client.h"
+#include "rdmarpc/session.h"
 
 namespace rdmarpc::cmd {
 
@@ -21,6 +24,8 @@ struct Load {
   std::chrono::microseconds duration = std::chrono::seconds(5);
   /// Every call carries a pattern of its own, and its receiver checks it.
   bool verify = false;
+  /// Ends the load early, once it is set.
+  const std::atomic<bool>* stop = nullptr;
 };
 
 struct Measurement {
@@ -30,10 +35,16 @@ struct Measurement {
   std::chrono::duration<double> elapsed{};
   uint64_t errors = 0;
   std::string first_error;
+  /// With several paths: each one at the end, summed over the sessions.
+  std::vector<PathStatus> paths;
 };
 
 /// After an error no more calls are started. Throws Error if it cannot connect.
 Measurement run_load(const Load& load, const std::string& url, const ClientOptions& options,
                      std::chrono::milliseconds timeout);
+
+/// The same with a Session in place of each connection.
+Measurement run_load(const Load& load, const std::vector<Path>& paths,
+                     const SessionOptions& options, std::chrono::milliseconds timeout);
 
 }  // namespace rdmarpc::cmd

@@ -10,13 +10,16 @@ namespace rdmarpc::cmd {
 namespace {
 
 struct Ping {
-  std::vector<Url> urls;
+  std::vector<Target> targets;
   unsigned count = 3;
   ClientSettings client{.timeout = std::chrono::seconds(10)};
 };
 
-void ping_one(const Ping& ping, const std::string& url) {
-  const Client client(url, ping.client.options);
+// On a connection of its own, since a Session would neither call a standby nor let a path fail.
+void ping_one(const Ping& ping, const Path& path) {
+  const std::string url = path_name(path);
+  const Client client(path.url,
+                      {.transport = ping.client.options.transport, .source = path.source});
   Histogram times;
   bool has_echo = true;
   for (unsigned i = 0; i < ping.count; ++i) {
@@ -35,20 +38,35 @@ void ping_one(const Ping& ping, const std::string& url) {
                     times.percentile_us(50), times.percentile_us(100)));
 }
 
+std::string verdict(const std::vector<Path>& up, size_t all) {
+  const unsigned best = priority_of(std::ranges::min(up, {}, priority_of));
+  std::string used;
+  std::string standby;
+  for (const Path& path : up) {
+    std::string& names = priority_of(path) == best ? used : standby;
+    names += " " + path_name(path);
+  }
+  return fmt::format("{} of {} paths up; calls would use{}{}{}\n", up.size(), all, used,
+                     standby.empty() ? "" : "; standby", standby);
+}
+
 ExitStatus ping_all(const Ping& ping) {
-  ExitStatus status = exit_success;
-  for (Url url : ping.urls) {
-    url.path.clear();
+  const std::vector<Path> paths = paths_of(ping.targets, ping.client);
+  std::vector<Path> up;
+  for (const Path& path : paths) {
     try {
-      ping_one(ping, url.to_string());
+      ping_one(ping, path);
+      up.push_back(path);
     } catch (const InvalidArgument&) {
       throw;
     } catch (const Error& error) {
       print_error(error.what());
-      status = exit_failure;
     }
   }
-  return status;
+  if (paths.size() > 1 && !up.empty()) {
+    print(verdict(up, paths.size()));
+  }
+  return up.size() == paths.size() ? exit_success : exit_failure;
 }
 
 }  // namespace
@@ -57,11 +75,11 @@ Command ping_command() {
   const auto ping = std::make_shared<Ping>();
   return with_client_settings(
       {.name = "ping",
-       .summary = "Check that each server answers, and time the round trip",
-       .operands = {repeatable("URL", ping->urls, Parsed{"URL"},
+       .summary = "Check that a server answers on each path, and time the round trip",
+       .operands = {repeatable("URL", ping->targets, Parsed{"URL"},
                                "rdma://, rdma+tcp:// or tcp://HOST[:PORT]")},
        .options = {{"Options",
-                    {setting("count", ping->count, Number{.min = 1}, "Calls to each server")}}},
+                    {setting("count", ping->count, Number{.min = 1}, "Calls on each path")}}},
        .run = [ping] { return ping_all(*ping); }},
       ping->client);
 }

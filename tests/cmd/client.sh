@@ -16,7 +16,8 @@ make_file() {
 test_ping() {
   serve
   expect 0 rdmarpc ping "${urls[@]}"
-  same "$(cut -d ' ' -f 1-3 out)" "$(printf '%s: 3 replies,\n' "${urls[@]}")"
+  same "$(head -n 2 out | cut -d ' ' -f 1-3)" "$(printf '%s: 3 replies,\n' "${urls[@]}")"
+  same "$(tail -n +3 out)" "2 of 2 paths up; calls would use ${urls[0]}; standby ${urls[1]}"
   has out 'min [0-9.]+ us, median [0-9.]+ us, max [0-9.]+ us$'
 }
 
@@ -25,6 +26,30 @@ test_ping_goes_on_after_a_failure() {
   expect 1 rdmarpc ping "${urls[0]/127.0.0.1/127.0.0.2}" "${urls[1]}"
   has err '127.0.0.2.*refused'
   has out "^${urls[1]}: 3 replies"
+  has out "^1 of 2 paths up; calls would use ${urls[1]}\$"
+}
+
+test_paths_have_their_own_sources_and_priorities() {
+  serve --allow 127.0.0.2
+  paths=${urls[0]},priority=7,source=127.0.0.2,${urls[1]}
+  expect 1 rdmarpc ping "$paths"
+  has out "^1 of 2 paths up; calls would use ${urls[0]/+/.},source=127.0.0.2\$"
+  expect 0 rdmarpc ping --source 127.0.0.2 "$paths"
+  has out "would use ${urls[1]},source=127.0.0.2; standby ${urls[0]/+/.},source"
+  expect 0 rdmarpc bench --seconds 0 --json "${urls[0]},source=127.0.0.2"
+  expect 0 rdmarpc bench --seconds 0 --json "$paths"
+  json '.paths | map([.source, .priority, .up]) == [["127.0.0.2", 7, true], [null, 1, false]]'
+}
+
+test_badly_written_paths() {
+  for command in ping bench ls; do
+    refuses 2 'prio=1' 'priority=N' rdmarpc "$command" tcp://127.0.0.1:1,prio=1
+    refuses 2 'high' '0 to 65535' rdmarpc "$command" tcp://127.0.0.1:1,priority=high
+    refuses 2 'eth0' '192.0.2.1' rdmarpc "$command" tcp://127.0.0.1:1,source=eth0
+    refuses 2 'no scheme' 'SCHEME://' rdmarpc "$command" tcp://127.0.0.1:1,
+    refuses 2 'udp' 'rdma\+tcp' rdmarpc "$command" udp://127.0.0.1:1,tcp://127.0.0.1:1
+  done
+  refuses 2 'after its PATH' 'once and last' rdmarpc put f tcp://127.0.0.1:1/a,tcp://127.0.0.1:1/a
 }
 
 test_ping_gives_up_on_a_silent_server() {
@@ -59,6 +84,37 @@ test_bench_counts_what_the_server_counts() {
   expect 0 rdmarpc bench "${urls[0]}" --depth 8 --connections 3 --seconds 100ms --json
   stop_daemon TERM
   has daemon.err "counters:.* calls=$(jq .calls out)( |\$)"
+}
+
+test_bench_reports_each_path() {
+  serve
+  run=(rdmarpc bench --op write --size 5000 --verify --seconds 50ms --connections 2)
+  for depth in 1 4; do
+    expect 0 "${run[@]}" --json --depth "$depth" "${urls[@]}"
+    json ".errors == 0 and (.paths | map(.url)) == [\"${urls[0]}\", \"${urls[1]}\"] and
+      (.paths | map(.calls)) == [.calls, 0] and all(.paths[]; .up and .last_error == null)"
+    expect 0 "${run[@]}" --json --depth "$depth" --policy round-robin "${urls[0]},priority=1,${urls[1]}"
+    json '(.paths | map(.calls) | add) == .calls and all(.paths[]; .calls > 0)'
+  done
+  gone=${urls[0]/127.0.0.1/127.0.0.2}
+  expect 0 "${run[@]}" "$gone" "${urls[1]}"
+  has out '127.0.0.2:[0-9]+: down, priority 0, 0 calls.*refused'
+  has out "path +${urls[1]}: up, priority 1, [1-9][0-9]* calls, 0 resends, 0 failures\$"
+  refuses 1 'refused.*nor to.*refused' 'running' rdmarpc bench "$gone" "$gone"
+}
+
+is_connected_to() {
+  [[ -n $(ss -Htn state established "dport = :${1##*:}") ]]
+}
+
+test_an_interrupt_ends_bench_with_its_results() {
+  serve
+  env --default-signal=INT rdmarpc bench "${urls[0]}" --seconds 600 --json >out &
+  bench=$!
+  wait_until is_connected_to "${urls[0]}"
+  kill -INT "$bench"
+  ends_with 0 "$bench"
+  json '.calls > 0 and .errors == 0 and has("paths") == false'
 }
 
 test_bench_for_people() {
@@ -99,6 +155,19 @@ copy_in_and_out() {
 
 test_put_and_get() {
   copy_in_and_out
+}
+
+test_copies_take_several_paths() {
+  serve_share
+  make_file 3000001
+  expect 0 rdmarpc put file "${urls[0]},priority=1,${urls[1]}$share/a,b"
+  cmp file share/a,b
+  same "$(cat out err)" ''
+  gone=${urls[0]/127.0.0.1/127.0.0.2}
+  expect 0 rdmarpc get --mount-port "${urls[1]##*:}" "$gone,${urls[1]}$share/a,b" copy
+  cmp file copy
+  has err '^rdmarpc: warning: rdma\+tcp://127.0.0.2:[0-9]+ is down: .*refused'
+  refuses 1 'refused.*nor to.*refused' 'running' rdmarpc get "$gone,$gone$share/a,b" copy
 }
 
 test_ipv6() {
@@ -181,6 +250,18 @@ test_an_interrupted_get_keeps_the_old_file() {
   kill -TERM "$get"
   ends_with 143 "$get"
   same "$(ls -A local) $(cat local/file)" 'file good'
+}
+
+test_one_signal_ends_a_get_into_a_full_pipe() {
+  serve_share
+  truncate -s 1M share/large
+  mkfifo pipe
+  exec 3<>pipe
+  rdmarpc get "${urls[0]}$share/large" pipe &
+  get=$!
+  head -c 1 <&3 >first
+  kill -TERM "$get"
+  ends_with 143 "$get"
 }
 
 # Lets a copy into the pipe on descriptor 3 advance a little.
