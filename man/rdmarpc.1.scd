@@ -7,10 +7,11 @@ rdmarpc - call, measure and copy files over RDMA and TCP
 # SYNOPSIS
 
 *rdmarpc ping* [_OPTION_]... _URL_...++
-*rdmarpc bench* [_OPTION_]... _URL_++
+*rdmarpc bench* [_OPTION_]... _URL_...++
 *rdmarpc ls* [_OPTION_]... _URL_[/_PATH_]++
 *rdmarpc get* [_OPTION_]... _URL_/_PATH_ _FILE_++
-*rdmarpc put* [_OPTION_]... _FILE_ _URL_/_PATH_
+*rdmarpc put* [_OPTION_]... _FILE_ _URL_/_PATH_++
+*rdmarpc doctor* [_OPTION_]... [_URL_[/_PATH_]]
 
 # DESCRIPTION
 
@@ -26,20 +27,47 @@ literally, without percent escapes.
 _SIZE_, _TIME_ and _LIST_ are written like 64MiB, 30s and 0-3,8; see
 *rdmarpcd*(8).
 
+## Several paths
+
+Every command but *doctor* takes several paths to one server in place of a
+_URL_. Commas separate them, each may be followed by its own options, and
+_PATH_ comes once, at the end. *ping* and *bench* also take paths as separate
+arguments.
+
+```
+rdma://192.0.2.1,rdma://198.51.100.1,source=198.51.100.7,tcp://192.0.2.1/srv/file
+```
+
+*source=*_ADDRESS_
+	The local address to connect from, in place of *--source*.
+
+*priority=*_N_
+	Calls use the paths with the lowest number among those that are up. The
+	default is 1 for tcp:// and otherwise 0, which makes TCP a standby for RDMA.
+
+When a path fails, its calls are sent again on another, and it is reconnected in
+the background. One path must be up at the start. If all fail later, calls wait
+for up to *--timeout*. *ls*, *get* and *put* warn on standard error of each path
+that is down.
+
 # COMMANDS
 
 ## ping
 
-Calls each server and prints the round-trip times. Any RPC server will do: a
-reply that it has no echo program counts.
+Calls the server on each path in turn, standbys included, and prints the
+round-trip times or why the path is down. With several paths, a last line says
+which of them the other commands would use. Any RPC server will do: a reply that
+it has no echo program counts.
 
 *--count* _N_
-	Calls to each server. The default is 3.
+	Calls on each path. The default is 3.
 
 ## bench
 
 Keeps calls to the echo program of *rdmarpcd*(8) in flight, and prints their
-rate and latency. No disk is involved. It stops at the first error.
+rate and latency. No disk is involved. It stops at the first error, and on
+SIGINT it ends early with its results. With several paths it also prints each
+one's state and counts.
 
 *--op* null|read|write
 	Each call moves nothing (the default), data from the server, or data to it.
@@ -52,7 +80,8 @@ rate and latency. No disk is involved. It stops at the first error.
 	Calls in flight on each connection. The default is 1.
 
 *--connections* _N_
-	Connections, each with a thread of its own. The default is 1.
+	Connections, each with a thread of its own. With several paths, each is a
+	session that connects on all of them. The default is 1.
 
 *--seconds* _S_
 	How long to run: a number of seconds or a _TIME_. The default is 5.
@@ -66,6 +95,11 @@ rate and latency. No disk is involved. It stops at the first error.
 	*seconds*, *calls*, *errors*, *calls_per_second*, *bytes_per_second*, and
 	*latency_us* with *p50*, *p99* and *max*. Only calls that succeeded count
 	towards rates and latency. Percentiles are right to within 1%.
+
+	With several paths there is also *paths*, an array in the order given. Each
+	entry has *url*, *source*, *priority*, *up* (at the end), *calls* (sent on
+	it), *resends* (those of them that had been on a failed connection),
+	*failures* (connections lost) and *last_error*.
 
 ## ls
 
@@ -87,7 +121,18 @@ Copy one file from or to an NFSv3 server, with your user and group ids. If the
 target is a directory, the copy goes into it. The copy takes its name only once
 it is whole, so a failed or interrupted one leaves an existing file as it was.
 *get* can also write to a pipe or a device, such as /dev/stdout. Symbolic links
-on the server are not followed.
+on the server are not followed. A file that changes during the copy, or whose
+mode or links do, fails it.
+
+A copy outlasts lost connections and a restart of the server. *put* makes only
+calls that are safe to repeat, and sends again what the server may have lost. If
+the server stops answering just as the copy is given its name, *put* says so:
+the file is then either as it was or the whole copy. A server other than
+*rdmarpcd*(8) cannot be told to drop a failed path's calls, so a WRITE that the
+network has delayed may store the same bytes again after *put* has ended.
+
+On SIGINT, SIGTERM or SIGHUP a copy waits for its calls in flight and removes
+its temporary file, .rdmarpc-_NUMBER_. The same signal again ends it at once.
 
 A copy that takes over half a second shows a progress bar, if standard error is
 a terminal.
@@ -98,12 +143,64 @@ a terminal.
 *--mount-port* _PORT_
 	As for *ls*.
 
+## doctor
+
+Prints one line for each finding: *ok*, *warn* or *FAIL*, with the fix under the
+last two. The first failure is repeated on standard error. It changes nothing,
+and never hangs: a step that is not over after three times *--timeout* and two
+seconds fails, whatever it waits for.
+
+Without a _URL_ it makes all of these checks on this machine. Run it as the user
+who will run the server or client.
+
+*device*
+	There is an RDMA device, and this user can open it.
+
+*port*, *address*
+	A port is active, and has an IP address. One that is not is only a warning
+	if another will do.
+
+*memlock*
+	The hard limit on locked memory holds one largest call. It is a warning if
+	it does not hold a server's default pool.
+
+*rpcbind*
+	It answers on 127.0.0.1. If it is not running, that is a warning.
+
+*round trip*
+	A server and a client within the command move 256KiB by RDMA Read and back
+	by RDMA Write: on each port with an address, and on rdma+tcp over loopback.
+	This does not cross the network.
+
+With a _URL_ it takes the steps of an NFSv3 mount, up to the first that fails.
+Without a _PATH_ it uses the first export.
+
+*MOUNT*
+	Mounts the export that holds _PATH_, over TCP at the port that rpcbind
+	gives. Failing that it tries TCP port 2049 (for tcp://, the _URL_'s port)
+	and then the _URL_ itself, and warns of what the kernel's client would need.
+
+*connect*
+	Connects to the _URL_, and makes a NULL call.
+
+*GETATTR*, *LOOKUP*
+	Examines the export's root, and follows _PATH_.
+
+*READ*
+	Makes one READ of the largest size, from _PATH_ or from the largest readable
+	file at the start of its listing. Less than 64KiB says little about the
+	network, and is a warning.
+
+*--mount-port* _PORT_
+	The TCP port of the server's MOUNT program.
+
 # OPTIONS
 
 These follow any command.
 
 *--timeout* _TIME_
-	How long one call may take. The default is 1min, and 10s for *ping*.
+	How long one call may take. The default is 1min, 10s for *ping*, and 5s for
+	*doctor*, where it also limits connecting.
 
 *--source* _ADDRESS_
 	The local address to connect from, which also selects the RDMA device.
@@ -120,6 +217,17 @@ These follow any command.
 *-h*, *--help*
 	Print the command's options, and exit.
 
+With several paths, *bench*, *ls*, *get* and *put* also take these:
+
+*--policy* round-robin|fewest-in-flight
+	Paths of one priority take turns, or each call goes to the one with the
+	fewest calls in flight (the default).
+
+*--heartbeat-timeout* _TIME_
+	A path that has been quiet for 500ms is sent a NULL call, and has failed if
+	nothing arrives for this long. The default is 1s. Raise it for a link that
+	takes longer to carry the calls in flight.
+
 These are as in *rdmarpcd*(8), for this end of the connection:
 *--max-payload*, *--credits*, *--inline-send*, *--inline-receive*,
 *--send-queue-depth*, *--max-chunks*, *--max-segments*,
@@ -131,11 +239,11 @@ These are as in *rdmarpcd*(8), for this end of the connection:
 # EXIT STATUS
 
 *0*
-	Success.
+	Success. For *doctor*, there may be warnings.
 
 *1*
-	Failure. For *ping*, a server did not answer. For *bench*, a call failed or
-	its data was wrong.
+	Failure. For *ping*, a path did not answer. For *bench*, a call failed or
+	its data was wrong. For *doctor*, a step failed.
 
 *2*
 	The command line is wrong.
@@ -160,6 +268,19 @@ Copy a file in and out:
 rdmarpc put results.tar rdma+tcp://127.0.0.1/srv/data/
 rdmarpc ls --long rdma+tcp://127.0.0.1/srv/data
 rdmarpc get rdma+tcp://127.0.0.1/srv/data/results.tar /tmp
+```
+
+Copy over two RDMA links, with TCP as a standby:
+
+```
+rdmarpc put results.tar rdma://192.0.2.1,rdma://198.51.100.1,tcp://192.0.2.1/srv/data/
+```
+
+Check this machine, and then find why a mount hangs:
+
+```
+rdmarpc doctor
+rdmarpc doctor rdma://192.0.2.1/srv/data
 ```
 
 # SEE ALSO

@@ -1,1 +1,11 @@
-rdmarpc = executable('rdmarpc', 'main.cc', dependencies: commands_dep, install: true)
+rdmarpc = executable('rdmarpc',
+  'main.cc',
+  'doctor/checkup.cc',
+  'doctor/doctor.cc',
+  'doctor/machine.cc',
+  'doctor/server.cc',
+  # By its source, since it needs no gRPC and its library does.
+  '../../mgmt/devices.cc',
+  dependencies: commands_dep,
+  install: true,
+)

@@ -5,11 +5,13 @@ test('cmd',
 
 hung_disk = shared_module('hung_disk', 'hung_disk.cc', override_options: 'b_sanitize=none')
 
+bad_reads = shared_module('bad_reads', 'doctor_reads.cc', override_options: 'b_sanitize=none')
+
 # These drive the real commands.
-foreach name : ['client', 'daemon', 'errors', 'manual']
+foreach name : ['client', 'daemon', 'doctor', 'errors', 'manual']
   test('cmd-' + name, find_program(name + '.sh'),
     args: meson.project_build_root(),
-    depends: [rdmarpcd, rdmarpc, hung_disk],
+    depends: [rdmarpcd, rdmarpc, bad_reads, hung_disk],
     protocol: 'tap',
     suite: 'host',
     timeout: 120,

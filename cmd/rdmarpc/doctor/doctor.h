@@ -1,0 +1,18 @@
+#pragma once
+
+#include "cmd/rdmarpc/commands.h"
+#include "cmd/rdmarpc/doctor/checkup.h"
+#include "programs/nfs3/client.h"
+
+namespace rdmarpc::cmd {
+
+/// Operands cannot be optional, so the command has two forms, and `arguments` choose.
+Command doctor_command(std::span<char* const> arguments);
+
+/// Makes every check, whatever fails.
+void examine_machine(Checkup& checkup, const ClientSettings& settings);
+
+/// Takes the steps of a mount, up to the first that fails.
+void examine_server(Checkup& checkup, const Url& url, const nfs3::AccessOptions& options);
+
+}  // namespace rdmarpc::cmd

@@ -1,0 +1,273 @@
+#include <ifaddrs.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "base/log.h"
+#include "cmd/rdmarpc/doctor/doctor.h"
+#include "mgmt/devices.h"
+#include "programs/echo/echo.h"
+#include "programs/nfs3/client/mount.h"
+#include "rdmarpc/server.h"
+#include "rpc/message.h"
+#include "xprt/fabric/verbs/cm_id.h"
+#include "xprt/memory/pool.h"
+
+namespace rdmarpc::cmd {
+namespace {
+
+/// More than fits in a Send or a packet.
+constexpr size_t round_trip_size = size_t{256} << 10;
+
+struct ActivePort {
+  std::string device;
+  mgmt::PortReport report;
+  std::vector<Address> addresses{};
+
+  std::string name() const { return fmt::format("{}/{}", device, report.number); }
+};
+
+/// A spare port without a cable or an address is usual, so it matters only if no other will do.
+void complain(Checkup& checkup, bool another_will_do, const std::string& message) {
+  another_will_do ? checkup.warn(message) : checkup.fail(message);
+}
+
+std::string hex_digits_in(const std::filesystem::path& path) {
+  std::string text;
+  std::ifstream(path) >> text;
+  std::erase(text, ':');
+  return text;
+}
+
+/// On iWARP sysfs names no interface, but the GID starts with its hardware address.
+std::string iwarp_interface(const std::string& device, unsigned port) {
+  const std::string gid =
+      hex_digits_in(fmt::format("/sys/class/infiniband/{}/ports/{}/gids/0", device, port));
+  std::string name;
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator("/sys/class/net", absent)) {
+    const std::string address = hex_digits_in(entry.path() / "address");
+    const std::string each = entry.path().filename();
+    // A VLAN has its parent's address, and a longer name.
+    if (!address.empty() && gid.starts_with(address) &&
+        (name.empty() || each.size() < name.size())) {
+      name = each;
+    }
+  }
+  return name;
+}
+
+std::vector<mgmt::DeviceReport> check_devices(Checkup& checkup) {
+  checkup.begin("device");
+  std::vector<mgmt::DeviceReport> devices = mgmt::list_devices();
+  std::error_code absent;
+  if (devices.empty() && !std::filesystem::is_empty("/sys/class/infiniband", absent) && !absent) {
+    checkup.fail(
+        "the kernel has an RDMA device that programs cannot open; run 'modprobe ib_uverbs', "
+        "install ibverbs-providers, and give a container /dev/infiniband");
+  } else if (devices.empty()) {
+    checkup.fail(
+        "this machine has no RDMA device; load its adapter's driver, make one in software with "
+        "'rdma link add r0 type rxe netdev INTERFACE', or use rdma+tcp://, which needs none");
+  }
+  for (mgmt::DeviceReport& device : devices) {
+    for (mgmt::PortReport& port : device.ports) {
+      if (port.interface.empty() && port.protocol == "iWARP") {
+        port.interface = iwarp_interface(device.name, port.number);
+      }
+    }
+    if (device.problem.empty()) {
+      checkup.ok(device.name);
+    } else {
+      checkup.fail(fmt::format("{}: {}", device.name, device.problem), "see 'dmesg'");
+    }
+  }
+  return devices;
+}
+
+std::string fix_for_port(const mgmt::PortReport& port) {
+  if (port.protocol == "InfiniBand") {
+    return port.state == "down" ? "check its cable and its switch port"
+                                : "start a subnet manager, such as opensm, on the fabric";
+  }
+  return fmt::format("run 'ip link set {} up', and check its cable",
+                     port.interface.empty() ? "INTERFACE" : port.interface);
+}
+
+std::vector<ActivePort> check_ports(Checkup& checkup,
+                                    const std::vector<mgmt::DeviceReport>& devices) {
+  checkup.begin("port");
+  std::vector<ActivePort> active;
+  std::vector<std::string> complaints;
+  for (const mgmt::DeviceReport& device : devices) {
+    for (const mgmt::PortReport& port : device.ports) {
+      if (port.state == "active") {
+        active.push_back({device.name, port});
+        checkup.ok(fmt::format("{} is active: {}{}{}, MTU {}", active.back().name(), port.protocol,
+                               port.interface.empty() ? "" : " on ", port.interface, port.mtu));
+      } else {
+        complaints.push_back(fmt::format("{}/{} is {}{}; {}", device.name, port.number,
+                                         port.state == "down" ? "" : "only in state ", port.state,
+                                         fix_for_port(port)));
+      }
+    }
+  }
+  for (const std::string& complaint : complaints) {
+    complain(checkup, !active.empty(), complaint);
+  }
+  return active;
+}
+
+/// IPv4 first. Link-local ones are left out, since every interface has one.
+std::vector<Address> local_addresses() {
+  ifaddrs* list = nullptr;
+  if (getifaddrs(&list) != 0) {
+    throw Error("cannot list this machine's addresses: " + errno_text(errno));
+  }
+  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(list, freeifaddrs);
+  const Network link_local = Network::parse("fe80::/10");
+  std::vector<Address> addresses;
+  for (const int family : {AF_INET, AF_INET6}) {
+    for (const ifaddrs* each = list; each != nullptr; each = each->ifa_next) {
+      if (each->ifa_addr != nullptr && each->ifa_addr->sa_family == family &&
+          !link_local.contains(Address(each->ifa_addr))) {
+        addresses.emplace_back(each->ifa_addr);
+      }
+    }
+  }
+  return addresses;
+}
+
+// Only the connection manager knows which port an address leads to, through IPoIB, VLANs and bonds.
+void assign_addresses(std::vector<ActivePort>& ports) {
+  for (const Address& address : local_addresses()) {
+    const xprt::fabric::verbs::CmId id;
+    if (rdma_bind_addr(id.get(), const_cast<sockaddr*>(address.data())) != 0 ||
+        id.get()->verbs == nullptr) {
+      continue;
+    }
+    for (ActivePort& port : ports) {
+      if (port.device == id.get()->verbs->device->name &&
+          port.report.number == id.get()->port_num) {
+        port.addresses.push_back(address);
+      }
+    }
+  }
+}
+
+void check_addresses(Checkup& checkup, std::vector<ActivePort>& ports) {
+  checkup.begin("address");
+  try {
+    assign_addresses(ports);
+  } catch (const Error& error) {
+    checkup.fail(error.what(), "see 'ip address' and 'dmesg'");
+    return;
+  }
+  const bool any =
+      std::ranges::any_of(ports, [](const ActivePort& port) { return !port.addresses.empty(); });
+  for (const ActivePort& port : ports) {
+    std::string hosts;
+    for (const Address& address : port.addresses) {
+      hosts += " " + address.host();
+    }
+    if (!hosts.empty()) {
+      checkup.ok(fmt::format("{} has{}", port.name(), hosts));
+      continue;
+    }
+    const std::string& interface = port.report.interface;
+    complain(
+        checkup, any,
+        fmt::format("{} has no IP address; {}run 'ip address add ADDRESS/PREFIX dev {}'",
+                    port.name(), port.report.protocol == "InfiniBand" ? "load ib_ipoib and " : "",
+                    interface.empty() ? "INTERFACE" : interface));
+  }
+}
+
+void check_memlock(Checkup& checkup, const TransportOptions& transport) {
+  checkup.begin("memlock");
+  const size_t limit = xprt::locked_memory_limit();
+  const size_t wanted = ServerOptions().pool_budget;
+  try {
+    // As an rdma:// listener does.
+    xprt::Pool pool(
+        {.budget = wanted, .max_message = transport.max_payload + rpc::header_allowance});
+    pool.fit_to_locked_limit(limit, 0);
+    if (pool.budget() < wanted) {
+      checkup.warn(fmt::format(
+          "RLIMIT_MEMLOCK is {}, so a server on rdma:// gets a pool of {} in place of {}; raise "
+          "it with 'ulimit -l unlimited', memlock in limits.conf or LimitMEMLOCK= in a systemd "
+          "unit",
+          size_text(limit), size_text(pool.budget()), size_text(wanted)));
+    } else {
+      checkup.ok(limit == SIZE_MAX ? "unlimited" : size_text(limit));
+    }
+  } catch (const Error& error) {
+    checkup.fail(error.what());
+  }
+}
+
+void check_rpcbind(Checkup& checkup, const ClientSettings& settings) {
+  checkup.begin("rpcbind");
+  try {
+    const uint16_t port = nfs3::ask_rpcbind("127.0.0.1", settings.options, settings.timeout);
+    checkup.ok(port == 0 ? "it answers, and no MOUNT is registered"
+                         : fmt::format("it answers, and has MOUNT on port {}", port));
+  } catch (const Error& error) {
+    const std::string_view message = error.what();
+    if (message.find("connection refused") != message.npos) {
+      checkup.warn(
+          "it is not running; run 'systemctl start rpcbind', or have clients of this machine "
+          "mount with port= and mountport=");
+    } else {
+      checkup.fail(fmt::format("port {}: {}", nfs3::rpcbind_port, message),
+                   "see with 'ss -tlnp' what holds the port, and restart rpcbind");
+    }
+  }
+}
+
+/// A server and a client in this process move a pattern by RDMA Read and by RDMA Write.
+void check_round_trip(Checkup& checkup, const std::string& scheme, const Address& address,
+                      const ClientSettings& settings) {
+  checkup.begin("round trip");
+  const std::string name = Url{scheme, address.host(), {}, ""}.to_string();
+  std::vector<std::byte> data(std::min(round_trip_size, settings.options.transport.max_payload));
+  echo::fill_pattern(data, 1);
+  try {
+    Server server({.transport = settings.options.transport,
+                   .allow = {Network::parse(address.host())},
+                   .shards = 1,
+                   .shutdown_timeout = settings.timeout});
+    server.add(echo::program());
+    const Client client(server.listen(name + ":0").to_string(),
+                        {.transport = settings.options.transport, .source = address});
+    auto result =
+        client.call(echo::echo, {data}, {.timeout = settings.timeout, .max_bulk = data.size()});
+    if (!std::ranges::equal(result.value().bytes, data)) {
+      throw Error("the data came back changed; suspect the adapter or memory");
+    }
+    checkup.ok(fmt::format("{}: {} there and back", name, size_text(data.size())));
+  } catch (const Error& error) {
+    checkup.fail(fmt::format("{}: {}", name, error.what()),
+                 "check that 'lo' is up, and see 'dmesg' and --log-level debug");
+  }
+}
+
+}  // namespace
+
+void examine_machine(Checkup& checkup, const ClientSettings& settings) {
+  std::vector<ActivePort> ports = check_ports(checkup, check_devices(checkup));
+  if (!ports.empty()) {
+    check_addresses(checkup, ports);
+  }
+  check_memlock(checkup, settings.options.transport);
+  check_rpcbind(checkup, settings);
+  for (const ActivePort& port : ports) {
+    if (!port.addresses.empty()) {
+      check_round_trip(checkup, "rdma", port.addresses.front(), settings);
+    }
+  }
+  check_round_trip(checkup, "rdma+tcp", Address::parse("127.0.0.1").value(), settings);
+}
+
+}  // namespace rdmarpc::cmd

@@ -1,0 +1,247 @@
+#include <algorithm>
+
+#include "base/log.h"
+#include "cmd/rdmarpc/doctor/doctor.h"
+#include "programs/nfs3/client/remote.h"
+#include "programs/nfs3/mount_protocol.h"
+
+namespace rdmarpc::cmd {
+namespace {
+
+using nfs3::NfsStat;
+
+constexpr uint16_t nfs_tcp_port = 2049;
+/// A smaller READ may pass where large packets or bursts are dropped.
+constexpr uint32_t telling_size = 64 << 10;
+constexpr size_t most_files_tried = 16;
+
+std::string without_fix(std::string_view message) {
+  return std::string(message.substr(0, message.find("; ")));
+}
+
+/// For a refusal, which shows that the network is not at fault.
+const char* fix_for_refusal(NfsStat status) {
+  switch (status) {
+    case NfsStat::noent:
+    case NfsStat::notdir:
+      return "check the path with 'rdmarpc ls'";
+    case NfsStat::acces:
+    case NfsStat::perm:
+      return "check the file's mode, and that the export allows this address, this user and ports "
+             "that are not reserved ('insecure')";
+    case NfsStat::stale:
+    case NfsStat::badhandle:
+      return "check that the same server has MOUNT and NFS, and that it still exports the path";
+    default:
+      return "check the server's log and its disk";
+  }
+}
+
+class Examination {
+ public:
+  Examination(Checkup& checkup, Url url, nfs3::AccessOptions options)
+      : checkup_(checkup), url_(std::move(url)), options_(std::move(options)) {
+    options_.client.credential = Credential::of_process();
+  }
+
+  void run() {
+    try {
+      mount();
+      connect();
+      read(find());
+    } catch (const nfs3::Failure& failure) {
+      checkup_.fail(failure.cause(),
+                    nfs3::failed(failure.status()) ? fix_for_refusal(failure.status()) : fix_);
+    } catch (const Error& error) {
+      checkup_.fail(error.what(), fix_);
+    }
+  }
+
+ private:
+  struct NamedFile {
+    std::string name;
+    nfs3::RemoteFile file;
+  };
+
+  void begin(const char* step, const char* fix) {
+    checkup_.begin(step);
+    fix_ = fix;
+  }
+
+  Url on_tcp(uint16_t port) const { return {"tcp", url_.host, port, ""}; }
+  Url nfs_url() const { return {url_.scheme, url_.host, url_.port, ""}; }
+
+  /// Where MOUNT may be. The kernel's client asks rpcbind and uses TCP, so that comes first.
+  std::vector<Url> places_for_mount() {
+    if (options_.mount_port) {
+      return {on_tcp(*options_.mount_port)};
+    }
+    try {
+      const uint16_t port = nfs3::ask_rpcbind(url_.host, options_.client, options_.timeout);
+      if (port != 0) {
+        return {on_tcp(port)};
+      }
+      no_rpcbind_ = "it knows no MOUNT version 3";
+    } catch (const Error& error) {
+      no_rpcbind_ = without_fix(error.what());
+    }
+    if (url_.scheme == "tcp") {
+      return {nfs_url()};
+    }
+    return {on_tcp(nfs_tcp_port), nfs_url()};
+  }
+
+  Url reach_mount(std::optional<Client>& server) {
+    std::string causes;
+    for (const Url& place : places_for_mount()) {
+      checkup_.begin("MOUNT");
+      causes += causes.empty() ? "" : ", and ";
+      try {
+        server.emplace(place.to_string(), options_.client);
+        const Status status = nfs3::probe_mount(*server, options_.timeout);
+        if (status.ok()) {
+          return place;
+        }
+        causes += fmt::format("{}: {}", place.to_string(), without_fix(status.message()));
+      } catch (const Error& error) {
+        causes += without_fix(error.what());
+      }
+    }
+    throw Error(fmt::format(
+        "{}{}; check that the server runs and allows this address, that no firewall is in the "
+        "way, and that rpcbind or --mount-port gives the port of MOUNT",
+        causes, no_rpcbind_.empty() ? "" : " (rpcbind: " + no_rpcbind_ + ")"));
+  }
+
+  void mount() {
+    begin("MOUNT", "check the server's log, and that the exported file system is not stuck");
+    std::optional<Client> server;
+    const Url place = reach_mount(server);
+    checkup_.begin("MOUNT");
+    if (url_.path.empty()) {
+      const std::vector<std::string> exports = nfs3::exports_of(*server, options_.timeout);
+      url_.path = exports.empty() ? "/" : exports.front();
+    }
+    mountpoint_ = nfs3::mount_holder(*server, url_.path, options_.timeout);
+    checkup_.ok(fmt::format("{} from {}", escaped(mountpoint_.path), place.to_string()));
+    if (place.scheme != "tcp") {
+      checkup_.warn(
+          "it was not found on TCP, where the kernel's client needs it; give the server a tcp:// "
+          "listener, or if it has one give its port as --mount-port and as mountport=");
+    } else if (!no_rpcbind_.empty()) {
+      checkup_.warn(fmt::format("rpcbind: {}; mount with port=PORT,mountproto=tcp,mountport={}",
+                                no_rpcbind_, place.port.value_or(nfs_tcp_port)));
+    }
+  }
+
+  void connect() {
+    begin("connect",
+          "check that an NFSv3 server listens there and is not stuck, and run 'rdmarpc doctor' on "
+          "both machines");
+    try {
+      remote_.emplace(url_, options_);
+    } catch (const Error& error) {
+      const std::string_view message = error.what();
+      if (url_.scheme != "tcp" && message.find("connection refused") != message.npos) {
+        throw Error(fmt::format("{} (rdmarpcd: --listen; the kernel's server: rdma=y in nfs.conf)",
+                                message));
+      }
+      throw;
+    }
+    remote_->caller().call(nfs3::proc::null, {}, remote_->call_options()).value();
+    checkup_.ok(nfs_url().to_string() + " answers NFS version 3");
+  }
+
+  nfs3::RemoteFile find() {
+    begin("GETATTR",
+          "the server answers but not from this export, so check its log, and that the exported "
+          "file system is not stuck");
+    const nfs3::Attributes root = remote_->attributes(mountpoint_.root);
+    checkup_.ok(fmt::format("{} has mode {:o} and owner {}:{}", escaped(mountpoint_.path),
+                            root.mode & 07777, root.uid, root.gid));
+    if (remote_->names() == nfs3::split_path(mountpoint_.path)) {
+      return {mountpoint_.root, root};
+    }
+    checkup_.begin("LOOKUP");
+    const nfs3::RemoteFile file = remote_->resolve(mountpoint_);
+    checkup_.ok(escaped(url_.path));
+    return file;
+  }
+
+  /// The largest in the first page of its listing.
+  std::vector<NamedFile> files_in(const nfs3::Handle& directory) {
+    const auto size = static_cast<uint32_t>(
+        std::min<size_t>(nfs3::max_listing, options_.client.transport.max_payload));
+    const auto page = remote_->attempt(
+        nfs3::proc::readdirplus, {.directory = directory, .dircount = size, .maxcount = size});
+    if (page->status != NfsStat::acces && page->status != NfsStat::notsupp) {
+      remote_->require("list", page->status);
+    }
+    std::vector<NamedFile> files;
+    for (const nfs3::EntryPlus& plus : page->ok.entries.items) {
+      if (plus.handle && plus.attributes && is_readable_kind(*plus.attributes)) {
+        files.push_back({plus.entry.name, {*plus.handle, *plus.attributes}});
+      }
+    }
+    std::ranges::sort(files, std::greater(),
+                      [](const NamedFile& each) { return each.file.attributes.size; });
+    files.resize(std::min(files.size(), most_files_tried));
+    return files;
+  }
+
+  static bool is_readable_kind(const nfs3::Attributes& attributes) {
+    return attributes.type == nfs3::FileType::regular && attributes.size != 0;
+  }
+
+  void read(const nfs3::RemoteFile& target) {
+    constexpr const char* name_another = "give the path of a readable file of 1 MiB or more";
+    begin("READ",
+          "small calls pass and large ones do not, so check that the MTU is the same all the way, "
+          "that a RoCE network has flow control, and that the server's disk is not stuck");
+    const uint32_t piece = remote_->piece_size(target.handle, &nfs3::FsInfo::read_max);
+    const bool chosen = is_readable_kind(target.attributes);
+    std::vector<NamedFile> files;
+    if (chosen) {
+      files.push_back({url_.path, target});
+    } else if (target.attributes.type == nfs3::FileType::directory) {
+      files = files_in(target.handle);
+    }
+    for (const NamedFile& each : files) {
+      checkup_.begin("READ");
+      const auto result = remote_->attempt(nfs3::proc::read, {each.file.handle, 0, piece}, piece);
+      if (!chosen && result->status == NfsStat::acces) {
+        continue;
+      }
+      remote_->require("read", result->status);
+      const size_t size = result->ok.data.bytes.size();
+      if (size == 0 || size > piece || size != result->ok.count) {
+        throw Error("the reply is empty or disagrees with itself; check the server's log");
+      }
+      if (size < std::min(telling_size, piece)) {
+        checkup_.warn(fmt::format("only {} could be tried", size_text(size)), name_another);
+      } else {
+        checkup_.ok(fmt::format("{} of {}", size_text(size), escaped(each.name)));
+      }
+      return;
+    }
+    checkup_.warn("not tried, for want of a file with data that this user may read", name_another);
+  }
+
+  Checkup& checkup_;
+  Url url_;
+  nfs3::AccessOptions options_;
+  /// For a failure of the current step that names none.
+  const char* fix_ = "";
+  /// Why rpcbind was of no help.
+  std::string no_rpcbind_;
+  nfs3::Mountpoint mountpoint_;
+  std::optional<nfs3::Remote> remote_;
+};
+
+}  // namespace
+
+void examine_server(Checkup& checkup, const Url& url, const nfs3::AccessOptions& options) {
+  Examination(checkup, url, options).run();
+}
+
+}  // namespace rdmarpc::cmd

@@ -1,0 +1,177 @@
+#!/bin/bash
+# rdmarpc doctor, with each step made to fail. It tries default ports, so all of this runs in a
+# network namespace of its own. tests/lab/checks/doctor.sh has what needs a device.
+if [[ ${RDMARPC_TEST_NAMESPACE-} != "$$" ]]; then
+  private=(unshare --map-root-user --net --mount)
+  if ! "${private[@]}" true; then
+    echo '1..0 # SKIP it needs a network namespace'
+    exit
+  fi
+  RDMARPC_TEST_NAMESPACE=$$ exec "${private[@]}" "$0" "$@"
+fi
+# shellcheck source=tests/cmd/lib.sh
+. "$(dirname "$0")/lib.sh"
+ip link set lo up || exit
+# The machine's own devices are hidden.
+for folder in /sys/class/infiniband /sys/class/infiniband_verbs /dev/infiniband; do
+  if [[ -d $folder ]]; then mount -t tmpfs none "$folder" || exit; fi
+done
+
+# finds VERDICT STEP CAUSE [FIX]
+finds() {
+  grep -A 1 -E "^$1 +$2 +.*($3)" out >finding || die "no '$1 $2' with /$3/: $(cat out)"
+  if (($# == 4)); then has finding "^ +fix: .*($4)"; fi
+}
+
+# fails_at STEP CAUSE FIX ARGUMENT...: that step is the last, and is named on standard error.
+fails_at() {
+  expect 1 rdmarpc doctor "${@:4}"
+  finds FAIL "$1" "$2" "$3"
+  same "$(tail -n 2 out)" "$(cat finding)"
+  same "$(wc -l <err)" 1
+  has err "^rdmarpc: $1 failed: .*($2).*; .*($3)"
+}
+
+steps() {
+  awk '/^[a-zA-Z]/ { printf "%s%s:%s", comma, $1, $2; comma = "," }' out
+}
+
+# Sets $at to the URL of the share, and $mount to the option that finds MOUNT.
+serve_for_doctor() {
+  serve_share "$@"
+  at=${urls[0]}$share
+  mount=--mount-port=${urls[1]##*:}
+}
+
+test_a_machine_without_a_device() {
+  expect 1 rdmarpc doctor
+  finds FAIL device 'no RDMA device' 'rdma link add.*rdma\+tcp://'
+  finds warn rpcbind 'not running' 'mountport='
+  finds ok 'round trip' 'rdma\+tcp://127.0.0.1: 256 KiB there and back'
+  has err '^rdmarpc: device failed: '
+}
+
+test_memlock() {
+  expect 1 prlimit --memlock=65536 rdmarpc doctor
+  finds FAIL memlock 'is 64 KiB.*needs [0-9]+ KiB' 'ulimit -l'
+  expect 1 prlimit --memlock=$((4 << 20)) rdmarpc doctor
+  finds warn memlock 'is 4 MiB.*in place of 256 MiB' 'LimitMEMLOCK'
+}
+
+test_something_else_on_the_port_of_rpcbind() {
+  start_daemon --listen tcp://127.0.0.1:111
+  expect 1 rdmarpc doctor
+  finds FAIL rpcbind 'does not have this program' 'ss -tlnp'
+  kill -STOP "$daemon"
+  expect 1 rdmarpc doctor --timeout 300ms
+  kill -CONT "$daemon"
+  finds FAIL rpcbind 'timed out' 'restart rpcbind'
+}
+
+test_a_round_trip_without_a_network() {
+  expect 1 unshare --net rdmarpc doctor
+  finds FAIL 'round trip' 'rdma\+tcp://127.0.0.1: cannot' .
+}
+
+test_a_healthy_server() {
+  serve_for_doctor
+  mkdir share/dir
+  echo small >share/dir/small
+  head -c 2000000 /dev/zero >share/dir/large
+  for url in "${urls[@]}"; do
+    expect 0 rdmarpc doctor "$mount" "$url$share/dir"
+    same "$(steps)" ok:MOUNT,ok:connect,ok:GETATTR,ok:LOOKUP,ok:READ
+    finds ok READ '1 MiB of large'
+    same "$(cat err)" ''
+  done
+  expect 0 rdmarpc doctor "$mount" "$at/dir/small"
+  finds warn READ 'only 6 B' '1 MiB or more'
+  expect 0 rdmarpc doctor "$mount" "${urls[0]}"
+  finds ok MOUNT "$share"
+  finds warn READ 'not tried' 'readable file'
+}
+
+test_mount_is_found_without_rpcbind() {
+  serve_for_doctor
+  expect 0 rdmarpc doctor "$at"
+  finds warn MOUNT 'not found on TCP' 'tcp:// listener'
+  stop_daemon TERM
+  serve_for_doctor --listen tcp://127.0.0.1:2049
+  expect 0 rdmarpc doctor "$at"
+  finds warn MOUNT 'rpcbind.*refused' 'mountport=2049'
+}
+
+test_mount_fails() {
+  fails_at MOUNT '2049.*refused.*20049.*refused.*rpcbind' 'server runs' rdma+tcp://127.0.0.1/srv
+  mkdir closed
+  serve_for_doctor --export-with "$PWD/closed" secure
+  fails_at MOUNT 'no export holds' "$share" "$mount" "${urls[0]}/elsewhere"
+  fails_at MOUNT 'refuses' 'insecure' "$mount" "${urls[0]}$PWD/closed"
+  kill -STOP "$daemon"
+  fails_at MOUNT 'timed out' 'firewall' --timeout 200ms "$mount" "$at"
+  kill -CONT "$daemon"
+}
+
+# Starts a second server, which exports nothing, at $other.
+serve_another() {
+  mkdir another
+  (cd another && exec rdmarpcd --admin off --no-rpcbind --state-dir state --shards 1 \
+    --listen rdma+tcp://127.0.0.1:7000 >out 2>&1) &
+  another=$!
+  other=rdma+tcp://127.0.0.1:7000
+  wait_until grep -qsx ready another/out
+}
+
+test_connect_fails() {
+  serve_for_doctor
+  fails_at connect 'refused' 'rdma=y' "$mount" "rdma+tcp://127.0.0.1$share"
+  same "$(steps)" ok:MOUNT,FAIL:connect
+  fails_at connect 'no RDMA device' 'rdma\+tcp://' "$mount" "rdma://127.0.0.1$share"
+  serve_another
+  kill -STOP "$another"
+  fails_at connect 'no answer|time' . --timeout 1s "$mount" "$other$share"
+}
+
+test_getattr_and_lookup_fail() {
+  serve_for_doctor
+  serve_another
+  fails_at GETATTR 'Stale|does not have' 'same server' "$mount" "$other$share"
+  fails_at LOOKUP 'No such file' 'rdmarpc ls' "$mount" "$at/missing"
+}
+
+test_read_fails() {
+  launcher=(env "LD_PRELOAD=$build/tests/cmd/libbad_reads.so")
+  serve_for_doctor
+  echo FAIL >share/broken
+  echo HANG >share/hung
+  fails_at READ 'Input/output error' 'disk' "$mount" "$at/broken"
+  fails_at READ 'timed out' 'MTU' --timeout 1s "$mount" "$at/hung"
+  same "$(steps)" ok:MOUNT,ok:connect,ok:GETATTR,ok:LOOKUP,FAIL:READ
+  stop_daemon KILL 137
+}
+
+test_a_resolver_that_never_returns() {
+  mkfifo hosts
+  echo 'hosts: files' >nsswitch.conf
+  expect 1 unshare --mount sh -ec 'mount --bind hosts /etc/hosts
+    mount --bind nsswitch.conf /etc/nsswitch.conf
+    if [ -d /run/nscd ]; then mount -t tmpfs none /run/nscd; fi
+    exec rdmarpc doctor --timeout 10ms tcp://server.invalid/srv'
+  finds FAIL MOUNT 'still not over' 'name server'
+  has err '^rdmarpc: MOUNT failed: '
+}
+
+test_wrong_usage() {
+  refuses 2 'no scheme' 'SCHEME://HOST' rdmarpc doctor 127.0.0.1:/srv
+  refuses 2 'udp' 'rdma\+tcp' rdmarpc doctor udp://127.0.0.1/srv
+  refuses 2 '--mount-port' 'URL/PATH' rdmarpc doctor --mount-port 2049
+  refuses 2 'credits' '4096' rdmarpc doctor --credits 0
+}
+
+test_the_command_does_not_link_grpc() {
+  ldd "$(command -v rdmarpc)" >libraries
+  has libraries libibverbs
+  lacks libraries 'grpc|protobuf'
+}
+
+run_tests
