@@ -52,7 +52,7 @@ has_begun() { [[ -n $(find "$1" -name '.rdmarpc-*' -size +1024k) ]]; }
 
 # The kernel's server knows nothing of sessions, and has MOUNT elsewhere.
 deletion_under_put() {
-  local job
+  local job size
   add_device "$1"
   add_second_device "$1"
   mkdir export
@@ -67,6 +67,13 @@ deletion_under_put() {
   grep "rdma://$GUEST_IP is down" warnings
   cmp original export/copy
   [[ $(ls -A export) == copy ]] || fail "a temporary file is left"
+
+  # Now the first path is down from the start.
+  for size in 0 1000003; do
+    head -c "$size" original >export/part
+    rdmarpc get "rdma://$GUEST_IP,rdma://$SECOND_IP$WORK/export/part" part
+    cmp export/part part
+  done
 }
 
 check paths-rxe 150 deletion_under_load rxe
