@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 
 #include "base/log.h"
 #include "cmd/rdmarpc/doctor/doctor.h"
@@ -33,31 +32,6 @@ void complain(Checkup& checkup, bool another_will_do, const std::string& message
   another_will_do ? checkup.warn(message) : checkup.fail(message);
 }
 
-std::string hex_digits_in(const std::filesystem::path& path) {
-  std::string text;
-  std::ifstream(path) >> text;
-  std::erase(text, ':');
-  return text;
-}
-
-/// On iWARP sysfs names no interface, but the GID starts with its hardware address.
-std::string iwarp_interface(const std::string& device, unsigned port) {
-  const std::string gid =
-      hex_digits_in(fmt::format("/sys/class/infiniband/{}/ports/{}/gids/0", device, port));
-  std::string name;
-  std::error_code absent;
-  for (const auto& entry : std::filesystem::directory_iterator("/sys/class/net", absent)) {
-    const std::string address = hex_digits_in(entry.path() / "address");
-    const std::string each = entry.path().filename();
-    // A VLAN has its parent's address, and a longer name.
-    if (!address.empty() && gid.starts_with(address) &&
-        (name.empty() || each.size() < name.size())) {
-      name = each;
-    }
-  }
-  return name;
-}
-
 std::vector<mgmt::DeviceReport> check_devices(Checkup& checkup) {
   checkup.begin("device");
   std::vector<mgmt::DeviceReport> devices = mgmt::list_devices();
@@ -71,12 +45,7 @@ std::vector<mgmt::DeviceReport> check_devices(Checkup& checkup) {
         "this machine has no RDMA device; load its adapter's driver, make one in software with "
         "'rdma link add r0 type rxe netdev INTERFACE', or use rdma+tcp://, which needs none");
   }
-  for (mgmt::DeviceReport& device : devices) {
-    for (mgmt::PortReport& port : device.ports) {
-      if (port.interface.empty() && port.protocol == "iWARP") {
-        port.interface = iwarp_interface(device.name, port.number);
-      }
-    }
+  for (const mgmt::DeviceReport& device : devices) {
     if (device.problem.empty()) {
       checkup.ok(device.name);
     } else {
