@@ -19,12 +19,13 @@ commands_dep = declare_dependency(
     'rdmarpcd/announcement.cc',
     'rdmarpcd/config.cc',
     'rdmarpcd/export_options.cc',
+    'rdmarpcd/forwarding.cc',
     'rdmarpcd/log_output.cc',
     'rdmarpcd/signals.cc',
     cpp_args: '-DRDMARPC_VERSION="@0@"'.format(meson.project_version()),
-    dependencies: [cli11_dep, spdlog_dep, echo_dep, nfs3_dep],
+    dependencies: [cli11_dep, spdlog_dep, echo_dep, gateway_dep, nfs3_dep],
   ),
-  dependencies: [echo_dep, nfs3_dep],
+  dependencies: [echo_dep, gateway_dep, nfs3_dep],
 )
 
 subdir('rdmarpc')

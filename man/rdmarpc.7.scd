@@ -10,7 +10,8 @@ rdmarpc is a userspace implementation of RPC-over-RDMA version 1 (RFC 8166), wit
 a server and a client built on it.
 
 *rdmarpcd*(8)
-	Serves NFSv3. Its settings are options, or keys of *rdmarpcd.toml*(5).
+	Serves NFSv3, and forwards other programs as a gateway. Its settings are
+	options, or keys of *rdmarpcd.toml*(5).
 
 *rdmarpcctl*(8)
 	Shows and changes what a running server does.
@@ -71,6 +72,10 @@ reply cache
 session
 	Binds a client's connections together, so that it can fail over between
 	paths.
+
+upstream
+	An RPC server on TCP that the gateway forwards calls to. It sees every client
+	as the gateway.
 
 # SECURITY
 

@@ -49,8 +49,8 @@ These may come before or after the command.
 A command with subcommands runs the first of them if none is given.
 
 *status*
-	The process, its listeners, its connections by transport, its totals and its
-	pool. Connections on *rdma* use an RDMA device. If a shard does not answer
+	The process, its listeners and upstreams, its connections by transport, its
+	totals and its pool. Connections on *rdma* use an RDMA device. If a shard does not answer
 	within three seconds, the state is *stalled* and the exit status is 1.
 
 *listeners* [*list*]
@@ -72,6 +72,12 @@ A command with subcommands runs the first of them if none is given.
 
 *exports* *remove* _DIR_
 	Calls in flight finish, and later ones find their file handles stale.
+
+*routes*
+	Each upstream of the gateway: what goes there, with \* for all that is left;
+	its connections, calls, callbacks and latency since the start; and why a
+	connection last ended. It is *down* from a failure until the next success, and
+	otherwise *up*, or *idle* without a connection. Upstreams are not probed.
 
 *allow* [*list*]
 	The networks that may connect, those of exports included.

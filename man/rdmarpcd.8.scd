@@ -12,7 +12,7 @@ rdmarpcd - serve NFSv3 over RDMA and TCP from an ordinary process
 
 *rdmarpcd* serves NFS version 3, MOUNT version 3 and the echo program of
 *rdmarpc*(1), each on every listener. Clients mount an export by its absolute
-path.
+path. As a gateway it forwards other calls, NFSv4 among them, to servers on TCP.
 
 It stays in the foreground. On standard output it prints each listener with its
 real port, a mount command and an fstab line for each export and listener, and
@@ -127,6 +127,34 @@ _LIST_
 *--index-entries* _N_
 	Names remembered for each export whose files cannot be opened by kernel
 	handle. The default is 1048576.
+
+## Gateway
+
+An upstream sees every client as this machine, so *--allow* is the access control
+for all that the upstream grants it. *--read-only* and *--no-root-squash* do not
+apply to forwarded calls, and without an export they are an error.
+
+If an upstream fails, its clients' connections are closed, so that they
+retransmit. After that, or after a restart of the gateway, a call that changes
+something may run twice, unless it is in an NFSv4.1 session. Forwarded programs
+are not registered with rpcbind.
+
+*--forward* _URL_
+	Forward every program and version that is not served here to this tcp://
+	server. With no export, that includes NFS and MOUNT. With one, it leaves out
+	NLM and NFSACL too. A name is looked up once, at the start.
+
+*--route* _PROGRAM_[/_VERSION_] _URL_
+	Forward this program there instead: *nfs*, *mount* or a number. The most exact
+	route wins. Repeatable.
+
+*--forward-reserved-port*
+	Connect to upstreams from a port below 1024, on behalf of every client. It
+	needs CAP_NET_BIND_SERVICE.
+
+*--forward-timeout* _TIME_
+	An upstream that leaves a call unanswered for this long has failed. The
+	default is 5min.
 
 ## Resources
 
@@ -336,6 +364,15 @@ Give two networks different rights:
 rdmarpcd --listen rdma://0.0.0.0 --listen tcp://0.0.0.0 \\
     --export-with /srv/scratch allow=192.0.2.0/24,mountpoint \\
     --export-with /srv/sets ro,all_squash,allow=198.51.100.0/24
+```
+
+Put RDMA in front of an NFS server on this machine, whose MOUNT has its own port:
+
+```
+rdmarpcd --listen rdma://192.0.2.1 --listen tcp://192.0.2.1 \\
+    --allow 192.0.2.0/24 --forward tcp://127.0.0.1:12049 \\
+    --route mount tcp://127.0.0.1:12048
+mount -t nfs -o vers=4.2,proto=rdma,port=20049 192.0.2.1:/srv/data /mnt
 ```
 
 Run it as a service, starting from the sample configuration:

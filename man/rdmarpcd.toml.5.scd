@@ -70,6 +70,12 @@ A reload puts these into effect.
 *state-dir* = _DIR_, *open-files* = _N_, *index-entries* = _N_
 	The key for file handles, and each export's caches.
 
+*forward* = _URL_, *forward-reserved-port* = false, *forward-timeout* = _TIME_
+	The gateway's upstream for all that is not served, and how it is reached.
+
+*route* = [_TABLE_, ...]
+	Other upstreams; see *ROUTES*.
+
 *shards* = _N_, *cpus* = _LIST_, *workers* = _N_, *spin* = _TIME_
 	Threads.
 
@@ -108,6 +114,19 @@ heading belongs to that table, so tables come last.
 *options* = _OPTIONS_
 	The EXPORT OPTIONS of *rdmarpcd*(8), joined by commas or as an array.
 
+# ROUTES
+
+Each *[[route]]* table forwards one program, as *--route* does.
+
+*program* = _PROGRAM_
+	Required: "nfs", "mount" or a number.
+
+*version* = _N_
+	Without it, every version.
+
+*upstream* = _URL_
+	Required.
+
 # RELOADING
 
 SIGHUP and *rdmarpcctl config reload* read the file again. The command line
@@ -116,6 +135,7 @@ them all, *drain* included; they are never written to the file.
 
 If the file has a mistake, or a listener or an export cannot be opened, nothing
 changes. A key that needs a restart keeps its value, and the log says so.
+While NFSv3 is forwarded, no export can be added.
 
 Listeners and exports that stay are not interrupted. An export whose options
 change keeps its clients' file handles, unless its *fsid* changes.

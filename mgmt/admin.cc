@@ -67,7 +67,7 @@ struct Admin::State {
     with_signals_blocked([&] {
       endpoint = open_endpoint(controller, options);
       if (!options.metrics.empty()) {
-        metrics.emplace(controller.server(), options.metrics);
+        metrics.emplace(controller, options.metrics);
       }
     });
   }

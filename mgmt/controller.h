@@ -13,6 +13,7 @@
 #include "rdmarpc/error.h"
 #include "rdmarpc/log.h"
 #include "rdmarpc/server.h"
+#include "svc/latency.h"
 
 namespace rdmarpc::mgmt {
 
@@ -26,6 +27,22 @@ struct ExportEntry {
   std::string path;
   /// In the manner of exports(5): "ro,allow=192.0.2.0/24". May be empty.
   std::string options;
+};
+
+/// A server that calls are forwarded to. admin.proto describes the fields.
+struct UpstreamEntry {
+  std::string url;
+  std::vector<std::string> routes;
+  std::string state;
+  std::string last_error;
+  std::chrono::nanoseconds last_error_age{};
+  uint64_t connections = 0;
+  uint64_t pending_calls = 0;
+  uint64_t calls = 0;
+  uint64_t callbacks = 0;
+  uint64_t callback_replies = 0;
+  uint64_t failures = 0;
+  svc::LatencyHistogram latency;
 };
 
 struct ConfigEntry {
@@ -66,6 +83,9 @@ class Controller {
   virtual void disallow(const Network& network);
 
   virtual void change_log_level(LogLevel level);
+
+  /// A plain server has none.
+  virtual std::vector<UpstreamEntry> upstreams() { return {}; }
 
   // A plain server has none of the rest, and throws Unsupported.
 

@@ -72,6 +72,7 @@ class Service final : public v1::Admin::Service {
   RDMARPC_UNARY(ListExports, ExportList)
   RDMARPC_UNARY(AddExport, Export)
   RDMARPC_UNARY(RemoveExport, Done)
+  RDMARPC_UNARY(ListRoutes, RouteList)
   RDMARPC_UNARY(ListAllowed, AllowList)
   RDMARPC_UNARY(AddAllowed, AllowList)
   RDMARPC_UNARY(RemoveAllowed, AllowList)

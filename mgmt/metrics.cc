@@ -124,9 +124,30 @@ void add_transports(const svc::Inspector& inspector, Families& families) {
   }
 }
 
+void add_upstreams(const std::vector<UpstreamEntry>& upstreams, Families& families) {
+  for (const UpstreamEntry& each : upstreams) {
+    const Labels labels{{"upstream", printable(each.url)}};
+    families.gauge("upstream_down", "1 from a failure until the next success.",
+                   each.state == "down" ? 1 : 0, labels);
+    families.gauge("upstream_connections", "Open connections.", each.connections, labels);
+    families.gauge("upstream_pending_calls", "Calls that wait for it.", each.pending_calls, labels);
+    families.counter("upstream_calls", "Calls that were forwarded.", each.calls, labels);
+    families.counter("upstream_callbacks", "Its calls to clients.", each.callbacks, labels);
+    families.counter("upstream_callback_replies", "Clients' replies to its calls.",
+                     each.callback_replies, labels);
+    families.counter("upstream_failures", "Connections that could not be made, or ended badly.",
+                     each.failures, labels);
+    families
+        .add(MetricType::Histogram, "upstream_latency_seconds",
+             "From forwarding a call until its whole reply had come.", labels)
+        .histogram = coarsen(each.latency);
+  }
+}
+
 class Collector final : public prometheus::Collectable {
  public:
-  explicit Collector(Server& server) : server_(server) {}
+  explicit Collector(Controller& controller)
+      : controller_(controller), server_(controller.server()) {}
 
   std::vector<MetricFamily> Collect() const override {
     Families families;
@@ -134,6 +155,7 @@ class Collector final : public prometheus::Collectable {
     // The HTTP server, which calls this, is written in C.
     try {
       add_counts(server_.counters(), families);
+      add_upstreams(controller_.upstreams(), families);
       add_procedures(tally_procedures(server_), families);
       add_transports(svc::Inspector(server_), families);
     } catch (const std::exception& error) {
@@ -147,13 +169,14 @@ class Collector final : public prometheus::Collectable {
   }
 
  private:
+  Controller& controller_;
   Server& server_;
 };
 
 }  // namespace
 
-MetricsEndpoint::MetricsEndpoint(Server& server, const std::string& host_port)
-    : collector_(std::make_shared<Collector>(server)) {
+MetricsEndpoint::MetricsEndpoint(Controller& controller, const std::string& host_port)
+    : collector_(std::make_shared<Collector>(controller)) {
   const Address address = bindable_address(host_port, "metrics");
   try {
     // A client that says nothing holds a thread until the timeout.

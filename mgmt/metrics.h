@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "rdmarpc/server.h"
+#include "mgmt/controller.h"
 
 namespace prometheus {
 class Collectable;
@@ -16,7 +16,7 @@ namespace rdmarpc::mgmt {
 class MetricsEndpoint {
  public:
   /// Its threads inherit the caller's signal mask. Throws Error.
-  MetricsEndpoint(Server& server, const std::string& host_port);
+  MetricsEndpoint(Controller& controller, const std::string& host_port);
   ~MetricsEndpoint();
   MetricsEndpoint(const MetricsEndpoint&) = delete;
   MetricsEndpoint& operator=(const MetricsEndpoint&) = delete;

@@ -56,6 +56,7 @@ v1::Status Operations::answer(const v1::GetStatusRequest&) {
   status.set_calls(counts.at("calls"));
   status.set_errors(counts.at("rpc_errors") + counts.at("rdma_errors"));
   fill(counts, *status.mutable_pool());
+  fill_all(controller_.upstreams(), status.mutable_upstreams());
   // When a shard is stuck, the operator needs the rest all the more.
   try {
     fill_all(inspector_.listeners(), status.mutable_listeners());
@@ -128,6 +129,12 @@ v1::Done Operations::answer(const v1::RemoveExportRequest& request) {
   controller_.remove_export(path);
   log_change("removed the export {}", path);
   return {};
+}
+
+v1::RouteList Operations::answer(const v1::ListRoutesRequest&) {
+  v1::RouteList list;
+  fill_all(controller_.upstreams(), list.mutable_upstreams());
+  return list;
 }
 
 v1::AllowList Operations::answer(const v1::ListAllowedRequest&) {

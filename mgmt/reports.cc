@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <numeric>
 
 #include "base/log.h"
 #include "mgmt/text.h"
@@ -160,6 +161,23 @@ void fill(const DeviceReport& report, v1::Device& message) {
 void fill(const ExportEntry& entry, v1::Export& message) {
   message.set_path(printable(entry.path));
   message.set_options(printable(entry.options));
+}
+
+void fill(const UpstreamEntry& entry, v1::Upstream& message) {
+  message.set_url(printable(entry.url));
+  message.mutable_routes()->Add(entry.routes.begin(), entry.routes.end());
+  message.set_state(entry.state);
+  message.set_last_error(printable_message(entry.last_error));
+  message.set_last_error_age_seconds(seconds(entry.last_error_age));
+  message.set_connections(entry.connections);
+  message.set_pending_calls(entry.pending_calls);
+  message.set_calls(entry.calls);
+  message.set_callbacks(entry.callbacks);
+  message.set_callback_replies(entry.callback_replies);
+  message.set_failures(entry.failures);
+  const auto& buckets = entry.latency.buckets;
+  fill_latency({.calls = std::reduce(buckets.begin(), buckets.end()), .latency = entry.latency},
+               *message.mutable_latency_us());
 }
 
 void fill(const ConfigEntry& entry, v1::Setting& message) {

@@ -21,6 +21,7 @@ void fill(const svc::SessionReport& report, std::span<const svc::ConnectionRepor
 void fill(const svc::CallReport& report, v1::Call& message);
 void fill(const DeviceReport& report, v1::Device& message);
 void fill(const ExportEntry& entry, v1::Export& message);
+void fill(const UpstreamEntry& entry, v1::Upstream& message);
 void fill(const ConfigEntry& entry, v1::Setting& message);
 void fill(const svc::Event& event, v1::Event& message);
 void fill(const Counts& counts, v1::Pool& message);

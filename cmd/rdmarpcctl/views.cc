@@ -74,6 +74,10 @@ std::string view(const v1::Status& status) {
         {"listener",
          listener.url() + (listener.waiting_for().empty() ? "" : " (" + state_of(listener) + ")")});
   }
+  for (const v1::Upstream& upstream : status.upstreams()) {
+    const std::string why = upstream.state() == "down" ? ": " + upstream.last_error() : "";
+    table.add({"upstream", fmt::format("{} ({}{})", upstream.url(), upstream.state(), why)});
+  }
   if (status.problem().empty()) {
     std::vector<std::string> parts;
     for (const auto& [transport, count] : sorted(status.connections_by_transport())) {
@@ -114,6 +118,25 @@ std::string view(const v1::ExportList& list) {
     table.add({entry.path(), entry.options()});
   }
   return table.text("no exports");
+}
+
+std::string view(const v1::RouteList& list) {
+  Table table({"UPSTREAM", "ROUTES", "STATE", ">CONNECTIONS", ">PENDING", ">CALLS", ">CALLBACKS",
+               ">FAILURES", ">P50", ">P99"});
+  std::string errors;
+  for (const v1::Upstream& each : list.upstreams()) {
+    const v1::Latency& latency = each.latency_us();
+    const bool timed = latency.p99() != 0;
+    table.add({each.url(), to_string(fmt::join(each.routes(), ",")), each.state(),
+               to_string(each.connections()), to_string(each.pending_calls()),
+               to_string(each.calls()), to_string(each.callbacks()), to_string(each.failures()),
+               timed ? latency_text(latency.p50()) : "", timed ? latency_text(latency.p99()) : ""});
+    if (!each.last_error().empty()) {
+      errors += line(fmt::format("{}, {} ago: {}", each.url(),
+                                 time_text(each.last_error_age_seconds()), each.last_error()));
+    }
+  }
+  return table.text("no routes") + (errors.empty() ? "" : '\n' + errors);
 }
 
 std::string view(const v1::AllowList& list) {

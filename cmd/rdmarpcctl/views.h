@@ -15,6 +15,7 @@ std::string view(const v1::Listener& listener);
 std::string view(const v1::ListenerList& list);
 std::string view(const v1::Export& entry);
 std::string view(const v1::ExportList& list);
+std::string view(const v1::RouteList& list);
 std::string view(const v1::AllowList& list);
 std::string view(const v1::Connection& connection);
 std::string view(const v1::ConnectionList& list);

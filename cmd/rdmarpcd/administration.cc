@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "cmd/common/shared_settings.h"
 #include "cmd/rdmarpcd/export_options.h"
+#include "cmd/rdmarpcd/forwarding.h"
 
 namespace rdmarpc::cmd {
 namespace {
@@ -44,9 +45,14 @@ std::string switch_word(const std::string& word) {
 
 }  // namespace
 
-DaemonController::DaemonController(Server& server, nfs3::Service& nfs, Sources sources,
+DaemonController::DaemonController(Server& server, nfs3::Service& nfs,
+                                   const gateway::Gateway& forwarder, Sources sources,
                                    Values values)
-    : Controller(server), nfs_(nfs), sources_(std::move(sources)), listeners_(server) {
+    : Controller(server),
+      nfs_(nfs),
+      forwarder_(forwarder),
+      sources_(std::move(sources)),
+      listeners_(server) {
   apply(std::move(values));
 }
 
@@ -60,6 +66,17 @@ std::unique_lock<std::timed_mutex> DaemonController::take_turn() {
 
 void DaemonController::apply(Values next) {
   const Config config = Keys(next).config();
+  if (forwarder_.takes_nfs3()) {
+    check_export_defaults(config);
+    if (!config.exports.empty()) {
+      throw Error(
+          "NFSv3 is forwarded, and an export would take it from the clients that have mounted; "
+          "restart with the export");
+    }
+  }
+  if (config.listen != Keys(values_).config().listen) {
+    check_not_own_upstream(forwarder_, config.listen);
+  }
   const auto commit_exports = nfs_.prepare_exports(config.export_options(geteuid() == 0));
   // A client that reconnects after a restart must find its export with its first call, or it gives
   // up on its handles. At the start there is nothing that a failure would have to keep.
@@ -105,6 +122,7 @@ std::vector<Url> DaemonController::listeners() {
 
 Url DaemonController::add_listener(const std::string& url, const ListenOptions& options) {
   const auto turn = take_turn();
+  check_not_own_upstream(forwarder_, {Url::parse(url)});
   Url real = listeners_.add(url, options);
   note_listeners(with_entry(values_, "listen", {real.to_string()}));
   return real;
@@ -177,6 +195,28 @@ void DaemonController::remove_export(const std::string& path) {
     throw Error(fmt::format("{} is not exported; see 'rdmarpcctl exports'", escaped(path)));
   }
   apply(without_entry(values_, "export", found - served.begin()));
+}
+
+std::vector<mgmt::UpstreamEntry> DaemonController::upstreams() {
+  std::vector<mgmt::UpstreamEntry> entries;
+  for (const gateway::UpstreamReport& report : forwarder_.upstreams()) {
+    const gateway::Traffic& traffic = report.traffic;
+    std::vector<std::string> routes(report.routes.size());
+    std::ranges::transform(report.routes, routes.begin(), calls_of);
+    entries.push_back({.url = report.url.to_string(),
+                       .routes = std::move(routes),
+                       .state = std::string(report.state),
+                       .last_error = report.last_error,
+                       .last_error_age = report.last_error_age,
+                       .connections = traffic.connections,
+                       .pending_calls = traffic.pending_calls,
+                       .calls = traffic.calls,
+                       .callbacks = traffic.callbacks,
+                       .callback_replies = traffic.callback_replies,
+                       .failures = traffic.failures,
+                       .latency = traffic.latency});
+  }
+  return entries;
 }
 
 std::vector<mgmt::ConfigEntry> DaemonController::config() {

@@ -14,9 +14,10 @@ namespace rdmarpc::cmd {
 
 class DaemonController final : public mgmt::Controller {
  public:
-  /// Puts the live settings into effect: it exports, listens and registers with rpcbind. `server`
-  /// and `nfs` were made from `values`, and must outlive this. Throws Error.
-  DaemonController(Server& server, nfs3::Service& nfs, Sources sources, Values values);
+  /// Puts the live settings into effect: it exports, listens and registers with rpcbind. `server`,
+  /// `nfs` and `forwarder` were made from `values`, and must outlive this. Throws Error.
+  DaemonController(Server& server, nfs3::Service& nfs, const gateway::Gateway& forwarder,
+                   Sources sources, Values values);
 
   /// With their real addresses and ports.
   std::vector<Url> listeners();
@@ -30,6 +31,7 @@ class DaemonController final : public mgmt::Controller {
   std::vector<mgmt::ExportEntry> exports() override;
   mgmt::ExportEntry add_export(const mgmt::ExportEntry& entry) override;
   void remove_export(const std::string& path) override;
+  std::vector<mgmt::UpstreamEntry> upstreams() override;
   std::vector<mgmt::ConfigEntry> config() override;
   mgmt::ConfigEntry set_config(const std::string& key,
                                const std::vector<std::string>& words) override;
@@ -48,6 +50,7 @@ class DaemonController final : public mgmt::Controller {
   void update_rpcbind(const Config& config);
 
   nfs3::Service& nfs_;
+  const gateway::Gateway& forwarder_;
   const Sources sources_;
 
   std::timed_mutex turn_;

@@ -10,6 +10,8 @@
 
 #include "base/log.h"
 #include "cmd/rdmarpcd/export_options.h"
+#include "cmd/rdmarpcd/forwarding.h"
+#include "programs/nfs3/numbers.h"
 
 namespace rdmarpc::cmd {
 namespace {
@@ -72,6 +74,20 @@ class MountGuide {
       options += ",mounthost=" + mount->host();
     }
     options += export_.read_only ? ",nolock,ro" : ",nolock";
+    return command(listener, nfs, options);
+  }
+
+  /// Version 4 needs neither MOUNT nor a lock manager.
+  std::string version_4_through(const Url& listener) const {
+    const Address nfs = reachable(address_of(listener));
+    const std::string options =
+        fmt::format("vers=4,proto={}{},port={}", listener.scheme != "tcp" ? "rdma" : "tcp",
+                    family_suffix(nfs), nfs.port());
+    return command(listener, nfs, options);
+  }
+
+ private:
+  std::string command(const Url& listener, const Address& nfs, const std::string& options) const {
     const std::string source = bracketed_host(nfs) + ":" + export_.path;
     return fmt::format(
         "  over {}{}, by command or in /etc/fstab:\n"
@@ -81,7 +97,6 @@ class MountGuide {
         options, shell_word(source), fstab_field(source), options);
   }
 
- private:
   /// Prefers an address in an allowed network, and then one that other machines can reach.
   Address reachable(const Address& bound) const {
     if (!bound.is_wildcard()) {
@@ -159,6 +174,34 @@ std::string announcement(const std::vector<Url>& listeners,
   for (const nfs3::ExportOptions& entry : exports) {
     text += fmt::format("exporting {} ({})\n", escaped(entry.path), print_export_options(entry));
     const MountGuide guide(listeners, entry, local);
+    for (const Url& listener : listeners) {
+      text += guide.through(listener);
+    }
+  }
+  return text;
+}
+
+std::string route_announcement(const std::vector<Url>& listeners, const gateway::Gateway& forwarder,
+                               const std::vector<Network>& allow,
+                               const std::vector<Address>& local) {
+  std::string text;
+  for (const gateway::UpstreamReport& upstream : forwarder.upstreams()) {
+    for (const gateway::Route& route : upstream.routes) {
+      text += fmt::format("forwarding {} to {}\n", route.program ? calls_of(route) : "the rest",
+                          escaped(upstream.url.to_string()));
+    }
+  }
+  const nfs3::ExportOptions any_path{.path = "/PATH", .allow = allow};
+  const MountGuide guide(listeners, any_path, local);
+  if (forwarder.forwards(nfs3::nfs_program, 4)) {
+    text += "if the upstream exports /PATH with NFSv4:\n";
+    for (const Url& listener : listeners) {
+      text += guide.version_4_through(listener);
+    }
+  }
+  if (forwarder.forwards(nfs3::nfs_program, nfs3::nfs_version) &&
+      forwarder.forwards(nfs3::mount_program, nfs3::mount_version)) {
+    text += "if the upstream exports /PATH with NFSv3, and MOUNT has its route:\n";
     for (const Url& listener : listeners) {
       text += guide.through(listener);
     }

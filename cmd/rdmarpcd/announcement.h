@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "programs/gateway/gateway.h"
 #include "programs/nfs3/service.h"
 #include "rdmarpc/address.h"
 
@@ -17,5 +18,10 @@ std::vector<Address> local_addresses();
 std::string announcement(const std::vector<Url>& listeners,
                          const std::vector<nfs3::ExportOptions>& exports,
                          const std::vector<Address>& local);
+
+/// Each route, and for each listener how to mount what is forwarded. The path is the upstream's.
+std::string route_announcement(const std::vector<Url>& listeners, const gateway::Gateway& forwarder,
+                               const std::vector<Network>& allow,
+                               const std::vector<Address>& local);
 
 }  // namespace rdmarpc::cmd

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "cmd/common/shared_settings.h"
 #include "cmd/rdmarpcd/export_options.h"
+#include "cmd/rdmarpcd/forwarding.h"
 #include "rdmarpc/error.h"
 
 namespace rdmarpc::cmd {
@@ -186,8 +187,20 @@ nfs3::ServiceOptions Config::service_options() const {
   return options;
 }
 
+gateway::Options Config::gateway_options() const {
+  gateway::Options options = forwarding;
+  if (forward) {
+    options.routes.push_back({*forward});
+  }
+  options.own_nfs3 = !exports.empty();
+  return options;
+}
+
 std::vector<SettingGroup> settings_of(Config& config) {
-  return {serving_settings(config), admin_settings(config.admin), nfs_settings(config),
+  return {serving_settings(config),
+          admin_settings(config.admin),
+          nfs_settings(config),
+          forwarding_settings(config),
           resource_settings(config.server),
           transport_settings(config.server.transport, Role::server)};
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cmd/common/setting.h"
+#include "programs/gateway/gateway.h"
 #include "programs/nfs3/service.h"
 #include "rdmarpc/admin.h"
 #include "rdmarpc/log.h"
@@ -37,12 +38,17 @@ struct Config {
   /// All but `max_payload`.
   nfs3::ServiceOptions nfs;
   AdminOptions admin;
+  /// The route for all that is left.
+  std::optional<Url> forward;
+  /// All but that route and `own_nfs3`.
+  gateway::Options forwarding;
 
   /// Each has an allow list. Throws InvalidArgument if root would get a default entry.
   std::vector<nfs3::ExportOptions> export_options(bool as_root) const;
   /// Whoever `allow` or any export admits may connect.
   ServerOptions server_options() const;
   nfs3::ServiceOptions service_options() const;
+  gateway::Options gateway_options() const;
 };
 
 /// Every setting of the daemon. Each row is a flag, a key of the file, and a line of

@@ -56,9 +56,16 @@ void serve(const Sources& sources, const Values& values) {
   Server server(config.server_options());
   server.add(echo::program());
   nfs3::Service nfs(config.service_options());
-  nfs.add_to(server);
-  DaemonController controller(server, nfs, sources, values);
-  const std::string guide = announcement(controller.listeners(), nfs.exports(), local_addresses());
+  const gateway::Gateway forwarder(config.gateway_options());
+  forwarder.add_to(server);
+  if (!forwarder.takes_nfs3()) {
+    nfs.add_to(server);
+  }
+  DaemonController controller(server, nfs, forwarder, sources, values);
+  const std::vector<Url> listeners = controller.listeners();
+  const std::vector<Address> local = local_addresses();
+  const std::string guide = announcement(listeners, nfs.exports(), local) +
+                            route_announcement(listeners, forwarder, config.allow, local);
   const Admin admin(controller, config.admin);
   if (!admin.address().empty()) {
     print(fmt::format("admin on {}\n", admin.address()));

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "cmd/rdmarpcd/config_file.h"
+#include "cmd/rdmarpcd/forwarding.h"
 #include "rdmarpc/error.h"
 #include "svc/resolve.h"
 
@@ -41,6 +42,10 @@ void check_limits(const Config& config) {
 
 void check_exports(const Config& config) {
   nfs3::check(config.service_options(), config.export_options(geteuid() == 0));
+}
+
+void check_routes(const Config& config) {
+  check_not_own_upstream(gateway::Gateway(config.gateway_options()), config.listen);
 }
 
 using Check = void (*)(const Config&);
@@ -156,6 +161,9 @@ void check(const Values& values) {
   run_check(check_listeners, values, "listen");
   run_check(check_limits, values, {});
   run_check(check_exports, values, "export");
+  run_check(check_routes, values, values.contains("route") ? "" : "forward");
+  run_check(check_export_defaults, values,
+            values.contains("read-only") ? "read-only" : "root-squash");
 }
 
 }  // namespace rdmarpc::cmd

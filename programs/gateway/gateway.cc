@@ -202,6 +202,11 @@ bool Gateway::forwards(uint32_t program, uint32_t version) const {
   return router_->find(program, version) != nullptr;
 }
 
+bool Gateway::takes_nfs3() const {
+  return forwards(nfs3::nfs_program, nfs3::nfs_version) ||
+         forwards(nfs3::mount_program, nfs3::mount_version);
+}
+
 std::vector<UpstreamReport> Gateway::upstreams() const { return router_->reports(); }
 
 }  // namespace rdmarpc::gateway

@@ -74,6 +74,8 @@ class Gateway {
   std::vector<Program> programs() const;
 
   bool forwards(uint32_t program, uint32_t version) const;
+  /// Whether NFSv3 or its MOUNT is forwarded, so that the server can have no exports of its own.
+  bool takes_nfs3() const;
   /// From any thread.
   std::vector<UpstreamReport> upstreams() const;
 
