@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2034
-# Real work through the kernel's NFS client, on RDMA.
+# Real work through the kernel's NFS client, on RDMA. The verify_ functions work on mnt, where
+# $EXPORT is mounted, and gateway.sh uses them too.
 
 workload=/run/lab/build/tests/programs/nfs3/workload
 
@@ -13,6 +14,11 @@ mount_ext4() {
 
 fio_verifies() {
   mount_ext4 "$1" --no-root-squash
+  verify_fio mount_nfs mnt
+}
+
+# verify_fio COMMAND...: the command mounts mnt again.
+verify_fio() {
   grep -q " $WORK/mnt .*rsize=1048576,wsize=1048576" /proc/mounts || fail "transfers are not 1 MiB"
   local common=(--verify=crc32c --verify_fatal=1 --verify_state_save=0 --randseed=1 --thread
     --rw=randwrite --bs_unaligned --offset=4099 --size=3m --minimal --stonewall)
@@ -24,7 +30,7 @@ fio_verifies() {
   local file
   for file in mnt/*; do cmp "$file" "$EXPORT/${file#mnt/}"; done
   umount mnt
-  mount_nfs mnt
+  "$@"
   cmp mnt/buffered.0.0 "$EXPORT/buffered.0.0"
 }
 
@@ -44,14 +50,21 @@ source_tree() {
   use_setup host
   serve --no-root-squash
   mount_nfs mnt
-  tar -C "$SOURCE" -cf tree.tar base include rpc scripts xprt
+  verify_tree drop_caches include scripts xprt
+}
+
+# verify_tree FORGET [FOLDER...]: with base, rpc and these folders of our own source. The command
+# FORGET empties the client's caches.
+verify_tree() {
+  local forget=$1 folders=(base rpc "${@:2}")
+  tar -C "$SOURCE" -cf tree.tar "${folders[@]}"
   mkdir mnt/tree
   tar -C mnt/tree -xf tree.tar
   ln -s base/fd.h mnt/tree/soft
   ln mnt/tree/base/fd.h mnt/tree/hard
-  drop_caches
+  "$forget"
   tar -C mnt/tree -df tree.tar
-  on_host diff -r "$SOURCE/xprt" "$EXPORT/tree/xprt"
+  on_host diff -r "$SOURCE/${folders[-1]}" "$EXPORT/tree/${folders[-1]}"
 
   export HOME=$WORK
   git config --global user.name Test
@@ -65,7 +78,7 @@ source_tree() {
   cp -a mnt/tree/{rpc,soft,hard} mnt/clone
   git -C mnt/clone add .
   git -C mnt/clone commit -qm Second
-  drop_caches
+  "$forget"
   git -C mnt/clone fsck --strict
   [[ -z $(git -C mnt/clone status --porcelain) ]] || fail "the clone differs from its commit"
 }
