@@ -193,7 +193,8 @@ bool Loop::run_once(Duration max_sleep) {
 
 bool Loop::run_awake() {
   sleeping_.store(false, std::memory_order_relaxed);
-  if (run_pass(true, {}) != Pass::rested || unlisted_ != nullptr) {
+  // An event that brought no work may still have used up a poller's arm().
+  if (run_pass(true, {}) != Pass::rested || !epoll_quiet_ || unlisted_ != nullptr) {
     return true;
   }
   sleeping_ = true;

@@ -1,6 +1,7 @@
 #include "xprt/loop.h"
 
 #include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 
 #include <boost/test/unit_test.hpp>
@@ -78,6 +79,29 @@ BOOST_AUTO_TEST_CASE(a_post_wakes_a_loop_that_has_gone_to_rest) {
   BOOST_TEST(is_readable());
   rest();
   BOOST_TEST(ran);
+}
+
+BOOST_AUTO_TEST_CASE(a_loop_rests_only_with_its_pollers_armed) {
+  // Like a completion queue whose work was polled before its notification was read.
+  struct OneShot final : Poller {
+    bool poll() override { return false; }
+    void arm() override { armed = true; }
+    bool armed = true;
+  };
+  Loop unspinning;
+  OneShot poller;
+  unspinning.add(poller);
+  const Fd notification(eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK));
+  eventfd_t count = 0;
+  const Watch watch(unspinning, notification.get(), [&](uint32_t) {
+    eventfd_read(notification.get(), &count);
+    poller.armed = false;
+    return false;
+  });
+  while (unspinning.run_awake()) {
+  }
+  BOOST_TEST(count == 1U);
+  BOOST_TEST(poller.armed);
 }
 
 BOOST_AUTO_TEST_CASE(a_second_stream_starves_neither) {
