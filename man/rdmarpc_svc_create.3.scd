@@ -63,7 +63,8 @@ would otherwise keep its RDMA credit. Batched calls discard that reply.
 
 Credentials other than AUTH_NONE and AUTH_SYS get AUTH_REJECTEDCRED.
 
-_xp_fd_ is readable while calls wait, but is not a socket.
+_xp_fd_ is not a socket. It is readable while calls wait, and also when there is
+network I/O for the *svc_run* thread to do. Watch it level-triggered.
 
 The transport has threads of its own, which block all signals. They do not
 survive *fork*(2), so create it after daemonising.

@@ -87,6 +87,7 @@ void CallState::run_handler() {
     handler_log(LogLevel::error, "program {} procedure {} threw: {}", program, number,
                 error.what());
   } catch (...) {
+    // Not guarded(): pthread_exit() aborts here, where the server would hang without its thread.
     handler_log(LogLevel::error, "program {} procedure {} threw", program, number);
   }
 }

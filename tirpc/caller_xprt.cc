@@ -2,6 +2,7 @@
 
 #include "base/guarded.h"
 #include "svc/peer_state.h"
+#include "tirpc/inbox.h"
 #include "tirpc/stream.h"
 #include "tirpc/uncancellable.h"
 
@@ -38,7 +39,7 @@ Xprt::Operations CallerXprt::operations{
     .xp_destroy = destroy,
 };
 
-void CallerXprt::begin(Call call, const Bindings& bindings) {
+void CallerXprt::begin(Call call, const Bindings& bindings, Inbox* inbox) {
   if (!peer_) {
     const Address& address = peer_.emplace(call.peer()).address();
     set_local(peer_->scheme(), peer_->local_address());
@@ -49,6 +50,7 @@ void CallerXprt::begin(Call call, const Bindings& bindings) {
   const CallHeader& header = call.header();
   bulk_result_ = bindings.find(header.program, header.version, header.procedure).bulk_result;
   call_ = std::move(call);
+  inbox_ = inbox;
   received_ = false;
 }
 
@@ -118,9 +120,17 @@ bool CallerXprt::answer(const rpc_msg& message) {
 
 bool_t CallerXprt::reply(SVCXPRT* xprt, rpc_msg* message) {
   CallerXprt& self = of(xprt);
+  if (!self.call_) {
+    return FALSE;
+  }
   const Uncancellable whole;
-  return self.call_ &&
-         guarded([&] { return self.answer(*message); }, [](const Error&) { return false; });
+  const bool sent =
+      guarded([&] { return self.answer(*message); }, [](const Error&) { return false; });
+  // Now, since the handler may go on working.
+  if (!self.call_ && self.inbox_ != nullptr) {
+    self.inbox_->send_reply();
+  }
+  return sent;
 }
 
 void CallerXprt::turn_away(Call& call, const char* reason) {

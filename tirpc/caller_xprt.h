@@ -7,6 +7,8 @@
 
 namespace rdmarpc::tirpc {
 
+class Inbox;
+
 /// What libtirpc needs of any SVCXPRT. It points into itself.
 class Xprt : public SVCXPRT {
  public:
@@ -33,8 +35,8 @@ class CallerXprt final : public Xprt {
  public:
   CallerXprt() : Xprt(operations) {}
 
-  /// Holds `call` until it is answered, or until end().
-  void begin(Call call, const Bindings& bindings);
+  /// Holds `call` until it is answered, or until end(). `inbox` is where it came from, if any.
+  void begin(Call call, const Bindings& bindings, Inbox* inbox = nullptr);
   /// An unanswered call gets SYSTEM_ERR, or it would keep its credit for ever.
   void end();
 
@@ -58,6 +60,7 @@ class CallerXprt final : public Xprt {
   static Operations operations;
 
   Call call_;
+  Inbox* inbox_ = nullptr;
   bool received_ = true;
   size_t bulk_result_ = 0;
   std::optional<Peer> peer_;

@@ -9,15 +9,15 @@
 namespace rdmarpc::tirpc {
 namespace {
 
-// The shard looks this often whether its loop is being run.
-constexpr std::chrono::milliseconds loan_period{2};
 // Then the program's other transports get their turn.
 constexpr std::chrono::microseconds longest_look{100};
 
 }  // namespace
 
-Inbox::Inbox()
-    : ready_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)), epoll_(epoll_create1(EPOLL_CLOEXEC)) {
+Inbox::Inbox(xprt::Duration loan_period)
+    : loan_period_(loan_period),
+      ready_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+      epoll_(epoll_create1(EPOLL_CLOEXEC)) {
   epoll_event event{EPOLLIN, {}};
   if (!ready_ || !epoll_ || epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, ready_.get(), &event) != 0) {
     const int error = errno;
@@ -53,37 +53,45 @@ bool Inbox::put(Call& call) {
   return true;
 }
 
-void Inbox::watch_loop(uint32_t events) {
+void Inbox::watch(int fd, uint32_t events) {
   epoll_event event{events, {}};
-  epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, loop_->descriptor(), &event);
+  epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, fd, &event);
 }
 
 void Inbox::lend() {
   std::unique_lock lock(mutex_);
-  const bool lends = calls_.size() == 1 && loop_ != nullptr;
-  if (lends) {
+  if (calls_.size() == 1 && loop_ != nullptr && !paused_) {
     holder_ = Holder::nobody;
-    resting_ = wanted_back_ = false;
-    watch_loop(EPOLLIN);
+    resting_ = false;
+    watch(loop_->descriptor(), EPOLLIN);
   }
   set_ready(is_ready_ || !calls_.empty());
-  if (!lends) {
-    return;
-  }
-  const auto is_due = [this] { return holder_ == Holder::nobody && (wanted_back_ || closed_); };
-  for (uint64_t seen = turns_; !returned_.wait_for(lock, loan_period, is_due); seen = turns_) {
-    if (holder_ == Holder::nobody && turns_ == seen) {
-      break;
+  const auto is_back = [this] { return holder_ == Holder::shard; };
+  for (uint64_t seen = turns_; !returned_.wait_for(lock, loan_period_, is_back); seen = turns_) {
+    if (turns_ == seen) {
+      end_loan();
     }
   }
-  holder_ = Holder::shard;
-  watch_loop(0);
 }
 
-void Inbox::run_loop(xprt::Duration patience) {
+// Not left to the shard: until that thread got a CPU, svc_run would spin on the loop's descriptor.
+void Inbox::end_loan() {
+  if (holder_ == Holder::nobody) {
+    holder_ = Holder::shard;
+    watch(loop_->descriptor(), 0);
+    returned_.notify_one();
+  }
+}
+
+// An exception ends the process, as it does on the shard's thread, and so never reaches C.
+void Inbox::run_loop(xprt::Duration patience) noexcept {
+  // Before the mutex, which the shard may have held at the fork.
+  if (is_inherited()) {
+    return;
+  }
   const Uncancellable whole;
   std::unique_lock lock(mutex_);
-  if (holder_ != Holder::nobody || wanted_back_ || closed_ || is_inherited()) {
+  if (holder_ != Holder::nobody) {
     return;
   }
   holder_ = Holder::program;
@@ -97,10 +105,9 @@ void Inbox::run_loop(xprt::Duration patience) {
   } while (!resting_ && calls_.empty() && !closed_ && loop_->now() < *end);
   holder_ = Holder::nobody;
   ++turns_;
-  wanted_back_ = calls_.size() > 1;
   set_ready(!resting_ || !calls_.empty());
-  if (wanted_back_ || closed_) {
-    returned_.notify_one();
+  if (calls_.size() > 1 || closed_) {
+    end_loan();
   }
 }
 
@@ -111,24 +118,40 @@ void Inbox::look_for_calls() {
   run_loop(longest_look);
 }
 
-void Inbox::send_replies() { run_loop({}); }
+void Inbox::send_reply() {
+  if (std::exchange(owes_pass_, false)) {
+    run_loop({});
+  }
+}
 
 Call Inbox::take() {
   const Uncancellable whole;
   const std::lock_guard lock(mutex_);
   if (calls_.empty()) {
-    set_ready(holder_ == Holder::nobody && !resting_ && !wanted_back_ && !closed_);
+    set_ready(holder_ == Holder::nobody && !resting_);
     return {};
   }
   Call call = std::move(calls_.front());
   calls_.pop_front();
+  // Otherwise the shard sends the reply, or else the next look_for_calls() does.
+  owes_pass_ = holder_ == Holder::nobody;
   return call;
+}
+
+void Inbox::set_paused(bool paused) {
+  // A child shares the epoll set with its parent.
+  if (paused != paused_ && !is_inherited()) {
+    const std::lock_guard lock(mutex_);
+    paused_ = paused;
+    end_loan();
+    watch(ready_.get(), paused ? 0 : uint32_t{EPOLLIN});
+  }
 }
 
 std::deque<Call> Inbox::close() {
   const std::lock_guard lock(mutex_);
   closed_ = true;
-  returned_.notify_one();
+  end_loan();
   return std::exchange(calls_, {});
 }
 

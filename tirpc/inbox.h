@@ -20,8 +20,8 @@ namespace rdmarpc::tirpc {
 
 class Inbox {
  public:
-  /// Throws Error.
-  Inbox();
+  /// The shard looks every `loan_period` whether its loop is being run. Throws Error.
+  explicit Inbox(xprt::Duration loan_period = std::chrono::milliseconds(2));
 
   /// Readable while the svc_run thread has something to do here.
   int descriptor() const { return epoll_.get(); }
@@ -39,32 +39,37 @@ class Inbox {
   void look_for_calls();
   /// Empty if there is none.
   Call take();
-  /// Runs one pass of the loop, if it is lent.
-  void send_replies();
+  /// Runs one pass of the loop, if it is lent. Only the first use after take() counts.
+  void send_reply();
+  /// While paused, the descriptor is not readable and the shard keeps its loop.
+  void set_paused(bool paused);
 
  private:
   enum class Holder { shard, nobody, program };
 
   void lend();
-  void run_loop(xprt::Duration patience);
-  void watch_loop(uint32_t events);
+  void end_loan();
+  void run_loop(xprt::Duration patience) noexcept;
+  void watch(int fd, uint32_t events);
   void set_ready(bool ready);
 
   const pid_t process_ = getpid();
+  const xprt::Duration loan_period_;
   const Fd ready_;
   const Fd epoll_;
   xprt::Deferred lend_{[this] { lend(); }};
+  bool owes_pass_ = false;  // The svc_run thread's.
 
   std::mutex mutex_;
   std::deque<Call> calls_;
   bool is_ready_ = false;
+  bool paused_ = false;  // Only the svc_run thread writes it.
   bool closed_ = false;
 
   xprt::Loop* loop_ = nullptr;
   Holder holder_ = Holder::shard;
   /// The lent loop has no need to be run until its descriptor turns readable.
   bool resting_ = false;
-  bool wanted_back_ = false;
   uint64_t turns_ = 0;
   std::condition_variable returned_;
 };

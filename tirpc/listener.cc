@@ -154,13 +154,15 @@ class Listener final : public Xprt {
 
   static bool_t receive(SVCXPRT* xprt, rpc_msg* /*message*/) {
     Listener& self = of(xprt);
-    // A handler may run a loop of its own, for its other transports.
-    if (!self.serving_) {
-      self.serve();
-      if (self.destroyed_) {
-        // libtirpc checks that a transport is still registered before it touches it again.
-        destroy(xprt);
-      }
+    if (self.serving_) {
+      // A handler runs a loop of its own, for its other transports, which must not spin on this.
+      self.service_->inbox().set_paused(true);
+      return FALSE;
+    }
+    self.serve();
+    if (self.destroyed_) {
+      // libtirpc checks that a transport is still registered before it touches it again.
+      destroy(xprt);
     }
     return FALSE;
   }
@@ -185,6 +187,7 @@ class Listener final : public Xprt {
     explicit Serving(Listener& its_listener) : listener(its_listener) { listener.serving_ = true; }
     ~Serving() {
       listener.caller_->end();
+      listener.service_->inbox().set_paused(false);
       listener.serving_ = false;
     }
     Serving(const Serving&) = delete;
@@ -194,6 +197,8 @@ class Listener final : public Xprt {
   };
 
   void serve() {
+    // This covers the lent loop too. Stopping from a signal handler would wait there for itself.
+    const Serving serving(*this);
     Inbox& inbox = service_->inbox();
     inbox.look_for_calls();
     // svc_exit() empties svc_pollfd, and registering anything would undo that.
@@ -203,13 +208,13 @@ class Listener final : public Xprt {
         return;
       }
       if (!CallerXprt::turn_away_if_late(call)) {
-        const Serving serving(*this);
         guarded([&] { dispatch(std::move(call)); },
                 [](const Error& error) {
                   handler_log(LogLevel::error, "a dispatch function threw: {}", error.what());
                 });
+        caller_->end();
       }
-      inbox.send_replies();
+      inbox.send_reply();
     }
   }
 
@@ -218,7 +223,7 @@ class Listener final : public Xprt {
       switch_to(call.peer().state<CallerXprt>());
       caller_id_ = id;
     }
-    caller_->begin(std::move(call), bindings_);
+    caller_->begin(std::move(call), bindings_, &service_->inbox());
     svc_getreq_common(caller_fd_.get());
   }
 

@@ -44,7 +44,8 @@ endforeach
 
 # The lab runs the same executable on rdma://.
 test('tirpc',
-  executable('tirpc_test', 'bridge_test.cc', 'compatibility_test.cc', 'life_cycle_test.cc',
+  executable('tirpc_test', 'bridge_test.cc', 'compatibility_test.cc', 'inbox_test.cc',
+    'life_cycle_test.cc',
     implicit_include_directories: false,
     dependencies: [test_dep, rpcgen_deps['bridge'], rpcgen_deps['mount'], rpcgen_deps['spray']],
   ),
