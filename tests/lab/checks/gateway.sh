@@ -152,6 +152,7 @@ locks_and_restarts() {
 
 has_delegation() { grep -q 'type: deleg' /proc/fs/nfsd/clients/*/states; }
 has_no_delegation() { ! has_delegation; }
+reading_is_delegated() { [[ $(<mnt/file) == first ]] && has_delegation; }
 
 delegation_is_recalled() {
   use_setup siw
@@ -164,13 +165,14 @@ delegation_is_recalled() {
   exportfs -i -o rw,secure,no_root_squash,no_subtree_check,fsid=0 "127.0.0.1:$EXPORT"
   rpc.mountd
   rpc.nfsd --port 12049 --grace-time 10 --nfs-version 4 --nfs-version 4.1 4
+  # No delegation is granted during either grace period.
   echo Y >/proc/fs/nfsd/v4_end_grace
+  echo Y >/proc/fs/lockd/nlm_end_grace
   start_gateway
   mount_version 4.1 mnt /
-  [[ $(<mnt/file) == first ]]
-  wait_until 10 has_delegation
+  wait_until 30 reading_is_delegated
   # This waits until the delegation is back, or for the 45 s after which the server takes it.
-  timeout 20 sh -c 'echo second >>"$0"' "$EXPORT/file"
+  timeout 20 tee -a "$EXPORT/file" <<<second
   wait_until 10 has_no_delegation
   grep -E '^\s*DELEGRETURN: [1-9]' /proc/self/mountstats
   [[ $(<mnt/file) == $'first\nsecond' ]]
