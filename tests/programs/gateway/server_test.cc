@@ -140,7 +140,8 @@ BOOST_AUTO_TEST_CASE(a_stock_rpcgen_server_is_reached_over_rdma) {
     BOOST_REQUIRE(found != nullptr);
     const kv_value& got = found->kv_found_u.value;
     BOOST_TEST(test::same(std::as_bytes(std::span(got.kv_value_val, got.kv_value_len)), value));
-    clnt_freeres(client.get(), reinterpret_cast<xdrproc_t>(reinterpret_cast<void*>(xdr_kv_found)),
+    clnt_freeres(client.get(),
+                 reinterpret_cast<xdrproc_t>(reinterpret_cast<void (*)()>(xdr_kv_found)),
                  reinterpret_cast<char*>(found));
   }
   BOOST_TEST(server->counters().at("long_calls") == 2);
