@@ -69,6 +69,11 @@ rate and latency. No disk is involved. It stops at the first error, and on
 SIGINT it ends early with its results. With several paths it also prints each
 one's state and counts.
 
+Each connection has *--depth* streams, which make one call after another. The
+first read or write of each stream, and every 128th after it, carries a pattern
+of its own, and every byte of it is checked where it arrives. Of the other calls
+only the length is checked. For writes, each stream holds a buffer of *--size*.
+
 *--op* null|read|write
 	Each call moves nothing (the default), data from the server, or data to it.
 
@@ -87,8 +92,8 @@ one's state and counts.
 	How long to run: a number of seconds or a _TIME_. The default is 5.
 
 *--verify*
-	Give each call a pattern of its own, and check every byte where it arrives.
-	Making and checking patterns lowers the rate.
+	Check every byte of every call, in place of one call in 128. Making and
+	checking patterns lowers the rate.
 
 *--json*
 	Print one JSON object with *op*, *size*, *depth*, *connections*, *verify*,

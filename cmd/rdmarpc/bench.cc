@@ -154,7 +154,7 @@ Command bench_command() {
           setting("connections", load.connections, Number{.min = 1, .max = 16384},
                   "Connections, each with a thread"),
           setting("seconds", load.duration, Seconds{{"S"}}, "How long to run"),
-          setting("verify", load.verify, "Check every byte that is moved"),
+          setting("verify", load.verify, "Check the data of every call, not one in 128"),
           setting("json", bench->json, "Print the results as JSON"),
       }};
   return with_client_settings(

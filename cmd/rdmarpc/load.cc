@@ -23,7 +23,7 @@ using Clock = std::chrono::steady_clock;
 struct Run {
   Load load;
   CallOptions call_options;
-  /// What every unverified write sends.
+  /// What every unchecked write sends.
   std::vector<std::byte> data{};
   Clock::time_point deadline{};
   std::atomic<bool> failed = false;
@@ -36,12 +36,11 @@ struct Run {
 class Stream {
  public:
   Stream(Run& run, const Caller& client, Measurement& measurement, uint64_t first_seed)
-      : run_(run), client_(client), measurement_(measurement) {
-    if (run.load.verify) {
-      seed_ = first_seed;
-      data_.resize(run.data.size());
-    }
-  }
+      : run_(run),
+        client_(client),
+        measurement_(measurement),
+        next_seed_(first_seed),
+        data_(run.data.size()) {}
 
   void run_blocking() {
     bool more = true;
@@ -65,8 +64,10 @@ class Stream {
  private:
   template <class Send>
   void next_call(Send send) {
-    if (seed_) {
-      echo::fill_pattern(data_, ++*seed_);
+    seed_.reset();
+    if (run_.load.verify || calls_++ % spot_check_interval == 0) {
+      seed_ = next_seed_++;
+      echo::fill_pattern(data_, *seed_);
     }
     sent_ = Clock::now();
     switch (run_.load.operation) {
@@ -123,6 +124,9 @@ class Stream {
   Run& run_;
   const Caller& client_;
   Measurement& measurement_;
+  uint64_t calls_ = 0;
+  uint64_t next_seed_;
+  /// Of the call in flight, if that one is checked.
   std::optional<uint64_t> seed_;
   std::vector<std::byte> data_;
   Clock::time_point sent_;

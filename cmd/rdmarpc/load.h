@@ -15,6 +15,9 @@ namespace rdmarpc::cmd {
 
 enum class Operation { null, read, write };
 
+/// Without `verify`, one call in this many is still checked on each stream, from its first.
+inline constexpr unsigned spot_check_interval = 128;
+
 struct Load {
   Operation operation = Operation::null;
   uint32_t size = 1U << 20;

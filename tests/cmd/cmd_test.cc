@@ -1,5 +1,6 @@
 // The parts of the commands that running them cannot show. The scripts beside this run them.
 #include <boost/test/unit_test.hpp>
+#include <mutex>
 
 #include "cmd/common/shared_settings.h"
 #include "cmd/rdmarpc/load.h"
@@ -185,7 +186,7 @@ BOOST_AUTO_TEST_CASE(the_progress_line_fits_any_terminal) {
   }
 }
 
-BOOST_AUTO_TEST_CASE(a_verified_load_notices_wrong_data) {
+BOOST_AUTO_TEST_CASE(a_load_notices_wrong_data_in_its_first_calls) {
   Program liar = echo::program();
   liar.add(echo::read, [](Call& call, const echo::ReadArguments& arguments) {
     const std::span<std::byte> data = call.buffer(arguments.size);
@@ -201,13 +202,52 @@ BOOST_AUTO_TEST_CASE(a_verified_load_notices_wrong_data) {
   const std::string url = server.listen("rdma+tcp://127.0.0.1:0").to_string();
   for (const Operation operation : {Operation::read, Operation::write}) {
     for (const unsigned depth : {1, 4}) {
-      Load load{operation, 10'001, depth, 2, 10ms};
-      BOOST_TEST(run_load(load, url, {}, 60s).errors == 0);
-      load.verify = true;
-      const Measurement result = run_load(load, url, {}, 60s);
-      BOOST_TEST(result.errors == 2 * depth);
-      BOOST_TEST(result.latency.count() == 0);
-      check_has(result.first_error, "not what was sent");
+      for (const bool verify : {false, true}) {
+        const Measurement result =
+            run_load({operation, 10'001, depth, 2, 10ms, verify}, url, {}, 60s);
+        BOOST_TEST(result.errors == 2 * depth);
+        BOOST_TEST(result.latency.count() == 0);
+        check_has(result.first_error, "not what was sent");
+      }
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_load_checks_one_call_in_128_or_all) {
+  // Each call's seed. The data goes wrong after the 200th call.
+  std::mutex mutex;
+  std::vector<std::optional<uint64_t>> seeds;
+  const auto is_sound = [&](std::optional<uint64_t> seed) {
+    const std::lock_guard lock(mutex);
+    seeds.push_back(seed);
+    return seeds.size() <= 200;
+  };
+  Program failing = echo::program();
+  failing.add(echo::read, [&](Call& call, const echo::ReadArguments& arguments) {
+    const std::span<std::byte> data = call.buffer(arguments.size);
+    echo::fill_pattern(data, arguments.seed.value_or(0) + (is_sound(arguments.seed) ? 0 : 1));
+    return xdr::Bulk{data};
+  });
+  failing.add(echo::write, [&](const echo::WriteArguments& arguments) {
+    const auto& [data, seed] = arguments;
+    const bool sound = is_sound(seed);
+    return echo::WriteResults{static_cast<uint32_t>(data.bytes.size()),
+                              !seed || (sound && echo::is_pattern(data.bytes, *seed))};
+  });
+  Server server({.shards = 1});
+  server.add(std::move(failing));
+  const std::string url = server.listen("rdma+tcp://127.0.0.1:0").to_string();
+  for (const Operation operation : {Operation::read, Operation::write}) {
+    for (const bool verify : {false, true}) {
+      const Measurement result = run_load({operation, 101, 1, 1, 20s, verify}, url, {}, 60s);
+      BOOST_TEST(result.errors == 1);
+      const std::lock_guard lock(mutex);
+      BOOST_REQUIRE_EQUAL(seeds.size(), verify ? 201U : 257U);
+      for (size_t i = 0; i < seeds.size(); ++i) {
+        BOOST_TEST(seeds[i].has_value() == (verify || i % 128 == 0));
+      }
+      BOOST_CHECK(seeds[0] != seeds[128]);
+      seeds.clear();
     }
   }
 }
