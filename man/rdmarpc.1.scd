@@ -125,9 +125,17 @@ server's exports. Control characters and backslashes in names are shown as
 Copy one file from or to an NFSv3 server, with your user and group ids. If the
 target is a directory, the copy goes into it. The copy takes its name only once
 it is whole, so a failed or interrupted one leaves an existing file as it was.
-*get* can also write to a pipe or a device, such as /dev/stdout. Symbolic links
-on the server are not followed. A file that changes during the copy, or whose
-mode or links do, fails it.
+Symbolic links on the server are not followed. A file that changes during the
+copy, or whose mode or links do, fails it.
+
+A copy that replaces a file keeps its mode, and its owner and group where you
+may set them. If the group cannot be kept, the new group gets no permissions,
+and others get no more than the old group had.
+
+*get* can also write to a pipe, a device or one of its own descriptors, such as
+/dev/stdout or /dev/fd/_N_. These get the data as it comes, at the descriptor's
+offset, so a failed copy leaves a part there. It refuses a regular file that is
+named by another process's descriptor.
 
 A copy outlasts lost connections and a restart of the server. *put* makes only
 calls that are safe to repeat, and sends again what the server may have lost. If

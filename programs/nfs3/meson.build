@@ -2,6 +2,7 @@ nfs3_deps = [rdmarpc_dep, dependency('libsodium')]
 nfs3_dep = declare_dependency(
   link_with: static_library('nfs3',
     'status.cc',
+    'client/destination.cc',
     'client/get.cc',
     'client/list.cc',
     'client/mount.cc',

@@ -1,6 +1,5 @@
 #!/bin/bash
 # Each subcommand of rdmarpc, against rdmarpcd on rdma+tcp and tcp.
-# shellcheck disable=SC2119 # serve_share needs no options here
 # shellcheck source=tests/cmd/lib.sh
 . "$(dirname "$0")/lib.sh"
 
@@ -187,6 +186,90 @@ test_copies_go_into_directories_and_pipes() {
   expect 0 rdmarpc get "${urls[0]}$share/file" back
   cmp file back/file
   rdmarpc get "${urls[0]}$share/file" /dev/stdout | cmp file
+}
+
+test_get_shares_the_offset_of_its_descriptors() {
+  serve_share
+  echo data >share/file
+  ln -s /dev/stdout link
+  for name in /dev/stdout /dev/stderr /dev/fd/7 /proc/self/fd/7 /dev//fd/./7 link; do
+    {
+      echo start
+      rdmarpc get "${urls[0]}$share/file" "$name" 7>&1 2>&1
+      echo end
+    } >all
+    same "$(xargs <all)" 'start data end'
+  done
+  refuses 1 'not open for writing' '7>FILE' rdmarpc get "${urls[0]}$share/file" /dev/fd/7 7<all
+  # These are closed, or the command's own.
+  for fd in 3 4 5 6 7 8 9; do
+    refuses 1 'not open for writing' "$fd>FILE" rdmarpc get "${urls[0]}$share/file" "/dev/fd/$fd" \
+      3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&-
+  done
+  exec 7>>all
+  refuses 1 'in /proc' 'own name' rdmarpc get "${urls[0]}$share/file" "/proc/$BASHPID/fd/7"
+  same "$(xargs <all)" 'start data end'
+}
+
+test_get_into_a_socket_that_does_not_block() {
+  serve_share
+  head -c 3000000 /dev/urandom >share/file
+  timeout 60 python3 -c 'import socket, subprocess, sys
+ours, theirs = socket.socketpair()
+theirs.setblocking(False)
+get = subprocess.Popen(sys.argv[1:], stdout=theirs)
+theirs.close()
+sys.stdout.buffer.write(ours.makefile("rb").read())
+sys.exit(get.wait())' rdmarpc get "${urls[0]}$share/file" /dev/stdout >copy
+  cmp share/file copy
+}
+
+test_get_replaces_a_file_by_any_path() {
+  serve_share
+  echo new >share/file
+  mkdir local links
+  ln -s ../local/file links/first
+  ln -s first links/second
+  for name in /proc/self/cwd/local/file "/proc/self/root$PWD/local/file" /dev/fd/7/file links/second; do
+    echo old >local/file
+    expect 0 rdmarpc get "${urls[0]}$share/file" "$name" 7<local
+    same "$(ls -A local) $(cat local/file)" 'file new'
+  done
+  same "$(readlink links/second)" first
+  refuses 1 'missing/file' 'No such' rdmarpc get "${urls[0]}$share/file" missing/file
+}
+
+test_get_into_another_mount_namespace() {
+  unshare --map-root-user --mount true || skip "it needs a mount namespace"
+  serve_share
+  echo new >share/file
+  mkdir etc
+  echo outside >etc/file
+  unshare --map-root-user --mount sh -ec 'mount -t tmpfs none etc
+    echo inside >etc/file; touch mounted; exec sleep 60' &
+  inside=/proc/$!/root$PWD/etc/file
+  wait_until test -e mounted
+  expect 0 rdmarpc get "${urls[0]}$share/file" "$inside"
+  same "$(cat "$inside") $(cat etc/file)" 'new outside'
+}
+
+test_another_group_does_not_inherit_permissions() {
+  ((EUID == 0)) || skip "it needs root, to make a file of another group"
+  mkdir -m 777 squashed
+  serve_share --export-with "$PWD/squashed" all_squash,anonuid=1234,anongid=1234
+  echo new | tee file >share/new
+  # The old mode, and the new one under another group.
+  for modes in 660:600 664:604 604:600; do
+    for old in kept lost share/kept squashed/lost; do
+      install -m "${modes%:*}" -o 1234 -g 4321 /dev/null "$old"
+    done
+    expect 0 rdmarpc get "${urls[0]}$share/new" kept
+    expect 0 rdmarpc put file "${urls[0]}$share/kept"
+    same "$(stat -c '%a %u:%g %s' kept share/kept | uniq)" "${modes%:*} 1234:4321 4"
+    expect 0 setpriv --bounding-set -chown --inh-caps -chown rdmarpc get "${urls[0]}$share/new" lost
+    expect 0 rdmarpc put file "${urls[0]}$PWD/squashed/lost"
+    same "$(stat -c '%a %s' lost squashed/lost | uniq)" "${modes#*:} 4"
+  done
 }
 
 test_file_names_are_taken_literally() {

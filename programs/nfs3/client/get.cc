@@ -1,89 +1,12 @@
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <filesystem>
 
-#include "base/fd.h"
 #include "programs/nfs3/client/copy.h"
+#include "programs/nfs3/client/destination.h"
 
 namespace rdmarpc::nfs3 {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// The local end of a copy. A regular file takes its name only in finish().
-class Destination {
- public:
-  Destination(std::string path, mode_t mode) : path_(std::move(path)) {
-    struct stat old{};
-    const bool exists = ::stat(path_.c_str(), &old) == 0;
-    if (!exists && errno != ENOENT) {
-      fail_locally("write", path_);
-    }
-    // /dev/stdout may lead to a regular file, which the shell has opened and we must not replace.
-    const bool descriptor = path_ == "/dev/stdout" || path_ == "/dev/stderr" ||
-                            path_.starts_with("/dev/fd/") || path_.starts_with("/proc/");
-    if (exists && (descriptor || !S_ISREG(old.st_mode))) {
-      fd_.reset(
-          ::open(path_.c_str(), O_WRONLY | O_CLOEXEC | (S_ISREG(old.st_mode) ? O_APPEND : 0)));
-    } else if (!exists || ::access(path_.c_str(), W_OK) == 0) {
-      target_ = exists ? fs::canonical(path_) : fs::absolute(path_);
-      temporary_ = target_.parent_path() / temporary_name();
-      fd_.reset(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                       exists ? 0600 : mode));
-      replaced_ = exists ? std::optional(old) : std::nullopt;
-    }
-    if (!fd_) {
-      fail_locally("write", path_);
-    }
-  }
-
-  ~Destination() {
-    if (!temporary_.empty()) {
-      ::unlink(temporary_.c_str());
-    }
-  }
-
-  void append(Bytes data, const Meter& meter) {
-    while (!data.empty()) {
-      const ssize_t count = ::write(fd_.get(), data.data(), data.size());
-      if (count < 0 && errno != EINTR) {
-        fail_locally("write", path_);
-      }
-      data = data.subspan(static_cast<size_t>(std::max<ssize_t>(count, 0)));
-      // A signal has cut short a write to a full pipe.
-      if (!data.empty()) {
-        meter.repeat();
-      }
-    }
-  }
-
-  void finish() {
-    if (temporary_.empty()) {
-      return;
-    }
-    // Only root can keep another's ownership, and the copy is good without.
-    if (replaced_ && ::fchown(fd_.get(), replaced_->st_uid, replaced_->st_gid) != 0) {
-      std::ignore = ::fchown(fd_.get(), static_cast<uid_t>(-1), replaced_->st_gid);
-    }
-    if ((replaced_ && ::fchmod(fd_.get(), replaced_->st_mode & 0777) != 0) ||
-        ::fsync(fd_.get()) != 0 || ::rename(temporary_.c_str(), target_.c_str()) != 0) {
-      fail_locally("write", path_);
-    }
-    temporary_.clear();
-    const Fd directory(::open(target_.parent_path().c_str(), O_RDONLY | O_CLOEXEC));
-    if (directory && ::fsync(directory.get()) != 0 && errno != EINVAL) {
-      fail_locally("write", path_);
-    }
-  }
-
- private:
-  std::string path_;
-  fs::path target_;
-  fs::path temporary_;
-  std::optional<struct stat> replaced_;
-  Fd fd_;
-};
 
 constexpr std::string_view changed = "it changed during the copy; try again when it is still";
 

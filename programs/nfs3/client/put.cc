@@ -243,15 +243,19 @@ uint64_t put(const std::string& local, const Url& url, const AccessOptions& opti
     }
   }
   source.check_unchanged();
-  if (remote.attributes(upload.handle()).size != source.size()) {
+  // Only root can keep another's ownership, and the copy is good without.
+  if (old) {
+    remote.attempt(proc::setattr, {upload.handle(), {.gid = old->attributes.gid}});
+  }
+  const Attributes copy = remote.attributes(upload.handle());
+  if (copy.size != source.size()) {
     remote.fail("write", "the server's copy has the wrong size; check its log and disk");
   }
 
-  remote.call("write", proc::setattr,
-              {upload.handle(), {.mode = old ? old->attributes.mode & 0777 : source.mode()}});
+  const uint32_t mode =
+      old ? inherited_mode(old->attributes.mode, copy.gid == old->attributes.gid) : source.mode();
+  remote.call("write", proc::setattr, {upload.handle(), {.mode = mode}});
   if (old) {
-    // Only root can keep another's ownership, and the copy is good without.
-    remote.attempt(proc::setattr, {upload.handle(), {.gid = old->attributes.gid}});
     remote.attempt(proc::setattr, {upload.handle(), {.uid = old->attributes.uid}});
   }
   upload.name(name);
