@@ -16,7 +16,7 @@ rdmarpc - call, measure and copy files over RDMA and TCP
 # DESCRIPTION
 
 *rdmarpc* is a client for *rdmarpcd*(8) and other ONC RPC servers. It needs no
-mount and no privilege.
+mount, and no privilege except for *doctor* on a *secure* export.
 
 A _URL_ is *rdma://*_HOST_[:_PORT_] for an RDMA device,
 *rdma+tcp://*_HOST_[:_PORT_] for iWARP in software, or *tcp://*_HOST_[:_PORT_].
@@ -188,6 +188,11 @@ who will run the server or client.
 With a _URL_ it takes the steps of an NFSv3 mount, up to the first that fails.
 Without a _PATH_ it uses the first export.
 
+Like the kernel's client, it connects to MOUNT and NFS on TCP from a port below
+1024, which a *secure* export requires. That needs root or CAP_NET_BIND_SERVICE.
+Without such a port, a refusal by MOUNT is only a warning: *connect* is still
+tried, and then *GETATTR* fails for want of a handle.
+
 *MOUNT*
 	Mounts the export that holds _PATH_, over TCP at the port that rpcbind
 	gives. Failing that it tries TCP port 2049 (for tcp://, the _URL_'s port)
@@ -197,7 +202,10 @@ Without a _PATH_ it uses the first export.
 	Connects to the _URL_, and makes a NULL call.
 
 *GETATTR*, *LOOKUP*
-	Examines the export's root, and follows _PATH_.
+	Examines the export's root with GETATTR and FSINFO, and follows _PATH_.
+
+*READDIR*
+	If _PATH_ is a directory, looks in it for a file. Shown only if it fails.
 
 *READ*
 	Makes one READ of the largest size, from _PATH_ or from the largest readable

@@ -104,12 +104,34 @@ test_mount_is_found_without_rpcbind() {
 test_mount_fails() {
   fails_at MOUNT '2049.*refused.*20049.*refused.*rpcbind' 'server runs' rdma+tcp://127.0.0.1/srv
   mkdir closed
-  serve_for_doctor --export-with "$PWD/closed" secure
+  serve_for_doctor --export-with "$PWD/closed" allow=192.0.2.1
   fails_at MOUNT 'no export holds' "$share" "$mount" "${urls[0]}/elsewhere"
-  fails_at MOUNT 'refuses' 'insecure' "$mount" "${urls[0]}$PWD/closed"
+  fails_at MOUNT 'refuses' 'allow this address$' "$mount" "${urls[0]}$PWD/closed"
   kill -STOP "$daemon"
   fails_at MOUNT 'timed out' 'firewall' --timeout 200ms "$mount" "$at"
   kill -CONT "$daemon"
+}
+
+test_a_secure_export() {
+  mkdir closed
+  serve_for_doctor --export-with "$PWD/closed" secure,no_root_squash
+  head -c 100000 /dev/zero >closed/file
+  for url in "${urls[@]}" "${urls[1]/127.0.0.1/localhost}"; do
+    expect 0 rdmarpc doctor "$mount" "$url$PWD/closed"
+    same "$(steps)" ok:MOUNT,ok:connect,ok:GETATTR,ok:READ
+  done
+  expect 0 rdmarpc doctor --source 127.0.0.1 "$mount" "${urls[1]}$PWD/closed"
+  fails_at connect 'refused' 'rdma=y' "$mount" "rdma+tcp://127.0.0.1$PWD/closed"
+  fails_at GETATTR 'no handle' 'MOUNT on TCP' "${urls[0]}$PWD/closed"
+
+  unprivileged=(setpriv --bounding-set -net_bind_service --inh-caps -net_bind_service)
+  expect 0 "${unprivileged[@]}" rdmarpc doctor "$mount" "${urls[1]}$share"
+  expect 1 "${unprivileged[@]}" rdmarpc doctor "$mount" "${urls[0]}$PWD/closed"
+  same "$(steps)" warn:MOUNT,ok:connect,FAIL:GETATTR
+  finds warn MOUNT 'refuses.*not reserved' 'as root'
+  lacks out insecure
+  expect 1 "${unprivileged[@]}" rdmarpc doctor "$mount" "rdma+tcp://127.0.0.1$PWD/closed"
+  has err '^rdmarpc: connect failed: .*refused'
 }
 
 # Starts a second server, which exports nothing, at $other.
@@ -137,6 +159,18 @@ test_getattr_and_lookup_fail() {
   serve_another
   fails_at GETATTR 'Stale|does not have' 'same server' "$mount" "$other$share"
   fails_at LOOKUP 'No such file' 'rdmarpc ls' "$mount" "$at/missing"
+}
+
+test_only_a_read_is_reported_as_one() {
+  serve_for_doctor
+  # FSINFO and READDIRPLUS.
+  for lost in 19:GETATTR 17:READDIR; do
+    python3 "$source_root/tests/cmd/deaf_relay.py" 7001 "${urls[1]##*:}" "${lost%:*}" >"$lost" &
+    wait_until grep -qsx ready "$lost"
+    fails_at "${lost#*:}" 'timed out' 'stuck' --timeout 1s "$mount" "tcp://127.0.0.1:7001$share"
+    lacks out MTU
+    ends_with 0 $!
+  done
 }
 
 test_read_fails() {

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "cmd/rdmarpc/doctor/doctor.h"
+#include "cmd/rdmarpc/doctor/reserved_port.h"
 #include "programs/nfs3/client/remote.h"
 #include "programs/nfs3/mount_protocol.h"
 
@@ -27,8 +28,7 @@ const char* fix_for_refusal(NfsStat status) {
       return "check the path with 'rdmarpc ls'";
     case NfsStat::acces:
     case NfsStat::perm:
-      return "check the file's mode, and that the export allows this address, this user and ports "
-             "that are not reserved ('insecure')";
+      return "check the file's mode, and that the export allows this address and this user";
     case NfsStat::stale:
     case NfsStat::badhandle:
       return "check that the same server has MOUNT and NFS, and that it still exports the path";
@@ -48,6 +48,10 @@ class Examination {
     try {
       mount();
       connect();
+      if (fix_for_port_ != nullptr) {
+        begin("GETATTR", fix_for_port_);
+        throw Error("it cannot be tried, since MOUNT gave no handle");
+      }
       read(find());
     } catch (const nfs3::Failure& failure) {
       checkup_.fail(failure.cause(),
@@ -97,7 +101,11 @@ class Examination {
       checkup_.begin("MOUNT");
       causes += causes.empty() ? "" : ", and ";
       try {
-        server.emplace(place.to_string(), options_.client);
+        reserved_ = connect_as_kernel(place, options_.client.source, [&](const Path& path) {
+          ClientOptions options = options_.client;
+          options.source = path.source;
+          server.emplace(path.url, options);
+        });
         const Status status = nfs3::probe_mount(*server, options_.timeout);
         if (status.ok()) {
           return place;
@@ -113,6 +121,18 @@ class Examination {
         causes, no_rpcbind_.empty() ? "" : " (rpcbind: " + no_rpcbind_ + ")"));
   }
 
+  /// Without a reserved port a refusal proves nothing: the kernel's client might get further.
+  void note_refusal(const Url& place, const std::string& refusal) {
+    if (reserved_) {
+      throw Error(refusal + "; the export must allow this address");
+    }
+    fix_for_port_ = place.scheme == "tcp"
+                        ? "run this as root, since a 'secure' export wants a reserved port"
+                        : "a 'secure' export wants MOUNT on TCP, so give the server a tcp:// "
+                          "listener and run this as root with its port as --mount-port";
+    checkup_.warn(refusal + " to a port that is not reserved", fix_for_port_);
+  }
+
   void mount() {
     begin("MOUNT", "check the server's log, and that the exported file system is not stuck");
     std::optional<Client> server;
@@ -122,7 +142,15 @@ class Examination {
       const std::vector<std::string> exports = nfs3::exports_of(*server, options_.timeout);
       url_.path = exports.empty() ? "/" : exports.front();
     }
-    mountpoint_ = nfs3::mount_holder(*server, url_.path, options_.timeout);
+    try {
+      mountpoint_ = nfs3::mount_holder(*server, url_.path, options_.timeout);
+    } catch (const Error& error) {
+      if (error.cause() != EACCES) {
+        throw;
+      }
+      note_refusal(place, without_fix(error.what()));
+      return;
+    }
     checkup_.ok(fmt::format("{} from {}", escaped(mountpoint_.path), place.to_string()));
     if (place.scheme != "tcp") {
       checkup_.warn(
@@ -139,7 +167,10 @@ class Examination {
           "check that an NFSv3 server listens there and is not stuck, and run 'rdmarpc doctor' on "
           "both machines");
     try {
-      remote_.emplace(url_, options_);
+      connect_as_kernel(nfs_url(), options_.client.source, [&](const Path& path) {
+        options_.paths = {path};
+        remote_.emplace(url_, options_);
+      });
     } catch (const Error& error) {
       const std::string_view message = error.what();
       if (url_.scheme != "tcp" && message.find("connection refused") != message.npos) {
@@ -157,6 +188,7 @@ class Examination {
           "the server answers but not from this export, so check its log, and that the exported "
           "file system is not stuck");
     const nfs3::Attributes root = remote_->attributes(mountpoint_.root);
+    piece_ = remote_->piece_size(mountpoint_.root, &nfs3::FsInfo::read_max);
     checkup_.ok(fmt::format("{} has mode {:o} and owner {}:{}", escaped(mountpoint_.path),
                             root.mode & 07777, root.uid, root.gid));
     if (remote_->names() == nfs3::split_path(mountpoint_.path)) {
@@ -170,6 +202,9 @@ class Examination {
 
   /// The largest in the first page of its listing.
   std::vector<NamedFile> files_in(const nfs3::Handle& directory) {
+    begin("READDIR",
+          "check that the server's disk is not stuck, or give the path of a file, which needs no "
+          "listing");
     const auto size = static_cast<uint32_t>(
         std::min<size_t>(nfs3::max_listing, options_.client.transport.max_payload));
     const auto page = remote_->attempt(
@@ -195,10 +230,6 @@ class Examination {
 
   void read(const nfs3::RemoteFile& target) {
     constexpr const char* name_another = "give the path of a readable file of 1 MiB or more";
-    begin("READ",
-          "small calls pass and large ones do not, so check that the MTU is the same all the way, "
-          "that a RoCE network has flow control, and that the server's disk is not stuck");
-    const uint32_t piece = remote_->piece_size(target.handle, &nfs3::FsInfo::read_max);
     const bool chosen = is_readable_kind(target.attributes);
     std::vector<NamedFile> files;
     if (chosen) {
@@ -206,18 +237,21 @@ class Examination {
     } else if (target.attributes.type == nfs3::FileType::directory) {
       files = files_in(target.handle);
     }
+    begin("READ",
+          "small calls pass and large ones do not, so check that the MTU is the same all the way, "
+          "that a RoCE network has flow control, and that the server's disk is not stuck");
     for (const NamedFile& each : files) {
       checkup_.begin("READ");
-      const auto result = remote_->attempt(nfs3::proc::read, {each.file.handle, 0, piece}, piece);
+      const auto result = remote_->attempt(nfs3::proc::read, {each.file.handle, 0, piece_}, piece_);
       if (!chosen && result->status == NfsStat::acces) {
         continue;
       }
       remote_->require("read", result->status);
       const size_t size = result->ok.data.bytes.size();
-      if (size == 0 || size > piece || size != result->ok.count) {
+      if (size == 0 || size > piece_ || size != result->ok.count) {
         throw Error("the reply is empty or disagrees with itself; check the server's log");
       }
-      if (size < std::min(telling_size, piece)) {
+      if (size < std::min(telling_size, piece_)) {
         checkup_.warn(fmt::format("only {} could be tried", size_text(size)), name_another);
       } else {
         checkup_.ok(fmt::format("{} of {}", size_text(size), escaped(each.name)));
@@ -234,7 +268,13 @@ class Examination {
   const char* fix_ = "";
   /// Why rpcbind was of no help.
   std::string no_rpcbind_;
+  /// MOUNT was reached from a reserved port.
+  bool reserved_ = false;
+  /// Set if MOUNT refused, perhaps for want of such a port.
+  const char* fix_for_port_ = nullptr;
   nfs3::Mountpoint mountpoint_;
+  /// The size of the largest READ.
+  uint32_t piece_ = 0;
   std::optional<nfs3::Remote> remote_;
 };
 

@@ -91,10 +91,10 @@ Mountpoint mount_holder(const Caller& server, const std::string& path,
   const std::string holder = holder_among(exports_of(server, timeout), path);
   auto result = server.call(proc::mnt, {holder}, {.timeout = timeout});
   if (result.value().status == NfsStat::acces) {
-    throw Error(
-        fmt::format("the server refuses {}; the export must allow this address and ports "
-                    "that are not reserved ('insecure')",
-                    escaped(holder)));
+    throw Error(fmt::format("the server refuses {}; the export must allow this address and ports "
+                            "that are not reserved ('insecure')",
+                            escaped(holder)),
+                EACCES);
   }
   if (failed(result->status)) {
     throw Error(status_text(result->status));

@@ -26,7 +26,7 @@ struct Mountpoint {
   Handle root;
 };
 
-/// Mounts the deepest export that holds `path`.
+/// Mounts the deepest export that holds `path`. A refusal has the cause EACCES.
 Mountpoint mount_holder(const Caller& server, const std::string& path,
                         std::chrono::milliseconds timeout);
 
