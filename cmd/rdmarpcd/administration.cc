@@ -90,6 +90,7 @@ void DaemonController::apply(Values next) {
   if (!starting) {
     commit_exports();
   }
+  forwarder_.set_allowed(config.allow);
   server().set_allowed(config.server_options().allow);
   set_log_level(config.log_level);
   values_ = std::move(next);

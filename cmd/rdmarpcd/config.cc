@@ -193,6 +193,7 @@ gateway::Options Config::gateway_options() const {
     options.routes.push_back({*forward});
   }
   options.own_nfs3 = !exports.empty();
+  options.allow = allow;
   return options;
 }
 

@@ -40,7 +40,7 @@ struct Config {
   AdminOptions admin;
   /// The route for all that is left.
   std::optional<Url> forward;
-  /// All but that route and `own_nfs3`.
+  /// All but that route, `own_nfs3` and `allow`.
   gateway::Options forwarding;
 
   /// Each has an allow list. Throws InvalidArgument if root would get a default entry.

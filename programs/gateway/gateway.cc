@@ -13,6 +13,8 @@ constexpr uint32_t acl_program = 100227;
 /// Holds the results of any NFSv3 procedure that returns no data, even wrapped by RPCSEC_GSS.
 constexpr size_t small_results = 1024;
 
+BoundedLog denial_log;
+
 bool belongs_to_nfs3(uint32_t program, std::optional<uint32_t> version) {
   const bool in_version = version == nfs3::nfs_version;
   return program == lock_program || program == acl_program ||
@@ -48,14 +50,16 @@ struct ClientRelays {
   }
 
   std::vector<std::shared_ptr<Relay>> relays;
+  /// The last edition of the allow list that admitted the client.
+  uint64_t admitted_by = 0;
 };
 
 }  // namespace
 
-/// Never changes, so shards share it without a lock.
+/// Its routes never change, so shards share them without a lock.
 class Router {
  public:
-  explicit Router(const Options& options) : own_nfs3_(options.own_nfs3) {
+  explicit Router(const Options& options) : own_nfs3_(options.own_nfs3), allow_(options.allow) {
     for (const Route& route : options.routes) {
       check_route(route, options);
       auto upstream = std::make_shared<Upstream>(route.upstream, options);
@@ -88,16 +92,28 @@ class Router {
     if (upstream == nullptr) {
       const auto refusal = svc::CallState::of(call).programs->refusal(header.program);
       call.fail(refusal.error, refusal.low, refusal.high);
+      return;
+    }
+    const auto client = call.peer().state<ClientRelays>();
+    if (!admits(*client, call.peer().address())) {
+      denial_log(LogLevel::warning, "not forwarding for {}, which is not on the allow list",
+                 call.peer().address().to_string());
+      call.deny(AuthStat::tooweak);
     } else if (!has_sound_chunks(call)) {
       call.fail(AcceptStat::garbage_args);
     } else {
-      const auto client = call.peer().state<ClientRelays>();
       auto relay = std::ranges::find(client->relays, upstream->get(), &Relay::upstream);
       if (relay == client->relays.end()) {
         relay = client->relays.insert(relay, Relay::open(*upstream, call));
       }
       (*relay)->forward(std::move(call));
     }
+  }
+
+  void set_allowed(std::vector<Network> networks) {
+    const std::lock_guard lock(allow_mutex_);
+    allow_ = std::move(networks);
+    ++allow_edition_;
   }
 
   std::vector<UpstreamReport> reports() const {
@@ -121,7 +137,23 @@ class Router {
     std::shared_ptr<Upstream> upstream;
   };
 
+  bool admits(ClientRelays& client, const Address& address) const {
+    if (client.admitted_by == allow_edition_) {
+      return true;
+    }
+    const std::lock_guard lock(allow_mutex_);
+    const auto has_it = [&](const Network& network) { return network.contains(address); };
+    if (allow_ && std::ranges::none_of(*allow_, has_it)) {
+      return false;
+    }
+    client.admitted_by = allow_edition_;
+    return true;
+  }
+
   bool own_nfs3_;
+  mutable std::mutex allow_mutex_;
+  std::optional<std::vector<Network>> allow_;
+  std::atomic<uint64_t> allow_edition_{1};
   std::vector<Entry> entries_;
   std::vector<std::shared_ptr<Upstream>> upstreams_;
 };
@@ -205,6 +237,10 @@ bool Gateway::forwards(uint32_t program, uint32_t version) const {
 bool Gateway::takes_nfs3() const {
   return forwards(nfs3::nfs_program, nfs3::nfs_version) ||
          forwards(nfs3::mount_program, nfs3::mount_version);
+}
+
+void Gateway::set_allowed(std::vector<Network> networks) const {
+  router_->set_allowed(std::move(networks));
 }
 
 std::vector<UpstreamReport> Gateway::upstreams() const { return router_->reports(); }

@@ -32,6 +32,8 @@ struct Options {
   /// The server has NFSv3 exports of its own. Their handles mean nothing to an upstream, so
   /// neither NFSv3 nor its side protocols are forwarded.
   bool own_nfs3 = false;
+  /// Calls from elsewhere are denied. Absent: whoever the server lets connect.
+  std::optional<std::vector<Network>> allow{};
 };
 
 /// Totals since the start, apart from the first two.
@@ -76,6 +78,8 @@ class Gateway {
   bool forwards(uint32_t program, uint32_t version) const;
   /// Whether NFSv3 or its MOUNT is forwarded, so that the server can have no exports of its own.
   bool takes_nfs3() const;
+  /// Replaces Options::allow, for open connections too. From any thread.
+  void set_allowed(std::vector<Network> networks) const;
   /// From any thread.
   std::vector<UpstreamReport> upstreams() const;
 

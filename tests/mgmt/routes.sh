@@ -54,6 +54,29 @@ test_exports_stay_the_daemons_own() {
   holds '.upstreams[0].calls == 0' routes
 }
 
+# nfs4_null_gets WORD...: how the reply goes on after its xid and type, in hexadecimal.
+nfs4_null_gets() {
+  local link
+  exec {link}<>"/dev/tcp/127.0.0.1/${urls[1]##*:}"
+  printf '%b' "$(printf '%08x' 0x80000028 1 0 2 100003 4 0 0 0 0 0 | sed 's/../\\x&/g')" >&"$link"
+  same "$(timeout 30 od -An -j12 -N12 -tx4 --endian=big <&"$link" | xargs)" "$*"
+  exec {link}>&-
+}
+
+test_an_exports_own_list_does_not_open_the_upstream() {
+  local denied=(00000001 00000001 00000005)
+  start_upstream
+  serve "${administered[@]}" --forward "$upstream" --allow 127.0.0.2 \
+    --export-with "$share" allow=127.0.0.1
+  expect 0 rdmarpc ls "${urls[0]}$share"
+  nfs4_null_gets "${denied[@]}"
+  ctl config set allow 127.0.0.1
+  nfs4_null_gets 00000000 00000000 00000000
+  ctl config set allow 127.0.0.2
+  nfs4_null_gets "${denied[@]}"
+  holds '.upstreams[0].calls == 1' routes
+}
+
 test_routes_come_from_the_file_and_need_a_restart() {
   start_upstream
   write() {
