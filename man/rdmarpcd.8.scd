@@ -131,13 +131,17 @@ _LIST_
 ## Gateway
 
 An upstream sees every client as this machine, so *--allow* is the access control
-for all that the upstream grants it. *--read-only* and *--no-root-squash* do not
-apply to forwarded calls, and without an export they are an error.
+for all that the upstream grants it; an export's own list does not add to it.
+*--read-only* and *--no-root-squash* do not apply to forwarded calls, and without
+an export they are an error.
 
 If an upstream fails, its clients' connections are closed, so that they
 retransmit. After that, or after a restart of the gateway, a call that changes
-something may run twice, unless it is in an NFSv4.1 session. Forwarded programs
-are not registered with rpcbind.
+something may run twice, unless it is in an NFSv4.1 session and the upstream has
+not restarted. Forwarded programs are not registered with rpcbind.
+
+*--stall-timeout* also limits how long a client may take over a callback, and how
+long an upstream's connection stays for replies that nobody waits for.
 
 *--forward* _URL_
 	Forward every program and version that is not served here to this tcp://

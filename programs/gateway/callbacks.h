@@ -1,7 +1,7 @@
 // An upstream's calls on their way to the client (RFC 8167), and their replies on the way back.
 //
 // They use no pool memory, since the calls that hold the pool may be waiting for one. A callback
-// is the client connection's from send() until it completes, and is then in the upstream's output
+// is the Backchannel's from send() until it completes, and is then in the upstream's output
 // until it has been written.
 #pragma once
 
@@ -13,6 +13,36 @@
 
 namespace rdmarpc::gateway {
 
+/// One client connection's callbacks, from all of its upstreams. Replies are matched by xid alone,
+/// so one waits while an earlier one has its xid. An unanswered one would hold its credit for ever,
+/// so the connection is closed once the oldest has been that for the stall timeout.
+class Backchannel {
+ public:
+  struct Entry : xprt::Request {
+    /// The request's own link is the connection's.
+    std::list<Entry*>::iterator place;
+
+   protected:
+    ~Entry() = default;
+  };
+
+  /// The client must be open, and always the same.
+  void send(xprt::Connection& client, Entry& entry);
+  /// From the entry's complete().
+  void ended(Entry& entry);
+
+ private:
+  Entry* oldest_with(uint32_t xid) const;
+  void restart_deadline();
+  void time_out();
+
+  /// Valid while there are entries.
+  xprt::Connection* client_ = nullptr;
+  std::list<Entry*> entries_;
+  xprt::Timer deadline_{[this] { time_out(); }};
+};
+
+/// One upstream's.
 class Callbacks {
  public:
   /// Gets the reply for the upstream, to push on its output, or no pieces if the client has gone.
@@ -20,7 +50,8 @@ class Callbacks {
   using Return =
       std::function<void(xprt::tcp::Record&, std::span<const xdr::Piece> reply, bool genuine)>;
 
-  explicit Callbacks(Return give_back) : give_back_(std::move(give_back)) {}
+  Callbacks(std::shared_ptr<Backchannel> backchannel, Return give_back)
+      : backchannel_(std::move(backchannel)), give_back_(std::move(give_back)) {}
 
   /// Then the upstream has to wait. The client's credits hold back those that are taken.
   bool full();
@@ -32,7 +63,7 @@ class Callbacks {
   size_t with_client() const { return with_client_; }
 
  private:
-  struct Callback final : xprt::Request {
+  struct Callback final : Backchannel::Entry {
     explicit Callback(Callbacks& all) : owner(all) {}
     void complete(Status status) override;
 
@@ -43,6 +74,7 @@ class Callbacks {
     bool ended = false;
   };
 
+  std::shared_ptr<Backchannel> backchannel_;
   Return give_back_;
   xprt::GrowingBuffer arriving_;
   std::list<Callback> callbacks_;

@@ -21,6 +21,12 @@ bool is_retransmission(const Call& first, const Call& second) {
   return std::ranges::equal(start(first.message()), start(second.message()));
 }
 
+// An RPCSEC_GSS reply is signed for the sequence number in its call's credential.
+bool takes_same_reply(const Call& first, const Call& second) {
+  return !first || !second ||
+         std::ranges::equal(first.header().credential.body, second.header().credential.body);
+}
+
 int64_t in_ms(xprt::Duration duration) {
   return std::chrono::duration_cast<std::chrono::milliseconds>(duration).count();
 }
@@ -29,12 +35,14 @@ int64_t in_ms(xprt::Duration duration) {
 
 std::shared_ptr<Relay> Relay::open(std::shared_ptr<Upstream> upstream, const Call& call) {
   const svc::CallState& state = svc::CallState::of(call);
-  auto relay = std::make_shared<Relay>(std::move(upstream), state.shard, *state.connection);
+  auto relay = std::make_shared<Relay>(std::move(upstream), state.shard, *state.connection,
+                                       call.peer().state<Backchannel>());
   relay->self_ = relay;
   return relay;
 }
 
-Relay::Relay(std::shared_ptr<Upstream> upstream, svc::Shard& shard, xprt::Connection& client)
+Relay::Relay(std::shared_ptr<Upstream> upstream, svc::Shard& shard, xprt::Connection& client,
+             std::shared_ptr<Backchannel> backchannel)
     : upstream_(std::move(upstream)),
       loop_(shard.loop()),
       options_(shard.options()),
@@ -43,7 +51,7 @@ Relay::Relay(std::shared_ptr<Upstream> upstream, svc::Shard& shard, xprt::Connec
       tend_([this] { tend(); }),
       deadline_([this] { check_deadline(); }),
       input_(xprt::max_message_size(options_)),
-      callbacks_(std::bind_front(&Relay::return_callback, this)) {
+      callbacks_(std::move(backchannel), std::bind_front(&Relay::return_callback, this)) {
   shard.lodge(*this);
 }
 
@@ -63,6 +71,7 @@ void Relay::forward(Call call) {
   Pending& pending = free_.empty() ? entries_.emplace_back() : take_front(free_);
   pending.xid = header.xid;
   pending.since = loop_.now();
+  pending.is_spare = false;
   // From the copy that was routed: on an iWARP device the client can still change the message.
   xdr::Encoder encoder(pending.head);
   encoder(header.xid, rpc::MsgType::call, rpc::rpc_version, header.program, header.version,
@@ -78,7 +87,7 @@ void Relay::forward(Call call) {
     ++traffic.pending_calls;
   });
   if (!deadline_.running()) {
-    deadline_.start(loop_, time_left());
+    deadline_.start(loop_, time_left(pending));
   }
   tend_.schedule(loop_);
 }
@@ -138,6 +147,9 @@ bool Relay::on_events(uint32_t events) {
 void Relay::tend() {
   if (client_ == nullptr && state_ != State::closed) {
     drop_unwanted_calls();
+    if (oldest_wanted() == nullptr) {
+      linger();
+    }
   }
   if (state_ == State::fresh && client_ != nullptr) {
     connect();
@@ -149,9 +161,6 @@ void Relay::tend() {
     parse();
   }
   update_watch();
-  if (client_ == nullptr && by_age_.empty()) {
-    close();
-  }
   if (state_ == State::closed && callbacks_.with_client() == 0 && self_) {
     tend_.cancel();
     Tenant::unlink();
@@ -246,9 +255,9 @@ void Relay::end_record() {
     take_reply(*answered_);
   } else if (reading == Reading::callback && client_ != nullptr) {
     if (input_.is_discarding()) {
-      fail("there is no memory for its callback");
+      blame("there is no memory for its callback");
     } else if (input_.record().size() % 4 != 0) {
-      fail("it sent a malformed callback");
+      blame("it sent a malformed callback");
     } else {
       upstream_->count(loop_, [](Traffic& traffic) { ++traffic.callbacks; });
       callbacks_.send(*client_, input_.record());
@@ -262,23 +271,32 @@ void Relay::take_reply(Pending& first) {
       input_.is_discarding() ? std::nullopt : std::optional(input_.record());
   // Retransmissions go first: they copy the reply out of the first call's memory.
   xprt::XidTable<Pending>::erase(first);
-  for (Pending* twin = by_xid_.find(first.xid); twin != nullptr; twin = by_xid_.find(first.xid)) {
-    if (!answer(*twin, reply)) {
+  const bool has_twins = by_xid_.find(first.xid) != nullptr;
+  for (auto next = by_age_.begin(); has_twins && next != by_age_.end();) {
+    Pending& twin = *next++;
+    if (twin.xid != first.xid || &twin == &first) {
+      continue;
+    }
+    if (!takes_same_reply(first.call, twin.call)) {
+      twin.is_spare = true;
+    } else if (!answer(twin, reply)) {
+      give_up(first);
       return;
     }
   }
   answer(first, reply);
 }
 
-// `reply` is absent if it did not fit. Returns false if the relay has failed.
+// `reply` is absent if it did not fit. Returns false if it is malformed.
 bool Relay::answer(Pending& pending, std::optional<Bytes> reply) {
   take_off_output(pending);
   Call& call = pending.call;
   const Walk walk =
       call && reply ? cutter_.cut(call.header(), call.chunks().write.size(), *reply) : Walk::lost;
   if (walk == Walk::malformed) {
-    fail(fmt::format("it sent a malformed reply to program {} version {} procedure {}",
-                     call.header().program, call.header().version, call.header().procedure));
+    blame(fmt::format("it sent a malformed reply to program {} version {} procedure {}",
+                      call.header().program, call.header().version, call.header().procedure));
+    give_up(pending);
     return false;
   }
   upstream_->answered();
@@ -330,6 +348,21 @@ void Relay::retire(Pending& pending) {
   upstream_->count(loop_, [](Traffic& traffic) { --traffic.pending_calls; });
 }
 
+// Its reply is discarded, should it come.
+void Relay::give_up(Pending& pending) {
+  take_off_output(pending);
+  if (reading_ == Reading::reply && answered_ == &pending) {
+    input_.discard();
+    reading_ = Reading::nothing;
+  }
+  Call call = std::move(pending.call);
+  retire(pending);
+  if (call) {
+    call.close_connection({});
+  }
+  tend_.schedule(loop_);
+}
+
 // What has not been sent never is: it could overtake its own retransmission, and calls after that.
 void Relay::drop_unwanted_calls() {
   for (auto next = by_age_.begin(); next != by_age_.end();) {
@@ -347,30 +380,47 @@ void Relay::drop_unwanted_calls() {
       retire(pending);
     }
   }
-  if (!by_age_.empty()) {
-    deadline_.start(loop_, time_left());
+}
+
+// Nobody waits for what is pending. An upstream drops a half-written call with its connection.
+void Relay::linger() {
+  if (by_age_.empty() || remainder_.is_linked() || (!lingering_ && !upstream_->start_lingering())) {
+    close();
+  } else if (!std::exchange(lingering_, true)) {
+    remainder_bytes_ = std::vector<std::byte>();
+    deadline_.start(loop_, options_.stall_timeout);
   }
 }
 
-// There are calls pending. A client that keeps coming back must not pile up connections, so those
-// that nobody waits on get less time.
-xprt::Duration Relay::time_left() const {
-  xprt::Duration limit = upstream_->reply_timeout();
-  if (std::ranges::none_of(by_age_, [](const Pending& each) { return bool(each.call); })) {
-    limit = std::min<xprt::Duration>(limit, options_.stall_timeout);
-  }
-  return by_age_.front().since + limit - loop_.now();
+Relay::Pending* Relay::oldest_wanted() {
+  const auto found =
+      std::ranges::find_if(by_age_, [](const Pending& each) { return bool(each.call); });
+  return found != by_age_.end() ? &*found : nullptr;
+}
+
+xprt::Duration Relay::time_left(const Pending& pending) const {
+  return pending.since + upstream_->reply_timeout() - loop_.now();
 }
 
 void Relay::check_deadline() {
-  if (by_age_.empty()) {
+  if (lingering_) {
+    close();
     return;
   }
-  if (const xprt::Duration left = time_left(); left.count() > 0) {
-    deadline_.start(loop_, left);
-  } else {
-    fail(fmt::format("it has left a call unanswered for {} ms",
-                     in_ms(loop_.now() - by_age_.front().since)));
+  for (Pending* oldest = oldest_wanted(); oldest != nullptr; oldest = oldest_wanted()) {
+    if (const xprt::Duration left = time_left(*oldest); left.count() > 0) {
+      deadline_.start(loop_, left);
+      return;
+    }
+    if (!oldest->is_spare) {
+      blame(fmt::format("it has left a call unanswered for {} ms",
+                        in_ms(loop_.now() - oldest->since)));
+    } else if (client_ != nullptr) {
+      // Nothing else gives its credit back.
+      client_->close("a retransmission got no reply of its own", false);
+    }
+    give_up(*oldest);
+    drop_unwanted_calls();
   }
 }
 
@@ -378,21 +428,22 @@ void Relay::check_deadline() {
 // but first it gets the replies that are on their way.
 void Relay::dropped(int error) {
   const std::string why = error == 0 ? "it closed the connection" : errno_text(error);
-  if (!by_age_.empty() || (error != 0 && error != ECONNRESET)) {
+  if (!std::ranges::all_of(by_age_, &Pending::is_spare) || (error != 0 && error != ECONNRESET)) {
     fail(why);
     return;
   }
   upstream_->ended(why, false, loop_.now());
-  close();
   if (client_ != nullptr) {
     const std::string reason = fmt::format("upstream {}: {}", upstream_->url().to_string(), why);
     relay_log(LogLevel::info, "closing {}://{}: {}", client_->scheme(),
               client_->peer_address().to_string(), reason);
     client_->drain(reason);
   }
+  close();
 }
 
-void Relay::fail(const std::string& why) {
+// Enough while the stream is in step. To close it would lose the replies to changes that have run.
+void Relay::blame(const std::string& why) {
   upstream_->ended(why, true, loop_.now());
   upstream_->count(loop_, [](Traffic& traffic) { ++traffic.failures; });
   const std::string reason = fmt::format("upstream {}: {}", upstream_->url().to_string(), why);
@@ -401,6 +452,10 @@ void Relay::fail(const std::string& why) {
   } else {
     relay_log(LogLevel::warning, "{}", reason);
   }
+}
+
+void Relay::fail(const std::string& why) {
+  blame(why);
   close();
 }
 
@@ -411,6 +466,9 @@ void Relay::close() {
   }
   if (old == State::open) {
     upstream_->count(loop_, [](Traffic& traffic) { --traffic.connections; });
+  }
+  if (std::exchange(lingering_, false)) {
+    upstream_->stop_lingering();
   }
   watch_.reset();
   socket_.reset();

@@ -3,9 +3,10 @@
 // So it never waits for memory, and the client's credits bound what it holds.
 //
 // A relay keeps itself alive until it is closed and the client has given back every callback.
-// When the upstream fails, the client's connection is closed with it. When the client leaves, the
-// relay stays for the replies that are due, but holds only the calls whose replies will be kept
-// for a retransmission.
+// When the upstream fails, the client's connection is closed. When the client has gone, for that or
+// any reason, the relay stays for the replies that are due, but holds only the calls whose replies
+// will be kept for a retransmission. Those hold the client's place among the server's connections.
+// Once there are none the relay lingers, in one of the upstream's few places for that.
 #pragma once
 
 #include <deque>
@@ -23,7 +24,8 @@ class Relay final : private svc::Shard::Tenant {
  public:
   /// For the connection that `call` came on. It starts to connect at the end of the pass.
   static std::shared_ptr<Relay> open(std::shared_ptr<Upstream> upstream, const Call& call);
-  Relay(std::shared_ptr<Upstream> upstream, svc::Shard& shard, xprt::Connection& client);
+  Relay(std::shared_ptr<Upstream> upstream, svc::Shard& shard, xprt::Connection& client,
+        std::shared_ptr<Backchannel> backchannel);
 
   const Upstream* upstream() const { return upstream_.get(); }
 
@@ -40,6 +42,8 @@ class Relay final : private svc::Shard::Tenant {
     /// Empty once nobody wants the reply.
     Call call;
     xprt::TimePoint since;
+    /// Another transmission has had its reply, so the upstream need not answer this one.
+    bool is_spare = false;
     std::array<std::byte, rpc::call_head_size> head{};
     xprt::tcp::Record record;
   };
@@ -63,10 +67,14 @@ class Relay final : private svc::Shard::Tenant {
 
   void take_off_output(Pending& pending);
   void retire(Pending& pending);
+  void give_up(Pending& pending);
   void drop_unwanted_calls();
-  xprt::Duration time_left() const;
+  void linger();
+  Pending* oldest_wanted();
+  xprt::Duration time_left(const Pending& pending) const;
   void check_deadline();
   void dropped(int error);
+  void blame(const std::string& why);
   void fail(const std::string& why);
   void close();
 
@@ -78,6 +86,7 @@ class Relay final : private svc::Shard::Tenant {
   std::shared_ptr<Relay> self_;
 
   State state_ = State::fresh;
+  bool lingering_ = false;
   Dial dial_;
   Fd socket_;
   std::optional<xprt::Watch> watch_;

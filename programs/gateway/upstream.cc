@@ -13,6 +13,7 @@ constexpr std::chrono::milliseconds rest_after_failure{500};
 // The range that Linux's own RPC client uses, which spares most well-known services.
 constexpr unsigned lowest_reserved_port = 665;
 constexpr unsigned reserved_port_count = 1024 - lowest_reserved_port;
+constexpr unsigned max_lingering = 32;
 
 Address wildcard(int family, unsigned port) {
   return *Address::parse(family == AF_INET6 ? "::" : "0.0.0.0", static_cast<uint16_t>(port));
@@ -106,6 +107,14 @@ void Upstream::ended(const std::string& why, bool fault, xprt::TimePoint now) {
   if (fault) {
     down_ = true;
   }
+}
+
+bool Upstream::start_lingering() {
+  if (++lingering_ <= max_lingering) {
+    return true;
+  }
+  --lingering_;
+  return false;
 }
 
 UpstreamReport Upstream::report() const {

@@ -36,6 +36,10 @@ class Upstream {
   /// `fault` tells a failure from the upstream's closing an idle connection.
   void ended(const std::string& why, bool fault, xprt::TimePoint now);
 
+  /// A place for a connection on which nobody waits any more. No other limit counts those.
+  bool start_lingering();
+  void stop_lingering() { --lingering_; }
+
   /// Runs `change(Traffic&)` on the loop's own part of the totals.
   template <class Change>
   void count(const xprt::Loop& loop, Change change) {
@@ -60,6 +64,7 @@ class Upstream {
 
   std::atomic<size_t> preferred_{0};
   std::atomic<unsigned> ports_tried_{0};
+  std::atomic<unsigned> lingering_{0};
   std::atomic<bool> down_{false};
   mutable std::mutex mutex_;
   std::string last_error_;

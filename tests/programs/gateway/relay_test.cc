@@ -218,6 +218,97 @@ BOOST_AUTO_TEST_CASE(a_change_runs_once_though_its_client_reconnects_before_the_
   BOOST_TEST(report().traffic.calls == 1);
 }
 
+BOOST_AUTO_TEST_CASE(a_change_runs_once_though_a_call_beside_it_fails) {
+  start(3);
+  const std::vector<std::function<void(uint32_t)>> mishaps{
+      [&](uint32_t) { scheduler.run_for(2s); },
+      [&](uint32_t xid) { link->put(words({xid, 1, 5, 0, 0, 0})); },
+      [&](uint32_t) { link->put(rpc_call(5, 1, 1) + Data(1)); }};
+  uint32_t xid = 0;
+  for (const auto& mishap : mishaps) {
+    xid += 2;
+    pass(call(xid - 1, 3, 1));
+    scheduler.run_for(299s);
+    const Message remove = call(xid, 3, 12);
+    pass(remove);
+    mishap(xid - 1);
+    await(step, [&] { return client->is_closed(); });
+    scheduler.run_for(100s);
+    reconnect();
+    client->put(remove);
+    link->put(rpc_reply(xid) + words({0, 0, 0}));
+    BOOST_TEST(next() == reply_to(remove, words({0, 0, 0})));
+    BOOST_TEST(report().traffic.calls == xid);
+    BOOST_TEST(report().traffic.failures == xid / 2);
+    link.reset();
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_call_that_nobody_wants_takes_no_time_from_a_change) {
+  start(3);
+  pass(call(1, 3, 1));
+  scheduler.run_for(299s);
+  pass(call(2, 3, 12));
+  leave();
+  scheduler.run_for(299s);
+  BOOST_TEST(report().traffic.failures == 0);
+  scheduler.run_for(2s);
+  BOOST_TEST(report().traffic.failures == 1);
+}
+
+BOOST_AUTO_TEST_CASE(a_connection_lingers_from_when_its_client_left_and_ends_without_a_fault) {
+  start(4);
+  pass(call(1));
+  scheduler.run_for(60s);
+  leave();
+  scheduler.run_for(29s);
+  BOOST_TEST(report().traffic.connections == 1);
+  scheduler.run_for(2s);
+  BOOST_TEST(link->take().empty());
+  BOOST_TEST(report().state == "idle");
+  BOOST_TEST(report().traffic.failures == 0);
+}
+
+BOOST_AUTO_TEST_CASE(only_so_many_connections_linger) {
+  start(4);
+  std::list<Stream> links;
+  const auto come_and_go = [&] {
+    pass(call(1));
+    leave();
+    links.push_back(std::exchange(link, std::nullopt).value());
+    reconnect();
+  };
+  for (int round = 0; round < 34; ++round) {
+    come_and_go();
+  }
+  BOOST_TEST(report().traffic.connections == 32);
+  scheduler.run_for(31s);
+  come_and_go();
+  BOOST_TEST(report().traffic.connections == 1);
+}
+
+BOOST_AUTO_TEST_CASE(a_signed_retransmission_that_gets_no_reply_ends_without_a_fault) {
+  start(4);
+  for (const bool upstream_closes : {false, true}) {
+    for (const uint32_t sequence : {1, 2}) {
+      pass({.xid = 1, .payload = call_of(1, nfs, 4, 1, gss_credential(2, sequence))});
+    }
+    link->put(rpc_reply(1));
+    BOOST_TEST(next().xid == 1);
+    BOOST_TEST(report().traffic.pending_calls == 1);
+    if (upstream_closes) {
+      link->close();
+    } else {
+      scheduler.run_for(301s);
+    }
+    await(step, [&] { return client->is_closed(); });
+    BOOST_TEST(report().traffic.failures == 0);
+    BOOST_TEST(server->counter("connection_faults") == 0);
+    link.reset();
+    reconnect();
+  }
+}
+
 BOOST_AUTO_TEST_CASE(other_calls_do_not_use_the_reply_cache) {
   start(3);
   const Message signed_remove{.xid = 2, .payload = call_of(2, nfs, 3, 12, gss_credential(1))};
@@ -296,7 +387,6 @@ BOOST_AUTO_TEST_CASE(a_malformed_or_oversized_reply_costs_one_connection) {
       {record(words({1, 1, 5, 0, 0, 0})), "malformed reply"},
       {record(rpc_reply(1) + compound_of(0) + Data(1)), "malformed reply"},
       {record(rpc_reply(1) + compound_of(1) + words({op_read, 0, 1, 64})), "malformed reply"},
-      {record(rpc_call(5, 1, 1) + Data(1)), "malformed callback"},
       {words({0xffffffff}), "over the payload limit"},
       {words({1 << 20}) + rpc_reply(1) + Data((1 << 20) - 24) + words({8192}), "over the payload"},
   };
@@ -314,6 +404,14 @@ BOOST_AUTO_TEST_CASE(a_malformed_or_oversized_reply_costs_one_connection) {
   link = std::move(bystanders_link);
   BOOST_TEST(exchange(call(2), {}) == reply_to(call(2)));
   BOOST_TEST(report().state == "up");
+}
+
+BOOST_AUTO_TEST_CASE(a_malformed_callback_costs_one_connection) {
+  start(4);
+  exchange(call(1), {});
+  link->put(rpc_call(5, 1, 1) + Data(1));
+  expect_failure("malformed callback");
+  expect_recovery();
 }
 
 BOOST_AUTO_TEST_CASE(an_upstream_that_never_answers_is_given_up) {
@@ -384,6 +482,26 @@ BOOST_AUTO_TEST_CASE(a_flood_of_callbacks_keeps_to_the_clients_credits) {
     client->put(Message{.xid = xid, .credits = 1, .payload = rpc_reply(xid)});
     BOOST_CHECK(link->take() == rpc_reply(xid));
   }
+}
+
+BOOST_AUTO_TEST_CASE(a_client_that_leaves_a_callback_unanswered_is_closed) {
+  start(4);
+  exchange(call(1), {});
+  for (const uint32_t xid : {5, 6, 6}) {
+    link->put(rpc_call(xid, 0x40000000, 1));
+  }
+  await(step, [&] { return report().traffic.callbacks == 3; });
+  BOOST_TEST(next().xid == 5);
+  scheduler.run_for(29s);
+  client->put(Message{.xid = 5, .credits = 1, .payload = rpc_reply(5)});
+  BOOST_TEST(next().xid == 6);
+  scheduler.run_for(29s);
+  BOOST_TEST(!client->is_closed());
+  scheduler.run_for(2s);
+  BOOST_TEST(client->is_closed());
+  BOOST_TEST(server->counter("connection_faults") == 1);
+  BOOST_TEST(report().traffic.failures == 0);
+  BOOST_TEST(report().traffic.connections == 0);
 }
 
 BOOST_AUTO_TEST_CASE(a_callback_that_cannot_be_delivered_is_refused_or_forgotten) {

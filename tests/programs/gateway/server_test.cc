@@ -150,21 +150,72 @@ BOOST_AUTO_TEST_CASE(a_stock_rpcgen_server_is_reached_over_rdma) {
   BOOST_TEST(Client(rdma).call(wrong_version).status().code == Status::Code::prog_mismatch);
 }
 
-BOOST_AUTO_TEST_CASE(a_retransmission_on_one_connection_shares_the_first_reply) {
+BOOST_AUTO_TEST_CASE(a_retransmission_shares_the_first_reply_unless_it_is_signed_anew) {
   serve();
   Stream client = Stream::to(tcp);
-  const Data first = call_of(1, nfs, 4, 1, gss_credential(2, 1)) + pattern(40, 1);
-  const Data second = call_of(1, nfs, 4, 1, gss_credential(2, 2)) + pattern(40, 2);
-  client.put(first);
-  client.put(second, 10);
+  const Data plain = call_of(1, nfs, 4, 1) + pattern(40);
+  const Data first = call_of(2, nfs, 4, 1, gss_credential(2, 1)) + pattern(40, 1);
+  const Data second = call_of(2, nfs, 4, 1, gss_credential(2, 2)) + pattern(40, 2);
+  const std::array calls{plain, plain, first, second, first};
+  for (const Data& call : calls) {
+    client.put(call, 10);
+  }
   Stream link = upstream.accept();
-  BOOST_CHECK(link.take() == first);
-  BOOST_CHECK(link.take() == second);
-  const Data reply = rpc_reply(1) + pattern(9000);
-  link.put(reply);
-  BOOST_CHECK(client.take() == reply);
-  BOOST_CHECK(client.take() == reply);
+  for (const Data& call : calls) {
+    BOOST_CHECK(link.take() == call);
+  }
+  for (const auto& [xid, copies] : {std::pair{1U, 2}, {2U, 2}, {2U, 1}}) {
+    const Data reply = rpc_reply(xid) + pattern(9000, copies);
+    link.put(reply);
+    for (int copy = 0; copy < copies; ++copy) {
+      BOOST_CHECK(client.take() == reply);
+    }
+  }
   BOOST_TEST(traffic().pending_calls == 0);
+}
+
+BOOST_AUTO_TEST_CASE(callbacks_of_two_upstreams_with_one_xid_take_turns) {
+  ScriptedUpstream other;
+  other.listen();
+  serve({.routes = {{upstream.url}, {other.url, other_program}}});
+  Stream client = Stream::to(tcp);
+  client.put(call_of(1, nfs, 4, 0));
+  client.put(call_of(2, other_program, 1, 0));
+  std::array links{upstream.accept(), other.accept()};
+  for (Stream& link : links) {
+    link.put(rpc_reply(word_at(link.take(), 0)));
+    BOOST_TEST(!client.take().empty());
+  }
+  links[0].put(call_of(7, 0x40000000, 1, 0));
+  BOOST_CHECK(client.take() == call_of(7, 0x40000000, 1, 0));
+  links[1].put(call_of(7, 0x40000000, 1, 1));
+  links[1].put(call_of(8, 0x40000000, 1, 1));
+  BOOST_CHECK(client.take() == call_of(8, 0x40000000, 1, 1));
+  client.put(rpc_reply(7) + words({0}));
+  BOOST_CHECK(client.take() == call_of(7, 0x40000000, 1, 1));
+  client.put(rpc_reply(7) + words({1}));
+  BOOST_CHECK(links[0].take() == rpc_reply(7) + words({0}));
+  BOOST_CHECK(links[1].take() == rpc_reply(7) + words({1}));
+}
+
+BOOST_AUTO_TEST_CASE(only_clients_on_the_allow_list_are_forwarded) {
+  const std::vector elsewhere{Network::parse("192.0.2.0/24")};
+  serve({.routes = {{upstream.url}}, .allow = elsewhere});
+  Stream client = Stream::to(tcp);
+  const auto expect_denial = [&](uint32_t xid, uint32_t program, uint32_t version) {
+    client.put(call_of(xid, program, version, 1));
+    BOOST_CHECK(client.take() == words({xid, 1, 1, 1, 5}));
+  };
+  expect_denial(1, nfs, 3);
+  expect_denial(2, nfs, 4);
+  expect_denial(3, other_program, 1);
+  forwarder->set_allowed(Network::loopback());
+  client.put(call_of(4, nfs, 4, 1));
+  Stream link = upstream.accept();
+  BOOST_CHECK(link.take() == call_of(4, nfs, 4, 1));
+  forwarder->set_allowed({});
+  expect_denial(5, nfs, 4);
+  BOOST_TEST(traffic().calls == 1);
 }
 
 BOOST_AUTO_TEST_CASE(an_upstream_that_stops_reading_holds_its_client_back) {
@@ -222,7 +273,7 @@ BOOST_AUTO_TEST_CASE(a_call_may_be_refused_before_it_has_all_been_written) {
   BOOST_TEST(test::same(link.take(), second));
 }
 
-BOOST_AUTO_TEST_CASE(calls_not_yet_sent_are_dropped_when_their_client_leaves) {
+BOOST_AUTO_TEST_CASE(calls_not_yet_wholly_sent_are_dropped_when_their_client_leaves) {
   options.transport.max_payload = size_t{16} << 20;
   serve();
   Stream client = Stream::to(tcp);
@@ -232,9 +283,27 @@ BOOST_AUTO_TEST_CASE(calls_not_yet_sent_are_dropped_when_their_client_leaves) {
   client.put(call_of(2, nfs, 3, 12));
   await({}, [&] { return traffic().calls == 2 && link.has_input(); });
   client.close();
-  await({}, [&] { return traffic().pending_calls == 1; });
-  BOOST_TEST(test::same(link.take(), first));
+  await({}, [&] { return traffic().connections == 0; });
+  BOOST_TEST(link.take().size() < first.size());
+  BOOST_TEST(traffic().failures == 0);
+}
+
+BOOST_AUTO_TEST_CASE(a_half_written_call_is_finished_while_a_change_is_due) {
+  options.transport.max_payload = size_t{16} << 20;
+  serve();
+  Stream client = Stream::to(tcp);
+  client.put(call_of(1, nfs, 3, 12));
+  Stream link = upstream.accept();
+  BOOST_CHECK(link.take() == call_of(1, nfs, 3, 12));
+  const Data large = call_of(2, other_program, 1, 1) + pattern(12 << 20);
+  client.put(large);
+  client.put(call_of(3, nfs, 3, 12));
+  await({}, [&] { return traffic().calls == 3 && link.has_input(); });
+  client.close();
+  await({}, [&] { return traffic().pending_calls == 2; });
+  BOOST_TEST(test::same(link.take(), large));
   link.put(rpc_reply(1));
+  link.put(rpc_reply(2));
   BOOST_TEST(link.take().empty());
 }
 
