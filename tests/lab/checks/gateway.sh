@@ -26,12 +26,13 @@ CONF
   wait_until 60 grep -q 'NFS SERVER INITIALIZED' "$folder/ganesha.log"
 }
 
+# start_gateway [ARGUMENT...]
 start_gateway() {
   start_daemon --listen "$URL" --listen "tcp://$SERVER_IP:2049" --allow 10.0.0.0/8 \
-    --forward tcp://127.0.0.1:12049 --route mount tcp://127.0.0.1:12048 --forward-reserved-port
+    --forward tcp://127.0.0.1:12049 --route mount tcp://127.0.0.1:12048 --forward-reserved-port "$@"
 }
 
-# before_ganesha rxe|siw|host
+# before_ganesha rxe|siw|host [ARGUMENT...]
 before_ganesha() {
   # shellcheck source=tests/lab/checks/nfs-data.sh
   source "$SOURCE/tests/lab/checks/nfs-data.sh"
@@ -42,7 +43,7 @@ before_ganesha() {
   on_server rpcbind -f &
   wait_until 30 on_server test -S /run/rpcbind.sock
   start_ganesha
-  start_gateway
+  start_gateway "${@:2}"
 }
 
 # mount_version VERSION FOLDER [REMOTE_PATH]
@@ -79,6 +80,13 @@ like_ganesha_itself() {
   rm -r mnt/{direct,through}
 }
 
+# For large Reply chunks. One version only, since each removal takes milliseconds.
+long_listing() {
+  on_host "$workload" populate "$EXPORT/many" 1000 3
+  "$workload" delete mnt/many 1000
+  rmdir mnt/many
+}
+
 # data_through_ganesha VERSION SEED
 data_through_ganesha() {
   VERSION=$1
@@ -87,10 +95,12 @@ data_through_ganesha() {
   verify_fio mount_version "$VERSION" mnt
   "$workload" lengths mnt "$EXPORT" 3700 4100
   verify_tree mount_again
+  if [[ $VERSION == 3 ]]; then long_listing; fi
   umount mnt
   stop_daemon
   expect_counter read_chunks 100
   expect_counter write_chunks 100
+  if [[ $VERSION == 3 ]]; then expect_counter reply_chunks 1; fi
   expect_counter rdma_errors 0 0
   expect_counter connection_faults 0 0
 }
@@ -110,41 +120,68 @@ locks_exclude() {
 
 size_reaches() { (($(stat -c %s "$1" 2>/dev/null || echo 0) >= $2)); }
 
-# Each gate holds back the rest, so both restarts fall within both copies.
+# In three parts, of which the last two wait for a gate each.
+feed() {
+  head -c 4M original
+  wait_until 120 test -e gate1
+  dd if=original bs=4M skip=1 count=1 status=none
+  wait_until 120 test -e gate2
+  tail -c 4M original
+}
+
+both_copies_are_pending() {
+  rdmarpcctl --json calls --limit 1000 | jq -e '[.calls[] | select(.waiting_for == "the handler") |
+    .procedure] | any(. == "WRITE" or . == "COMMIT") and any(. == "COMPOUND")' >/dev/null
+}
+
+# freeze_in_part 1|2: stops Ganesha once it has some of that part, and lets the next one follow.
+freeze_in_part() {
+  local version
+  for version in 3 4.1; do
+    wait_until 60 size_reaches "$EXPORT/copy$version" $((($1 - 1) << 22 | 65536))
+  done
+  kill -STOP "$(<"$WORK/ganesha.pid")"
+  touch "gate$1"
+  wait_until 30 both_copies_are_pending
+}
+
+# Each kill loses calls of both copies. That on version 3 is buffered, so its writes are unstable.
 restarts() {
-  local version copies=()
-  head -c 6M /dev/urandom >original
+  local version ratio buffered direct
+  head -c 12M /dev/urandom >original
   mount_version 3 mnt3
   mount_version 4.1 mnt4.1
-  for version in 3 4.1; do
-    mkfifo "gate1-$version" "gate2-$version"
-    cat <(head -c 2M original) "gate1-$version" <(head -c 4M original | tail -c 2M) \
-      "gate2-$version" <(tail -c 2M original) |
-      dd of="mnt$version/copy$version" bs=64k iflag=fullblock oflag=direct conv=fsync status=none &
-    copies+=($!)
-  done
-  wait_until 30 size_reaches "$EXPORT/copy3" 65536
-  wait_until 30 size_reaches "$EXPORT/copy4.1" 65536
+  ratio=$(</proc/sys/vm/dirty_background_ratio)
+  echo 1000000 >/proc/sys/vm/dirty_background_bytes
+  feed | dd of=mnt3/copy3 bs=64k conv=fsync status=none &
+  buffered=$!
+  feed | dd of=mnt4.1/copy4.1 bs=256k iflag=fullblock oflag=direct conv=fsync status=none &
+  direct=$!
+
+  freeze_in_part 1
   stop_daemon KILL
-  start_gateway
-  for version in 3 4.1; do : >"gate1-$version"; done
-  wait_until 30 size_reaches "$EXPORT/copy3" $((2 << 20 | 65536))
-  wait_until 30 size_reaches "$EXPORT/copy4.1" $((2 << 20 | 65536))
+  kill -CONT "$(<"$WORK/ganesha.pid")"
+  start_gateway --admin auto
+
+  freeze_in_part 2
+  rdmarpcctl --json routes | jq -e 'all(.upstreams[]; .failures == 0)'
   kill -KILL "$(<"$WORK/ganesha.pid")"
   wait "$GANESHA_JOB" || true
+  echo "$ratio" >/proc/sys/vm/dirty_background_ratio
   start_ganesha
-  for version in 3 4.1; do : >"gate2-$version"; done
-  wait "${copies[0]}"
-  wait "${copies[1]}"
+
+  wait "$buffered"
+  wait "$direct"
   for version in 3 4.1; do
     cmp original "$EXPORT/copy$version"
-    cmp original "mnt$version/copy$version"
+    dd if="mnt$version/copy$version" bs=1M iflag=direct status=none | cmp original
   done
-  grep 'upstream tcp://127.0.0.1:12049: ' "$DAEMON_LOG"
+  # The close of an idle connection is no failure.
+  rdmarpcctl --json routes | jq -e 'any(.upstreams[]; .failures >= 2)'
 }
 
 locks_and_restarts() {
-  before_ganesha rxe
+  before_ganesha rxe --admin auto
   locks_exclude
   umount first second
   restarts
