@@ -1,6 +1,7 @@
 // NFS version 3 and MOUNT version 3 (RFC 1813) on local directories. See docs/nfs.md.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -61,8 +62,10 @@ std::string default_state_directory();
 /// The path under which a directory is exported. Throws InvalidArgument.
 std::string export_path(std::string_view path);
 
-/// Throws the Error that serving these exports would, and creates and changes nothing.
-void check(const ServiceOptions& options, const std::vector<ExportOptions>& exports);
+/// Throws the Error that serving these exports would, and creates and changes nothing. It
+/// does not look at the disks of those whose paths are in `served`.
+void check(const ServiceOptions& options, const std::vector<ExportOptions>& exports,
+           const std::vector<std::string>& served = {});
 
 /// The table of exports and the two programs that serve it. All functions may be used from any
 /// thread except a shard's, and at any time. A server keeps what it needs if this goes first.
@@ -84,8 +87,13 @@ class Service {
   bool remove_export(std::string_view path);
   /// Opens what serving exactly these takes, or throws Error. Nothing changes until the result is
   /// called, which replaces all exports at once. One that stays keeps its open files and its write
-  /// verifier under its new rules, unless its `fsid`, `mountpoint` or `force_index` changes.
-  [[nodiscard]] std::function<void()> prepare_exports(std::vector<ExportOptions> wanted);
+  /// verifier under its new rules, unless its `fsid`, `mountpoint` or `force_index` changes,
+  /// or its path is in `reopen`.
+  [[nodiscard]] std::function<void()> prepare_exports(std::vector<ExportOptions> wanted,
+                                                      const std::vector<std::string>& reopen = {});
+  /// The paths that now lead to another directory than the one served. One that leads to none, or
+  /// whose disk does not answer within `patience`, is only logged.
+  std::vector<std::string> replaced_exports(std::chrono::milliseconds patience) const;
   /// In the order added, with the paths that clients mount.
   std::vector<ExportOptions> exports() const;
 

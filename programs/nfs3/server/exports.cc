@@ -85,7 +85,7 @@ Export::Export(ExportOptions options, Export& earlier)
       id_(earlier.id_),
       names_(earlier.names_),
       common_(earlier.common_) {
-  const std::lock_guard lock(earlier.mutex_);
+  const std::lock_guard lock(earlier.pointer_mutex_);
   volume_ = earlier.volume_;
 }
 
@@ -105,12 +105,14 @@ std::shared_ptr<Volume> Export::volume() {
   const bool mounted = find_mount(options_.path, stat);
   if (volume_ && (!mounted || stat.stx_mnt_id != volume_->tree().root_stat().stx_mnt_id)) {
     log_(LogLevel::warning, "the file system on {} is gone", options_.path);
+    const std::lock_guard changing(pointer_mutex_);
     old = std::move(volume_);
   }
   if (!volume_ && mounted) {
     try {
       // It may have been unmounted again since we looked.
       auto fresh = std::make_shared<Volume>(options_, id_, common_);
+      const std::lock_guard changing(pointer_mutex_);
       volume_ = is_mount_root(fresh->tree().root_stat()) ? fresh : nullptr;
     } catch (const Error& error) {
       log_(LogLevel::error, "{}", error.what());

@@ -40,6 +40,8 @@ class Export {
   const std::shared_ptr<const Common> common_;
   BoundedLog log_;
   std::mutex mutex_;  ///< For `mountpoint` only: otherwise the volume never changes.
+  /// Taken too for a change to `volume_`. Unlike `mutex_`, it is never held across a disk wait.
+  std::mutex pointer_mutex_;
   std::shared_ptr<Volume> volume_;
 };
 

@@ -3,9 +3,12 @@
 #include <pwd.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <future>
 
+#include "base/thread.h"
 #include "programs/nfs3/server/exports.h"
 #include "programs/nfs3/server/identity.h"
 #include "programs/nfs3/server/programs.h"
@@ -41,6 +44,19 @@ void log_added(Export& added) {
   }
 }
 
+/// On a thread of its own, which a hung disk may keep. Nothing if there is no such directory.
+std::future<std::optional<FileStat>> start_finding_directory(const std::string& path) {
+  std::packaged_task<std::optional<FileStat>()> task([path] {
+    FileStat stat{};
+    const bool found =
+        ::statx(AT_FDCWD, path.c_str(), 0, STATX_TYPE | STATX_INO | STATX_MNT_ID, &stat) == 0;
+    return found && S_ISDIR(stat.stx_mode) ? std::optional(stat) : std::nullopt;
+  });
+  auto result = task.get_future();
+  start_thread("nfs-probe", std::move(task)).detach();
+  return result;
+}
+
 }  // namespace
 
 std::string default_state_directory() {
@@ -63,11 +79,18 @@ std::string default_state_directory() {
   return std::string(home) + "/.local/state/rdmarpc";
 }
 
-void check(const ServiceOptions& options, const std::vector<ExportOptions>& exports) {
+void check(const ServiceOptions& options, const std::vector<ExportOptions>& exports,
+           const std::vector<std::string>& served) {
   validate(options);
   std::vector<ExportOptions> earlier;
   for (const ExportOptions& given : exports) {
-    ExportOptions one = checked(given);
+    ExportOptions one = given;
+    one.path = export_path(given.path);
+    if (std::ranges::count(served, one.path) == 0) {
+      one = checked(std::move(one));
+    } else {
+      check_identities(one);
+    }
     for (const ExportOptions& other : earlier) {
       check_distinct(other, one);
     }
@@ -133,7 +156,8 @@ std::string Service::add_export(ExportOptions options) {
   return added->options().path;
 }
 
-std::function<void()> Service::prepare_exports(std::vector<ExportOptions> wanted) {
+std::function<void()> Service::prepare_exports(std::vector<ExportOptions> wanted,
+                                               const std::vector<std::string>& reopen) {
   std::vector<std::shared_ptr<Export>> all;
   std::vector<std::shared_ptr<Export>> added;
   for (ExportOptions& options : wanted) {
@@ -142,7 +166,8 @@ std::function<void()> Service::prepare_exports(std::vector<ExportOptions> wanted
       check_distinct(other->options(), options);
     }
     // The disk of an export that stays is left alone, since it may hang.
-    if (const std::shared_ptr<Export> earlier = state_->table->with_volume_for(options); !earlier) {
+    const std::shared_ptr<Export> earlier = state_->table->with_volume_for(options);
+    if (!earlier || std::ranges::count(reopen, options.path) != 0) {
       all.push_back(added.emplace_back(state_->open_export(checked(std::move(options)))));
     } else if (earlier->options() == options) {
       all.push_back(earlier);
@@ -161,6 +186,31 @@ std::function<void()> Service::prepare_exports(std::vector<ExportOptions> wanted
       log_added(*each);
     }
   };
+}
+
+std::vector<std::string> Service::replaced_exports(std::chrono::milliseconds patience) const {
+  std::vector<std::pair<std::shared_ptr<Export>, std::future<std::optional<FileStat>>>> probes;
+  for (const ExportOptions& options : exports()) {
+    // One with `mountpoint` follows its file system unaided.
+    if (auto served = state_->table->with_volume_for(options); served && !options.mountpoint) {
+      probes.emplace_back(std::move(served), start_finding_directory(options.path));
+    }
+  }
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  std::vector<std::string> replaced;
+  for (auto& [served, probe] : probes) {
+    const std::string& path = served->options().path;
+    const FileStat root = served->volume()->tree().root_stat();
+    if (probe.wait_until(deadline) != std::future_status::ready) {
+      log(LogLevel::warning, "the export {} does not answer; check its file system", path);
+    } else if (const std::optional<FileStat> now = probe.get(); !now) {
+      log(LogLevel::warning, "no directory is found at {}; the one opened earlier stays exported",
+          path);
+    } else if (!same_file(*now, root) || now->stx_mnt_id != root.stx_mnt_id) {
+      replaced.push_back(path);
+    }
+  }
+  return replaced;
 }
 
 bool Service::remove_export(std::string_view path) {
