@@ -42,6 +42,15 @@ class Acceptor::Listening final : public xprt::ListenerHost {
     if (listener_) {
       note(Event::Kind::listener_gone, "removed");
     }
+    if (!held_.empty()) {
+      loop().offload([unused = std::move(held_)] {});
+    }
+  }
+
+  void release() {
+    for (std::unique_ptr<xprt::Connection>& connection : std::exchange(held_, {})) {
+      adopt(std::move(connection));
+    }
   }
 
   const Address& address() const { return address_; }
@@ -120,6 +129,10 @@ class Acceptor::Listening final : public xprt::ListenerHost {
   }
 
   void adopt(std::unique_ptr<xprt::Connection> connection) override {
+    if (acceptor_.holding_) {
+      held_.push_back(std::move(connection));
+      return;
+    }
     // The list may have changed while the connection was being set up.
     if (!allows(connection->peer_address())) {
       loop().offload([unused = std::move(connection)] {});
@@ -143,6 +156,7 @@ class Acceptor::Listening final : public xprt::ListenerHost {
   std::string last_error_;
   xprt::Timer retry_;
   std::unique_ptr<xprt::Listener> listener_;
+  std::vector<std::unique_ptr<xprt::Connection>> held_;
 };
 
 Acceptor::Acceptor(std::shared_ptr<Engine> engine, std::vector<std::shared_ptr<Shard>> shards)
@@ -194,6 +208,13 @@ void Acceptor::set_allowed(std::vector<Network> networks) {
         }
       });
     });
+  }
+}
+
+void Acceptor::hold(bool on) {
+  holding_ = on;
+  if (!on) {
+    std::ranges::for_each(listeners_, &Listening::release);
   }
 }
 

@@ -33,6 +33,9 @@ class Acceptor {
   const std::vector<Network>& allowed() const { return allowed_; }
   /// Has the shards close the connections that are no longer allowed.
   void set_allowed(std::vector<Network> networks);
+  /// While this is on, new connections wait unserved. They go if their listener does, and face the
+  /// allow list as it is when this is turned off.
+  void hold(bool on);
   void close();
 
  private:
@@ -44,6 +47,7 @@ class Acceptor {
   std::vector<std::shared_ptr<Shard>> shards_;
   std::shared_ptr<Gate> gate_;
   std::vector<Network> allowed_;
+  bool holding_ = false;
   xprt::Counters counters_;
   BoundedLog refusal_log_;
   xprt::Loop loop_;

@@ -157,6 +157,16 @@ void Inspector::stop_listening(std::string_view url) const {
   }
 }
 
+void Inspector::hold_new_connections(bool on) const {
+  // Whatever this thread asks of the acceptor next comes after it.
+  Acceptor& acceptor = server_.state_->acceptor;
+  acceptor.loop().post([&acceptor, on] { acceptor.hold(on); });
+}
+
+bool Inspector::is_stopping() const {
+  return !server_.state_->acceptor.loop().post([] {});
+}
+
 std::vector<ConnectionReport> Inspector::connections() const {
   std::vector<ConnectionReport> reports = joined(ask_shards(*server_.state_, [](Shard& shard) {
     std::vector<ConnectionReport> part;

@@ -84,6 +84,10 @@ class Inspector {
   std::vector<ListenerReport> listeners() const;
   /// Its connections stay. Throws InvalidArgument if there is no such listener.
   void stop_listening(std::string_view url) const;
+  /// As Acceptor::hold(). It does nothing once the server is stopping.
+  void hold_new_connections(bool on) const;
+  /// Also true once it has stopped.
+  bool is_stopping() const;
 
   std::vector<ConnectionReport> connections() const;
   /// False if there is no such connection.

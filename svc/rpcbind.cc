@@ -160,18 +160,33 @@ std::vector<Entry> entries_for(const std::vector<RpcbindRegistration::ProgramVer
 
 }  // namespace
 
-RpcbindRegistration::RpcbindRegistration(const std::vector<ProgramVersion>& programs,
-                                         const std::vector<Url>& listeners) {
+RpcbindRegistration::RpcbindRegistration(std::vector<ProgramVersion> programs,
+                                         const std::vector<Url>& listeners)
+    : programs_(std::move(programs)) {
+  update(listeners);
+}
+
+void RpcbindRegistration::update(const std::vector<Url>& listeners) {
   Rpcbind rpcbind;
   const std::optional<std::vector<Entry>> existing = rpcbind.dump();
   if (!existing) {
     log(LogLevel::info, "no rpcbind is running, so clients must be told the ports");
+    outcome_ = Outcome::no_rpcbind;
     return;
   }
+  std::erase_if(entries_,
+                [&](const Entry& own) { return std::ranges::count(*existing, own) == 0; });
+  const auto give_up = [&](Outcome outcome) {
+    for (const Entry& own : std::exchange(entries_, {})) {
+      rpcbind.unset(own);
+    }
+    outcome_ = outcome;
+  };
   const Coroner coroner(listeners, *existing);
   std::vector<Entry> dead;
   for (const Entry& entry : *existing) {
-    if (std::ranges::none_of(programs, [&](const ProgramVersion& one) {
+    if (std::ranges::count(entries_, entry) != 0 ||
+        std::ranges::none_of(programs_, [&](const ProgramVersion& one) {
           return one.program == entry.program && one.version == entry.version;
         })) {
       continue;
@@ -181,25 +196,29 @@ RpcbindRegistration::RpcbindRegistration(const std::vector<ProgramVersion>& prog
           "not registering with rpcbind: another server has program {} version {} on {} at {}; "
           "tell clients the ports, or if it is gone run 'rpcinfo -d {} {}'",
           entry.program, entry.version, entry.netid, entry.address, entry.program, entry.version);
-      outcome_ = Outcome::taken;
+      give_up(Outcome::taken);
       return;
     }
     dead.push_back(entry);
   }
 
+  const std::vector<Entry> wanted = entries_for(programs_, listeners);
+  for (const Entry& own : std::exchange(entries_, {})) {
+    (std::ranges::count(wanted, own) != 0 ? entries_ : dead).push_back(own);
+  }
   for (const Entry& entry : dead) {
     rpcbind.unset(entry);
   }
-  for (const Entry& entry : entries_for(programs, listeners)) {
+  for (const Entry& entry : wanted) {
+    if (std::ranges::count(entries_, entry) != 0) {
+      continue;
+    }
     if (!rpcbind.set(entry)) {
       log(LogLevel::warning,
           "rpcbind refuses program {} version {} on {}; tell clients the ports, or as root remove "
           "another user's old entry with 'rpcinfo -d {} {}'",
           entry.program, entry.version, entry.netid, entry.program, entry.version);
-      for (const Entry& added : std::exchange(entries_, {})) {
-        rpcbind.unset(added);
-      }
-      outcome_ = Outcome::refused;
+      give_up(Outcome::refused);
       return;
     }
     entries_.push_back(entry);

@@ -23,12 +23,14 @@ class RpcbindRegistration {
   /// `listeners` are as Server::listen() returned them. The first one for each of the netids tcp,
   /// tcp6, rdma and rdma6 is registered. Failure is an outcome, and is logged. This may block for
   /// a few seconds.
-  RpcbindRegistration(const std::vector<ProgramVersion>& programs,
-                      const std::vector<Url>& listeners);
+  RpcbindRegistration(std::vector<ProgramVersion> programs, const std::vector<Url>& listeners);
   /// Removes the entries that are still ours.
   ~RpcbindRegistration();
   RpcbindRegistration(const RpcbindRegistration&) = delete;
   RpcbindRegistration& operator=(const RpcbindRegistration&) = delete;
+
+  /// Registers again, for these listeners. Entries that are right already are not touched.
+  void update(const std::vector<Url>& listeners);
 
   Outcome outcome() const { return outcome_; }
 
@@ -43,6 +45,7 @@ class RpcbindRegistration {
   };
 
  private:
+  const std::vector<ProgramVersion> programs_;
   Outcome outcome_ = Outcome::no_rpcbind;
   std::vector<Entry> entries_;
 };
