@@ -1,4 +1,5 @@
-scdoc = find_program('scdoc', native: true)
+find_program('scdoc', native: true)
+render_page = find_program('render')
 
 library_pages = ['rdmarpc_clnt_create.3', 'rdmarpc_options.3', 'rdmarpc_svc_create.3']
 daemon_pages = get_option('mgmt') ? ['rdmarpcd.8', 'rdmarpcd.toml.5', 'rdmarpcctl.8'] : []
@@ -7,7 +8,7 @@ foreach page : ['rdmarpc.1', 'rdmarpc.7'] + library_pages + daemon_pages
   man_pages += custom_target(page,
     input: page + '.scd',
     output: page,
-    command: scdoc,
+    command: render_page,
     feed: true,
     capture: true,
     install: true,
