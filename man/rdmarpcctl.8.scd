@@ -14,7 +14,9 @@ rdmarpcctl - see and change what a running rdmarpc server does
 class. Only *rdmarpcd* has *exports* and *config*.
 
 Changes last until the next reload or restart, and are never written to
-*rdmarpcd.toml*(5). The server logs each one at the level info.
+*rdmarpcd.toml*(5). The server logs each one at the level info, and so a
+change of the level if the old or the new one shows that. Once it is stopping, it
+refuses changes.
 
 Control characters, backslashes and bytes that are not UTF-8 are shown as
 \\x_NN_, also in JSON. Arguments are taken literally, so give such a name as
@@ -51,7 +53,8 @@ A command with subcommands runs the first of them if none is given.
 *status*
 	The process, its listeners and upstreams, its connections by transport, its
 	totals and its pool. Connections on *rdma* use an RDMA device. If a shard does not answer
-	within three seconds, the state is *stalled* and the exit status is 1.
+	within three seconds, the state is *stalled* and the exit status is 1, as it is
+	in the state *stopping*.
 
 *listeners* [*list*]
 	Each listener, and whether it is listening or waiting for its address.
@@ -89,7 +92,9 @@ A command with subcommands runs the first of them if none is given.
 *allow* *remove* _CIDR_
 	Remove an entry, also from those exports, close the connections that no other
 	entry admits, and print the list. Once it is empty, nobody may connect. An
-	entry that an export's options name cannot be removed.
+	export whose own options name the entry goes on admitting it: the entry then
+	stays in the printed list, and the log names the export. To end that, change
+	the options in the file, and reload.
 
 *connections* [*list*]
 	One line for each connection.
@@ -235,7 +240,9 @@ $XDG_RUNTIME_DIR/rdmarpc/admin.sock, /run/user/_UID_/rdmarpc/admin.sock
 _PREFIX_/share/rdmarpc/admin.proto
 	The gRPC service, for clients in other languages.
 
-A user's second server takes admin-2.sock, and so on. Name it with *--admin*.
+A user's second server takes admin-2.sock, and so on. The first folder that has a
+running server is used. If it has several, they are listed, and *--admin* must
+name one.
 
 # EXIT STATUS
 

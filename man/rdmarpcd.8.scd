@@ -60,6 +60,7 @@ _LIST_
 
 *--config* _FILE_
 	Read settings from this file; see *rdmarpcd.toml*(5). Options win over it.
+	For that, every switch also has its other form, with or without *no-*.
 
 *--listen* _URL_
 	Listen here. Repeatable. The default is rdma+tcp://127.0.0.1 and
@@ -79,7 +80,8 @@ _LIST_
 
 *--check*
 	Check the options, the file and the exports, print *ok* and exit. Nothing is
-	created, and no address is tried.
+	created, and no address is tried, so a port that another process has goes
+	unnoticed.
 
 *-h*, *--help*, *--version*
 	Print the options or the version, and exit.
@@ -119,7 +121,8 @@ _LIST_
 
 *--no-rpcbind*
 	Do not register with rpcbind. Otherwise NFS and MOUNT are registered if there
-	is an export, rpcbind is running, and no other server holds the entries.
+	is an export, rpcbind is running, and no other server holds the entries. A
+	reload tries again.
 
 *--open-files* _N_
 	Descriptors kept open for each export. The default is 1024.
@@ -326,7 +329,10 @@ it exits even if a thread still waits on a disk.
 
 _PREFIX_/lib/systemd/system/rdmarpcd.service
 	Runs it as root with /etc/rdmarpcd.toml, without a limit on locked memory, and
-	restarts it after a failure.
+	restarts it every 3 seconds after a failure, unless its exit status is 2. To
+	make it wait for an export's file system, add RequiresMountsFor= in a drop-in.
+	*systemctl reload* runs *rdmarpcctl config reload*; if *admin* is not auto,
+	override ExecReload=, or send SIGHUP.
 
 /var/lib/rdmarpc
 	The state directory of root.

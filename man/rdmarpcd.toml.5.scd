@@ -112,7 +112,9 @@ heading belongs to that table, so tables come last.
 	Required.
 
 *options* = _OPTIONS_
-	The EXPORT OPTIONS of *rdmarpcd*(8), joined by commas or as an array.
+	The EXPORT OPTIONS of *rdmarpcd*(8), joined by commas or as an array. They are
+	the place for one export's hosts, *ro* and squashing: the keys *allow*,
+	*read-only* and *root-squash* are defaults for every export.
 
 # ROUTES
 
@@ -135,10 +137,17 @@ them all, *drain* included; they are never written to the file.
 
 If the file has a mistake, or a listener or an export cannot be opened, nothing
 changes. A key that needs a restart keeps its value, and the log says so.
-While NFSv3 is forwarded, no export can be added.
+While NFSv3 is forwarded, no export can be added. While listeners change, new
+connections wait, and are served only under the rules that result.
 
 Listeners and exports that stay are not interrupted. An export whose options
 change keeps its clients' file handles, unless its *fsid* changes.
+
+If an export's path now leads to another directory or mount, that one is served,
+as after a restart, and handles of another directory become stale. If it leads to
+none, or does not answer in two seconds, the export stays as it is, the log warns,
+and the reload goes on. A new export whose disk hangs holds up its own reload and
+later ones by SIGHUP, but nothing that *rdmarpcctl* does.
 
 # FILES
 

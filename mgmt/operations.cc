@@ -41,6 +41,19 @@ void log_change(fmt::format_string<T...> format, T&&... arguments) {
   log(LogLevel::info, "admin: {}", fmt::format(format, std::forward<T>(arguments)...));
 }
 
+/// For a change that may be one of the log level. It is logged if either level has it.
+class LevelChangeLog {
+ public:
+  void operator()(std::string_view change) const {
+    if (was_enabled_ || log_enabled(LogLevel::info)) {
+      log_line(LogLevel::info, fmt::format("admin: {}", change));
+    }
+  }
+
+ private:
+  const bool was_enabled_ = log_enabled(LogLevel::info);
+};
+
 }  // namespace
 
 v1::Status Operations::answer(const v1::GetStatusRequest&) {
@@ -67,8 +80,9 @@ v1::Status Operations::answer(const v1::GetStatusRequest&) {
     }
     status.set_state(is_serving() ? "serving" : "not listening");
   } catch (const Error& error) {
-    status.set_state("stalled");
-    status.set_problem(printable_message(error.what()));
+    const bool stopping = inspector_.is_stopping();
+    status.set_state(stopping ? "stopping" : "stalled");
+    status.set_problem(stopping ? "it takes no more calls" : printable_message(error.what()));
   }
   return status;
 }
@@ -241,16 +255,24 @@ v1::Setting Operations::answer(const v1::SetConfigRequest& request) {
   for (const std::string& value : request.values()) {
     words.push_back(unescaped(value));
   }
+  const LevelChangeLog log_either_way;
   const ConfigEntry entry = controller_.set_config(unescaped(request.key()), words);
-  log_change("set {} to {}", entry.key, entry.value);
+  log_either_way(fmt::format("set {} to {}", entry.key, entry.value));
   v1::Setting setting;
   fill(entry, setting);
   return setting;
 }
 
 v1::Reload Operations::answer(const v1::ReloadConfigRequest&) {
-  const ReloadOutcome outcome = controller_.reload();
-  log_change("reloaded the configuration");
+  const LevelChangeLog log_either_way;
+  ReloadOutcome outcome;
+  try {
+    outcome = controller_.reload();
+  } catch (const std::exception& error) {
+    log(LogLevel::error, "admin: the reload failed, and nothing has changed: {}", error.what());
+    throw;
+  }
+  log_either_way("reloaded the configuration");
   v1::Reload reload;
   for (const std::string& key : outcome.changed) {
     reload.add_changed(printable(key));
@@ -273,8 +295,9 @@ v1::LogLevel Operations::answer(const v1::SetLogLevelRequest& request) {
     throw InvalidArgument(fmt::format(
         "there is no log level '{}'; write debug, info, warning, error or off", request.level()));
   }
-  log_change("setting the log level to {}", *found);
+  const LevelChangeLog log_either_way;
   controller_.change_log_level(static_cast<LogLevel>(found - level_names.begin()));
+  log_either_way(fmt::format("set the log level to {}", *found));
   return answer(v1::GetLogLevelRequest());
 }
 

@@ -62,6 +62,10 @@ std::vector<std::string> default_folders() {
   return folders;
 }
 
+std::string default_socket(const std::string& folder, unsigned number) {
+  return fmt::format("{}/admin{}.sock", folder, number == 1 ? "" : fmt::format("-{}", number));
+}
+
 /// Between bind and listen a socket looks stale, so servers that start together take turns. Anyone
 /// can lock a shared folder, so the wait is bounded.
 Fd lock_folder(const Fd& folder) {
@@ -137,8 +141,7 @@ std::unique_ptr<UnixListener> UnixListener::at_default_place() {
       continue;
     }
     for (unsigned number = 1;; ++number) {
-      const std::string path =
-          fmt::format("{}/admin{}.sock", folder, number == 1 ? "" : fmt::format("-{}", number));
+      const std::string path = default_socket(folder, number);
       try {
         auto listener = std::make_unique<UnixListener>(path);
         if (number > 1) {
@@ -201,8 +204,24 @@ std::string find_default_socket() {
   const std::vector<std::string> folders = default_folders();
   for (const std::string& folder : folders) {
     // In another's folder it could be anyone's socket.
-    if (is_private_folder(folder) && reach(connect, new_socket(), folder + "/admin.sock") == 0) {
-      return folder + "/admin.sock";
+    if (!is_private_folder(folder)) {
+      continue;
+    }
+    std::vector<std::string> live;
+    std::string names;
+    for (unsigned number = 1; number <= max_default_sockets; ++number) {
+      const std::string path = default_socket(folder, number);
+      if (const int error = reach(connect, new_socket(), path); error == 0 || error == EAGAIN) {
+        names += (live.empty() ? "unix:" : ", unix:") + escaped(path);
+        live.push_back(path);
+      }
+    }
+    if (live.size() > 1) {
+      throw Error(
+          fmt::format("this user has several servers, at {}; choose one with --admin", names));
+    }
+    if (!live.empty()) {
+      return live.front();
     }
   }
   throw Error(fmt::format(

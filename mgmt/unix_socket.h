@@ -51,7 +51,7 @@ class UnixListener {
 /// A non-blocking connection. Throws Error.
 Fd connect_unix(const std::string& path);
 
-/// The socket of this user's first server. Throws Error if there is none.
+/// The socket of this user's server. Throws Error if there is none, or a folder has several.
 std::string find_default_socket();
 
 }  // namespace rdmarpc::mgmt

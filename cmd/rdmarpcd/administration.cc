@@ -9,9 +9,27 @@
 #include "cmd/common/shared_settings.h"
 #include "cmd/rdmarpcd/export_options.h"
 #include "cmd/rdmarpcd/forwarding.h"
+#include "svc/inspector.h"
 
 namespace rdmarpc::cmd {
 namespace {
+
+/// How long a reload waits for the disks of the exports that it has.
+constexpr std::chrono::seconds disk_patience{2};
+
+/// While it lives, new connections wait unserved.
+class ConnectionHold {
+ public:
+  explicit ConnectionHold(Server& server) : inspector_(server) {
+    inspector_.hold_new_connections(true);
+  }
+  ~ConnectionHold() { inspector_.hold_new_connections(false); }
+  ConnectionHold(const ConnectionHold&) = delete;
+  ConnectionHold& operator=(const ConnectionHold&) = delete;
+
+ private:
+  svc::Inspector inspector_;
+};
 
 Values with_entry(Values values, const std::string& key, std::vector<std::string> words) {
   values[key].uses.push_back({std::move(words), from_operator});
@@ -53,10 +71,15 @@ DaemonController::DaemonController(Server& server, nfs3::Service& nfs,
       forwarder_(forwarder),
       sources_(std::move(sources)),
       listeners_(server) {
-  apply(std::move(values));
+  apply(plan_for(std::move(values)));
 }
 
-std::unique_lock<std::timed_mutex> DaemonController::take_turn() {
+void DaemonController::stop() {
+  stopping_ = true;
+  const std::unique_lock turn(turn_, std::chrono::seconds(2));
+}
+
+std::unique_lock<std::timed_mutex> DaemonController::take_turn_to_read() {
   std::unique_lock turn(turn_, std::chrono::seconds(5));
   if (!turn) {
     throw Error("an earlier change has not ended; check the exported file systems, and try again");
@@ -64,7 +87,16 @@ std::unique_lock<std::timed_mutex> DaemonController::take_turn() {
   return turn;
 }
 
-void DaemonController::apply(Values next) {
+std::unique_lock<std::timed_mutex> DaemonController::take_turn() {
+  auto turn = take_turn_to_read();
+  if (stopping_) {
+    throw Error("the server is stopping; make the change once it has started again");
+  }
+  return turn;
+}
+
+DaemonController::Plan DaemonController::plan_for(Values next,
+                                                  const std::vector<std::string>& reopen) {
   const Config config = Keys(next).config();
   if (forwarder_.takes_nfs3()) {
     check_export_defaults(config);
@@ -74,42 +106,59 @@ void DaemonController::apply(Values next) {
           "restart with the export");
     }
   }
+  return {std::move(next), nfs_.prepare_exports(config.export_options(geteuid() == 0), reopen)};
+}
+
+void DaemonController::change(const std::function<Plan(const Values&)>& plan) {
+  // One that has hung must not wake up and undo what was done meanwhile.
+  const auto deadline = std::chrono::steady_clock::now() + 4 * disk_patience;
+  while (std::chrono::steady_clock::now() < deadline) {
+    auto first_turn = take_turn();
+    const Values current = values_;
+    const uint64_t seen = changes_;
+    first_turn.unlock();
+    const Plan ready = plan(current);
+    const auto turn = take_turn();
+    if (changes_ == seen) {
+      apply(ready);
+      return;
+    }
+  }
+  throw Error("other changes came first; check the exported file systems, and try again");
+}
+
+void DaemonController::apply(const Plan& plan) {
+  const Config config = Keys(plan.values).config();
+  // A client of a new listener must meet the new rules with its first call, or it might give up on
+  // its handles. If the change fails, that client must not be served at all.
+  std::optional<ConnectionHold> hold;
   if (config.listen != Keys(values_).config().listen) {
     check_not_own_upstream(forwarder_, config.listen);
-  }
-  const auto commit_exports = nfs_.prepare_exports(config.export_options(geteuid() == 0));
-  // A client that reconnects after a restart must find its export with its first call, or it gives
-  // up on its handles. At the start there is nothing that a failure would have to keep.
-  const bool starting = values_.empty();
-  if (starting) {
-    commit_exports();
-  }
-  if (config.listen != Keys(values_).config().listen) {
+    hold.emplace(server());
     listeners_.change_to(config.listen, config.listener);
   }
-  if (!starting) {
-    commit_exports();
-  }
+  plan.commit_exports();
   forwarder_.set_allowed(config.allow);
   server().set_allowed(config.server_options().allow);
+  hold.reset();
   set_log_level(config.log_level);
-  values_ = std::move(next);
-  update_rpcbind(config);
+  record(plan.values, plan.register_again);
 }
 
-void DaemonController::note_listeners(Values next) {
+void DaemonController::record(Values next, bool register_again) {
   values_ = std::move(next);
-  update_rpcbind(Keys(values_).config());
-}
-
-void DaemonController::update_rpcbind(const Config& config) {
+  ++changes_;
+  const Config config = Keys(values_).config();
   const std::vector<Url> urls =
       config.rpcbind && !config.exports.empty() ? listeners_.urls() : std::vector<Url>();
-  if (std::exchange(registered_, urls) == urls) {
+  if (std::exchange(registered_, urls) == urls && !register_again) {
     return;
   }
-  registration_.reset();
-  if (!urls.empty()) {
+  if (urls.empty()) {
+    registration_.reset();
+  } else if (registration_) {
+    registration_->update(urls);
+  } else {
     const std::vector<svc::RpcbindRegistration::ProgramVersion> programs{
         {nfs3::nfs_program, nfs3::nfs_version}, {nfs3::mount_program, nfs3::mount_version}};
     registration_.emplace(programs, urls);
@@ -117,7 +166,7 @@ void DaemonController::update_rpcbind(const Config& config) {
 }
 
 std::vector<Url> DaemonController::listeners() {
-  const auto turn = take_turn();
+  const auto turn = take_turn_to_read();
   return listeners_.urls();
 }
 
@@ -125,7 +174,7 @@ Url DaemonController::add_listener(const std::string& url, const ListenOptions& 
   const auto turn = take_turn();
   check_not_own_upstream(forwarder_, {Url::parse(url)});
   Url real = listeners_.add(url, options);
-  note_listeners(with_entry(values_, "listen", {real.to_string()}));
+  record(with_entry(values_, "listen", {real.to_string()}));
   return real;
 }
 
@@ -133,7 +182,7 @@ void DaemonController::remove_listener(const std::string& url) {
   const auto turn = take_turn();
   const Url asked = listeners_.remove(url);
   const std::vector<Url> urls = Keys(values_).config().listen;
-  note_listeners(without_entry(values_, "listen", std::ranges::find(urls, asked) - urls.begin()));
+  record(without_entry(values_, "listen", std::ranges::find(urls, asked) - urls.begin()));
 }
 
 void DaemonController::drain() {
@@ -142,31 +191,37 @@ void DaemonController::drain() {
   listeners_.forget();
   Values next = values_;
   next["listen"] = {{}, from_operator};
-  note_listeners(std::move(next));
+  record(std::move(next));
 }
 
 void DaemonController::allow(const Network& network) {
   const auto turn = take_turn();
   if (std::ranges::count(Keys(values_).config().allow, network) == 0) {
-    apply(with_entry(values_, "allow", {network.to_string()}));
+    apply(plan_for(with_entry(values_, "allow", {network.to_string()})));
   }
 }
 
 void DaemonController::disallow(const Network& network) {
   const auto turn = take_turn();
   Config config = Keys(values_).config();
-  for (const Config::Export& entry : config.exports) {
-    if (std::ranges::count(entry.networks(), network) != 0) {
-      throw Error(fmt::format("the export {} admits {}; remove that export first",
-                              escaped(entry.directory), network.to_string()));
-    }
+  const auto naming = std::ranges::find_if(config.exports, [&](const Config::Export& entry) {
+    return std::ranges::count(entry.networks(), network) != 0;
+  });
+  if (naming != config.exports.end() && std::ranges::count(config.allow, network) == 0) {
+    throw Error(fmt::format(
+        "the export {} admits {}; take it out of that export's options in the file, and reload",
+        escaped(naming->directory), network.to_string()));
   }
   remove_network(network, config.allow);
   Values next = values_;
   std::erase_if(next["allow"].uses,
                 [&](const Value::Use& use) { return Network::parse(use.words[0]) == network; });
   next["allow"].origin = from_operator;
-  apply(std::move(next));
+  apply(plan_for(std::move(next)));
+  if (naming != config.exports.end()) {
+    log(LogLevel::warning, "the export {} still admits {}, since its options name it",
+        naming->directory, network.to_string());
+  }
 }
 
 void DaemonController::change_log_level(LogLevel level) {
@@ -183,19 +238,27 @@ std::vector<mgmt::ExportEntry> DaemonController::exports() {
 }
 
 mgmt::ExportEntry DaemonController::add_export(const mgmt::ExportEntry& entry) {
-  const auto turn = take_turn();
-  apply(with_entry(values_, "export", {nfs3::export_path(entry.path), entry.options}));
-  return exports().back();
+  const std::string path = nfs3::export_path(entry.path);
+  mgmt::ExportEntry added;
+  change([&](const Values& current) {
+    Plan plan = plan_for(with_entry(current, "export", {path, entry.options}));
+    const Config config = Keys(plan.values).config();
+    added = {path, print_export_options(config.export_options(geteuid() == 0).back())};
+    return plan;
+  });
+  return added;
 }
 
 void DaemonController::remove_export(const std::string& path) {
+  Plan plan;  // It gets the export, and so goes after the turn.
   const auto turn = take_turn();
   const std::vector<nfs3::ExportOptions> served = nfs_.exports();
   const auto found = std::ranges::find(served, nfs3::export_path(path), &nfs3::ExportOptions::path);
   if (found == served.end()) {
     throw Error(fmt::format("{} is not exported; see 'rdmarpcctl exports'", escaped(path)));
   }
-  apply(without_entry(values_, "export", found - served.begin()));
+  plan = plan_for(without_entry(values_, "export", found - served.begin()));
+  apply(plan);
 }
 
 std::vector<mgmt::UpstreamEntry> DaemonController::upstreams() {
@@ -221,7 +284,7 @@ std::vector<mgmt::UpstreamEntry> DaemonController::upstreams() {
 }
 
 std::vector<mgmt::ConfigEntry> DaemonController::config() {
-  const auto turn = take_turn();
+  const auto turn = take_turn_to_read();
   const Keys keys(values_);
   std::vector<mgmt::ConfigEntry> entries;
   for (const Setting& row : keys.all()) {
@@ -252,35 +315,45 @@ mgmt::ConfigEntry DaemonController::set_config(const std::string& key,
   const auto turn = take_turn();
   Values next = values_;
   next[key] = std::move(value);
-  apply(std::move(next));
+  apply(plan_for(std::move(next)));
   return entry_for(Keys(values_).at(key), values_);
 }
 
 mgmt::ReloadOutcome DaemonController::reload() {
-  const auto turn = take_turn();
   // A pipe would now be empty, which would end every export.
   if (std::error_code error; std::filesystem::is_other(sources_.file, error)) {
     throw Error(fmt::format("{} cannot be read again; start with a regular file as --config",
                             escaped(sources_.file)));
   }
-  Values next = sources_.read();
-  check(next);
-  const Keys before(values_);
-  const Keys after(next);
+  const std::vector<std::string> replaced = nfs_.replaced_exports(disk_patience);
   mgmt::ReloadOutcome outcome;
-  for (const Setting& row : after.all()) {
-    if (row.print() == before.at(row.name).print()) {
-      continue;
+  change([&](const Values& current) {
+    Values next = sources_.read();
+    std::vector<std::string> served;
+    for (const nfs3::ExportOptions& options : nfs_.exports()) {
+      served.push_back(options.path);
     }
-    (row.live ? outcome.changed : outcome.need_restart).push_back(row.name);
-    if (!row.live) {
-      next.erase(row.name);
-      if (const auto kept = values_.find(row.name); kept != values_.end()) {
-        next.insert(*kept);
+    check(next, served);
+    const Keys before(current);
+    const Keys after(next);
+    outcome = {};
+    for (const Setting& row : after.all()) {
+      if (row.print() == before.at(row.name).print() &&
+          (row.name != "export" || replaced.empty())) {
+        continue;
+      }
+      (row.live ? outcome.changed : outcome.need_restart).push_back(row.name);
+      if (!row.live) {
+        next.erase(row.name);
+        if (const auto kept = current.find(row.name); kept != current.end()) {
+          next.insert(*kept);
+        }
       }
     }
-  }
-  apply(std::move(next));
+    Plan plan = plan_for(std::move(next), replaced);
+    plan.register_again = true;
+    return plan;
+  });
   for (const std::string& key : outcome.need_restart) {
     log(LogLevel::warning, "the new value of {} needs a restart", key);
   }

@@ -2,6 +2,8 @@
 // always the configuration in effect, and a reload undoes whatever is not in the sources.
 #pragma once
 
+#include <atomic>
+#include <functional>
 #include <mutex>
 #include <optional>
 
@@ -22,6 +24,10 @@ class DaemonController final : public mgmt::Controller {
   /// With their real addresses and ports.
   std::vector<Url> listeners();
 
+  /// Refuses every later change, and waits a little for one under way. Call it before
+  /// Server::stop(), after which a change could be made only in part.
+  void stop();
+
   Url add_listener(const std::string& url, const ListenOptions& options) override;
   void remove_listener(const std::string& url) override;
   void drain() override;
@@ -38,24 +44,42 @@ class DaemonController final : public mgmt::Controller {
   mgmt::ReloadOutcome reload() override;
 
  private:
+  /// A change that is ready to be made. Letting go of it may wait for the disk of an export.
+  struct Plan {
+    Values values;
+    std::function<void()> commit_exports;
+    /// rpcbind may have started since, or another server have left it.
+    bool register_again = false;
+  };
+
   /// Throws Error if another change is stuck.
+  std::unique_lock<std::timed_mutex> take_turn_to_read();
+  /// Also if the server is stopping.
   std::unique_lock<std::timed_mutex> take_turn();
+
+  /// Opens the exports that are new or in `reopen`, or throws.
+  Plan plan_for(Values next, const std::vector<std::string>& reopen = {});
+  /// For a change that may wait on a disk. `plan` gets the values in effect and runs without the
+  /// turn, and again if another change comes first.
+  void change(const std::function<Plan(const Values&)>& plan);
 
   // These need the turn.
 
   /// Puts the live settings into effect, or throws and changes nothing.
-  void apply(Values next);
-  /// After a change to `listeners_` alone.
-  void note_listeners(Values next);
-  void update_rpcbind(const Config& config);
+  void apply(const Plan& plan);
+  /// Notes what is now in effect, and tells rpcbind if the listeners to register are others.
+  void record(Values next, bool register_again = false);
 
   nfs3::Service& nfs_;
   const gateway::Gateway& forwarder_;
   const Sources sources_;
 
+  std::atomic<bool> stopping_ = false;
   std::timed_mutex turn_;
   /// "listen" has a use for each of `listeners_`. Those of "export" are in the order of `nfs_`'s.
   Values values_;
+  /// How often `values_` has changed.
+  uint64_t changes_ = 0;
   Listeners listeners_;
   std::vector<Url> registered_;
   std::optional<svc::RpcbindRegistration> registration_;

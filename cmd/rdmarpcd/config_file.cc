@@ -141,6 +141,17 @@ class FileReader {
     if (std::ranges::count(names, key) != 0) {
       return;
     }
+    // Moved up, these would open more than the one export.
+    const char* const option = key == "allow"         ? "allow=CIDR"
+                               : key == "read-only"   ? R"(ro" or "rw)"
+                               : key == "root-squash" ? R"(root_squash" or "no_root_squash)"
+                                                      : nullptr;
+    if (row.name == "export" && option != nullptr) {
+      throw InvalidArgument(fmt::format(
+          "'{}' is a default for every export, and has no place in a table; for this export "
+          "alone, write options = \"{}\"",
+          key, option));
+    }
     if (trial_.find(key) != nullptr) {
       throw InvalidArgument(fmt::format(
           "'{}' is within the table, which takes only {}; move it above the first table", key,

@@ -1,7 +1,10 @@
 #include <fmt/format.h>
 #include <systemd/sd-daemon.h>
 
+#include <condition_variable>
 #include <csignal>
+#include <mutex>
+#include <thread>
 
 #include "base/log.h"
 #include "cmd/common/command_line.h"
@@ -33,19 +36,72 @@ void notify(const std::string& state) {
   }
 }
 
-void reload_on_signal(DaemonController& controller) {
-  const auto now = std::chrono::steady_clock::now().time_since_epoch();
-  notify(fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now / std::chrono::microseconds(1)));
-  try {
-    const std::vector<std::string> changed = controller.reload().changed;
-    log(LogLevel::info, "reloaded on SIGHUP; changed: {}",
-        changed.empty() ? "nothing" : fmt::to_string(fmt::join(changed, ", ")));
-    notify("READY=1\nSTATUS=");
-  } catch (const std::exception& error) {
-    log(LogLevel::error, "the reload failed, and nothing has changed: {}", error.what());
-    notify(fmt::format("READY=1\nSTATUS=The last reload failed: {}", escaped(error.what())));
+/// Reloads on a thread of its own, so that a disk that hangs cannot keep the server from stopping.
+class Reloader {
+ public:
+  explicit Reloader(DaemonController& controller) : controller_(controller) {}
+  ~Reloader() {
+    stop();
+    thread_.join();
   }
-}
+  Reloader(const Reloader&) = delete;
+  Reloader& operator=(const Reloader&) = delete;
+
+  void request() { set(requested_); }
+  /// It starts no more, and tells systemd no more.
+  void stop() { set(stopped_); }
+
+ private:
+  void set(bool& flag) {
+    const std::lock_guard lock(mutex_);
+    flag = true;
+    changed_.notify_one();
+  }
+
+  bool next() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] { return requested_ || stopped_; });
+    requested_ = false;
+    return !stopped_;
+  }
+
+  void tell(const std::string& state) {
+    const std::lock_guard lock(mutex_);
+    if (!stopped_) {
+      notify(state);
+    }
+  }
+
+  void reload() {
+    const auto now = std::chrono::steady_clock::now().time_since_epoch();
+    tell(fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now / std::chrono::microseconds(1)));
+    try {
+      const bool was_logging = log_enabled(LogLevel::info);
+      const std::vector<std::string> changed = controller_.reload().changed;
+      if (was_logging || log_enabled(LogLevel::info)) {
+        log_line(
+            LogLevel::info,
+            fmt::format("reloaded on SIGHUP; changed: {}",
+                        changed.empty() ? "nothing" : fmt::to_string(fmt::join(changed, ", "))));
+      }
+      tell("READY=1\nSTATUS=");
+    } catch (const std::exception& error) {
+      log(LogLevel::error, "the reload failed, and nothing has changed: {}", error.what());
+      tell(fmt::format("READY=1\nSTATUS=The last reload failed: {}", escaped(error.what())));
+    }
+  }
+
+  DaemonController& controller_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool requested_ = false;
+  bool stopped_ = false;
+  std::thread thread_{[this] {
+    while (next()) {
+      reload();
+    }
+  }};
+};
 
 void serve(const Sources& sources, const Values& values) {
   std::signal(SIGPIPE, SIG_IGN);
@@ -73,15 +129,18 @@ void serve(const Sources& sources, const Values& values) {
   if (!admin.metrics_url().empty()) {
     print(fmt::format("metrics on {}\n", admin.metrics_url()));
   }
+  Reloader reloader(controller);
   print(guide + "ready\n");
   notify("READY=1");
 
   int number = signals.next();
   for (; number == SIGHUP; number = signals.next()) {
-    reload_on_signal(controller);
+    reloader.request();
   }
+  reloader.stop();
   notify("STOPPING=1");
   log(LogLevel::info, "stopping on {}", number == SIGINT ? "SIGINT" : "SIGTERM");
+  controller.stop();
   if (!server.stop()) {
     log(LogLevel::warning, "calls were still in flight after {}; their clients will retransmit",
         print_duration(config.server.shutdown_timeout));

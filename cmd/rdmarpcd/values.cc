@@ -3,10 +3,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <latch>
 
 #include "base/log.h"
+#include "base/thread.h"
 #include "cmd/rdmarpcd/config_file.h"
 #include "cmd/rdmarpcd/forwarding.h"
+#include "mgmt/admin_address.h"
 #include "rdmarpc/error.h"
 #include "svc/resolve.h"
 
@@ -40,17 +44,76 @@ void check_limits(const Config& config) {
   nfs3::check(config.service_options(), {});
 }
 
-void check_exports(const Config& config) {
-  nfs3::check(config.service_options(), config.export_options(geteuid() == 0));
+void check_ports(const Config& config) {
+  std::vector<std::string> urls(config.listen.size());
+  std::ranges::transform(config.listen, urls.begin(), &Url::to_string);
+  for (const std::string& address : {config.admin.address, config.admin.metrics}) {
+    if (!address.empty() && address != "off" && !mgmt::unix_path(address)) {
+      urls.push_back("tcp://" + address);
+    }
+  }
+  // A device has ports of its own. All else uses TCP's.
+  std::vector<std::pair<bool, Address>> taken;
+  for (const std::string& url : urls) {
+    const svc::Resolved resolved = svc::resolve(url);
+    const bool on_device = resolved.transport.scheme() == "rdma";
+    const Address& address = resolved.addresses.front();
+    for (size_t index = 0; index < taken.size() && address.port() != 0; ++index) {
+      const Address& other = taken[index].second;
+      if (taken[index].first == on_device && other.port() == address.port() &&
+          other.family() == address.family() &&
+          (other == address || other.is_wildcard() || address.is_wildcard())) {
+        throw InvalidArgument(fmt::format("the port of {} is in use by {}; choose another port",
+                                          escaped(url), escaped(urls[index])));
+      }
+    }
+    taken.emplace_back(on_device, address);
+  }
+}
+
+void check_admin_folder(const Config& config) {
+  if (const std::optional<std::string> path = mgmt::unix_path(config.admin.address)) {
+    const std::string folder = path->substr(0, path->rfind('/') + 1) + ".";
+    if (eaccess(folder.c_str(), W_OK | X_OK) != 0) {
+      const std::string cause = errno_text(errno);
+      throw Error(fmt::format(
+          "cannot create the admin socket {}: {}; choose a path in a folder that this user can "
+          "write to",
+          escaped(*path), cause));
+    }
+  }
+}
+
+/// Only trying tells, since a thread may be pinned outside the set that it inherits.
+void check_cpus(const Config& config) {
+  std::vector<unsigned> cpus = config.server.cpus;
+  if (config.server.shards != 0 && config.server.shards < cpus.size()) {
+    cpus.resize(config.server.shards);
+  }
+  for (const unsigned cpu : cpus) {
+    std::latch tried(1);
+    std::thread thread = start_thread("rpc-check", [&tried] { tried.wait(); });
+    std::exception_ptr failure;
+    try {
+      pin_thread(thread, cpu);
+    } catch (const Error&) {
+      failure = std::current_exception();
+    }
+    tried.count_down();
+    thread.join();
+    if (failure) {
+      std::rethrow_exception(failure);
+    }
+  }
 }
 
 void check_routes(const Config& config) {
   check_not_own_upstream(gateway::Gateway(config.gateway_options()), config.listen);
 }
 
-using Check = void (*)(const Config&);
+using Check = std::function<void(const Config&)>;
 
-std::string complaint(Check test, const Values& values) {
+std::string complaint(const Check& test, const Values& values) {
   try {
     test(Keys(values).config());
     return {};
@@ -61,8 +124,9 @@ std::string complaint(Check test, const Values& values) {
 
 /// The library's checks see a whole Config, so the line at fault is found by leaving out one at a
 /// time, until the complaint goes or changes. Only `suspect` is tried, unless that is empty.
-std::string with_culprit(const std::string& message, Check test, const Values& values,
-                         std::string_view suspect) {
+/// `with_later` leaves out the rest of a list too, whose entries may draw the same complaint.
+std::string with_culprit(const std::string& message, const Check& test, const Values& values,
+                         std::string_view suspect, bool with_later = false) {
   std::string found = message;
   for (const auto& [key, value] : values) {
     if (value.origin == from_flags || value.origin == from_default ||
@@ -71,7 +135,9 @@ std::string with_culprit(const std::string& message, Check test, const Values& v
     }
     for (size_t index = value.uses.size(); index-- > 0;) {
       Values rest = values;
-      rest[key].uses.erase(rest[key].uses.begin() + static_cast<ptrdiff_t>(index));
+      std::vector<Value::Use>& uses = rest[key].uses;
+      const auto first = uses.begin() + static_cast<ptrdiff_t>(index);
+      uses.erase(first, with_later ? uses.end() : first + 1);
       const std::string other = complaint(test, rest);
       if (other.empty() || (other != message && found == message)) {
         found = fmt::format("{}: {}: {}", escaped(value.uses[index].origin), key, message);
@@ -81,10 +147,11 @@ std::string with_culprit(const std::string& message, Check test, const Values& v
       }
     }
   }
-  return found;
+  return found != message || with_later ? found
+                                        : with_culprit(message, test, values, suspect, true);
 }
 
-void run_check(Check test, const Values& values, std::string_view suspect) {
+void run_check(const Check& test, const Values& values, std::string_view suspect) {
   try {
     test(Keys(values).config());
   } catch (const InvalidArgument& error) {
@@ -131,11 +198,28 @@ const Setting& Keys::at(std::string_view key) const {
 std::vector<SettingGroup> Sources::flag_settings() {
   const auto trial = std::make_shared<Config>();
   std::vector<SettingGroup> groups = settings_of(*trial);
+  // Each switch has its other form too, to win over the file. Having no title, they are not listed.
+  SettingGroup opposites;
+  for (const SettingGroup& group : groups) {
+    for (const Setting& row : group.settings) {
+      if (row.placeholder.empty()) {
+        opposites.settings.emplace_back(row).print = [on = row.print() == "on"] {
+          return std::string(on ? "off" : "on");
+        };
+      }
+    }
+  }
+  groups.push_back(std::move(opposites));
   for (SettingGroup& group : groups) {
     for (Setting& row : group.settings) {
       row.parse = [this, trial, plain = row](Words words) {
         plain.parse(words);
         Value& value = flags[plain.alias_of.empty() ? plain.name : plain.alias_of];
+        if (plain.placeholder.empty() && !value.uses.empty() &&
+            value.uses[0].words[0] != words[0]) {
+          throw InvalidArgument(
+              fmt::format("--{0} and --no-{0} are both given; leave one out", plain.name));
+        }
         if (!plain.repeatable) {
           value.uses.clear();
         }
@@ -157,9 +241,15 @@ Values Sources::read() const {
   return values;
 }
 
-void check(const Values& values) {
+void check(const Values& values, const std::vector<std::string>& served) {
+  const auto check_exports = [&](const Config& config) {
+    nfs3::check(config.service_options(), config.export_options(geteuid() == 0), served);
+  };
   run_check(check_listeners, values, "listen");
   run_check(check_limits, values, {});
+  run_check(check_ports, values, {});
+  run_check(check_admin_folder, values, "admin");
+  run_check(check_cpus, values, "cpus");
   run_check(check_exports, values, "export");
   run_check(check_routes, values, values.contains("route") ? "" : "forward");
   run_check(check_export_defaults, values,

@@ -64,7 +64,8 @@ struct Sources {
 };
 
 /// Throws what starting would, as far as that shows without listening or changing anything. If a
-/// line of the file is at fault, the error starts with it.
-void check(const Values& values);
+/// line of the file is at fault, the error starts with it. The disks of the exports whose paths are
+/// in `served` are left alone.
+void check(const Values& values, const std::vector<std::string>& served = {});
 
 }  // namespace rdmarpc::cmd

@@ -94,7 +94,10 @@ test_the_default_socket_is_found_unaided() {
   first=$daemon
   starts_at /run/rdmarpc/admin-2.sock "${inside[@]}"
   wait_until grep -q 'another server has the default admin socket' daemon.err
-  finds "$first" "${inside[@]}"
+  refuses 1 'admin.sock, .*admin-2.sock' --admin "${inside[@]}" rdmarpcctl status
+  kill "$first"
+  ends_with 0 "$first"
+  finds "$daemon" "${inside[@]}"
   refuses 1 /tmp/rdmarpc-1000/admin.sock sudo "${user[@]}" rdmarpcctl status
 
   # A server started without a login session is found from one, and the other way round.

@@ -87,7 +87,11 @@ test_exports_follow_the_allow_list_unless_they_have_their_own() {
   ctl allow add 127.0.0.2
   expect 0 rdmarpc ls --source 127.0.0.2 "${urls[0]}$share"
   refuses 1 own 'denied|allow' rdmarpc ls --source 127.0.0.2 "${urls[0]}$PWD/own"
-  refuses 1 'export own' 'remove that export' rdmarpcctl allow remove 127.0.0.3
+  refuses 1 'export own' 'options in the file' rdmarpcctl allow remove 127.0.0.3
+  ctl allow add 127.0.0.3
+  ctl allow remove 127.0.0.3
+  wait_until grep -q 'the export own still admits 127.0.0.3' daemon.err
+  refuses 1 share 'denied|allow' rdmarpc ls --source 127.0.0.3 "${urls[0]}$share"
 
   # The other export lets this client connect, whatever the list.
   ctl allow add 127.0.0.2/31

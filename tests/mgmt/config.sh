@@ -5,22 +5,6 @@
 
 sample=$source_root/packaging/rdmarpcd.toml
 
-# write LINE...: the file, with these lines from its fourth on.
-write() {
-  printf '%s\n' 'admin = "unix:admin.sock"' 'rpcbind = false' 'state-dir = "state"' "$@" >d.toml
-}
-
-free_ports='listen = ["rdma+tcp://127.0.0.1:0", "tcp://127.0.0.1:0"]'
-
-# start OPTION...: with no other flags, since they would win.
-start() {
-  : >daemon.out
-  "${launcher[@]}" rdmarpcd --config d.toml "$@" >daemon.out 2>daemon.err &
-  daemon=$!
-  wait_until is_ready
-  mapfile -t urls < <(sed -n 's/^listening on //p' daemon.out)
-}
-
 # setting KEY VALUE ORIGIN
 setting() {
   same "$(value ".settings[] | select(.key == \"$1\") | .value + \" from \" + .origin" config)" \
@@ -47,6 +31,15 @@ test_flags_win_and_each_value_has_its_origin() {
   ctl config show
   has out '^root-squash +yes +d.toml:10 +false$'
   has out '^credits +no +command line +32$'
+}
+
+test_a_switch_wins_either_way() {
+  mkdir a
+  write "$free_ports" 'allow = "::1"' 'export = "a"' 'root-squash = false' 'read-only = true'
+  start --root-squash --no-read-only
+  setting root-squash true 'command line'
+  setting read-only false 'command line'
+  refuses 2 both 'leave one out' rdmarpcd --check --read-only --no-read-only
 }
 
 test_relative_paths_start_at_the_file() {
@@ -92,7 +85,20 @@ test_mistakes_have_their_line_and_the_nearest_name() {
   mistake 2 4 "lacks 'path'" add '[[export]]' 'options = "ro"'
   mistake 2 6 "'al_squash'" "'all_squash' is nearest" '[[export]]' 'path = "a"' 'options = "al_squash"'
   mistake 2 6 "'credits'" 'above the first table' '[[export]]' 'path = "a"' 'credits = 1'
+  for line in 'allow = ["::1"]' 'read-only = false' 'root-squash = false'; do
+    mistake 2 6 'every export' 'alone, write options = "' '[[export]]' 'path = "a"' "$line"
+  done
   # These show only in the whole.
+  mistake 2 4 "listen: .*udp" 'rdma\+tcp' 'listen = ["udp://127.0.0.1",' '"udp://127.0.0.2"]'
+  for url in tcp://127.0.0.1:5 rdma+tcp://127.0.0.1:5 tcp://0.0.0.0:5; do
+    mistake 2 5 'listen: .*in use' 'another port' 'listen = ["tcp://127.0.0.1:5",' "\"$url\"]"
+  done
+  mistake 2 4 'metrics: .*in use' 'another port' 'metrics = "127.0.0.1:2049"'
+  mistake 1 4 'cpus: ' 1023 'cpus = "1023"'
+  echo 'admin = "unix:absent/a.sock"' >d.toml
+  refuses 1 'd.toml:1: admin: .*No such' folder rdmarpcd --config d.toml --check
+  write 'listen = ["tcp://127.0.0.1:5", "tcp://127.0.0.2:5", "rdma://127.0.0.1:5"]'
+  expect 0 rdmarpcd --config d.toml --check
   mistake 2 5 'credits: ' '1 to 4096' 'workers = 2' 'credits = 0' 'shards = 1'
   mistake 2 4 'pool-low-watermark: ' '0 to 75' 'pool-low-watermark = 80'
   mistake 2 4 'metrics: ' HOST:PORT 'metrics = 9749'
@@ -296,12 +302,13 @@ while True:
 
 test_systemd_accepts_the_unit() {
   # The commands must exist.
-  sed -E "s|=/[^ ]*/rdmarpcd |=$(command -v rdmarpcd) |" "$build/packaging/rdmarpcd.service" \
-    >rdmarpcd.service
+  sed -E "s#=/[^ ]*/(rdmarpcd|rdmarpcctl) #=$build/cmd/\1/\1 #" \
+    "$build/packaging/rdmarpcd.service" >rdmarpcd.service
   expect 0 systemd-analyze verify --man=no ./rdmarpcd.service
   # A line that it does not understand is only a warning.
   lacks err rdmarpcd
-  for key in Type=notify LimitMEMLOCK= LimitNOFILE= StateDirectory=rdmarpc Restart=on-failure; do
+  for key in Type=notify LimitMEMLOCK= LimitNOFILE= StateDirectory=rdmarpc Restart=on-failure \
+    StartLimitIntervalSec=0 'ExecReload=.*rdmarpcctl config reload'; do
     has rdmarpcd.service "^$key"
   done
 }

@@ -30,6 +30,22 @@ holds() {
   is "$@" || die "not $1 in: $(cat json)"
 }
 
+# write LINE...: the file d.toml, with these lines from its fourth on.
+write() {
+  printf '%s\n' 'admin = "unix:admin.sock"' 'rpcbind = false' 'state-dir = "state"' "$@" >d.toml
+}
+
+free_ports='listen = ["rdma+tcp://127.0.0.1:0", "tcp://127.0.0.1:0"]'
+
+# start OPTION...: from d.toml, with no other flags, since they would win.
+start() {
+  : >daemon.out
+  "${launcher[@]}" rdmarpcd --config d.toml "$@" >daemon.out 2>daemon.err &
+  daemon=$!
+  wait_until is_ready
+  mapfile -t urls < <(sed -n 's/^listening on //p' daemon.out)
+}
+
 serve_plain() {
   "$build/tests/mgmt/plain_server" >daemon.out 2>daemon.err &
   daemon=$!

@@ -8,7 +8,7 @@ test('mgmt',
 plain_server = executable('plain_server', 'plain_server.cc', dependencies: [mgmt_dep, echo_dep])
 
 # These drive the real commands.
-foreach name : ['access', 'changes', 'config', 'reports', 'routes']
+foreach name : ['access', 'changes', 'config', 'reload', 'reports', 'routes']
   test('mgmt-' + name, find_program(name + '.sh'),
     args: meson.project_build_root(),
     depends: [rdmarpcd, rdmarpc, rdmarpcctl, plain_server, hung_disk],
