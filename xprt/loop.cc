@@ -209,7 +209,11 @@ Loop::Pass Loop::run_pass(bool may_rest, Duration max_sleep) {
   worked |= run_posted();
   worked |= run_pollers();
   const bool rests = may_rest && !worked && !keep_spinning();
-  worked |= rests ? sleep(max_sleep) : run_watches();
+  // What is ready to go out does not wait behind a system call, though never twice in a row.
+  skipped_watches_ = worked && !skipped_watches_ && options_.spin != Duration::zero();
+  if (!skipped_watches_) {
+    worked |= rests ? sleep(max_sleep) : run_watches();
+  }
   worked |= run_timers();
   worked |= run_deferred();
   if (worked) {

@@ -217,6 +217,7 @@ class Loop {
   unsigned right_guesses_ = 0;
   Watch* unlisted_ = nullptr;  // Not in epoll just now.
   bool epoll_quiet_ = false;
+  bool skipped_watches_ = false;
   unsigned passes_ = 0;
 
   TimePoint spin_until_;

@@ -48,8 +48,10 @@ def transport_rows() -> list[Row]:
         Row("null-libtirpc", "NULL round trip", "us", null, libtirpc, 0.5, travels=True),
         Row("null-depth", "NULL, 64 in flight on 1 connection", "calls/s",
             echo("calls/s", "--depth", 64), libtirpc_64, 10, travels=True),
-        Row("null-connections", "NULL on 64 connections", "calls/s",
-            echo("calls/s", "--connections", 64), libtirpc_64, 1.5, travels=True),
+        Row("null-connections", "NULL, 64 in flight on 64 connections", "calls/s",
+            transport.spread_nulls, libtirpc_64, 1.5, travels=True),
+        Row("null-threads", "The same, with a blocking thread for each", "calls/s",
+            echo("calls/s", "--connections", 64), libtirpc_64, travels=True),
     ]
     for crc, note, ratio in (("off", "", 0.9), ("on", ", with CRC", 0.75)):
         rows += [Row(f"bulk-{op}-crc-{crc}", f"1 MiB {op} at depth 4{note}", "MiB/s",

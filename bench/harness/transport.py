@@ -18,6 +18,12 @@ def echo(unit: str, *options: object) -> Measure:
     return measure
 
 
+def spread_nulls(stage: Stage) -> Sample:
+    with stage.daemon() as server:
+        return figure(drive([stage.load("spread_nulls"), stage.url, 64, stage.seconds],
+                            stage.seconds, [server]), "calls/s")
+
+
 def rpcgen(unit: str, operation: str, *, bridged: bool, connections: int = 1) -> Measure:
     def measure(stage: Stage) -> Sample:
         command = [stage.load("blocks_load"), stage.url if bridged else stage.tcp_url()]
