@@ -43,6 +43,8 @@ def prepare(work: Path) -> Path:
     run("modprobe", "-a", "rpcrdma", "nfsv3")
     lab("start_kernel_server", export)
     run("rpc.nfsd", 0)
+    # With so little memory, it would choose smaller transfers than ours.
+    Path("/proc/fs/nfsd/max_block_size").write_text(str(MIB), "ascii")
     return export
 
 
@@ -73,6 +75,8 @@ def mounted(work: Work, *options: str, ours: bool) -> Measure:
                 f"vers=3,proto=rdma,port={RDMA_PORT},mountproto=tcp,nolock,noacl,"
                 f"acregmin=0,acregmax=0,mountport={TCP_PORT if ours else KERNEL_MOUNT_PORT}")
             try:
+                if f"rsize={MIB},wsize={MIB}" not in run("findmnt", "-no", "OPTIONS", mount):
+                    raise Failure("the server does not offer transfers of 1 MiB")
                 return work(stage, mount, export)
             finally:
                 run("umount", mount)

@@ -47,7 +47,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--json", action="store_true", help="print JSON, with every sample")
     add("--chart", type=Path, metavar="FILE", help="also draw the ratios, as .svg or .png")
     add("--remote", metavar="HOST", help="start the servers on HOST, a name or an IPv4 address. It "
-        "needs this build at the same path, and the packages that bench/run installs")
+        "needs this build at the same path, and the packages that bench/run installs. "
+        "The NFS rows are left out")
     add("--shell", metavar="COMMAND", help="runs a command line on that host; default: ssh HOST")
     add("--scheme", choices=("rdma", "rdma+tcp"), help="to reach that host; default: rdma")
     add("--build", type=Path, required=True, help=argparse.SUPPRESS)

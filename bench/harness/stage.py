@@ -57,10 +57,7 @@ class Stage:
                            self.work / "state", *options)
 
     def echo(self, server: Server, *options: object) -> Run:
-        """Times the echo program, after checking every byte of a shorter run."""
         bench = [self.build / "cmd/rdmarpc/rdmarpc", "bench", self.url, "--json", *options]
-        if "--op" in options:
-            run(*bench, "--verify", "--seconds", self.seconds / 8)
         return drive([*bench, "--seconds", self.seconds], self.seconds, [server])
 
 

@@ -38,24 +38,25 @@ class Row:
 
 def transport_rows() -> list[Row]:
     null = echo("us")
-    libtirpc_64 = Side("libtirpc, 64 connections",
+    libtirpc_64 = Side("libtirpc, 64 threads",
                        rpcgen("calls/s", "null", bridged=False, connections=64))
     libtirpc = Side("libtirpc", rpcgen("us", "null", bridged=False))
-    iperf3 = Side("iperf3", transport.iperf3)
+    iperf3 = {"read": Side("iperf3", transport.iperf3("--reverse")),
+              "write": Side("iperf3", transport.iperf3())}
     rows = [
         Row("null-sockperf", "NULL round trip", "us", null,
             Side("sockperf, spinning", transport.sockperf), 1.15, travels=True),
         Row("null-libtirpc", "NULL round trip", "us", null, libtirpc, 0.5, travels=True),
         Row("null-depth", "NULL, 64 in flight on 1 connection", "calls/s",
             echo("calls/s", "--depth", 64), libtirpc_64, 10, travels=True),
-        Row("null-connections", "NULL, 64 in flight on 64 connections", "calls/s",
+        Row("null-connections", "NULL on 64 connections, from one thread", "calls/s",
             transport.spread_nulls, libtirpc_64, 1.5, travels=True),
-        Row("null-threads", "The same, with a blocking thread for each", "calls/s",
-            echo("calls/s", "--connections", 64), libtirpc_64, travels=True),
+        Row("null-threads", "NULL on 64 connections, from 64 threads", "calls/s",
+            echo("calls/s", "--connections", 64), libtirpc_64, 1.5, travels=True),
     ]
     for crc, note, ratio in (("off", "", 0.9), ("on", ", with CRC", 0.75)):
         rows += [Row(f"bulk-{op}-crc-{crc}", f"1 MiB {op} at depth 4{note}", "MiB/s",
-                     echo("MiB/s", "--op", op, "--depth", 4, "--crc", crc), iperf3, ratio,
+                     echo("MiB/s", "--op", op, "--depth", 4, "--crc", crc), iperf3[op], ratio,
                      travels=True) for op in ("read", "write")]
     rows.append(Row("rpcgen-null", "rpcgen program, NULL round trip", "us",
                     rpcgen("us", "null", bridged=True), libtirpc, 1, travels=True))

@@ -42,13 +42,15 @@ def sockperf(stage: Stage) -> Sample:
     return Sample(find(r"percentile 50.000 = *([\d.]+)", ended.output), ended.cores * mean)
 
 
-def iperf3(stage: Stage) -> Sample:
-    with stage.serve(["iperf3", "--server", "--bind", stage.host, "--port", PEER_PORT,
-                      "--forceflush"], "listening") as server:
-        ended = drive(["iperf3", "--client", stage.host, "--port", PEER_PORT, "--length", MIB,
-                       "--time", stage.seconds, "--json"], stage.seconds, [server])
-    rate = json.loads(ended.output)["end"]["sum_received"]["bits_per_second"] / 8 / MIB
-    return Sample(rate, ended.cores * 1e6 / rate)
+def iperf3(*options: str) -> Measure:
+    def measure(stage: Stage) -> Sample:
+        with stage.serve(["iperf3", "--server", "--bind", stage.host, "--port", PEER_PORT,
+                          "--forceflush"], "listening") as server:
+            ended = drive(["iperf3", "--client", stage.host, "--port", PEER_PORT, "--length", MIB,
+                           "--time", stage.seconds, "--json", *options], stage.seconds, [server])
+        rate = json.loads(ended.output)["end"]["sum_received"]["bits_per_second"] / 8 / MIB
+        return Sample(rate, ended.cores * 1e6 / rate)
+    return measure
 
 
 def ib_write_bw(stage: Stage) -> Sample:

@@ -152,12 +152,19 @@ bool Node::needs_placing(const FileStat& stat, Clock::time_point now) const {
 
 Clock::time_point Node::placed_until() const { return placed_at_.load() + placing_lifetime; }
 
-bool Node::is_resident(const Residency& residency, int reader, const FileStat& stat) {
+Clock::time_point Node::resident_until(const Residency& residency, int reader,
+                                       const FileStat& stat) {
   const Clock::time_point now = Clock::now();
-  if (now >= std::max(resident_until_.load(), absent_until_.load())) {
-    (residency.of_data(reader, stat) ? resident_until_ : absent_until_) = now + placing_lifetime;
+  const int64_t ctime = nanoseconds(stat.stx_ctime);
+  std::unique_lock lock(mutex_);
+  if (now >= counted_.until) {
+    counted_ = {now + placing_lifetime, ctime, false};
+    lock.unlock();
+    const bool resident = residency.of_data(reader, stat);
+    lock.lock();
+    counted_.resident = resident && counted_.ctime == ctime;
   }
-  return now < resident_until_.load();
+  return counted_.resident && counted_.ctime == ctime ? counted_.until : Clock::time_point{};
 }
 
 void Node::placed(const FileStat& stat, Clock::time_point now) {

@@ -71,8 +71,8 @@ class Node {
   void placed(const FileStat& stat, Clock::time_point now);
   Clock::time_point placed_until() const;
 
-  /// As Residency::of_data(), which it asks at most once a second.
-  bool is_resident(const Residency& residency, int reader, const FileStat& stat);
+  /// For how long Residency::of_data() may be taken to hold. That is asked at most once a second.
+  Clock::time_point resident_until(const Residency& residency, int reader, const FileStat& stat);
   Shortcuts::Anchor& anchor() { return anchor_; }
 
   /// Remembers the last reader let in, for as long as the file's ctime stays the same.
@@ -107,8 +107,6 @@ class Node {
   std::atomic<Clock::time_point> written_at_;
   std::atomic<int64_t> placed_ctime_{0};
   std::atomic<Clock::time_point> placed_at_{};
-  std::atomic<Clock::time_point> resident_until_{};
-  std::atomic<Clock::time_point> absent_until_{};
 
   /// Held across disk waits, by a Change.
   std::mutex change_mutex_;
@@ -121,6 +119,11 @@ class Node {
   uint64_t next_flush_ = 0;
   std::optional<Identity> reader_identity_;
   int64_t reader_ctime_ = 0;
+  struct {
+    Clock::time_point until;
+    int64_t ctime = 0;
+    bool resident = false;
+  } counted_;
 
   Shortcuts::Anchor anchor_;  ///< Last, so that it goes before the descriptors do.
 };

@@ -112,13 +112,14 @@ void Request::grant_shortcut(const Handle& handle, const File& file, int reader)
   if (!residency.of_attributes() || node.is_directory() || export_->options().mountpoint) {
     return;
   }
-  const bool may_read = reader >= 0 && residency.keeps_atime(file.stat) &&
-                        (owns(file.stat) || node.was_readable(caller_, file.stat)) &&
-                        node.is_resident(residency, reader, file.stat);
-  shortcuts_->grant(call_, handle, file.stat,
-                    {epoch_, node.placed_until(), volume_->fsid(), node.fd(),
-                     may_read ? reader : -1, residency.read_flags()},
-                    node.anchor());
+  Shortcuts::Permit permit{epoch_, node.placed_until(), volume_->fsid(), node.fd()};
+  if (reader >= 0 && residency.keeps_atime(file.stat) &&
+      (owns(file.stat) || node.was_readable(caller_, file.stat))) {
+    permit.reader = reader;
+    permit.read_flags = residency.read_flags();
+    permit.read_expiry = node.resident_until(residency, reader, file.stat);
+  }
+  shortcuts_->grant(call_, handle, file.stat, permit, node.anchor());
 }
 
 }  // namespace rdmarpc::nfs3

@@ -3,6 +3,7 @@
 #include <linux/magic.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
+#include <sys/sysinfo.h>
 #include <sys/uio.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -48,20 +49,23 @@ bool Residency::keeps_atime(const FileStat& stat) const {
 
 // Under RWF_NOWAIT, recent kernels still start readahead, which can wait for metadata or for room
 // in a queue. They have nothing to start on a file that is cached whole. Kernels too old to count
-// its pages start no I/O in the first place.
+// its pages start no I/O in the first place. On tmpfs the wait would be for swap.
 bool Residency::of_data(int reader, const FileStat& stat) const {
-  if (kind_ != Kind::local_disk) {
-    return kind_ == Kind::memory;
-  }
   // With direct access there is no cache, and a read goes to the device.
-  if (stat.stx_size == 0 || stat.stx_size > largest_counted_file ||
-      (stat.stx_attributes & STATX_ATTR_DAX) != 0) {
+  if (kind_ == Kind::other || stat.stx_size == 0 || (stat.stx_attributes & STATX_ATTR_DAX) != 0) {
+    return false;
+  }
+  if (struct sysinfo system{};
+      kind_ == Kind::memory && ::sysinfo(&system) == 0 && system.freeswap == system.totalswap) {
+    return true;
+  }
+  if (stat.stx_size > largest_counted_file) {
     return false;
   }
   const std::array<uint64_t, 2> range{0, stat.stx_size};
   std::array<uint64_t, 5> pages{};  // The cached ones come first.
   if (::syscall(cachestat_call, reader, range.data(), pages.data(), 0) != 0) {
-    return errno == ENOSYS;
+    return errno == ENOSYS && kind_ == Kind::local_disk;
   }
   return pages[0] * static_cast<uint64_t>(::getpagesize()) >= stat.stx_size;
 }

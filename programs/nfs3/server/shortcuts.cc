@@ -74,7 +74,7 @@ void Shortcuts::grant(const Call& call, const Handle& handle, const FileStat& st
 
 // `use` gets the permit and the file's attributes, and must neither block nor throw.
 template <class Use>
-bool Shortcuts::with_permit(const Call& call, const Handle& handle, Use use) {
+bool Shortcuts::with_permit(const Call& call, const Handle& handle, Clock::time_point Permit::* limit, Use use) {
   const Key key(call, handle);
   Slot& slot = slots_[key.slot()];
   auto seen = Slot::State::open;
@@ -83,7 +83,7 @@ bool Shortcuts::with_permit(const Call& call, const Handle& handle, Use use) {
   }
   const Permit& permit = slot.permit;
   FileStat stat;
-  const bool used = slot.key == key && permit.epoch == epoch_ && Clock::now() < permit.expiry &&
+  const bool used = slot.key == key && permit.epoch == epoch_ && Clock::now() < std::min(permit.expiry, permit.*limit) &&
                     !failed(stat_of(permit.fd, stat)) && Version(stat) == slot.version &&
                     use(permit, stat);
   slot.state.store(Slot::State::open, std::memory_order_release);
@@ -97,7 +97,7 @@ bool Shortcuts::getattr(Call& call) {
     results.ok = attributes_of(stat, permit.fsid);
     return true;
   };
-  if (!call.decode(handle) || !with_permit(call, handle, look)) {
+  if (!call.decode(handle) || !with_permit(call, handle, &Permit::expiry, look)) {
     return false;
   }
   call.reply(results);
@@ -108,7 +108,7 @@ bool Shortcuts::read(Call& call, uint32_t transfer_size) {
   Range range;
   ReadResults results;
   const auto copy = [&](const Permit& permit, const FileStat& stat) {
-    if (permit.reader < 0 || range.offset >= stat.stx_size) {
+    if (range.offset >= stat.stx_size) {
       return false;
     }
     const uint64_t left = stat.stx_size - range.offset;
@@ -120,7 +120,7 @@ bool Shortcuts::read(Call& call, uint32_t transfer_size) {
     return !buffer.empty() && ::preadv2(permit.reader, &target, 1, static_cast<off_t>(range.offset),
                                         permit.read_flags) == std::ssize(buffer);
   };
-  if (!call.decode(range) || !with_permit(call, range.file, copy)) {
+  if (!call.decode(range) || !with_permit(call, range.file, &Permit::read_expiry, copy)) {
     return false;
   }
   call.reply(results);

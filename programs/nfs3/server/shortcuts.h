@@ -29,7 +29,8 @@ class Shortcuts : public std::enable_shared_from_this<Shortcuts> {
     Clock::time_point expiry;
     uint64_t fsid = 0;
     int fd = -1;
-    /// For READ, or -1, and the flags of preadv2 that keep it from waiting.
+    /// For READ, with the flags of preadv2 that keep it from waiting.
+    Clock::time_point read_expiry{};
     int reader = -1;
     int read_flags = 0;
   };
@@ -104,7 +105,7 @@ class Shortcuts : public std::enable_shared_from_this<Shortcuts> {
   static constexpr size_t slot_count = 2048;
 
   template <class Use>
-  bool with_permit(const Call& call, const Handle& handle, Use use);
+  bool with_permit(const Call& call, const Handle& handle, Clock::time_point Permit::* limit, Use use);
 
   std::atomic<uint64_t> epoch_{0};
   std::mutex mutex_;  ///< Keeps workers apart, and guards every Anchor.

@@ -1,9 +1,10 @@
 // Calls that a shard answers by itself must get what a worker would have given.
 #include <fcntl.h>
 #include <sys/syscall.h>
+#include <sys/sysinfo.h>
 #include <sys/uio.h>
 
-#include "programs/nfs3/server/residency.h"
+#include "programs/nfs3/server/node.h"
 #include "programs/nfs3/service.h"
 #include "tests/programs/nfs3/support.h"
 #include "tests/support/fixture.h"
@@ -80,6 +81,19 @@ BOOST_AUTO_TEST_CASE(a_local_change_shows_at_once) {
   BOOST_TEST(nfs->status(proc::getattr, file) == NfsStat::stale);
 }
 
+BOOST_AUTO_TEST_CASE(a_changed_file_is_no_longer_taken_to_be_cached) {
+  Storage storage(-1, "test");
+  Opened opened{Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC))};
+  BOOST_REQUIRE(!failed(stat_of(opened.fd.get(), opened.stat)));
+  FileStat stat = opened.stat;
+  Node node(storage, {}, std::move(opened), false);
+  const Residency residency(node.fd());
+  const Clock::time_point until = node.resident_until(residency, node.fd(), stat);
+  BOOST_TEST((until != Clock::time_point{}));
+  ++stat.stx_ctime.tv_sec;
+  BOOST_TEST((node.resident_until(residency, node.fd(), stat) != until));
+}
+
 BOOST_AUTO_TEST_CASE(a_removed_export_is_gone_at_once) {
   warm();
   BOOST_REQUIRE(service.remove_export(scratch.exported.string()));
@@ -135,9 +149,12 @@ BOOST_AUTO_TEST_CASE(a_file_that_is_not_cached_whole_is_left_to_workers) {
   BOOST_REQUIRE(!failed(stat_of(fd.get(), stat)));
   BOOST_TEST(residency.of_data(fd.get(), stat) == residency.of_attributes());
 
-  // Memory has nothing to wait for, and older kernels leave the refusal to the read itself.
-  const bool counts_pages = ::syscall(451, -1, nullptr, nullptr, 0) != 0 && errno == EBADF;
-  const bool trusted = residency.of_attributes() && (residency.read_flags() == 0 || !counts_pages);
+  // Older kernels leave the refusal to the read itself. tmpfs has nothing to wait for but swap.
+  const bool counts_pages = ::syscall(451, -1, nullptr, nullptr, 0) != 0 && errno != ENOSYS;
+  struct sysinfo system{};
+  must(::sysinfo(&system));
+  const bool trusted = residency.read_flags() == 0 ? system.freeswap == system.totalswap
+                                                   : residency.of_attributes() && !counts_pages;
   fs::resize_file(sparse, 64 << 20);
   BOOST_REQUIRE(!failed(stat_of(fd.get(), stat)));
   BOOST_TEST(residency.of_data(fd.get(), stat) == trusted);
