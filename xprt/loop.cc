@@ -19,6 +19,8 @@ constexpr unsigned busy_streak = 2;
 // Taking a stream out of epoll and putting it back costs about what so many callbacks do.
 constexpr unsigned guesses_to_unlist = 8;
 constexpr unsigned max_spin_penalty = 64;
+constexpr unsigned yield_period = 16;
+constexpr std::chrono::milliseconds max_crowded{500};
 
 struct ClosedMark final : Task {
   void run() override {}
@@ -231,10 +233,14 @@ Loop::Pass Loop::run_pass(bool may_rest, Duration max_sleep) {
 // the CPU. So each one in a row doubles the number of sleeps that go without.
 bool Loop::keep_spinning() {
   if (spin_until_ == TimePoint::max()) {
-    spin_until_ = now_ + options_.spin;
+    spin_until_ = now_ < crowded_until_ ? now_ : now_ + options_.spin;
+    spin_passes_ = 0;
   }
   if (now_ < spin_until_) {
     spinning_ = true;
+    if (spin_passes_++ % yield_period == 0) {
+      give_way();
+    }
     return true;
   }
   if (spinning_) {
@@ -245,6 +251,19 @@ bool Loop::keep_spinning() {
     --spins_to_skip_;
   }
   return false;
+}
+
+// A thread that waits for this CPU gets it, and may well be the peer. If it keeps the CPU for
+// longer than a spin, cores are scarce: there is no spinning for a while, and for longer each time.
+void Loop::give_way() {
+  const TimePoint before = now_;
+  std::this_thread::yield();
+  read_clock();
+  if (const Duration away = now_ - before; away > options_.spin) {
+    const bool again = before < crowded_until_ + crowded_for_;
+    crowded_for_ = std::min<Duration>(std::max(away, again ? crowded_for_ * 2 : away), max_crowded);
+    crowded_until_ = now_ + crowded_for_;
+  }
 }
 
 bool Loop::sleep(Duration max_sleep) {

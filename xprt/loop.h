@@ -192,6 +192,7 @@ class Loop {
   bool wait_for_events(int timeout_ms);
   bool sleep(Duration max_sleep);
   bool keep_spinning();
+  void give_way();
   void read_clock();
 
   static constinit thread_local const Loop* current_;
@@ -224,6 +225,9 @@ class Loop {
   bool spinning_ = false;
   unsigned spin_penalty_ = 0;
   unsigned spins_to_skip_ = 0;
+  unsigned spin_passes_ = 0;
+  TimePoint crowded_until_;
+  Duration crowded_for_{};
 
   std::unique_ptr<std::byte[]> scratch_;
   std::unique_ptr<Environment> own_environment_;
