@@ -27,9 +27,9 @@ class AddressUnavailable : public Error {
 std::string connect_error_text(int error);
 
 /// Starts to connect. The socket turns writable when that is over, and socket_error() tells how it
-/// went. Throws Error.
+/// went. `max_segment`, unless 0, bounds TCP's MSS. Throws Error.
 Fd connect_socket(const Address& peer, const std::optional<Address>& source,
-                  const TransportOptions& options);
+                  const TransportOptions& options, int max_segment = 0);
 
 int socket_error(int socket);
 /// Whether bytes that were written have yet to reach the peer's kernel.
@@ -45,7 +45,7 @@ class SocketListener {
 
   /// Throws Error.
   SocketListener(Loop& loop, const Address& address, unsigned backlog,
-                 const TransportOptions& options, Handler handler);
+                 const TransportOptions& options, Handler handler, int max_segment = 0);
   /// On a descriptor of any kind that is listening already.
   SocketListener(Loop& loop, Fd socket, const Address& address, Accept accept, Handler handler);
 

@@ -74,7 +74,8 @@ void Shortcuts::grant(const Call& call, const Handle& handle, const FileStat& st
 
 // `use` gets the permit and the file's attributes, and must neither block nor throw.
 template <class Use>
-bool Shortcuts::with_permit(const Call& call, const Handle& handle, Clock::time_point Permit::* limit, Use use) {
+bool Shortcuts::with_permit(const Call& call, const Handle& handle,
+                            Clock::time_point Permit::* limit, Use use) {
   const Key key(call, handle);
   Slot& slot = slots_[key.slot()];
   auto seen = Slot::State::open;
@@ -83,7 +84,8 @@ bool Shortcuts::with_permit(const Call& call, const Handle& handle, Clock::time_
   }
   const Permit& permit = slot.permit;
   FileStat stat;
-  const bool used = slot.key == key && permit.epoch == epoch_ && Clock::now() < std::min(permit.expiry, permit.*limit) &&
+  const bool used = slot.key == key && permit.epoch == epoch_ &&
+                    Clock::now() < std::min(permit.expiry, permit.*limit) &&
                     !failed(stat_of(permit.fd, stat)) && Version(stat) == slot.version &&
                     use(permit, stat);
   slot.state.store(Slot::State::open, std::memory_order_release);

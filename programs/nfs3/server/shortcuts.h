@@ -105,7 +105,8 @@ class Shortcuts : public std::enable_shared_from_this<Shortcuts> {
   static constexpr size_t slot_count = 2048;
 
   template <class Use>
-  bool with_permit(const Call& call, const Handle& handle, Clock::time_point Permit::* limit, Use use);
+  bool with_permit(const Call& call, const Handle& handle, Clock::time_point Permit::* limit,
+                   Use use);
 
   std::atomic<uint64_t> epoch_{0};
   std::mutex mutex_;  ///< Keeps workers apart, and guards every Anchor.

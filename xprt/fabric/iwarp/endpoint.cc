@@ -84,7 +84,7 @@ class Stream final : public Endpoint {
                .can_invalidate = true,
                .windows_invalidate = true};
     if (!responder_) {
-      socket_ = connect_socket(peer_, source_, options_);
+      socket_ = connect_socket(peer_, source_, options_, max_segment);
       local_ = local_address_of(socket_.get());
     }
   }

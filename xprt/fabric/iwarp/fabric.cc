@@ -33,8 +33,10 @@ class MpaListener final : public Listener {
         options_(options),
         events_(events),
         stags_(std::move(stags)),
-        socket_(loop, address, backlog, options,
-                [this](Fd socket, const Address& peer) { greet(std::move(socket), peer); }) {}
+        socket_(
+            loop, address, backlog, options,
+            [this](Fd socket, const Address& peer) { greet(std::move(socket), peer); },
+            max_segment) {}
 
   Address address() const override { return socket_.address(); }
 
