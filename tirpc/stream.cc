@@ -7,6 +7,9 @@ namespace rdmarpc::tirpc {
 namespace {
 
 constexpr u_int unit = BYTES_PER_XDR_UNIT;
+// For more, glibc uses REP MOVSB. On AMD that is ten times slower when the target lies a few bytes
+// further into its page than the source, as a reply's data does against a large malloc().
+constexpr size_t longest_copy = 2048;
 
 BoundedLog routine_log;
 
@@ -60,7 +63,7 @@ class Writer : public XDR {
       if (held_size_ == unit) {
         flush();
       }
-      size_t size = (bytes.size() - 1) / unit * unit;
+      size_t size = std::min((bytes.size() - 1) / unit * unit, longest_copy);
       if (held_size_ == 0 && size != 0) {
         encoder_(xdr::Raw{bytes.first(size)});
       } else {
