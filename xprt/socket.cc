@@ -20,7 +20,7 @@ void set_option(const Fd& socket, int level, int name, int value) {
 }
 
 // Accepted sockets inherit these options from their listener.
-Fd open_socket(int family, const TransportOptions& options, int max_segment) {
+Fd open_socket(int family, const TransportOptions& options) {
   Fd socket(::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!socket) {
     const int error = errno;
@@ -30,9 +30,6 @@ Fd open_socket(int family, const TransportOptions& options, int max_segment) {
                 error);
   }
   set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
-  if (max_segment != 0) {
-    set_option(socket, IPPROTO_TCP, TCP_MAXSEG, max_segment);
-  }
   if (options.type_of_service) {
     const bool v6 = family == AF_INET6;
     set_option(socket, v6 ? IPPROTO_IPV6 : IPPROTO_IP, v6 ? IPV6_TCLASS : IP_TOS,
@@ -41,9 +38,8 @@ Fd open_socket(int family, const TransportOptions& options, int max_segment) {
   return socket;
 }
 
-Fd listen_socket(const Address& address, unsigned backlog, const TransportOptions& options,
-                 int max_segment) {
-  Fd socket = open_socket(address.family(), options, max_segment);
+Fd listen_socket(const Address& address, unsigned backlog, const TransportOptions& options) {
+  Fd socket = open_socket(address.family(), options);
   set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   if (address.family() == AF_INET6) {
     set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 1);
@@ -101,7 +97,10 @@ std::string connect_error_text(int error) {
 
 Fd connect_socket(const Address& peer, const std::optional<Address>& source,
                   const TransportOptions& options, int max_segment) {
-  Fd socket = open_socket(peer.family(), options, max_segment);
+  Fd socket = open_socket(peer.family(), options);
+  if (max_segment != 0) {
+    set_option(socket, IPPROTO_TCP, TCP_MAXSEG, max_segment);
+  }
   if (source) {
     set_option(socket, SOL_SOCKET, SO_REUSEADDR, source->port() != 0 ? 1 : 0);
     if (bind(socket.get(), source->data(), source->size()) != 0) {
@@ -134,9 +133,9 @@ Address local_address_of(int socket) {
 }
 
 SocketListener::SocketListener(Loop& loop, const Address& address, unsigned backlog,
-                               const TransportOptions& options, Handler handler, int max_segment)
-    : SocketListener(loop, listen_socket(address, backlog, options, max_segment), address,
-                     accept_socket, std::move(handler)) {
+                               const TransportOptions& options, Handler handler)
+    : SocketListener(loop, listen_socket(address, backlog, options), address, accept_socket,
+                     std::move(handler)) {
   address_ = local_address_of(socket_.get());
 }
 

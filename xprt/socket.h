@@ -45,7 +45,7 @@ class SocketListener {
 
   /// Throws Error.
   SocketListener(Loop& loop, const Address& address, unsigned backlog,
-                 const TransportOptions& options, Handler handler, int max_segment = 0);
+                 const TransportOptions& options, Handler handler);
   /// On a descriptor of any kind that is listening already.
   SocketListener(Loop& loop, Fd socket, const Address& address, Accept accept, Handler handler);
 

@@ -22,6 +22,11 @@ constexpr size_t receive_budget = size_t{1} << 20;
 constexpr Duration first_nudge = 10ms;
 constexpr Duration last_nudge = 3s;
 
+// With CRC, many FPDUs can share a send only if TCP's segments are a multiple of 4, which those of
+// loopback are not. So our client asks for this size, of which two fill a buffer of the kernel's.
+constexpr uint32_t crc_segment = 32'600;
+constexpr uint32_t timestamp_option_size = 12;
+
 Sender::Options sender_options(int socket, bool crc, uint32_t read_depth) {
   tcp_info info{};
   socklen_t size = sizeof info;
@@ -29,7 +34,9 @@ Sender::Options sender_options(int socket, bool crc, uint32_t read_depth) {
     getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
   }
   // While the peer's window is small so are segments, and what we advertise is the better guide.
-  return {crc, read_depth, info.tcpi_snd_mss, (info.tcpi_snd_mss | info.tcpi_advmss) % 4 == 0};
+  const uint32_t mss = info.tcpi_snd_mss;
+  const bool is_ours = mss == crc_segment || mss == crc_segment - timestamp_option_size;
+  return {crc, read_depth, mss, is_ours || (mss | info.tcpi_advmss) % 4 == 0};
 }
 
 class Stream final : public Endpoint {
@@ -84,7 +91,7 @@ class Stream final : public Endpoint {
                .can_invalidate = true,
                .windows_invalidate = true};
     if (!responder_) {
-      socket_ = connect_socket(peer_, source_, options_, max_segment);
+      socket_ = connect_socket(peer_, source_, options_, wants_crc() ? crc_segment : 0);
       local_ = local_address_of(socket_.get());
     }
   }
@@ -105,9 +112,8 @@ class Stream final : public Endpoint {
     } else if (responder_) {
       accept(make_reply(peer_frame_, private_data));
     } else {
-      const bool crc = options_.crc.value_or(!peer_.is_loopback());
-      dialling_ =
-          std::make_unique<Dialling>(make_request(options_.mpa_revision, crc, private_data));
+      dialling_ = std::make_unique<Dialling>(
+          make_request(options_.mpa_revision, wants_crc(), private_data));
       state_ = State::connecting;
       watch_->want(EPOLLOUT);
     }
@@ -167,6 +173,8 @@ class Stream final : public Endpoint {
     StartFrame request;
     StartFrameReader reply{StartFrame::Kind::reply};
   };
+
+  bool wants_crc() const { return options_.crc.value_or(!peer_.is_loopback()); }
 
   bool on_ready(uint32_t ready) {
     bool worked = true;

@@ -6,10 +6,6 @@
 
 namespace rdmarpc::xprt::fabric::iwarp {
 
-/// With CRC, many FPDUs can share a send only if TCP's segments are a multiple of 4, which those of
-/// loopback are not. These are, and two of them fill a buffer of the kernel's.
-constexpr int max_segment = 32'600;
-
 /// An endpoint that will connect. Its STags count up from `first_stag`.
 std::unique_ptr<Endpoint> make_initiator(const Address& peer, const std::optional<Address>& source,
                                          const TransportOptions& options, uint32_t first_stag);

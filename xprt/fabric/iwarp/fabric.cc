@@ -33,10 +33,8 @@ class MpaListener final : public Listener {
         options_(options),
         events_(events),
         stags_(std::move(stags)),
-        socket_(
-            loop, address, backlog, options,
-            [this](Fd socket, const Address& peer) { greet(std::move(socket), peer); },
-            max_segment) {}
+        socket_(loop, address, backlog, options,
+                [this](Fd socket, const Address& peer) { greet(std::move(socket), peer); }) {}
 
   Address address() const override { return socket_.address(); }
 

@@ -231,8 +231,8 @@ BOOST_AUTO_TEST_CASE(bulk_data_survives_a_full_socket) {
   for (size_t at = 0, size = 1; at < data.size(); at += sges.back().size, size = size * 2 + 1) {
     sges.push_back(sge_of(std::span(data).subspan(at, std::min(size, data.size() - at))));
   }
-  // An Ethernet's segments are a multiple of 4, and a peer's need not be.
-  for (const auto& [use_crc, mss] : {std::pair{false, 0}, {true, 0}, {true, 1460}, {true, 1461}}) {
+  // An Ethernet's segments are a multiple of 4, and loopback's own are not.
+  for (const auto& [use_crc, mss] : {std::pair{false, 0}, {true, 0}, {true, 1460}, {true, 32600}}) {
     Rig rig;
     rig.segment_size = mss;
     rig.establish(use_crc);
