@@ -43,12 +43,13 @@ foreach name : ['exiting_server', 'forking_server']
 endforeach
 
 # The lab runs the same executable on rdma://.
-test('tirpc',
-  executable('tirpc_test', 'bridge_test.cc', 'compatibility_test.cc', 'inbox_test.cc',
-    'life_cycle_test.cc',
-    implicit_include_directories: false,
-    dependencies: [test_dep, rpcgen_deps['bridge'], rpcgen_deps['mount'], rpcgen_deps['spray']],
-  ),
+tirpc_test = executable('tirpc_test',
+  'bridge_test.cc', 'compatibility_test.cc', 'inbox_test.cc', 'life_cycle_test.cc',
+  implicit_include_directories: false,
+  dependencies: [test_dep, rpcgen_deps['bridge'], rpcgen_deps['mount'], rpcgen_deps['spray']],
+)
+test('tirpc-lending', tirpc_test, args: '--run_test=lending', suite: 'threads', timeout: 300)
+test('tirpc', tirpc_test,
   depends: c_servers,
   suite: 'host',
   timeout: 300,
