@@ -251,8 +251,9 @@ long an upstream's connection stays for replies that nobody waits for.
 	default is 6min.
 
 *--spin* _TIME_
-	How long a thread polls after work before it sleeps; 0 is never. The default
-	is 50us.
+	How long a thread polls after work before it sleeps; 0 is never. It polls
+	less while that finds nothing, or other threads want the CPU. The default is
+	50us.
 
 *--type-of-service* _N_
 	The IP type-of-service byte, 0 to 255, which selects the traffic class on
