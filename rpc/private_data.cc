@@ -4,7 +4,7 @@ namespace rdmarpc::rpc {
 namespace {
 
 constexpr uint32_t format_identifier = 0xf6ab0e18;
-constexpr uint32_t version = 1;
+constexpr uint32_t format_version = 1;
 constexpr uint32_t remote_invalidation_flag = 0x01;
 
 uint32_t encode_size(uint32_t size) { return size / 1024 - 1; }
@@ -16,7 +16,7 @@ std::array<std::byte, 8> encode_private_data(const PrivateData& data) {
   const uint32_t flags = data.remote_invalidation ? remote_invalidation_flag : 0;
   std::array<std::byte, 8> bytes{};
   xdr::Encoder encoder(bytes);
-  encoder(format_identifier, version << 24 | flags << 16 | encode_size(data.send_size) << 8 |
+  encoder(format_identifier, format_version << 24 | flags << 16 | encode_size(data.send_size) << 8 |
                                  encode_size(data.receive_size));
   return bytes;
 }
@@ -25,7 +25,7 @@ PrivateData find_private_data(Bytes bytes) {
   uint32_t identifier = 0;
   uint32_t fields = 0;
   for (; xdr::Decoder(bytes)(identifier, fields); bytes = bytes.subspan(1)) {
-    if (identifier == format_identifier && fields >> 24 == version) {
+    if (identifier == format_identifier && fields >> 24 == format_version) {
       return {(fields >> 16 & remote_invalidation_flag) != 0, decode_size(fields >> 8),
               decode_size(fields)};
     }

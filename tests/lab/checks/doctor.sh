@@ -69,7 +69,7 @@ doctor_on_the_kernel_server() {
   doctor 1 -- "rdma://$GUEST_IP:20050$WORK/export"
   says FAIL connect refused 'rdma=y'
   doctor 1 prlimit --memlock=$((64 << 10)) "${AS_USER[@]}" -- "$url"
-  says FAIL '(connect|READ)' '' 'ulimit -l'
+  says FAIL '(connect|READDIR|READ)' '' 'ulimit -l'
 }
 
 check doctor-rxe 120 doctor_on_this_machine rxe RoCE
