@@ -92,7 +92,7 @@ class Connection {
     block data{};
     const bool right =
         blocks_read_1(&size, &data, client_.get()) == RPC_SUCCESS && is_test_block(data);
-    xdr_free(reinterpret_cast<xdrproc_t>(reinterpret_cast<void*>(xdr_block)), &data);
+    std::free(data.block_val);
     return right;
   }
 
