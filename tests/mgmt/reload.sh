@@ -29,8 +29,11 @@ listen_slowly() {
   echo "listen = [$(printf '"%s", ' "${@:2}" && printf '"tcp://127.0.0.1:0", %.0s' {1..200})\"$1\"]"
 }
 
+# While these ports are closed, no other test can take them, and no client can connect to itself.
+lone_ports=${free_ports//127.0.0.1/127.0.0.77}
+
 test_a_new_listener_serves_only_under_the_new_rules() {
-  write "$free_ports" 'allow = "127.0.0.1"'
+  write "$lone_ports" 'allow = "127.0.0.1"'
   start
   write "$(listen_slowly tcp://127.0.0.1:0 "${urls[1]}")" 'allow = "127.0.0.1"'
   ctl drain
@@ -47,7 +50,7 @@ test_a_new_listener_serves_only_under_the_new_rules() {
 }
 
 test_a_failed_reload_lets_nobody_in() {
-  write "$free_ports"
+  write "$lone_ports"
   start --metrics 127.0.0.1:0
   taken=$(sed -n 's|^metrics on http\(.*\)/metrics|tcp\1|p' daemon.out)
   ctl drain

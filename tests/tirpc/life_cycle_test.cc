@@ -178,6 +178,7 @@ BOOST_AUTO_TEST_CASE(no_exception_of_any_type_crosses_the_c_interface) {
 }
 
 BOOST_AUTO_TEST_CASE(a_thread_may_exit_in_a_handler_and_another_take_over) {
+  loop = select_loop;  // svc_run would leak its own array when the thread exits.
   serve();
   set_behaviour([](int stay, svc_req&) {
     if (stay == 0) {

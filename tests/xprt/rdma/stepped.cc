@@ -120,6 +120,8 @@ struct Node {
       shard->finish();
       scheduler.remove(shard->loop());
     }
+    // A real loop waits for its helper threads, whose last jobs give memory back to the pool.
+    scheduler.settle();
   }
 
   Scheduler& scheduler;
