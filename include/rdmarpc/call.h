@@ -168,7 +168,8 @@ class Call {
 
   bool on_worker() const;
   /// Gives the call up, to have its handler run again with it on a worker thread, where it may
-  /// block. Calls of one `lane` (a disk, say) never take every worker.
+  /// block. Calls of one `lane` (a disk, say) never take every worker. Spans from buffer()
+  /// become invalid, and their room is free again.
   void move_to_worker(uint64_t lane = 0);
 
   // For bridges and gateways, which handle messages without knowing their types.
