@@ -5,6 +5,7 @@ spdlog_dep = dependency('spdlog')
 commands_dep = declare_dependency(
   link_with: static_library('commands',
     'common/command_line.cc',
+    'common/interfaces.cc',
     'common/process.cc',
     'common/setting.cc',
     'common/shared_settings.cc',

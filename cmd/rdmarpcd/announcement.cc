@@ -1,14 +1,11 @@
 #include "cmd/rdmarpcd/announcement.h"
 
-#include <ifaddrs.h>
-#include <net/if.h>
-
 #include <algorithm>
 #include <cctype>
-#include <memory>
 #include <optional>
 
 #include "base/log.h"
+#include "cmd/common/interfaces.h"
 #include "cmd/rdmarpcd/export_options.h"
 #include "cmd/rdmarpcd/forwarding.h"
 #include "programs/nfs3/numbers.h"
@@ -145,23 +142,10 @@ class MountGuide {
 
 }  // namespace
 
-std::vector<Address> local_addresses() {
-  ifaddrs* first = nullptr;
-  if (getifaddrs(&first) != 0) {
-    return {};
-  }
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
-  const Network link_local = Network::parse("fe80::/10");
-  std::vector<Address> addresses;
-  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-    if (entry->ifa_addr != nullptr && (entry->ifa_flags & IFF_UP) != 0) {
-      const Address address(entry->ifa_addr);
-      if (address.family() != AF_UNSPEC && !link_local.contains(address)) {
-        addresses.push_back(address);
-      }
-    }
-  }
-  return addresses;
+std::vector<Address> local_addresses() try {
+  return addresses_of(Interfaces::up);
+} catch (const Error&) {
+  return {};
 }
 
 std::string announcement(const std::vector<Url>& listeners,

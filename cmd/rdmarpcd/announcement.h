@@ -10,7 +10,7 @@
 
 namespace rdmarpc::cmd {
 
-/// This machine's addresses on interfaces that are up, less the link-local ones.
+/// The addresses of the interfaces that are up, or none if they cannot be listed.
 std::vector<Address> local_addresses();
 
 /// `listeners` are as Server::listen() returned them. For one on a wildcard address, the mount

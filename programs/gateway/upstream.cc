@@ -4,20 +4,14 @@
 
 #include "base/log.h"
 #include "svc/resolve.h"
+#include "xprt/reserved_ports.h"
 #include "xprt/socket.h"
 
 namespace rdmarpc::gateway {
 namespace {
 
 constexpr std::chrono::milliseconds rest_after_failure{500};
-// The range that Linux's own RPC client uses, which spares most well-known services.
-constexpr unsigned lowest_reserved_port = 665;
-constexpr unsigned reserved_port_count = 1024 - lowest_reserved_port;
 constexpr unsigned max_lingering = 32;
-
-Address wildcard(int family, unsigned port) {
-  return *Address::parse(family == AF_INET6 ? "::" : "0.0.0.0", static_cast<uint16_t>(port));
-}
 
 // A machine that has crashed says nothing, and its calls would wait for the whole reply timeout.
 void keep_alive(const Fd& socket, std::chrono::milliseconds within) {
@@ -35,7 +29,7 @@ void keep_alive(const Fd& socket, std::chrono::milliseconds within) {
 
 void check_reserved_ports() {
   const Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const Address address = wildcard(AF_INET, lowest_reserved_port);
+  const Address address = xprt::wildcard(AF_INET, xprt::reserved_port(0));
   if (bind(socket.get(), address.data(), address.size()) != 0 && errno == EACCES) {
     throw Error(
         "a reserved source port needs privilege; grant CAP_NET_BIND_SERVICE, or have the upstream "
@@ -64,8 +58,7 @@ Fd Upstream::connect(const Address& address, const TransportOptions& options) {
   for (unsigned tries = 1;; ++tries) {
     std::optional<Address> source;
     if (reserved_port_) {
-      source =
-          wildcard(address.family(), lowest_reserved_port + ports_tried_++ % reserved_port_count);
+      source = xprt::wildcard(address.family(), xprt::reserved_port(ports_tried_++));
     }
     try {
       Fd socket = xprt::connect_socket(address, source, options);
@@ -75,9 +68,9 @@ Fd Upstream::connect(const Address& address, const TransportOptions& options) {
       if (!reserved_port_) {
         throw;
       }
-      if (tries == reserved_port_count) {
+      if (tries == xprt::reserved_port_count) {
         throw Error(fmt::format("none of the {} reserved ports can connect: {}",
-                                reserved_port_count, error.what()));
+                                xprt::reserved_port_count, error.what()));
       }
     }
   }

@@ -3,11 +3,10 @@
 #include <fmt/core.h>
 
 #include <boost/test/unit_test.hpp>
-#include <cstdlib>
 #include <list>
 
-#include "rdmarpc/log.h"
 #include "tests/clnt/two_paths.h"
+#include "tests/support/seeded.h"
 #include "tests/xprt/fabric/memory/end.h"
 
 namespace rdmarpc::sim {
@@ -267,22 +266,12 @@ Tally run_failovers(uint64_t seed, uint32_t rounds) {
   return tally;
 }
 
-uint64_t number_in(const char* variable, uint64_t otherwise) {
-  const char* const text = std::getenv(variable);
-  return text != nullptr ? std::stoull(text) : otherwise;
-}
-
-struct ErrorsOnly {
-  ErrorsOnly() { set_log_level(LogLevel::error); }
-  ~ErrorsOnly() { set_log_level(LogLevel::warning); }
-};
-
-BOOST_FIXTURE_TEST_SUITE(failover, ErrorsOnly)
+BOOST_FIXTURE_TEST_SUITE(failover, Quiet)
 
 BOOST_AUTO_TEST_CASE(every_call_runs_once_and_no_late_write_wins) {
-  const uint64_t only = number_in("RDMARPC_SEED", 0);
+  const uint64_t only = from_environment("RDMARPC_SEED", 0);
   // Three take in every kind of device.
-  const uint64_t last = only != 0 ? only : number_in("RDMARPC_FAILOVER_SEEDS", 3);
+  const uint64_t last = only != 0 ? only : from_environment("RDMARPC_FAILOVER_SEEDS", 3);
   for (uint64_t seed = std::max<uint64_t>(only, 1); seed <= last; ++seed) {
     Tally tally = run_failovers(seed, 270);
     BOOST_TEST(tally["failovers"] >= 200U);

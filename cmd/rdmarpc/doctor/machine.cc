@@ -1,9 +1,9 @@
-#include <ifaddrs.h>
-
 #include <algorithm>
 #include <filesystem>
+#include <iterator>
 
 #include "base/log.h"
+#include "cmd/common/interfaces.h"
 #include "cmd/rdmarpc/doctor/doctor.h"
 #include "mgmt/devices.h"
 #include "programs/echo/echo.h"
@@ -88,29 +88,19 @@ std::vector<ActivePort> check_ports(Checkup& checkup,
   return active;
 }
 
-/// IPv4 first. Link-local ones are left out, since every interface has one.
-std::vector<Address> local_addresses() {
-  ifaddrs* list = nullptr;
-  if (getifaddrs(&list) != 0) {
-    throw Error("cannot list this machine's addresses: " + errno_text(errno));
-  }
-  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(list, freeifaddrs);
-  const Network link_local = Network::parse("fe80::/10");
-  std::vector<Address> addresses;
+std::vector<Address> addresses_ipv4_first() {
+  const std::vector<Address> all = addresses_of(Interfaces::all);
+  std::vector<Address> ordered;
   for (const int family : {AF_INET, AF_INET6}) {
-    for (const ifaddrs* each = list; each != nullptr; each = each->ifa_next) {
-      if (each->ifa_addr != nullptr && each->ifa_addr->sa_family == family &&
-          !link_local.contains(Address(each->ifa_addr))) {
-        addresses.emplace_back(each->ifa_addr);
-      }
-    }
+    std::ranges::copy_if(all, std::back_inserter(ordered),
+                         [&](const Address& address) { return address.family() == family; });
   }
-  return addresses;
+  return ordered;
 }
 
 // Only the connection manager knows which port an address leads to, through IPoIB, VLANs and bonds.
 void assign_addresses(std::vector<ActivePort>& ports) {
-  for (const Address& address : local_addresses()) {
+  for (const Address& address : addresses_ipv4_first()) {
     const xprt::fabric::verbs::CmId id;
     if (rdma_bind_addr(id.get(), const_cast<sockaddr*>(address.data())) != 0 ||
         id.get()->verbs == nullptr) {

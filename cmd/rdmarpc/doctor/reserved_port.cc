@@ -5,21 +5,17 @@
 #include "base/fd.h"
 #include "rdmarpc/error.h"
 #include "svc/resolve.h"
+#include "xprt/reserved_ports.h"
 
 namespace rdmarpc::cmd {
 namespace {
 
-/// Where Linux's own RPC client starts, which spares most well-known services.
-constexpr unsigned first_reserved_port = 665;
-
 std::optional<Address> free_reserved_port(const Address& local) {
-  constexpr unsigned count = IPPORT_RESERVED - first_reserved_port;
   const Fd probe(::socket(local.family(), SOCK_STREAM | SOCK_CLOEXEC, 0));
   // So that two doctors seldom find the same one.
-  const unsigned start = std::random_device()() % count;
-  for (unsigned i = 0; i < count; ++i) {
-    const Address address =
-        local.with_port(static_cast<uint16_t>(first_reserved_port + (start + i) % count));
+  const unsigned start = std::random_device()() % xprt::reserved_port_count;
+  for (unsigned i = 0; i < xprt::reserved_port_count; ++i) {
+    const Address address = local.with_port(xprt::reserved_port(start + i));
     if (::bind(probe.get(), address.data(), address.size()) == 0) {
       return address;
     }
@@ -41,7 +37,7 @@ bool connect_as_kernel(const Url& url, const std::optional<Address>& source,
   // One at a time, since a source has to be of the peer's family.
   const std::vector<Address> peers = svc::resolve(url.to_string()).addresses;
   for (size_t i = 0;; ++i) {
-    const Address any = *Address::parse(peers[i].family() == AF_INET6 ? "::" : "0.0.0.0");
+    const Address any = xprt::wildcard(peers[i].family());
     const std::optional<Address> reserved = free_reserved_port(source.value_or(any));
     try {
       connect({"tcp://" + peers[i].to_string(), reserved ? reserved : source});

@@ -1,22 +1,12 @@
 // RDMARPC_SCHEDULES sets how many schedules run, and RDMARPC_SEED runs that one alone.
 #include <boost/test/unit_test.hpp>
-#include <cstdlib>
 
 #include "rdmarpc/log.h"
+#include "tests/support/seeded.h"
 #include "tests/xprt/rdma/schedule.h"
 
 namespace rdmarpc::sim {
 namespace {
-
-uint64_t from_environment(const char* name, uint64_t otherwise) {
-  const char* const text = std::getenv(name);
-  return text != nullptr ? std::stoull(text) : otherwise;
-}
-
-struct Quiet {
-  Quiet() { set_log_level(LogLevel::error); }
-  ~Quiet() { set_log_level(LogLevel::warning); }
-};
 
 BOOST_FIXTURE_TEST_SUITE(simulation, Quiet)
 

@@ -1,0 +1,22 @@
+// The range that Linux's own RPC client uses, which spares most well-known services.
+#pragma once
+
+#include <netinet/in.h>
+
+#include "rdmarpc/address.h"
+
+namespace rdmarpc::xprt {
+
+inline constexpr unsigned first_reserved_port = 665;
+inline constexpr unsigned reserved_port_count = IPPORT_RESERVED - first_reserved_port;
+
+/// Goes round the range as `turn` grows.
+inline uint16_t reserved_port(unsigned turn) {
+  return static_cast<uint16_t>(first_reserved_port + turn % reserved_port_count);
+}
+
+inline Address wildcard(int family, uint16_t port = 0) {
+  return *Address::parse(family == AF_INET6 ? "::" : "0.0.0.0", port);
+}
+
+}  // namespace rdmarpc::xprt
