@@ -21,6 +21,18 @@ mistakes() {
   expect_counter connections_opened 0 0
 }
 
+# The kernel's resolver can overlook a prompt answer to ARP, and then sleeps for its whole timeout.
+unknown_neighbours() {
+  add_device rxe
+  for _ in {1..10}; do
+    ip neighbour flush dev eth0
+    expect_error 'no RDMA device' rdmarpc ping "rdma://$HOST_IP"
+  done
+  # An address that nobody answers for is asked for again and again, until our own time is up.
+  expect_error 'no answer|timed out' rdmarpc ping --handshake-timeout 1s rdma://10.77.0.99
+}
+
+check errors-neighbours 120 unknown_neighbours
 check errors-no-device 60 without_a_device
 check errors-rxe 90 mistakes rxe
 check errors-siw 90 mistakes siw

@@ -123,7 +123,8 @@ class Rig {
     End& first = client->close_reason ? *client : *server;
     first.destroy();
     BOOST_REQUIRE(wait([&] { return client->close_reason && server->close_reason; }));
-    BOOST_TEST((!is_fault || client->close_was_fault || server->close_was_fault));
+    BOOST_TEST((!is_fault || client->close_was_fault || server->close_was_fault),
+               *client->close_reason << "; " << *server->close_reason);
   }
 
  private:

@@ -113,14 +113,26 @@ int CmId::await(rdma_cm_event_type wanted, TimePoint deadline) {
   }
 }
 
+// The kernel can miss a neighbour's prompt answer, and then looks again only when its time is up.
+// So it gets a little time at once.
+int CmId::resolve_address(const Address& peer, const std::optional<Address>& source,
+                          TimePoint deadline) {
+  const auto raw = [](const Address& address) { return const_cast<sockaddr*>(address.data()); };
+  for (int milliseconds = 100;; milliseconds = std::min(milliseconds * 2, 1000)) {
+    if (rdma_resolve_addr(get(), source ? raw(*source) : nullptr, raw(peer), milliseconds) != 0) {
+      return errno;
+    }
+    const int error = await(RDMA_CM_EVENT_ADDR_RESOLVED, deadline);
+    if (error != ETIMEDOUT || Clock::now() >= deadline) {
+      return error;
+    }
+  }
+}
+
 void CmId::resolve(const Address& peer, const std::optional<Address>& source,
                    std::chrono::milliseconds timeout) {
   const TimePoint deadline = Clock::now() + timeout;
-  const auto raw = [](const Address& address) { return const_cast<sockaddr*>(address.data()); };
-  int error = rdma_resolve_addr(get(), source ? raw(*source) : nullptr, raw(peer),
-                                milliseconds_until(deadline)) != 0
-                  ? errno
-                  : await(RDMA_CM_EVENT_ADDR_RESOLVED, deadline);
+  int error = resolve_address(peer, source, deadline);
   if (error == 0) {
     error = rdma_resolve_route(get(), std::max(milliseconds_until(deadline), 1)) != 0
                 ? errno

@@ -122,7 +122,7 @@ Ticket CompletionQueue::join(Member& member) {
   }
   ++members_;
   slot->member = &member;
-  if (fault_.load() != nullptr || member.fault_.load() != nullptr) {
+  if (fault_of(member) != nullptr) {
     eventfd_write(alarm_.get(), 1);
   }
   return slot->ticket;
@@ -179,6 +179,10 @@ void CompletionQueue::dispatch(const ibv_wc& completion) {
     }
   } else if (completion.status == IBV_WC_WR_FLUSH_ERR) {
     end_disconnected(work.ticket);
+  } else if (completion.status == IBV_WC_LOC_QP_OP_ERR && work.kind != WorkId::Kind::receive &&
+             device_->is_siw()) {
+    // siw says this whenever its socket closes under a request, even one that has arrived whole.
+    member->end("the peer disconnected", false);
   } else {
     member->end(
         fmt::format("{} failed on RDMA device {}: {} (vendor error {:#x})",
@@ -188,43 +192,49 @@ void CompletionQueue::dispatch(const ibv_wc& completion) {
   }
 }
 
-void CompletionQueue::drain(Ticket ticket) {
-  const Pass pass(*this);
+void CompletionQueue::poll_backlog() {
   // Other connections may keep the queue from ever being empty.
   for (uint32_t polled = 0; polled < size_ && poll_batch() == batch_size;) {
     polled += batch_size;
   }
+}
+
+void CompletionQueue::drain(Ticket ticket) {
+  const Pass pass(*this);
+  poll_backlog();
   end_disconnected(ticket);
 }
 
-// A flush or a disconnect may be the echo of a fault that only an asynchronous event names.
+// A flush or a disconnect may be the echo of a fault that only an asynchronous event names. That
+// has rung the alarm, which ends the Member.
 void CompletionQueue::end_disconnected(Ticket ticket) {
   if (Member* const member = find(ticket)) {
     device_->route_async_events();
-    if (!end_if_faulty(*member)) {
+    if (fault_of(*member) == nullptr) {
       member->end("the peer disconnected", false);
     }
   }
 }
 
-bool CompletionQueue::end_if_faulty(Member& member) {
+const char* CompletionQueue::fault_of(const Member& member) const {
   const char* const own = member.fault_;
-  const char* const cause = own != nullptr ? own : fault_.load();
-  if (cause != nullptr) {
-    member.end(fmt::format("RDMA device {} broke the connection: {}", device_->name(), cause),
-               true);
-  }
-  return cause != nullptr;
+  return own != nullptr ? own : fault_.load();
 }
 
 void CompletionQueue::end_faulty() {
   const Pass pass(*this);
   eventfd_t count = 0;
   eventfd_read(alarm_.get(), &count);
+  // A failed completion says more than its event does.
+  if (fault_.load() == nullptr) {
+    poll_backlog();
+  }
   // Members may join meanwhile, which moves the slots.
   for (size_t left = slots_.size(); left != 0; --left) {
-    if (Member* const member = slots_[left - 1].member) {
-      end_if_faulty(*member);
+    Member* const member = slots_[left - 1].member;
+    if (const char* const cause = member != nullptr ? fault_of(*member) : nullptr) {
+      member->end(fmt::format("RDMA device {} broke the connection: {}", device_->name(), cause),
+                  true);
     }
   }
 }

@@ -95,9 +95,10 @@ class CompletionQueue final : public Poller, public std::enable_shared_from_this
   uint32_t charge(uint32_t room) const;
   Member* find(Ticket ticket) const;
   int poll_batch();
+  void poll_backlog();
   void dispatch(const ibv_wc& completion);
   void end_disconnected(Ticket ticket);
-  bool end_if_faulty(Member& member);
+  const char* fault_of(const Member& member) const;
   void end_faulty();
   bool take_notification();
 

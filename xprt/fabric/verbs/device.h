@@ -37,6 +37,7 @@ class Device : public std::enable_shared_from_this<Device> {
   const ibv_device_attr& attributes() const { return attributes_; }
   std::string name() const { return context_->device->name; }
   bool is_iwarp() const { return context_->device->transport_type == IBV_TRANSPORT_IWARP; }
+  bool is_siw() const { return attributes_.vendor_id == 0x626d74; }
   /// Whether it has reported a fatal error.
   bool failed() const { return failed_; }
 

@@ -11,7 +11,6 @@ constexpr uint32_t wanted_sge = 16;
 constexpr std::array<uint32_t, 7> inline_sizes{256, 128, 96, 80, 64, 48, 0};
 constexpr uint32_t least_depth = 2;
 constexpr uint32_t siw_nudges = 4;
-constexpr uint32_t siw_vendor = 0x626d74;
 
 // One doorbell's worth, built on the stack. Only a longer chain takes another.
 constexpr size_t chain_requests = 128;
@@ -121,9 +120,7 @@ size_t post_chains(ibv_qp* qp, Ticket ticket, std::span<const Request> requests)
 
 QueuePair::QueuePair(Device& device, std::shared_ptr<Domain> domain, Loop& loop, unsigned vector,
                      QueueSizes sizes, CompletionQueue::Member& member)
-    : domain_(std::move(domain)),
-      on_siw_(device.attributes().vendor_id == siw_vendor),
-      nudges_left_(on_siw_ ? siw_nudges : 0) {
+    : domain_(std::move(domain)), on_siw_(device.is_siw()), nudges_left_(on_siw_ ? siw_nudges : 0) {
   const ibv_device_attr& most = device.attributes();
   sizes.send = std::min<uint32_t>(sizes.send, most.max_qp_wr);
   sizes.receive = std::min<uint32_t>(sizes.receive, most.max_qp_wr);

@@ -157,6 +157,19 @@ BOOST_AUTO_TEST_CASE(a_successor_gets_none_of_the_completions_of_its_slot) {
   BOOST_TEST(server.receipts.empty());
 }
 
+// A peer that leaves at the wrong instant takes siw down the same path as this key does.
+BOOST_AUTO_TEST_CASE(a_failed_send_is_a_fault_unless_siw_fails_it) {
+  End& client = open();
+  End& server = connect(client);
+  client.receive(0, client.buffer(Data(bulk_size)));
+  fabric::Sge message = server.buffer(Data(bulk_size));
+  message.key ^= 0x5500;
+  const fabric::WorkRequest send{.signalled = true, .sges = {&message, 1}};
+  BOOST_REQUIRE(server->post({&send, 1}) == 1U);
+  wait([&] { return server.close_reason.has_value(); });
+  BOOST_TEST(server.close_was_fault == !on_iwarp(), *server.close_reason);
+}
+
 BOOST_AUTO_TEST_CASE(a_send_does_not_complete_before_an_earlier_read) {
   End& client = open();
   End& server = connect(client);
