@@ -251,7 +251,8 @@ long an upstream's connection stays for replies that nobody waits for.
 	default is 6min.
 
 *--spin* _TIME_
-	How long a thread polls after work before it sleeps; 0 is never. It polls
+	How long a thread polls after work before it sleeps; 0 is never. Long work
+	earns it more: twice as long as the work took, up to 20 times _TIME_. It polls
 	less while that finds nothing, or other threads want the CPU. The default is
 	50us.
 

@@ -18,9 +18,6 @@ constexpr unsigned epoll_period = 16;
 constexpr unsigned busy_streak = 2;
 // Taking a stream out of epoll and putting it back costs about what so many callbacks do.
 constexpr unsigned guesses_to_unlist = 8;
-constexpr unsigned max_spin_penalty = 64;
-constexpr unsigned yield_period = 16;
-constexpr std::chrono::milliseconds max_crowded{500};
 
 struct ClosedMark final : Task {
   void run() override {}
@@ -219,51 +216,23 @@ Loop::Pass Loop::run_pass(bool may_rest, Duration max_sleep) {
   worked |= run_timers();
   worked |= run_deferred();
   if (worked) {
-    if (spinning_) {
-      spin_penalty_ = 0;
-    }
-    spinning_ = false;
-    spin_until_ = spins_to_skip_ == 0 ? TimePoint::max() : TimePoint::min();
+    spin_.worked(now_);
     return Pass::worked;
   }
   return rests ? Pass::rested : Pass::spun;
 }
 
-// A spin that finds nothing was wasted, and may have kept the very thread that it waited for off
-// the CPU. So each one in a row doubles the number of sleeps that go without.
 bool Loop::keep_spinning() {
-  if (spin_until_ == TimePoint::max()) {
-    spin_until_ = now_ < crowded_until_ ? now_ : now_ + options_.spin;
-    spin_passes_ = 0;
+  if (!spin_.goes_on(now_)) {
+    return false;
   }
-  if (now_ < spin_until_) {
-    spinning_ = true;
-    if (spin_passes_++ % yield_period == 0) {
-      give_way();
-    }
-    return true;
+  if (spin_.should_yield()) {
+    const TimePoint before = now_;
+    std::this_thread::yield();
+    read_clock();
+    spin_.yielded(before, now_);
   }
-  if (spinning_) {
-    spinning_ = false;
-    spins_to_skip_ = spin_penalty_;
-    spin_penalty_ = std::clamp(spin_penalty_ * 2, 1U, max_spin_penalty);
-  } else if (spins_to_skip_ != 0) {
-    --spins_to_skip_;
-  }
-  return false;
-}
-
-// A thread that waits for this CPU gets it, and may well be the peer. If it keeps the CPU for
-// longer than a spin, cores are scarce: there is no spinning for a while, and for longer each time.
-void Loop::give_way() {
-  const TimePoint before = now_;
-  std::this_thread::yield();
-  read_clock();
-  if (const Duration away = now_ - before; away > options_.spin) {
-    const bool again = before < crowded_until_ + crowded_for_;
-    crowded_for_ = std::min<Duration>(std::max(away, again ? crowded_for_ * 2 : away), max_crowded);
-    crowded_until_ = now_ + crowded_for_;
-  }
+  return true;
 }
 
 bool Loop::sleep(Duration max_sleep) {

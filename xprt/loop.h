@@ -16,6 +16,7 @@
 #include "base/fd.h"
 #include "base/job.h"
 #include "base/list.h"
+#include "xprt/spin.h"
 
 namespace rdmarpc::xprt {
 
@@ -192,7 +193,6 @@ class Loop {
   bool wait_for_events(int timeout_ms);
   bool sleep(Duration max_sleep);
   bool keep_spinning();
-  void give_way();
   void read_clock();
 
   static constinit thread_local const Loop* current_;
@@ -221,13 +221,7 @@ class Loop {
   bool skipped_watches_ = false;
   unsigned passes_ = 0;
 
-  TimePoint spin_until_;
-  bool spinning_ = false;
-  unsigned spin_penalty_ = 0;
-  unsigned spins_to_skip_ = 0;
-  unsigned spin_passes_ = 0;
-  TimePoint crowded_until_;
-  Duration crowded_for_{};
+  Spin spin_{options_.spin};
 
   std::unique_ptr<std::byte[]> scratch_;
   std::unique_ptr<Environment> own_environment_;

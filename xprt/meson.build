@@ -1,5 +1,5 @@
 library_sources += files(
-  'connection.cc', 'helper_threads.cc', 'loop.cc', 'socket.cc', 'transport.cc',
+  'connection.cc', 'helper_threads.cc', 'loop.cc', 'socket.cc', 'spin.cc', 'transport.cc',
   'memory/mapping.cc', 'memory/pool.cc', 'memory/shard_pool.cc', 'memory/share.cc',
 )
 subdir('fabric/iwarp')
