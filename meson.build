@@ -30,7 +30,7 @@ isal_dep = dependency('libisal')
 
 # Each folder adds its own, and uses only the folders before it.
 library_sources = []
-library_deps = [boost_dep, fmt_dep, isal_dep, dependency('threads')]
+library_deps = [boost_dep, fmt_dep, isal_dep, dependency('libxxhash'), dependency('threads')]
 subdir('base')
 subdir('rpc')
 subdir('xprt')

@@ -1,6 +1,10 @@
 #include "svc/reply_cache.h"
 
-#include <isa-l/crc.h>
+#include <xxhash.h>
+// This makes the same functions choose the CPU's widest vectors.
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
+#include <xxh_x86dispatch.h>
+#endif
 
 namespace rdmarpc::svc {
 namespace {
@@ -9,13 +13,12 @@ using Outcome = xprt::Exchange::Outcome;
 
 constexpr size_t max_spare_bytes = 1024;
 
-// The caller's ids count too, so that one user of a host is never given another's reply.
+// The caller's ids count too, so that one user of a host is never given another's reply. A CRC
+// would not do: all blocks of data that end in their own CRC have the same one.
 uint64_t checksum(const CallState& call) {
-  const uint32_t ids =
-      call.has_auth_sys ? call.auth_sys.uid * 0x9e3779b1 + call.auth_sys.gid + 1 : 0;
-  const Bytes bytes = call.argument_bytes;
-  auto* const data = reinterpret_cast<unsigned char*>(const_cast<std::byte*>(bytes.data()));
-  return uint64_t{bytes.size()} << 32 | crc32_iscsi(data, static_cast<int>(bytes.size()), ids);
+  const uint64_t ids =
+      call.has_auth_sys ? ~(uint64_t{call.auth_sys.uid} << 32 | call.auth_sys.gid) : 0;
+  return XXH3_64bits_withSeed(call.argument_bytes.data(), call.argument_bytes.size(), ids);
 }
 
 size_t cost(const CachedReply& entry) { return sizeof entry + entry.reply.cost(); }

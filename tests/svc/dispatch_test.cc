@@ -1,3 +1,4 @@
+#include <isa-l/crc.h>
 #include <sched.h>
 #include <sys/resource.h>
 
@@ -200,6 +201,17 @@ BOOST_FIXTURE_TEST_CASE(the_reply_cache_tells_calls_apart, Counting) {
   data.back() ^= std::byte{1};
   BOOST_TEST(client.call(count, {data}, {.xid = 1}).value() == 5U);
   BOOST_TEST(counter("reply_cache_hits") == 1);
+}
+
+BOOST_FIXTURE_TEST_CASE(the_reply_cache_tells_apart_blocks_that_end_in_their_own_crc, Counting) {
+  serve();
+  const Client client(url);
+  for (uint32_t seed = 1; seed <= 2; ++seed) {
+    std::vector<std::byte> block = random_bytes(4096, seed);
+    const uint32_t crc = crc32_iscsi(reinterpret_cast<unsigned char*>(block.data()), 4092, ~0U);
+    std::memcpy(&block[4092], &crc, sizeof crc);
+    BOOST_TEST(client.call(count, {block}, {.xid = 1}).value() == seed);
+  }
 }
 
 BOOST_FIXTURE_TEST_CASE(the_reply_cache_evicts_the_oldest, Counting) {
