@@ -25,6 +25,22 @@ std::string own_host_name() {
   return name.data();
 }
 
+// Replies tend to come in the order of their calls, so an idle leg is seldom far from the last.
+Leg* least_busy(PathState& path) {
+  Leg* best = nullptr;
+  const size_t first = path.last_leg;
+  for (size_t step = 0; step < path.legs.size() && (best == nullptr || best->in_flight() != 0);
+       ++step) {
+    const size_t index = (first + step) % path.legs.size();
+    Leg* const leg = path.legs[index];
+    if ((best == nullptr || leg->in_flight() < best->in_flight()) && leg->has_room()) {
+      best = leg;
+      path.last_leg = index;
+    }
+  }
+  return best;
+}
+
 }  // namespace
 
 Multipath::Multipath(svc::Shard& shard, SessionOptions options, uint64_t seed)
@@ -214,18 +230,15 @@ Leg* Multipath::choose() {
   const size_t first = next_path_;
   for (size_t step = 0; step < paths_.size(); ++step) {
     const size_t index = (first + step) % paths_.size();
-    const PathState& path = *paths_[index];
+    PathState& path = *paths_[index];
     if (path.priority() != priority ||
         (best != nullptr && (options_.policy == PathPolicy::round_robin ||
                              path.status.in_flight >= best->path().status.in_flight))) {
       continue;
     }
-    for (Leg* leg : path.legs) {
-      if (leg->has_room() &&
-          (best == nullptr || &best->path() != &path || leg->in_flight() < best->in_flight())) {
-        best = leg;
-        next_path_ = index + 1;
-      }
+    if (Leg* const leg = least_busy(path)) {
+      best = leg;
+      next_path_ = index + 1;
     }
   }
   return best;

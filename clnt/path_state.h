@@ -21,6 +21,8 @@ struct PathState {
   const svc::Resolved target;
   /// Those that have not closed.
   std::vector<Leg*> legs;
+  /// The index of the one that was last chosen.
+  size_t last_leg = 0;
   /// The errno behind status.last_error.
   int last_cause = 0;
   size_t next_address = 0;
