@@ -70,6 +70,7 @@ NfsStat finish(const Request& request, const File& directory, File& file,
     status = file.node->flush();
   }
   created = {request.volume().handle_of(file.node->id()), request.volume().attributes(file.stat)};
+  request.grant_shortcut(*created.handle, file);
   return failed(status) ? status : directory.node->flush();
 }
 

@@ -71,6 +71,18 @@ BOOST_AUTO_TEST_CASE(a_hot_file_is_served_without_a_worker) {
   }));
 }
 
+BOOST_AUTO_TEST_CASE(a_new_file_is_described_without_a_worker_until_it_is_gone) {
+  const Handle root = nfs->mount(scratch.exported);
+  Handle made;
+  unsigned tries = 0;
+  BOOST_TEST(rdmarpc::test::eventually([&] {
+    made = nfs->create(root, std::to_string(++tries));
+    return is_on_shard([&] { BOOST_TEST(nfs->attributes(made).links == 1U); });
+  }));
+  fs::remove(scratch.exported / std::to_string(tries));
+  BOOST_TEST((nfs->call(proc::getattr, made)->status == NfsStat::stale));
+}
+
 BOOST_AUTO_TEST_CASE(a_local_change_shows_at_once) {
   warm();
   write_file(path, "new", 0644);
