@@ -107,8 +107,11 @@ concept Text = std::same_as<T, std::string> || std::same_as<T, std::string_view>
 template <class T>
 concept View = std::same_as<T, xdr::Opaque> || std::same_as<T, xdr::Bulk>;
 
+template <class T, uint32_t Max>
+void take_bounded(const xdr::Bounded<T, Max>& value);
+
 template <class T>
-concept HasMaxLength = requires { T::max_length; };
+concept IsBounded = requires(const T& value) { detail::take_bounded(value); };
 
 template <class T>
 concept ByteString = Text<T> || std::same_as<T, std::vector<std::byte>>;
@@ -203,7 +206,7 @@ class Encoder {
       put_bulk({});
     } else if constexpr (std::same_as<T, Raw>) {
       put_bytes(value.bytes);
-    } else if constexpr (detail::HasMaxLength<T>) {
+    } else if constexpr (detail::IsBounded<T>) {
       put(value.value, T::max_length);
     } else if constexpr (detail::ByteArray<T>) {
       put_bytes(value);
@@ -385,7 +388,7 @@ class Decoder {
       }
     } else if constexpr (std::same_as<T, Raw>) {
       value.bytes = std::exchange(rest_, {});
-    } else if constexpr (detail::HasMaxLength<T>) {
+    } else if constexpr (detail::IsBounded<T>) {
       get(value.value, T::max_length);
     } else if constexpr (detail::ByteArray<T>) {
       std::ranges::copy(take(value.size()), value.begin());
@@ -472,7 +475,7 @@ constexpr Extent max_extent() {
     return {sizeof(detail::Word<T>), 0};
   } else if constexpr (detail::ByteString<T> || detail::View<T>) {
     return word + (std::same_as<T, Bulk> ? Extent{0, max_bytes} : Extent{max_bytes, 0});
-  } else if constexpr (detail::HasMaxLength<T>) {
+  } else if constexpr (detail::IsBounded<T>) {
     return max_extent<decltype(T::value), T::max_length>();
   } else if constexpr (detail::ByteArray<T>) {
     return {padded(std::tuple_size_v<T>), 0};

@@ -84,6 +84,16 @@ struct Sized {
 static_assert(xdr::max_extent<Sized>().stream == 32 && xdr::max_extent<Sized>().bulk == 12);
 static_assert(xdr::max_extent<Node>().stream == xdr::unbounded);
 
+struct Limits {
+  uint32_t max_length = 0;
+};
+
+struct Label {
+  [[maybe_unused]] static constexpr uint32_t max_length = 1;
+  std::string value;
+  uint32_t flags = 0;
+};
+
 rpc::RdmaHeaderFault fault_of(const Buffer& message) {
   xdr::Decoder decoder(message);
   rpc::RdmaHeader header;
@@ -148,6 +158,18 @@ BOOST_AUTO_TEST_CASE(xdr_decoding_is_bounded) {
   };
   BOOST_TEST(accepts(Node{}, list(xdr::Decoder::max_depth)));
   BOOST_TEST(!accepts(Node{}, list(xdr::Decoder::max_depth + 1)));
+}
+
+BOOST_AUTO_TEST_CASE(xdr_takes_no_struct_for_bounded_by_the_names_of_its_members) {
+  BOOST_TEST((encoded(Limits{7}) == words({7})));
+  const Buffer bytes = encoded(Label{"abcd", 7});
+  BOOST_TEST((bytes == words({4, 0x61626364, 7})));
+  Label label;
+  BOOST_TEST(xdr::Decoder(bytes)(label));
+  BOOST_TEST(label.flags == 7U);
+
+  struct Derived : xdr::Bounded<std::string, 3> {};
+  BOOST_TEST(!xdr::Decoder(bytes)(Derived{}));
 }
 
 BOOST_AUTO_TEST_CASE(xdr_elements_far_larger_than_their_encoding_are_bounded) {
