@@ -53,6 +53,10 @@ Address::Address(const sockaddr* address) {
 }
 
 std::optional<Address> Address::parse(std::string_view host, uint16_t port) {
+  // inet_pton() would stop there, and take what comes before for the whole.
+  if (host.find('\0') != std::string_view::npos) {
+    return std::nullopt;
+  }
   const std::string text(host);
   sockaddr_in v4{AF_INET, htons(port), {}, {}};
   if (inet_pton(AF_INET, text.c_str(), &v4.sin_addr) == 1) {

@@ -42,6 +42,13 @@ BOOST_AUTO_TEST_CASE(networks_match_by_prefix_and_family) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(an_address_does_not_end_at_a_nul) {
+  using namespace std::string_view_literals;
+  BOOST_TEST(!Address::parse("192.0.2.1\0x"sv).has_value());
+  BOOST_TEST(!Address::parse("::1\0x"sv).has_value());
+  BOOST_CHECK_THROW(Network::parse("192.0.2.0\0x/24"sv), InvalidArgument);
+}
+
 BOOST_AUTO_TEST_CASE(the_log_is_escaped_and_bounded) {
   std::vector<std::string> lines;
   set_log_sink([&](LogLevel, std::string_view line) { lines.emplace_back(line); });
