@@ -1,4 +1,5 @@
-# Each is a promise. librdmarpc.map exports what they declare.
+# Each is a promise, but for its names in the namespaces detail, svc and mgmt. librdmarpc.map exports
+# what they declare.
 install_headers(
   'rdmarpc/address.h',
   'rdmarpc/call.h',

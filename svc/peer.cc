@@ -62,7 +62,8 @@ std::shared_ptr<void> Peer::find_state(std::type_index type,
 
 std::optional<PeerSession> Peer::session() const {
   const std::lock_guard lock(state_->mutex);
-  return state_->session ? std::optional(PeerSession(state_->session)) : std::nullopt;
+  return state_->session ? std::optional(svc::SessionIdentity::handle(state_->session))
+                         : std::nullopt;
 }
 
 void Peer::start(const detail::CallSpec& spec, const CallOptions& options, Completion done) const {

@@ -11,6 +11,7 @@ class Shard;
 
 /// What is behind a Peer. It outlives its connection for as long as users hold handles.
 struct PeerState final : Route {
+  static Peer handle(std::shared_ptr<PeerState> state) { return Peer(std::move(state)); }
   static const std::shared_ptr<PeerState>& of(const Peer& peer) { return peer.state_; }
   /// From any thread: drains the connection, and sets `hung_up`. `reason` is a literal.
   static void hang_up(const Peer& peer, const char* reason);

@@ -28,7 +28,8 @@ void bind(Call call, const protocol::BindArguments& arguments) {
   peer.binding = binding;
   peer.set_session(binding->session->identity);
   if (*is_new) {
-    shard.programs()->announce(PeerSession(binding->session->identity), SessionEvent::up);
+    shard.programs()->announce(SessionIdentity::handle(binding->session->identity),
+                               SessionEvent::up);
   }
   call.reply(protocol::BindResults{binding->session->incarnation, window});
 }

@@ -170,7 +170,7 @@ std::vector<SessionReport> Sessions::report(xprt::TimePoint now) {
 
 void end_sessions(const ProgramTable& programs, const Sessions::Identities& ended) {
   for (const std::shared_ptr<SessionIdentity>& identity : ended) {
-    programs.announce(PeerSession(identity), SessionEvent::down);
+    programs.announce(SessionIdentity::handle(identity), SessionEvent::down);
     identity->values.release();
   }
 }

@@ -19,6 +19,10 @@ namespace rdmarpc::svc {
 
 /// What is behind a PeerSession.
 struct SessionIdentity {
+  static PeerSession handle(std::shared_ptr<SessionIdentity> identity) {
+    return PeerSession(std::move(identity));
+  }
+
   uint64_t id = 0;
   std::string host_name;
   UserValues values;

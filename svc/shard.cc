@@ -48,7 +48,8 @@ void Shard::adopt(std::unique_ptr<xprt::Connection> connection, Observer* observ
   state->scheme = connection->scheme();
   state->open_connection = connection.get();
 
-  residents_.push_front({std::move(connection), state, Peer(state), observer, loop().now(), {}});
+  residents_.push_front(
+      {std::move(connection), state, PeerState::handle(state), observer, loop().now(), {}});
   Resident& resident = residents_.front();
   resident.place = residents_.begin();
   resident.connection->tag = &resident;

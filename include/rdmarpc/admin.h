@@ -40,7 +40,7 @@ class Admin {
  public:
   /// The server must outlive this, but may stop first. Throws Error.
   explicit Admin(Server& server, const AdminOptions& options = {});
-  /// For rdmarpcd.
+  /// Not part of the API: it is for rdmarpcd, and the shared library does not export it.
   Admin(mgmt::Controller& controller, const AdminOptions& options);
   /// Ends the requests in progress, and removes the socket.
   ~Admin();

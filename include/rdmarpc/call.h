@@ -35,9 +35,6 @@ std::shared_ptr<void> make_value() {
 /// the server, and be used on any thread.
 class PeerSession {
  public:
-  explicit PeerSession(std::shared_ptr<svc::SessionIdentity> identity)
-      : identity_(std::move(identity)) {}
-
   /// Unique within the server.
   uint64_t id() const;
   /// As the client gave it.
@@ -51,6 +48,11 @@ class PeerSession {
   }
 
  private:
+  friend svc::SessionIdentity;
+
+  explicit PeerSession(std::shared_ptr<svc::SessionIdentity> identity)
+      : identity_(std::move(identity)) {}
+
   std::shared_ptr<void> find_state(std::type_index type, std::shared_ptr<void> (*make)()) const;
 
   std::shared_ptr<svc::SessionIdentity> identity_;
@@ -61,13 +63,11 @@ class PeerSession {
 /// the client's program has said that it is ready. On RDMA they must fit the inline thresholds.
 class Peer final : public Caller {
  public:
-  explicit Peer(std::shared_ptr<svc::PeerState> state) : state_(std::move(state)) {}
-
   /// Unique within the process.
   uint64_t id() const;
   const Address& address() const;
   const Address& local_address() const;
-  /// "rdma", "rdma+tcp" or "tcp".
+  /// "rdma", "rdma+tcp", "tcp", or one from add_transport().
   std::string_view scheme() const;
 
   /// Closes the connection soon. `reason` goes to the log.
@@ -85,6 +85,8 @@ class Peer final : public Caller {
 
  private:
   friend svc::PeerState;
+
+  explicit Peer(std::shared_ptr<svc::PeerState> state) : state_(std::move(state)) {}
 
   std::shared_ptr<void> find_state(std::type_index type, std::shared_ptr<void> (*make)()) const;
   detail::CallPointer run(const detail::CallSpec& spec, const CallOptions& options) const override;
@@ -109,6 +111,7 @@ struct OfferedChunks {
 class Call {
  public:
   Call() = default;
+  /// Not part of the API.
   explicit Call(svc::CallState* state) : state_(state) {}
   Call(Call&& other) noexcept : state_(std::exchange(other.state_, nullptr)) {}
   Call& operator=(Call&& other) noexcept {

@@ -246,10 +246,6 @@ class Decoder {
 
   /// Pointers and arrays may nest this deep, which bounds the stack.
   static constexpr unsigned max_depth = 1024;
-  /// An element of an array or list, or a pointer's target, costs its sizeof however short its XDR
-  /// is. Together they may cost this much, and so much more for each byte of the message.
-  static constexpr size_t base_allowance = size_t{4} << 20;
-  static constexpr size_t allowance_per_byte = 32;
 
   explicit Decoder(Bytes message, std::span<const Bytes> chunks = {}, Chunks kind = Chunks::read)
       : rest_(message),
@@ -276,6 +272,11 @@ class Decoder {
  private:
   template <class T>
   friend struct List;
+
+  // An element of an array or list, or a pointer's target, costs its sizeof however short its XDR
+  // is. Together they may cost this much, and so much more for each byte of the message.
+  static constexpr size_t base_allowance = size_t{4} << 20;
+  static constexpr size_t allowance_per_byte = 32;
 
   Bytes take(size_t size) {
     if (padded(size) > rest_.size()) {
