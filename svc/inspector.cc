@@ -125,8 +125,6 @@ std::vector<CallReport> oldest_calls(Shard& shard, size_t limit) {
 
 }  // namespace
 
-const ServerOptions& Inspector::options() const { return server_.state_->engine->options; }
-
 size_t Inspector::shard_count() const { return server_.state_->shards.size(); }
 
 EventLog& Inspector::events() const { return server_.state_->engine->events; }

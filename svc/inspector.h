@@ -77,7 +77,6 @@ class Inspector {
   /// The server must outlive this.
   explicit Inspector(Server& server) : server_(server) {}
 
-  const ServerOptions& options() const;
   size_t shard_count() const;
   std::vector<Network> allowed() const;
 

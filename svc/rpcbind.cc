@@ -171,16 +171,14 @@ void RpcbindRegistration::update(const std::vector<Url>& listeners) {
   const std::optional<std::vector<Entry>> existing = rpcbind.dump();
   if (!existing) {
     log(LogLevel::info, "no rpcbind is running, so clients must be told the ports");
-    outcome_ = Outcome::no_rpcbind;
     return;
   }
   std::erase_if(entries_,
                 [&](const Entry& own) { return std::ranges::count(*existing, own) == 0; });
-  const auto give_up = [&](Outcome outcome) {
+  const auto give_up = [&] {
     for (const Entry& own : std::exchange(entries_, {})) {
       rpcbind.unset(own);
     }
-    outcome_ = outcome;
   };
   const Coroner coroner(listeners, *existing);
   std::vector<Entry> dead;
@@ -196,7 +194,7 @@ void RpcbindRegistration::update(const std::vector<Url>& listeners) {
           "not registering with rpcbind: another server has program {} version {} on {} at {}; "
           "tell clients the ports, or if it is gone run 'rpcinfo -d {} {}'",
           entry.program, entry.version, entry.netid, entry.address, entry.program, entry.version);
-      give_up(Outcome::taken);
+      give_up();
       return;
     }
     dead.push_back(entry);
@@ -218,12 +216,11 @@ void RpcbindRegistration::update(const std::vector<Url>& listeners) {
           "rpcbind refuses program {} version {} on {}; tell clients the ports, or as root remove "
           "another user's old entry with 'rpcinfo -d {} {}'",
           entry.program, entry.version, entry.netid, entry.program, entry.version);
-      give_up(Outcome::refused);
+      give_up();
       return;
     }
     entries_.push_back(entry);
   }
-  outcome_ = Outcome::registered;
 }
 
 RpcbindRegistration::~RpcbindRegistration() {

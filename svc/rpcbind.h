@@ -18,11 +18,8 @@ class RpcbindRegistration {
     uint32_t version;
   };
 
-  enum class Outcome { registered, no_rpcbind, taken, refused };
-
   /// `listeners` are as Server::listen() returned them. The first one for each of the netids tcp,
-  /// tcp6, rdma and rdma6 is registered. Failure is an outcome, and is logged. This may block for
-  /// a few seconds.
+  /// tcp6, rdma and rdma6 is registered. Failure is only logged. This may block for a few seconds.
   RpcbindRegistration(std::vector<ProgramVersion> programs, const std::vector<Url>& listeners);
   /// Removes the entries that are still ours.
   ~RpcbindRegistration();
@@ -31,8 +28,6 @@ class RpcbindRegistration {
 
   /// Registers again, for these listeners. Entries that are right already are not touched.
   void update(const std::vector<Url>& listeners);
-
-  Outcome outcome() const { return outcome_; }
 
   /// One of rpcbind's mappings.
   struct Entry {
@@ -46,7 +41,6 @@ class RpcbindRegistration {
 
  private:
   const std::vector<ProgramVersion> programs_;
-  Outcome outcome_ = Outcome::no_rpcbind;
   std::vector<Entry> entries_;
 };
 
