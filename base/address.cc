@@ -1,4 +1,4 @@
-#include "rdmarpc/address.h"
+#include "base/address.h"
 
 #include <arpa/inet.h>
 #include <net/if.h>
@@ -25,10 +25,6 @@ std::optional<unsigned> parse_number(std::string_view text, unsigned max) {
   return value;
 }
 
-std::string bracketed(const std::string& host) {
-  return host.find(':') == std::string::npos ? host : "[" + host + "]";
-}
-
 [[noreturn]] void bad_url(std::string_view text, std::string_view cause) {
   throw InvalidArgument(
       fmt::format("bad URL '{}': {}; write SCHEME://HOST[:PORT], such as rdma+tcp://127.0.0.1 or "
@@ -37,6 +33,19 @@ std::string bracketed(const std::string& host) {
 }
 
 }  // namespace
+
+std::string bracketed(const std::string& host) {
+  return host.find(':') == std::string::npos ? host : "[" + host + "]";
+}
+
+bool is_among(const Address& address, std::span<const Network> networks) {
+  return std::ranges::any_of(networks, [&](const Network& each) { return each.contains(address); });
+}
+
+bool share_a_port(const Address& first, const Address& second) {
+  return first.family() == second.family() && first.port() == second.port() &&
+         (first == second || first.is_wildcard() || second.is_wildcard());
+}
 
 Address::Address(const sockaddr* address) {
   if (address->sa_family == AF_INET) {

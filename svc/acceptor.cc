@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/address.h"
 #include "xprt/socket.h"
 
 namespace rdmarpc::svc {
@@ -10,10 +11,6 @@ namespace {
 using xprt::Counter;
 
 constexpr std::chrono::seconds retry_period{1};
-
-bool is_among(const Address& peer, const std::vector<Network>& networks) {
-  return std::ranges::any_of(networks, [&](const Network& each) { return each.contains(peer); });
-}
 
 }  // namespace
 

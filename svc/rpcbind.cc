@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 
+#include "base/address.h"
 #include "base/fd.h"
 #include "base/log.h"
 
@@ -126,9 +127,7 @@ class Coroner {
     }
     const bool ours = std::ranges::any_of(listeners_, [&](const Url& url) {
       const std::optional<Address> own = Address::parse(url.host, url.port.value_or(0));
-      return own && url.scheme != (tcp ? "rdma" : "tcp") && own->port() == address->port() &&
-             own->family() == address->family() &&
-             (*own == *address || own->is_wildcard() || address->is_wildcard());
+      return own && url.scheme != (tcp ? "rdma" : "tcp") && share_a_port(*own, *address);
     });
     return ours || (tcp && nobody_listens(*address));
   }

@@ -30,4 +30,10 @@ std::vector<Address> addresses_of(Interfaces which) {
   return addresses;
 }
 
+std::vector<Address> local_addresses() try {
+  return addresses_of(Interfaces::up);
+} catch (const Error&) {
+  return {};
+}
+
 }  // namespace rdmarpc::cmd

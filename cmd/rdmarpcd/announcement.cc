@@ -4,8 +4,8 @@
 #include <cctype>
 #include <optional>
 
+#include "base/address.h"
 #include "base/log.h"
-#include "cmd/common/interfaces.h"
 #include "cmd/rdmarpcd/export_options.h"
 #include "cmd/rdmarpcd/forwarding.h"
 #include "programs/nfs3/numbers.h"
@@ -37,10 +37,6 @@ std::string fstab_field(const std::string& text) {
   return field;
 }
 
-std::string bracketed_host(const Address& address) {
-  return address.family() == AF_INET6 ? "[" + address.host() + "]" : address.host();
-}
-
 const char* family_suffix(const Address& address) {
   return address.family() == AF_INET6 ? "6" : "";
 }
@@ -62,7 +58,7 @@ class MountGuide {
     const std::optional<Address> mount = rdma ? mount_address(nfs) : nfs;
     if (!mount) {
       return fmt::format("  over {}: Linux sends MOUNT over TCP, so add --listen tcp://{}\n",
-                         listener.scheme, bracketed_host(nfs));
+                         listener.scheme, bracketed(nfs.host()));
     }
     std::string options = fmt::format("vers=3,proto={}{},port={},mountproto=tcp{},mountport={}",
                                       rdma ? "rdma" : "tcp", family_suffix(nfs), nfs.port(),
@@ -85,7 +81,7 @@ class MountGuide {
 
  private:
   std::string command(const Url& listener, const Address& nfs, const std::string& options) const {
-    const std::string source = bracketed_host(nfs) + ":" + export_.path;
+    const std::string source = bracketed(nfs.host()) + ":" + export_.path;
     return fmt::format(
         "  over {}{}, by command or in /etc/fstab:\n"
         "    mount -t nfs -o {} {} /mnt\n"
@@ -106,9 +102,8 @@ class MountGuide {
     Address best = bound;
     int best_score = -1;
     for (const Address& address : local_) {
-      const bool allowed = std::ranges::any_of(
-          export_.allow, [&](const Network& network) { return network.contains(address); });
-      const int score = (address.is_loopback() == only_loopback ? 2 : 0) + (allowed ? 1 : 0);
+      const int score = (address.is_loopback() == only_loopback ? 2 : 0) +
+                        (is_among(address, export_.allow) ? 1 : 0);
       if (address.family() == bound.family() && score > best_score) {
         best = address;
         best_score = score;
@@ -141,12 +136,6 @@ class MountGuide {
 };
 
 }  // namespace
-
-std::vector<Address> local_addresses() try {
-  return addresses_of(Interfaces::up);
-} catch (const Error&) {
-  return {};
-}
 
 std::string announcement(const std::vector<Url>& listeners,
                          const std::vector<nfs3::ExportOptions>& exports,

@@ -10,9 +10,6 @@
 
 namespace rdmarpc::cmd {
 
-/// The addresses of the interfaces that are up, or none if they cannot be listed.
-std::vector<Address> local_addresses();
-
 /// `listeners` are as Server::listen() returned them. For one on a wildcard address, the mount
 /// command names the entry of `local` that the export's clients are most likely to reach.
 std::string announcement(const std::vector<Url>& listeners,

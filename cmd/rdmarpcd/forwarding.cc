@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/address.h"
 #include "base/log.h"
-#include "cmd/rdmarpcd/announcement.h"
+#include "cmd/common/interfaces.h"
 #include "programs/nfs3/numbers.h"
 #include "rdmarpc/error.h"
 #include "svc/resolve.h"
@@ -61,7 +62,7 @@ Setting route_setting(std::vector<gateway::Route>& routes) {
 }
 
 bool accepts_at(const Address& bound, const Address& target) {
-  if (!bound.is_wildcard() || bound.port() != target.port() || bound.family() != target.family()) {
+  if (!bound.is_wildcard() || !share_a_port(bound, target)) {
     return bound == target;
   }
   return target.is_loopback() ||

@@ -8,6 +8,7 @@
 
 #include "base/log.h"
 #include "cmd/common/command_line.h"
+#include "cmd/common/interfaces.h"
 #include "cmd/common/process.h"
 #include "cmd/rdmarpcd/administration.h"
 #include "cmd/rdmarpcd/announcement.h"

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <latch>
 
+#include "base/address.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "cmd/rdmarpcd/config_file.h"
@@ -59,10 +60,7 @@ void check_ports(const Config& config) {
     const bool on_device = resolved.transport.scheme() == "rdma";
     const Address& address = resolved.addresses.front();
     for (size_t index = 0; index < taken.size() && address.port() != 0; ++index) {
-      const Address& other = taken[index].second;
-      if (taken[index].first == on_device && other.port() == address.port() &&
-          other.family() == address.family() &&
-          (other == address || other.is_wildcard() || address.is_wildcard())) {
+      if (taken[index].first == on_device && share_a_port(taken[index].second, address)) {
         throw InvalidArgument(fmt::format("the port of {} is in use by {}; choose another port",
                                           escaped(url), escaped(urls[index])));
       }

@@ -1,5 +1,6 @@
 #include "programs/gateway/gateway.h"
 
+#include "base/address.h"
 #include "base/log.h"
 #include "programs/gateway/binding.h"
 #include "programs/gateway/relay.h"
@@ -142,8 +143,7 @@ class Router {
       return true;
     }
     const std::lock_guard lock(allow_mutex_);
-    const auto has_it = [&](const Network& network) { return network.contains(address); };
-    if (allow_ && std::ranges::none_of(*allow_, has_it)) {
+    if (allow_ && !is_among(address, *allow_)) {
       return false;
     }
     client.admitted_by = allow_edition_;

@@ -1,7 +1,7 @@
 #include <boost/test/unit_test.hpp>
 
+#include "base/address.h"
 #include "base/log.h"
-#include "rdmarpc/address.h"
 #include "rdmarpc/error.h"
 
 namespace rdmarpc {
@@ -47,6 +47,18 @@ BOOST_AUTO_TEST_CASE(an_address_does_not_end_at_a_nul) {
   BOOST_TEST(!Address::parse("192.0.2.1\0x"sv).has_value());
   BOOST_TEST(!Address::parse("::1\0x"sv).has_value());
   BOOST_CHECK_THROW(Network::parse("192.0.2.0\0x/24"sv), InvalidArgument);
+}
+
+BOOST_AUTO_TEST_CASE(a_wildcard_shares_its_port_within_its_family) {
+  const auto at = [](const char* host, uint16_t port) {
+    return Address::parse(host, port).value();
+  };
+  BOOST_TEST(share_a_port(at("192.0.2.1", 1), at("192.0.2.1", 1)));
+  BOOST_TEST(share_a_port(at("0.0.0.0", 1), at("192.0.2.1", 1)));
+  BOOST_TEST(share_a_port(at("::1", 1), at("::", 1)));
+  BOOST_TEST(!share_a_port(at("192.0.2.1", 1), at("192.0.2.2", 1)));
+  BOOST_TEST(!share_a_port(at("0.0.0.0", 1), at("192.0.2.1", 2)));
+  BOOST_TEST(!share_a_port(at("::", 1), at("192.0.2.1", 1)));
 }
 
 BOOST_AUTO_TEST_CASE(the_log_is_escaped_and_bounded) {

@@ -1,0 +1,20 @@
+// What the public rdmarpc/address.h leaves out.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "rdmarpc/address.h"
+
+namespace rdmarpc {
+
+/// A host as it stands before a colon: an IPv6 address in brackets.
+std::string bracketed(const std::string& host);
+
+bool is_among(const Address& address, std::span<const Network> networks);
+
+/// Whether listeners on the two would be in each other's way: they are the same, or one is the
+/// wildcard of the other's family and port.
+bool share_a_port(const Address& first, const Address& second);
+
+}  // namespace rdmarpc
