@@ -1,5 +1,6 @@
 #pragma once
 
+#include "clnt/priority.h"
 #include "rdmarpc/session.h"
 #include "svc/resolve.h"
 
@@ -13,9 +14,7 @@ struct PathState {
       : target(std::move(resolved)), retry(std::move(reconnect)) {}
 
   bool is_up() const { return status.connections_up != 0; }
-  unsigned priority() const {
-    return status.path.priority.value_or(target.transport.scheme() == "tcp" ? 1 : 0);
-  }
+  unsigned priority() const { return priority_of(status.path, target.transport.scheme()); }
 
   PathStatus status;
   const svc::Resolved target;

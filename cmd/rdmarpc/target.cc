@@ -1,6 +1,7 @@
 #include "cmd/rdmarpc/target.h"
 
 #include "base/log.h"
+#include "clnt/priority.h"
 #include "cmd/common/units.h"
 
 namespace rdmarpc::cmd {
@@ -74,7 +75,7 @@ std::string path_name(const Path& path) {
 }
 
 unsigned priority_of(const Path& path) {
-  return path.priority.value_or(path.url.starts_with("tcp://") ? 1 : 0);
+  return clnt::priority_of(path, Url::parse(path.url).scheme);
 }
 
 std::string trouble(const PathStatus& status) {
