@@ -173,13 +173,12 @@ void check_rpcbind(Checkup& checkup, const ClientSettings& settings) {
     checkup.ok(port == 0 ? "it answers, and no MOUNT is registered"
                          : fmt::format("it answers, and has MOUNT on port {}", port));
   } catch (const Error& error) {
-    const std::string_view message = error.what();
-    if (message.find("connection refused") != message.npos) {
+    if (error.cause() == ECONNREFUSED) {
       checkup.warn(
           "it is not running; run 'systemctl start rpcbind', or have clients of this machine "
           "mount with port= and mountport=");
     } else {
-      checkup.fail(fmt::format("port {}: {}", nfs3::rpcbind_port, message),
+      checkup.fail(fmt::format("port {}: {}", nfs3::rpcbind_port, error.what()),
                    "see with 'ss -tlnp' what holds the port, and restart rpcbind");
     }
   }

@@ -5,6 +5,7 @@
 #include "cmd/rdmarpc/doctor/reserved_port.h"
 #include "programs/nfs3/client/remote.h"
 #include "programs/nfs3/mount_protocol.h"
+#include "xprt/socket.h"
 
 namespace rdmarpc::cmd {
 namespace {
@@ -54,7 +55,7 @@ class Examination {
       }
       read(find());
     } catch (const nfs3::Failure& failure) {
-      checkup_.fail(failure.cause(),
+      checkup_.fail(failure.reason(),
                     nfs3::failed(failure.status()) ? fix_for_refusal(failure.status()) : fix_);
     } catch (const Error& error) {
       checkup_.fail(error.what(), fix_);
@@ -173,7 +174,8 @@ class Examination {
       });
     } catch (const Error& error) {
       const std::string_view message = error.what();
-      if (url_.scheme != "tcp" && message.find("connection refused") != message.npos) {
+      // By its text, since a listener that rejects this client gives the same errno.
+      if (url_.scheme != "tcp" && message.ends_with(xprt::connect_error_text(ECONNREFUSED))) {
         throw Error(fmt::format("{} (rdmarpcd: --listen; the kernel's server: rdma=y in nfs.conf)",
                                 message));
       }

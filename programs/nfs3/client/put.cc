@@ -107,7 +107,7 @@ class Upload {
       remote_.fail(
           "tell whether the copy has taken the name",
           fmt::format("{}; the file is either as it was or the whole copy, so put it again",
-                      failure.cause()));
+                      failure.reason()));
     }
     remote_.require("replace", status);
     named_ = true;

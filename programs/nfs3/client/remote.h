@@ -19,16 +19,16 @@ struct RemoteFile {
 /// What a Remote throws once it is connected.
 class Failure : public Error {
  public:
-  Failure(const std::string& context, std::string_view cause, NfsStat status)
-      : Error(context + std::string(cause)), cause_at_(context.size()), status_(status) {}
+  Failure(const std::string& context, std::string_view reason, NfsStat status)
+      : Error(context + std::string(reason)), reason_at_(context.size()), status_(status) {}
 
   /// The message without "cannot ... URL: ".
-  const char* cause() const { return what() + cause_at_; }
+  const char* reason() const { return what() + reason_at_; }
   /// ok unless the server refused.
   NfsStat status() const { return status_; }
 
  private:
-  size_t cause_at_;
+  size_t reason_at_;
   NfsStat status_;
 };
 
