@@ -41,6 +41,21 @@ class BoundedLog {
   uint64_t dropped_ = 0;
 };
 
+/// For a change that may be one of the log level. Made before the change and used after it, it
+/// logs at LogLevel::info if either level has that.
+class LevelChangeLog {
+ public:
+  template <class... T>
+  void operator()(fmt::format_string<T...> format, T&&... arguments) const {
+    if (was_enabled_ || log_enabled(LogLevel::info)) {
+      log_line(LogLevel::info, fmt::format(format, std::forward<T>(arguments)...));
+    }
+  }
+
+ private:
+  const bool was_enabled_ = log_enabled(LogLevel::info);
+};
+
 /// Shows control characters and backslashes as escapes.
 std::string escaped(std::string_view text);
 

@@ -41,19 +41,6 @@ void log_change(fmt::format_string<T...> format, T&&... arguments) {
   log(LogLevel::info, "admin: {}", fmt::format(format, std::forward<T>(arguments)...));
 }
 
-/// For a change that may be one of the log level. It is logged if either level has it.
-class LevelChangeLog {
- public:
-  void operator()(std::string_view change) const {
-    if (was_enabled_ || log_enabled(LogLevel::info)) {
-      log_line(LogLevel::info, fmt::format("admin: {}", change));
-    }
-  }
-
- private:
-  const bool was_enabled_ = log_enabled(LogLevel::info);
-};
-
 }  // namespace
 
 v1::Status Operations::answer(const v1::GetStatusRequest&) {
@@ -257,7 +244,7 @@ v1::Setting Operations::answer(const v1::SetConfigRequest& request) {
   }
   const LevelChangeLog log_either_way;
   const ConfigEntry entry = controller_.set_config(unescaped(request.key()), words);
-  log_either_way(fmt::format("set {} to {}", entry.key, entry.value));
+  log_either_way("admin: set {} to {}", entry.key, entry.value);
   v1::Setting setting;
   fill(entry, setting);
   return setting;
@@ -272,7 +259,7 @@ v1::Reload Operations::answer(const v1::ReloadConfigRequest&) {
     log(LogLevel::error, "admin: the reload failed, and nothing has changed: {}", error.what());
     throw;
   }
-  log_either_way("reloaded the configuration");
+  log_either_way("admin: reloaded the configuration");
   v1::Reload reload;
   for (const std::string& key : outcome.changed) {
     reload.add_changed(printable(key));
@@ -297,7 +284,7 @@ v1::LogLevel Operations::answer(const v1::SetLogLevelRequest& request) {
   }
   const LevelChangeLog log_either_way;
   controller_.change_log_level(static_cast<LogLevel>(found - level_names.begin()));
-  log_either_way(fmt::format("set the log level to {}", *found));
+  log_either_way("admin: set the log level to {}", *found);
   return answer(v1::GetLogLevelRequest());
 }
 

@@ -77,14 +77,10 @@ class Reloader {
     const auto now = std::chrono::steady_clock::now().time_since_epoch();
     tell(fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now / std::chrono::microseconds(1)));
     try {
-      const bool was_logging = log_enabled(LogLevel::info);
+      const LevelChangeLog log_either_way;
       const std::vector<std::string> changed = controller_.reload().changed;
-      if (was_logging || log_enabled(LogLevel::info)) {
-        log_line(
-            LogLevel::info,
-            fmt::format("reloaded on SIGHUP; changed: {}",
-                        changed.empty() ? "nothing" : fmt::to_string(fmt::join(changed, ", "))));
-      }
+      log_either_way("reloaded on SIGHUP; changed: {}",
+                     changed.empty() ? "nothing" : fmt::to_string(fmt::join(changed, ", ")));
       tell("READY=1\nSTATUS=");
     } catch (const std::exception& error) {
       log(LogLevel::error, "the reload failed, and nothing has changed: {}", error.what());
