@@ -25,6 +25,11 @@ Command with_client_settings(Command command, ClientSettings& settings) {
   return command;
 }
 
+Setting mount_port_setting(std::optional<uint16_t>& port) {
+  return setting("mount-port", port, Number{.min = 1, .placeholder = "PORT"},
+                 "The TCP port of the server's MOUNT program");
+}
+
 SettingGroup session_settings(ClientSettings& settings) {
   return {"Several paths",
           {setting("policy", settings.session.policy, Choice{"round-robin|fewest-in-flight"},

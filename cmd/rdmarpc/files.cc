@@ -144,11 +144,6 @@ SettingGroup copy_settings(Files& files) {
 
 }  // namespace
 
-Setting mount_port_setting(std::optional<uint16_t>& port) {
-  return setting("mount-port", port, Number{.min = 1, .placeholder = "PORT"},
-                 "The TCP port of the server's MOUNT program");
-}
-
 Command ls_command() {
   const auto files = std::make_shared<Files>();
   return with_client_settings(

@@ -1,10 +1,4 @@
-#include <fmt/format.h>
-#include <systemd/sd-daemon.h>
-
-#include <condition_variable>
 #include <csignal>
-#include <mutex>
-#include <thread>
 
 #include "base/log.h"
 #include "cmd/common/command_line.h"
@@ -13,7 +7,9 @@
 #include "cmd/rdmarpcd/administration.h"
 #include "cmd/rdmarpcd/announcement.h"
 #include "cmd/rdmarpcd/log_output.h"
+#include "cmd/rdmarpcd/reloader.h"
 #include "cmd/rdmarpcd/signals.h"
+#include "cmd/rdmarpcd/systemd.h"
 #include "programs/echo/echo.h"
 
 namespace rdmarpc::cmd {
@@ -29,76 +25,6 @@ void log_counters(const Server& server) {
   }
   log(LogLevel::info, "{}", line);
 }
-
-/// Tells systemd, if that is who started us.
-void notify(const std::string& state) {
-  if (const int result = sd_notify(0, state.c_str()); result < 0) {
-    log(LogLevel::warning, "cannot notify $NOTIFY_SOCKET: {}", errno_text(-result));
-  }
-}
-
-/// Reloads on a thread of its own, so that a disk that hangs cannot keep the server from stopping.
-class Reloader {
- public:
-  explicit Reloader(DaemonController& controller) : controller_(controller) {}
-  ~Reloader() {
-    stop();
-    thread_.join();
-  }
-  Reloader(const Reloader&) = delete;
-  Reloader& operator=(const Reloader&) = delete;
-
-  void request() { set(requested_); }
-  /// It starts no more, and tells systemd no more.
-  void stop() { set(stopped_); }
-
- private:
-  void set(bool& flag) {
-    const std::lock_guard lock(mutex_);
-    flag = true;
-    changed_.notify_one();
-  }
-
-  bool next() {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return requested_ || stopped_; });
-    requested_ = false;
-    return !stopped_;
-  }
-
-  void tell(const std::string& state) {
-    const std::lock_guard lock(mutex_);
-    if (!stopped_) {
-      notify(state);
-    }
-  }
-
-  void reload() {
-    const auto now = std::chrono::steady_clock::now().time_since_epoch();
-    tell(fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now / std::chrono::microseconds(1)));
-    try {
-      const LevelChangeLog log_either_way;
-      const std::vector<std::string> changed = controller_.reload().changed;
-      log_either_way("reloaded on SIGHUP; changed: {}",
-                     changed.empty() ? "nothing" : fmt::to_string(fmt::join(changed, ", ")));
-      tell("READY=1\nSTATUS=");
-    } catch (const std::exception& error) {
-      log(LogLevel::error, "the reload failed, and nothing has changed: {}", error.what());
-      tell(fmt::format("READY=1\nSTATUS=The last reload failed: {}", escaped(error.what())));
-    }
-  }
-
-  DaemonController& controller_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  bool requested_ = false;
-  bool stopped_ = false;
-  std::thread thread_{[this] {
-    while (next()) {
-      reload();
-    }
-  }};
-};
 
 void serve(const Sources& sources, const Values& values) {
   std::signal(SIGPIPE, SIG_IGN);
@@ -128,14 +54,14 @@ void serve(const Sources& sources, const Values& values) {
   }
   Reloader reloader(controller);
   print(guide + "ready\n");
-  notify("READY=1");
+  notify_systemd("READY=1");
 
   int number = signals.next();
   for (; number == SIGHUP; number = signals.next()) {
     reloader.request();
   }
   reloader.stop();
-  notify("STOPPING=1");
+  notify_systemd("STOPPING=1");
   log(LogLevel::info, "stopping on {}", number == SIGINT ? "SIGINT" : "SIGTERM");
   controller.stop();
   if (!server.stop()) {

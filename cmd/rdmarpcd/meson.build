@@ -3,6 +3,7 @@ rdmarpcd = executable('rdmarpcd',
   'config_file.cc',
   'listeners.cc',
   'main.cc',
+  'reloader.cc',
   'values.cc',
   dependencies: [
     commands_dep,
