@@ -73,7 +73,7 @@ class Control {
     return command;
   }
 
-  Session& session() {
+  AdminSession& session() {
     if (!session_) {
       prepare_process();
       session_.emplace(target_);
@@ -82,7 +82,7 @@ class Control {
   }
 
   template <class Response>
-  Response call(const Session::Message& request) {
+  Response call(const AdminSession::Message& request) {
     Response response;
     session().call(request, response);
     return response;
@@ -352,7 +352,7 @@ class Control {
             .run = run};
   }
 
-  Target target_;
+  AdminTarget target_;
   bool json_ = false;
   std::string word_;
   std::vector<std::string> values_;
@@ -363,7 +363,7 @@ class Control {
   uint32_t limit_ = 20;
   std::chrono::milliseconds interval_ = 1s;
   std::optional<uint64_t> count_;
-  std::optional<Session> session_;
+  std::optional<AdminSession> session_;
 };
 
 }  // namespace

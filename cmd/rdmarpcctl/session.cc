@@ -19,7 +19,7 @@
 namespace rdmarpc::cmd {
 namespace {
 
-using Message = Session::Message;
+using Message = AdminSession::Message;
 using Clock = std::chrono::system_clock;
 
 void default_from(const char* variable, std::string& value) {
@@ -28,7 +28,7 @@ void default_from(const char* variable, std::string& value) {
   }
 }
 
-Target completed(Target target) {
+AdminTarget completed(AdminTarget target) {
   if (target.timeout.count() == 0) {
     throw InvalidArgument("--timeout: no request can end in no time; write one like 30s");
   }
@@ -42,7 +42,7 @@ Target completed(Target target) {
 }
 
 /// Fills in the address if there is none.
-std::shared_ptr<grpc::Channel> open_channel(Target& target) {
+std::shared_ptr<grpc::Channel> open_channel(AdminTarget& target) {
   // An error is one line of ours, unless gRPC's own are asked for.
   if (std::getenv("GRPC_VERBOSITY") == nullptr) {
     gpr_set_log_function([](gpr_log_func_args*) {});
@@ -126,7 +126,7 @@ class Exchange {
 
 }  // namespace
 
-struct Session::State {
+struct AdminSession::State {
   [[noreturn]] void fail(const grpc::Status& status, bool was_answering) const {
     const std::string address = mgmt::printable(target.address);
     const std::string message = mgmt::printable_message(status.error_message());
@@ -156,20 +156,20 @@ struct Session::State {
     }
   }
 
-  Target target;
+  AdminTarget target;
   std::shared_ptr<grpc::Channel> channel;
 };
 
-Session::Session(const Target& target) : state_(std::make_unique<State>()) {
+AdminSession::AdminSession(const AdminTarget& target) : state_(std::make_unique<State>()) {
   state_->target = completed(target);
   state_->channel = open_channel(state_->target);
 }
 
-Session::~Session() = default;
+AdminSession::~AdminSession() = default;
 
-bool Session::is_local() const { return mgmt::unix_path(state_->target.address).has_value(); }
+bool AdminSession::is_local() const { return mgmt::unix_path(state_->target.address).has_value(); }
 
-void Session::call(const Message& request, Message& response) {
+void AdminSession::call(const Message& request, Message& response) {
   Exchange exchange(state_->channel, request, Clock::now() + state_->target.timeout);
   const bool answered = exchange.read(response);
   if (const grpc::Status status = exchange.finish(); !answered || !status.ok()) {
@@ -177,8 +177,8 @@ void Session::call(const Message& request, Message& response) {
   }
 }
 
-void Session::watch(const Message& request, Message& response, std::chrono::milliseconds interval,
-                    const std::function<bool()>& more) {
+void AdminSession::watch(const Message& request, Message& response,
+                         std::chrono::milliseconds interval, const std::function<bool()>& more) {
   const auto deadline = [&] { return Clock::now() + interval + state_->target.timeout; };
   Exchange exchange(state_->channel, request, deadline());
   bool was_answering = false;

@@ -14,22 +14,22 @@ class Message;
 namespace rdmarpc::cmd {
 
 /// Which server, and how long to wait for it. What is empty comes from the environment.
-struct Target {
+struct AdminTarget {
   std::string address;
   mgmt::Tls tls;
   std::chrono::milliseconds timeout{10'000};
 };
 
 /// A connection to the admin service. The type of a request selects the method.
-class Session {
+class AdminSession {
  public:
   using Message = google::protobuf::Message;
 
   /// Every function throws InvalidArgument for wrong usage, and Error for the rest.
-  explicit Session(const Target& target);
-  ~Session();
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
+  explicit AdminSession(const AdminTarget& target);
+  ~AdminSession();
+  AdminSession(const AdminSession&) = delete;
+  AdminSession& operator=(const AdminSession&) = delete;
 
   /// Whether the server's paths are this machine's.
   bool is_local() const;
