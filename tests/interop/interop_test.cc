@@ -9,7 +9,7 @@
 #include "rdmarpc/server.h"
 #include "rpc/private_data.h"
 #include "rpc/rdma_header.h"
-#include "tests/interop/relay.h"
+#include "tests/interop/recorder.h"
 #include "xprt/fabric/iwarp/fpdu.h"
 #include "xprt/fabric/iwarp/handshake.h"
 

@@ -1,5 +1,5 @@
 test('interop',
-  executable('interop_test', 'interop_test.cc', 'relay.cc', 'wireshark.cc',
+  executable('interop_test', 'interop_test.cc', 'recorder.cc', 'wireshark.cc',
     dependencies: test_dep,
   ),
   workdir: meson.current_source_dir(),

@@ -1,4 +1,4 @@
-#include "tests/interop/relay.h"
+#include "tests/interop/recorder.h"
 
 #include <poll.h>
 
