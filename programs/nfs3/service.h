@@ -79,16 +79,11 @@ class Service {
   /// Adds NFS and MOUNT to the server.
   void add_to(Server& server) const;
 
-  /// Returns the path that clients mount: absolute and normalised. Throws Error, also if that
-  /// path is exported already.
-  std::string add_export(ExportOptions options);
-  /// Calls in flight finish, and later ones find their handles stale. False if there is no such
-  /// export.
-  bool remove_export(std::string_view path);
   /// Opens what serving exactly these takes, or throws Error. Nothing changes until the result is
   /// called, which replaces all exports at once. One that stays keeps its open files and its write
   /// verifier under its new rules, unless its `fsid`, `mountpoint` or `force_index` changes,
-  /// or its path is in `reopen`.
+  /// or its path is in `reopen`. Calls in flight finish, and later ones find the handles of an
+  /// export that has gone stale.
   [[nodiscard]] std::function<void()> prepare_exports(std::vector<ExportOptions> wanted,
                                                       const std::vector<std::string>& reopen = {});
   /// The paths that now lead to another directory than the one served. One that leads to none, or

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/address.h"
 #include "programs/nfs3/mount_protocol.h"
 #include "rdmarpc/error.h"
 
@@ -90,9 +91,7 @@ Export::Export(ExportOptions options, Export& earlier)
 }
 
 bool Export::allows(const Address& address) const {
-  return options_.allow.empty() || std::ranges::any_of(options_.allow, [&](const Network& network) {
-           return network.contains(address);
-         });
+  return options_.allow.empty() || is_among(address, options_.allow);
 }
 
 std::shared_ptr<Volume> Export::volume() {
@@ -119,27 +118,6 @@ std::shared_ptr<Volume> Export::volume() {
     }
   }
   return volume_;
-}
-
-void ExportTable::add(std::shared_ptr<Export> added) {
-  const std::lock_guard lock(mutex_);
-  for (const auto& other : exports_) {
-    check_distinct(other->options(), added->options());
-  }
-  exports_.push_back(std::move(added));
-}
-
-std::shared_ptr<Export> ExportTable::remove(const std::string& path) {
-  const std::lock_guard lock(mutex_);
-  const auto found =
-      std::ranges::find_if(exports_, [&](const auto& one) { return one->options().path == path; });
-  if (found == exports_.end()) {
-    return nullptr;
-  }
-  std::shared_ptr<Export> removed = std::move(*found);
-  exports_.erase(found);
-  shortcuts_->revoke_all();
-  return removed;
 }
 
 void ExportTable::swap(std::vector<std::shared_ptr<Export>>& others) {

@@ -48,9 +48,6 @@ class Export {
 /// Its lock is never held across a disk wait.
 class ExportTable {
  public:
-  /// Throws Error.
-  void add(std::shared_ptr<Export> added);
-  std::shared_ptr<Export> remove(const std::string& path);
   /// Exchanges all exports for these, which are distinct.
   void swap(std::vector<std::shared_ptr<Export>>& others);
 

@@ -147,15 +147,6 @@ void Service::add_to(Server& server) const {
   server.add(make_mount_program(state_->table));
 }
 
-std::string Service::add_export(ExportOptions options) {
-  const std::shared_ptr<Export> added = state_->open_export(checked(std::move(options)));
-  log_added(*added);
-  const std::lock_guard lock(state_->mutex);
-  state_->table->add(added);
-  state_->share_descriptors();
-  return added->options().path;
-}
-
 std::function<void()> Service::prepare_exports(std::vector<ExportOptions> wanted,
                                                const std::vector<std::string>& reopen) {
   std::vector<std::shared_ptr<Export>> all;
@@ -211,15 +202,6 @@ std::vector<std::string> Service::replaced_exports(std::chrono::milliseconds pat
     }
   }
   return replaced;
-}
-
-bool Service::remove_export(std::string_view path) {
-  const std::shared_ptr<Export> removed = state_->table->remove(export_path(path));
-  if (removed) {
-    const std::lock_guard lock(state_->mutex);
-    state_->share_descriptors();
-  }
-  return removed != nullptr;
 }
 
 std::vector<ExportOptions> Service::exports() const { return state_->table->list(); }

@@ -78,7 +78,7 @@ struct InProcess : Scratch {
     server.reset();
     options.state_directory = state;
     service.emplace(options);
-    service->add_export({.path = exported, .squash = Squash::none, .force_index = force_index});
+    add_export(*service, {.path = exported, .squash = Squash::none, .force_index = force_index});
     server.emplace(ServerOptions{
         .transport = {.max_payload = options.max_payload}, .shards = 1, .workers = 4});
     service->add_to(*server);
@@ -183,7 +183,7 @@ BOOST_AUTO_TEST_CASE(a_flush_beside_a_failing_one_does_not_succeed) {
 
 BOOST_AUTO_TEST_CASE(a_hung_export_stops_no_other) {
   serve();
-  service->add_export({.path = outside, .squash = Squash::none});
+  add_export(*service, {.path = outside, .squash = Squash::none});
   const Handle file = nfs->create(root, "hung");
   std::atomic<int> hanging = 0;
   std::atomic<int> ended = 0;
@@ -308,11 +308,11 @@ BOOST_AUTO_TEST_CASE(other_tags_serve_where_there_are_no_kernel_handles) {
 
 BOOST_AUTO_TEST_CASE(exports_come_and_go) {
   serve();
-  CHECK_FAILS(service->add_export({exported / "../exported/"}), "exported twice");
-  BOOST_TEST(service->remove_export(exported.string() + "/"));
-  BOOST_TEST(!service->remove_export(exported.string()));
+  CHECK_FAILS(add_export(*service, {exported / "../exported/"}), "exported twice");
+  service->prepare_exports({})();
   BOOST_TEST(nfs->status(proc::getattr, root) == NfsStat::stale);
-  BOOST_TEST(service->add_export({exported / "."}) == exported.string());
+  add_export(*service, {exported / "."});
+  BOOST_TEST(service->exports().at(0).path == exported.string());
   BOOST_TEST(service->exports().size() == 1U);
   service.reset();
   BOOST_TEST(nfs->status(proc::getattr, root) == NfsStat::ok);
@@ -330,7 +330,7 @@ BOOST_AUTO_TEST_CASE(a_bad_configuration_is_explained_and_changes_nothing) {
               "fsid 1");
   CHECK_FAILS(check({state / "handle-key/below"}, {{exported}}), "state directory");
   CHECK_FAILS(check({state}, {{exported}}), "damaged or from a later version");
-  CHECK_FAILS(Service({state}).add_export({exported}), "damaged or from a later version");
+  CHECK_FAILS(Service({state}).prepare_exports({{exported}})(), "damaged or from a later version");
   BOOST_TEST(snapshot(base) == before);
 }
 

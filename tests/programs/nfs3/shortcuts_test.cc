@@ -21,7 +21,7 @@ struct Hot {
   explicit Hot(const fs::path& parent = "/dev/shm") : scratch(parent) {
     reads_come_short = false;
     write_file(path, content, 0644);
-    service.add_export({.path = scratch.exported, .squash = Squash::none, .force_index = true});
+    add_export(service, {.path = scratch.exported, .squash = Squash::none, .force_index = true});
     service.add_to(server);
     url = server.listen("rdma+tcp://127.0.0.1:0").to_string();
     nfs.emplace(url);
@@ -108,7 +108,7 @@ BOOST_AUTO_TEST_CASE(a_changed_file_is_no_longer_taken_to_be_cached) {
 
 BOOST_AUTO_TEST_CASE(a_removed_export_is_gone_at_once) {
   warm();
-  BOOST_REQUIRE(service.remove_export(scratch.exported.string()));
+  service.prepare_exports({})();
   BOOST_TEST(read()->status == NfsStat::stale);
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "programs/nfs3/mount_protocol.h"
+#include "programs/nfs3/service.h"
 #include "rdmarpc/client.h"
 
 namespace rdmarpc::nfs3 {
@@ -55,6 +56,12 @@ uid_t ordinary_uid();
 
 /// Whether this process has a mount namespace of its own to mount in. Call before starting threads.
 bool can_mount();
+
+inline void add_export(Service& service, ExportOptions options) {
+  std::vector<ExportOptions> all = service.exports();
+  all.push_back(std::move(options));
+  service.prepare_exports(std::move(all))();
+}
 
 /// A tmpfs, for as long as it lives.
 class Mount {
