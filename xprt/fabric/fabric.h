@@ -45,7 +45,8 @@ enum class Opcode : uint8_t { send, send_invalidate, write, read };
 struct WorkRequest {
   Opcode opcode = Opcode::send;
   bool signalled = false;
-  /// For Sends within Limits::max_inline: the buffers are free again once posting returns.
+  /// For a plain Send within Limits::max_inline: the buffers are free again once posting returns.
+  /// siw takes no inline send_invalidate.
   bool inlined = false;
   uint32_t id = 0;
   /// The list itself is copied by posting. No element is empty.

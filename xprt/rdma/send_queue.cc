@@ -6,8 +6,8 @@ namespace {
 constexpr uint32_t max_unsignalled_run = 32;
 
 bool fits_inline(const Chain& chain, uint32_t max_inline) {
-  return !chain.urgent && chain.steps.size() == 1 && chain.sges.size() == 1 &&
-         chain.sges[0].size <= max_inline;
+  return chain.steps.size() == 1 && chain.steps[0].opcode == Opcode::send &&
+         chain.sges.size() == 1 && chain.sges[0].size <= max_inline;
 }
 
 }  // namespace

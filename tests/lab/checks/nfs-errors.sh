@@ -51,5 +51,23 @@ failing_disk() {
   grep -q 'cannot flush' "$DAEMON_LOG" || fail "the failure was not logged"
 }
 
+write_to_5() { dd if=/dev/zero bs=16k count=1 conv=fsync status=none >&5; }
+
+# The reply invalidates the call's Read chunk, and is short enough for siw's inline data.
+stale_write() {
+  use_setup siw
+  serve --no-root-squash
+  mount_nfs mnt
+  exec 5>mnt/gone
+  rm "$EXPORT/gone"
+  refused 'Stale file handle' write_to_5
+  exec 5>&-
+  umount mnt
+  stop_daemon
+  expect_counter remote_invalidations 1
+  expect_counter connection_faults 0 0
+}
+
+check nfs-stale-write 60 stale_write
 check nfs-refusals 90 refusals
 check nfs-failing-disk 90 failing_disk

@@ -87,6 +87,12 @@ BOOST_AUTO_TEST_CASE(limits_of_a_request) {
   const Sge large = a.buffer(pattern(129));
   a.post({.signalled = true, .inlined = true, .sges = {&large, 1}});
   expect("inline request is too long");
+  a.post({.opcode = Opcode::send_invalidate,
+          .signalled = true,
+          .inlined = true,
+          .sges = {&sge, 1},
+          .handle = 1});
+  expect("no plain Send");
   const fabric::Window& window = b->expose(remote, Access::remote_read);
   access(Opcode::read, window);
   access(Opcode::read, window);

@@ -93,8 +93,9 @@ bool MemoryEndpoint::admit(const fabric::WorkRequest& request) {
       require(work.sges.size() <= (read ? limits_.max_read_sge : limits_.max_sge),
               "a request has too many SGEs") &&
       require(!read || reads_ < limits_.read_depth, "too many Reads are outstanding") &&
-      require(!request.inlined || (send && work.size <= limits_.max_inline),
-              "an inline request is too long, or no Send") &&
+      require(
+          !request.inlined || (request.opcode == Opcode::send && work.size <= limits_.max_inline),
+          "an inline request is too long, or no plain Send") &&
       require(request.opcode != Opcode::send_invalidate || limits_.can_invalidate,
               "the device cannot invalidate");
   if (!sound) {
