@@ -56,6 +56,12 @@ struct WorkRequest {
   uint64_t offset = 0;
 };
 
+/// Moves nothing, and needs no Window and no Receive. Its handle is not to be checked, but some
+/// iWARP adapters refuse 0.
+constexpr WorkRequest empty_write(uint32_t id = 0) {
+  return {.opcode = Opcode::write, .id = id, .handle = 1};
+}
+
 /// Receives complete in the order posted.
 struct ReceiveRequest {
   uint32_t id = 0;

@@ -23,11 +23,10 @@ void SendQueue::signal_all() {
   if (taken_.slots == last_signalled_.slots) {
     return;
   }
-  // An empty Write needs no handle and no Receive. It has a slot, since a request that takes the
-  // last one is signalled.
+  // There is a slot, since a request that takes the last one is signalled.
   if (batch_.empty()) {
     ++taken_.slots;
-    batch_.push_back({.opcode = Opcode::write, .id = taken_.id()});
+    batch_.push_back(fabric::empty_write(taken_.id()));
   }
   signal_last();
 }

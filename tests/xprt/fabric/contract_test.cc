@@ -357,7 +357,9 @@ CONTRACT(reads_scatter_and_complete_in_order_at_full_depth) {
 CONTRACT(an_empty_write_needs_no_window) {
   rig.connect();
   rig.client->receive(0, rig.client->buffer(Data(8)));
-  BOOST_REQUIRE(rig.server->post({.opcode = Opcode::write, .signalled = true}));
+  WorkRequest empty = fabric::empty_write();
+  empty.signalled = true;
+  BOOST_REQUIRE(rig.server->post(empty));
   BOOST_REQUIRE(rig.wait([&] { return !rig.server->completions.empty(); }));
   rig.server->send(pattern(8));
   BOOST_TEST(rig.wait([&] { return !rig.client->receipts.empty(); }));

@@ -194,8 +194,9 @@ void Sender::admit() {
   }
 }
 
-// Some adapters refuse STag 0 even in an empty Write.
-void Sender::nudge() { messages_.push({.header = {.operation = Operation::write, .stag = 1}}); }
+void Sender::nudge() {
+  messages_.push({.header = {.operation = Operation::write, .stag = empty_write().handle}});
+}
 
 bool Sender::respond(const ReadRequest& request) {
   if (responses_ == max_read_depth) {

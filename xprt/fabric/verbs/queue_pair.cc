@@ -168,7 +168,7 @@ bool QueuePair::nudge(Ticket ticket) {
     return false;
   }
   --nudges_left_;
-  const WorkRequest empty{.opcode = Opcode::write};
+  const WorkRequest empty = empty_write();
   return post(ticket, {&empty, 1}) == 1;
 }
 

@@ -120,6 +120,7 @@ class MemoryEndpoint final : public fabric::Endpoint, public Probe, private xprt
   std::deque<Work> in_transit_;  // The peer's Sends, with their own copies of the data.
   bool ignores_reads_ = false;
   bool post_failed_ = false;
+  bool heard_ = false;
   bool established_due_ = false;
   bool told_established_ = false;
   std::optional<Ending> news_;    // On its way from the peer.

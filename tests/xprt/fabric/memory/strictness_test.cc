@@ -99,6 +99,17 @@ BOOST_AUTO_TEST_CASE(limits_of_a_request) {
   expect("too many Reads");
 }
 
+BOOST_AUTO_TEST_CASE(an_empty_write_to_handle_0) {
+  a.post({.opcode = Opcode::write});
+  expect("names handle 0");
+}
+
+BOOST_AUTO_TEST_CASE(the_passive_side_speaking_first) {
+  a.receive(0, sge);
+  b->send(remote);
+  expect("spoke first");
+}
+
 BOOST_AUTO_TEST_CASE(a_send_with_no_receive) {
   a.send(remote);
   expect("no Receive");
@@ -158,9 +169,10 @@ BOOST_AUTO_TEST_CASE(a_buffer_is_the_devices_until_its_completion) {
 }
 
 BOOST_AUTO_TEST_CASE(a_buffer_posted_twice) {
-  a.receive(0, sge);
-  a.receive(1, sge);
-  b->send(remote);
+  sge = b->buffer(remote);
+  b->receive(0, sge);
+  b->receive(1, sge);
+  a.send(remote);
   expect("changed or reused while posted");
 }
 

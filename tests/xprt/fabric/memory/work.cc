@@ -96,6 +96,9 @@ bool MemoryEndpoint::admit(const fabric::WorkRequest& request) {
       require(
           !request.inlined || (request.opcode == Opcode::send && work.size <= limits_.max_inline),
           "an inline request is too long, or no plain Send") &&
+      require(request.opcode == Opcode::send || request.handle != 0, "a request names handle 0") &&
+      require(heard_ || !passive_ || fabric_.device_.rules != MemoryRules::iwarp_device,
+              "the passive side spoke first on iWARP") &&
       require(request.opcode != Opcode::send_invalidate || limits_.can_invalidate,
               "the device cannot invalidate");
   if (!sound) {
@@ -265,6 +268,7 @@ const char* MemoryEndpoint::take_in(const Work& send) {
   receive.size = send.size;
   receive.checksum = checksum_of(receive.sges);
   ++landed_;
+  heard_ = true;
   become_established();
   receive_completions_.wake();
   return nullptr;
