@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <span>
 
@@ -84,6 +85,15 @@ Device::~Device() {
   if (!is_present(context_->device)) {
     release_removed_devices();
   }
+}
+
+// The flag speaks only for the kernel's users. cxgb4's library refuses the opcode, and bnxt_re's
+// refuses it or fails the queue pair, as it would again for the client's retransmission.
+bool Device::can_invalidate() const {
+  constexpr std::array able{Vendor::mellanox, Vendor::qlogic, Vendor::intel, Vendor::siw,
+                            Vendor::rxe};
+  return (attributes_.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS) != 0 &&
+         std::ranges::count(able, vendor()) != 0;
 }
 
 std::shared_ptr<Domain> Device::shared_domain() {

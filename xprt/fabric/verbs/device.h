@@ -37,7 +37,9 @@ class Device : public std::enable_shared_from_this<Device> {
   const ibv_device_attr& attributes() const { return attributes_; }
   std::string name() const { return context_->device->name; }
   bool is_iwarp() const { return context_->device->transport_type == IBV_TRANSPORT_IWARP; }
-  bool is_siw() const { return attributes_.vendor_id == 0x626d74; }
+  bool is_siw() const { return vendor() == Vendor::siw; }
+  /// Whether Send With Invalidate is known to work from user space.
+  bool can_invalidate() const;
   /// Whether it has reported a fatal error.
   bool failed() const { return failed_; }
 
@@ -51,6 +53,16 @@ class Device : public std::enable_shared_from_this<Device> {
   void route_async_events();
 
  private:
+  /// For what the drivers' attributes do not tell.
+  enum class Vendor : uint32_t {
+    mellanox = 0x02c9,
+    qlogic = 0x1077,
+    intel = 0x8086,
+    siw = 0x626d74,
+    rxe = 0xffffff,
+  };
+
+  Vendor vendor() const { return Vendor{attributes_.vendor_id}; }
   void route(const ibv_async_event& event);
 
   Handle<ibv_context, ibv_close_device> context_;

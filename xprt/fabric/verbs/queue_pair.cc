@@ -140,8 +140,10 @@ QueuePair::QueuePair(Device& device, std::shared_ptr<Domain> domain, Loop& loop,
       throw_verb_error("make a queue pair on RDMA device " + device.name(), error);
     }
   }
-  limits_.max_read_sge = std::clamp<uint32_t>(most.max_sge_rd, 1, limits_.max_sge);
-  limits_.can_invalidate = (most.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS) != 0;
+  // An iWARP Read Request names one sink, though irdma and qedr report their RoCE figure.
+  limits_.max_read_sge =
+      device.is_iwarp() ? 1 : std::clamp<uint32_t>(most.max_sge_rd, 1, limits_.max_sge);
+  limits_.can_invalidate = device.can_invalidate();
 }
 
 bool QueuePair::create(QueueSizes sizes, uint32_t max_sge, CompletionQueue::Member& member) {

@@ -9,6 +9,13 @@ using rdmarpc::test::spy;
 
 #define REAL(verb) reinterpret_cast<decltype(&(verb))>(dlsym(RTLD_NEXT, #verb))
 
+int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
+  const int error = REAL(ibv_query_device)(context, device_attr);
+  device_attr->vendor_id = spy.vendor.value_or(device_attr->vendor_id);
+  device_attr->max_sge_rd = spy.max_read_sge.value_or(device_attr->max_sge_rd);
+  return error;
+}
+
 ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
   const ibv_qp_cap& wish = qp_init_attr->cap;
   if (wish.max_send_wr > spy.most_send_entries || wish.max_inline_data > spy.most_inline) {

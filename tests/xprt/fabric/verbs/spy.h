@@ -5,6 +5,7 @@
 #include <infiniband/verbs.h>
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 namespace rdmarpc::test {
@@ -15,6 +16,9 @@ struct Spy {
   uint32_t most_send_entries = UINT32_MAX;
   uint32_t most_inline = UINT32_MAX;
   int most_completions = INT32_MAX;
+  /// What a device says in place of the truth, if it is opened from now on.
+  std::optional<uint32_t> vendor;
+  std::optional<int> max_read_sge;
 
   struct Queue {
     int size;

@@ -22,6 +22,9 @@ using fabric::Opcode;
 using Access = fabric::Window::Access;
 
 constexpr size_t bulk_size = 32 << 10;
+constexpr uint32_t broadcom = 0x14e4;
+constexpr uint32_t chelsio = 0x1425;
+constexpr uint32_t mellanox = 0x02c9;
 
 Address device_address() {
   const char* const url = std::getenv("RDMARPC_TEST_URL");
@@ -67,6 +70,12 @@ struct Rig {
     return server;
   }
 
+  /// Ends every connection, so that the next one opens the device anew and hears this of it.
+  void pose_as(uint32_t vendor) {
+    ends.clear();
+    spy = {.vendor = vendor};
+  }
+
   void listen(const TransportOptions& options) {
     listener = verbs->listen(loop, device_address(), 16, options, requests);
   }
@@ -105,6 +114,20 @@ BOOST_AUTO_TEST_CASE(queues_larger_than_the_device_allows_are_cut_to_fit) {
   const End& end = open({UINT32_MAX, 4});
   BOOST_TEST(end->limits().queues.send <= 1024U);
   BOOST_TEST(end->limits().queues.send >= 512U);
+}
+
+BOOST_AUTO_TEST_CASE(invalidation_needs_a_driver_that_is_known_to_do_it) {
+  BOOST_TEST(open()->limits().can_invalidate);
+  for (const uint32_t vendor : {broadcom, chelsio, mellanox, 0x1234U}) {
+    pose_as(vendor);
+    BOOST_TEST(open()->limits().can_invalidate == (vendor == mellanox), vendor);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_read_has_one_sink_on_iwarp_whatever_the_device_says) {
+  spy.max_read_sge = 4;
+  const uint32_t sinks = open()->limits().max_read_sge;
+  BOOST_TEST(sinks == (on_iwarp() ? 1U : 4U));
 }
 
 BOOST_AUTO_TEST_CASE(completion_queues_are_shared_and_never_overbooked) {
