@@ -193,8 +193,9 @@ void CompletionQueue::dispatch(const ibv_wc& completion) {
 }
 
 void CompletionQueue::poll_backlog() {
-  // Other connections may keep the queue from ever being empty.
-  for (uint32_t polled = 0; polled < size_ && poll_batch() == batch_size;) {
+  // Other connections may keep the queue from ever being empty. Once the last has left, another
+  // thread may be destroying its queue pair, which not every driver lets a poll overlap.
+  for (uint32_t polled = 0; polled < size_ && members_ != 0 && poll_batch() == batch_size;) {
     polled += batch_size;
   }
 }

@@ -108,12 +108,15 @@ std::shared_ptr<Domain> Device::shared_domain() {
 
 std::shared_ptr<CompletionQueue> Device::reserve_completions(Loop& loop, unsigned vector,
                                                              uint32_t room) {
+  // These two leave a destroyed queue pair's completions in the queue, and polling them touches
+  // freed memory: always in qedr's library, and in cxgb4's if it races with the destruction.
+  const bool shares = vendor() != Vendor::qlogic && vendor() != Vendor::chelsio;
   const std::lock_guard lock(mutex_);
   std::erase_if(queues_, [](const auto& queue) { return queue.expired(); });
-  uint32_t size = first_queue_size;
+  uint32_t size = shares ? first_queue_size : room;
   for (const auto& entry : queues_) {
     std::shared_ptr<CompletionQueue> queue = entry.lock();
-    if (queue && queue->serves(loop, vector)) {
+    if (shares && queue && queue->serves(loop, vector)) {
       if (queue->reserve(room)) {
         return queue;
       }

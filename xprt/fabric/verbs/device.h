@@ -57,6 +57,7 @@ class Device : public std::enable_shared_from_this<Device> {
   enum class Vendor : uint32_t {
     mellanox = 0x02c9,
     qlogic = 0x1077,
+    chelsio = 0x1425,
     intel = 0x8086,
     siw = 0x626d74,
     rxe = 0xffffff,

@@ -25,6 +25,7 @@ constexpr size_t bulk_size = 32 << 10;
 constexpr uint32_t broadcom = 0x14e4;
 constexpr uint32_t chelsio = 0x1425;
 constexpr uint32_t mellanox = 0x02c9;
+constexpr uint32_t qlogic = 0x1077;
 
 Address device_address() {
   const char* const url = std::getenv("RDMARPC_TEST_URL");
@@ -295,6 +296,21 @@ BOOST_AUTO_TEST_CASE(an_ipv6_listener_leaves_ipv4_to_another) {
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_FIXTURE_TEST_SUITE(roce, Rig)
+
+BOOST_AUTO_TEST_CASE(a_queue_serves_one_queue_pair_where_it_cannot_be_polled_after_that) {
+  for (const uint32_t vendor : {chelsio, qlogic}) {
+    pose_as(vendor);
+    End& client = open();
+    const End& server = connect(client);
+    open().destroy();
+    loop.run_once(0s);
+    open();
+    BOOST_REQUIRE(client.send(sim::pattern(8)));
+    wait([&] { return server.receipts.size() == 1 && client.completions.size() == 1; });
+    BOOST_TEST(spy.completion_queues.size() == 4U);
+    BOOST_TEST(spy.completion_queues.back().size == 32);
+  }
+}
 
 BOOST_AUTO_TEST_CASE(each_side_sets_its_own_type_of_service_and_ack_timeout) {
   const auto expect = [](size_t from_last, int type_of_service, int ack_timeout) {
