@@ -126,9 +126,11 @@ void Sender::configure(const Options& options) {
   options_ = options;
   options_.mss = std::max(options.mss, min_mss);
   batch_size_ = options.crc ? crc_batch_size : plain_batch_size;
-  if (options.crc && !options.mss_aligned) {
-    batch_size_ = options_.mss;
-    max_payload_ = std::min(max_payload_, static_cast<uint32_t>(batch_size_ - max_overhead) & ~3U);
+  if (options.crc) {
+    // An adapter may take no FPDU that is longer than a TCP segment (RFC 5041 5.2, RFC 5044 4.5).
+    // Adapters ask for CRC, so without it the peer is software, and longer ones cost less.
+    max_payload_ = std::min(max_payload_, static_cast<uint32_t>(options_.mss - max_overhead) & ~3U);
+    batch_size_ = options.mss_aligned ? batch_size_ : options_.mss;
   }
 }
 

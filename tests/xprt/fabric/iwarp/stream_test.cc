@@ -247,6 +247,27 @@ BOOST_AUTO_TEST_CASE(bulk_data_survives_a_full_socket) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(rfc5041_5_2_with_a_crc_an_fpdu_fits_in_a_tcp_segment) {
+  std::string data = pattern(100'000);
+  for (const int mss : {536, 1460, 1461, 8960}) {
+    Rig rig;
+    rig.segment_size = mss;
+    rig.establish();
+    rig.post({.opcode = Opcode::write}, data);
+    rig.post({.opcode = Opcode::send}, data);
+    rig.put_fpdu(read_request(1, rig.expose(data, readable), 0, 100'000));
+    size_t longest = 0;
+    for (int messages = 0; messages < 3;) {
+      const std::string ulpdu = rig.get_fpdu();
+      longest = std::max(longest, fpdu(ulpdu, false).size());
+      messages += (number_at(ulpdu, 0, 2) & last) != 0 ? 1 : 0;
+    }
+    // TCP's options take up to 40 bytes of the segment.
+    BOOST_TEST(longest <= static_cast<size_t>(mss));
+    BOOST_TEST(longest >= static_cast<size_t>(mss - 40));
+  }
+}
+
 // siw miscomputes the CRC if padding and CRC arrive apart.
 BOOST_AUTO_TEST_CASE(with_a_crc_only_short_fpdus_have_padding) {
   std::string data = pattern(5003);
