@@ -185,6 +185,14 @@ int VerbsEndpoint::confirm() {
   return rdma_establish(id_->get()) != 0 ? errno : 0;
 }
 
+// When siw refuses a Read it reports the disconnect first and the fault afterwards, both under a
+// lock that a change of state has to wait for. So once this is over, the fault is there to be read.
+int VerbsEndpoint::settle() {
+  ibv_qp_attr attributes{.qp_state = IBV_QPS_ERR};
+  ibv_modify_qp(queue_pair_->get(), &attributes, IBV_QP_STATE);
+  return 0;
+}
+
 void VerbsEndpoint::run_step(Step step) {
   auto error = std::make_shared<int>(0);
   loop_->offload(
@@ -204,6 +212,8 @@ void VerbsEndpoint::run_step(Step step) {
         } else if (step == &VerbsEndpoint::confirm) {
           watch_->want(EPOLLIN);
           establish();
+        } else if (step == &VerbsEndpoint::settle) {
+          queue_pair_->completions().drain(ticket_);
         }
       });
 }
@@ -265,8 +275,11 @@ void VerbsEndpoint::handle(CmEvent event) {
                    error);
     }
     case RDMA_CM_EVENT_DISCONNECTED:
-      return established_ ? queue_pair_->completions().drain(ticket_)
-                          : close("the peer disconnected during the handshake", active_);
+      if (!established_) {
+        return close("the peer disconnected during the handshake", active_);
+      }
+      return device_->is_siw() ? run_step(&VerbsEndpoint::settle)
+                               : queue_pair_->completions().drain(ticket_);
     case RDMA_CM_EVENT_DEVICE_REMOVAL:
       return close(fmt::format("RDMA device {} was removed", device_->name()), true, ENODEV);
     case RDMA_CM_EVENT_ADDR_CHANGE:

@@ -60,6 +60,7 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   int accept();
   int connect();
   int confirm();
+  int settle();
   void run_step(Step step);
 
   void handle(CmEvent event);

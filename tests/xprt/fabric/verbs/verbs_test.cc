@@ -194,6 +194,24 @@ BOOST_AUTO_TEST_CASE(a_failed_send_is_a_fault_unless_siw_fails_it) {
   BOOST_TEST(server.close_was_fault == !on_iwarp(), *server.close_reason);
 }
 
+// siw tells of the disconnect before the fault, which the loop can come between.
+BOOST_AUTO_TEST_CASE(a_refused_read_is_a_fault_every_time) {
+  const Data secret = sim::pattern(64);
+  for (int round = 0; round < 40; ++round) {
+    End& client = open();
+    End& server = connect(client);
+    const fabric::Window& window = client.expose(secret, Access::remote_read);
+    const fabric::Sge sink = server.buffer(Data(secret.size()));
+    BOOST_REQUIRE(server.post(
+        {Opcode::read, true, false, 1, {&sink, 1}, window.handle(), window.offset() + 1}));
+    // siw's fault is at the end that refuses, and rxe's at the end that asks.
+    const End& told = on_iwarp() ? client : server;
+    wait([&] { return told.close_reason.has_value(); });
+    BOOST_TEST(told.close_was_fault, *told.close_reason);
+    ends.clear();
+  }
+}
+
 BOOST_AUTO_TEST_CASE(a_send_does_not_complete_before_an_earlier_read) {
   End& client = open();
   End& server = connect(client);
