@@ -8,7 +8,6 @@
 #include "base/log.h"
 #include "mgmt/admin_address.h"
 #include "mgmt/statistics.h"
-#include "mgmt/text.h"
 #include "rdmarpc/error.h"
 
 namespace rdmarpc::mgmt {
@@ -117,7 +116,7 @@ void add_transports(const svc::Inspector& inspector, Families& families) {
     uses[connection.scheme].calls += connection.calls_in_flight;
   }
   for (const auto& [scheme, use] : uses) {
-    const Labels labels{{"transport", printable(scheme)}};
+    const Labels labels{{"transport", escaped(scheme)}};
     families.gauge("listeners", "Listeners that are listening.", use.listeners, labels);
     families.gauge("connections", "Open connections.", use.connections, labels);
     families.gauge("calls_in_flight", "Calls in flight.", use.calls, labels);
@@ -126,7 +125,7 @@ void add_transports(const svc::Inspector& inspector, Families& families) {
 
 void add_upstreams(const std::vector<UpstreamEntry>& upstreams, Families& families) {
   for (const UpstreamEntry& each : upstreams) {
-    const Labels labels{{"upstream", printable(each.url)}};
+    const Labels labels{{"upstream", escaped(each.url)}};
     families.gauge("upstream_down", "1 from a failure until the next success.",
                    each.state == "down" ? 1 : 0, labels);
     families.gauge("upstream_connections", "Open connections.", each.connections, labels);

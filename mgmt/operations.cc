@@ -58,7 +58,7 @@ class LevelChangeLog {
 
 v1::Status Operations::answer(const v1::GetStatusRequest&) {
   v1::Status status;
-  status.set_program(printable(program_invocation_short_name));
+  status.set_program(escaped(program_invocation_short_name));
   status.set_pid(getpid());
   status.set_version(RDMARPC_VERSION);
   status.set_uptime_seconds(
@@ -75,7 +75,7 @@ v1::Status Operations::answer(const v1::GetStatusRequest&) {
     fill_all(inspector_.listeners(), status.mutable_listeners());
     for (const svc::ConnectionReport& connection : inspector_.connections()) {
       status.set_connections(status.connections() + 1);
-      ++(*status.mutable_connections_by_transport())[printable(connection.scheme)];
+      ++(*status.mutable_connections_by_transport())[escaped(connection.scheme)];
       status.set_calls_in_flight(status.calls_in_flight() + connection.calls_in_flight);
     }
     status.set_state(is_serving() ? "serving" : "not listening");
@@ -154,7 +154,7 @@ v1::RouteList Operations::answer(const v1::ListRoutesRequest&) {
 v1::AllowList Operations::answer(const v1::ListAllowedRequest&) {
   v1::AllowList list;
   for (const Network& network : inspector_.allowed()) {
-    list.add_networks(printable(network.to_string()));
+    list.add_networks(escaped(network.to_string()));
   }
   return list;
 }
@@ -275,10 +275,10 @@ v1::Reload Operations::answer(const v1::ReloadConfigRequest&) {
   log_either_way("reloaded the configuration");
   v1::Reload reload;
   for (const std::string& key : outcome.changed) {
-    reload.add_changed(printable(key));
+    reload.add_changed(escaped(key));
   }
   for (const std::string& key : outcome.need_restart) {
-    reload.add_need_restart(printable(key));
+    reload.add_need_restart(escaped(key));
   }
   return reload;
 }

@@ -77,17 +77,17 @@ void fill_procedures(const Tallies& procedures,
 }  // namespace
 
 void fill(const svc::ListenerReport& report, v1::Listener& message) {
-  message.set_url(printable(report.url.to_string()));
+  message.set_url(escaped(report.url.to_string()));
   message.set_waiting_for(printable_message(report.waiting_for));
 }
 
 void fill(const svc::ConnectionReport& report, v1::Connection& message) {
   const xprt::TransportReport& transport = report.transport;
   message.set_id(report.id);
-  message.set_transport(printable(report.scheme));
-  message.set_peer(printable(report.peer.to_string()));
-  message.set_local(printable(report.local.to_string()));
-  message.set_device(printable(transport.device));
+  message.set_transport(escaped(report.scheme));
+  message.set_peer(escaped(report.peer.to_string()));
+  message.set_local(escaped(report.local.to_string()));
+  message.set_device(escaped(transport.device));
   message.set_device_port(transport.device_port);
   message.set_state(std::string(report.state));
   message.set_shard(report.shard);
@@ -114,7 +114,7 @@ void fill(const svc::ConnectionReport& report, v1::Connection& message) {
 void fill(const svc::SessionReport& report, std::span<const svc::ConnectionReport> connections,
           v1::Session& message) {
   message.set_id(report.id);
-  message.set_host_name(printable(report.host_name));
+  message.set_host_name(escaped(report.host_name));
   message.set_age_seconds(seconds(report.age));
   for (const svc::SessionReport::Connection& bound : report.connections) {
     const auto found =
@@ -122,7 +122,7 @@ void fill(const svc::SessionReport& report, std::span<const svc::ConnectionRepor
     // It may have closed between the two reports.
     if (found != connections.end() && found->id == bound.id) {
       v1::Session::Path& path = *message.add_paths();
-      path.set_name(printable(bound.path));
+      path.set_name(escaped(bound.path));
       fill(*found, *path.mutable_connection());
     }
   }
@@ -130,7 +130,7 @@ void fill(const svc::SessionReport& report, std::span<const svc::ConnectionRepor
 
 void fill(const svc::CallReport& report, v1::Call& message) {
   message.set_connection(report.connection);
-  message.set_peer(printable(report.peer.to_string()));
+  message.set_peer(escaped(report.peer.to_string()));
   if (report.xid) {
     message.set_xid(*report.xid);
   }
@@ -142,16 +142,16 @@ void fill(const svc::CallReport& report, v1::Call& message) {
 }
 
 void fill(const DeviceReport& report, v1::Device& message) {
-  message.set_name(printable(report.name));
-  message.set_firmware(printable(report.firmware));
-  message.set_problem(printable(report.problem));
+  message.set_name(escaped(report.name));
+  message.set_firmware(escaped(report.firmware));
+  message.set_problem(escaped(report.problem));
   for (const PortReport& port : report.ports) {
     v1::Device::Port& entry = *message.add_ports();
     entry.set_number(port.number);
     entry.set_state(port.state);
     entry.set_protocol(port.protocol);
-    entry.set_interface(printable(port.interface));
-    entry.set_rate(printable(port.rate));
+    entry.set_interface(escaped(port.interface));
+    entry.set_rate(escaped(port.rate));
     entry.set_mtu_bytes(port.mtu);
     entry.mutable_errors()->insert(port.errors.begin(), port.errors.end());
     entry.mutable_traffic()->insert(port.traffic.begin(), port.traffic.end());
@@ -159,12 +159,12 @@ void fill(const DeviceReport& report, v1::Device& message) {
 }
 
 void fill(const ExportEntry& entry, v1::Export& message) {
-  message.set_path(printable(entry.path));
-  message.set_options(printable(entry.options));
+  message.set_path(escaped(entry.path));
+  message.set_options(escaped(entry.options));
 }
 
 void fill(const UpstreamEntry& entry, v1::Upstream& message) {
-  message.set_url(printable(entry.url));
+  message.set_url(escaped(entry.url));
   message.mutable_routes()->Add(entry.routes.begin(), entry.routes.end());
   message.set_state(entry.state);
   message.set_last_error(printable_message(entry.last_error));
@@ -181,9 +181,9 @@ void fill(const UpstreamEntry& entry, v1::Upstream& message) {
 }
 
 void fill(const ConfigEntry& entry, v1::Setting& message) {
-  message.set_key(printable(entry.key));
-  message.set_value(printable(entry.value));
-  message.set_origin(printable(entry.origin));
+  message.set_key(escaped(entry.key));
+  message.set_value(escaped(entry.value));
+  message.set_origin(escaped(entry.origin));
   message.set_live(entry.live);
 }
 
@@ -192,8 +192,8 @@ void fill(const svc::Event& event, v1::Event& message) {
   message.set_time(rfc3339(event.time));
   message.set_kind(kind_name(event.kind));
   message.set_connection(event.connection);
-  message.set_subject(printable(event.subject));
-  message.set_reason(printable(event.reason));
+  message.set_subject(escaped(event.subject));
+  message.set_reason(escaped(event.reason));
 }
 
 void fill(const Counts& counts, v1::Pool& message) {
@@ -228,12 +228,12 @@ void fill(std::span<const svc::ProcedureReport> procedures, v1::ProgramList& mes
     v1::Program& program = programs[{*name.program, *name.version}];
     program.set_number(*name.program);
     program.set_version(*name.version);
-    program.set_name(printable(name.program_name));
+    program.set_name(escaped(name.program_name));
     program.set_calls(program.calls() + report.calls);
     if (name.procedure) {
       v1::Program::Procedure& procedure = *program.add_procedures();
       procedure.set_number(*name.procedure);
-      procedure.set_name(printable(name.name));
+      procedure.set_name(escaped(name.name));
       procedure.set_blocking(report.blocking);
       procedure.set_idempotent(report.idempotent);
     }
@@ -297,7 +297,7 @@ void LoadMeter::add_clients(double seconds, v1::Load& load) {
 
   auto& busiest = *load.mutable_clients();
   for (auto& [address, client] : clients) {
-    client.set_address(printable(address));
+    client.set_address(escaped(address));
     busiest.Add(std::move(client));
   }
   std::sort(busiest.pointer_begin(), busiest.pointer_end(), [](const auto* a, const auto* b) {

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "mgmt/text.h"
+#include "base/log.h"
 #include "xprt/counters.h"
 
 namespace rdmarpc::mgmt {
@@ -27,9 +27,7 @@ Tally& combine(Tally& tally, const Tally& other, Operation operation) {
 }  // namespace
 
 ProcedureLabel::ProcedureLabel(const svc::ProcedureName& name)
-    : program(printable(name.program_name)),
-      version(name.version),
-      procedure(printable(name.name)) {
+    : program(escaped(name.program_name)), version(name.version), procedure(escaped(name.name)) {
   if (program.empty()) {
     program = name.program ? std::to_string(*name.program) : "other";
   }

@@ -7,8 +7,6 @@
 
 namespace rdmarpc::mgmt {
 
-std::string printable(std::string_view raw) { return escaped(raw); }
-
 std::string printable_message(std::string_view message) {
   std::string result;
   for (size_t end = message.find('\\'); end != message.npos; end = message.find('\\')) {

@@ -6,14 +6,10 @@
 
 namespace rdmarpc::mgmt {
 
-/// Writes as \xNN each backslash, control character, byte that is not UTF-8, and character that
-/// breaks or reorders a line.
-std::string printable(std::string_view raw);
-
-/// The same for an Error's text, in which backslashes already begin escapes.
+/// As escaped(), for an Error's text, in which backslashes already begin escapes.
 std::string printable_message(std::string_view message);
 
-/// Undoes printable(). Throws InvalidArgument for another use of a backslash, and for a NUL, at
+/// Undoes escaped(). Throws InvalidArgument for another use of a backslash, and for a NUL, at
 /// which the system would cut a path short.
 std::string unescaped(std::string_view text);
 

@@ -17,7 +17,6 @@ namespace rdmarpc::cmd {
 namespace {
 
 using namespace std::chrono_literals;
-using mgmt::printable;
 
 /// The commands, and the variables that their settings refer to.
 class Control {
@@ -142,18 +141,18 @@ class Control {
                                 {setting("wait-for-address", wait_for_address_,
                                          "Keep trying if the address is not there yet")}}},
                    .run = ask<v1::Listener, v1::AddListenerRequest>([this](auto& request) {
-                     request.set_url(printable(word_));
+                     request.set_url(escaped(word_));
                      request.set_wait_for_address(wait_for_address_);
                    })},
                   {.name = "remove",
                    .summary = "Stop listening on URL, and keep its connections",
                    .operands = {url},
                    .run = ask<v1::Done, v1::RemoveListenerRequest>(
-                       [this](auto& request) { request.set_url(printable(word_)); })}});
+                       [this](auto& request) { request.set_url(escaped(word_)); })}});
   }
 
   std::string directory() {
-    return printable(session().is_local() ? std::filesystem::absolute(word_).string() : word_);
+    return escaped(session().is_local() ? std::filesystem::absolute(word_).string() : word_);
   }
 
   Command exports() {
@@ -170,7 +169,7 @@ class Control {
                                          "Like ro,allow=CIDR; see rdmarpcd(8)")}}},
                    .run = ask<v1::Export, v1::AddExportRequest>([this](auto& request) {
                      request.set_path(directory());
-                     request.set_options(printable(export_options_));
+                     request.set_options(escaped(export_options_));
                    })},
                   {.name = "remove",
                    .summary = "Stop exporting DIR",
@@ -181,7 +180,7 @@ class Control {
 
   Command allow() {
     const Setting network = operand("CIDR", "A network, or one address");
-    const auto fill = [this](auto& request) { request.set_network(printable(word_)); };
+    const auto fill = [this](auto& request) { request.set_network(escaped(word_)); };
     return group("allow", "List and change who may connect",
                  {{.name = "list",
                    .summary = "List the networks",
@@ -242,9 +241,9 @@ class Control {
                                 repeatable("VALUE", values_, Text{"VALUE"},
                                            "The value, or each entry of a list")},
                    .run = ask<v1::Setting, v1::SetConfigRequest>([this](auto& request) {
-                     request.set_key(printable(word_));
+                     request.set_key(escaped(word_));
                      for (const std::string& value : values_) {
-                       request.add_values(printable(value));
+                       request.add_values(escaped(value));
                      }
                    })},
                   {.name = "reload",

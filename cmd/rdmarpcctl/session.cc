@@ -128,7 +128,7 @@ class Exchange {
 
 struct Session::State {
   [[noreturn]] void fail(const grpc::Status& status, bool was_answering) const {
-    const std::string address = mgmt::printable(target.address);
+    const std::string address = escaped(target.address);
     const std::string message = mgmt::printable_message(status.error_message());
     switch (status.error_code()) {
       case grpc::INVALID_ARGUMENT:

@@ -1,6 +1,7 @@
 #include <boost/test/unit_test.hpp>
 #include <random>
 
+#include "base/log.h"
 #include "cmd/rdmarpcctl/table.h"
 #include "mgmt/statistics.h"
 #include "mgmt/text.h"
@@ -10,15 +11,15 @@ namespace rdmarpc::mgmt {
 namespace {
 
 BOOST_AUTO_TEST_CASE(only_plain_utf8_is_printable) {
-  BOOST_TEST(printable("/srv/données 数据 😀") == "/srv/données 数据 😀");
-  BOOST_TEST(printable("a\n\x1b[2J\\\x7f") == R"(a\x0a\x1b[2J\x5c\x7f)");
+  BOOST_TEST(escaped("/srv/données 数据 😀") == "/srv/données 数据 😀");
+  BOOST_TEST(escaped("a\n\x1b[2J\\\x7f") == R"(a\x0a\x1b[2J\x5c\x7f)");
   // A C1 control, a right-to-left override, and a line separator.
-  BOOST_TEST(printable(unescaped(R"(\xc2\x9b\xe2\x80\xae\xe2\x80\xa8)")) ==
+  BOOST_TEST(escaped(unescaped(R"(\xc2\x9b\xe2\x80\xae\xe2\x80\xa8)")) ==
              R"(\xc2\x9b\xe2\x80\xae\xe2\x80\xa8)");
   // Latin-1, overlong, a surrogate, beyond Unicode, and cut short.
   for (const std::string text : {R"(\xe9t\xe9)", R"(\xc0\xaf)", R"(\xe0\x80\xaf)",
                                  R"(\xed\xa0\x80)", R"(\xf4\x90\x80\x80)", R"(\xe6\x95)"}) {
-    BOOST_TEST(printable(unescaped(text)) == text);
+    BOOST_TEST(escaped(unescaped(text)) == text);
   }
 }
 
@@ -29,7 +30,7 @@ BOOST_AUTO_TEST_CASE(any_path_survives_escaping) {
     for (char& c : raw) {
       c = static_cast<char>(1 + random() % 255);
     }
-    const std::string text = printable(raw);
+    const std::string text = escaped(raw);
     BOOST_REQUIRE(unescaped(text) == raw);
     BOOST_REQUIRE(printable_message(text) == text);
   }
