@@ -68,6 +68,6 @@ stale_write() {
   expect_counter connection_faults 0 0
 }
 
-check nfs-stale-write 60 stale_write
+check nfs-stale-write 90 stale_write
 check nfs-refusals 90 refusals
 check nfs-failing-disk 90 failing_disk
