@@ -45,7 +45,8 @@ enum class Opcode : uint8_t { send, send_invalidate, write, read };
 struct WorkRequest {
   Opcode opcode = Opcode::send;
   bool signalled = false;
-  /// For Sends within Limits::max_inline: the buffers are free again once posting returns.
+  /// For a plain Send within Limits::max_inline: the buffers are free again once posting returns.
+  /// siw takes no inline send_invalidate.
   bool inlined = false;
   uint32_t id = 0;
   /// The list itself is copied by posting. No element is empty.
@@ -54,6 +55,12 @@ struct WorkRequest {
   uint32_t handle = 0;
   uint64_t offset = 0;
 };
+
+/// Moves nothing, and needs no Window and no Receive. Its handle is not to be checked, but some
+/// iWARP adapters refuse 0.
+constexpr WorkRequest empty_write(uint32_t id = 0) {
+  return {.opcode = Opcode::write, .id = id, .handle = 1};
+}
 
 /// Receives complete in the order posted.
 struct ReceiveRequest {

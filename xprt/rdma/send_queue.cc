@@ -6,8 +6,8 @@ namespace {
 constexpr uint32_t max_unsignalled_run = 32;
 
 bool fits_inline(const Chain& chain, uint32_t max_inline) {
-  return !chain.urgent && chain.steps.size() == 1 && chain.sges.size() == 1 &&
-         chain.sges[0].size <= max_inline;
+  return chain.steps.size() == 1 && chain.steps[0].opcode == Opcode::send &&
+         chain.sges.size() == 1 && chain.sges[0].size <= max_inline;
 }
 
 }  // namespace
@@ -23,11 +23,10 @@ void SendQueue::signal_all() {
   if (taken_.slots == last_signalled_.slots) {
     return;
   }
-  // An empty Write needs no handle and no Receive. It has a slot, since a request that takes the
-  // last one is signalled.
+  // There is a slot, since a request that takes the last one is signalled.
   if (batch_.empty()) {
     ++taken_.slots;
-    batch_.push_back({.opcode = Opcode::write, .id = taken_.id()});
+    batch_.push_back(fabric::empty_write(taken_.id()));
   }
   signal_last();
 }

@@ -87,10 +87,27 @@ BOOST_AUTO_TEST_CASE(limits_of_a_request) {
   const Sge large = a.buffer(pattern(129));
   a.post({.signalled = true, .inlined = true, .sges = {&large, 1}});
   expect("inline request is too long");
+  a.post({.opcode = Opcode::send_invalidate,
+          .signalled = true,
+          .inlined = true,
+          .sges = {&sge, 1},
+          .handle = 1});
+  expect("no plain Send");
   const fabric::Window& window = b->expose(remote, Access::remote_read);
   access(Opcode::read, window);
   access(Opcode::read, window);
   expect("too many Reads");
+}
+
+BOOST_AUTO_TEST_CASE(an_empty_write_to_handle_0) {
+  a.post({.opcode = Opcode::write});
+  expect("names handle 0");
+}
+
+BOOST_AUTO_TEST_CASE(the_passive_side_speaking_first) {
+  a.receive(0, sge);
+  b->send(remote);
+  expect("spoke first");
 }
 
 BOOST_AUTO_TEST_CASE(a_send_with_no_receive) {
@@ -152,9 +169,10 @@ BOOST_AUTO_TEST_CASE(a_buffer_is_the_devices_until_its_completion) {
 }
 
 BOOST_AUTO_TEST_CASE(a_buffer_posted_twice) {
-  a.receive(0, sge);
-  a.receive(1, sge);
-  b->send(remote);
+  sge = b->buffer(remote);
+  b->receive(0, sge);
+  b->receive(1, sge);
+  a.send(remote);
   expect("changed or reused while posted");
 }
 

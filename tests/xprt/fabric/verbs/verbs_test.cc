@@ -22,6 +22,10 @@ using fabric::Opcode;
 using Access = fabric::Window::Access;
 
 constexpr size_t bulk_size = 32 << 10;
+constexpr uint32_t broadcom = 0x14e4;
+constexpr uint32_t chelsio = 0x1425;
+constexpr uint32_t mellanox = 0x02c9;
+constexpr uint32_t qlogic = 0x1077;
 
 Address device_address() {
   const char* const url = std::getenv("RDMARPC_TEST_URL");
@@ -67,6 +71,12 @@ struct Rig {
     return server;
   }
 
+  /// Ends every connection, so that the next one opens the device anew and hears this of it.
+  void pose_as(uint32_t vendor) {
+    ends.clear();
+    spy = {.vendor = vendor};
+  }
+
   void listen(const TransportOptions& options) {
     listener = verbs->listen(loop, device_address(), 16, options, requests);
   }
@@ -105,6 +115,20 @@ BOOST_AUTO_TEST_CASE(queues_larger_than_the_device_allows_are_cut_to_fit) {
   const End& end = open({UINT32_MAX, 4});
   BOOST_TEST(end->limits().queues.send <= 1024U);
   BOOST_TEST(end->limits().queues.send >= 512U);
+}
+
+BOOST_AUTO_TEST_CASE(invalidation_needs_a_driver_that_is_known_to_do_it) {
+  BOOST_TEST(open()->limits().can_invalidate);
+  for (const uint32_t vendor : {broadcom, chelsio, mellanox, 0x1234U}) {
+    pose_as(vendor);
+    BOOST_TEST(open()->limits().can_invalidate == (vendor == mellanox), vendor);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_read_has_one_sink_on_iwarp_whatever_the_device_says) {
+  spy.max_read_sge = 4;
+  const uint32_t sinks = open()->limits().max_read_sge;
+  BOOST_TEST(sinks == (on_iwarp() ? 1U : 4U));
 }
 
 BOOST_AUTO_TEST_CASE(completion_queues_are_shared_and_never_overbooked) {
@@ -168,6 +192,24 @@ BOOST_AUTO_TEST_CASE(a_failed_send_is_a_fault_unless_siw_fails_it) {
   BOOST_REQUIRE(server->post({&send, 1}) == 1U);
   wait([&] { return server.close_reason.has_value(); });
   BOOST_TEST(server.close_was_fault == !on_iwarp(), *server.close_reason);
+}
+
+// siw tells of the disconnect before the fault, which the loop can come between.
+BOOST_AUTO_TEST_CASE(a_refused_read_is_a_fault_every_time) {
+  const Data secret = sim::pattern(64);
+  for (int round = 0; round < 40; ++round) {
+    End& client = open();
+    End& server = connect(client);
+    const fabric::Window& window = client.expose(secret, Access::remote_read);
+    const fabric::Sge sink = server.buffer(Data(secret.size()));
+    BOOST_REQUIRE(server.post(
+        {Opcode::read, true, false, 1, {&sink, 1}, window.handle(), window.offset() + 1}));
+    // siw's fault is at the end that refuses, and rxe's at the end that asks.
+    const End& told = on_iwarp() ? client : server;
+    wait([&] { return told.close_reason.has_value(); });
+    BOOST_TEST(told.close_was_fault, *told.close_reason);
+    ends.clear();
+  }
 }
 
 BOOST_AUTO_TEST_CASE(a_send_does_not_complete_before_an_earlier_read) {
@@ -272,6 +314,21 @@ BOOST_AUTO_TEST_CASE(an_ipv6_listener_leaves_ipv4_to_another) {
 BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_FIXTURE_TEST_SUITE(roce, Rig)
+
+BOOST_AUTO_TEST_CASE(a_queue_serves_one_queue_pair_where_it_cannot_be_polled_after_that) {
+  for (const uint32_t vendor : {chelsio, qlogic}) {
+    pose_as(vendor);
+    End& client = open();
+    const End& server = connect(client);
+    open().destroy();
+    loop.run_once(0s);
+    open();
+    BOOST_REQUIRE(client.send(sim::pattern(8)));
+    wait([&] { return server.receipts.size() == 1 && client.completions.size() == 1; });
+    BOOST_TEST(spy.completion_queues.size() == 4U);
+    BOOST_TEST(spy.completion_queues.back().size == 32);
+  }
+}
 
 BOOST_AUTO_TEST_CASE(each_side_sets_its_own_type_of_service_and_ack_timeout) {
   const auto expect = [](size_t from_last, int type_of_service, int ack_timeout) {
