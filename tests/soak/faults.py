@@ -1,0 +1,109 @@
+"""What goes wrong. A lasting fault yields once a client has felt it, and is undone after that."""
+
+import errno
+import os
+import re
+import resource
+import signal
+from contextlib import contextmanager
+from pathlib import Path
+
+from daemons import Failure, run
+
+NONLOCAL_BIND = Path("/proc/sys/net/ipv4/ip_nonlocal_bind")
+
+
+def kill_client(stage, load=None):
+    load = load or stage.random.choice(stage.loads)
+    load.stop(signal.SIGKILL)
+    stage.start_load(load)
+
+
+def restart(stage, daemon, number):
+    daemon.stop(number)
+    stage.pass_time(0.2)
+    stage.start_daemon(daemon)
+
+
+def reload(stage, daemon, starved=False):
+    def outcomes():
+        return re.findall(r"reloaded on SIGHUP|the reload failed", daemon.output())
+
+    for good in (False, True):
+        before = len(outcomes())
+        stage.configure(daemon, **({} if good else {"no_such_key": 1}))
+        daemon.process.send_signal(signal.SIGHUP)
+        stage.wait_until(f"{daemon.name} reloads", lambda: len(outcomes()) > before)
+        if (outcomes()[-1] == "reloaded on SIGHUP") != good and not (good and starved):
+            raise Failure(f"{daemon.name} {'refused a good' if good else 'took a bad'} file")
+
+
+@contextmanager
+def cut_path(stage):
+    """Silently. The session's heartbeat shows that it is cut, and other clients just wait."""
+    address, field = stage.random.choice([*zip(stage.addresses, ("rdma_is_up", "tcp_is_up"))])
+    route = ["blackhole", f"{address}/32", "table", "local"]
+
+    def is_up():
+        return getattr(stage.session.streams[0].header(), field)
+
+    stage.wait_until(f"the session has its path to {address}", is_up)
+    # Or a daemon that restarts meanwhile would not find its address.
+    NONLOCAL_BIND.write_text("1")
+    run("ip", "route", "prepend", *route)
+    stage.wait_until(f"the session loses its path to {address}", lambda: not is_up())
+    yield
+    run("ip", "route", "delete", *route)
+    NONLOCAL_BIND.write_text("0")
+
+
+@contextmanager
+def starve(stage, daemon, kind, limits):
+    """Lowers a limit step by step, so that different calls are the first to go without."""
+    process = daemon.process
+    usual = resource.prlimit(process.pid, kind)
+    for limit in limits:
+        resource.prlimit(process.pid, kind, (limit, usual[1]))
+        stage.pass_time(0.15)
+    # Whatever is open or mapped goes on working, so it takes a newcomer to be sure of a refusal.
+    load = stage.through[daemon][0]
+    before = load.count("setbacks")
+    kill_client(stage, load)
+    stage.wait_until(f"{load.name} is put off", lambda: load.count("setbacks") > before)
+    yield
+    if daemon.process is process:
+        resource.prlimit(process.pid, kind, usual)
+
+
+def starve_descriptors(stage, daemon):
+    count = len(daemon.descriptors())
+    limits = sorted((stage.random.randrange(8, 100) for _ in range(6)), reverse=True)
+    return starve(stage, daemon, resource.RLIMIT_NOFILE,
+                  [count * percent // 100 + 8 for percent in limits] + [8])
+
+
+def starve_memory(stage, daemon):
+    size = daemon.kib("VmSize") << 10
+    return starve(stage, daemon, resource.RLIMIT_AS, [size, size - (4 << 20), size // 2])
+
+
+@contextmanager
+def fill_disk(stage):
+    filler = stage.export / "filler"
+    before = stage.count("no_space")
+
+    def is_felt():
+        size = 1 << 30
+        while size >= 4096:
+            try:
+                os.posix_fallocate(file.fileno(), filler.stat().st_size, size)
+            except OSError as error:
+                if error.errno != errno.ENOSPC:
+                    raise
+                size //= 2
+        return stage.count("no_space") > before
+
+    with filler.open("wb") as file:
+        stage.wait_until("a client is told that the disk is full", is_felt)
+    yield
+    filler.unlink()
