@@ -347,7 +347,8 @@ $XDG_STATE_HOME/rdmarpc, or else ~/.local/state/rdmarpc
 	It was stopped by a signal, or *--check* found nothing wrong.
 
 *1*
-	It could not start, or had to exit while a thread was still waiting.
+	It could not start, ran out of heap memory, or had to exit while a thread was
+	still waiting.
 
 *2*
 	The command line or the file is wrong.

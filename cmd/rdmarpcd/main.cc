@@ -1,9 +1,11 @@
 #include <fmt/format.h>
 #include <systemd/sd-daemon.h>
+#include <unistd.h>
 
 #include <condition_variable>
 #include <csignal>
 #include <mutex>
+#include <new>
 #include <thread>
 
 #include "base/log.h"
@@ -27,6 +29,14 @@ void log_counters(const Server& server) {
     line += fmt::format(" {}={}", name, value);
   }
   log(LogLevel::info, "{}", line);
+}
+
+/// A call that lost an allocation halfway would get an error or no reply at all. A restart costs
+/// clients neither.
+[[noreturn]] void exit_for_lack_of_heap() {
+  constexpr std::string_view line = "rdmarpcd: out of memory; allow it more, or lower its limits\n";
+  std::ignore = ::write(STDERR_FILENO, line.data(), line.size());
+  std::_Exit(exit_failure);
 }
 
 /// Tells systemd, if that is who started us.
@@ -105,6 +115,7 @@ class Reloader {
 
 void serve(const Sources& sources, const Values& values) {
   std::signal(SIGPIPE, SIG_IGN);
+  std::set_new_handler(exit_for_lack_of_heap);
   const Config config = Keys(values).config();
   Signals signals(config.server.shutdown_timeout + teardown_time);
   const LogOutput log_output(config.log_level);
