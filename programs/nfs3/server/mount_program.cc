@@ -102,6 +102,11 @@ void mount(const ExportTable& exports, MountList& mounts, Call call, const std::
   NfsStat status = id ? request.enter(exports, *id, Request::Intent::look) : NfsStat::acces;
   if (!failed(status)) {
     status = find_directory(request, names, results.ok.handle);
+    if (status == NfsStat::jukebox) {
+      // A shortage passes, and a client would take any status as final.
+      call.close_connection("MOUNT is short of descriptors or memory");
+      return;
+    }
   }
   results.status = mount_status(status);
   if (failed(status)) {
