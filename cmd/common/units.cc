@@ -139,6 +139,10 @@ std::vector<unsigned> parse_list(std::string_view text) {
     for (uint64_t entry = *first; entry <= *last; ++entry) {
       list.push_back(static_cast<unsigned>(entry));
     }
+    if (list.size() > largest_entry + 1) {
+      throw InvalidArgument(
+          fmt::format("the list has over {} entries; name each number once", largest_entry + 1));
+    }
   }
   return list;
 }

@@ -33,6 +33,25 @@ std::string text_of_file(const std::string& path) {
   return text;
 }
 
+/// toml++ recurses once for each part of a dotted key, without a limit. No setting has such a key.
+void refuse_deep_keys(const std::string& path, std::string_view text) {
+  size_t dots = 0;
+  char awaited = 0;  // What ends the string or the comment that we are in.
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char next = text[i];
+    if (awaited != 0) {
+      i += awaited == '"' && next == '\\' ? 1 : 0;
+      awaited = next == awaited ? '\0' : awaited;
+    } else if (next == '"' || next == '\'' || next == '#') {
+      awaited = next == '#' ? '\n' : next;
+    } else if (next == '.' && ++dots > 1000) {
+      throw InvalidArgument(fmt::format("{}:{}: too many dots outside quotes; no key has one",
+                                        escaped(path),
+                                        std::ranges::count(text.substr(0, i), '\n') + 1));
+    }
+  }
+}
+
 /// A table keeps its keys sorted by name.
 auto in_written_order(const toml::table& table) {
   std::vector<std::pair<const toml::key*, const toml::node*>> entries;
@@ -73,6 +92,7 @@ class FileReader {
 
   toml::table parse() {
     const std::string text = text_of_file(path_);
+    refuse_deep_keys(path_, text);
     try {
       return toml::parse(text);
     } catch (const toml::parse_error& error) {
