@@ -25,6 +25,7 @@ if get_option('mgmt')
   subdir('mgmt')
   subdir('soak')
 endif
+subdir('limits')
 subdir('install')
 subdir('lab')
 if get_option('fuzzers')

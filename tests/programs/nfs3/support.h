@@ -79,6 +79,7 @@ class Daemon {
   /// Kills it without warning.
   ~Daemon();
 
+  pid_t pid() const { return pid_; }
   uint16_t tcp_port() const { return tcp_port_; }
   std::string tcp_url() const;
   std::string rdma_url() const;

@@ -1,0 +1,17 @@
+test('limits',
+  executable('limits_test', 'limits_test.cc', dependencies: nfs3_test_dep),
+  env: {'RDMARPCD': rdmarpcd.full_path()},
+  depends: rdmarpcd,
+  suite: 'host',
+  timeout: 180,
+)
+
+if get_option('mgmt')
+  test('limits-commands', find_program('commands.sh'),
+    args: meson.project_build_root(),
+    depends: [rdmarpcd, rdmarpc, rdmarpcctl],
+    protocol: 'tap',
+    suite: 'host',
+    timeout: 180,
+  )
+endif
