@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import resource
 import signal
 import subprocess
 import sys
@@ -46,6 +47,7 @@ def workplace():
     if os.getpid() != 1:
         sys.exit("this must be started through tests/soak/enter")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     run("ip", "link", "set", "lo", "up")
     work = Path(tempfile.mkdtemp())
     mount_tmpfs(work, "50%")

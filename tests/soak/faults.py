@@ -87,6 +87,29 @@ def starve_memory(stage, daemon):
     return starve(stage, daemon, resource.RLIMIT_AS, [size, size - (4 << 20), size // 2])
 
 
+def starve_heap(stage, daemon):
+    """The daemon may end over this, as long as no client is failed or left waiting."""
+    def has_ended():
+        return process.poll() is not None
+
+    # While it is new, its heap still has to grow.
+    restart(stage, daemon, signal.SIGTERM)
+    stage.pass_time(0.3)
+    process, daemon.process = daemon.process, None
+    usual = resource.prlimit(process.pid, resource.RLIMIT_DATA)
+    resource.prlimit(process.pid, resource.RLIMIT_DATA, (1, usual[1]))
+    stage.pass_time(1)
+    if not has_ended():
+        resource.prlimit(process.pid, resource.RLIMIT_DATA, usual)
+        stage.await_progress(unless=has_ended)
+        process.kill()
+    # gRPC aborts where it cannot allocate.
+    if process.wait() not in (-signal.SIGKILL, -signal.SIGABRT) and (
+            process.returncode != 1 or "out of memory" not in daemon.output()):
+        raise Failure(f"{daemon.name} has ended with status {process.returncode}")
+    stage.start_daemon(daemon)
+
+
 @contextmanager
 def fill_disk(stage):
     filler = stage.export / "filler"

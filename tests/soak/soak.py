@@ -32,6 +32,7 @@ class Soak:
         self.asan = stage.server.has_asan()
         self.brief = {"kill-client": partial(faults.kill_client, stage)}
         self.restarts = {}
+        self.alone = {}
         self.lasting = {"cut-path": partial(faults.cut_path, stage),
                         "fill-disk": partial(faults.fill_disk, stage)}
         for daemon in stage.daemons:
@@ -42,8 +43,12 @@ class Soak:
             self.lasting[f"descriptors-{name}"] = partial(faults.starve_descriptors, stage, daemon)
             if not self.asan:
                 self.lasting[f"memory-{name}"] = partial(faults.starve_memory, stage, daemon)
+                self.alone[f"heap-{name}"] = partial(faults.starve_heap, stage, daemon)
+        # A thread that cannot map an arena of its own has no heap at all. With few of them, a limit
+        # on address space refuses buffers and stacks only, and the daemon must live through it.
+        os.environ["MALLOC_ARENA_MAX"] = "4"
         if self.asan:
-            print("ASan cannot run under a limit on address space, so only the pool is starved")
+            print("ASan cannot run under a limit on memory, so the memory and heap faults are left out")
             # Freed memory that it holds back would look like a leak.
             os.environ["ASAN_OPTIONS"] = os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=16"
 
@@ -64,22 +69,24 @@ class Soak:
         no_space = stage.count("no_space")
         with self.lasting[lasting]() if lasting else nullcontext():
             if brief:
-                {**self.brief, **self.restarts}[brief]()
+                {**self.brief, **self.restarts, **self.alone}[brief]()
         stage.await_progress()
         if lasting != "fill-disk" and stage.count("no_space") != no_space:
             raise Failure("a client was told that the disk is full, and it is not")
         self.done.update(names)
         stage.pass_time(0.5)
 
-    def rounds(self, lasting, brief, until, whole):
+    def rounds(self, brief, alone, until, whole=False):
         """Shuffles and deals until the time is over. With `whole`, every fault has a turn anyway."""
         random = self.stage.random
         while True:
-            hands = [[*lasting, None], [*brief, None]]
+            hands = [[*self.lasting, None], [*brief, None]]
             for hand in hands:
                 hand += [None] * (max(map(len, hands)) - len(hand))
                 random.shuffle(hand)
-            for pair in zip(*hands):
+            pairs = [*zip(*hands), *((None, name) for name in alone)]
+            random.shuffle(pairs)
+            for pair in pairs:
                 if not whole and self.elapsed() >= until:
                     return
                 if any(pair):
@@ -119,14 +126,14 @@ class Soak:
         descriptors = {daemon: len(daemon.descriptors()) + 4 for daemon in stage.daemons}
         self.start_loads()
         if not whole:
-            self.inflict(None, "SIGKILL-server")
-        self.rounds(self.lasting, [*self.brief, *self.restarts], seconds * 0.4, whole)
+            self.inflict(None, "SIGTERM-server")
+        self.rounds([*self.brief, *self.restarts], self.alone, seconds * 0.4, whole)
 
         # A restart would hide a leak, so the daemons now live to the end.
-        self.rounds(self.lasting, self.brief, seconds * 0.6, False)
+        self.rounds(self.brief, [], seconds * 0.6)
         first = self.rest(descriptors)
         self.start_loads()
-        self.rounds(self.lasting, self.brief, seconds - 5, False)
+        self.rounds(self.brief, [], seconds - 5)
         for daemon, kib in self.rest(descriptors).items():
             if kib > first[daemon] + GROWTH_KIB * (8 if self.asan else 1):
                 raise Failure(f"{daemon.name} has grown from {first[daemon]} KiB to {kib}")

@@ -89,7 +89,7 @@ class Stage:
     def count(self, field):
         return sum(load.count(field) for load in self.loads)
 
-    def await_progress(self):
+    def await_progress(self, unless=lambda: False):
         """Two steps, since the first may have been all but over."""
         marks = {load: load.steps() for load in self.loads}
 
@@ -97,4 +97,5 @@ class Stage:
             return [load.name for load, before in marks.items()
                     if any(now < then + 2 for now, then in zip(load.steps(), before))]
 
-        self.wait_until(lambda: f"progress by {', '.join(behind())}", lambda: not behind())
+        self.wait_until(lambda: f"progress by {', '.join(behind())}",
+                        lambda: not behind() or unless())
