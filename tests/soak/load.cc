@@ -142,9 +142,8 @@ void run_stream(const OpenFolder& open, const std::string& path, Ledger& ledger,
 }
 
 void run_streams(const std::vector<std::string>& words) {
-  const OpenFolder open = words.at(0) == "mounted"
-                              ? mounted_folder
-                              : remote_folders(words[0], map_ledger(words.at(3)));
+  const OpenFolder open =
+      words.at(0) == "mounted" ? mounted_folder : remote_folders(words[0], map_ledger(words.at(3)));
   std::vector<std::jthread> threads;
   for (size_t i = 2; i < words.size(); i += 2) {
     threads.emplace_back(run_stream, open, words[i], std::ref(map_ledger(words.at(i + 1))),

@@ -45,7 +45,8 @@ class MountedFolder final : public Folder {
   // The kernel does not tell when it has sent one of these twice. The listing shows the outcome.
   void rename(const std::string& from, const std::string& to) override {
     insist("rename", [&] {
-      return ::rename((path_ + from).c_str(), (path_ + to).c_str()) == 0 || errno == ENOENT ? 0 : -1;
+      return ::rename((path_ + from).c_str(), (path_ + to).c_str()) == 0 || errno == ENOENT ? 0
+                                                                                            : -1;
     });
   }
 

@@ -142,7 +142,8 @@ std::shared_ptr<const Caller> connect(const std::string& urls, Ledger& ledger) {
                            .credential = credential,
                            .max_backoff = 200ms,
                            .on_path_change = [&ledger](const PathStatus& path) {
-                             ledger.path_is_up[path.path.url.starts_with("tcp:") ? 1 : 0] = path.connections_up;
+                             ledger.path_is_up[path.path.url.starts_with("tcp:") ? 1 : 0] =
+                                 path.connections_up;
                            }});
 }
 

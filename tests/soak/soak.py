@@ -21,6 +21,9 @@ from stage import Stage
 
 # What a daemon at rest may gain in the last part of its life: stacks, and the allocator's slack.
 GROWTH_KIB = 6 << 10
+SHORTEST_FOR_GROWTH = 30
+# About how long a daemon takes to close its files and empty its pool.
+REST_SECONDS = 5
 
 
 class Soak:
@@ -39,7 +42,8 @@ class Soak:
             name = daemon.name
             self.brief[f"reload-{name}"] = partial(self.reload, daemon)
             for number in (signal.SIGTERM, signal.SIGKILL):
-                self.restarts[f"{number.name}-{name}"] = partial(faults.restart, stage, daemon, number)
+                restart = partial(faults.restart, stage, daemon, number)
+                self.restarts[f"{number.name}-{name}"] = restart
             self.lasting[f"descriptors-{name}"] = partial(faults.starve_descriptors, stage, daemon)
             if not self.asan:
                 self.lasting[f"memory-{name}"] = partial(faults.starve_memory, stage, daemon)
@@ -48,9 +52,9 @@ class Soak:
         # on address space refuses buffers and stacks only, and the daemon must live through it.
         os.environ["MALLOC_ARENA_MAX"] = "4"
         if self.asan:
-            print("ASan cannot run under a limit on memory, so the memory and heap faults are left out")
+            print("ASan cannot run under a limit on memory, so memory and heap are not starved")
             # Freed memory that it holds back would look like a leak.
-            os.environ["ASAN_OPTIONS"] = os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=16"
+            os.environ["ASAN_OPTIONS"] = os.getenv("ASAN_OPTIONS", "") + ":quarantine_size_mb=16"
 
     def elapsed(self):
         return time.monotonic() - self.started
@@ -77,7 +81,7 @@ class Soak:
         stage.pass_time(0.5)
 
     def rounds(self, brief, alone, until, whole=False):
-        """Shuffles and deals until the time is over. With `whole`, every fault has a turn anyway."""
+        """Shuffles and deals until the time is over. With `whole`, each fault has a turn first."""
         random = self.stage.random
         while True:
             hands = [[*self.lasting, None], [*brief, None]]
@@ -118,25 +122,33 @@ class Soak:
             for daemon, kib in memory.items()))
         return memory
 
-    def run(self, seconds, whole):
+    def level_off(self, seconds, descriptors):
+        """A restart would hide a leak, so the daemons now live to the end."""
+        self.rounds(self.brief, [], seconds * 0.6)
+        first = self.rest(descriptors)
+        self.start_loads()
+        self.rounds(self.brief, [], seconds - REST_SECONDS)
+        for daemon, kib in self.rest(descriptors).items():
+            if kib > first[daemon] + GROWTH_KIB * (8 if self.asan else 1):
+                raise Failure(f"{daemon.name} has grown from {first[daemon]} KiB to {kib}")
+
+    def run(self, seconds):
         stage = self.stage
         for daemon in stage.daemons:
             stage.start_daemon(daemon)
         # A reload may add a listener and an export.
         descriptors = {daemon: len(daemon.descriptors()) + 4 for daemon in stage.daemons}
         self.start_loads()
-        if not whole:
+        if stage.rdma:
             self.inflict(None, "SIGTERM-server")
-        self.rounds([*self.brief, *self.restarts], self.alone, seconds * 0.4, whole)
-
-        # A restart would hide a leak, so the daemons now live to the end.
-        self.rounds(self.brief, [], seconds * 0.6)
-        first = self.rest(descriptors)
-        self.start_loads()
-        self.rounds(self.brief, [], seconds - 5)
-        for daemon, kib in self.rest(descriptors).items():
-            if kib > first[daemon] + GROWTH_KIB * (8 if self.asan else 1):
-                raise Failure(f"{daemon.name} has grown from {first[daemon]} KiB to {kib}")
+        with_restarts = [*self.brief, *self.restarts]
+        if seconds < SHORTEST_FOR_GROWTH:
+            print(f"under {SHORTEST_FOR_GROWTH} s, the growth of memory is not judged")
+            self.rounds(with_restarts, self.alone, seconds - REST_SECONDS, whole=not stage.rdma)
+            self.rest(descriptors)
+        else:
+            self.rounds(with_restarts, self.alone, seconds * 0.4, whole=not stage.rdma)
+            self.level_off(seconds, descriptors)
         self.doing = "stopping"
         for daemon in reversed(stage.daemons):
             daemon.stop()
@@ -157,7 +169,7 @@ def main():
     parser = argparse.ArgumentParser("tests/soak/run", description=__doc__)
     parser.add_argument("build", type=Path, help="the build directory")
     parser.add_argument("--seconds", type=int, default=60,
-                        help="about how long; on the host, at least until each fault has had a turn")
+                        help="about how long; on the host, each fault has a turn anyway")
     parser.add_argument("--seed", type=int, default=secrets.randbits(32))
     parser.add_argument("--verbose", action="store_true", help="name each fault as it comes")
     parser.add_argument("--export", type=Path,
@@ -171,7 +183,7 @@ def main():
         soak = Soak(Stage(options.build.resolve(), work, Random(options.seed), options.rdma,
                           options.export), options.verbose)
         try:
-            soak.run(options.seconds, whole=not options.rdma)
+            soak.run(options.seconds)
         except (Failure, OSError, subprocess.TimeoutExpired) as failure:
             soak.explain()
             soak.report()

@@ -67,9 +67,9 @@ class Stage:
 
     def start_load(self, load):
         if load.mounted_on and not self.mountpoint.is_mount():
-            run("mount", "--mkdir", "-t", "nfs", f"{self.rdma}:{self.export}", self.mountpoint, "-o",
-                f"hard,vers=3,proto=rdma,port=20049,mountproto=tcp,mountaddr={TCP},mountport=2049,"
-                "nolock")
+            run("mount", "--mkdir", "-t", "nfs", f"{self.rdma}:{self.export}", self.mountpoint,
+                "-o", "hard,vers=3,proto=rdma,port=20049,nolock",
+                "-o", f"mountproto=tcp,mountaddr={TCP},mountport=2049")
         load.start(self.random.getrandbits(32))
 
     def stop_loads(self):
