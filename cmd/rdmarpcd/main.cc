@@ -1,4 +1,7 @@
+#include <unistd.h>
+
 #include <csignal>
+#include <new>
 
 #include "base/log.h"
 #include "cmd/common/command_line.h"
@@ -26,8 +29,17 @@ void log_counters(const Server& server) {
   log(LogLevel::info, "{}", line);
 }
 
+/// A call that lost an allocation halfway would get an error or no reply at all. A restart costs
+/// clients neither.
+[[noreturn]] void exit_for_lack_of_heap() {
+  constexpr std::string_view line = "rdmarpcd: out of memory; allow it more, or lower its limits\n";
+  std::ignore = ::write(STDERR_FILENO, line.data(), line.size());
+  std::_Exit(exit_failure);
+}
+
 void serve(const Sources& sources, const Values& values) {
   std::signal(SIGPIPE, SIG_IGN);
+  std::set_new_handler(exit_for_lack_of_heap);
   const Config config = Keys(values).config();
   Signals signals(config.server.shutdown_timeout + teardown_time);
   const LogOutput log_output(config.log_level);
