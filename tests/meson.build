@@ -23,6 +23,7 @@ subdir('cmd')
 subdir('interop')
 if get_option('mgmt')
   subdir('mgmt')
+  subdir('surface')
 endif
 subdir('install')
 subdir('lab')
