@@ -8,7 +8,6 @@ import argparse
 import pathlib
 import sys
 import tempfile
-import traceback
 
 sys.dont_write_bytecode = True
 import facts  # noqa: E402
@@ -62,8 +61,8 @@ def main():
             except NotComparable as reason:
                 print(f"ok {number} - {kind} # SKIP {reason}")
                 continue
-            except Exception:
-                lines = traceback.format_exc(limit=-1).splitlines()
+            except RuntimeError as error:
+                lines = str(error).splitlines()
         print(f"{'not ok' if lines else 'ok'} {number} - {kind}")
         for line in lines:
             print(f"# {line}")
