@@ -96,7 +96,9 @@ Serve a directory, list it, and ask the server what it has done, all without an
 RDMA device:
 
 ```
+mkdir -p ~/data
 rdmarpcd --export ~/data --allow 127.0.0.1 &
+# once it has printed "ready":
 rdmarpc ls rdma+tcp://127.0.0.1$HOME/data
 rdmarpcctl stats
 ```

@@ -26,7 +26,7 @@ There is no lock manager. Mount with *nolock*; locks then do not exclude other
 clients.
 
 At start it raises its soft limits on open files and locked memory to the hard
-ones.
+ones. On rdma:// it keeps within the second even as root.
 
 # VALUES
 
@@ -386,10 +386,11 @@ rdmarpcd --listen rdma://192.0.2.1 --listen tcp://192.0.2.1 \\
 mount -t nfs -o vers=4.2,proto=rdma,port=20049 192.0.2.1:/srv/data /mnt
 ```
 
-Run it as a service, starting from the sample configuration:
+Run it as a service, starting from the sample configuration. _PREFIX_ is /usr for
+the Debian package, and by default /usr/local:
 
 ```
-cp /usr/local/share/rdmarpc/rdmarpcd.toml /etc/
+cp PREFIX/share/rdmarpc/rdmarpcd.toml /etc/
 editor /etc/rdmarpcd.toml
 systemctl enable --now rdmarpcd
 ```
