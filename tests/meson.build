@@ -24,6 +24,7 @@ subdir('interop')
 if get_option('mgmt')
   subdir('mgmt')
   subdir('soak')
+  subdir('surface')
 endif
 subdir('limits')
 subdir('install')
