@@ -23,6 +23,10 @@ if get_option('fuzzers')
   add_project_link_arguments('-fsanitize=fuzzer-no-link', language: 'cpp')
 endif
 
+# For the commands and administration, which are off the data path. With a sanitizer, optimising
+# them doubles the time that they take to compile.
+cold_options = get_option('b_sanitize') == 'none' ? [] : ['optimization=0']
+
 includes = include_directories('include', '.')
 boost_dep = dependency('boost')
 fmt_dep = dependency('fmt')

@@ -25,6 +25,7 @@ commands_dep = declare_dependency(
     'rdmarpcd/signals.cc',
     cpp_args: '-DRDMARPC_VERSION="@0@"'.format(meson.project_version()),
     dependencies: [cli11_dep, spdlog_dep, echo_dep, gateway_dep, nfs3_dep],
+    override_options: cold_options,
   ),
   dependencies: [echo_dep, gateway_dep, nfs3_dep],
 )

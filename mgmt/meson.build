@@ -48,6 +48,7 @@ mgmt_deps = [
 librdmarpc_mgmt = static_library('rdmarpc-mgmt', mgmt_sources,
   cpp_args: '-DRDMARPC_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [rdmarpc_dep, mgmt_deps],
+  override_options: cold_options,
 )
 mgmt_dep = declare_dependency(link_with: librdmarpc_mgmt, dependencies: rdmarpc_dep)
 

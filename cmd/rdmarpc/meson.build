@@ -9,4 +9,5 @@ rdmarpc = executable('rdmarpc',
   '../../mgmt/devices.cc',
   dependencies: commands_dep,
   install: true,
+  override_options: cold_options,
 )

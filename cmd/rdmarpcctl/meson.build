@@ -6,6 +6,7 @@ rdmarpcctl = executable('rdmarpcctl',
   'views.cc',
   dependencies: [commands_dep, mgmt_dep, admin_proto_dep],
   install: true,
+  override_options: cold_options,
 )
 
 install_data('completion.bash',

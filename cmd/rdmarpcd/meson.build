@@ -12,4 +12,5 @@ rdmarpcd = executable('rdmarpcd',
     dependency('tomlplusplus', include_type: 'system'),
   ],
   install: true,
+  override_options: cold_options,
 )
