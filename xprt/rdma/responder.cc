@@ -183,13 +183,18 @@ void Responder::send_reply(SendContext& context) {
       build_reply(channel_, context, grant, scratch_)) {
     submit_answer(context);
   } else {
-    refuse(context, rpc::RdmaError::chunk);
+    send_error(context, rpc::RdmaError::chunk, grant);
   }
 }
 
 [[gnu::noinline]] void Responder::refuse(SendContext& context, rpc::RdmaError error) {
+  send_error(context, error, next_grant());
+}
+
+[[gnu::noinline]] void Responder::send_error(SendContext& context, rpc::RdmaError error,
+                                             uint32_t grant) {
   channel_.counters.add(Counter::rdma_errors);
-  build_error(context, error, next_grant());
+  build_error(context, error, grant);
   submit_answer(context);
 }
 

@@ -43,6 +43,7 @@ class Responder {
   void deliver(SendContext& context);
   void hand_over(SendContext& context);
   void refuse(SendContext& context, rpc::RdmaError error);
+  void send_error(SendContext& context, rpc::RdmaError error, uint32_t grant);
   void submit_answer(SendContext& context);
   void end_exchange(SendContext& context);
 

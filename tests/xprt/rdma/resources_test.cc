@@ -143,6 +143,19 @@ BOOST_AUTO_TEST_CASE(credits_start_low_grow_to_the_ceiling_and_are_always_backed
   BOOST_TEST(far_end.posted_receives() == 130U);
 }
 
+BOOST_AUTO_TEST_CASE(an_error_raises_the_grant_no_faster_than_a_reply) {
+  ScriptedPeer& peer = connect();
+  peer.exchange(call_to(0));
+  for (int i = 0; i < 1000 && peer.credits < 64; ++i) {
+    Message call = fetch_call(peer, mebibyte);
+    call.writes.clear();
+    const uint32_t before = peer.credits;
+    BOOST_REQUIRE(peer.exchange(call) == chunk_error(call));
+    BOOST_REQUIRE(peer.credits <= before + 1);
+  }
+  BOOST_TEST(peer.credits == 64U);
+}
+
 BOOST_AUTO_TEST_CASE(credits_wait_for_memory_that_cannot_be_registered) {
   ScriptedPeer& peer = connect();
   server_fabric.device().faults.registration = 1;
