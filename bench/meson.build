@@ -1,4 +1,4 @@
-# The load generators that bench/run starts.
+# The load generators that bench/run starts, and failover, which is run by hand.
 bench_loads = []
 foreach name, deps : {
   'blocks_load': [rdmarpc_dep, rpcgen_deps['blocks']],

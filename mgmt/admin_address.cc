@@ -6,8 +6,6 @@
 #include <sys/un.h>
 
 #include <array>
-#include <cstdlib>
-#include <filesystem>
 #include <memory>
 
 #include "base/fd.h"
@@ -51,35 +49,7 @@ auto parse_pem(const std::string& path, const std::string& text, std::string_vie
   return object;
 }
 
-bool came_in_on(int fd, const Address& bound) {
-  sockaddr_storage name{};
-  socklen_t size = sizeof name;
-  int type = 0;
-  socklen_t type_size = sizeof type;
-  if (getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &type_size) != 0 || type != SOCK_STREAM ||
-      getsockname(fd, reinterpret_cast<sockaddr*>(&name), &size) != 0) {
-    return false;
-  }
-  const Address local(reinterpret_cast<sockaddr*>(&name));
-  return local == bound || (bound.is_wildcard() && local.port() == bound.port());
-}
-
 }  // namespace
-
-void cut_connections_to(const Address& bound) {
-  // gRPC accepts them itself, and does not say which descriptors they have.
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry("/proc/self/fd", error), end; entry != end;
-       entry.increment(error)) {
-    const auto number =
-        static_cast<int>(std::strtol(entry->path().filename().c_str(), nullptr, 10));
-    // The copy cannot be closed and reused under us. Closing a copy of a file would drop its locks.
-    const Fd copy(came_in_on(number, bound) ? fcntl(number, F_DUPFD_CLOEXEC, 0) : -1);
-    if (copy && came_in_on(copy.get(), bound)) {
-      shutdown(copy.get(), SHUT_RDWR);
-    }
-  }
-}
 
 std::optional<std::string> unix_path(std::string_view address) {
   if (!address.starts_with("unix:")) {

@@ -19,9 +19,6 @@ void check_host_port(std::string_view text, std::string_view what, std::string_v
 /// themselves, if it cannot be bound now.
 Address bindable_address(std::string_view host_port, std::string_view what);
 
-/// Shuts down this process's TCP connections that came in on `bound`, whoever owns them.
-void cut_connections_to(const Address& bound);
-
 /// One end's files for mutual TLS, or their contents.
 struct Tls {
   std::string certificate;

@@ -19,6 +19,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "mgmt/admin.grpc.pb.h"
+#include "mgmt/foreign_sockets.h"
 #include "mgmt/operations.h"
 #include "mgmt/text.h"
 

@@ -31,6 +31,7 @@ mgmt_sources = files(
   'controller.cc',
   'devices.cc',
   'endpoint.cc',
+  'foreign_sockets.cc',
   'metrics.cc',
   'operations.cc',
   'reports.cc',

@@ -18,10 +18,6 @@ using prometheus::MetricFamily;
 using prometheus::MetricType;
 using Labels = std::vector<ClientMetric::Label>;
 
-double in_seconds(std::chrono::nanoseconds duration) {
-  return std::chrono::duration<double>(duration).count();
-}
-
 class Families {
  public:
   ClientMetric& add(MetricType type, const std::string& name, std::string help, Labels labels) {

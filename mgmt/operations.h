@@ -7,7 +7,7 @@
 
 namespace rdmarpc::mgmt {
 
-/// For several threads at once. Every function throws Error.
+/// For several threads at once. Each answer() may throw Error.
 class Operations {
  public:
   explicit Operations(Controller& controller)

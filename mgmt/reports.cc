@@ -12,8 +12,6 @@ namespace {
 
 constexpr size_t max_clients = 100;
 
-double seconds(std::chrono::duration<double> duration) { return duration.count(); }
-
 double ratio(uint64_t count, double per) { return per > 0 ? static_cast<double>(count) / per : 0; }
 
 std::string rfc3339(std::chrono::system_clock::time_point time) {
@@ -91,8 +89,8 @@ void fill(const svc::ConnectionReport& report, v1::Connection& message) {
   message.set_device_port(transport.device_port);
   message.set_state(std::string(report.state));
   message.set_shard(report.shard);
-  message.set_age_seconds(seconds(report.age));
-  message.set_idle_seconds(seconds(report.idle));
+  message.set_age_seconds(in_seconds(report.age));
+  message.set_idle_seconds(in_seconds(report.idle));
   message.set_send_threshold_bytes(transport.send_threshold);
   message.set_receive_threshold_bytes(transport.receive_threshold);
   message.set_credits(transport.credits);
@@ -115,7 +113,7 @@ void fill(const svc::SessionReport& report, std::span<const svc::ConnectionRepor
           v1::Session& message) {
   message.set_id(report.id);
   message.set_host_name(escaped(report.host_name));
-  message.set_age_seconds(seconds(report.age));
+  message.set_age_seconds(in_seconds(report.age));
   for (const svc::SessionReport::Connection& bound : report.connections) {
     const auto found =
         std::ranges::lower_bound(connections, bound.id, {}, &svc::ConnectionReport::id);
@@ -137,7 +135,7 @@ void fill(const svc::CallReport& report, v1::Call& message) {
   if (report.procedure) {
     fill_label(ProcedureLabel(*report.procedure), message);
   }
-  message.set_age_seconds(seconds(report.age));
+  message.set_age_seconds(in_seconds(report.age));
   message.set_waiting_for(std::string(report.waiting_for));
 }
 
@@ -168,7 +166,7 @@ void fill(const UpstreamEntry& entry, v1::Upstream& message) {
   message.mutable_routes()->Add(entry.routes.begin(), entry.routes.end());
   message.set_state(entry.state);
   message.set_last_error(printable_message(entry.last_error));
-  message.set_last_error_age_seconds(seconds(entry.last_error_age));
+  message.set_last_error_age_seconds(in_seconds(entry.last_error_age));
   message.set_connections(entry.connections);
   message.set_pending_calls(entry.pending_calls);
   message.set_calls(entry.calls);

@@ -11,6 +11,8 @@
 
 namespace rdmarpc::mgmt {
 
+inline double in_seconds(std::chrono::duration<double> duration) { return duration.count(); }
+
 /// Printable names, or numbers where there are none.
 struct ProcedureLabel {
   explicit ProcedureLabel(const svc::ProcedureName& name);

@@ -12,6 +12,7 @@
 
 #include "base/log.h"
 #include "mgmt/admin_address.h"
+#include "mgmt/foreign_sockets.h"
 #include "rdmarpc/error.h"
 
 namespace rdmarpc::mgmt {
@@ -175,16 +176,10 @@ Fd UnixListener::accept() {
 void UnixListener::cut_connections() {
   const std::lock_guard lock(mutex_);
   for (const auto& [number, inode] : accepted_) {
-    const auto is_ours = [wanted = inode](int fd) {
+    shut_down_if(number, [wanted = inode](int fd) {
       struct stat status{};
       return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) && status.st_ino == wanted;
-    };
-    // The copy cannot be closed and reused under us. It is made only of what looks like ours,
-    // because closing a copy of a file drops the process's locks on it.
-    const Fd copy(is_ours(number) ? fcntl(number, F_DUPFD_CLOEXEC, 0) : -1);
-    if (copy && is_ours(copy.get())) {
-      shutdown(copy.get(), SHUT_RDWR);
-    }
+    });
   }
 }
 

@@ -89,7 +89,7 @@ size_t RdmaHeader::encoded_size() const {
   if (proc == RdmaProc::error) {
     return fixed_size + (error == RdmaError::vers ? 12 : 4);
   }
-  return min_rdma_header_size + read_list.size() * (8 + segment_size) + write_counts.size() * 8 +
+  return min_rdma_header_size + read_list.size() * read_entry_size + write_counts.size() * 8 +
          (write_segments.size() + reply_chunk.size()) * segment_size + (has_reply_chunk ? 4 : 0);
 }
 

@@ -11,6 +11,8 @@ namespace rdmarpc::rpc {
 inline constexpr uint32_t rdma_version = 1;
 /// RDMA_MSG without chunks.
 inline constexpr size_t min_rdma_header_size = 28;
+/// What one segment of a Read list adds to it.
+inline constexpr size_t read_entry_size = 24;
 
 enum class RdmaProc : uint32_t { msg = 0, nomsg = 1, msgp = 2, done = 3, error = 4 };
 enum class RdmaError : uint32_t { vers = 1, chunk = 2 };

@@ -15,7 +15,7 @@
 #include "svc/latency.h"
 #include "svc/program_table.h"
 #include "svc/sessions.h"
-#include "xprt/connection_report.h"
+#include "xprt/transport_report.h"
 
 namespace rdmarpc::svc {
 

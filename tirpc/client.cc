@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "rpc/message.h"
 #include "rpc/private_data.h"
+#include "rpc/rdma_header.h"
 #include "tirpc/batch.h"
 #include "tirpc/destination.h"
 #include "tirpc/errors.h"
@@ -25,7 +26,7 @@ using Clock = std::chrono::steady_clock;
 /// What rpcgen's stubs use.
 constexpr timeval default_timeout{25, 0};
 /// The transport's and RPC's headers of a call without chunks, less the credential's body.
-constexpr size_t call_overhead = 28 + 40;
+constexpr size_t call_overhead = rpc::min_rdma_header_size + rpc::call_head_size + 16;
 
 bool is_valid(const timeval& time) {
   return time.tv_sec >= 0 && time.tv_sec <= 100'000'000 && time.tv_usec >= 0 &&

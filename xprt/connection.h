@@ -15,10 +15,10 @@
 #include <string_view>
 
 #include "rdmarpc/address.h"
-#include "xprt/connection_report.h"
 #include "xprt/host.h"
 #include "xprt/memory/share.h"
 #include "xprt/request.h"
+#include "xprt/transport_report.h"
 
 namespace rdmarpc::xprt {
 

@@ -25,6 +25,8 @@ class AddressUnavailable : public Error {
 
 /// The cause and fix of a failed connect.
 std::string connect_error_text(int error);
+inline constexpr const char* rejected_text =
+    "the server rejected the connection; check its allow list, its limits and its log";
 
 /// Starts to connect. The socket turns writable when that is over, and socket_error() tells how it
 /// went. `max_segment`, unless 0, bounds TCP's MSS. Throws Error.

@@ -24,7 +24,9 @@ Work = Callable[[Stage, Path, Path], Sample]
 
 
 def lab(*command: object) -> None:
-    run("bash", "-ec", f'. {LAB}; "$@" >/dev/null 2>&1', "lab", *command)
+    # By way of a file, since a daemon that it starts would hold a pipe open.
+    script = f'. {LAB}; log=$(mktemp); trap "cat $log >&2" EXIT; ("$@") >"$log" 2>&1'
+    run("bash", "-ec", script, "lab", *command)
 
 
 def use_device(kind: str) -> None:

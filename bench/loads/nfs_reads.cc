@@ -19,7 +19,11 @@ struct Stream {
     client.call_async(nfs3::proc::read, range, [this](const Result<nfs3::ReadResults>& reply) {
       const bool right = reply && reply->ok.data.bytes.size() == read_size &&
                          holds_offsets(reply->ok.data.bytes, range.offset);
-      right&& Clock::now() < deadline ? start() : ended.set_value(right);
+      if (right && Clock::now() < deadline) {
+        start();
+      } else {
+        ended.set_value(right);
+      }
     });
   }
 

@@ -120,7 +120,8 @@ BOOST_AUTO_TEST_CASE(a_record_is_refused_at_the_mark_that_takes_it_past_the_limi
     must(::connect(socket.get(), address.data(), address.size()));
     std::ranges::transform(words, words.begin(), htonl);
     must(::send(socket.get(), words.data(), words.size() * 4, MSG_NOSIGNAL));
-    BOOST_TEST((::recv(socket.get(), words.data(), 4, 0) == 0 || errno == ECONNRESET));
+    const ssize_t received = ::recv(socket.get(), words.data(), 4, 0);
+    BOOST_TEST((received == 0 || (received < 0 && errno == ECONNRESET)));
   }
   BOOST_TEST(nfs->status(proc::getattr, root) == NfsStat::ok);
 }

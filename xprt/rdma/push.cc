@@ -119,8 +119,7 @@ void add_send(SendContext& context, std::optional<uint32_t> invalidate) {
 }  // namespace
 
 size_t reply_header_size(const rpc::RdmaHeader& call) {
-  constexpr size_t read_entry_size = 24;
-  return call.encoded_size() - call.read_list.size() * read_entry_size;
+  return call.encoded_size() - call.read_list.size() * rpc::read_entry_size;
 }
 
 size_t note_offer(const rpc::RdmaHeader& call, size_t inline_room, Exchange& exchange) {

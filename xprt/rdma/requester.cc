@@ -252,6 +252,9 @@ Status Requester::take_reply(const ReceiveContext& reply, const Slot& slot, Requ
     counters.add(Counter::reply_chunk_bytes, long_reply->size());
   } else {
     const std::span<std::byte> copy = request.reply_buffer.ensure(reply.payload.size());
+    if (copy.size() != reply.payload.size()) {
+      return {.code = Status::Code::bad_reply, .detail = "there is no memory for it"};
+    }
     std::copy_n(reply.payload.data(), copy.size(), copy.data());
     request.reply = copy;
     counters.add(Counter::inline_bytes, copy.size());

@@ -234,8 +234,7 @@ class Stream final : public Endpoint {
     if (result == StartFrameReader::Result::failed) {
       close(dialled->reply.error(), true);
     } else if (peer_frame_.reject) {
-      close("the server rejected the connection; check its allow list, its limits and its log",
-            true, ECONNREFUSED);
+      close(rejected_text, true, ECONNREFUSED);
     } else if (const char* const objection = peer_frame_.objection()) {
       close(objection, true);
     } else if (peer_frame_.revision > dialled->request.revision) {

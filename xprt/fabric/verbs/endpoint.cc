@@ -28,7 +28,7 @@ std::string reject_text(int status) {
     return connect_error_text(ECONNREFUSED);
   }
   if (status == consumer_reject || status < 0) {
-    return "the server rejected the connection; check its allow list, its limits and its log";
+    return rejected_text;
   }
   return fmt::format("the peer's connection manager rejected the connection (reason {})", status);
 }

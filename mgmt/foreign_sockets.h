@@ -1,0 +1,16 @@
+// Ending connections whose descriptors gRPC owns, and may close at any moment.
+#pragma once
+
+#include <functional>
+
+#include "rdmarpc/address.h"
+
+namespace rdmarpc::mgmt {
+
+/// Shuts down the descriptor `number`, if it still is the socket that `is_meant` looks for.
+void shut_down_if(int number, const std::function<bool(int fd)>& is_meant);
+
+/// Shuts down this process's TCP connections that came in on `bound`.
+void cut_connections_to(const Address& bound);
+
+}  // namespace rdmarpc::mgmt
