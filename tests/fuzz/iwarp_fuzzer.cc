@@ -28,6 +28,7 @@ enum Action : uint8_t {
   action_count
 };
 
+/// A script counts STags in strides.
 constexpr uint32_t first_stag = 1;
 constexpr size_t max_steps = 48;
 
@@ -86,7 +87,7 @@ struct End : SocketPair {
     }
   }
 
-  Keys keys{first_stag};
+  Keys keys{first_stag * Keys::stride};
   Sender sender{keys};
   Receiver receiver{keys, sender};
   std::deque<Buffer> buffers;
@@ -105,7 +106,7 @@ class Framer {
     const uint32_t flags = script.number(1);
     header.last = (flags & 1) != 0;
     header.size = std::min(script.number((flags & 2) != 0 ? 2 : 1), max_fpdu_payload);
-    header.stag = script.below(8);
+    header.stag = static_cast<uint32_t>(script.below(8)) * Keys::stride;
     std::array<std::byte, ReadRequest::encoded_size> request{};
     Bytes payload = Bytes(noise()).subspan(stream.size() % 251, header.size);
     if (header.operation == Operation::read_request) {

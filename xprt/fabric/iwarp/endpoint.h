@@ -6,7 +6,7 @@
 
 namespace rdmarpc::xprt::fabric::iwarp {
 
-/// An endpoint that will connect. Its STags count up from `first_stag`.
+/// An endpoint that will connect. Its STags start at `first_stag`.
 std::unique_ptr<Endpoint> make_initiator(const Address& peer, const std::optional<Address>& source,
                                          const TransportOptions& options, uint32_t first_stag);
 

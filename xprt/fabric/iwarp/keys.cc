@@ -27,9 +27,9 @@ class Keys::Lease final : public Window {
 
 uint32_t Keys::fresh() {
   while (next_ == 0 || slot(next_).stag != 0) {
-    ++next_;
+    next_ += stride;
   }
-  return next_++;
+  return std::exchange(next_, next_ + stride);
 }
 
 std::unique_ptr<Window> Keys::expose(Bytes memory, Window::Access access) {

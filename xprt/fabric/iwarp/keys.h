@@ -8,7 +8,7 @@
 
 namespace rdmarpc::xprt::fabric::iwarp {
 
-/// The STags of one connection. They are counted up, so none recurs until 32 bits have wrapped.
+/// The STags of one connection. None recurs until all 32-bit numbers have been used.
 /// Whoever uses a Window's memory in a later pass looks it up again, since it may have gone.
 class Keys {
  public:
@@ -24,6 +24,10 @@ class Keys {
       return offset <= memory.size() && size <= memory.size() - offset;
     }
   };
+
+  /// From one STag to the next. A Write is placed before its CRC is known, so a damaged STag must
+  /// not be that of another call, whose reply may have arrived already. This keeps them bits apart.
+  static constexpr uint32_t stride = 0x9e3779b9;
 
   explicit Keys(uint32_t first) : next_(first) {}
 

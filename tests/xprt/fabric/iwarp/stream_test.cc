@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <bit>
 #include <boost/test/unit_test.hpp>
 #include <random>
 #include <set>
@@ -178,6 +180,18 @@ BOOST_AUTO_TEST_CASE(rfc5044_8_a_bad_crc_delivers_nothing) {
   unchecked.put(bytes);
   BOOST_TEST(unchecked.silent());
   BOOST_TEST(unchecked.sizes == Numbers{5});
+}
+
+BOOST_AUTO_TEST_CASE(rfc5044_6_a_few_flipped_bits_do_not_lead_a_write_to_another_window) {
+  const std::string memory = ".";
+  establish();
+  std::vector<uint32_t> stags;
+  for (int i = 0; i < 256; ++i) {
+    const uint32_t stag = expose(memory, writable);
+    BOOST_REQUIRE(std::ranges::all_of(
+        stags, [&](uint32_t earlier) { return std::popcount(earlier ^ stag) >= 7; }));
+    stags.push_back(stag);
+  }
 }
 
 BOOST_AUTO_TEST_CASE(rfc5040_5_4_a_terminate_is_explained_and_not_answered) {
