@@ -54,7 +54,8 @@ _bindings_, _binding_count_
 _bulk_argument_, _bulk_result_
 	The one variable-length opaque that RDMA places directly (RFC 8166).
 	*RDMARPC_BULK(*_type_, _member_*)* names a member of the C structure of the
-	arguments or results, which must not lie behind a pointer.
+	arguments or results, which must not lie behind a pointer. In a union it
+	marks the opaque at that place in every arm.
 	*RDMARPC_BULK_WHOLE* is for those that are one opaque and nothing else.
 
 _max_results_

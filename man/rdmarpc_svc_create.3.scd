@@ -59,7 +59,9 @@ error, and *rdmarpc_last_error*(3) returns it.
 # NOTES
 
 A call that is unanswered when its handler returns gets SYSTEM_ERR, since it
-would otherwise keep its RDMA credit. Batched calls discard that reply.
+would otherwise keep its RDMA credit. *rdmarpc_clnt_create*(3)'s batched calls
+discard that reply. libtirpc's own client does not read it, and would stall or
+lose calls, so one that batches must use a transport from *svctcp_create*(3).
 
 Credentials other than AUTH_NONE and AUTH_SYS get AUTH_REJECTEDCRED.
 

@@ -91,7 +91,8 @@ _LIST_
 *--admin* _ADDRESS_
 	Serve *rdmarpcctl*(8) on *unix:*_PATH_ or on _HOST_:_PORT_, or with *off* not at
 	all. The default is auto, the socket that it finds unaided. If another daemon
-	has that one, the next free name beside it is taken, with a warning.
+	has that one, the next free name beside it is taken, with a warning. Here,
+	unlike with *--listen*, 0.0.0.0 and [::] each take both IPv4 and IPv6.
 
 *--admin-cert* _FILE_, *--admin-key* _FILE_, *--admin-ca* _FILE_
 	PEM files, which _HOST_:_PORT_ requires: the server's certificate, its key,

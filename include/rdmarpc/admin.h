@@ -35,7 +35,8 @@ struct AdminOptions {
   void validate() const;
 };
 
-/// Serves while it lives, on threads of its own, which block all signals.
+/// Serves while it lives, on threads of its own, which block all signals. gRPC turns its health
+/// service and reflection on for a whole process, so later gRPC servers of your own get them too.
 class Admin {
  public:
   /// The server must outlive this, but may stop first. Throws Error.
