@@ -137,7 +137,10 @@ class RawClient {
               "Reads stay within the payload limit");
     } else if (header.operation == Operation::send ||
                header.operation == Operation::send_invalidate) {
-      check_message(payload);
+      message_.insert(message_.end(), payload.begin(), payload.end());
+      if (header.last) {
+        check_message(std::exchange(message_, {}));
+      }
     }
     return true;
   }
@@ -166,6 +169,7 @@ class RawClient {
   Buffer output_;
   Buffer input_;
   Buffer last_;
+  Buffer message_;  // The FPDUs of a Send so far.
   iwarp::StartFrameReader reply_{iwarp::StartFrame::Kind::reply};
   bool greeted_ = false;
   uint32_t msn_ = 1;

@@ -15,7 +15,10 @@ foreach name, runs : {
       link_whole: fuzz_entry,
       link_args: '-fsanitize=fuzzer',
     ),
-    args: ['-seed=1', '-runs=@0@'.format(runs), '-timeout=20', '-verbosity=0'],
+    # libFuzzer's own status for a finding is 77, which meson takes for a skip.
+    args: [
+      '-seed=1', '-runs=@0@'.format(runs), '-timeout=20', '-verbosity=0', '-error_exitcode=1',
+    ],
     suite: 'fuzz',
     timeout: 60,
   )
