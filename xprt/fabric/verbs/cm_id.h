@@ -52,7 +52,7 @@ class CmId {
  private:
   void open_channel();
   int resolve_address(const Address& peer, const std::optional<Address>& source,
-                      TimePoint deadline);
+                      std::chrono::steady_clock::time_point deadline);
   int await(rdma_cm_event_type wanted, std::chrono::steady_clock::time_point deadline);
 
   Handle<rdma_event_channel, rdma_destroy_event_channel> channel_;
