@@ -55,6 +55,8 @@ class Soak:
             print("ASan cannot run under a limit on memory, so memory and heap are not starved")
             # Freed memory that it holds back would look like a leak.
             os.environ["ASAN_OPTIONS"] = os.getenv("ASAN_OPTIONS", "") + ":quarantine_size_mb=16"
+            excused = Path(__file__).resolve().parents[1] / "support/no-descriptors.supp"
+            os.environ["UBSAN_OPTIONS"] = f"halt_on_error=1:suppressions={excused}"
 
     def elapsed(self):
         return time.monotonic() - self.started
