@@ -7,6 +7,7 @@ import resource
 import signal
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 from daemons import Failure, run
 
@@ -92,8 +93,9 @@ def starve_heap(stage, daemon):
     def has_ended():
         return process.poll() is not None
 
-    # While it is new, its heap still has to grow.
-    restart(stage, daemon, signal.SIGTERM)
+    # While it is new, and given no room in advance, its heap still has to grow.
+    with mock.patch.dict(os.environ, MALLOC_TOP_PAD_="0"):
+        restart(stage, daemon, signal.SIGTERM)
     stage.pass_time(0.3)
     process, daemon.process = daemon.process, None
     usual = resource.prlimit(process.pid, resource.RLIMIT_DATA)

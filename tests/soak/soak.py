@@ -48,9 +48,9 @@ class Soak:
             if not self.asan:
                 self.lasting[f"memory-{name}"] = partial(faults.starve_memory, stage, daemon)
                 self.alone[f"heap-{name}"] = partial(faults.starve_heap, stage, daemon)
-        # A thread that cannot map an arena of its own has no heap at all. With few of them, a limit
-        # on address space refuses buffers and stacks only, and the daemon must live through it.
-        os.environ["MALLOC_ARENA_MAX"] = "4"
+        # With few arenas, and room in each, a limit on address space refuses buffers and stacks
+        # but not the heap, and the daemon must live through it.
+        os.environ.update(MALLOC_ARENA_MAX="4", MALLOC_TOP_PAD_=str(32 << 20))
         if self.asan:
             print("ASan cannot run under a limit on memory, so memory and heap are not starved")
             # Freed memory that it holds back would look like a leak.
