@@ -51,27 +51,27 @@ def prepare(work: Path) -> Path:
 
 
 @contextmanager
-def our_server(stage: Stage, export: Path, *options: str) -> Iterator[None]:
-    with stage.exporting_daemon(export, *options):
+def our_server(stage: Stage, export: Path) -> Iterator[None]:
+    with stage.exporting_daemon(export):
         yield
 
 
 @contextmanager
-def kernel_server(_stage: Stage, _export: Path, *options: str) -> Iterator[None]:
-    run("rpc.nfsd", "--no-nfs-version", 4, f"--rdma={RDMA_PORT}", *options, 16)
+def kernel_server(_stage: Stage, _export: Path) -> Iterator[None]:
+    run("rpc.nfsd", "--no-nfs-version", 4, f"--rdma={RDMA_PORT}", 16)
     try:
         yield
     finally:
         run("rpc.nfsd", 0)
 
 
-def mounted(work: Work, *options: str, ours: bool) -> Measure:
+def mounted(work: Work, ours: bool) -> Measure:
     server = our_server if ours else kernel_server
 
     def measure(stage: Stage) -> Sample:
         export = prepare(stage.work)
         mount = stage.work / "mount"
-        with server(stage, export, *options):
+        with server(stage, export):
             # Without acregmax=0, stat would not reach the server.
             run("mount", "--mkdir", "-t", "nfs", f"{stage.host}:{export}", mount, "-o",
                 f"vers=3,proto=rdma,port={RDMA_PORT},mountproto=tcp,nolock,noacl,"

@@ -52,9 +52,9 @@ class Stage:
                            self.tcp_url(), "--allow", allow, "--admin", admin, "--no-rpcbind",
                            *options], r"\bready\b")
 
-    def exporting_daemon(self, export: Path, *options: object) -> Server:
+    def exporting_daemon(self, export: Path) -> Server:
         return self.daemon("--export", export, "--no-root-squash", "--state-dir",
-                           self.work / "state", *options)
+                           self.work / "state")
 
     def echo(self, server: Server, *options: object) -> Run:
         bench = [self.build / "cmd/rdmarpc/rdmarpc", "bench", self.url, "--json", *options]

@@ -1,6 +1,6 @@
 """What is measured, beside what, and the target of each comparison."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import footprint
 import ganesha
@@ -115,11 +115,7 @@ def device_rows(device: str) -> list[Row]:
                 ("1m-write", "1 MiB write at depth 4", "MiB/s", kernel.fio("write", MIB, 4)),
                 ("metadata", "create, stat and unlink", "files/s", kernel.create_stat_unlink))
             ]
-    # The emulated machine takes far longer over a round trip than the default spin lasts.
-    spinning = replace(rows[0], key=f"{device}-4k-1-spin", work=f"{rows[0].work}, `--spin 1ms`",
-                       ours=kernel.mounted(kernel.fio("randread", 4096, 1), "--spin", "1ms",
-                                           ours=True), ratio=None)
-    return [rows[0], spinning, *rows[1:], verbs_row(device)]
+    return [*rows, verbs_row(device)]
 
 
 ROWS = [*transport_rows(), *ganesha_rows(), *footprint_rows(),
