@@ -9,7 +9,7 @@
 #include <mutex>
 #include <thread>
 
-#include "xprt/loop.h"
+#include "xprt/core/loop.h"
 
 namespace rdmarpc::clnt {
 

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "base/log.h"
-#include "xprt/counters.h"
+#include "xprt/core/counters.h"
 
 namespace rdmarpc::mgmt {
 namespace {

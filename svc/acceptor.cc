@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/address.h"
-#include "xprt/socket.h"
+#include "xprt/core/socket.h"
 
 namespace rdmarpc::svc {
 namespace {

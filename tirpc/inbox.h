@@ -14,7 +14,7 @@
 #include <mutex>
 
 #include "rdmarpc/call.h"
-#include "xprt/loop.h"
+#include "xprt/core/loop.h"
 
 namespace rdmarpc::tirpc {
 

@@ -4,9 +4,9 @@
 
 #include "rdmarpc/options.h"
 #include "rpc/message.h"
-#include "xprt/counters.h"
+#include "xprt/core/counters.h"
+#include "xprt/core/loop.h"
 #include "xprt/exchange.h"
-#include "xprt/loop.h"
 #include "xprt/memory/shard_pool.h"
 
 namespace rdmarpc::xprt {

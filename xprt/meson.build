@@ -1,5 +1,6 @@
 library_sources += files(
-  'connection.cc', 'helper_threads.cc', 'loop.cc', 'socket.cc', 'spin.cc', 'transport.cc',
+  'connection.cc', 'transport.cc',
+  'core/helper_threads.cc', 'core/loop.cc', 'core/socket.cc', 'core/spin.cc',
   'memory/mapping.cc', 'memory/pool.cc', 'memory/shard_pool.cc', 'memory/share.cc',
 )
 subdir('fabric/iwarp')

@@ -1,7 +1,7 @@
 #include "programs/gateway/dial.h"
 
 #include "base/log.h"
-#include "xprt/socket.h"
+#include "xprt/core/socket.h"
 
 namespace rdmarpc::gateway {
 

@@ -1,7 +1,7 @@
 #include "programs/gateway/relay.h"
 
 #include "base/log.h"
-#include "xprt/socket.h"
+#include "xprt/core/socket.h"
 
 namespace rdmarpc::gateway {
 namespace {

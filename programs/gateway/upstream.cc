@@ -4,8 +4,8 @@
 
 #include "base/log.h"
 #include "svc/resolve.h"
-#include "xprt/reserved_ports.h"
-#include "xprt/socket.h"
+#include "xprt/core/reserved_ports.h"
+#include "xprt/core/socket.h"
 
 namespace rdmarpc::gateway {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "base/fd.h"
 #include "programs/gateway/gateway.h"
-#include "xprt/loop.h"
+#include "xprt/core/loop.h"
 
 namespace rdmarpc::gateway {
 

@@ -4,7 +4,7 @@
 
 #include <future>
 
-#include "xprt/socket.h"
+#include "xprt/core/socket.h"
 
 namespace rdmarpc::interop {
 namespace {

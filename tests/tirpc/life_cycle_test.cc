@@ -6,7 +6,7 @@
 #include "rdmarpc/log.h"
 #include "rpc/session_protocol.h"
 #include "tests/tirpc/svc_fixture.h"
-#include "xprt/socket.h"
+#include "xprt/core/socket.h"
 
 namespace rdmarpc::test {
 namespace {

@@ -25,8 +25,8 @@
 #include "rdmarpc/address.h"
 #include "rdmarpc/options.h"
 #include "rdmarpc/xdr.h"
-#include "xprt/loop.h"
-#include "xprt/memory_domain.h"
+#include "xprt/core/loop.h"
+#include "xprt/core/memory_domain.h"
 
 namespace rdmarpc::xprt::fabric {
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <span>
 
-#include "xprt/memory_domain.h"
+#include "xprt/core/memory_domain.h"
 
 namespace rdmarpc::xprt {
 

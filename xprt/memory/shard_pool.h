@@ -10,8 +10,8 @@
 #include <map>
 #include <string>
 
-#include "xprt/counters.h"
-#include "xprt/loop.h"
+#include "xprt/core/counters.h"
+#include "xprt/core/loop.h"
 #include "xprt/memory/slab.h"
 
 namespace rdmarpc::xprt {

@@ -11,7 +11,7 @@
 #include <memory>
 #include <mutex>
 
-#include "xprt/loop.h"
+#include "xprt/core/loop.h"
 
 namespace rdmarpc::xprt {
 

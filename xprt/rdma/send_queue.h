@@ -5,7 +5,7 @@
 // request is outstanding, so a completion is sure to come and free more.
 #pragma once
 
-#include "xprt/counters.h"
+#include "xprt/core/counters.h"
 #include "xprt/rdma/chain.h"
 
 namespace rdmarpc::xprt::rdma {

@@ -1,7 +1,7 @@
 #include "xprt/tcp/connection.h"
 
 #include "base/log.h"
-#include "xprt/socket.h"
+#include "xprt/core/socket.h"
 
 namespace rdmarpc::xprt::tcp {
 

@@ -5,7 +5,7 @@
 #include "base/fd.h"
 #include "rdmarpc/error.h"
 #include "svc/resolve.h"
-#include "xprt/reserved_ports.h"
+#include "xprt/core/reserved_ports.h"
 
 namespace rdmarpc::cmd {
 namespace {

@@ -5,7 +5,7 @@
 #include "cmd/rdmarpc/doctor/reserved_port.h"
 #include "programs/nfs3/client/remote.h"
 #include "programs/nfs3/mount_protocol.h"
-#include "xprt/socket.h"
+#include "xprt/core/socket.h"
 
 namespace rdmarpc::cmd {
 namespace {

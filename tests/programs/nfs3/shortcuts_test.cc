@@ -8,7 +8,7 @@
 #include "programs/nfs3/service.h"
 #include "tests/programs/nfs3/support.h"
 #include "tests/support/fixture.h"
-#include "xprt/loop.h"
+#include "xprt/core/loop.h"
 
 namespace rdmarpc::nfs3::test {
 namespace {

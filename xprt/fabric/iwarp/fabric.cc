@@ -5,8 +5,8 @@
 #include <list>
 #include <map>
 
+#include "xprt/core/socket.h"
 #include "xprt/fabric/iwarp/endpoint.h"
-#include "xprt/socket.h"
 
 namespace rdmarpc::xprt::fabric {
 namespace iwarp {

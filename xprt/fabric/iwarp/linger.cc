@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <climits>
 
-#include "xprt/loop.h"
+#include "xprt/core/loop.h"
 
 namespace rdmarpc::xprt::fabric::iwarp {
 namespace {

@@ -16,8 +16,8 @@
 #include <string>
 #include <vector>
 
+#include "xprt/core/loop.h"
 #include "xprt/fabric/verbs/handle.h"
-#include "xprt/loop.h"
 
 namespace rdmarpc::xprt::fabric::verbs {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "xprt/socket.h"
+#include "xprt/core/socket.h"
 
 namespace rdmarpc::xprt::fabric::verbs {
 namespace {

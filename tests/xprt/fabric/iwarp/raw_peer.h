@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
+#include "xprt/core/socket.h"
 #include "xprt/fabric/fabric.h"
-#include "xprt/socket.h"
 
 namespace rdmarpc::xprt::fabric::raw {
 

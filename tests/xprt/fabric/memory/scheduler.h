@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "xprt/loop.h"
+#include "xprt/core/loop.h"
 
 namespace rdmarpc::sim {
 

@@ -8,7 +8,7 @@
 #include "rdmarpc/error.h"
 #include "tests/xprt/fabric/memory/end.h"
 #include "tests/xprt/fabric/verbs/spy.h"
-#include "xprt/socket.h"
+#include "xprt/core/socket.h"
 
 namespace rdmarpc::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "xprt/socket.h"
+#include "xprt/core/socket.h"
 
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>

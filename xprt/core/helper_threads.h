@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "xprt/loop.h"
+#include "xprt/core/loop.h"
 
 namespace rdmarpc::xprt {
 

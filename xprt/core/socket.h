@@ -9,7 +9,7 @@
 #include "rdmarpc/address.h"
 #include "rdmarpc/error.h"
 #include "rdmarpc/options.h"
-#include "xprt/loop.h"
+#include "xprt/core/loop.h"
 
 namespace rdmarpc::xprt {
 

@@ -1,4 +1,4 @@
-#include "xprt/spin.h"
+#include "xprt/core/spin.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "xprt/loop.h"
+#include "xprt/core/loop.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>

@@ -16,7 +16,7 @@
 #include "base/fd.h"
 #include "base/job.h"
 #include "base/list.h"
-#include "xprt/spin.h"
+#include "xprt/core/spin.h"
 
 namespace rdmarpc::xprt {
 

@@ -1,4 +1,4 @@
-#include "xprt/helper_threads.h"
+#include "xprt/core/helper_threads.h"
 
 #include <system_error>
 

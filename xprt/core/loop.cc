@@ -1,4 +1,4 @@
-#include "xprt/loop.h"
+#include "xprt/core/loop.h"
 
 #include <sys/eventfd.h>
 
@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "rdmarpc/error.h"
-#include "xprt/helper_threads.h"
+#include "xprt/core/helper_threads.h"
 
 namespace rdmarpc::xprt {
 namespace {
