@@ -16,6 +16,7 @@ from build import FIXTURES, Build, NotComparable  # noqa: E402
 
 KINDS = {
     "symbols": facts.symbols,
+    "layouts": facts.layouts,
     "commands": facts.commands,
     "configuration": facts.configuration,
     "proto": facts.proto,

@@ -26,6 +26,23 @@ def symbols(build):
                 yield f"{soname} {name.replace('@@', '@')}"
 
 
+def layouts(build):
+    """The C header's structures. They carry no size, so a new member breaks old programs."""
+    if struct.calcsize("P") != 8:
+        raise NotComparable("the recorded layouts are for 64 bits")
+    header = re.sub(r"/\*.*?\*/", "", (SOURCE / "include/rdmarpc/tirpc.h").read_text(), flags=re.S)
+    prints = []
+    for name, body in re.findall(r"^(struct \w+) \{(.*?)\};", header, re.M | re.S):
+        prints.append(f'printf("{name}: %zu bytes\\n", sizeof({name}));')
+        prints += [f'printf("{name}: {member} at %zu\\n", offsetof({name}, {member.split()[-1]}));'
+                   for member in re.findall(r"\s*([^;]+);", body)]
+    (build.work / "layouts.c").write_text(
+        f'#include <rdmarpc/tirpc.h>\n#include <stdio.h>\nint main(void) {{ {"".join(prints)} }}')
+    build.run("cc", f"-I{SOURCE}/include", *build.run("pkg-config", "--cflags", "libtirpc").split(),
+              "layouts.c", "-o", "layouts")
+    return build.run("./layouts").splitlines()
+
+
 def demangled(lines):
     return subprocess.run(["c++filt"], input="\n".join(lines), capture_output=True, text=True,
                           check=True).stdout.splitlines()
