@@ -126,10 +126,10 @@ class Soak:
 
     def level_off(self, seconds, descriptors):
         """A restart would hide a leak, so the daemons now live to the end."""
-        self.rounds(self.brief, [], seconds * 0.6)
+        self.rounds(self.brief, [], seconds * 0.6, whole=not self.stage.rdma)
         first = self.rest(descriptors)
         self.start_loads()
-        self.rounds(self.brief, [], seconds - REST_SECONDS)
+        self.rounds(self.brief, [], seconds - REST_SECONDS, whole=not self.stage.rdma)
         for daemon, kib in self.rest(descriptors).items():
             if kib > first[daemon] + GROWTH_KIB * (8 if self.asan else 1):
                 raise Failure(f"{daemon.name} has grown from {first[daemon]} KiB to {kib}")
@@ -142,7 +142,9 @@ class Soak:
         descriptors = {daemon: len(daemon.descriptors()) + 4 for daemon in stage.daemons}
         self.start_loads()
         if stage.rdma:
+            # However short the run, the hard mount meets both kinds of restart.
             self.inflict(None, "SIGTERM-server")
+            self.inflict(None, "SIGKILL-server")
         with_restarts = [*self.brief, *self.restarts]
         if seconds < SHORTEST_FOR_GROWTH:
             print(f"under {SHORTEST_FOR_GROWTH} s, the growth of memory is not judged")

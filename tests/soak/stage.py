@@ -62,6 +62,7 @@ class Stage:
                          allow=self.allow + maybe("127.0.0.5"), **changes)
 
     def start_daemon(self, daemon):
+        daemon.settings["spin"] = self.random.choice(["0", "50us"])
         self.configure(daemon)
         daemon.start()
 
