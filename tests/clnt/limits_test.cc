@@ -75,6 +75,40 @@ BOOST_FIXTURE_TEST_CASE(a_black_hole_under_full_load_evicts_no_reply_that_is_nee
   BOOST_TEST(world.server->counter("reply_cache_hits") == credits - 1);
 }
 
+BOOST_FIXTURE_TEST_CASE(the_calls_of_a_reset_path_end_within_100_ms, Limited) {
+  world.chosen.policy = PathPolicy::round_robin;
+  world.start(service.program());
+  BOOST_REQUIRE(world.becomes_whole());
+  stamp_all(30);
+  BOOST_REQUIRE(scheduler.run_until([&] { return world.session->paths()[0].in_flight != 0; }));
+  for (Probe* end : world.client_ends(0)) {
+    end->sever();
+  }
+  scheduler.run_for(100ms);
+  BOOST_TEST(std::ranges::count(endings, Code::ok) == 30);
+  BOOST_TEST(world.session->paths()[1].resends != 0U);
+  BOOST_TEST(service.runs == 30U);
+}
+
+BOOST_FIXTURE_TEST_CASE(a_refused_path_backs_off_with_jitter, Limited) {
+  world.paths.erase(world.paths.begin());
+  world.chosen.max_backoff = 1s;
+  world.start(service.program());
+  BOOST_REQUIRE(world.becomes_whole());
+  world.server.reset();
+  std::vector<xprt::Duration> gaps;
+  while (gaps.size() < 20) {
+    const uint64_t opens = world.client_fabric.counters().opens;
+    const xprt::TimePoint before = scheduler.now();
+    BOOST_REQUIRE(
+        scheduler.run_until([&] { return world.client_fabric.counters().opens > opens; }, 2s));
+    gaps.push_back(scheduler.now() - before);
+  }
+  BOOST_TEST((gaps[0] < 50ms));
+  const auto [least, most] = std::ranges::minmax(std::span(gaps).last(10));
+  BOOST_TEST((least > 490ms && most < 1010ms && most - least > 10ms));
+}
+
 BOOST_FIXTURE_TEST_CASE(only_a_quiet_path_gets_heartbeats_and_a_stuck_send_fails_it, Limited) {
   world.paths[0].connections = 1;
   world.paths[1].priority = 1;

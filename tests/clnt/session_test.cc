@@ -46,7 +46,7 @@ struct Paths : Fixture {
   /// For tests that count failures, which a busy machine must not add to.
   void be_patient() { chosen.heartbeat_timeout = patience; }
 
-  /// Two paths of one priority, each through a relay and from an address of its own.
+  /// Two paths of one priority, each from an address of its own to a relay.
   Session& connect(const std::string& second_url) {
     relays.emplace_back(url);
     relays.emplace_back(second_url);

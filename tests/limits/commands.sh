@@ -20,7 +20,7 @@ test_each_range_of_the_daemon() {
       expect 0 "${check[@]}" --pool-high-watermark 100 --pool-low-watermark 0 "--$option=$value"
     done
     for value in "$below" "$above" 4294967297 18446744073709551617; do
-      refuses 2 . . "${check[@]}" "--$option=$value"
+      refuses 2 'must be|from [0-9]+ to|too large' . "${check[@]}" "--$option=$value"
     done
   done <<RANGES
 max-payload 4K 64M 4095 67108865

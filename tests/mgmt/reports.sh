@@ -74,6 +74,7 @@ test_a_connection_in_detail() {
     .state == "established" and .max_credits == 24 and .receive_threshold_bytes == 2048 and
     .send_queue_depth == 100 and .receives_posted > 0 and .inline_bytes > 0 and
     .read_chunk_bytes > 0 and .read_chunk_bytes % 65536 == 0 and .write_chunk_bytes == 0 and
+    .reply_chunk_bytes == 0 and .parked == 0 and .remote_invalidation and
     .idle_seconds <= .age_seconds' connections show "$id"
   ctl connections show "$id"
   has out '^thresholds +4 KiB to send, 2 KiB to receive$'

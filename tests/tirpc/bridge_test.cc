@@ -229,7 +229,8 @@ BOOST_AUTO_TEST_CASE(a_timeout_with_chunks_exposed_closes_the_connection) {
   native.hold(echo);
   native.serve();
   const ClientHandle client = connect(native.url);
-  set_timeout(client, {0, 300'000});
+  BOOST_TEST(run(client) == RPC_PROCUNAVAIL);
+  set_timeout(client, {1, 0});
   bare nothing{};
   BOOST_TEST(echo_bare_1(&nothing, &nothing, client.get()) == RPC_TIMEDOUT);
   BOOST_TEST(native.reaches("connections_closed", 1));

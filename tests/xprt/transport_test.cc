@@ -263,6 +263,7 @@ BOOST_AUTO_TEST_CASE(a_timeout_ends_the_call_and_its_late_reply_is_ignored) {
 BOOST_AUTO_TEST_CASE(a_timeout_with_memory_exposed_closes_the_connection) {
   serve();
   const Client client(url);
+  check_echo(client, echo_bulk, some(9000));
   start(client, slow_bulk, {some(9000)}, {.timeout = 1s});
   Call late = held.take();
   BOOST_TEST(ended.take() == Code::timed_out);
@@ -368,7 +369,7 @@ BOOST_AUTO_TEST_CASE(a_call_cut_short_by_stopping_gets_no_error_reply) {
 }
 
 BOOST_AUTO_TEST_CASE(an_idle_connection_is_closed_and_the_next_call_makes_another) {
-  options.transport.idle_timeout = 300ms;
+  options.transport.idle_timeout = 1s;
   serve();
   const Client client(url);
   BOOST_TEST(eventually([&] { return client.counters().at("connections_closed") == 1; }));
