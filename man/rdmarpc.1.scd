@@ -82,11 +82,11 @@ only the length is checked. For writes, each stream holds a buffer of *--size*.
 	is 1MiB.
 
 *--depth* _N_
-	Calls in flight on each connection. The default is 1.
+	Calls in flight on each connection, 1 to 4096. The default is 1.
 
 *--connections* _N_
-	Connections, each with a thread of its own. With several paths, each is a
-	session that connects on all of them. The default is 1.
+	Connections, 1 to 16384, each with a thread of its own. With several paths,
+	each is a session that connects on all of them. The default is 1.
 
 *--seconds* _S_
 	How long to run: a number of seconds or a _TIME_. The default is 5.
@@ -151,7 +151,7 @@ A copy that takes over half a second shows a progress bar, if standard error is
 a terminal.
 
 *--depth* _N_
-	Calls in flight. The default is 8.
+	Calls in flight, 1 to 4096. The default is 8.
 
 *--mount-port* _PORT_
 	As for *ls*.

@@ -51,7 +51,7 @@ _SIZE_
 	of 1024 however they are spelt.
 
 _TIME_
-	A number with us, ms, s, min, h or d, such as 30s; or 0.
+	A number with us, ms, s, min, h or d, such as 30s; or 0. A year is the most.
 
 _LIST_
 	Numbers and ranges, such as 0-3,8.
@@ -167,14 +167,14 @@ long an upstream's connection stays for replies that nobody waits for.
 ## Resources
 
 *--shards* _N_
-	Threads that carry connections. The default, 0, is one for each entry of
-	*--cpus*, or else for each CPU, up to 8.
+	Threads that carry connections, at most 1024. The default, 0, is one for each
+	entry of *--cpus*, or else for each CPU, up to 8.
 
 *--cpus* _LIST_
 	Pin the shards to these CPUs in turn. By default none is pinned.
 
 *--workers* _N_
-	The most threads that wait on disks. The default is 16.
+	The most threads that wait on disks, 1 to 4096. The default is 16.
 
 *--pool-budget* _SIZE_
 	Memory for large calls and replies. It must hold one largest call with its
@@ -189,13 +189,14 @@ long an upstream's connection stays for replies that nobody waits for.
 	default is 75.
 
 *--accept-backlog* _N_
-	Connection requests that may wait on one listener. The default is 4096.
+	Connection requests that may wait on one listener, 1 to 1048576. The default
+	is 4096.
 
 *--max-connections* _N_
-	The default is 16384.
+	1 to 16777216. The default is 16384.
 
 *--max-connections-per-address* _N_
-	The default is 1024.
+	1 to 16777216. The default is 1024.
 
 *--reply-cache-size* _SIZE_
 	Memory for the replies that answer retransmissions of calls that must not run
@@ -255,7 +256,7 @@ long an upstream's connection stays for replies that nobody waits for.
 	How long a thread polls after work before it sleeps; 0 is never. Long work
 	earns it more: twice as long as the work took, up to 20 times _TIME_. It polls
 	less while that finds nothing, or other threads want the CPU. The default is
-	50us.
+	50us, and the most is 10s.
 
 *--type-of-service* _N_
 	The IP type-of-service byte, 0 to 255, which selects the traffic class on
