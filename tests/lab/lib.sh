@@ -176,6 +176,9 @@ start_kernel_server() {
   echo 'rdma 20049' >/proc/fs/nfsd/portlist
 }
 
+# For a check that leaves what cannot be undone: those after it get a new guest.
+spend_guest() { touch /run/lab/spent; }
+
 drop_caches() {
   sync
   echo 3 >/proc/sys/vm/drop_caches

@@ -126,6 +126,8 @@ BOND
   diff "$EXPORT/file" <(printf '%s\n' before after)
   umount mnt
   stop_daemon
+  # Linux 6.12's client keeps its old queue pair for ever, so the device cannot be deleted.
+  spend_guest
 }
 
 for device in rxe siw; do

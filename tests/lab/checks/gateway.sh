@@ -65,7 +65,8 @@ mount_again() {
 # Ganesha's errors are not all those of a local directory, so it is the measure itself, over TCP.
 # The mounts take turns, or NFSv4 would share one connection between them.
 like_ganesha_itself() {
-  local options=vers=$VERSION,proto=tcp,port=12049
+  # Over TCP, Linux 6.12 reads version 4.2 with READ_PLUS, and gets wrong data from Ganesha 4.3.
+  local options=vers=${VERSION/4.2/4.1},proto=tcp,port=12049
   if [[ $VERSION == 3 ]]; then options+=,mountproto=tcp,mountport=12048,nolock,noacl; fi
   modprobe -a nfsv3 nfsv4
   mount --mkdir -t nfs -o "$options" "$SERVER_IP:$EXPORT" mnt
