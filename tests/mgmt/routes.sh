@@ -118,13 +118,13 @@ test_wrong_settings() {
   local to=tcp://127.0.0.1:7000
   for flag in --read-only --no-root-squash; do
     refuses 2 "$flag does not apply" 'on the upstream' rdmarpcd --check --forward $to $flag
-    expect 0 rdmarpcd --check --forward $to $flag --export . --allow 127.0.0.1 --state-dir /nonexistent
+    expect 0 rdmarpcd --check --forward $to $flag --export . --allow 127.0.0.1 --state-dir state
   done
   refuses 2 'cannot forward to' 'give tcp://' rdmarpcd --check --forward rdma://127.0.0.1
   refuses 2 'not a program' 'its number' rdmarpcd --check --route nfs4 $to
   refuses 2 'the same calls' 'leave one out' rdmarpcd --check --route nfs $to --route 100003 $to
   refuses 2 'belongs with the exports' 'leave out' \
-    rdmarpcd --check --route nfs/3 $to --export . --allow 127.0.0.1 --state-dir /nonexistent
+    rdmarpcd --check --route nfs/3 $to --export . --allow 127.0.0.1 --state-dir state
   refuses 2 'more than 0' 'reply' rdmarpcd --check --forward $to --forward-timeout 0
   printf '%s\n' 'credits = 8' 'forward = "tcp://127.0.0.1"' >d.toml
   refuses 2 'd.toml:2: forward: .*own listener' 'another port' rdmarpcd --check --config d.toml
