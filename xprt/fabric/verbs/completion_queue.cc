@@ -178,7 +178,9 @@ void CompletionQueue::dispatch(const ibv_wc& completion) {
       member->complete(work, completion.byte_len);
     }
   } else if (completion.status == IBV_WC_WR_FLUSH_ERR) {
-    end_disconnected(work.ticket);
+    // Only on iWARP does a peer's leaving flush the queues. Linux 6.12's rxe reports a request
+    // that failed locally with nothing but a flush.
+    end_unexplained(work.ticket, !device_->is_iwarp());
   } else if (completion.status == IBV_WC_LOC_QP_OP_ERR && work.kind != WorkId::Kind::receive &&
              device_->is_siw()) {
     // siw says this whenever its socket closes under a request, even one that has arrived whole.
@@ -203,16 +205,19 @@ void CompletionQueue::poll_backlog() {
 void CompletionQueue::drain(Ticket ticket) {
   const Pass pass(*this);
   poll_backlog();
-  end_disconnected(ticket);
+  end_unexplained(ticket, false);
 }
 
 // A flush or a disconnect may be the echo of a fault that only an asynchronous event names. That
 // has rung the alarm, which ends the Member.
-void CompletionQueue::end_disconnected(Ticket ticket) {
+void CompletionQueue::end_unexplained(Ticket ticket, bool is_fault) {
   if (Member* const member = find(ticket)) {
     device_->route_async_events();
     if (fault_of(*member) == nullptr) {
-      member->end("the peer disconnected", false);
+      member->end(is_fault ? fmt::format("RDMA device {} broke the connection and gave no cause",
+                                         device_->name())
+                           : "the peer disconnected",
+                  is_fault);
     }
   }
 }

@@ -97,7 +97,7 @@ class CompletionQueue final : public Poller, public std::enable_shared_from_this
   int poll_batch();
   void poll_backlog();
   void dispatch(const ibv_wc& completion);
-  void end_disconnected(Ticket ticket);
+  void end_unexplained(Ticket ticket, bool is_fault);
   const char* fault_of(const Member& member) const;
   void end_faulty();
   bool take_notification();
