@@ -82,9 +82,10 @@ class Soak:
         self.done.update(names)
         stage.pass_time(0.5)
 
-    def rounds(self, brief, alone, until, whole=False):
-        """Shuffles and deals until the time is over. With `whole`, each fault has a turn first."""
+    def rounds(self, brief, alone, until):
+        """Shuffles and deals until the time is over. On the host, each fault has a turn first."""
         random = self.stage.random
+        whole = not self.stage.rdma
         while True:
             hands = [[*self.lasting, None], [*brief, None]]
             for hand in hands:
@@ -126,10 +127,10 @@ class Soak:
 
     def level_off(self, seconds, descriptors):
         """A restart would hide a leak, so the daemons now live to the end."""
-        self.rounds(self.brief, [], seconds * 0.6, whole=not self.stage.rdma)
+        self.rounds(self.brief, [], seconds * 0.6)
         first = self.rest(descriptors)
         self.start_loads()
-        self.rounds(self.brief, [], seconds - REST_SECONDS, whole=not self.stage.rdma)
+        self.rounds(self.brief, [], seconds - REST_SECONDS)
         for daemon, kib in self.rest(descriptors).items():
             if kib > first[daemon] + GROWTH_KIB * (8 if self.asan else 1):
                 raise Failure(f"{daemon.name} has grown from {first[daemon]} KiB to {kib}")
@@ -148,10 +149,10 @@ class Soak:
         with_restarts = [*self.brief, *self.restarts]
         if seconds < SHORTEST_FOR_GROWTH:
             print(f"under {SHORTEST_FOR_GROWTH} s, the growth of memory is not judged")
-            self.rounds(with_restarts, self.alone, seconds - REST_SECONDS, whole=not stage.rdma)
+            self.rounds(with_restarts, self.alone, seconds - REST_SECONDS)
             self.rest(descriptors)
         else:
-            self.rounds(with_restarts, self.alone, seconds * 0.4, whole=not stage.rdma)
+            self.rounds(with_restarts, self.alone, seconds * 0.4)
             self.level_off(seconds, descriptors)
         self.doing = "stopping"
         for daemon in reversed(stage.daemons):
