@@ -4,15 +4,13 @@
 
 namespace rdmarpc::clnt {
 
-// How long callers may be away before the background thread looks after the connection.
-constexpr std::chrono::milliseconds grace{10};
-
 Driver::Driver(xprt::Loop& loop, std::function<bool()> has_work)
     : loop_(loop),
       has_work_(std::move(has_work)),
       background_(start_thread("rpc-client", [this] { run_background(); })) {}
 
 Driver::~Driver() {
+  lookout_->forget(*this);
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
@@ -33,6 +31,8 @@ void Driver::wait(Waiter& waiter) {
   }
   if (!waiter.done_) {
     holder_ = Holder::caller;
+    // This turn runs what was posted, and has_work_ says afterwards whether any of it is left.
+    hurry_ = false;
     leader_ = &waiter;
     lock.unlock();
     while (!waiter.done_) {
@@ -44,8 +44,12 @@ void Driver::wait(Waiter& waiter) {
     holder_ = Holder::nobody;
     hurry_ |= has_work;
   }
-  ++turns_;
   pass_on();
+  caller_left_ = true;
+  if (!std::exchange(watched_, true)) {
+    lock.unlock();
+    lookout_->watch(*this);
+  }
 }
 
 void Driver::signal(Waiter& waiter) {
@@ -70,35 +74,33 @@ void Driver::pass_on() {
   }
   if (!waiters_.empty()) {
     waiters_.front().wake_.notify_one();
-  } else if (hurry_ || background_asleep_) {
+  } else if (hurry_) {
     background_wake_.notify_one();
   }
 }
 
-bool Driver::await_background_turn(std::unique_lock<std::mutex>& lock) {
-  bool callers_away = false;
-  while (!stopping_) {
-    const bool is_free = holder_ == Holder::nobody && waiters_.empty();
-    if (is_free && (hurry_ || callers_away)) {
-      return true;
-    }
-    const uint64_t turns = turns_;
-    if (callers_away) {
-      // One long call: there is nothing to check on until it ends.
-      background_asleep_ = true;
-      background_wake_.wait(lock);
-      background_asleep_ = false;
-    } else {
-      background_wake_.wait_for(lock, grace);
-    }
-    callers_away = turns == turns_;
+bool Driver::look_in() {
+  const std::lock_guard lock(mutex_);
+  watched_ = std::exchange(caller_left_, false);
+  // A caller who is here now will ask for another look when it leaves.
+  const bool is_deserted =
+      waiters_.empty() && (holder_ == Holder::nobody || (holder_ == Holder::background && yield_));
+  if (!watched_ && is_deserted) {
+    hurry_ = true;
+    pass_on();
   }
-  return false;
+  return watched_;
 }
 
 void Driver::run_background() {
   std::unique_lock lock(mutex_);
-  while (await_background_turn(lock)) {
+  while (true) {
+    background_wake_.wait(lock, [this] {
+      return stopping_ || (hurry_ && holder_ == Holder::nobody && waiters_.empty());
+    });
+    if (stopping_) {
+      return;
+    }
     holder_ = Holder::background;
     hurry_ = false;
     yield_ = false;

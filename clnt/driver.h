@@ -1,7 +1,8 @@
 // Decides which thread runs a client's loop. A blocking caller does so itself when it can, which
 // saves two wake-ups a call. Other blocking callers wait for their turn or their answer. A
-// background thread takes over when there are other calls to carry, or once callers have been
-// away for a moment. The mutex hands the loop over, and is not held while it runs.
+// background thread takes over when there are other calls to carry, or once the Lookout finds that
+// callers have been away for a moment. The mutex hands the loop over, and is not held while it
+// runs.
 #pragma once
 
 #include <condition_variable>
@@ -9,11 +10,12 @@
 #include <mutex>
 #include <thread>
 
+#include "clnt/lookout.h"
 #include "xprt/core/loop.h"
 
 namespace rdmarpc::clnt {
 
-class Driver {
+class Driver final : Lookout::Ward {
  public:
   class Waiter : public rdmarpc::Link<> {
     friend Driver;
@@ -21,7 +23,8 @@ class Driver {
     std::condition_variable wake_;
   };
 
-  /// `has_work` is asked on the loop: whether it must go on running when a caller leaves.
+  /// `has_work` is asked on the loop: whether it must go on running when a caller leaves. Nobody
+  /// runs the loop before the first wait() or hurry().
   Driver(xprt::Loop& loop, std::function<bool()> has_work);
   /// Nobody runs the loop afterwards.
   ~Driver();
@@ -36,20 +39,21 @@ class Driver {
  private:
   enum class Holder { nobody, caller, background };
 
+  bool look_in() override;
   void run_background();
-  bool await_background_turn(std::unique_lock<std::mutex>& lock);
   void pass_on();
 
   xprt::Loop& loop_;
   std::function<bool()> has_work_;
+  const std::shared_ptr<Lookout> lookout_ = Lookout::shared();
   std::mutex mutex_;
   Holder holder_ = Holder::nobody;
   List<Waiter> waiters_;
   const Waiter* leader_ = nullptr;  // Written by whoever holds the loop.
-  uint64_t turns_ = 0;
+  bool watched_ = false;
+  bool caller_left_ = false;  // Since the last look.
   bool hurry_ = false;
   bool stopping_ = false;
-  bool background_asleep_ = false;
   std::atomic<bool> yield_{false};
   std::condition_variable background_wake_;
   std::thread background_;

@@ -1,4 +1,4 @@
 library_sources += files(
-  'client.cc', 'driver.cc', 'leg.cc', 'link.cc', 'multipath.cc', 'recovery.cc', 'runtime.cc',
-  'session.cc',
+  'client.cc', 'driver.cc', 'leg.cc', 'link.cc', 'lookout.cc', 'multipath.cc', 'recovery.cc',
+  'runtime.cc', 'session.cc',
 )

@@ -1,3 +1,14 @@
+test('driver', executable('driver_test', 'driver_test.cc', dependencies: test_dep),
+  suite: ['host', 'threads'],
+  timeout: 300,
+)
+
+# ThreadSanitizer allows no new thread after a fork.
+test('lookout', executable('lookout_test', 'lookout_test.cc', dependencies: test_dep),
+  suite: 'host',
+  timeout: 300,
+)
+
 test('session', executable('session_test', 'session_test.cc', dependencies: test_dep),
   suite: ['host', 'threads'],
   timeout: 300,
