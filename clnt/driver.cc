@@ -31,7 +31,7 @@ void Driver::wait(Waiter& waiter) {
   }
   if (!waiter.done_) {
     holder_ = Holder::caller;
-    // This turn runs what was posted, and has_work_ says afterwards whether any of it is left.
+    // This turn runs what was posted. What is left after it falls to has_work_ or the Lookout.
     hurry_ = false;
     leader_ = &waiter;
     lock.unlock();

@@ -32,7 +32,8 @@ class Client final : public Caller {
  public:
   /// Connects. Throws Error.
   explicit Client(std::string_view url, ClientOptions options = {});
-  /// Ends the calls in flight with connection_lost. Must not run in one of their callbacks.
+  /// Ends the asynchronous calls in flight with connection_lost. Must not run in one of their
+  /// callbacks, nor while another thread is in a blocking call.
   ~Client();
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;

@@ -76,7 +76,8 @@ class Session final : public Caller {
   explicit Session(const std::vector<Path>& paths, SessionOptions options = {});
   /// URLs separated by commas.
   explicit Session(std::string_view urls, SessionOptions options = {});
-  /// Ends the calls in flight with connection_lost.
+  /// Ends the asynchronous calls in flight with connection_lost. Must not run in one of their
+  /// callbacks, nor while another thread is in a blocking call.
   ~Session();
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
