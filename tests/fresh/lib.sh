@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Throw-away Debian systems. $RDMARPC_MIRROR chooses Debian's mirror.
+# Throw-away Debian systems.
 # shellcheck source=scripts/lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/../../scripts/lib.sh"
 
@@ -14,6 +14,9 @@ make_root() {
   heading "Making a minimal Debian 12"
   unshare --mount debootstrap --variant=minbase --include=sudo bookworm "$root" \
     "${RDMARPC_MIRROR:-http://deb.debian.org/debian}" >/dev/null
+  # As Debian's installer and images do. Without it the lab gets a kernel with a faulty siw.
+  echo "deb ${RDMARPC_SECURITY_MIRROR:-http://deb.debian.org/debian-security} bookworm-security main" \
+    >>"$root/etc/apt/sources.list"
   cp /etc/hosts "$root/etc/"
   chroot "$root" useradd --create-home --shell /bin/bash user
   echo 'user ALL=(ALL) NOPASSWD: ALL' >"$root/etc/sudoers.d/user"

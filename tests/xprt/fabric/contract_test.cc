@@ -389,6 +389,12 @@ CONTRACT(a_window_for_writing_cannot_be_read) {
   const fabric::Window& window = rig.client->expose(rig.memory, Access::remote_write);
   const Sge sink = rig.server->buffer(Data(64));
   rig.access(Opcode::read, sink, window.handle(), window.offset());
+  BOOST_REQUIRE(rig.wait([&] {
+    return !rig.server->completions.empty() || rig.client->close_reason || rig.server->close_reason;
+  }));
+  BOOST_REQUIRE_MESSAGE(rig.server->completions.empty(),
+                        "the Read succeeded, as it does on the siw of Linux before 6.1.193; see "
+                        "\"The lab\" in CONTRIBUTING.md");
   rig.expect_break();
   BOOST_TEST(rig.server->completions.empty());
   BOOST_TEST((contents(sink) != rig.memory));
