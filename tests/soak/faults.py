@@ -5,7 +5,7 @@ import os
 import re
 import resource
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from unittest import mock
 
@@ -40,20 +40,37 @@ def reload(stage, daemon, starved=False):
 
 
 @contextmanager
-def cut_path(stage):
-    """Silently. The session's heartbeat shows that it is cut, and other clients just wait."""
-    address, field = stage.random.choice([*zip(stage.addresses, ("rdma_is_up", "tcp_is_up"))])
-    route = ["blackhole", f"{address}/32", "table", "local"]
+def rxe_without_loopback():
+    """rxe hands itself the packets for its own hardware address, whatever the routes say. Once
+    that address has changed, each QP fails as it next sends, and its peer is told nothing."""
+    interfaces = [parent.read_text().strip()
+                  for parent in Path("/sys/class/infiniband").glob("*/parent")]
+    usual = {name: Path(f"/sys/class/net/{name}/address").read_text().strip()
+             for name in interfaces}
+    for name in interfaces:
+        run("ip", "link", "set", name, "address", "02:00:00:00:00:01")
+    yield
+    for name in interfaces:
+        run("ip", "link", "set", name, "address", usual[name])
+
+
+@contextmanager
+def cut_path(stage, kind):
+    """Nobody is disconnected. The session shows that it is cut, and other clients just wait."""
+    address = stage.addresses[kind]
+    # A blackhole makes connect() fail with EINVAL, which even a hard mount takes as final.
+    route = ["unreachable", f"{address}/32", "table", "local"]
 
     def is_up():
-        return getattr(stage.session.streams[0].header(), field)
+        return getattr(stage.session.streams[0].header(), f"{kind}_is_up")
 
     stage.wait_until(f"the session has its path to {address}", is_up)
     # Or a daemon that restarts meanwhile would not find its address.
     NONLOCAL_BIND.write_text("1")
     run("ip", "route", "prepend", *route)
-    stage.wait_until(f"the session loses its path to {address}", lambda: not is_up())
-    yield
+    with rxe_without_loopback() if address == stage.rdma else nullcontext():
+        stage.wait_until(f"the session loses its path to {address}", lambda: not is_up())
+        yield
     run("ip", "route", "delete", *route)
     NONLOCAL_BIND.write_text("0")
 

@@ -36,8 +36,9 @@ class Soak:
         self.brief = {"kill-client": partial(faults.kill_client, stage)}
         self.restarts = {}
         self.alone = {}
-        self.lasting = {"cut-path": partial(faults.cut_path, stage),
-                        "fill-disk": partial(faults.fill_disk, stage)}
+        self.lasting = {f"cut-{kind}": partial(faults.cut_path, stage, kind)
+                        for kind in stage.addresses}
+        self.lasting["fill-disk"] = partial(faults.fill_disk, stage)
         for daemon in stage.daemons:
             name = daemon.name
             self.brief[f"reload-{name}"] = partial(self.reload, daemon)
@@ -143,9 +144,10 @@ class Soak:
         descriptors = {daemon: len(daemon.descriptors()) + 4 for daemon in stage.daemons}
         self.start_loads()
         if stage.rdma:
-            # However short the run, the hard mount meets both kinds of restart.
+            # However short the run, the hard mount meets both kinds of restart, and a cut.
             self.inflict(None, "SIGTERM-server")
             self.inflict(None, "SIGKILL-server")
+            self.inflict("cut-rdma", None)
         with_restarts = [*self.brief, *self.restarts]
         if seconds < SHORTEST_FOR_GROWTH:
             print(f"under {SHORTEST_FOR_GROWTH} s, the growth of memory is not judged")

@@ -23,8 +23,8 @@ class Stage:
         self.spare_export.mkdir()
         self.mountpoint = work / "mnt" if rdma else None
         self.rdma = rdma
-        self.addresses = [rdma or IWARP, TCP]
-        self.allow = ["127.0.0.0/8", self.addresses[0]]
+        self.addresses = {"rdma": rdma or IWARP, "tcp": TCP}
+        self.allow = ["127.0.0.0/8", self.addresses["rdma"]]
 
         fast = f"rdma://{rdma}" if rdma else f"rdma+tcp://{IWARP}"
         direct = [f"{fast}:20049", f"tcp://{TCP}:2049"]
