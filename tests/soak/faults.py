@@ -5,7 +5,7 @@ import os
 import re
 import resource
 import signal
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
@@ -40,11 +40,9 @@ def reload(stage, daemon, starved=False):
 
 
 @contextmanager
-def rxe_without_loopback():
+def rxe_without_loopback(interfaces):
     """rxe hands itself the packets for its own hardware address, whatever the routes say. Once
     that address has changed, each QP fails as it next sends, and its peer is told nothing."""
-    interfaces = [parent.read_text().strip()
-                  for parent in Path("/sys/class/infiniband").glob("*/parent")]
     usual = {name: Path(f"/sys/class/net/{name}/address").read_text().strip()
              for name in interfaces}
     for name in interfaces:
@@ -68,7 +66,7 @@ def cut_path(stage, kind):
     # Or a daemon that restarts meanwhile would not find its address.
     NONLOCAL_BIND.write_text("1")
     run("ip", "route", "prepend", *route)
-    with rxe_without_loopback() if address == stage.rdma else nullcontext():
+    with rxe_without_loopback(stage.rxe_interfaces if kind == "rdma" else []):
         stage.wait_until(f"the session loses its path to {address}", lambda: not is_up())
         yield
     run("ip", "route", "delete", *route)
@@ -145,6 +143,9 @@ def fill_disk(stage):
                 size //= 2
         return stage.count("no_space") > before
 
+    # A client may be killed meanwhile, and on ext4 a new folder needs a block.
+    for load in stage.loads:
+        load.make_next_folders()
     with filler.open("wb") as file:
         stage.wait_until("a client is told that the disk is full", is_felt)
     yield

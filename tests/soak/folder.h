@@ -21,6 +21,7 @@ struct Ledger {
   /// Lost connections and JUKEBOX.
   std::atomic<uint64_t> setbacks;
   std::atomic<uint64_t> no_space;
+  std::atomic<uint64_t> timeouts;
   /// Of a session, in the ledger of its first stream: whether its RDMA and TCP paths are up.
   std::atomic<uint64_t> path_is_up[2];
   /// What a change that is not yet acknowledged may touch.

@@ -10,16 +10,15 @@ from daemons import Failure, Process
 
 STREAMS = 3
 # Ledger, in folder.h.
-Header = namedtuple("Header", "steps setbacks no_space rdma_is_up tcp_is_up doubt_begin doubt_end")
-HEADER = struct.Struct("7Q")
+Header = namedtuple("Header",
+                    "steps setbacks no_space timeouts rdma_is_up tcp_is_up doubt_begin doubt_end")
+HEADER = struct.Struct("8Q")
 CAPACITY = 2 << 20
 
 
 class Stream:
     def __init__(self, folder, path):
         self.folder, self.path = folder, path
-        folder.mkdir()
-        (folder / "data").touch()
         with path.open("w+b") as file:
             file.truncate(HEADER.size + CAPACITY)
             self.ledger = mmap.mmap(file.fileno(), 0)
@@ -52,10 +51,17 @@ class Load(Process):
         self.streams = []
         self.earlier = dict.fromkeys(Header._fields, 0)
 
+    def make_next_folders(self):
+        names = [f"{self.log.stem}-{self.lives + 1}-{index}" for index in range(STREAMS)]
+        for name in names:
+            (self.export / name).mkdir(exist_ok=True)
+            (self.export / name / "data").touch()
+        return names
+
     def start(self, seed):
+        self.streams = [Stream(self.export / name, self.log.with_name(name))
+                        for name in self.make_next_folders()]
         self.lives += 1
-        names = [f"{self.log.stem}-{self.lives}-{index}" for index in range(STREAMS)]
-        self.streams = [Stream(self.export / name, self.log.with_name(name)) for name in names]
         words = [word for stream in self.streams
                  for word in ((self.mounted_on or self.export) / stream.folder.name, stream.path)]
         self.spawn(self.program, self.urls, seed, *words)

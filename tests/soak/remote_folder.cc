@@ -16,8 +16,9 @@ using namespace std::chrono_literals;
 
 class RemoteFolder final : public Folder {
  public:
-  RemoteFolder(std::shared_ptr<const Caller> server, const std::string& path, Ledger& ledger)
-      : server_(std::move(server)), ledger_(ledger) {
+  RemoteFolder(std::shared_ptr<const Caller> server, std::chrono::milliseconds timeout,
+               const std::string& path, Ledger& ledger)
+      : server_(std::move(server)), timeout_(timeout), ledger_(ledger) {
     folder_ = call(proc::mnt, {path})->ok.handle;
     file_ = call(proc::lookup, {folder_, "data"})->ok.handle;
   }
@@ -83,11 +84,11 @@ class RemoteFolder final : public Folder {
   }
 
  private:
-  /// Sends a call until it is answered. It never times out: the driver decides what is a hang.
+  /// Sends a call until it is answered. The driver decides what is a hang.
   template <class A, class R>
   Result<R> deliver(const Procedure<A, R>& procedure, const std::type_identity_t<A>& arguments,
                     std::optional<size_t> max_bulk) {
-    const CallOptions options{.timeout = 24h, .max_bulk = max_bulk, .xid = next_xid_++};
+    const CallOptions options{.timeout = timeout_, .max_bulk = max_bulk, .xid = next_xid_++};
     while (true) {
       Result<R> result = server_->call(procedure, arguments, options);
       const Status::Code code = result.status().code;
@@ -96,6 +97,9 @@ class RemoteFolder final : public Folder {
       }
       if (code == Status::Code::connection_lost || code == Status::Code::outcome_unknown) {
         may_have_run_ = true;
+      } else if (code == Status::Code::timed_out) {
+        may_have_run_ = true;
+        ++ledger_.timeouts;
       } else if (code != Status::Code::cannot_connect) {
         throw Error(fmt::format("{}: {}", procedure.name, result.status().message()));
       }
@@ -124,6 +128,7 @@ class RemoteFolder final : public Folder {
   }
 
   std::shared_ptr<const Caller> server_;
+  std::chrono::milliseconds timeout_;
   Ledger& ledger_;
   Handle folder_;
   Handle file_;
@@ -150,10 +155,13 @@ std::shared_ptr<const Caller> connect(const std::string& urls, Ledger& ledger) {
 }  // namespace
 
 OpenFolder remote_folders(const std::string& urls, Ledger& first) {
+  // On RoCE the server's end can fail unannounced, and a Client has no heartbeat to show it.
+  const bool needs_timeout = urls.starts_with("rdma:") && urls.find(',') == std::string::npos;
+  const std::chrono::milliseconds timeout = needs_timeout ? 20s : 24h;
   while (true) {
     try {
-      return [server = connect(urls, first)](const std::string& path, Ledger& ledger) {
-        return std::make_unique<RemoteFolder>(server, path, ledger);
+      return [server = connect(urls, first), timeout](const std::string& path, Ledger& ledger) {
+        return std::make_unique<RemoteFolder>(server, timeout, path, ledger);
       };
     } catch (const InvalidArgument&) {
       throw;

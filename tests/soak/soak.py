@@ -73,13 +73,15 @@ class Soak:
         self.doing = " with ".join(names)
         if self.verbose:
             print(f"{self.elapsed():7.1f} {self.doing}")
-        no_space = stage.count("no_space")
+        no_space, timeouts = stage.count("no_space"), stage.count("timeouts")
         with self.lasting[lasting]() if lasting else nullcontext():
             if brief:
                 {**self.brief, **self.restarts, **self.alone}[brief]()
         stage.await_progress()
         if lasting != "fill-disk" and stage.count("no_space") != no_space:
             raise Failure("a client was told that the disk is full, and it is not")
+        if not self.doing.startswith("cut-") and stage.count("timeouts") != timeouts:
+            raise Failure("a call has timed out, and no path was cut")
         self.done.update(names)
         stage.pass_time(0.5)
 
@@ -164,7 +166,7 @@ class Soak:
         print("faults:", ", ".join(f"{count} {name}" for name, count in sorted(self.done.items())))
         for load in self.stage.loads:
             print(f"{load.name}: {load.count('steps')} steps, {load.count('setbacks')} setbacks,",
-                  f"{load.count('no_space')} times no space")
+                  f"{load.count('timeouts')} timeouts, {load.count('no_space')} times no space")
 
     def explain(self):
         for each in self.stage.daemons + self.stage.loads:

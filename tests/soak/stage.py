@@ -1,6 +1,7 @@
 """A server, a gateway in front of it, and clients of both on every transport."""
 
 import time
+from pathlib import Path
 
 from daemons import Daemon, mount_tmpfs, run, wait_until
 from loads import Load
@@ -25,13 +26,17 @@ class Stage:
         self.rdma = rdma
         self.addresses = {"rdma": rdma or IWARP, "tcp": TCP}
         self.allow = ["127.0.0.0/8", self.addresses["rdma"]]
+        self.rxe_interfaces = [parent.read_text().strip() for parent in
+                               Path("/sys/class/infiniband").glob("*/parent") if rdma]
+        # RoCE gives up on a disconnect that a cut has lost, so only idleness shows the peer gone.
+        bounds = {**BOUNDS, "idle_timeout": "15s"} if self.rxe_interfaces else BOUNDS
 
         fast = f"rdma://{rdma}" if rdma else f"rdma+tcp://{IWARP}"
         direct = [f"{fast}:20049", f"tcp://{TCP}:2049"]
         forwarded = [f"{fast}:20050", f"tcp://{TCP}:2050"]
-        self.server = Daemon(build, work, "server", listen=direct, allow=self.allow, **BOUNDS)
+        self.server = Daemon(build, work, "server", listen=direct, allow=self.allow, **bounds)
         self.gateway = Daemon(build, work, "gateway", listen=forwarded, allow=self.allow,
-                              forward=direct[1], **BOUNDS)
+                              forward=direct[1], **bounds)
         self.daemons = [self.server, self.gateway]
 
         def load(*arguments):
@@ -69,7 +74,7 @@ class Stage:
     def start_load(self, load):
         if load.mounted_on and not self.mountpoint.is_mount():
             run("mount", "--mkdir", "-t", "nfs", f"{self.rdma}:{self.export}", self.mountpoint,
-                "-o", "hard,vers=3,proto=rdma,port=20049,nolock",
+                "-o", "hard,timeo=100,vers=3,proto=rdma,port=20049,nolock",
                 "-o", f"mountproto=tcp,mountaddr={TCP},mountport=2049")
         load.start(self.random.getrandbits(32))
 

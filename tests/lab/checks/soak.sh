@@ -4,11 +4,21 @@
 
 # soak DEVICE SECONDS SEED
 soak() {
+  local output job line
   use_setup "$1"
   make_ext4 "$EXPORT" 64M
   modprobe -a rpcrdma nfsv3
-  "$SOURCE/tests/soak/run" --verbose --seconds "$2" --seed "$3" --rdma "$SERVER_IP" \
-    --export "$EXPORT" "$BUILD"
+  exec {output}< <(exec "$SOURCE/tests/soak/run" --verbose --seconds "$2" --seed "$3" \
+    --rdma "$SERVER_IP" --export "$EXPORT" "$BUILD")
+  job=$!
+  # A failure takes the hard mount's server away, so the soak might never end.
+  while IFS= read -ru "$output" line; do
+    echo "$line"
+    [[ $line != FAILED* ]] || exit 1
+  done
+  wait "$job"
+  # The kernel's client keeps a queue pair that was cut for ever, so the device cannot be deleted.
+  if [[ $1 == rxe ]]; then spend_guest; fi
 }
 
 soak_seconds=${RDMARPC_SOAK_SECONDS:-12}
