@@ -12,7 +12,7 @@ STREAMS = 3
 # Ledger, in folder.h.
 Header = namedtuple("Header",
                     "steps setbacks no_space timeouts rdma_is_up tcp_is_up doubt_begin doubt_end")
-HEADER = struct.Struct("8Q")
+HEADER = struct.Struct(f"{len(Header._fields)}Q")
 CAPACITY = 2 << 20
 
 

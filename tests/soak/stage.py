@@ -31,7 +31,7 @@ class Stage:
         # RoCE gives up on a disconnect that a cut has lost, so only idleness shows the peer gone.
         bounds = {**BOUNDS, "idle_timeout": "15s"} if self.rxe_interfaces else BOUNDS
 
-        fast = f"rdma://{rdma}" if rdma else f"rdma+tcp://{IWARP}"
+        fast = ("rdma://" if rdma else "rdma+tcp://") + self.addresses["rdma"]
         direct = [f"{fast}:20049", f"tcp://{TCP}:2049"]
         forwarded = [f"{fast}:20050", f"tcp://{TCP}:2050"]
         self.server = Daemon(build, work, "server", listen=direct, allow=self.allow, **bounds)
