@@ -136,10 +136,12 @@ class RemoteFolder final : public Folder {
   bool may_have_run_ = false;
 };
 
+bool is_session(const std::string& urls) { return urls.find(',') != std::string::npos; }
+
 std::shared_ptr<const Caller> connect(const std::string& urls, Ledger& ledger) {
   const TransportOptions transport{.handshake_timeout = 2s, .spin = 0us};
   const Credential credential = Credential::of_process();
-  if (urls.find(',') == std::string::npos) {
+  if (!is_session(urls)) {
     return std::make_shared<Client>(urls, ClientOptions{transport, credential, {}});
   }
   return std::make_shared<Session>(
@@ -156,7 +158,7 @@ std::shared_ptr<const Caller> connect(const std::string& urls, Ledger& ledger) {
 
 OpenFolder remote_folders(const std::string& urls, Ledger& first) {
   // On RoCE the server's end can fail unannounced, and a Client has no heartbeat to show it.
-  const bool needs_timeout = urls.starts_with("rdma:") && urls.find(',') == std::string::npos;
+  const bool needs_timeout = urls.starts_with("rdma:") && !is_session(urls);
   const std::chrono::milliseconds timeout = needs_timeout ? 20s : 24h;
   while (true) {
     try {
