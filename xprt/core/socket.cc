@@ -86,6 +86,11 @@ std::string connect_error_text(int error) {
     case ECONNREFUSED:
       return "connection refused; check that the server is running and listens on this address, "
              "port and transport";
+    case EADDRINUSE:
+      return "the source port is in use; see 'ss -tanp' and 'rdma resource show cm_id'";
+    case EADDRNOTAVAIL:
+      return "this machine has no such source address, or no free port; see 'ip address' and "
+             "'sysctl net.ipv4.ip_local_port_range'";
     case ENETUNREACH:
     case EHOSTUNREACH:
     case ETIMEDOUT:
@@ -111,6 +116,16 @@ Fd connect_socket(const Address& peer, const std::optional<Address>& source,
     const int error = errno;
     throw Error(connect_error_text(error), error);
   }
+  return socket;
+}
+
+Fd hold_free_port(const Address& host) {
+  const Address any_port = host.with_port(0);
+  Fd socket(::socket(host.family(), SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!socket || bind(socket.get(), any_port.data(), any_port.size()) != 0) {
+    return {};
+  }
+  set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
   return socket;
 }
 

@@ -33,6 +33,10 @@ inline constexpr const char* rejected_text =
 Fd connect_socket(const Address& peer, const std::optional<Address>& source,
                   const TransportOptions& options, int max_segment = 0);
 
+/// A socket bound to a port of this host address that nothing in TCP has, or nothing if there is
+/// none. While it is open, only a socket with SO_REUSEADDR can bind that port.
+Fd hold_free_port(const Address& host);
+
 int socket_error(int socket);
 /// Whether bytes that were written have yet to reach the peer's kernel.
 bool has_unacknowledged(int socket);

@@ -101,9 +101,8 @@ std::vector<Address> addresses_ipv4_first() {
 // Only the connection manager knows which port an address leads to, through IPoIB, VLANs and bonds.
 void assign_addresses(std::vector<ActivePort>& ports) {
   for (const Address& address : addresses_ipv4_first()) {
-    const xprt::fabric::verbs::CmId id;
-    if (rdma_bind_addr(id.get(), const_cast<sockaddr*>(address.data())) != 0 ||
-        id.get()->verbs == nullptr) {
+    xprt::fabric::verbs::CmId id;
+    if (id.bind(address) != 0 || id.get()->verbs == nullptr) {
       continue;
     }
     for (ActivePort& port : ports) {

@@ -48,6 +48,35 @@ cycles() {
   expect_counter connection_faults 0 0
 }
 
+# siw's ports are TCP's, but the connection manager hands out ports as if they were its own.
+ports_that_tcp_has() {
+  local range=/proc/sys/net/ipv4/ip_local_port_range usual connection port
+  local -a urls
+  use_setup siw
+  start_daemon --listen "$URL" --listen "rdma://[$GUEST_IP6]" --allow "$GUEST_IP" --allow "$GUEST_IP6" \
+    --listen "tcp://$GUEST_IP:2049" --listen "tcp://$GUEST_IP:2050" --listen "tcp://[$GUEST_IP6]:2049"
+  usual=$(cat "$range")
+  echo 30000 30199 >"$range"
+  for _ in {1..100}; do
+    # shellcheck disable=SC2034 # It stays open until the check ends.
+    exec {connection}<>"/dev/tcp/$GUEST_IP/2049" {connection}<>"/dev/tcp/$GUEST_IP6/2049"
+  done
+  for _ in {1..20}; do urls+=("$URL" "$URL,source=$GUEST_IP" "rdma://[$GUEST_IP6]"); done
+  rdmarpc ping --count 1 "${urls[@]}" >/dev/null
+
+  # Of two ports, TCP often offers the very one that the connection manager has just given out.
+  for port in {30200..30218..2}; do
+    echo "$port" $((port + 1)) >"$range"
+    answers "$URL" || fail "no connection from port $port or the next"
+  done
+
+  # With no port left, the error says so.
+  echo 2049 2050 >"$range"
+  expect_error 'source port is in use; ' rdmarpc ping "$URL"
+  echo "$usual" >"$range"
+  stop_daemon
+}
+
 removal_under_load() {
   local before op job
   local -a load
@@ -136,4 +165,5 @@ for device in rxe siw; do
   check "removal-wildcard-$device" 90 removal_under_wildcard "$device"
   check "late-address-$device" 60 late_address "$device"
 done
+check tcp-ports-siw 90 ports_that_tcp_has
 check bond-failover 120 bond_failover

@@ -12,9 +12,16 @@ mistakes() {
   expect_error 'no RDMA device.*rdma\+tcp://' rdmarpcd --listen "rdma://$GUEST_ETH_IP"
   expect_error 'no RDMA device.*rdma\+tcp://' rdmarpc ping "rdma://$HOST_IP"
   expect_error 'no such address; use' rdmarpcd --listen rdma://10.88.0.99
+  expect_error 'no such source address' rdmarpc ping --source 10.88.0.99 "$URL"
+
+  start_daemon --listen rdma://0.0.0.0 --allow 10.99.0.0/16
+  expect_error 'port is in use; stop' rdmarpcd --listen rdma://0.0.0.0
+  expect_error 'port is in use; stop' timeout 20 rdmarpcd --listen "$URL" --wait-for-address
+  stop_daemon
 
   start_daemon --listen "$URL" --allow 10.99.0.0/16
   expect_error 'port is in use; stop' rdmarpcd --listen "$URL"
+  expect_error 'port is in use; stop' rdmarpcd --listen rdma://0.0.0.0
   expect_error 'rejected.*allow list' rdmarpc ping "$URL"
   stop_daemon
   expect_counter rejected_not_allowed 1 1

@@ -22,6 +22,12 @@ int set_option(rdma_cm_id* id, int name, T value) {
   return rdma_set_option(id, RDMA_OPTION_ID, name, &value, sizeof value);
 }
 
+sockaddr* sockaddr_of(const Address& address) { return const_cast<sockaddr*>(address.data()); }
+
+int bind_id(const CmId& id, const Address& address) {
+  return rdma_bind_addr(id.get(), sockaddr_of(address)) != 0 ? errno : 0;
+}
+
 }  // namespace
 
 CmId::CmId() {
@@ -73,6 +79,17 @@ void CmId::configure(const TransportOptions& options) {
 
 void CmId::set_ipv6_only() { set_option(get(), RDMA_OPTION_ID_AFONLY, 1); }
 
+// If either party to a clash is a wildcard, the kernel gives the errno of a missing address. A bind
+// to another port tells the two apart.
+int CmId::bind(const Address& address) {
+  const int error = bind_id(*this, address);
+  if (error != EADDRNOTAVAIL || address.port() == 0 || bind_id(CmId(), address.with_port(0)) != 0) {
+    return error;
+  }
+  // The address may have come in between.
+  return bind_id(*this, address) == 0 ? 0 : EADDRINUSE;
+}
+
 std::optional<CmEvent> CmId::next_event() {
   rdma_cm_event* raw = nullptr;
   if (rdma_get_cm_event(channel_.get(), &raw) != 0) {
@@ -115,11 +132,9 @@ int CmId::await(rdma_cm_event_type wanted, TimePoint deadline) {
 
 // The kernel can miss a neighbour's prompt answer, and then looks again only when its time is up.
 // So it gets a little time at once.
-int CmId::resolve_address(const Address& peer, const std::optional<Address>& source,
-                          TimePoint deadline) {
-  const auto raw = [](const Address& address) { return const_cast<sockaddr*>(address.data()); };
+int CmId::resolve_address(const Address& peer, TimePoint deadline) {
   for (int milliseconds = 100;; milliseconds = std::min(milliseconds * 2, 1000)) {
-    if (rdma_resolve_addr(get(), source ? raw(*source) : nullptr, raw(peer), milliseconds) != 0) {
+    if (rdma_resolve_addr(get(), nullptr, sockaddr_of(peer), milliseconds) != 0) {
       return errno;
     }
     const int error = await(RDMA_CM_EVENT_ADDR_RESOLVED, deadline);
@@ -132,7 +147,10 @@ int CmId::resolve_address(const Address& peer, const std::optional<Address>& sou
 void CmId::resolve(const Address& peer, const std::optional<Address>& source,
                    std::chrono::milliseconds timeout) {
   const TimePoint deadline = Clock::now() + timeout;
-  int error = resolve_address(peer, source, deadline);
+  int error = source ? bind(*source) : 0;
+  if (error == 0) {
+    error = resolve_address(peer, deadline);
+  }
   if (error == 0) {
     error = rdma_resolve_route(get(), std::max(milliseconds_until(deadline), 1)) != 0
                 ? errno

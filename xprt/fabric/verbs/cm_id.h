@@ -41,6 +41,8 @@ class CmId {
   /// Sets the type of service and the ACK timeout. Throws Error.
   void configure(const TransportOptions& options);
   void set_ipv6_only();
+  /// Returns 0 or an errno, which is EADDRINUSE for any port that is taken. Throws Error.
+  int bind(const Address& address);
 
   /// Never blocks.
   std::optional<CmEvent> next_event();
@@ -51,13 +53,16 @@ class CmId {
 
  private:
   void open_channel();
-  int resolve_address(const Address& peer, const std::optional<Address>& source,
-                      std::chrono::steady_clock::time_point deadline);
+  int resolve_address(const Address& peer, std::chrono::steady_clock::time_point deadline);
   int await(rdma_cm_event_type wanted, std::chrono::steady_clock::time_point deadline);
 
   Handle<rdma_event_channel, rdma_destroy_event_channel> channel_;
   IdHandle id_;
 };
+
+/// On iWARP a port that is free to the connection manager may be taken in TCP, and the other way
+/// round. This many are tried for one that is free to both.
+inline constexpr int free_port_attempts = 16;
 
 /// What to do about a missing device.
 inline constexpr const char* no_device_fix =

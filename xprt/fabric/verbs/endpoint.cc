@@ -78,12 +78,13 @@ void VerbsEndpoint::reject(Bytes private_data) {
 void VerbsEndpoint::open(Loop& loop, QueueSizes sizes) {
   loop_ = &loop;
   if (active_) {
-    id_.emplace();
-    id_->configure(options_);
-    id_->resolve(peer_, source_, options_.handshake_timeout);
-    local_ = id_->local_address();
+    resolve(source_);
+    if (device_->is_siw() && (!source_ || source_->port() == 0)) {
+      take_port_from_tcp();
+    }
+  } else {
+    device_ = Device::open(id_->get()->verbs->device);
   }
-  device_ = Device::open(id_->get()->verbs->device);
 
   // A key is good on every connection of its domain. A client gives out keys to its Windows, and
   // on iWARP each Read gives out the key of its sink.
@@ -98,6 +99,30 @@ void VerbsEndpoint::open(Loop& loop, QueueSizes sizes) {
   initiator_depth_ = within(initiator_depth_, device_->attributes().max_qp_init_rd_atom);
   limits_ = queue_pair_->limits();
   limits_.read_depth = initiator_depth_;
+}
+
+// Changes nothing if it throws.
+void VerbsEndpoint::resolve(const std::optional<Address>& source) {
+  CmId id;
+  id.configure(options_);
+  id.resolve(peer_, source, options_.handshake_timeout);
+  device_ = Device::open(id.get()->verbs->device);
+  local_ = id.local_address();
+  id_.emplace(std::move(id));
+}
+
+// siw binds a TCP socket to the id's port, which the connection manager picked without asking TCP.
+// If TCP has none to give, that pick stays: siw can share a port with its own old connections.
+void VerbsEndpoint::take_port_from_tcp() {
+  for (int i = 0; i < free_port_attempts && (tcp_port_ = hold_free_port(local_)); ++i) {
+    try {
+      return resolve(local_address_of(tcp_port_.get()));
+    } catch (const Error& error) {
+      if (error.cause() != EADDRINUSE) {
+        throw;
+      }
+    }
+  }
 }
 
 unsigned VerbsEndpoint::completion_vector() const {
@@ -169,6 +194,7 @@ int VerbsEndpoint::accept() {
 }
 
 int VerbsEndpoint::connect() {
+  const Fd until_siw_has_bound = std::move(tcp_port_);
   rdma_conn_param request = parameters();
   if (rdma_connect(id_->get(), &request) != 0) {
     return errno;

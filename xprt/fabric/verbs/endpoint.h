@@ -5,6 +5,7 @@
 // destructor cuts once a running step is over.
 #pragma once
 
+#include "base/fd.h"
 #include "xprt/fabric/fabric.h"
 #include "xprt/fabric/verbs/cm_id.h"
 #include "xprt/fabric/verbs/queue_pair.h"
@@ -53,6 +54,8 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   /// Returns 0 or an errno.
   using Step = int (VerbsEndpoint::*)();
 
+  void resolve(const std::optional<Address>& source);
+  void take_port_from_tcp();
   unsigned completion_vector() const;
   int move_to(ibv_qp_state state);
   int make_ready();
@@ -86,6 +89,8 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   enum class Said { nothing, yes, no } said_ = Said::nothing;
 
   std::optional<CmId> id_;
+  /// On siw, keeps the id's port free in TCP from open() until connect().
+  Fd tcp_port_;
   std::shared_ptr<Device> device_;
   std::optional<QueuePair> queue_pair_;
 

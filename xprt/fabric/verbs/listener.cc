@@ -11,8 +11,6 @@ namespace rdmarpc::xprt::fabric::verbs {
 namespace {
 
 constexpr int events_per_pass = 64;
-// On iWARP a port that is free to the connection manager may be taken in TCP.
-constexpr int free_port_attempts = 16;
 
 }  // namespace
 
@@ -42,10 +40,11 @@ int VerbsListener::try_listen(const Address& address, unsigned backlog) {
   if (address.family() == AF_INET6) {
     id_->set_ipv6_only();
   }
-  const bool listening =
-      rdma_bind_addr(id_->get(), const_cast<sockaddr*>(address.data())) == 0 &&
-      rdma_listen(id_->get(), static_cast<int>(std::min<unsigned>(backlog, INT_MAX))) == 0;
-  return listening ? 0 : errno;
+  if (const int error = id_->bind(address)) {
+    return error;
+  }
+  const int length = static_cast<int>(std::min<unsigned>(backlog, INT_MAX));
+  return rdma_listen(id_->get(), length) != 0 ? errno : 0;
 }
 
 bool VerbsListener::take_events() {
