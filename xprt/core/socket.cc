@@ -113,7 +113,9 @@ Fd connect_socket(const Address& peer, const std::optional<Address>& source,
     }
   }
   if (connect(socket.get(), peer.data(), peer.size()) != 0 && errno != EINPROGRESS) {
-    const int error = errno;
+    // A port that was bound may be connected to this peer already.
+    const bool taken = errno == EADDRNOTAVAIL && source && source->port() != 0;
+    const int error = taken ? EADDRINUSE : errno;
     throw Error(connect_error_text(error), error);
   }
   return socket;

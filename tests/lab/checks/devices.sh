@@ -70,10 +70,34 @@ ports_that_tcp_has() {
     answers "$URL" || fail "no connection from port $port or the next"
   done
 
-  # With no port left, the error says so.
+  # Ports that only linger from siw's earlier connections will do.
+  for _ in {1..3}; do wait_until 10 answers "$URL"; done
+
+  # Those of TCP's listeners will not.
   echo 2049 2050 >"$range"
   expect_error 'source port is in use; ' rdmarpc ping "$URL"
   echo "$usual" >"$range"
+  stop_daemon
+}
+
+link_local() {
+  use_setup "$1"
+  ip address add fe80::88/64 dev dummy0 nodad
+  start_daemon --listen 'rdma://[::]' --allow fe80::/10
+  rdmarpc ping --count 1 'rdma://[fe80::88%dummy0]'
+  stop_daemon
+  ip address delete fe80::88/64 dev dummy0
+}
+
+# The route decides the device, even if its source address belongs to another interface.
+source_on_another_interface() {
+  use_setup host
+  start_daemon --listen "$URL" --allow "$GUEST_IP"
+  on_host ip route add "$GUEST_IP" via "$GUEST_ETH_IP"
+  ip route add "$HOST_IP" dev eth0 src "$GUEST_IP"
+  rdmarpc ping --count 1 "rdma://$HOST_IP"
+  ip route delete "$HOST_IP"
+  on_host ip route delete "$GUEST_IP"
   stop_daemon
 }
 
@@ -164,6 +188,8 @@ for device in rxe siw; do
   check "removal-$device" 120 removal_under_load "$device"
   check "removal-wildcard-$device" 90 removal_under_wildcard "$device"
   check "late-address-$device" 60 late_address "$device"
+  check "link-local-$device" 60 link_local "$device"
 done
 check tcp-ports-siw 90 ports_that_tcp_has
+check route-source-siw 60 source_on_another_interface
 check bond-failover 120 bond_failover

@@ -24,8 +24,22 @@ int set_option(rdma_cm_id* id, int name, T value) {
 
 sockaddr* sockaddr_of(const Address& address) { return const_cast<sockaddr*>(address.data()); }
 
-int bind_id(const CmId& id, const Address& address) {
-  return rdma_bind_addr(id.get(), sockaddr_of(address)) != 0 ? errno : 0;
+bool is_local(const Address& address) {
+  const CmId probe;
+  return rdma_bind_addr(probe.get(), sockaddr_of(address.with_port(0))) == 0;
+}
+
+// Makes a call that binds an id to `address`, and returns 0 or an errno. If either party to a clash
+// of ports is a wildcard, the kernel gives the errno of a missing address.
+int binding(const std::optional<Address>& address, const auto& call) {
+  const auto attempt = [&] { return call() != 0 ? errno : 0; };
+  int error = attempt();
+  if (error != EADDRNOTAVAIL || !address || address->port() == 0 || !is_local(*address)) {
+    return error;
+  }
+  // The address may have come in between.
+  error = attempt();
+  return error == EADDRNOTAVAIL ? EADDRINUSE : error;
 }
 
 }  // namespace
@@ -79,15 +93,8 @@ void CmId::configure(const TransportOptions& options) {
 
 void CmId::set_ipv6_only() { set_option(get(), RDMA_OPTION_ID_AFONLY, 1); }
 
-// If either party to a clash is a wildcard, the kernel gives the errno of a missing address. A bind
-// to another port tells the two apart.
 int CmId::bind(const Address& address) {
-  const int error = bind_id(*this, address);
-  if (error != EADDRNOTAVAIL || address.port() == 0 || bind_id(CmId(), address.with_port(0)) != 0) {
-    return error;
-  }
-  // The address may have come in between.
-  return bind_id(*this, address) == 0 ? 0 : EADDRINUSE;
+  return binding(address, [&] { return rdma_bind_addr(get(), sockaddr_of(address)); });
 }
 
 std::optional<CmEvent> CmId::next_event() {
@@ -132,10 +139,15 @@ int CmId::await(rdma_cm_event_type wanted, TimePoint deadline) {
 
 // The kernel can miss a neighbour's prompt answer, and then looks again only when its time is up.
 // So it gets a little time at once.
-int CmId::resolve_address(const Address& peer, TimePoint deadline) {
+int CmId::resolve_address(const Address& peer, const std::optional<Address>& source,
+                          TimePoint deadline) {
   for (int milliseconds = 100;; milliseconds = std::min(milliseconds * 2, 1000)) {
-    if (rdma_resolve_addr(get(), nullptr, sockaddr_of(peer), milliseconds) != 0) {
-      return errno;
+    const auto start = [&] {
+      return rdma_resolve_addr(get(), source ? sockaddr_of(*source) : nullptr, sockaddr_of(peer),
+                               milliseconds);
+    };
+    if (const int error = binding(source, start)) {
+      return error;
     }
     const int error = await(RDMA_CM_EVENT_ADDR_RESOLVED, deadline);
     if (error != ETIMEDOUT || Clock::now() >= deadline) {
@@ -144,13 +156,8 @@ int CmId::resolve_address(const Address& peer, TimePoint deadline) {
   }
 }
 
-void CmId::resolve(const Address& peer, const std::optional<Address>& source,
-                   std::chrono::milliseconds timeout) {
-  const TimePoint deadline = Clock::now() + timeout;
-  int error = source ? bind(*source) : 0;
-  if (error == 0) {
-    error = resolve_address(peer, deadline);
-  }
+void CmId::resolve(const Address& peer, const std::optional<Address>& source, TimePoint deadline) {
+  int error = resolve_address(peer, source, deadline);
   if (error == 0) {
     error = rdma_resolve_route(get(), std::max(milliseconds_until(deadline), 1)) != 0
                 ? errno

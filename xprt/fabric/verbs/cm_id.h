@@ -47,13 +47,14 @@ class CmId {
   /// Never blocks.
   std::optional<CmEvent> next_event();
 
-  /// Finds the device and the route to `peer`, within `timeout`. Throws Error.
+  /// Finds the device and the route to `peer`, by `deadline`. Throws Error.
   void resolve(const Address& peer, const std::optional<Address>& source,
-               std::chrono::milliseconds timeout);
+               std::chrono::steady_clock::time_point deadline);
 
  private:
   void open_channel();
-  int resolve_address(const Address& peer, std::chrono::steady_clock::time_point deadline);
+  int resolve_address(const Address& peer, const std::optional<Address>& source,
+                      std::chrono::steady_clock::time_point deadline);
   int await(rdma_cm_event_type wanted, std::chrono::steady_clock::time_point deadline);
 
   Handle<rdma_event_channel, rdma_destroy_event_channel> channel_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "xprt/core/reserved_ports.h"
 #include "xprt/core/socket.h"
 
 namespace rdmarpc::xprt::fabric::verbs {
@@ -78,9 +79,10 @@ void VerbsEndpoint::reject(Bytes private_data) {
 void VerbsEndpoint::open(Loop& loop, QueueSizes sizes) {
   loop_ = &loop;
   if (active_) {
-    resolve(source_);
+    const TimePoint deadline = Clock::now() + options_.handshake_timeout;
+    resolve(source_, deadline);
     if (device_->is_siw() && (!source_ || source_->port() == 0)) {
-      take_port_from_tcp();
+      take_port_from_tcp(deadline);
     }
   } else {
     device_ = Device::open(id_->get()->verbs->device);
@@ -102,10 +104,10 @@ void VerbsEndpoint::open(Loop& loop, QueueSizes sizes) {
 }
 
 // Changes nothing if it throws.
-void VerbsEndpoint::resolve(const std::optional<Address>& source) {
+void VerbsEndpoint::resolve(const std::optional<Address>& source, TimePoint deadline) {
   CmId id;
   id.configure(options_);
-  id.resolve(peer_, source, options_.handshake_timeout);
+  id.resolve(peer_, source, deadline);
   device_ = Device::open(id.get()->verbs->device);
   local_ = id.local_address();
   id_.emplace(std::move(id));
@@ -113,10 +115,13 @@ void VerbsEndpoint::resolve(const std::optional<Address>& source) {
 
 // siw binds a TCP socket to the id's port, which the connection manager picked without asking TCP.
 // If TCP has none to give, that pick stays: siw can share a port with its own old connections.
-void VerbsEndpoint::take_port_from_tcp() {
+void VerbsEndpoint::take_port_from_tcp(TimePoint deadline) {
+  // A wildcard leaves the device to the route, but has no zone for a link-local peer.
+  const Address host = source_.value_or(
+      Network::parse("fe80::/10").contains(peer_) ? local_ : wildcard(peer_.family()));
   for (int i = 0; i < free_port_attempts && (tcp_port_ = hold_free_port(local_)); ++i) {
     try {
-      return resolve(local_address_of(tcp_port_.get()));
+      return resolve(host.with_port(local_address_of(tcp_port_.get()).port()), deadline);
     } catch (const Error& error) {
       if (error.cause() != EADDRINUSE) {
         throw;

@@ -54,8 +54,8 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   /// Returns 0 or an errno.
   using Step = int (VerbsEndpoint::*)();
 
-  void resolve(const std::optional<Address>& source);
-  void take_port_from_tcp();
+  void resolve(const std::optional<Address>& source, TimePoint deadline);
+  void take_port_from_tcp(TimePoint deadline);
   unsigned completion_vector() const;
   int move_to(ibv_qp_state state);
   int make_ready();
