@@ -21,7 +21,8 @@ class MountedFolder final : public Folder {
     while (!data.empty()) {
       const size_t done = insist("write", [&] {
         const ssize_t count = ::pwrite(fd, data.data(), data.size(), static_cast<off_t>(offset));
-        return count < 0 || ::fsync(fd) < 0 ? -1 : count;
+        // Each descriptor is told of a failed writeback once, however long ago that was.
+        return count < 0 || ::fsync(cached_.get()) < 0 || ::fsync(direct_.get()) < 0 ? -1 : count;
       });
       offset += done;
       data = data.subspan(done);

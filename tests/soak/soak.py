@@ -73,13 +73,15 @@ class Soak:
         self.doing = " with ".join(names)
         if self.verbose:
             print(f"{self.elapsed():7.1f} {self.doing}")
-        no_space, timeouts = stage.count("no_space"), stage.count("timeouts")
+        no_space = {load: load.count("no_space") for load in stage.loads}
+        timeouts = stage.count("timeouts")
         with self.lasting[lasting]() if lasting else nullcontext():
             if brief:
                 {**self.brief, **self.restarts, **self.alone}[brief]()
         stage.await_progress()
-        if lasting != "fill-disk" and stage.count("no_space") != no_space:
-            raise Failure("a client was told that the disk is full, and it is not")
+        for load, before in no_space.items():
+            if lasting != "fill-disk" and load.count("no_space") != before:
+                raise Failure(f"{load.name} was told that the disk is full, and it is not")
         if not self.doing.startswith("cut-") and stage.count("timeouts") != timeouts:
             raise Failure("a call has timed out, and no path was cut")
         self.done.update(names)
