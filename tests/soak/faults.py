@@ -14,8 +14,7 @@ from daemons import Failure, run
 NONLOCAL_BIND = Path("/proc/sys/net/ipv4/ip_nonlocal_bind")
 
 
-def kill_client(stage, load=None):
-    load = load or stage.random.choice(stage.loads)
+def kill_client(stage, load):
     load.stop(signal.SIGKILL)
     stage.start_load(load)
 

@@ -33,7 +33,7 @@ class Soak:
         self.done = Counter()
         self.doing = "starting"
         self.asan = stage.server.has_asan()
-        self.brief = {"kill-client": partial(faults.kill_client, stage)}
+        self.brief = {"kill-client": self.kill_client}
         self.restarts = {}
         self.alone = {}
         self.lasting = {f"cut-{kind}": partial(faults.cut_path, stage, kind)
@@ -61,6 +61,12 @@ class Soak:
 
     def elapsed(self):
         return time.monotonic() - self.started
+
+    def kill_client(self):
+        # Even after SIGKILL, a process waits until its hard mount has written its dirty pages.
+        stuck = self.doing.startswith(("cut-rdma", "descriptors-server", "memory-server"))
+        loads = [load for load in self.stage.loads if not (stuck and load.mounted_on)]
+        faults.kill_client(self.stage, self.stage.random.choice(loads))
 
     def reload(self, daemon):
         starved = self.doing.startswith((f"descriptors-{daemon.name}", f"memory-{daemon.name}"))
