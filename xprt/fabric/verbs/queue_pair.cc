@@ -9,7 +9,8 @@ namespace {
 constexpr uint32_t wanted_sge = 16;
 // No device tells its inline limit, except by refusing.
 constexpr std::array<uint32_t, 7> inline_sizes{256, 128, 96, 80, 64, 48, 0};
-constexpr uint32_t least_depth = 2;
+// Half may go to the backchannel, and a Session needs a second credit for its heartbeats.
+constexpr uint32_t least_depth = 4;
 constexpr uint32_t siw_nudges = 4;
 
 // One doorbell's worth, built on the stack. Only a longer chain takes another.

@@ -14,6 +14,7 @@ namespace rdmarpc::test {
 struct Spy {
   /// A larger queue or inline size is refused.
   uint32_t most_send_entries = UINT32_MAX;
+  uint32_t most_receive_entries = UINT32_MAX;
   uint32_t most_inline = UINT32_MAX;
   int most_completions = INT32_MAX;
   /// What a device says in place of the truth, if it is opened from now on.

@@ -110,6 +110,13 @@ BOOST_AUTO_TEST_CASE(a_refused_queue_pair_is_made_smaller_and_works) {
   expect_error([&] { open(); }, "cannot make a queue pair");
 }
 
+BOOST_AUTO_TEST_CASE(a_refused_queue_pair_keeps_the_receives_for_two_credits) {
+  spy.most_receive_entries = 4;
+  BOOST_TEST(open({256, 130})->limits().queues.receive == 4U);
+  spy.most_receive_entries = 3;
+  expect_error([&] { open({256, 130}); }, "cannot make a queue pair");
+}
+
 BOOST_AUTO_TEST_CASE(queues_larger_than_the_device_allows_are_cut_to_fit) {
   spy.most_send_entries = 1024;
   const End& end = open({UINT32_MAX, 4});
