@@ -103,6 +103,9 @@ A reload puts these into effect.
 *type-of-service* = _N_, *ack-timeout* = _N_, *completion-vectors* = _LIST_
 	Tuning of the device.
 
+*crc* = "off"
+	Whether rdma+tcp requires CRC32c: "off" or "on".
+
 # EXPORTS
 
 Each *[[export]]* table serves one directory. In TOML every key after a table's

@@ -42,7 +42,8 @@ void validate_transport(const TransportOptions& options) {
   check_time("the stall timeout", options.stall_timeout, 1);
   check_time("the idle timeout", options.idle_timeout, 0);
   check_range("the spin time", options.spin.count(), 0, 10'000'000, " us");
-  check_range("the ACK timeout", options.ack_timeout.value_or(0), 0, 31);
+  // To a device 0 means never to retransmit.
+  check_range("the ACK timeout", options.ack_timeout.value_or(1), 1, 31);
   check_range("the MPA revision", options.mpa_revision, 1, 2);
 }
 

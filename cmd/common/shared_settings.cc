@@ -33,6 +33,8 @@ SettingGroup transport_settings(TransportOptions& options, Role role) {
                            "The most callbacks in flight on a connection"));
     rows.push_back(setting("idle-timeout", options.idle_timeout, Duration{},
                            "Close a connection idle this long; 0: never"));
+    rows.push_back(setting("crc", options.crc, Choice{"off|on"},
+                           "Require CRC32c on rdma+tcp [off: if a client asks]"));
   } else {
     rows.push_back(setting("crc", options.crc, Choice{"off|on"},
                            "CRC32c on rdma+tcp [on, except on loopback]"));

@@ -39,12 +39,13 @@ struct TransportOptions {
 
   /// The IP type-of-service byte, which selects the traffic class on RoCE.
   std::optional<uint8_t> type_of_service;
-  /// InfiniBand and RoCE wait 4.096 us * 2^ack_timeout for an acknowledgement, 0 to 31.
+  /// InfiniBand and RoCE wait 4.096 us * 2^ack_timeout for an acknowledgement, 1 to 31.
   std::optional<uint8_t> ack_timeout;
   /// Shard n uses entry n of this list, wrapping round. Empty: all of the device's vectors.
   std::vector<unsigned> completion_vectors;
 
-  /// Whether an rdma+tcp client asks for CRC32c. Absent: yes, except on loopback.
+  /// Whether this end of rdma+tcp requires CRC32c, which is used if either does. Absent: a client
+  /// does, except on loopback, and a server does not.
   std::optional<bool> crc;
   /// The MPA revision that an rdma+tcp client speaks, 1 or 2. A server takes both.
   uint8_t mpa_revision = 2;

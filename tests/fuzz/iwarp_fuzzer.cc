@@ -245,7 +245,7 @@ std::vector<Buffer> seeds() {
                        frame(Operation::send_invalidate, true, 8, first_stag) +
                        frame(Operation::terminate, true, 4, 0);
   const StartFrame request = make_request(2, true, Buffer(8));
-  return {request.encode(), make_reply(request, {}).encode(), octets({0}) + bulk,
+  return {request.encode(), make_reply(request, false, {}).encode(), octets({0}) + bulk,
           octets({1}) + bulk, octets({1}) + small};
 }
 

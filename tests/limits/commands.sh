@@ -38,7 +38,7 @@ accept-backlog 1 1048576 0 1048577
 max-connections 1 16777216 0 16777217
 max-connections-per-address 1 16777216 0 16777217
 type-of-service 0 255 -1 256
-ack-timeout 0 31 -1 32
+ack-timeout 1 31 0 32
 RANGES
 }
 

@@ -49,6 +49,25 @@ without_invalidation() {
   expect_counter remote_invalidations 0 0
 }
 
+# siw never asks for CRC. The flag is in the byte after the 16 of the MPA Reply's key.
+with_required_crc() {
+  local flags='tcp[((tcp[12] & 0xf0) >> 2) + 16]' key='tcp[((tcp[12] & 0xf0) >> 2):4]' tcpdump
+  use_setup host
+  serve --no-root-squash --crc on
+  timeout 40 tcpdump --immediate-mode -n -Z root -i eth0 -c 1 \
+    "src port 20049 and $key = 0x4d504120 and $flags & 0x40 != 0" 2>tcpdump.log &
+  tcpdump=$!
+  wait_until 20 grep -qs 'listening on' tcpdump.log
+  mount_nfs mnt
+  wait "$tcpdump" || fail "the server did not require CRC"
+  round_trip mnt 5000003
+  umount mnt
+  stop_daemon
+  # A mount makes two, and a CRC that siw refused would make more.
+  expect_counter connections_opened 1 2
+  expect_counter connection_faults 0 0
+}
+
 several_connections() {
   use_setup rxe
   serve --no-root-squash
@@ -81,6 +100,7 @@ for setup in rxe siw host; do
   check "mount-$setup" 180 mount_and_use "$setup"
 done
 check mount-without-invalidation 60 without_invalidation
+check mount-crc 120 with_required_crc
 check mount-nconnect 60 several_connections
 check ipv6-rxe 60 mount_as_told rxe "[$GUEST_IP6]"
 check ipv6-siw 60 mount_as_told siw "[$GUEST_IP6]"

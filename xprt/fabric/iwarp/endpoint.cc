@@ -110,7 +110,7 @@ class Stream final : public Endpoint {
     if (private_data.size() > StartFrame::max_private_data) {
       close("the private data is too long for MPA; send at most 508 bytes", true);
     } else if (responder_) {
-      accept(make_reply(peer_frame_, private_data));
+      accept(make_reply(peer_frame_, options_.crc.value_or(false), private_data));
     } else {
       dialling_ = std::make_unique<Dialling>(
           make_request(options_.mpa_revision, wants_crc(), private_data));
@@ -244,6 +244,10 @@ class Stream final : public Endpoint {
       if (peer_frame_.exceeds_our_ird()) {
         established_ = false;
         terminate(Terminate(Fault::insufficient_ird));
+      } else if (peer_frame_.enhanced && peer_frame_.enhanced->peer_to_peer) {
+        // Our request offered no ready-to-receive message (RFC 6581 section 9.2).
+        established_ = false;
+        terminate(Terminate(Fault::no_matching_rtr));
       } else {
         nudge_timer_.start(*loop_, nudge_delay_);
       }

@@ -81,8 +81,9 @@ const char* StartFrame::objection() const {
 }
 
 uint32_t StartFrame::read_depth() const {
-  // One is all that can be assumed of a peer that does not say.
-  return enhanced && enhanced->ird != not_negotiated ? std::min(enhanced->ird, max_read_depth) : 1;
+  // One is all that can be assumed of a peer that does not say. One that declines to negotiate
+  // leaves our own depth as it is (RFC 6581 section 9.1).
+  return enhanced ? std::min(enhanced->ird, max_read_depth) : 1;
 }
 
 bool StartFrame::exceeds_our_ird() const {
@@ -98,9 +99,9 @@ StartFrame make_request(uint8_t revision, bool crc, Bytes private_data) {
   return request;
 }
 
-StartFrame make_reply(const StartFrame& request, Bytes private_data) {
+StartFrame make_reply(const StartFrame& request, bool require_crc, Bytes private_data) {
   StartFrame reply{.kind = StartFrame::Kind::reply,
-                   .crc = request.crc,
+                   .crc = request.crc || require_crc,
                    .revision = std::clamp<uint8_t>(request.revision, 1, 2)};
   if (const auto& offer = request.enhanced) {
     StartFrame::Enhanced answer{.ird = answer_depth(offer->ord), .ord = answer_depth(offer->ird)};
@@ -121,8 +122,9 @@ StartFrame make_reply(const StartFrame& request, Bytes private_data) {
 }
 
 StartFrame make_rejection(const StartFrame& request, Bytes private_data) {
-  StartFrame reply = make_reply(
-      request, private_data.first(std::min(private_data.size(), StartFrame::max_private_data)));
+  StartFrame reply =
+      make_reply(request, false,
+                 private_data.first(std::min(private_data.size(), StartFrame::max_private_data)));
   reply.reject = true;
   return reply;
 }

@@ -52,7 +52,7 @@ struct StartFrame {
 };
 
 StartFrame make_request(uint8_t revision, bool crc, Bytes private_data);
-StartFrame make_reply(const StartFrame& request, Bytes private_data);
+StartFrame make_reply(const StartFrame& request, bool require_crc, Bytes private_data);
 StartFrame make_rejection(const StartFrame& request, Bytes private_data);
 
 /// Collects one frame, and never takes a byte beyond it.

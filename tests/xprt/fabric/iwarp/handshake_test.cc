@@ -18,7 +18,7 @@ BOOST_AUTO_TEST_CASE(rfc6581_9_1_a_reply_has_the_form_of_its_request) {
       {enhanced | crc, 2, depths(4, 9), depths(9, 4), 4},
       {enhanced, 2, depths(500, 600), depths(128, 128), 128},
       {enhanced, 2, depths(0, 1), depths(1, 0), 0},
-      {enhanced, 2, depths(0x3fff, 0x3fff), depths(0x3fff, 0x3fff), 1},
+      {enhanced, 2, depths(0x3fff, 0x3fff), depths(0x3fff, 0x3fff), 128},
       {enhanced, 2, depths(0x4001, 0xc001), depths(1, 1), 1},  // RTR options without flag A.
       {0, 2, "", "", 1},
       {crc, 1, "", "", 1},
@@ -188,6 +188,18 @@ BOOST_AUTO_TEST_CASE(rfc5044_7_1_1_either_side_can_turn_the_crc_on) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(rfc5044_7_1_1_a_responder_can_require_the_crc) {
+  options.crc = true;
+  with_crc = true;
+  request(start_frame("Req", 0, 1, ""));
+  start();
+  BOOST_TEST(get_start_frame() == start_frame("Rep", crc, 1, ""));
+  put(fpdu(tagged(op_write | last, 0, 0, ""), true));
+  BOOST_TEST(silent());
+  put(fpdu(tagged(op_write | last, 0, 0, ""), false));
+  BOOST_TEST(terminate_code() == 0x2002);
+}
+
 BOOST_AUTO_TEST_CASE(an_initiator_explains_bad_replies) {
   const std::pair<std::string, const char*> cases[] = {
       {start_frame("Rep", markers, 1, ""), "markers"},
@@ -217,6 +229,13 @@ BOOST_AUTO_TEST_CASE(rfc6581_9_1_a_responder_that_would_read_too_deep_is_termina
   be_dialled();
   put(start_frame("Rep", enhanced, 2, depths(1, 129)));
   BOOST_TEST(terminate_code() == 0x2006);
+  BOOST_TEST(!is_established);
+}
+
+BOOST_AUTO_TEST_CASE(rfc6581_9_2_a_responder_that_wants_an_rtr_unasked_is_terminated) {
+  be_dialled();
+  put(start_frame("Rep", enhanced, 2, depths(0x8001, 0x4001)));
+  BOOST_TEST(terminate_code() == 0x2007);
   BOOST_TEST(!is_established);
 }
 
