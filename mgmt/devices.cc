@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <charconv>
 #include <filesystem>
 #include <fstream>
@@ -22,15 +23,6 @@ std::string first_line(const fs::path& path) {
   std::string line;
   std::getline(std::ifstream(path), line);
   return line;
-}
-
-/// Each driver has its own names.
-bool tells_of_trouble(std::string_view counter) {
-  constexpr std::array marks{"err",    "retr",    "rnr",     "nak",  "seq",    "dup",
-                             "out_of", "timeout", "discard", "drop", "downed", "wait",
-                             "defer",  "cnp",     "ecn",     "fail"};
-  return std::ranges::any_of(
-      marks, [&](const char* mark) { return counter.find(mark) != std::string_view::npos; });
 }
 
 void read_counters(const fs::path& folder, PortReport& port) {
@@ -121,6 +113,19 @@ DeviceReport describe(ibv_device& device) {
 }
 
 }  // namespace
+
+// Each driver has its own names.
+bool tells_of_trouble(std::string counter) {
+  constexpr std::array marks{"_ce_",    "cnp",      "defer",     "discard",   "downed",  "drop",
+                             "dup",     "ecn",      "err",       "exceed",    "fail",    "icrc",
+                             "invalid", "mismatch", "missing",   "nak",       "no_perm", "noroute",
+                             "oflow",   "out_of",   "outrst",    "restart",   "retr",    "rnr",
+                             "seq",     "timeout",  "truncated", "unaligned", "unsup",   "wait"};
+  std::ranges::transform(counter, counter.begin(),
+                         [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+  return std::ranges::any_of(
+      marks, [&](const char* mark) { return counter.find(mark) != std::string::npos; });
+}
 
 std::vector<DeviceReport> list_devices() {
   const xprt::fabric::verbs::DeviceList list;

@@ -28,6 +28,9 @@ struct DeviceReport {
   std::string problem;
 };
 
+/// Whether a port's counter of this name goes under `errors`.
+bool tells_of_trouble(std::string counter);
+
 /// Empty on a machine without RDMA.
 std::vector<DeviceReport> list_devices();
 

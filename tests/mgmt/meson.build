@@ -5,6 +5,11 @@ test('mgmt',
   suite: 'host',
 )
 
+test('mgmt-devices',
+  executable('devices_test', 'devices_test.cc', '../../mgmt/devices.cc', dependencies: test_dep),
+  suite: 'host',
+)
+
 plain_server = executable('plain_server', 'plain_server.cc', dependencies: [mgmt_dep, echo_dep])
 
 # These drive the real commands.
