@@ -167,8 +167,7 @@ Without a _URL_ it makes all of these checks on this machine. Run it as the user
 who will run the server or client.
 
 *device*
-	There is an RDMA device, and this user can open it. A siw device is a
-	warning, since it is fit for clients only.
+	There is an RDMA device, and this user can open it.
 
 *port*, *address*
 	A port is active, and has an IP address. One that is not is only a warning
@@ -184,7 +183,8 @@ who will run the server or client.
 *round trip*
 	A server and a client within the command move 256KiB by RDMA Read and back
 	by RDMA Write: on each port with an address, and on rdma+tcp over loopback.
-	This does not cross the network.
+	On siw, which is for clients only, the server is on rdma+tcp. This does not
+	cross the network.
 
 With a _URL_ it takes the steps of an NFSv3 mount, up to the first that fails.
 Without a _PATH_ it uses the first export.

@@ -31,9 +31,10 @@ A URL chooses the transport. Every listener serves every program.
 	On an InfiniBand, RoCE or iWARP device. _HOST_ is an address of the device's
 	network interface. Without a device it is an error, and never falls back.
 
-	Do not listen on siw, which a wildcard address includes. There, a peer that
-	connects and at once hangs up can end the listener unseen, and so crash the
-	kernel later. Serve rdma+tcp:// to siw clients.
+	A listener is refused on loopback, which the kernel would open to the whole
+	fabric. It is refused on siw, and on a wildcard while a siw device exists,
+	since any peer could then crash the kernel. Serve rdma+tcp:// to siw clients.
+	*RDMARPC_ALLOW_SIW*=1 in the environment allows siw, for test machines.
 
 *rdma+tcp://*_HOST_[:20049]
 	The same protocol on iWARP in software, which needs no device and no
@@ -67,7 +68,7 @@ worker
 pool
 	The memory for calls and replies that are too large to go inline. When it is
 	used up, calls wait. A device needs it locked, so it counts against
-	RLIMIT_MEMLOCK.
+	RLIMIT_MEMLOCK in a process without CAP_IPC_LOCK.
 
 reply cache
 	Keeps the replies to calls that must not run twice, for clients that

@@ -26,13 +26,13 @@ There is no lock manager. Mount with *nolock*; locks then do not exclude other
 clients.
 
 At start it raises its soft limits on open files and locked memory to the hard
-ones. On rdma:// it keeps within the second even as root.
+ones. On rdma:// it keeps within the second, unless it has CAP_IPC_LOCK.
 
 # VALUES
 
 _URL_
 	*rdma://*_HOST_[:_PORT_] is RPC-over-RDMA on an InfiniBand, RoCE or iWARP
-	device, by default on port 20049. Do not listen on siw; see *rdmarpc*(7).
+	device, by default on port 20049. For loopback and siw, see *rdmarpc*(7).
 
 	*rdma+tcp://*_HOST_[:_PORT_] is the same protocol on iWARP in software, by
 	default on port 20049. The server needs no device. A Linux client needs siw
@@ -263,8 +263,12 @@ long an upstream's connection stays for replies that nobody waits for.
 	RoCE. By default the system chooses.
 
 *--ack-timeout* _N_
-	InfiniBand and RoCE wait 4.096 us times 2^_N_ for an acknowledgement, 0 to
+	InfiniBand and RoCE wait 4.096 us times 2^_N_ for an acknowledgement, 1 to
 	31. By default the system chooses.
+
+*--crc* off|on
+	With *on*, every rdma+tcp connection uses CRC32c. With *off*, the default,
+	only those whose client asks for it do, which siw never does.
 
 *--completion-vectors* _LIST_
 	The device's completion vectors, which the shards take in turn. By default

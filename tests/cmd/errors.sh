@@ -7,8 +7,13 @@ daemon_alone=(rdmarpcd --admin off --no-rpcbind --state-dir state)
 
 test_no_device() {
   ! compgen -G '/sys/class/infiniband/*' >/dev/null || skip "this machine has an RDMA device"
-  refuses 1 'no RDMA device' 'rdma\+tcp' "${daemon_alone[@]}" --listen rdma://127.0.0.1:0
+  refuses 1 'no RDMA device' 'rdma\+tcp' "${daemon_alone[@]}" --listen rdma://192.0.2.1:0
   refuses 1 'no RDMA device' 'rdma\+tcp' rdmarpc ping rdma://127.0.0.1
+}
+
+test_loopback_on_a_device() {
+  refuses 1 'whole fabric' 'rdma\+tcp' "${daemon_alone[@]}" --listen rdma://127.0.0.1:0
+  refuses 1 'whole fabric' 'rdma\+tcp' "${daemon_alone[@]}" --listen 'rdma://[::1]:0'
 }
 
 test_port_in_use() {

@@ -131,6 +131,8 @@ stop_daemon() {
   [[ $status == 0 || $signal == KILL ]] || fail "rdmarpcd exited with status $status"
 }
 
+logged() { grep -q "$1" "$DAEMON_LOG"; }
+
 # counter NAME: as the daemon logged it when it exited.
 counter() {
   [[ $(<"$DAEMON_LOG") =~ counters:.*\ $1=([0-9]+) ]] || fail "the daemon logged no counter $1"

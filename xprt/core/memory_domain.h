@@ -26,6 +26,8 @@ class MemoryDomain {
   virtual ~MemoryDomain() = default;
   /// Throws Error.
   virtual std::unique_ptr<Region> register_memory(std::span<std::byte> memory, Use use) = 0;
+  /// Whether registered pages stay the device's when they are shared with a child and then written.
+  virtual bool survives_fork() const { return true; }
 };
 
 }  // namespace rdmarpc::xprt

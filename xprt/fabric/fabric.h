@@ -86,6 +86,8 @@ struct Limits {
   bool can_invalidate = false;
   /// The peer can invalidate this side's Windows, and nothing else.
   bool windows_invalidate = false;
+  /// About how much the queues themselves count against RLIMIT_MEMLOCK.
+  size_t queue_bytes = 0;
 };
 
 /// Memory that the peer of one Endpoint can reach, until this is destroyed or the peer invalidates
@@ -181,8 +183,8 @@ class Listener {
   virtual ~Listener() = default;
   /// With the real port.
   virtual Address address() const = 0;
-  /// Logs what is known to go wrong on its device. For a listener that is there to stay.
-  virtual void warn_of_faults() {}
+  /// The most that Limits::queue_bytes will be for its connections. Throws Error.
+  virtual size_t queue_bytes(QueueSizes /*sizes*/) const { return 0; }
 };
 
 /// Used from any thread.

@@ -23,6 +23,11 @@ std::byte* map_pages(size_t size) {
 Mapping::Mapping(size_t size, MemoryDomain* domain, MemoryDomain::Use use)
     : pages_(map_pages(size), Unmap{size}) {
   if (domain != nullptr) {
+    if (!domain->survives_fork() && madvise(pages_.get(), size, MADV_DONTFORK) != 0) {
+      const int error = errno;
+      throw Error("cannot keep registered memory from child processes: " + errno_text(error),
+                  error);
+    }
     region_ = domain->register_memory(bytes(), use);
     key_ = region_->key();
   }

@@ -1,8 +1,13 @@
 #include "xprt/memory/pool.h"
 
+#include <linux/capability.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/log.h"
@@ -23,6 +28,17 @@ size_t largest_call(size_t max_message) {
     slab = std::max(slab, slab_size(size_class));
   }
   return 2 * slab;
+}
+
+// The capability counts only in the first user namespace, which has a fixed inode number.
+bool may_lock_without_limit() {
+  constexpr ino_t first_user_namespace = 0xeffffffd;
+  __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3, .pid = 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  struct stat status{};
+  return syscall(SYS_capget, &header, sets.data()) == 0 &&
+         (sets[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK)) != 0 &&
+         stat("/proc/self/ns/user", &status) == 0 && status.st_ino == first_user_namespace;
 }
 
 }  // namespace
@@ -47,7 +63,8 @@ Pool::Charge Pool::Charge::split(size_t bytes) {
   return {pool_, bytes, for_slabs_};
 }
 
-Pool::Pool(const Options& options) : options_(options), budget_(options.budget) {
+Pool::Pool(const Options& options)
+    : options_(options), budget_(options.budget), full_budget_(options.budget) {
   const size_t need = largest_call(options.max_message);
   if (options.budget < need) {
     throw InvalidArgument(fmt::format(
@@ -62,7 +79,7 @@ void Pool::fit_to_locked_limit(size_t limit, size_t connection_bytes) {
   if (limit >= locked_limit_) {
     return;
   }
-  // An eighth is left for the queues, which real devices count against the same limit.
+  // An eighth is left for the spare room in shared completion queues, which NICs count too.
   const size_t usable = limit - limit / 8;
   const size_t call = largest_call(options_.max_message);
   if (usable < call + connection_bytes) {
@@ -72,12 +89,26 @@ void Pool::fit_to_locked_limit(size_t limit, size_t connection_bytes) {
   }
   const size_t slabs = std::clamp(usable / 3 * 2, call, usable - connection_bytes);
   locked_limit_ = limit;
-  if (slabs < budget()) {
+  if (slabs < full_budget_) {
     log(LogLevel::warning, "RLIMIT_MEMLOCK is {}, so the pool gets {} in place of {}; {}",
-        size_text(limit), size_text(slabs), size_text(budget()), how_to_raise);
-    budget_ = slabs;
+        size_text(limit), size_text(slabs), size_text(full_budget_), how_to_raise);
+    budget_ = full_budget_ = slabs;
   }
-  connection_room_ = usable - budget();
+  connection_room_ = usable - full_budget_;
+}
+
+size_t Pool::least_budget() const { return largest_call(options_.max_message); }
+
+void Pool::lower_budget() {
+  const std::lock_guard lock(mutex_);
+  budget_ = std::min(budget(), std::max(used(), least_budget()));
+}
+
+void Pool::restore_budget() {
+  const std::lock_guard lock(mutex_);
+  if (budget_.exchange(full_budget_) != full_budget_ && !line_.empty()) {
+    line_.front()->nudge();
+  }
 }
 
 void Pool::join(Customer& customer) {
@@ -173,7 +204,7 @@ void Pool::nudge_all_but(const Customer& customer) {
 size_t locked_memory_limit() {
   rlimit limit{};
   const bool limited = getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
-  return limited ? limit.rlim_cur : SIZE_MAX;
+  return limited && !may_lock_without_limit() ? limit.rlim_cur : SIZE_MAX;
 }
 
 }  // namespace rdmarpc::xprt

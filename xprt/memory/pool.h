@@ -60,6 +60,14 @@ class Pool {
   /// the budget if need be. Throws Error unless one largest call and one connection fit.
   void fit_to_locked_limit(size_t limit, size_t connection_bytes);
 
+  /// For when a device refused memory that the budget allowed, since something else has taken from
+  /// the same limit. The budget becomes what is in use, or least_budget() if that is more.
+  void lower_budget();
+  /// Undoes that, to see whether the shortage has passed.
+  void restore_budget();
+  /// Room for one largest call.
+  size_t least_budget() const;
+
   size_t budget() const { return budget_.load(std::memory_order_relaxed); }
   size_t used() const { return used_.load(std::memory_order_relaxed); }
   size_t low_watermark() const { return percent_of(budget(), options_.low_watermark); }
@@ -76,8 +84,8 @@ class Pool {
   Charge charge(Customer& customer, size_t bytes);
   void end_turn(Customer& customer);
 
-  /// For a connection's own locked buffers; empty if they do not fit. Growth may take only half
-  /// of the room, to leave some for new connections.
+  /// For a connection's queues and locked buffers; empty if they do not fit. Growth may take only
+  /// half of the room, to leave some for new connections.
   Charge charge_connection(size_t bytes, bool growth);
 
  private:
@@ -99,12 +107,13 @@ class Pool {
   std::mutex mutex_;
   std::vector<Customer*> customers_;
   std::deque<Customer*> line_;
+  size_t full_budget_;
   size_t locked_limit_ = SIZE_MAX;
   size_t connection_room_ = SIZE_MAX;
   size_t connection_bytes_ = 0;
 };
 
-/// RLIMIT_MEMLOCK, or SIZE_MAX.
+/// RLIMIT_MEMLOCK, or SIZE_MAX if there is none or the kernel exempts this process.
 size_t locked_memory_limit();
 
 }  // namespace rdmarpc::xprt

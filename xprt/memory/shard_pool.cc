@@ -3,10 +3,15 @@
 #include <exception>
 #include <utility>
 
+#include "base/log.h"
+#include "rdmarpc/error.h"
+
 namespace rdmarpc::xprt {
 namespace {
 
 constexpr std::chrono::seconds trim_period{2};
+
+BoundedLog shortage_log;
 
 void delete_slabs(List<Slab>& slabs) { slabs.clear_and_dispose(std::default_delete<Slab>()); }
 
@@ -19,6 +24,9 @@ struct ShardPool::Growth {
   Pool::Charge charge;
   std::vector<std::unique_ptr<Slab>> slabs;
   std::string error;
+  bool hit_limit = false;
+  /// Whether other calls could hold memory beside this one, which is then worth waiting for.
+  bool can_wait = false;
 
   void allocate() {
     try {
@@ -26,9 +34,13 @@ struct ShardPool::Growth {
         slabs.push_back(
             std::make_unique<Slab>(size_class, domain.get(), charge.split(slab_size(size_class))));
       }
+    } catch (const Error& failure) {
+      error = failure.what();
+      hit_limit = failure.cause() == ENOMEM;
     } catch (const std::exception& failure) {
       error = failure.what();
     }
+    charge = {};
     domain.reset();
   }
 };
@@ -199,6 +211,7 @@ bool ShardPool::grow(Reservation& first) {
       bytes += slab_size(growth->size_classes.back());
     }
   }
+  growth->can_wait = pool_.budget() > pool_.least_budget();
   growth->charge = pool_.charge(*this, bytes);
   shed(false, growth->charge ? pool_.high_watermark() : 0);
   for (Block* block : held) {
@@ -228,6 +241,12 @@ void ShardPool::grown(Growth& growth) {
   }
   if (!trim_.running()) {
     trim_.start(loop_, trim_period);
+  }
+  if (growth.hit_limit && growth.can_wait) {
+    pool_.lower_budget();
+    shortage_log(LogLevel::warning, "the pool keeps to {} for now: {}", size_text(pool_.budget()),
+                 growth.error);
+    growth.error.clear();
   }
   // This turn was taken already: waiting for another would mean shedding the new slabs.
   if (!waiting_.empty() && waiting_.front().arena_ == &arena) {
@@ -264,6 +283,7 @@ void ShardPool::discard(Slab& slab) {
 }
 
 void ShardPool::trim() {
+  pool_.restore_budget();
   if (!growing_) {
     shed(true, pool_.low_watermark());
   }

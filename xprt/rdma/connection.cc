@@ -28,6 +28,11 @@ size_t RdmaConnection::first_buffers_size(const TransportOptions& options) {
       std::min(first_credits, options.credits));
 }
 
+fabric::QueueSizes RdmaConnection::queue_sizes(const TransportOptions& options) {
+  return {.send = options.send_queue_depth,
+          .receive = options.credits + options.backchannel_credits};
+}
+
 std::string RdmaConnection::prepare() {
   try {
     open_endpoint();
@@ -44,8 +49,7 @@ std::string RdmaConnection::prepare() {
 void RdmaConnection::open_endpoint() {
   const TransportOptions& options = host().options();
   fabric::Endpoint& endpoint = *channel_.endpoint;
-  endpoint.open(host().loop(), {.send = options.send_queue_depth,
-                                .receive = options.credits + options.backchannel_credits});
+  endpoint.open(host().loop(), queue_sizes(options));
   local_address_ = endpoint.local_address();
   const fabric::Limits& limits = endpoint.limits();
   const uint32_t receives = limits.queues.receive;
@@ -74,7 +78,9 @@ void RdmaConnection::open_endpoint() {
 std::unique_ptr<Contexts::Batch> RdmaConnection::make_batch(uint32_t from, uint32_t to) {
   Pool::Charge charge;
   if (locks_memory_) {
-    const size_t bytes = Contexts::Batch::bytes(channel_.shape, from, to);
+    // The first batch lasts as long as the queues do, so it carries their charge.
+    const size_t bytes = Contexts::Batch::bytes(channel_.shape, from, to) +
+                         (from == 0 ? channel_.endpoint->limits().queue_bytes : 0);
     charge = host().memory().pool().charge_connection(bytes, from != 0);
     if (!charge) {
       throw Error(fmt::format(

@@ -18,6 +18,7 @@ class RdmaConnection final : public Connection, private fabric::Events {
 
   /// The most locked memory that a new connection takes.
   static size_t first_buffers_size(const TransportOptions& options);
+  static fabric::QueueSizes queue_sizes(const TransportOptions& options);
 
   /// Makes the queues and the first buffers, off the loop. Returns why not, or nothing. A listener
   /// does this before start(), and a client's connection by itself.

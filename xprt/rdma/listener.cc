@@ -19,10 +19,10 @@ RdmaListener::RdmaListener(fabric::Fabric& fabric, std::string_view scheme, cons
       self_(std::make_shared<RdmaListener*>(this)),
       listener_(fabric.listen(host.loop(), address, host.backlog(), host.options(), *this)) {
   if (locks_memory_) {
+    const size_t queues = listener_->queue_bytes(RdmaConnection::queue_sizes(host.options()));
     host.pool().fit_to_locked_limit(locked_memory_limit(),
-                                    RdmaConnection::first_buffers_size(host.options()));
+                                    queues + RdmaConnection::first_buffers_size(host.options()));
   }
-  listener_->warn_of_faults();
 }
 
 RdmaListener::~RdmaListener() {

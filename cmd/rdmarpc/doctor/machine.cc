@@ -24,6 +24,7 @@ struct ActivePort {
   std::string device;
   mgmt::PortReport report;
   std::vector<Address> addresses{};
+  bool is_siw = false;
 
   std::string name() const { return fmt::format("{}/{}", device, report.number); }
 };
@@ -52,9 +53,6 @@ std::vector<mgmt::DeviceReport> check_devices(Checkup& checkup) {
     } else {
       checkup.fail(fmt::format("{}: {}", device.name, device.problem), "see 'dmesg'");
     }
-  }
-  for (const std::string& name : xprt::fabric::verbs::names_of_siw_devices()) {
-    checkup.warn(fmt::format("{} is siw, {}", name, xprt::fabric::verbs::siw_listener_warning));
   }
   return devices;
 }
@@ -113,6 +111,7 @@ void assign_addresses(std::vector<ActivePort>& ports) {
       if (port.device == id.get()->verbs->device->name &&
           port.report.number == id.get()->port_num) {
         port.addresses.push_back(address);
+        port.is_siw = xprt::fabric::verbs::Device::open(id.get()->verbs->device)->is_siw();
       }
     }
   }
@@ -188,10 +187,14 @@ void check_rpcbind(Checkup& checkup, const ClientSettings& settings) {
 }
 
 /// A server and a client in this process move a pattern by RDMA Read and by RDMA Write.
-void check_round_trip(Checkup& checkup, const std::string& scheme, const Address& address,
+void check_round_trip(Checkup& checkup, const std::string& client_scheme,
+                      const std::string& server_scheme, const Address& address,
                       const ClientSettings& settings) {
   checkup.begin("round trip");
-  const std::string name = Url{scheme, address.host(), {}, ""}.to_string();
+  std::string name = Url{client_scheme, address.host(), {}, ""}.to_string();
+  if (server_scheme != client_scheme) {
+    name += fmt::format(" to a server on {}://", server_scheme);
+  }
   std::vector<std::byte> data(std::min(round_trip_size, settings.options.transport.max_payload));
   echo::fill_pattern(data, 1);
   try {
@@ -200,7 +203,9 @@ void check_round_trip(Checkup& checkup, const std::string& scheme, const Address
                    .shards = 1,
                    .shutdown_timeout = settings.timeout});
     server.add(echo::program());
-    const Client client(server.listen(name + ":0").to_string(),
+    Url url = server.listen(Url{server_scheme, address.host(), 0, ""}.to_string());
+    url.scheme = client_scheme;
+    const Client client(url.to_string(),
                         {.transport = settings.options.transport, .source = address});
     auto result =
         client.call(echo::echo, {data}, {.timeout = settings.timeout, .max_bulk = data.size()});
@@ -225,10 +230,12 @@ void examine_machine(Checkup& checkup, const ClientSettings& settings) {
   check_rpcbind(checkup, settings);
   for (const ActivePort& port : ports) {
     if (!port.addresses.empty()) {
-      check_round_trip(checkup, "rdma", port.addresses.front(), settings);
+      // siw is for clients only.
+      check_round_trip(checkup, "rdma", port.is_siw ? "rdma+tcp" : "rdma", port.addresses.front(),
+                       settings);
     }
   }
-  check_round_trip(checkup, "rdma+tcp", Address::parse("127.0.0.1").value(), settings);
+  check_round_trip(checkup, "rdma+tcp", "rdma+tcp", Address::parse("127.0.0.1").value(), settings);
 }
 
 }  // namespace rdmarpc::cmd

@@ -3,8 +3,6 @@
 
 SPARE_IP=10.89.0.1
 
-logged() { grep -q "$1" "$DAEMON_LOG"; }
-
 holdings() {
   local kind descriptors=("/proc/$DAEMON_PID/fd"/*)
   for kind in qp mr cq pd cm_id; do
@@ -128,31 +126,10 @@ BOND
   spend_guest
 }
 
-# stop_with_warnings COUNT
-stop_with_warnings() {
-  stop_daemon
-  [[ $(grep -c 'warning: .*which is siw' "$DAEMON_LOG") == "$1" ]] || fail "not $1 warnings of siw"
-}
-
-siw_warning() {
-  use_setup rxe
-  start_daemon --listen rdma://0.0.0.0
-  add_spare siw
-  wait_until 10 logged 'rdma://0.0.0.0:20049 listens on spare, which is siw'
-  stop_with_warnings 1
-  start_daemon --listen rdma://0.0.0.0
-  stop_with_warnings 1
-  start_daemon --listen "rdma://$SPARE_IP"
-  stop_with_warnings 1
-  start_daemon --listen "$URL"
-  stop_with_warnings 0
-}
-
 for device in rxe siw; do
   check "cycles-$device" 400 cycles "$device"
   check "removal-$device" 120 removal_under_load "$device"
   check "removal-wildcard-$device" 90 removal_under_wildcard "$device"
   check "late-address-$device" 60 late_address "$device"
 done
-check warning-siw 60 siw_warning
 check bond-failover 120 bond_failover

@@ -22,6 +22,7 @@ says() {
 }
 
 doctor_on_this_machine() {
+  unset RDMARPC_ALLOW_SIW
   ip link add dummy1 type dummy
   add_device "$1" dummy1 r1
   doctor 1 --
@@ -39,21 +40,16 @@ doctor_on_this_machine() {
   doctor 0 --
   says warn port 'r1/1 is down'
   says ok address "r0/1 has $GUEST_IP"
-  if [[ $1 == siw ]]; then
-    says warn device 'r0 is siw' 'rdma\+tcp://'
-  else
-    [[ $report != *siw* ]] || fail "it warns of siw"
-  fi
   says ok memlock unlimited
   says ok rpcbind 'no MOUNT'
-  says ok 'round trip' "rdma://$GUEST_IP: 256 KiB"
+  says ok 'round trip' "rdma://$GUEST_IP${3:-}: 256 KiB"
 
   doctor 0 prlimit --memlock=$((8 << 20)) "${AS_USER[@]}" --
   says warn memlock '8 MiB' 'ulimit -l'
   says ok 'round trip' "rdma://$GUEST_IP"
   doctor 1 prlimit --memlock=$((64 << 10)) "${AS_USER[@]}" --
   says FAIL memlock '64 KiB' 'ulimit -l'
-  says FAIL 'round trip' "rdma://$GUEST_IP.*MEMLOCK" 'ulimit -l'
+  says FAIL 'round trip' "rdma://$GUEST_IP.*(MEMLOCK|cannot register)" 'ulimit -l'
 
   chmod 600 /dev/infiniband/uverbs*
   doctor 1 "${AS_USER[@]}" --
@@ -78,6 +74,6 @@ doctor_on_the_kernel_server() {
 }
 
 check doctor-rxe 120 doctor_on_this_machine rxe RoCE
-check doctor-siw 120 doctor_on_this_machine siw iWARP
+check doctor-siw 120 doctor_on_this_machine siw iWARP ' to a server on rdma\+tcp://'
 check doctor-kernel-rxe 120 doctor_on_the_kernel_server rxe
 check doctor-kernel-siw 120 doctor_on_the_kernel_server siw

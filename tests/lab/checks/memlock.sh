@@ -28,5 +28,43 @@ memlock() {
   expect_counter pool_waits 1
 }
 
+start_under_8_mib() {
+  # shellcheck disable=SC2034 # start_daemon reads it.
+  DAEMON_PREFIX=(prlimit --memlock=$((8 << 20)) "$@")
+  start_daemon --listen "$URL" --allow "$GUEST_IP"
+}
+
+# The kernel exempts CAP_IPC_LOCK, unless it comes from a user namespace.
+root_has_no_limit() {
+  use_setup rxe
+  start_under_8_mib
+  rdmarpc bench "$URL" --op write --size 1M --depth 32 --seconds 3 --verify
+  stop_daemon
+  expect_counter pool_budget $((256 << 20))
+  expect_counter connection_faults 0 0
+  if logged 'RLIMIT_MEMLOCK'; then fail "it met the limit"; fi
+  start_under_8_mib setpriv --bounding-set -ipc_lock
+  stop_daemon
+  expect_counter pool_budget 1 $((8 << 20))
+  start_under_8_mib unshare --map-root-user
+  stop_daemon
+  expect_counter pool_budget 1 $((8 << 20))
+}
+
+# Lowering the limit under the daemon stands for anything else that takes from it.
+less_than_was_planned() {
+  use_setup rxe
+  # shellcheck disable=SC2034 # start_daemon reads it.
+  DAEMON_PREFIX=(setpriv --bounding-set -ipc_lock)
+  start_daemon --listen "$URL" --allow "$GUEST_IP"
+  prlimit --pid "$DAEMON_PID" --memlock=$((4 << 20))
+  rdmarpc bench "$URL" --op write --size 1M --depth 16 --seconds 3 --verify
+  stop_daemon
+  logged 'the pool keeps to .* for now: .*RLIMIT_MEMLOCK is 4 MiB'
+  expect_counter connection_faults 0 0
+}
+
+check memlock-root 90 root_has_no_limit
+check memlock-shortage 90 less_than_was_planned
 check memlock-rxe 120 memlock rxe
 check memlock-siw 120 memlock siw

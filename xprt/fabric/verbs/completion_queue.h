@@ -1,4 +1,4 @@
-// A completion queue that the connections of one loop share, if the driver lets them.
+// A completion queue that the connections of one loop share, if the driver is known to let them.
 //
 // Queue pairs own it, so it is made and destroyed off the loop. It is part of the loop only while
 // it has Members. A Member may leave, and its owner be destroyed by another thread, during any call

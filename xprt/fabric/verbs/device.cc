@@ -87,13 +87,21 @@ Device::~Device() {
   }
 }
 
-// The flag speaks only for the kernel's users. cxgb4's library refuses the opcode, and bnxt_re's
-// refuses it or fails the queue pair, as it would again for the client's retransmission.
+// The flag speaks only for the kernel's users. Other libraries refuse the opcode in some versions:
+// bnxt_re's before rdma-core 47 may fail the queue pair, as it would again for the retransmission.
 bool Device::can_invalidate() const {
   constexpr std::array able{Vendor::mellanox, Vendor::qlogic, Vendor::intel, Vendor::siw,
                             Vendor::rxe};
   return (attributes_.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS) != 0 &&
          std::ranges::count(able, vendor()) != 0;
+}
+
+// A queue pair is destroyed on one thread while another polls its queue for the rest. These
+// libraries allow that. With qedr's, cxgb4's and erdma's the poll can touch freed memory.
+bool Device::can_share_completion_queues() const {
+  constexpr std::array able{Vendor::mellanox, Vendor::intel, Vendor::broadcom, Vendor::siw,
+                            Vendor::rxe};
+  return std::ranges::count(able, vendor()) != 0;
 }
 
 std::shared_ptr<Domain> Device::shared_domain() {
@@ -108,12 +116,10 @@ std::shared_ptr<Domain> Device::shared_domain() {
 
 std::shared_ptr<CompletionQueue> Device::reserve_completions(Loop& loop, unsigned vector,
                                                              uint32_t room) {
-  // These two leave a destroyed queue pair's completions in the queue, and polling them touches
-  // freed memory: always in qedr's library, and in cxgb4's if it races with the destruction.
-  const bool shares = vendor() != Vendor::qlogic && vendor() != Vendor::chelsio;
+  const bool shares = can_share_completion_queues();
   const std::lock_guard lock(mutex_);
   std::erase_if(queues_, [](const auto& queue) { return queue.expired(); });
-  uint32_t size = shares ? first_queue_size : room;
+  uint32_t size = shares ? first_queue_size : 1;
   for (const auto& entry : queues_) {
     std::shared_ptr<CompletionQueue> queue = entry.lock();
     if (shares && queue && queue->serves(loop, vector)) {
@@ -123,7 +129,8 @@ std::shared_ptr<CompletionQueue> Device::reserve_completions(Loop& loop, unsigne
       size = std::min(size * queue_growth, largest_queue_size);
     }
   }
-  size = std::max(room, std::min(size, static_cast<uint32_t>(attributes_.max_cqe)));
+  // A NIC adds one entry and rounds up to a power of two, so one more would double the queue.
+  size = std::max(room, std::min(size - 1, static_cast<uint32_t>(attributes_.max_cqe)));
   auto queue = std::make_shared<CompletionQueue>(shared_from_this(), loop, vector, size, room);
   queues_.push_back(queue);
   return queue;
@@ -181,21 +188,6 @@ bool is_present(const ibv_device* device) {
   const DeviceList list;
   // A failure to list, for want of a descriptor say, is no evidence of removal.
   return list.failed() || std::ranges::count(list.devices(), device) != 0;
-}
-
-std::vector<std::string> names_of_siw_devices() {
-  const DeviceList list;
-  std::vector<std::string> names;
-  for (ibv_device* const device : list.devices()) {
-    try {
-      if (device->transport_type == IBV_TRANSPORT_IWARP && Device::open(device)->is_siw()) {
-        names.emplace_back(device->name);
-      }
-    } catch (const Error& error) {
-      log(LogLevel::debug, "{}", error.what());
-    }
-  }
-  return names;
 }
 
 void release_removed_devices() {

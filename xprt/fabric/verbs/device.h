@@ -14,7 +14,6 @@
 #include <memory>
 #include <mutex>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "xprt/core/loop.h"
@@ -41,6 +40,8 @@ class Device : public std::enable_shared_from_this<Device> {
   bool is_siw() const { return vendor() == Vendor::siw; }
   /// Whether Send With Invalidate is known to work from user space.
   bool can_invalidate() const;
+  /// Whether its queues count against RLIMIT_MEMLOCK. The software devices' are kernel memory.
+  bool locks_queues() const { return !is_siw() && vendor() != Vendor::rxe; }
   /// Whether it has reported a fatal error.
   bool failed() const { return failed_; }
 
@@ -58,13 +59,14 @@ class Device : public std::enable_shared_from_this<Device> {
   enum class Vendor : uint32_t {
     mellanox = 0x02c9,
     qlogic = 0x1077,
-    chelsio = 0x1425,
+    broadcom = 0x14e4,
     intel = 0x8086,
     siw = 0x626d74,
     rxe = 0xffffff,
   };
 
   Vendor vendor() const { return Vendor{attributes_.vendor_id}; }
+  bool can_share_completion_queues() const;
   void route(const ibv_async_event& event);
 
   Handle<ibv_context, ibv_close_device> context_;
@@ -78,16 +80,6 @@ class Device : public std::enable_shared_from_this<Device> {
 
 /// False from the moment that the kernel starts to remove it.
 bool is_present(const ibv_device* device);
-
-/// Of those that can be opened.
-std::vector<std::string> names_of_siw_devices();
-
-/// Follows "is siw, " in a warning. siw mistakes a connection that closes before it is accepted
-/// for the listener itself. It sends no event, and frees what the id still points to, so listening
-/// again is no cure.
-constexpr std::string_view siw_listener_warning =
-    "where any peer can end a listener unseen, and so crash the kernel later; serve rdma+tcp:// "
-    "to siw clients, and rdma:// only on another device's address";
 
 /// Makes librdmacm close removed devices, each with its last id. Until then the removal of a
 /// software device blocks. librdmacm does so only while some other device remains.

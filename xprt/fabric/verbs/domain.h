@@ -13,6 +13,7 @@ class Domain final : public MemoryDomain, public std::enable_shared_from_this<Do
   ibv_pd* get() const { return pd_.get(); }
 
   std::unique_ptr<Region> register_memory(std::span<std::byte> memory, Use use) override;
+  bool survives_fork() const override { return ibv_is_fork_initialized() != IBV_FORK_DISABLED; }
   /// Every queue pair of this domain can use the Window's key.
   std::unique_ptr<Window> expose(Bytes memory, Window::Access access);
 

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "xprt/core/socket.h"
 #include "xprt/fabric/verbs/endpoint.h"
+#include "xprt/fabric/verbs/queue_pair.h"
 
 namespace rdmarpc::xprt::fabric::verbs {
 namespace {
@@ -19,6 +20,15 @@ VerbsListener::VerbsListener(Loop& loop, const Address& address, unsigned backlo
     : options_(std::move(options)),
       events_(events),
       device_watch_(loop, [this] { check_device(); }) {
+  // The connection manager takes a loopback address for a wildcard.
+  if (address.is_loopback()) {
+    throw InvalidArgument(
+        "on an RDMA device a loopback address is open to the whole fabric; use the device's own "
+        "address, or rdma+tcp:// for this machine alone");
+  }
+  if (address.is_wildcard()) {
+    new_device_watch_.emplace(loop, [this] { check_new_devices(); });
+  }
   int error = try_listen(address, backlog);
   for (int i = 1; error == EADDRINUSE && address.port() == 0 && i < free_port_attempts; ++i) {
     error = try_listen(address, backlog);
@@ -42,6 +52,10 @@ int VerbsListener::try_listen(const Address& address, unsigned backlog) {
   }
   if (const int error = id_->bind(address)) {
     return error;
+  }
+  // siw has no socket before rdma_listen().
+  if (const std::optional<std::string> objection = objection_to_listening(*id_, address)) {
+    throw Error(*objection, EPERM);
   }
   const int length = static_cast<int>(std::min<unsigned>(backlog, INT_MAX));
   return rdma_listen(id_->get(), length) != 0 ? errno : 0;
@@ -68,7 +82,9 @@ bool VerbsListener::take_events() {
 void VerbsListener::take_request(CmEvent& event) {
   const Address peer(rdma_get_peer_addr(event.request.get()));
   std::unique_ptr<Endpoint> endpoint;
-  if (events_.allows(peer)) {
+  if (const std::optional<std::string> objection = objection_to_peer(*event.request, address_)) {
+    events_.refused(peer, *objection);
+  } else if (events_.allows(peer)) {
     try {
       endpoint = std::make_unique<VerbsEndpoint>(event, options_);
     } catch (const Error& error) {
@@ -87,20 +103,25 @@ void VerbsListener::check_device() {
   const ibv_context* const bound = id_->get()->verbs;
   if (watch_ && bound != nullptr && !is_present(bound->device)) {
     lose("its RDMA device was removed");
-  } else if (watch_) {
-    warn_of_faults();
   }
 }
 
-// A wildcard is bound to no device, and listens on later ones too.
-void VerbsListener::warn_of_faults() {
-  const ibv_context* const bound = id_->get()->verbs;
-  for (const std::string& name : names_of_siw_devices()) {
-    if ((bound == nullptr || name == bound->device->name) && !std::exchange(warned_, true)) {
-      log(LogLevel::warning, "rdma://{} listens on {}, which is siw, {}", address_.to_string(),
-          name, siw_listener_warning);
+void VerbsListener::check_new_devices() {
+  try {
+    std::optional<std::string> objection = objection_to_listening(*id_, address_);
+    if (objection && watch_) {
+      lose(std::move(*objection));
     }
+  } catch (const Error& error) {
+    // A passing want of descriptors must not end the listener, and the next look is a second away.
+    log(LogLevel::debug, "{}", error.what());
   }
+}
+
+size_t VerbsListener::queue_bytes(QueueSizes sizes) const {
+  const ibv_context* const bound = id_->get()->verbs;
+  return bound == nullptr || Device::open(bound->device)->locks_queues() ? locked_bytes_of(sizes)
+                                                                         : 0;
 }
 
 void VerbsListener::lose(std::string reason) {

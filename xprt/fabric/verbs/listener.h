@@ -3,6 +3,7 @@
 #include "xprt/fabric/fabric.h"
 #include "xprt/fabric/verbs/cm_id.h"
 #include "xprt/fabric/verbs/device.h"
+#include "xprt/fabric/verbs/listen_policy.h"
 
 namespace rdmarpc::xprt::fabric::verbs {
 
@@ -13,13 +14,14 @@ class VerbsListener final : public Listener {
                 ListenerEvents& events);
 
   Address address() const override { return address_; }
-  void warn_of_faults() override;
+  size_t queue_bytes(QueueSizes sizes) const override;
 
  private:
   int try_listen(const Address& address, unsigned backlog);
   bool take_events();
   void take_request(CmEvent& event);
   void check_device();
+  void check_new_devices();
   void lose(std::string reason);
 
   const TransportOptions options_;
@@ -27,8 +29,9 @@ class VerbsListener final : public Listener {
   std::optional<CmId> id_;
   Address address_;
   std::optional<Watch> watch_;
-  bool warned_ = false;
   DeviceWatch device_watch_;
+  /// Only for a wildcard, which listens on later devices too.
+  std::optional<NewDeviceWatch> new_device_watch_;
 };
 
 }  // namespace rdmarpc::xprt::fabric::verbs

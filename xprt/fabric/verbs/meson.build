@@ -5,6 +5,7 @@ library_sources += files(
   'domain.cc',
   'endpoint.cc',
   'fabric.cc',
+  'listen_policy.cc',
   'listener.cc',
   'queue_pair.cc',
 )

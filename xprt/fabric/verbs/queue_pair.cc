@@ -1,6 +1,7 @@
 #include "xprt/fabric/verbs/queue_pair.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace rdmarpc::xprt::fabric::verbs {
 namespace {
@@ -119,6 +120,16 @@ size_t post_chains(ibv_qp* qp, Ticket ticket, std::span<const Request> requests)
 
 }  // namespace
 
+// The sizes are mlx5's, for our scatter/gather and inline sizes. Each ring is a power of two.
+size_t locked_bytes_of(QueueSizes sizes) {
+  constexpr size_t send_entry = 512;
+  constexpr size_t receive_entry = 16;
+  constexpr size_t completion_entry = 64;
+  return std::bit_ceil(size_t{sizes.send}) * send_entry +
+         std::bit_ceil(size_t{sizes.receive}) * receive_entry +
+         std::bit_ceil(size_t{sizes.send} + sizes.receive) * completion_entry;
+}
+
 QueuePair::QueuePair(Device& device, std::shared_ptr<Domain> domain, Loop& loop, unsigned vector,
                      QueueSizes sizes, CompletionQueue::Member& member)
     : domain_(std::move(domain)), on_siw_(device.is_siw()), nudges_left_(on_siw_ ? siw_nudges : 0) {
@@ -141,6 +152,7 @@ QueuePair::QueuePair(Device& device, std::shared_ptr<Domain> domain, Loop& loop,
   limits_.max_read_sge =
       device.is_iwarp() ? 1 : std::clamp<uint32_t>(most.max_sge_rd, 1, limits_.max_sge);
   limits_.can_invalidate = device.can_invalidate();
+  limits_.queue_bytes = device.locks_queues() ? locked_bytes_of(limits_.queues) : 0;
 }
 
 // The advertised maxima need not hold all at once.

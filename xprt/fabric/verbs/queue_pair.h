@@ -6,6 +6,9 @@
 
 namespace rdmarpc::xprt::fabric::verbs {
 
+/// What a NIC's library locks for a queue pair of these sizes, at about the most.
+size_t locked_bytes_of(QueueSizes sizes);
+
 /// A reliable queue pair, with its room in a completion queue.
 class QueuePair {
  public:

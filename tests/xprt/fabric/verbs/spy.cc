@@ -1,8 +1,10 @@
 #include "tests/xprt/fabric/verbs/spy.h"
 
 #include <dlfcn.h>
+#include <rdma/rdma_cma.h>
 
 #include <cerrno>
+#include <cstring>
 
 rdmarpc::test::Spy rdmarpc::test::spy;
 using rdmarpc::test::spy;
@@ -14,6 +16,43 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
   device_attr->vendor_id = spy.vendor.value_or(device_attr->vendor_id);
   device_attr->max_sge_rd = spy.max_read_sge.value_or(device_attr->max_sge_rd);
   return error;
+}
+
+ibv_fork_status ibv_is_fork_initialized() {
+  return spy.fork_is_unsafe ? IBV_FORK_DISABLED : REAL(ibv_is_fork_initialized)();
+}
+
+// ibv_query_port() is inline, and goes through the context.
+static void spy_on_ports(ibv_context* context) {
+  static decltype(verbs_context::query_port) real = nullptr;
+  constexpr auto query =
+      +[](ibv_context* device, uint8_t number, ibv_port_attr* port, size_t size) {
+        const int error = real(device, number, port, size);
+        port->link_layer = spy.link_layer.value_or(port->link_layer);
+        port->state = spy.port_state.value_or(port->state);
+        return error;
+      };
+  verbs_context* const verbs = verbs_get_ctx(context);
+  if (verbs->query_port != query) {
+    real = verbs->query_port;
+    verbs->query_port = query;
+  }
+}
+
+int rdma_bind_addr(rdma_cm_id* id, sockaddr* addr) {
+  const int result = REAL(rdma_bind_addr)(id, addr);
+  if (result == 0 && id->verbs != nullptr) {
+    spy_on_ports(id->verbs);
+  }
+  return result;
+}
+
+int rdma_get_cm_event(rdma_event_channel* channel, rdma_cm_event** event) {
+  const int result = REAL(rdma_get_cm_event)(channel, event);
+  if (result == 0 && (*event)->event == RDMA_CM_EVENT_CONNECT_REQUEST && spy.claim) {
+    std::memcpy(&(*event)->id->route.addr.dst_storage, spy.claim->data(), spy.claim->size());
+  }
+  return result;
 }
 
 ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {

@@ -8,6 +8,8 @@
 #include <optional>
 #include <vector>
 
+#include "rdmarpc/address.h"
+
 namespace rdmarpc::test {
 
 /// For the thread that opens endpoints and registers memory.
@@ -22,6 +24,12 @@ struct Spy {
   /// What a device says in place of the truth, if it is opened from now on.
   std::optional<uint32_t> vendor;
   std::optional<int> max_read_sge;
+  std::optional<uint8_t> link_layer;
+  std::optional<ibv_port_state> port_state;
+  /// What a connection request says in place of its sender's address.
+  std::optional<Address> claim;
+  /// The kernel shares registered pages with a child, as Linux did before 5.12.
+  bool fork_is_unsafe = false;
 
   struct Queue {
     int size;

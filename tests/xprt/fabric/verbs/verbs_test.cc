@@ -1,14 +1,20 @@
 // What the verbs fabric does beyond the contract, on the device at RDMARPC_TEST_URL=rdma://ADDRESS.
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #include <boost/test/unit_test.hpp>
 #include <cstdlib>
 #include <map>
 
+#include "rdmarpc/client.h"
+#include "rdmarpc/server.h"
 #include "tests/support/errors.h"
 #include "tests/xprt/fabric/memory/end.h"
 #include "tests/xprt/fabric/verbs/spy.h"
 #include "xprt/core/socket.h"
+#include "xprt/fabric/verbs/listen_policy.h"
+#include "xprt/memory/mapping.h"
 
 namespace rdmarpc::test {
 namespace {
@@ -22,8 +28,10 @@ using fabric::Opcode;
 using Access = fabric::Window::Access;
 
 constexpr size_t bulk_size = 32 << 10;
+constexpr uint32_t alibaba = 0x1ded;
 constexpr uint32_t broadcom = 0x14e4;
 constexpr uint32_t chelsio = 0x1425;
+constexpr uint32_t intel = 0x8086;
 constexpr uint32_t mellanox = 0x02c9;
 constexpr uint32_t qlogic = 0x1077;
 
@@ -304,6 +312,31 @@ BOOST_AUTO_TEST_CASE(a_failed_registration_names_the_limit) {
   setrlimit(RLIMIT_MEMLOCK, &before);
 }
 
+BOOST_AUTO_TEST_CASE(a_child_gets_no_registered_pages_that_the_kernel_would_share) {
+  const auto domain = open()->domain();
+  for (const bool unsafe : {false, true}) {
+    spy.fork_is_unsafe = unsafe;
+    const xprt::Mapping mapping(xprt::page_size, domain.get(), Use::messages);
+    const pid_t child = fork();
+    if (child == 0) {
+      unsigned char resident = 0;
+      _exit(mincore(mapping.bytes().data(), xprt::page_size, &resident) == 0 ? 0 : 1);
+    }
+    int status = 0;
+    BOOST_REQUIRE(waitpid(child, &status, 0) == child);
+    BOOST_TEST(WEXITSTATUS(status) == (unsafe ? 1 : 0));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(siw_is_safe_by_default_only_where_it_is_allowed) {
+  open();
+  for (const char* const value : {"", "0", "1"}) {
+    setenv("RDMARPC_ALLOW_SIW", value, 1);
+    BOOST_TEST(fabric::verbs::is_safe_to_listen_on(device_address()) ==
+               (!on_iwarp() || value[0] == '1'));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(an_address_without_a_device_may_yet_get_one) {
   const auto listen_on = [&](const char* host) {
     verbs->listen(loop, Address::parse(host).value(), 1, {}, requests);
@@ -328,8 +361,8 @@ BOOST_AUTO_TEST_SUITE_END()
 
 BOOST_FIXTURE_TEST_SUITE(roce, Rig)
 
-BOOST_AUTO_TEST_CASE(a_queue_serves_one_queue_pair_where_it_cannot_be_polled_after_that) {
-  for (const uint32_t vendor : {chelsio, qlogic}) {
+BOOST_AUTO_TEST_CASE(a_queue_serves_one_queue_pair_unless_sharing_is_known_to_be_safe) {
+  for (const uint32_t vendor : {chelsio, qlogic, alibaba, 0x1234U}) {
     pose_as(vendor);
     End& client = open();
     const End& server = connect(client);
@@ -340,6 +373,62 @@ BOOST_AUTO_TEST_CASE(a_queue_serves_one_queue_pair_where_it_cannot_be_polled_aft
     wait([&] { return server.receipts.size() == 1 && client.completions.size() == 1; });
     BOOST_TEST(spy.completion_queues.size() == 4U);
     BOOST_TEST(spy.completion_queues.back().size == 32);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_shared_queue_is_one_short_of_a_power_of_two) {
+  for (const uint32_t vendor : {mellanox, intel, broadcom}) {
+    pose_as(vendor);
+    for (int i = 0; i < 6; ++i) {
+      open({256, 130});
+    }
+    BOOST_REQUIRE(spy.completion_queues.size() == 2U);
+    BOOST_TEST(spy.completion_queues[0].size == 2047);
+    BOOST_TEST(spy.completion_queues[1].size == 8191);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(the_queues_of_a_nic_count_against_the_limit_on_locked_memory) {
+  rlimit before{};
+  getrlimit(RLIMIT_MEMLOCK, &before);
+  const auto connections_within_8_mib = [&] {
+    const rlimit usual{8 << 20, before.rlim_max};
+    BOOST_REQUIRE(setrlimit(RLIMIT_MEMLOCK, &usual) == 0);
+    Server server({.allow = {Network::parse(device_address().host())}, .shards = 1});
+    const std::string url = server.listen("rdma://" + device_address().to_string()).to_string();
+    // The clients are in this process too, and only the server's own sums are in question.
+    setrlimit(RLIMIT_MEMLOCK, &before);
+    std::deque<Client> clients;
+    CHECK_FAILS(while (clients.size() < 100) { clients.emplace_back(url); }, "rejected");
+    return clients.size();
+  };
+  BOOST_TEST(connections_within_8_mib() >= 40U);
+  pose_as(mellanox);
+  BOOST_TEST(connections_within_8_mib() == 10U);
+}
+
+BOOST_AUTO_TEST_CASE(only_an_active_port_whose_peers_can_be_checked_is_safe_by_default) {
+  using fabric::verbs::is_safe_to_listen_on;
+  BOOST_TEST(is_safe_to_listen_on(listener->address()));
+  for (const char* const host : {"127.0.0.1", "::1", "0.0.0.0", "::", "192.0.2.1"}) {
+    BOOST_TEST(!is_safe_to_listen_on(Address::parse(host).value()), host);
+  }
+  spy = {.port_state = IBV_PORT_DOWN};
+  BOOST_TEST(!is_safe_to_listen_on(device_address()));
+  spy = {.link_layer = IBV_LINK_LAYER_INFINIBAND};
+  BOOST_TEST(!is_safe_to_listen_on(device_address()));
+}
+
+// There a GID is no IP address.
+BOOST_AUTO_TEST_CASE(on_infiniband_any_possible_claim_is_taken) {
+  spy = {.link_layer = IBV_LINK_LAYER_INFINIBAND, .claim = Address::parse("192.0.2.7", 1)};
+  BOOST_TEST(connect(open())->peer_address().host() == "192.0.2.7");
+  for (const char* const host : {"127.0.0.1", "2001:db8::7"}) {
+    spy.claim = Address::parse(host, 1);
+    End& client = open();
+    client->start({});
+    wait([&] { return client.close_reason || !requests.waiting.empty(); });
+    BOOST_TEST(requests.waiting.empty(), host);
   }
 }
 
