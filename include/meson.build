@@ -18,4 +18,10 @@ install_headers(
   'rdmarpc/xdr.h',
   subdir: 'rdmarpc',
 )
-install_headers('rdmarpc/detail/reflect.h', subdir: 'rdmarpc/detail')
+install_headers(
+  'rdmarpc/detail/fingerprint.h',
+  'rdmarpc/detail/numbers.h',
+  'rdmarpc/detail/reflect.h',
+  'rdmarpc/detail/result_type.h',
+  subdir: 'rdmarpc/detail',
+)

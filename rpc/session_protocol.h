@@ -64,11 +64,15 @@ inline constexpr std::chrono::minutes replay_period{10};
 
 using FenceResults = xdr::Bounded<std::vector<Fate>, max_xids>;
 
-inline constexpr Procedure<xdr::Void, xdr::Void> null{program, version, 0, "NULL"};
-inline constexpr Procedure<BindArguments, BindResults> bind{program, version, 1, "BIND"};
+inline constexpr auto null =
+    Procedure<xdr::Void, xdr::Void>{program, version, 0, "NULL"}.as_idempotent();
+inline constexpr auto bind =
+    Procedure<BindArguments, BindResults>{program, version, 1, "BIND"}.as_idempotent();
 /// Closes another connection of the session for good, and tells what became of its calls.
-inline constexpr Procedure<FenceArguments, FenceResults> fence{program, version, 2, "FENCE"};
+inline constexpr auto fence =
+    Procedure<FenceArguments, FenceResults>{program, version, 2, "FENCE"}.as_idempotent();
 /// The session need not linger once its connections have closed.
-inline constexpr Procedure<xdr::Void, xdr::Void> end{program, version, 3, "END"};
+inline constexpr auto end =
+    Procedure<xdr::Void, xdr::Void>{program, version, 3, "END"}.as_idempotent();
 
 }  // namespace rdmarpc::rpc::session

@@ -2,6 +2,7 @@
 
 #include "rpc/message.h"
 #include "svc/shard.h"
+#include "svc/typed_results.h"
 
 namespace rdmarpc {
 
@@ -54,7 +55,34 @@ size_t Call::reply_room() const {
   return encoder;
 }
 
-[[gnu::flatten]] void Call::finish_reply(xdr::Encoder& encoder) {
+const detail::ResultType* Call::result_type() const { return state_->result_type; }
+
+void Call::set_result_type(const detail::ResultType& type) { state_->result_type = &type; }
+
+bool Call::reply_converted(std::span<const detail::XdrValue> values) {
+  using Verdict = svc::Conversion::Verdict;
+  xdr::Encoder encoder = start_reply();
+  const svc::Conversion conversion = svc::convert(values, state_->result_type->type(), encoder);
+  if (conversion.verdict == Verdict::done) {
+    send_reply(encoder);
+  } else if (conversion.verdict == Verdict::refused) {
+    std::exchange(state_, nullptr)->refuse_results(conversion.reason);
+  }
+  return conversion.verdict != Verdict::undecided;
+}
+
+void Call::finish_reply(xdr::Encoder& encoder) {
+  if (state_->result_type != nullptr && encoder.ok() && !state_->overflowed) {
+    encoder.finish();
+    if (!svc::holds_results(state_->reply_pieces, encoder, *state_->result_type)) {
+      std::exchange(state_, nullptr)->refuse_results("they do not read back as what was written");
+      return;
+    }
+  }
+  send_reply(encoder);
+}
+
+[[gnu::flatten]] void Call::send_reply(xdr::Encoder& encoder) {
   svc::CallState& state = *std::exchange(state_, nullptr);
   if (state.reply_pieces.empty() && encoder.ok() && !state.overflowed &&
       encoder.size() <= std::min(state.room, xprt::max_message_size(state.shard.options()))) {
@@ -89,6 +117,10 @@ void Call::deny(AuthStat status) {
   svc::CallState& state = *std::exchange(state_, nullptr);
   state.send_error(
       [&](xdr::Encoder& encoder) { rpc::encode_auth_error(encoder, state.header.xid, status); });
+}
+
+void Call::end_without_reply() {
+  std::exchange(state_, nullptr)->send_system_err(Outcome::no_reply);
 }
 
 void Call::fail_chunks() { std::exchange(state_, nullptr)->send_system_err(Outcome::chunk_error); }

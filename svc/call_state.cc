@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "svc/shard.h"
+#include "svc/typed_results.h"
 
 namespace rdmarpc::svc {
 namespace {
@@ -65,6 +66,12 @@ std::span<std::byte> CallState::take_buffer(size_t size, size_t keep) {
         rpc::encode_accepted(encoder, header.xid, AcceptStat::system_err);
       },
       how);
+}
+
+void CallState::refuse_results(std::string_view reason) {
+  handler_log(LogLevel::error, "the results of program {} procedure {} are not of its type {}: {}",
+              header.program, header.procedure, type_name(result_type->type()), reason);
+  send_system_err(Outcome::reply);
 }
 
 [[gnu::noinline]] void CallState::finish(Outcome how) {

@@ -43,10 +43,12 @@ struct CallState final : xprt::Exchange, xprt::Task, Link<Queued> {
     xdr::Encoder encoder(reply_space, &reply_pieces);
     encode(encoder);
     encoder.finish();
-    failed = true;
+    failed = how != Outcome::no_reply;
     finish(how);
   }
   void send_system_err(Outcome how);
+  /// Answers SYSTEM_ERR in place of results that are not of `result_type`.
+  void refuse_results(std::string_view reason);
   void finish(Outcome how);
 
   void run_handler();
@@ -57,6 +59,8 @@ struct CallState final : xprt::Exchange, xprt::Task, Link<Queued> {
   /// Keeps `procedure` alive. It changes only with the shard's, to spare the reference count.
   std::shared_ptr<const ProgramTable> programs;
   const RawProcedure* procedure = nullptr;
+  /// Null unless a typed handler has the call.
+  const detail::ResultType* result_type = nullptr;
   /// Where it is counted.
   uint32_t slot = 0;
   xprt::TimePoint arrived_at;

@@ -9,9 +9,10 @@ namespace rdmarpc::svc {
 
 void ProgramTable::add(Program program) {
   if (!program.otherwise_) {
-    program.procedures_.try_emplace(
-        0,
-        RawProcedure{.handler = [](Call call) { call.reply(); }, .name = "NULL", .max_results = 0});
+    program.procedures_.try_emplace(0, RawProcedure{.handler = [](Call call) { call.reply(); },
+                                                    .name = "NULL",
+                                                    .max_results = 0,
+                                                    .idempotent = true});
   }
   Entry entry{.program = std::make_shared<const Program>(std::move(program)),
               .otherwise = {.error = AcceptStat::proc_unavail}};

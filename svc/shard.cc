@@ -193,6 +193,7 @@ void Shard::deliver(xprt::Exchange& exchange) {
   const Resident& resident = resident_of(*call.connection);
   call.peer = &resident.peer;
   call.binding = resident.state->binding.get();
+  call.result_type = nullptr;
   call.keeps_reply = false;
   call.failed = false;
   call.slot = 0;
@@ -214,7 +215,9 @@ void Shard::deliver(xprt::Exchange& exchange) {
 void Shard::send_reply(CallState& call) {
   --lent_;
   if (call.connection->is_open() && call.outcome != xprt::Exchange::Outcome::close) {
-    counters().add(xprt::Counter::replies);
+    if (call.outcome != xprt::Exchange::Outcome::no_reply) {
+      counters().add(xprt::Counter::replies);
+    }
     ProcedureStats& stats = stats_[call.slot];
     ++stats.calls;
     if (call.failed) {

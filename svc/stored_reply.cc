@@ -44,8 +44,8 @@ void StoredReply::answer(CallState& duplicate) {
   using Outcome = xprt::Exchange::Outcome;
   if (duplicate.outcome == Outcome::close) {
     Call(&duplicate).close_connection("the call that it repeated was cut short");
-  } else if (duplicate.outcome == Outcome::chunk_error) {
-    duplicate.send_system_err(Outcome::chunk_error);
+  } else if (duplicate.outcome != Outcome::reply) {
+    duplicate.send_system_err(duplicate.outcome);
   } else {
     duplicate.send(0);
   }

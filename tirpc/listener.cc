@@ -65,6 +65,7 @@ class Service {
  public:
   explicit Service(const rdmarpc_options& options) : server_(server_options(options)) {
     server_.set_catch_all(RawProcedure{.handler = [this](Call call) { put(std::move(call)); },
+                                       .idempotent = true,
                                        .once_in_sessions = true});
   }
 

@@ -44,7 +44,10 @@ Program rpcgen_program(std::string name, rpcprog_t program, rpcvers_t version,
     dispatch(&request, &xprt);
   };
   Program result(std::move(name), program, version);
-  result.otherwise({.handler = std::move(handler), .blocking = true, .once_in_sessions = true});
+  result.otherwise({.handler = std::move(handler),
+                    .idempotent = true,
+                    .blocking = true,
+                    .once_in_sessions = true});
   return result;
 }
 

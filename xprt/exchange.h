@@ -17,6 +17,7 @@ struct Exchange : Reservation {
   enum class Outcome {
     reply,
     chunk_error,  ///< ERR_CHUNK. `reply` holds SYSTEM_ERR, for transports without it.
+    no_reply,     ///< `reply` holds SYSTEM_ERR, for transports that must answer every call.
     close,
   };
 

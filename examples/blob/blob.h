@@ -21,6 +21,7 @@ struct Blob {
 };
 
 constexpr rdmarpc::Procedure<Blob, rdmarpc::xdr::Void> put{program, version, 1, "PUT"};
-constexpr rdmarpc::Procedure<Name, std::optional<Data>> get{program, version, 2, "GET"};
+constexpr auto get =
+    rdmarpc::Procedure<Name, std::optional<Data>>{program, version, 2, "GET"}.as_idempotent();
 
 }  // namespace blob

@@ -12,9 +12,12 @@
 
 #include "rdmarpc/address.h"
 #include "rdmarpc/caller.h"
+#include "rdmarpc/detail/result_type.h"
 #include "rdmarpc/rpc.h"
 
 namespace rdmarpc {
+
+class Program;
 
 namespace svc {
 struct CallState;
@@ -154,16 +157,31 @@ class Call {
 
   /// Results that do not fit become ERR_CHUNK if the client offered too little room, and
   /// SYSTEM_ERR if they pass the procedure's bound or the payload limit.
+  ///
+  /// For a typed procedure, values of other types are converted to its results, member by member.
+  /// If that would change their meaning, the call gets SYSTEM_ERR and the log says why.
   template <class... T>
   void reply(const T&... results) {
-    xdr::Encoder encoder = start_reply();
-    encoder(results...);
-    finish_reply(encoder);
+    const detail::ResultType* const type = result_type();
+    const bool as_they_are =
+        type == nullptr || (sizeof...(T) == 1 && ((type->type == &detail::xdr_type_of<T>) && ...));
+    if (as_they_are || !reply_converted(detail::values_of(results...))) {
+      xdr::Encoder encoder = start_reply();
+      encoder(results...);
+      as_they_are ? send_reply(encoder) : finish_reply(encoder);
+    }
   }
 
   /// reply() in two steps, for results that are produced while encoding. Take buffers first.
+  /// Nothing is converted. For a typed procedure the results are copied and read back, and the
+  /// call gets SYSTEM_ERR unless they are of its type.
   xdr::Encoder start_reply();
   void finish_reply(xdr::Encoder& encoder);
+
+  /// Ends a one-way call. On a stream such as TCP nothing is sent, and the connection lives on.
+  /// On RDMA only an answer returns the call's credit, so SYSTEM_ERR is sent, for the caller to
+  /// discard. A retransmission is treated as it would be after reply(), and ends in the same way.
+  void end_without_reply();
 
   /// `low` and `high` are for PROG_MISMATCH.
   void fail(AcceptStat status, uint32_t low = 0, uint32_t high = 0);
@@ -181,7 +199,7 @@ class Call {
   Bytes message() const;
   Bytes arguments() const;
   OfferedChunks chunks() const;
-  /// Sends a whole RPC reply message, header included. Pieces outside buffer() are copied.
+  /// Sends a whole RPC reply message as it is, header included. Pieces outside buffer() are copied.
   void reply_encoded(std::span<const xdr::Piece> pieces);
   /// Answers ERR_CHUNK, or SYSTEM_ERR on a transport that has no such thing.
   void fail_chunks();
@@ -189,7 +207,16 @@ class Call {
   void close_connection(std::string reason);
 
  private:
+  friend Program;
   friend svc::CallState;
+
+  /// Null unless the procedure is typed.
+  const detail::ResultType* result_type() const;
+  void set_result_type(const detail::ResultType& type);
+  /// False, with the call still open, if only finish_reply() can judge these values.
+  bool reply_converted(std::span<const detail::XdrValue> values);
+  /// finish_reply() without its check.
+  void send_reply(xdr::Encoder& encoder);
 
   svc::CallState* state_ = nullptr;
 };

@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "rdmarpc/detail/numbers.h"
 #include "rdmarpc/error.h"
 #include "rdmarpc/rpc.h"
 
@@ -87,7 +88,7 @@ struct CallSpec {
   xdr::Extent max_results;
   const void* arguments;
   void (*encode)(xdr::Encoder&, const void*);
-  bool idempotent = true;
+  bool idempotent = false;
 };
 
 template <class A, class R>
@@ -101,12 +102,25 @@ CallSpec erase(const Procedure<A, R>& procedure, const A& arguments) {
           procedure.idempotent};
 }
 
+/// As erase(), for a number of another type. One that an A cannot hold has no encoding.
+template <class A, class R, class Given>
+CallSpec erase_number(const Procedure<A, R>& procedure, const Given& number) {
+  CallSpec spec = erase(procedure, A{});
+  spec.arguments = &number;
+  spec.encode = [](xdr::Encoder& encoder, const void* value) {
+    A converted{};
+    assign_number(converted, *static_cast<const Given*>(value)) ? encoder(converted)
+                                                                : encoder.fail();
+  };
+  return spec;
+}
+
 }  // namespace detail
 
 /// The results of a call, or why there are none. It owns the reply, so views within the results
 /// are valid for as long as it lives, on any thread.
 template <class T>
-class Result {
+class [[nodiscard]] Result {
  public:
   explicit Result(detail::CallPointer call)
       : call_(std::move(call)), status_(detail::take_status(*call_)) {
@@ -118,20 +132,27 @@ class Result {
   const Status& status() const { return status_; }
   explicit operator bool() const { return status_.ok(); }
 
-  T& operator*() { return value_; }
-  const T& operator*() const { return value_; }
-  T* operator->() { return &value_; }
-  const T* operator->() const { return &value_; }
-
-  /// Throws Error if the call failed.
+  /// Each of these throws Error, with the status's message and cause, if the call failed.
   T& value() {
+    require_success();
+    return value_;
+  }
+  const T& value() const {
+    require_success();
+    return value_;
+  }
+  T& operator*() { return value(); }
+  const T& operator*() const { return value(); }
+  T* operator->() { return &value(); }
+  const T* operator->() const { return &value(); }
+
+ private:
+  void require_success() const {
     if (!status_.ok()) {
       throw Error(status_.message(), status_.cause);
     }
-    return value_;
   }
 
- private:
   detail::CallPointer call_;
   Status status_;
   T value_{};
@@ -155,10 +176,19 @@ class Caller {
   template <class A, class R, class Done>
   void call_async(const Procedure<A, R>& procedure, const std::type_identity_t<A>& arguments,
                   Done done, const CallOptions& options = {}) const {
-    start(detail::erase(procedure, arguments), options,
-          [done = std::move(done)](detail::CallPointer call) mutable {
-            done(Result<R>(std::move(call)));
-          });
+    start(detail::erase(procedure, arguments), options, completion<R>(std::move(done)));
+  }
+
+  /// With a number of another type, the call fails with cannot_send unless an A can hold it.
+  template <class A, class R, detail::OtherNumber<A> Number>
+  Result<R> call(const Procedure<A, R>& procedure, const Number& argument,
+                 const CallOptions& options = {}) const {
+    return Result<R>(run(detail::erase_number(procedure, argument), options));
+  }
+  template <class A, class R, class Done, detail::OtherNumber<A> Number>
+  void call_async(const Procedure<A, R>& procedure, const Number& argument, Done done,
+                  const CallOptions& options = {}) const {
+    start(detail::erase_number(procedure, argument), options, completion<R>(std::move(done)));
   }
 
  protected:
@@ -167,6 +197,13 @@ class Caller {
   ~Caller() = default;
 
  private:
+  template <class R, class Done>
+  static Completion completion(Done done) {
+    return [done = std::move(done)](detail::CallPointer call) mutable {
+      done(Result<R>(std::move(call)));
+    };
+  }
+
   virtual detail::CallPointer run(const detail::CallSpec& spec,
                                   const CallOptions& options) const = 0;
   virtual void start(const detail::CallSpec& spec, const CallOptions& options,

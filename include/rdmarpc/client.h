@@ -26,6 +26,9 @@ struct ClientOptions {
 /// client's does. A call that times out while the server can reach its memory closes the
 /// connection before it ends.
 ///
+/// It belongs to the process that made it. After fork() the child can only destroy it, which leaves
+/// the parent's as it is. The child's calls fail with cannot_send.
+///
 /// On RDMA a new connection has one credit until its first reply, so a slow first call holds up
 /// the others. Where that matters, call procedure 0 first.
 class Client final : public Caller {

@@ -7,7 +7,7 @@
 namespace rdmarpc {
 
 /// Set-up failed. what() is one line that names the cause and, where there is one, the fix.
-/// The data path never throws it: calls end with a Status.
+/// Calls end with a Status instead, and only reading the Result of one that failed throws it.
 class Error : public std::runtime_error {
  public:
   explicit Error(const std::string& what, int cause = 0) : runtime_error(what), cause_(cause) {}

@@ -24,12 +24,13 @@ struct RawProcedure {
   std::string name{};
   /// The largest results, Bulk data included.
   size_t max_results = xdr::unbounded;
-  bool idempotent = true;
+  /// As Procedure::idempotent.
+  bool idempotent = false;
   /// Run on a worker thread. Otherwise the handler runs on a shard and must not block.
   bool blocking = false;
   /// Pass every credential on unchecked. Otherwise only sound AUTH_NONE and AUTH_SYS get through.
   bool any_credential = false;
-  /// Count as non-idempotent for a Session's calls, which spares other clients the reply cache.
+  /// With `idempotent`: a Session's calls still run at most once, and others skip the reply cache.
   bool once_in_sessions = false;
 };
 
@@ -48,23 +49,23 @@ class Program {
   ///   R handler(Call&, const A&)     may also answer the Call itself, and then R is ignored
   ///   void handler(Call, A)          answers with Call::reply(R), now or later
   ///
+  /// A number that is returned for one of another type is converted as by Call::reply(). One that
+  /// the handler's parameter cannot hold gets GARBAGE_ARGS.
   /// Throws InvalidArgument if the procedure belongs to another program or version.
   template <class A, class R, class Handler>
   Program& add(const Procedure<A, R>& procedure, Handler handler, Runs runs = Runs::on_shard) {
     check_owner(procedure.program, procedure.version);
     auto typed = [handler = std::move(handler)](Call call) {
       A arguments{};
+      call.set_result_type(detail::result_type<R>);
       if (!call.decode(arguments)) {
         call.fail(AcceptStat::garbage_args);
-      } else if constexpr (std::is_invocable_v<const Handler&, const A&>) {
-        call.reply<R>(handler(arguments));
-      } else if constexpr (std::is_invocable_v<const Handler&, Call&, const A&>) {
-        const R results = handler(call, arguments);
-        if (call) {
-          call.reply(results);
-        }
+      } else if constexpr (detail::TakesOtherNumber<Handler, A>) {
+        detail::LastParameter<Handler> converted{};
+        detail::assign_number(converted, arguments) ? invoke<R>(handler, call, converted)
+                                                    : call.fail(AcceptStat::garbage_args);
       } else {
-        handler(std::move(call), std::move(arguments));
+        invoke<R>(handler, call, arguments);
       }
     };
     const xdr::Extent bound = procedure.max_results;
@@ -89,6 +90,38 @@ class Program {
 
  private:
   friend svc::ProgramTable;
+
+  template <class R, class Handler, class A>
+  static void invoke(const Handler& handler, Call& call, A& arguments) {
+    if constexpr (std::is_invocable_v<const Handler&, const A&>) {
+      answer<R>(call, [&]() -> decltype(auto) { return handler(arguments); });
+    } else if constexpr (std::is_invocable_v<const Handler&, Call&, const A&>) {
+      answer<R>(call, [&]() -> decltype(auto) { return handler(call, arguments); });
+    } else {
+      handler(std::move(call), std::move(arguments));
+    }
+  }
+
+  /// Replies with what `run` returns, unless it has answered the call itself.
+  template <class R, class Run>
+  static void answer(Call& call, const Run& run) {
+    using Returned = std::remove_cvref_t<decltype(run())>;
+    if constexpr (detail::OtherNumber<Returned, R>) {
+      const std::conditional_t<detail::is_optional<R>, std::optional<detail::Contained<Returned>>,
+                               Returned>
+          results = run();
+      if (call) {
+        call.reply_converted(detail::values_of(results));
+      }
+    } else {
+      // Within one expression, since an R may view what was returned.
+      [&](const R& results) {
+        if (call) {
+          call.reply(results);
+        }
+      }(run());
+    }
+  }
 
   void check_owner(uint32_t program, uint32_t version) const;
 

@@ -83,8 +83,14 @@ struct Procedure {
   /// The largest results. A server reserves this much memory for each call and a client offers
   /// chunks of this size, both capped by the payload limit, so a tight bound is faster.
   xdr::Extent max_results = xdr::max_extent<Results>();
-  /// If false, the server answers a retransmission from its reply cache.
-  bool idempotent = true;
+  /// Say true only if running it twice does no harm. A Session then sends it again when in doubt,
+  /// and the server spares itself keeping the reply for a retransmission.
+  bool idempotent = false;
+
+  /// The same, marked: `constexpr auto get = Procedure<Key, Value>{...}.as_idempotent();`
+  constexpr Procedure as_idempotent() const {
+    return {program, version, number, name, max_results, true};
+  }
 };
 
 }  // namespace rdmarpc

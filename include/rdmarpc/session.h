@@ -69,7 +69,8 @@ struct SessionOptions {
 /// Several paths to one server. Calls on a connection that fails are sent again on another, with
 /// the same xid, and the session reconnects in the background. It chooses every xid itself.
 ///
-/// The functions below may be used from any thread, but not in a callback or a handler.
+/// The functions below may be used from any thread, but not in a callback or a handler. After
+/// fork() it is as a Client.
 class Session final : public Caller {
  public:
   /// Returns once a path is up. Throws Error if the first attempt on every path fails.

@@ -32,6 +32,7 @@
 #include <string_view>
 #include <vector>
 
+#include "rdmarpc/detail/fingerprint.h"
 #include "rdmarpc/detail/reflect.h"
 
 namespace rdmarpc {
@@ -143,6 +144,12 @@ class Encoder {
   /// Bytes of the space used so far.
   size_t size() const { return size_; }
 
+  /// Not part of the API. Of two encoders that wrote the same bytes, whether they meant the same
+  /// numbers and strings by them. Raw bytes may mean anything.
+  bool resembles(const Encoder& other) const {
+    return has_raw_ || other.has_raw_ || fingerprint_ == other.fingerprint_;
+  }
+
   /// Ends the gather list.
   void finish() {
     if (pieces_ != nullptr && ok() && size_ > piece_start_) {
@@ -152,6 +159,22 @@ class Encoder {
   }
 
  private:
+  using Meaning = detail::Fingerprint::Meaning;
+
+  template <class T>
+  void put_number(T number) {
+    const auto word = std::bit_cast<detail::Word<T>>(number);
+    if constexpr (std::is_floating_point_v<T>) {
+      fingerprint_.add(Meaning::floating, word);
+    } else if constexpr (sizeof(T) == 8) {
+      fingerprint_.add(Meaning::hyper, word);
+    }
+    if constexpr (std::is_integral_v<T> && std::is_signed_v<T>) {
+      fingerprint_.add(Meaning::negative, number < 0 ? word : 0);
+    }
+    put_word(word);
+  }
+
   template <class W>
   void put_word(W word) {
     if (size_ + sizeof word <= space_.size()) {
@@ -164,6 +187,11 @@ class Encoder {
   void put_length(size_t length, uint32_t max) {
     invalid_ |= length > max;
     put_word(static_cast<uint32_t>(length));
+  }
+
+  void put_byte_count(size_t count, uint32_t max) {
+    fingerprint_.add(Meaning::length, count);
+    put_length(count, max);
   }
 
   void put_bytes(Bytes bytes) {
@@ -188,23 +216,27 @@ class Encoder {
   void put(const T& value, [[maybe_unused]] uint32_t max = UINT32_MAX) {
     if constexpr (detail::Transcoded<T>) {
       T::transcode(*this, value);
-    } else if constexpr (std::same_as<T, bool> || std::is_enum_v<T>) {
-      static_assert(sizeof(T) <= 4, "an XDR enum has 32 bits");
+    } else if constexpr (std::same_as<T, bool>) {
       put_word(static_cast<uint32_t>(value));
+    } else if constexpr (std::is_enum_v<T>) {
+      static_assert(sizeof(T) <= 4, "an XDR enum has 32 bits");
+      constexpr bool is_signed = std::is_signed_v<std::underlying_type_t<T>>;
+      put_number(static_cast<std::conditional_t<is_signed, int32_t, uint32_t>>(value));
     } else if constexpr (detail::Number<T>) {
-      put_word(std::bit_cast<detail::Word<T>>(value));
+      put_number(value);
     } else if constexpr (detail::ByteString<T>) {
-      put_length(value.size(), max);
+      put_byte_count(value.size(), max);
       put_bytes(std::as_bytes(std::span(value)));
     } else if constexpr (std::same_as<T, Opaque>) {
-      put_length(value.bytes.size(), max);
+      put_byte_count(value.bytes.size(), max);
       put_bytes(value.bytes);
     } else if constexpr (std::same_as<T, Bulk>) {
-      put_length(value.bytes.size(), max);
+      put_byte_count(value.bytes.size(), max);
       put_bulk(value.bytes);
     } else if constexpr (std::same_as<T, NoBulk>) {
       put_bulk({});
     } else if constexpr (std::same_as<T, Raw>) {
+      has_raw_ = true;
       put_bytes(value.bytes);
     } else if constexpr (detail::IsBounded<T>) {
       put(value.value, T::max_length);
@@ -232,6 +264,8 @@ class Encoder {
   size_t size_ = 0;
   size_t piece_start_ = 0;
   bool invalid_ = false;
+  bool has_raw_ = false;
+  detail::Fingerprint fingerprint_;
 };
 
 /// Reads XDR. After the first error nothing more is read and ok() is false. It allocates in
@@ -268,6 +302,8 @@ class Decoder {
   /// As ok(), and no Read chunk is left that held something ineligible.
   bool complete() const { return ok_ && (kind_ == Chunks::write || chunks_.empty()); }
   Bytes rest() const { return rest_; }
+  /// The chunks that nothing has taken yet.
+  std::span<const Bytes> chunks() const { return chunks_; }
 
  private:
   template <class T>

@@ -32,10 +32,14 @@ struct WriteResults {
   bool intact = true;
 };
 
-inline constexpr Procedure<xdr::Void, xdr::Void> null{program_number, version, 0, "NULL"};
-inline constexpr Procedure<ReadArguments, xdr::Bulk> read{program_number, version, 1, "READ"};
-inline constexpr Procedure<WriteArguments, WriteResults> write{program_number, version, 2, "WRITE"};
-inline constexpr Procedure<xdr::Bulk, xdr::Bulk> echo{program_number, version, 3, "ECHO"};
+inline constexpr auto null =
+    Procedure<xdr::Void, xdr::Void>{program_number, version, 0, "NULL"}.as_idempotent();
+inline constexpr auto read =
+    Procedure<ReadArguments, xdr::Bulk>{program_number, version, 1, "READ"}.as_idempotent();
+inline constexpr auto write =
+    Procedure<WriteArguments, WriteResults>{program_number, version, 2, "WRITE"}.as_idempotent();
+inline constexpr auto echo =
+    Procedure<xdr::Bulk, xdr::Bulk>{program_number, version, 3, "ECHO"}.as_idempotent();
 
 /// The server's side: `server.add(echo::program())`.
 Program program();

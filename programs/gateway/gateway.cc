@@ -160,12 +160,14 @@ class Router {
 
 namespace {
 
-// Whether a call may run twice is not known, so a Session's are taken as ones that may not.
+// Whether a call may run twice is not known, so a Session's are taken as ones that may not. Other
+// clients' retransmissions go upstream, to the server that knows.
 RawProcedure forwarder(std::shared_ptr<const Router> router, std::string_view name = {},
                        size_t max_results = xdr::unbounded) {
   return {.handler = [router = std::move(router)](Call call) { router->forward(std::move(call)); },
           .name = std::string(name),
           .max_results = max_results,
+          .idempotent = true,
           .any_credential = true,
           .once_in_sessions = true};
 }

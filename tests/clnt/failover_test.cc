@@ -26,7 +26,7 @@ struct Parcel {
 constexpr Procedure<Parcel, Parcel> count{
     .program = 0x20000099, .version = 1, .number = 1, .idempotent = false};
 /// Overwrites the lane's block. Like NFS's WRITE it may run twice, but never after a newer one.
-constexpr Procedure<Parcel, Parcel> overwrite{count.program, 1, 2};
+constexpr auto overwrite = Procedure<Parcel, Parcel>{count.program, 1, 2}.as_idempotent();
 
 enum class Harm { reset, half_open, black_hole, calls_delayed, replies_delayed, both_delayed };
 constexpr uint32_t harms = 6;

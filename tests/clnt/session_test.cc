@@ -254,19 +254,47 @@ BOOST_AUTO_TEST_CASE(a_reply_that_was_not_kept_makes_the_outcome_unknown) {
   BOOST_TEST(held.size() == 0);
 }
 
-BOOST_AUTO_TEST_CASE(a_call_that_the_server_only_forwards_has_an_unknown_outcome) {
+BOOST_AUTO_TEST_CASE(a_call_that_only_the_server_takes_for_idempotent_has_an_unknown_outcome) {
   be_patient();
   serve();
-  server->set_catch_all(RawProcedure{.handler = [this](Call call) { held.put(std::move(call)); }});
-  auto forwarded = slow_once;
-  ++forwarded.program;
-  start(connect(), forwarded);
+  server->set_catch_all(RawProcedure{.handler = [this](Call call) { held.put(std::move(call)); },
+                                     .idempotent = true});
+  auto disputed = slow_once;
+  ++disputed.program;
+  start(connect(), disputed);
   Call call = held.take();
   relays[0].reset();
   BOOST_TEST(reaches("connections_closed", 1));
   call.reply(0U);
   BOOST_TEST(ended.take() == Code::outcome_unknown);
   BOOST_TEST(held.size() == 0);
+}
+
+BOOST_AUTO_TEST_CASE(a_procedure_that_says_nothing_of_repeats_runs_once) {
+  constexpr Procedure<uint32_t, uint32_t> typed{program_number, 1, 10};
+  constexpr Procedure<uint32_t, uint32_t> raw{program_number, 1, 11};
+  std::atomic<uint32_t> total{0};
+  const auto increment = [&](Call call) {
+    ++total;
+    held.put(std::move(call));
+  };
+  program.add(typed, [&](Call call, uint32_t) { increment(std::move(call)); });
+  program.add(raw.number, {.handler = increment});
+  be_patient();
+  serve();
+  connect();
+  for (const auto& which : {typed, raw}) {
+    total = 0;
+    const uint64_t closed = counter("connections_closed");
+    start(*session, which);
+    Call call = held.take();
+    relays[0].reset();
+    BOOST_TEST(reaches("connections_closed", closed + 1));
+    call.reply(1U);
+    BOOST_TEST_REQUIRE(eventually([&] { return ended.size() + held.size() != 0; }));
+    BOOST_TEST_REQUIRE(total == 1U);
+    BOOST_TEST(ended.take() == Code::ok);
+  }
 }
 
 BOOST_AUTO_TEST_CASE(a_server_without_the_program_is_used_without_it) {

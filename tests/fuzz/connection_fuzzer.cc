@@ -44,10 +44,10 @@ struct Two {
 };
 
 constexpr uint32_t program_number = 7;
-constexpr Procedure<Two, Two> mirror{program_number, 1, 1};
+constexpr auto mirror = Procedure<Two, Two>{program_number, 1, 1}.as_idempotent();
 constexpr Procedure<Two, Two> held_mirror{
     .program = program_number, .version = 1, .number = 2, .idempotent = false};
-constexpr Procedure<uint32_t, uint32_t> call_back{program_number, 1, 3};
+constexpr auto call_back = Procedure<uint32_t, uint32_t>{program_number, 1, 3}.as_idempotent();
 
 /// The client, as far as iWARP goes.
 class RawClient {

@@ -32,7 +32,7 @@ class RemoteFolder final : public Folder {
       data = data.subspan(done);
     }
     if (stable == Stable::unstable) {
-      call(proc::commit, {file_});
+      std::ignore = call(proc::commit, {file_});
     }
   }
 
@@ -48,19 +48,22 @@ class RemoteFolder final : public Folder {
     return done;
   }
 
-  void resize(uint64_t size) override { call(proc::setattr, {file_, {.size = size}}); }
+  void resize(uint64_t size) override {
+    std::ignore = call(proc::setattr, {file_, {.size = size}});
+  }
 
   void create(const std::string& name) override {
-    call(proc::create, {{folder_, name}, CreateArguments::Mode::guarded, {.mode = 0644}},
-         NfsStat::exist);
+    std::ignore =
+        call(proc::create, {{folder_, name}, CreateArguments::Mode::guarded, {.mode = 0644}},
+             NfsStat::exist);
   }
 
   void rename(const std::string& from, const std::string& to) override {
-    call(proc::rename, {{folder_, from}, {folder_, to}}, NfsStat::noent);
+    std::ignore = call(proc::rename, {{folder_, from}, {folder_, to}}, NfsStat::noent);
   }
 
   void remove(const std::string& name) override {
-    call(proc::remove, {folder_, name}, NfsStat::noent);
+    std::ignore = call(proc::remove, {folder_, name}, NfsStat::noent);
   }
 
   std::set<std::string> list() override {

@@ -1,4 +1,7 @@
-test('svc', executable('svc_test', 'dispatch_test.cc', dependencies: test_dep),
+test('svc',
+  executable('svc_test', 'dispatch_test.cc', 'typed_results_test.cc',
+    dependencies: test_dep,
+  ),
   suite: ['host', 'threads'],
   timeout: 300,
 )

@@ -174,7 +174,7 @@ void Responder::send_reply(SendContext& context) {
     channel_.flush.schedule(channel_.connection.host().loop());
     return;
   }
-  if (context.exchange->outcome != Exchange::Outcome::reply) {
+  if (context.exchange->outcome == Exchange::Outcome::chunk_error) {
     refuse(context, rpc::RdmaError::chunk);
     return;
   }

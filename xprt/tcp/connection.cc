@@ -231,7 +231,8 @@ void TcpConnection::send_reply(Exchange& exchange) {
     end_exchange(context);
     return;
   }
-  if (exchange.outcome == Exchange::Outcome::close) {
+  if (exchange.outcome == Exchange::Outcome::close ||
+      exchange.outcome == Exchange::Outcome::no_reply) {
     end_exchange(context);
   } else {
     counters().add(Counter::inline_bytes, output_.push(context, exchange.reply_pieces));

@@ -32,6 +32,15 @@ template <class T>
 inline constexpr bool is_optional<std::optional<T>> = true;
 
 template <class T>
+struct Unwrapped : std::type_identity<T> {};
+template <class T>
+struct Unwrapped<std::optional<T>> : std::type_identity<T> {};
+
+/// What an optional holds, or else the type itself.
+template <class T>
+using Contained = typename Unwrapped<T>::type;
+
+template <class T>
 inline constexpr bool is_pointer = false;
 template <class T>
 inline constexpr bool is_pointer<std::unique_ptr<T>> = true;

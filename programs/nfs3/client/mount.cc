@@ -16,7 +16,9 @@ struct RpcbindQuery {
   std::string owner{};
 };
 
-constexpr Procedure<RpcbindQuery, xdr::Bounded<std::string, 256>> getaddr{100000, 3, 3, "GETADDR"};
+constexpr auto getaddr =
+    Procedure<RpcbindQuery, xdr::Bounded<std::string, 256>>{100000, 3, 3, "GETADDR"}
+        .as_idempotent();
 constexpr auto mount_null = proc::mounting<xdr::Void, xdr::Void>(0, "NULL", 0);
 
 constexpr size_t most_exports_named = 8;
@@ -100,7 +102,7 @@ Mountpoint mount_holder(const Caller& server, const std::string& path,
     throw Error(status_text(result->status));
   }
   // The handle stays good, and the server's list of mounts stays clean however we end.
-  server.call(proc::umnt, {holder}, {.timeout = timeout});
+  std::ignore = server.call(proc::umnt, {holder}, {.timeout = timeout});
   const std::vector<AuthFlavor>& flavors = result->ok.flavors;
   if (!flavors.empty() &&
       std::ranges::all_of(flavors, [](AuthFlavor flavor) { return flavor > AuthFlavor::sys; })) {

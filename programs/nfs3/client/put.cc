@@ -82,7 +82,7 @@ class Upload {
     if (!named_) {
       try {
         remote_.lose_patience();
-        remote_.attempt(proc::remove, where_);
+        std::ignore = remote_.attempt(proc::remove, where_);
       } catch (const std::exception&) {
         log(LogLevel::warning, "a partial copy may be left on the server as {}", where_.name);
       }
@@ -245,7 +245,7 @@ uint64_t put(const std::string& local, const Url& url, const AccessOptions& opti
   source.check_unchanged();
   // Only root can keep another's ownership, and the copy is good without.
   if (old) {
-    remote.attempt(proc::setattr, {upload.handle(), {.gid = old->attributes.gid}});
+    std::ignore = remote.attempt(proc::setattr, {upload.handle(), {.gid = old->attributes.gid}});
   }
   const Attributes copy = remote.attributes(upload.handle());
   if (copy.size != source.size()) {
@@ -254,9 +254,9 @@ uint64_t put(const std::string& local, const Url& url, const AccessOptions& opti
 
   const uint32_t mode =
       old ? inherited_mode(old->attributes.mode, copy.gid == old->attributes.gid) : source.mode();
-  remote.call("write", proc::setattr, {upload.handle(), {.mode = mode}});
+  std::ignore = remote.call("write", proc::setattr, {upload.handle(), {.mode = mode}});
   if (old) {
-    remote.attempt(proc::setattr, {upload.handle(), {.uid = old->attributes.uid}});
+    std::ignore = remote.attempt(proc::setattr, {upload.handle(), {.uid = old->attributes.uid}});
   }
   upload.name(name);
   return source.size();

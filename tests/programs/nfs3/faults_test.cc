@@ -71,7 +71,7 @@ BOOST_AUTO_TEST_CASE(unstable_data_is_flushed_before_its_file_is_closed) {
 BOOST_AUTO_TEST_CASE(a_flush_beside_a_failing_one_does_not_succeed) {
   serve();
   const Handle file = nfs->create(root, "file");
-  nfs->write(file, "x");
+  nfs->write(file, "x").value();
   disk.flushed();
   std::atomic<int> begun = 0;
   std::atomic<bool> release = false;

@@ -40,7 +40,7 @@ struct Hot {
   }
 
   void warm() {
-    BOOST_REQUIRE(rdmarpc::test::eventually([&] { return is_on_shard([&] { read(); }); }));
+    BOOST_REQUIRE(rdmarpc::test::eventually([&] { return is_on_shard([&] { read().value(); }); }));
   }
 
   Scratch scratch;
@@ -124,21 +124,21 @@ BOOST_AUTO_TEST_CASE(new_rules_for_the_same_open_files_hold_at_once) {
 BOOST_AUTO_TEST_CASE(a_permit_is_for_one_connection_and_one_credential) {
   warm();
   Nfs other(url);
-  BOOST_TEST(!is_on_shard([&] { other.call(proc::read, {file, 0, 1}); }));
+  BOOST_TEST(!is_on_shard([&] { other.call(proc::read, {file, 0, 1}).value(); }));
   for (const std::vector<uint32_t>& groups : {std::vector<uint32_t>{}, {0}, {0, 7}}) {
     nfs->as(0, 0, {9});
     warm();
     nfs->as(0, 0, groups);
-    BOOST_TEST(!is_on_shard([&] { read(); }));
+    BOOST_TEST(!is_on_shard([&] { read().value(); }));
   }
   nfs->as_nobody_at_all();
-  BOOST_TEST(!is_on_shard([&] { read(); }));
+  BOOST_TEST(!is_on_shard([&] { read().value(); }));
 }
 
 BOOST_AUTO_TEST_CASE(a_permit_to_look_is_none_to_read) {
   BOOST_REQUIRE(
       rdmarpc::test::eventually([&] { return is_on_shard([&] { nfs->attributes(file); }); }));
-  BOOST_TEST(!is_on_shard([&] { read(); }));
+  BOOST_TEST(!is_on_shard([&] { read().value(); }));
 }
 
 BOOST_AUTO_TEST_CASE(a_worker_finishes_what_the_cache_has_lost) {

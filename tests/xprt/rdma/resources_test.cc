@@ -143,6 +143,25 @@ BOOST_AUTO_TEST_CASE(credits_start_low_grow_to_the_ceiling_and_are_always_backed
   BOOST_TEST(far_end.posted_receives() == 130U);
 }
 
+BOOST_AUTO_TEST_CASE(rfc8166_3_3_1_a_call_that_ends_without_a_reply_returns_its_credit) {
+  constexpr uint32_t system_err = 5;
+  options.transport.credits = 4;
+  service.hold_all();
+  ScriptedPeer& peer = connect();
+  for (int i = 0; i < 20; ++i) {
+    const Message call = call_to(stamp.number, items({}));
+    peer.put(call);
+    scheduler.settle();
+    service.held.at(0).call.end_without_reply();
+    service.held.clear();
+    BOOST_REQUIRE(peer.take() == reply_to(call, {}, system_err));
+    BOOST_REQUIRE(peer.exchange(call) == reply_to(call, {}, system_err));
+  }
+  BOOST_TEST(service.runs == 20U);
+  BOOST_TEST(server().counter("rpc_errors") + server().counter("rdma_errors") == 0U);
+  server().audit();
+}
+
 BOOST_AUTO_TEST_CASE(an_error_raises_the_grant_no_faster_than_a_reply) {
   ScriptedPeer& peer = connect();
   peer.exchange(call_to(0));

@@ -34,7 +34,9 @@ Program Service::program() {
     }
   };
   Program result("test", program_number, 1);
-  result.add(mirror, reflect).add(stamp, reflect).add(skip_number, {.handler = skip});
+  result.add(mirror, reflect)
+      .add(stamp, reflect)
+      .add(skip_number, {.handler = skip, .idempotent = true});
   result.add(fetch, [this](Call& call, uint32_t size) {
     const std::span<std::byte> buffer = call.buffer(size);
     fill_with_pattern(buffer);

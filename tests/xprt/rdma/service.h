@@ -20,13 +20,13 @@ struct Items {
 };
 
 /// Returns its arguments.
-constexpr Procedure<Items, Items> mirror{program_number, 1, 1};
+constexpr auto mirror = Procedure<Items, Items>{program_number, 1, 1}.as_idempotent();
 /// The same, with `middle` replaced by the number of this run.
 constexpr Procedure<Items, Items> stamp{
     .program = program_number, .version = 1, .number = 2, .idempotent = false};
 /// Like NFS's READ, of pattern(size), and its WRITE, which returns the size.
-constexpr Procedure<uint32_t, xdr::Bulk> fetch{program_number, 1, 3};
-constexpr Procedure<xdr::Bulk, uint32_t> store{program_number, 1, 4};
+constexpr auto fetch = Procedure<uint32_t, xdr::Bulk>{program_number, 1, 3}.as_idempotent();
+constexpr auto store = Procedure<xdr::Bulk, uint32_t>{program_number, 1, 4}.as_idempotent();
 /// Returns a missing result and then its argument. If the first word is 1 the missing result
 /// uses up a Write chunk.
 constexpr uint32_t skip_number = 5;

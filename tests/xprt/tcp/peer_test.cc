@@ -123,6 +123,28 @@ BOOST_AUTO_TEST_CASE(rfc5531_9_unsound_call_headers_get_their_errors) {
   BOOST_TEST(ask(socket, {7, 2, 2, ours, 1, 0, 0, 0, 0, 0}).empty());
 }
 
+BOOST_AUTO_TEST_CASE(calls_that_end_without_a_reply_send_nothing_and_hold_nothing) {
+  options.transport.credits = 4;
+  options.pool_budget = 4 << 20;
+  std::atomic<uint32_t> runs{0};
+  program.add(9, {.handler = [&](Call call) {
+                ++runs;
+                call.end_without_reply();
+              }});
+  serve_tcp();
+  const Fd socket = connect();
+  // The second hundred are retransmissions.
+  for (uint32_t i = 0; i < 200; ++i) {
+    send_words(socket, {last | 40, i % 100, 0, 2, program_number, 1, 9, 0, 0, 0, 0});
+  }
+  BOOST_TEST(reaches("reply_cache_hits", 100));
+  BOOST_TEST(ask(socket, {777, 0, 2, program_number, 1, 0, 0, 0, 0, 0}) ==
+             (Words{777, 1, 0, 0, 0, 0}));
+  BOOST_TEST(runs == 100U);
+  BOOST_TEST(counter("replies") == 1U);
+  BOOST_TEST(counter("rpc_errors") == 0U);
+}
+
 BOOST_AUTO_TEST_CASE(a_peer_that_stalls_costs_only_its_own_connection) {
   options.transport.stall_timeout = std::chrono::milliseconds(500);
   options.pool_budget = 16 << 20;

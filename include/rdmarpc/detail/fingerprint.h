@@ -1,0 +1,30 @@
+// XDR carries no types, so the bytes of a float or a negative number decode as anything of their
+// size. A Fingerprint sums up what an encoder meant by them. Not part of the API.
+#pragma once
+
+#include <cstdint>
+
+namespace rdmarpc::detail {
+
+class Fingerprint {
+ public:
+  /// What bits can mean, other than a small whole number. Each is an arbitrary odd factor.
+  enum class Meaning : uint64_t {
+    hyper = 0x9e3779b97f4a7c15,
+    negative = 0xc2b2ae3d27d4eb4f,
+    floating = 0x165667b19e3779f9,
+    length = 0xd6e8feb86659fd93,
+  };
+
+  /// Zero adds nothing, since it means the same in every type.
+  void add(Meaning meaning, uint64_t bits) {
+    sum_ += static_cast<uint32_t>(bits * static_cast<uint64_t>(meaning) >> 32);
+  }
+
+  bool operator==(const Fingerprint&) const = default;
+
+ private:
+  uint32_t sum_ = 0;
+};
+
+}  // namespace rdmarpc::detail
