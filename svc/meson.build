@@ -3,7 +3,7 @@ library_sources += files(
   'gate.cc', 'inspector.cc', 'server_state.cc',
   'outgoing_call.cc', 'peer.cc', 'program.cc', 'program_table.cc', 'reply_cache.cc', 'resolve.cc',
   'server.cc', 'shard.cc', 'workers.cc', 'reply_log.cc', 'session_program.cc', 'sessions.cc',
-  'stored_reply.cc', 'typed_results.cc',
+  'stored_reply.cc', 'typed_results.cc', 'call_cache.cc',
 )
 
 library_sources += files('rpcbind.cc')

@@ -8,20 +8,8 @@ namespace rdmarpc {
 namespace {
 
 constexpr size_t first_buffer_size = 512;
-constexpr size_t max_cached_calls = 1024;
-constexpr size_t max_cached_bytes = size_t{160} << 20;
 
 BoundedLog callback_log;
-
-// Trivially destructible, so that it can still be read while a thread's destructors run.
-thread_local bool cache_is_gone = false;
-
-struct CallCache {
-  ~CallCache() { cache_is_gone = true; }
-  std::vector<std::unique_ptr<svc::OutgoingCall>> calls;
-  size_t bytes = 0;
-};
-thread_local CallCache cache;
 
 uint64_t next_route_id() {
   static std::atomic<uint64_t> last{0};
@@ -32,10 +20,8 @@ uint64_t next_route_id() {
 
 void detail::RecycleCall::operator()(svc::OutgoingCall* call) const {
   std::unique_ptr<svc::OutgoingCall> owned(call);
-  if (!cache_is_gone && cache.calls.size() < max_cached_calls &&
-      cache.bytes + call->capacity() <= max_cached_bytes) {
-    cache.bytes += call->capacity();
-    cache.calls.push_back(std::move(owned));
+  if (const std::shared_ptr<svc::CallCache> cache = call->cache_.lock()) {
+    cache->put(std::move(owned));
   }
 }
 
@@ -64,27 +50,20 @@ Status would_deadlock() {
       .detail = "a blocking call cannot be made on a thread that carries calls; use call_async"};
 }
 
-OutgoingCall::OutgoingCall() : deadline_([this] { expire(); }) {}
+OutgoingCall::OutgoingCall(std::weak_ptr<CallCache> cache)
+    : cache_(std::move(cache)), deadline_([this] { expire(); }) {}
 
-size_t OutgoingCall::capacity() const {
-  return call_buffer_.capacity() + long_call_buffer.capacity() + bulk_buffer.capacity() +
-         reply_buffer.capacity();
+size_t OutgoingCall::footprint() const {
+  return sizeof *this + call_buffer_.capacity() + long_call_buffer.capacity() +
+         bulk_buffer.capacity() + reply_buffer.capacity();
 }
 
 detail::CallPointer OutgoingCall::make(Route& route, size_t max_payload,
                                        const detail::CallSpec& spec, const CallOptions& options,
                                        const Credential& credential) {
-  detail::CallPointer call;
-  if (cache_is_gone || cache.calls.empty()) {
-    call.reset(new OutgoingCall);
-  } else {
-    call.reset(cache.calls.back().release());
-    cache.calls.pop_back();
-    cache.bytes -= call->capacity();
-  }
-  if (std::exchange(call->route_id_, route.id()) != route.id()) {
-    call->bulk_buffer = {};
-    call->reply_buffer = {};
+  detail::CallPointer call(route.cache_->take().release());
+  if (!call) {
+    call.reset(new OutgoingCall(route.cache_));
   }
   const size_t max_message = max_payload + rpc::header_allowance;
   const Credential& auth = options.credential != nullptr ? *options.credential : credential;
@@ -126,7 +105,7 @@ void OutgoingCall::encode(const detail::CallSpec& spec, const CallHeader& header
     }
     if (!encoder.overflowed()) {
       if (!encoder.ok()) {
-        refuse("an argument or the credential is longer than its type allows", EINVAL);
+        refuse("an argument or the credential does not fit its type", EINVAL);
       }
       return;
     }

@@ -1,12 +1,13 @@
 // What is behind a call that this side makes, and then behind its Result.
 //
 // The caller's thread encodes it, the loop carries it, and the completion gets to own it. Once
-// its Result is destroyed it goes to that thread's cache, so a steady caller allocates nothing.
+// its Result is destroyed it goes back to its route's cache.
 #pragma once
 
 #include <atomic>
 #include <functional>
 
+#include "svc/call_cache.h"
 #include "xprt/connection.h"
 
 namespace rdmarpc::svc {
@@ -31,7 +32,10 @@ class Route {
   uint32_t next_xid() { return xid_.fetch_add(1, std::memory_order_relaxed); }
 
  private:
+  friend OutgoingCall;
+
   const uint64_t id_;
+  const std::shared_ptr<CallCache> cache_ = std::make_shared<CallCache>();
   std::atomic<uint32_t> xid_;
 };
 
@@ -65,22 +69,24 @@ class OutgoingCall final : public xprt::Request, private xprt::Task {
   Failover failover;
 
  private:
+  friend CallCache;
   friend detail::RecycleCall;
   friend Status detail::take_status(OutgoingCall& call);
   friend xdr::Decoder detail::results_of(const OutgoingCall& call);
 
-  OutgoingCall();
+  explicit OutgoingCall(std::weak_ptr<CallCache> cache);
 
   void encode(const detail::CallSpec& spec, const CallHeader& header, size_t max_message);
-  size_t capacity() const;
+  size_t footprint() const;
   void run() override;
   void expire();
   void complete(Status status) override;
   void finish();
 
+  /// A Result may outlive the route.
+  const std::weak_ptr<CallCache> cache_;
+  Allowance allowance_{CallCache::budget};
   xprt::GrowingBuffer call_buffer_;
-  /// Whose replies the buffers hold. A server must not be able to pass off another's as its own.
-  uint64_t route_id_ = 0;
   std::chrono::milliseconds timeout_{};
 
   xprt::Loop* loop_ = nullptr;
