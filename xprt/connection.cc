@@ -133,7 +133,7 @@ bool Connection::take_share(Exchange& exchange) {
   const size_t bytes = pool_bytes(exchange);
   const size_t budget = host_.memory().pool().budget();
   const bool taken = claims_ == 0 ? share_->take_first(bytes, budget, share_waiter_)
-                                  : share_->take_more(bytes, budget);
+                                  : share_->take_more(bytes, budget, share_waiter_);
   exchange.share_bytes = taken ? bytes : 0;
   return taken;
 }

@@ -336,6 +336,41 @@ BOOST_AUTO_TEST_CASE(one_client_cannot_take_the_whole_pool) {
   server().audit();
 }
 
+BOOST_AUTO_TEST_CASE(calls_beside_parked_ones_start_when_other_connections_free_the_share) {
+  options.shards = 3;
+  options.pool_budget = 16 * large_block;
+  service.hold_all();
+  const auto park = [&](ScriptedPeer& peer, int calls) {
+    for (int i = 0; i < calls; ++i) {
+      Message call = call_to(mirror.number, items({}));
+      call.reply = peer.sink({mebibyte});
+      peer.put(call);
+    }
+    scheduler.settle();
+  };
+  const std::array peers{&connect(), &connect(), &connect(), &connect()};
+  for (ScriptedPeer* peer : peers) {
+    earn_credits(*peer, 8);
+  }
+  park(*peers[0], 8);
+  for (ScriptedPeer* waiting : std::span(peers).subspan(1)) {
+    park(*waiting, 1);
+    waiting->put(store_call(*waiting, mebibyte));
+    BOOST_TEST(waiting->drain().empty());
+  }
+  // The first in turn leaves, and must not take the others' turn with it.
+  peers[1]->destroy();
+  for (int i = 0; i < 4; ++i) {
+    service.answer();
+  }
+  scheduler.settle();
+  BOOST_TEST(peers[2]->drain().size() == 1U);
+  BOOST_TEST(peers[3]->drain().size() == 1U);
+  service.answer_all();
+  scheduler.settle();
+  server().audit();
+}
+
 BOOST_AUTO_TEST_CASE(memory_that_the_system_refuses_closes_the_connection_without_an_error_reply) {
   ScriptedPeer& peer = connect();
   server_fabric.device().lockable = mebibyte;
