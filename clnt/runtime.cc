@@ -3,6 +3,10 @@
 namespace rdmarpc::clnt {
 namespace {
 
+// A connection to a peer that has vanished can block a helper thread in any step of its set-up or
+// teardown. This many are enough for a session's 256 connections never to wait for each other.
+constexpr size_t max_client_helpers = 1024;
+
 // For answering callbacks, which is all that a client's dispatcher does.
 std::shared_ptr<svc::Engine> make_engine(TransportOptions transport) {
   ServerOptions options{.transport = std::move(transport), .workers = 4};
@@ -15,7 +19,9 @@ std::shared_ptr<svc::Engine> make_engine(TransportOptions transport) {
 Runtime::Runtime(TransportOptions options, Credential credential, std::function<bool()> has_calls)
     : credential_(std::move(credential)),
       shard_(std::make_shared<svc::Shard>(make_engine(std::move(options)), 0)),
-      driver_(std::in_place, shard_->loop(), std::move(has_calls)) {}
+      driver_(std::in_place, shard_->loop(), std::move(has_calls)) {
+  shard_->loop().set_max_helpers(max_client_helpers);
+}
 
 detail::CallPointer Runtime::call(svc::Route& route, const detail::CallSpec& spec,
                                   const CallOptions& options) {

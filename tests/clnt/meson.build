@@ -9,7 +9,8 @@ test('lookout', executable('lookout_test', 'lookout_test.cc', dependencies: test
   timeout: 300,
 )
 
-test('session', executable('session_test', 'session_test.cc', dependencies: test_dep),
+test('session',
+  executable('session_test', 'dead_path_test.cc', 'session_test.cc', dependencies: test_dep),
   suite: ['host', 'threads'],
   timeout: 300,
 )

@@ -1,13 +1,11 @@
 #include "xprt/core/helper_threads.h"
 
+#include <algorithm>
 #include <system_error>
 
 #include "base/thread.h"
 
 namespace rdmarpc::xprt {
-
-// More than one, so that resolving a dead address does not hold up registering memory.
-constexpr size_t max_threads = 4;
 
 HelperThreads::~HelperThreads() {
   {
@@ -18,11 +16,19 @@ HelperThreads::~HelperThreads() {
   for (std::thread& thread : threads_) {
     thread.join();
   }
+  if (retired_.joinable()) {
+    retired_.join();
+  }
+}
+
+void HelperThreads::set_max_threads(size_t count) {
+  const std::lock_guard lock(mutex_);
+  max_threads_ = count;
 }
 
 void HelperThreads::offload(Job job) {
   std::unique_lock lock(mutex_);
-  if (jobs_.size() >= idle_ && threads_.size() < max_threads) {
+  if (jobs_.size() >= idle_ && threads_.size() < max_threads_) {
     try {
       threads_.push_back(start_thread("rpc-helper", [this] { work(); }));
     } catch (const std::system_error&) {
@@ -42,6 +48,9 @@ void HelperThreads::work() {
   std::unique_lock lock(mutex_);
   while (!stopping_ || !jobs_.empty()) {
     if (jobs_.empty()) {
+      if (idle_ == usual_threads) {
+        return retire(lock);
+      }
       ++idle_;
       wake_.wait(lock);
       --idle_;
@@ -53,6 +62,16 @@ void HelperThreads::work() {
     job();
     job = {};
     lock.lock();
+  }
+}
+
+void HelperThreads::retire(std::unique_lock<std::mutex>& lock) {
+  const auto self = std::ranges::find(threads_, std::this_thread::get_id(), &std::thread::get_id);
+  std::thread earlier = std::exchange(retired_, std::move(*self));
+  threads_.erase(self);
+  lock.unlock();
+  if (earlier.joinable()) {
+    earlier.join();
   }
 }
 

@@ -166,6 +166,12 @@ void Loop::offload(Job work, Job then) {
   });
 }
 
+void Loop::set_max_helpers(size_t count) {
+  if (own_environment_) {
+    own_environment_->set_max_threads(count);
+  }
+}
+
 void Loop::close() {
   const Running running(*this);
   Task* const newest = posted_.exchange(&closed_mark);

@@ -24,6 +24,7 @@ using Clock = std::chrono::steady_clock;
 using TimePoint = Clock::time_point;
 using Duration = Clock::duration;
 
+class HelperThreads;
 class Loop;
 
 /// Time and helper threads, which a simulation replaces.
@@ -161,6 +162,8 @@ class Loop {
   /// Runs `work`, which may block and must not throw, off the loop and destroys it there. Then
   /// runs `then` on the loop.
   void offload(Job work, Job then = {});
+  /// So many jobs run at once, where the loop has helper threads of its own. From any thread.
+  void set_max_helpers(size_t count);
   /// Whether some offload() has not yet got to its `then`.
   bool offloading() const { return offloads_ != 0; }
 
@@ -224,7 +227,7 @@ class Loop {
   Spin spin_{options_.spin};
 
   std::unique_ptr<std::byte[]> scratch_;
-  std::unique_ptr<Environment> own_environment_;
+  std::unique_ptr<HelperThreads> own_environment_;
 };
 
 inline void Deferred::schedule(Loop& loop) {

@@ -140,6 +140,8 @@ class Endpoint {
   /// `loop` is the one to be attached to, which another thread is running. Throws Error, as
   /// attach() does too.
   virtual void open(Loop& loop, QueueSizes sizes) = 0;
+  /// From any thread: open() is to wait no longer for the network, and may throw instead.
+  virtual void cancel_open() {}
   virtual const Limits& limits() const = 0;
   /// Where buffers must be registered, or null if any memory will do. Endpoints share a domain
   /// only if no peer can reach memory in it, Windows aside.

@@ -307,6 +307,8 @@ void RdmaConnection::shut_down() {
       channel_.endpoint->abandon_output();
     }
     channel_.endpoint->detach();
+  } else if (off_loop_) {
+    channel_.endpoint->cancel_open();
   }
   if (!off_loop_) {
     tear_down_.schedule(host().loop());

@@ -12,6 +12,8 @@
 namespace rdmarpc::xprt::fabric::verbs {
 namespace {
 
+constexpr int stop_check_milliseconds = 50;
+
 int milliseconds_until(TimePoint deadline) {
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
   return static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT_MAX));
@@ -116,7 +118,7 @@ std::optional<CmEvent> CmId::next_event() {
 }
 
 // Returns 0 or an errno.
-int CmId::await(rdma_cm_event_type wanted, TimePoint deadline) {
+int CmId::await(rdma_cm_event_type wanted, TimePoint deadline, const std::stop_token& stop) {
   for (;;) {
     if (const auto event = next_event()) {
       if (event->type == wanted) {
@@ -133,14 +135,17 @@ int CmId::await(rdma_cm_event_type wanted, TimePoint deadline) {
     if (left == 0) {
       return ETIMEDOUT;
     }
-    ::poll(&readable, 1, left);
+    if (stop.stop_requested()) {
+      return ECANCELED;
+    }
+    ::poll(&readable, 1, std::min(left, stop_check_milliseconds));
   }
 }
 
 // The kernel can miss a neighbour's prompt answer, and then looks again only when its time is up.
 // So it gets a little time at once.
 int CmId::resolve_address(const Address& peer, const std::optional<Address>& source,
-                          TimePoint deadline) {
+                          TimePoint deadline, const std::stop_token& stop) {
   for (int milliseconds = 100;; milliseconds = std::min(milliseconds * 2, 1000)) {
     const auto start = [&] {
       return rdma_resolve_addr(get(), source ? sockaddr_of(*source) : nullptr, sockaddr_of(peer),
@@ -149,19 +154,20 @@ int CmId::resolve_address(const Address& peer, const std::optional<Address>& sou
     if (const int error = binding(source, start)) {
       return error;
     }
-    const int error = await(RDMA_CM_EVENT_ADDR_RESOLVED, deadline);
+    const int error = await(RDMA_CM_EVENT_ADDR_RESOLVED, deadline, stop);
     if (error != ETIMEDOUT || Clock::now() >= deadline) {
       return error;
     }
   }
 }
 
-void CmId::resolve(const Address& peer, const std::optional<Address>& source, TimePoint deadline) {
-  int error = resolve_address(peer, source, deadline);
+void CmId::resolve(const Address& peer, const std::optional<Address>& source, TimePoint deadline,
+                   const std::stop_token& stop) {
+  int error = resolve_address(peer, source, deadline, stop);
   if (error == 0) {
     error = rdma_resolve_route(get(), std::max(milliseconds_until(deadline), 1)) != 0
                 ? errno
-                : await(RDMA_CM_EVENT_ROUTE_RESOLVED, deadline);
+                : await(RDMA_CM_EVENT_ROUTE_RESOLVED, deadline, stop);
   }
   if (error == ENODEV) {
     throw Error(fmt::format("no RDMA device leads to this address; {}", no_device_fix), ENODEV);

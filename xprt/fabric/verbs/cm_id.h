@@ -3,6 +3,7 @@
 #include <rdma/rdma_cma.h>
 
 #include <optional>
+#include <stop_token>
 #include <vector>
 
 #include "rdmarpc/address.h"
@@ -47,15 +48,16 @@ class CmId {
   /// Never blocks.
   std::optional<CmEvent> next_event();
 
-  /// Finds the device and the route to `peer`, by `deadline`. Throws Error.
+  /// Finds the device and the route to `peer`, by `deadline` and unless stopped. Throws Error.
   void resolve(const Address& peer, const std::optional<Address>& source,
-               std::chrono::steady_clock::time_point deadline);
+               std::chrono::steady_clock::time_point deadline, const std::stop_token& stop = {});
 
  private:
   void open_channel();
   int resolve_address(const Address& peer, const std::optional<Address>& source,
-                      std::chrono::steady_clock::time_point deadline);
-  int await(rdma_cm_event_type wanted, std::chrono::steady_clock::time_point deadline);
+                      std::chrono::steady_clock::time_point deadline, const std::stop_token& stop);
+  int await(rdma_cm_event_type wanted, std::chrono::steady_clock::time_point deadline,
+            const std::stop_token& stop);
 
   Handle<rdma_event_channel, rdma_destroy_event_channel> channel_;
   IdHandle id_;

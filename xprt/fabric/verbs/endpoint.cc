@@ -107,7 +107,7 @@ void VerbsEndpoint::open(Loop& loop, QueueSizes sizes) {
 void VerbsEndpoint::resolve(const std::optional<Address>& source, TimePoint deadline) {
   CmId id;
   id.configure(options_);
-  id.resolve(peer_, source, deadline);
+  id.resolve(peer_, source, deadline, stop_resolving_.get_token());
   device_ = Device::open(id.get()->verbs->device);
   local_ = id.local_address();
   id_.emplace(std::move(id));

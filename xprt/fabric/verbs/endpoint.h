@@ -28,6 +28,7 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
 
   void reject(Bytes private_data) override;
   void open(Loop& loop, QueueSizes sizes) override;
+  void cancel_open() override { stop_resolving_.request_stop(); }
   const Limits& limits() const override { return limits_; }
   std::shared_ptr<MemoryDomain> domain() const override;
 
@@ -88,6 +89,7 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   /// Whether a request has been sent, or the peer's has been accepted or rejected.
   enum class Said { nothing, yes, no } said_ = Said::nothing;
 
+  std::stop_source stop_resolving_;
   std::optional<CmId> id_;
   /// On siw, keeps the id's port free in TCP from open() until connect().
   Fd tcp_port_;
