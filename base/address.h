@@ -18,6 +18,16 @@ bool is_link_local(const Address& address);
 
 bool is_among(const Address& address, std::span<const Network> networks);
 
+/// Whether every address of `inner` is in `outer`.
+inline bool covers(const Network& outer, const Network& inner) {
+  return outer.prefix_length() <= inner.prefix_length() && outer.contains(inner.address());
+}
+
+/// Whether the two have the same addresses, as 192.0.2.0/24 and 192.0.2.1/24 do.
+inline bool is_same_network(const Network& first, const Network& second) {
+  return covers(first, second) && covers(second, first);
+}
+
 /// Whether listeners on the two would be in each other's way: they are the same, or one is the
 /// wildcard of the other's family and port.
 bool share_a_port(const Address& first, const Address& second);

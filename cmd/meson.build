@@ -22,6 +22,7 @@ commands_dep = declare_dependency(
     'rdmarpcd/export_options.cc',
     'rdmarpcd/forwarding.cc',
     'rdmarpcd/log_output.cc',
+    'rdmarpcd/reach.cc',
     'rdmarpcd/signals.cc',
     cpp_args: '-DRDMARPC_VERSION="@0@"'.format(meson.project_version()),
     dependencies: [cli11_dep, spdlog_dep, echo_dep, gateway_dep, nfs3_dep],

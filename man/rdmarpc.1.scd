@@ -16,7 +16,9 @@ rdmarpc - call, measure and copy files over RDMA and TCP
 # DESCRIPTION
 
 *rdmarpc* is a client for *rdmarpcd*(8) and other ONC RPC servers. It needs no
-mount, and no privilege except for *doctor* on a *secure* export.
+mount. For NFS it connects from a port below 1024 if it may, which takes root or
+CAP_NET_BIND_SERVICE. A *secure* export requires that, unless it is on this
+machine and is not reached over rdma://.
 
 A _URL_ is *rdma://*_HOST_[:_PORT_] for an RDMA device,
 *rdma+tcp://*_HOST_[:_PORT_] for iWARP in software, or *tcp://*_HOST_[:_PORT_].
@@ -118,7 +120,9 @@ server's exports. Control characters and backslashes in names are shown as
 
 *--mount-port* _PORT_
 	The TCP port of the server's MOUNT program. By default MOUNT is tried on the
-	NFS connection, and then rpcbind is asked.
+	NFS connection, and then rpcbind is asked. On rdma://, if the server refuses
+	or disregards the caller, MOUNT is tried again over TCP, at the port that
+	rpcbind gives or else at 2049.
 
 ## get, put
 
@@ -189,9 +193,8 @@ who will run the server or client.
 With a _URL_ it takes the steps of an NFSv3 mount, up to the first that fails.
 Without a _PATH_ it uses the first export.
 
-Like the kernel's client, it connects to MOUNT and NFS on TCP from a port below
-1024, which a *secure* export requires. That needs root or CAP_NET_BIND_SERVICE.
-Without such a port, a refusal by MOUNT is only a warning: *connect* is still
+Without a port below 1024, which the kernel's client always has on TCP,
+a refusal by MOUNT is only a warning: *connect* is still
 tried, and then *GETATTR* fails for want of a handle.
 
 *MOUNT*

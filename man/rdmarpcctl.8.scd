@@ -13,8 +13,9 @@ rdmarpcctl - see and change what a running rdmarpc server does
 *rdmarpcctl* talks to *rdmarpcd*(8), or to any server that has the library's Admin
 class. Only *rdmarpcd* has *exports* and *config*.
 
-Changes last until the next reload or restart, and are never written to
-*rdmarpcd.toml*(5). The server logs each one at the level info, and so a
+Changes last until the next reload or restart, apart from *allow* *remove*, and
+are never written to *rdmarpcd.toml*(5).
+The server logs each one at the level info, and so a
 change of the level if the old or the new one shows that. Once it is stopping, it
 refuses changes.
 
@@ -90,11 +91,12 @@ A command with subcommands runs the first of them if none is given.
 	export that names no hosts of its own.
 
 *allow* *remove* _CIDR_
-	Remove an entry, also from those exports, close the connections that no other
+	Revoke an entry, also in every export, close the connections that no other
 	entry admits, and print the list. Once it is empty, nobody may connect. An
-	export whose own options name the entry goes on admitting it: the entry then
-	stays in the printed list, and the log names the export. To end that, change
-	the options in the file, and reload.
+	entry that only an export's options name is removed in the file instead.
+
+	The entry stays revoked across reloads, and *config* lists it under *revoked*,
+	until *allow* *add* or *config* *set* *allow* names it or the server restarts.
 
 *connections* [*list*]
 	One line for each connection.
@@ -149,7 +151,8 @@ A command with subcommands runs the first of them if none is given.
 
 *config* *reload*
 	Read the file again, as on SIGHUP, and print what changed and what needs a
-	restart. It undoes every change made here. A bad file changes nothing.
+	restart. It undoes every change made here but a revocation. A bad file changes
+	nothing.
 
 *log-level* [*debug*|*info*|*warning*|*error*|*off*]
 	Show or set the least level that is logged.

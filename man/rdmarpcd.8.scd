@@ -18,9 +18,10 @@ It stays in the foreground. On standard output it prints each listener with its
 real port, a mount command and an fstab line for each export and listener, and
 then the line *ready*. Its log goes to standard error.
 
-As root it acts with each caller's user and groups. As any other user it acts
-as that user for every caller. Callers' ids are not authenticated, and nothing
-is encrypted, so allow only hosts and networks that you trust.
+As root it acts with each caller's user and groups. As any other user it gives
+that user's rights to that user alone, and lets others only read. It believes
+the ids that a client's root sends, and nothing is encrypted, so allow only
+hosts and networks that you trust.
 
 There is no lock manager. Mount with *nolock*; locks then do not exclude other
 clients.
@@ -63,8 +64,13 @@ _LIST_
 	For that, every switch also has its other form, with or without *no-*.
 
 *--listen* _URL_
-	Listen here. Repeatable. The default is rdma+tcp://127.0.0.1 and
-	tcp://127.0.0.1.
+	Listen here. Repeatable. Listeners that no allowed client can reach are an
+	error, unless there are others that one can.
+
+	By default it listens on each of its addresses that lies in an allowed
+	network, or else leads to it. Each gets tcp://, and rdma:// if it is on a
+	RoCE or iWARP device that is safe to listen on, or else rdma+tcp://. The
+	addresses are chosen at the start, on a reload, and when a network is allowed.
 
 *--wait-for-address*
 	If a listener's address or device is not there yet, start anyway and keep
@@ -73,7 +79,7 @@ _LIST_
 *--allow* _CIDR_
 	Admit these hosts, in place of the default, loopback. Repeatable. It is also
 	the list for each export that has none of its own. Root exports nothing on
-	the default list, since any user of an allowed host can claim any uid.
+	the default list.
 
 *--log-level* debug|info|warning|error|off
 	The default is info.
@@ -157,8 +163,8 @@ long an upstream's connection stays for replies that nobody waits for.
 	route wins. Repeatable.
 
 *--forward-reserved-port*
-	Connect to upstreams from a port below 1024, on behalf of every client. It
-	needs CAP_NET_BIND_SERVICE.
+	Connect to upstreams from a port below 1024 for clients that are privileged or
+	on RDMA, and let only the privileged mount. It needs CAP_NET_BIND_SERVICE.
 
 *--forward-timeout* _TIME_
 	An upstream that leaves a call unanswered for this long has failed. The
@@ -277,7 +283,9 @@ long an upstream's connection stays for replies that nobody waits for.
 # EXPORT OPTIONS
 
 *--export-with* takes two words: the directory, which may hold any character,
-and these options joined by commas.
+and these options joined by commas. Each holds for all of the export's clients.
+Options that contradict each other are an error, and so are those that need root
+in a daemon that is not.
 
 *allow=*_CIDR_
 	These hosts may use the export, in place of those of *--allow*. Repeatable.
@@ -290,17 +298,22 @@ and these options joined by commas.
 
 *root_squash*, *no_root_squash*
 	Treat a client's root as the anonymous user, which is the default, or as
-	root.
+	root, which needs root.
 
 *all_squash*
-	Treat every caller as the anonymous user.
+	Treat every caller as the anonymous user. In a daemon that is not root, that
+	is the daemon's own user, so every caller gets its rights.
 
 *anonuid=*_N_, *anongid=*_N_
-	The anonymous user's ids. The default is 65534.
+	The anonymous user's ids. The default is 65534. Other ids than the daemon's
+	own need root.
 
 *secure*, *insecure*
-	Whether calls over TCP must come from a port below 1024. The default is
-	*insecure*.
+	A caller's ids are believed if it is root on this machine, comes from a TCP
+	port below 1024, or is on RDMA and has mounted in one of those ways. An
+	ordinary user of this machine is served as the user that it is. *secure*, the
+	default for root, refuses all other callers and logs why. A daemon that is not
+	root takes them as anonymous by default. *insecure* believes every caller.
 
 *mountpoint*
 	While no file system is mounted on the directory, have clients try again
@@ -311,16 +324,17 @@ and these options joined by commas.
 	path, so that it can move.
 
 *manage_gids*
-	Take a caller's groups from this machine's user database. A call carries only
-	16.
+	Take a caller's groups from this machine's user database alone. By default
+	those are added only if the call's list of 16 is full.
 
 *force_index*
 	Find files through the index even where kernel handles would work.
 
 # SIGNALS
 
-On SIGHUP it reads its file again, and undoes what *rdmarpcctl* has changed. A bad
-file changes nothing. See RELOADING in *rdmarpcd.toml*(5).
+On SIGHUP it reads its file again, and undoes what *rdmarpcctl* has changed, but
+a revoked network stays revoked. A bad file changes nothing.
+See RELOADING in *rdmarpcd.toml*(5).
 
 On SIGTERM or SIGINT it stops listening, lets the calls in flight finish, closes
 its connections and logs its totals at level info, as one line with
@@ -375,8 +389,7 @@ rdmarpcd --export ~/data --allow 127.0.0.1
 Serve a cluster from an RDMA device, and mount from one of its nodes:
 
 ```
-rdmarpcd --listen rdma://192.0.2.1 --listen tcp://192.0.2.1 \\
-    --export /srv/data --allow 192.0.2.0/24
+rdmarpcd --export /srv/data --allow 192.0.2.0/24
 mount -t nfs -o vers=3,proto=rdma,port=20049,nolock \\
     -o mountproto=tcp,mountport=2049 192.0.2.1:/srv/data /mnt
 ```

@@ -17,8 +17,8 @@ Each key is the option of that name, and has its meaning and its default. An
 option on the command line wins over the key. For a list, it replaces all of the
 file's entries.
 
-The first mistake is reported with its line, and an unknown name with the
-nearest valid one.
+The first mistake is reported with its line, and a misspelt name with the
+right one.
 
 # VALUES
 
@@ -136,7 +136,9 @@ Each *[[route]]* table forwards one program, as *--route* does.
 
 SIGHUP and *rdmarpcctl config reload* read the file again. The command line
 still wins. Changes made by *rdmarpcctl* last until the next reload, which undoes
-them all, *drain* included; they are never written to the file.
+them, *drain* included, and logs that; they are never written to the file. The
+exception is a network taken off the allow list, which stays revoked; see *allow*
+*remove* in *rdmarpcctl*(8).
 
 If the file has a mistake, or a listener or an export cannot be opened, nothing
 changes. A key that needs a restart keeps its value, and the log says so.

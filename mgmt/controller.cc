@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/address.h"
 #include "base/log.h"
 #include "svc/inspector.h"
 
@@ -36,15 +37,15 @@ void Controller::allow(const Network& network) {
 void Controller::disallow(const Network& network) {
   const std::lock_guard lock(allow_mutex_);
   std::vector<Network> networks = svc::Inspector(server_).allowed();
-  remove_network(network, networks);
+  if (std::erase_if(networks, std::bind_front(is_same_network, network)) == 0) {
+    refuse_unlisted(network);
+  }
   server_.set_allowed(std::move(networks));
 }
 
-void Controller::remove_network(const Network& network, std::vector<Network>& list) {
-  if (std::erase(list, network) == 0) {
-    throw Error(fmt::format("{} is not on the allow list; name an entry of 'rdmarpcctl allow'",
-                            network.to_string()));
-  }
+void Controller::refuse_unlisted(const Network& network) {
+  throw Error(fmt::format("{} is not on the allow list; name an entry of 'rdmarpcctl allow'",
+                          network.to_string()));
 }
 
 void Controller::change_log_level(LogLevel level) { set_log_level(level); }

@@ -100,8 +100,8 @@ class Controller {
   virtual ReloadOutcome reload();
 
  protected:
-  /// Throws Error if it is not in `list`.
-  static void remove_network(const Network& network, std::vector<Network>& list);
+  /// Throws the Error for removing a network that is not on the allow list.
+  [[noreturn]] static void refuse_unlisted(const Network& network);
 
  private:
   Server& server_;

@@ -135,9 +135,13 @@ class Acceptor::Listening final : public xprt::ListenerHost {
       loop().offload([unused = std::move(connection)] {});
       return;
     }
+    const xprt::PeerOrigin origin =
+        transport_.uses_tcp_sockets()
+            ? acceptor_.origins_->find(connection->local_address(), connection->peer_address())
+            : xprt::PeerOrigin{};
     auto& shard = static_cast<Shard&>(connection->host());
-    shard.loop().post([&shard, connection = std::move(connection)]() mutable {
-      shard.adopt(std::move(connection));
+    shard.loop().post([&shard, origin, connection = std::move(connection)]() mutable {
+      shard.adopt(std::move(connection), nullptr, origin);
     });
   }
 
@@ -175,6 +179,9 @@ Address Acceptor::listen(xprt::TransportClass& transport, const Address& address
           "cannot listen on {}://{}: the port is in use by this server; choose another port",
           transport.scheme(), address.to_string()));
     }
+  }
+  if (transport.uses_tcp_sockets() && !origins_) {
+    origins_.emplace();
   }
   return listeners_.emplace_back(*this, transport, address, options).address();
 }

@@ -10,6 +10,7 @@
 #include "svc/gate.h"
 #include "svc/inspector.h"
 #include "svc/shard.h"
+#include "xprt/core/peer_origin.h"
 #include "xprt/transport.h"
 
 namespace rdmarpc::svc {
@@ -47,6 +48,8 @@ class Acceptor {
   std::vector<std::shared_ptr<Shard>> shards_;
   std::shared_ptr<Gate> gate_;
   std::vector<Network> allowed_;
+  /// The first listener that needs it makes it.
+  std::optional<xprt::PeerOriginFinder> origins_;
   bool holding_ = false;
   xprt::Counters counters_;
   BoundedLog refusal_log_;

@@ -45,6 +45,10 @@ const Address& Peer::local_address() const { return state_->local_address; }
 
 std::string_view Peer::scheme() const { return state_->scheme; }
 
+bool Peer::is_privileged() const { return state_->origin.privileged; }
+
+std::optional<uint32_t> Peer::local_uid() const { return state_->origin.local_uid; }
+
 void Peer::close(std::string reason) const {
   if (const std::shared_ptr<svc::Shard> shard = state_->shard.lock()) {
     shard->loop().post([state = state_, reason = std::move(reason)] {

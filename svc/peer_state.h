@@ -4,6 +4,7 @@
 
 #include "svc/outgoing_call.h"
 #include "svc/sessions.h"
+#include "xprt/core/peer_origin.h"
 
 namespace rdmarpc::svc {
 
@@ -27,6 +28,7 @@ struct PeerState final : Route {
   Address address;
   Address local_address;
   std::string_view scheme;
+  xprt::PeerOrigin origin;
 
   /// The loop's.
   xprt::Connection* open_connection = nullptr;

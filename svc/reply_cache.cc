@@ -13,12 +13,15 @@ using Outcome = xprt::Exchange::Outcome;
 
 constexpr size_t max_spare_bytes = 1024;
 
-// The caller's ids count too, so that one user of a host is never given another's reply. A CRC
-// would not do: all blocks of data that end in their own CRC have the same one.
+// The caller's ids count too, claimed and proven, so that one user of a host is never given
+// another's reply. A CRC would not do: all blocks of data that end in their own CRC have the same
+// one.
 uint64_t checksum(const CallState& call) {
   const uint64_t ids =
       call.has_auth_sys ? ~(uint64_t{call.auth_sys.uid} << 32 | call.auth_sys.gid) : 0;
-  return XXH3_64bits_withSeed(call.argument_bytes.data(), call.argument_bytes.size(), ids);
+  const uint32_t local_uid = call.peer->local_uid().value_or(0);
+  return XXH3_64bits_withSeed(call.argument_bytes.data(), call.argument_bytes.size(), ids) ^
+         local_uid;
 }
 
 size_t cost(const CachedReply& entry) { return sizeof entry + entry.reply.cost(); }

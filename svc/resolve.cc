@@ -15,7 +15,7 @@ namespace {
 void register_own_transports() {
   xprt::register_transport(xprt::rdma::make_transport("rdma", xprt::fabric::make_verbs_fabric()));
   xprt::register_transport(
-      xprt::rdma::make_transport("rdma+tcp", xprt::fabric::make_iwarp_fabric()));
+      xprt::rdma::make_transport("rdma+tcp", xprt::fabric::make_iwarp_fabric(), true));
   xprt::register_transport(xprt::tcp::make_transport());
 }
 

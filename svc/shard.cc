@@ -40,12 +40,14 @@ void Shard::set_programs(std::shared_ptr<const ProgramTable> programs) {
   }
 }
 
-void Shard::adopt(std::unique_ptr<xprt::Connection> connection, Observer* observer) {
+void Shard::adopt(std::unique_ptr<xprt::Connection> connection, Observer* observer,
+                  xprt::PeerOrigin origin) {
   auto state = std::make_shared<PeerState>();
   state->shard = weak_from_this();
   state->max_payload = options().max_payload;
   state->address = connection->peer_address();
   state->scheme = connection->scheme();
+  state->origin = origin;
   state->open_connection = connection.get();
 
   residents_.push_front(

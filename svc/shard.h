@@ -52,7 +52,8 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
 
   void set_programs(std::shared_ptr<const ProgramTable> programs);
   /// Starts the connection. `observer` must last until it is closing.
-  void adopt(std::unique_ptr<xprt::Connection> connection, Observer* observer = nullptr);
+  void adopt(std::unique_ptr<xprt::Connection> connection, Observer* observer = nullptr,
+             xprt::PeerOrigin origin = {});
   /// It leaves when it is destroyed.
   void lodge(Tenant& tenant) { tenants_.push_back(tenant); }
 

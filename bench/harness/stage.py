@@ -2,6 +2,7 @@
 
 import array
 import json
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Sequence
@@ -53,7 +54,8 @@ class Stage:
                            *options], r"\bready\b")
 
     def exporting_daemon(self, export: Path) -> Server:
-        return self.daemon("--export", export, "--no-root-squash", "--state-dir",
+        squash = "no_root_squash" if self.shell or os.geteuid() == 0 else "all_squash"
+        return self.daemon("--export-with", export, f"insecure,{squash}", "--state-dir",
                            self.work / "state")
 
     def echo(self, server: Server, *options: object) -> Run:

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <numeric>
 
 #include "base/log.h"
 #include "rdmarpc/error.h"
@@ -10,29 +9,57 @@
 namespace rdmarpc::cmd {
 namespace {
 
-/// Levenshtein's, but a changed character counts as two edits, so that a word that was cut short
-/// is nearer to its whole than to any other short one.
-size_t edit_distance(std::string_view word, std::string_view name) {
-  std::vector<size_t> row(name.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const unsigned char c : word) {
-    size_t diagonal = row[0]++;
-    for (size_t column = 1; column < row.size(); ++column) {
-      const size_t change = diagonal + (std::tolower(c) == name[column - 1] ? 0 : 2);
-      diagonal = row[column];
-      row[column] = std::min({change, row[column] + 1, row[column - 1] + 1});
-    }
+/// Shorter words lie too close together, as "ro" and "rw" do.
+constexpr size_t shortest_misspelling = 4;
+
+std::string folded(std::string_view word) {
+  std::string text;
+  for (const unsigned char c : word.substr(0, word.find('='))) {
+    text += static_cast<char>(c == '_' ? '-' : std::tolower(c));
   }
-  return row.back();
+  return text;
+}
+
+/// Whether one character was added, left out, changed, or swapped with its neighbour.
+bool differs_by_one_edit(std::string_view word, std::string_view name) {
+  const size_t common = std::ranges::mismatch(word, name).in1 - word.begin();
+  word.remove_prefix(common);
+  name.remove_prefix(common);
+  while (!word.empty() && !name.empty() && word.back() == name.back()) {
+    word.remove_suffix(1);
+    name.remove_suffix(1);
+  }
+  return (word.size() <= 1 && name.size() <= 1) ||
+         (word.size() == 2 && name.size() == 2 && word[0] == name[1] && word[1] == name[0]);
+}
+
+bool is_misspelling(const std::string& word, const std::string& name) {
+  // A character in front may negate, as in "async".
+  if (word.size() < shortest_misspelling || word[0] != name[0]) {
+    return false;
+  }
+  // Cut at a hyphen, it is a shorter name with a meaning of its own.
+  const bool is_cut_short = name.starts_with(word) && 2 * word.size() > name.size() &&
+                            name[word.size()] != '-' && word.back() != '-';
+  return is_cut_short || differs_by_one_edit(word, name);
 }
 
 }  // namespace
 
-std::string_view nearest(std::string_view word, std::span<const std::string_view> names) {
-  return *std::ranges::min_element(names, {}, [&](std::string_view name) {
-    return static_cast<double>(edit_distance(word, name)) /
-           static_cast<double>(word.size() + name.size());
-  });
+std::optional<std::string_view> nearest(std::string_view word,
+                                        std::span<const std::string_view> names) {
+  const std::string plain = folded(word);
+  if (const auto same = std::ranges::find(names, plain, folded); same != names.end()) {
+    return *same;
+  }
+  const auto fits = [&](std::string_view name) { return is_misspelling(plain, folded(name)); };
+  return std::ranges::count_if(names, fits) == 1 ? std::optional(*std::ranges::find_if(names, fits))
+                                                 : std::nullopt;
+}
+
+std::string nearest_clause(std::string_view word, std::span<const std::string_view> names) {
+  const std::optional<std::string_view> name = nearest(word, names);
+  return name ? fmt::format(", and '{}' is nearest", *name) : "";
 }
 
 void Text::parse(std::string_view text, std::string& value) {
@@ -46,8 +73,8 @@ size_t Choice::index_of(std::string_view text) const {
   const std::vector<std::string_view> names = split(placeholder, '|');
   const auto found = std::ranges::find(names, text);
   if (found == names.end()) {
-    throw InvalidArgument(fmt::format("'{}' is unknown, and '{}' is nearest; write one of {}",
-                                      escaped(text), nearest(text, names), placeholder));
+    throw InvalidArgument(fmt::format("'{}' is unknown{}; write one of {}", escaped(text),
+                                      nearest_clause(text, names), placeholder));
   }
   return found - names.begin();
 }

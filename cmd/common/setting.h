@@ -46,8 +46,13 @@ struct SettingGroup {
   std::vector<Setting> settings;
 };
 
-/// The one of `names` that takes the fewest edits to make from `word`. There must be one.
-std::string_view nearest(std::string_view word, std::span<const std::string_view> names);
+/// The one of `names` of which `word` can only be a misspelling, if there is just one. A name that
+/// is merely closer than the others may mean something else, or the opposite.
+std::optional<std::string_view> nearest(std::string_view word,
+                                        std::span<const std::string_view> names);
+
+/// ", and 'NAME' is nearest", or nothing.
+std::string nearest_clause(std::string_view word, std::span<const std::string_view> names);
 
 // A format turns one word into a value and back.
 

@@ -3,7 +3,6 @@ rdmarpc = executable('rdmarpc',
   'doctor/checkup.cc',
   'doctor/doctor.cc',
   'doctor/machine.cc',
-  'doctor/reserved_port.cc',
   'doctor/server.cc',
   # By its source, since it needs no gRPC and its library does.
   '../../mgmt/devices.cc',

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "base/address.h"
 #include "base/log.h"
 #include "cmd/common/shared_settings.h"
 #include "cmd/rdmarpcd/export_options.h"
@@ -42,6 +43,29 @@ Values without_entry(Values values, const std::string& key, size_t place) {
   uses.erase(uses.begin() + static_cast<ptrdiff_t>(place));
   values[key].origin = from_operator;
   return values;
+}
+
+bool has_network(std::span<const Network> networks, const Network& network) {
+  return std::ranges::any_of(networks, std::bind_front(is_same_network, network));
+}
+
+Values without_network(Values values, const std::string& key, const Network& network) {
+  std::erase_if(values[key].uses, [&](const Value::Use& use) {
+    return is_same_network(Network::parse(use.words[0]), network);
+  });
+  values[key].origin = from_operator;
+  return values;
+}
+
+void warn_of_overlaps(const Config& config) {
+  for (const Network& allowed : config.server_options().allow) {
+    for (const Network& revoked : config.revoked) {
+      if (covers(allowed, revoked) || covers(revoked, allowed)) {
+        log(LogLevel::warning, "{} is revoked, but the entry {} still admits clients from there",
+            revoked.to_string(), allowed.to_string());
+      }
+    }
+  }
 }
 
 mgmt::ConfigEntry entry_for(const Setting& row, const Values& values) {
@@ -196,32 +220,29 @@ void DaemonController::drain() {
 
 void DaemonController::allow(const Network& network) {
   const auto turn = take_turn();
-  if (std::ranges::count(Keys(values_).config().allow, network) == 0) {
-    apply(plan_for(with_entry(values_, "allow", {network.to_string()})));
+  if (!has_network(Keys(values_).config().allow, network)) {
+    Values next = without_network(values_, revoked_key, network);
+    next = without_network(std::move(next), "allow", network);
+    apply(plan_for(with_default_listeners(with_entry(next, "allow", {network.to_string()}))));
   }
 }
 
 void DaemonController::disallow(const Network& network) {
   const auto turn = take_turn();
-  Config config = Keys(values_).config();
-  const auto naming = std::ranges::find_if(config.exports, [&](const Config::Export& entry) {
-    return std::ranges::count(entry.networks(), network) != 0;
-  });
-  if (naming != config.exports.end() && std::ranges::count(config.allow, network) == 0) {
-    throw Error(fmt::format(
-        "the export {} admits {}; take it out of that export's options in the file, and reload",
-        escaped(naming->directory), network.to_string()));
+  const Config config = Keys(values_).config();
+  if (!has_network(config.allow, network)) {
+    for (const Config::Export& entry : config.exports) {
+      if (has_network(config.unrevoked(entry.networks()), network)) {
+        throw Error(fmt::format(
+            "the export {} admits {}; take it out of that export's options in the file, and reload",
+            escaped(entry.directory), network.to_string()));
+      }
+    }
+    refuse_unlisted(network);
   }
-  remove_network(network, config.allow);
-  Values next = values_;
-  std::erase_if(next["allow"].uses,
-                [&](const Value::Use& use) { return Network::parse(use.words[0]) == network; });
-  next["allow"].origin = from_operator;
-  apply(plan_for(std::move(next)));
-  if (naming != config.exports.end()) {
-    log(LogLevel::warning, "the export {} still admits {}, since its options name it",
-        naming->directory, network.to_string());
-  }
+  Values next = without_network(values_, "allow", network);
+  apply(plan_for(with_entry(std::move(next), revoked_key, {network.to_string()})));
+  warn_of_overlaps(Keys(values_).config());
 }
 
 void DaemonController::change_log_level(LogLevel level) {
@@ -241,8 +262,16 @@ mgmt::ExportEntry DaemonController::add_export(const mgmt::ExportEntry& entry) {
   const std::string path = nfs3::export_path(entry.path);
   mgmt::ExportEntry added;
   change([&](const Values& current) {
-    Plan plan = plan_for(with_entry(current, "export", {path, entry.options}));
-    const Config config = Keys(plan.values).config();
+    Values next = with_default_listeners(with_entry(current, "export", {path, entry.options}));
+    const Config config = Keys(next).config();
+    for (const Network& network : config.exports.back().networks()) {
+      if (has_network(config.revoked, network)) {
+        throw Error(
+            fmt::format("{0} is revoked; 'rdmarpcctl allow add {0}' puts it back on the allow list",
+                        network.to_string()));
+      }
+    }
+    Plan plan = plan_for(std::move(next));
     added = {path, print_export_options(config.export_options(geteuid() == 0).back())};
     return plan;
   });
@@ -289,6 +318,10 @@ std::vector<mgmt::ConfigEntry> DaemonController::config() {
   std::vector<mgmt::ConfigEntry> entries;
   for (const Setting& row : keys.all()) {
     entries.push_back(entry_for(row, values_));
+    if (std::vector<Network> revoked = keys.config().revoked;
+        row.name == "allow" && !revoked.empty()) {
+      entries.push_back(entry_for(repeatable(revoked_key, revoked, Parsed{"CIDR"}, ""), values_));
+    }
   }
   return entries;
 }
@@ -315,6 +348,12 @@ mgmt::ConfigEntry DaemonController::set_config(const std::string& key,
   const auto turn = take_turn();
   Values next = values_;
   next[key] = std::move(value);
+  if (key == "allow") {
+    for (const std::string& word : words) {
+      next = without_network(std::move(next), revoked_key, Network::parse(word));
+    }
+    next = with_default_listeners(std::move(next));
+  }
   apply(plan_for(std::move(next)));
   return entry_for(Keys(values_).at(key), values_);
 }
@@ -327,6 +366,8 @@ mgmt::ReloadOutcome DaemonController::reload() {
   }
   const std::vector<std::string> replaced = nfs_.replaced_exports(disk_patience);
   mgmt::ReloadOutcome outcome;
+  Config reloaded;
+  std::vector<std::string> undone;
   change([&](const Values& current) {
     Values next = sources_.read();
     std::vector<std::string> served;
@@ -334,13 +375,20 @@ mgmt::ReloadOutcome DaemonController::reload() {
       served.push_back(options.path);
     }
     check(next, served);
+    if (const auto revoked = current.find(revoked_key); revoked != current.end()) {
+      next.insert(*revoked);
+    }
     const Keys before(current);
     const Keys after(next);
     outcome = {};
+    undone.clear();
     for (const Setting& row : after.all()) {
       if (row.print() == before.at(row.name).print() &&
           (row.name != "export" || replaced.empty())) {
         continue;
+      }
+      if (entry_for(row, current).origin == from_operator) {
+        undone.push_back(row.name);
       }
       (row.live ? outcome.changed : outcome.need_restart).push_back(row.name);
       if (!row.live) {
@@ -351,12 +399,21 @@ mgmt::ReloadOutcome DaemonController::reload() {
       }
     }
     Plan plan = plan_for(std::move(next), replaced);
+    reloaded = after.config();
     plan.register_again = true;
     return plan;
   });
   for (const std::string& key : outcome.need_restart) {
     log(LogLevel::warning, "the new value of {} needs a restart", key);
   }
+  for (const std::string& key : undone) {
+    log(LogLevel::warning, "the reload has replaced the value that rdmarpcctl gave to {}", key);
+  }
+  for (const Network& network : reloaded.revoked) {
+    log(LogLevel::info, "{0} stays revoked; 'rdmarpcctl allow add {0}' undoes that",
+        network.to_string());
+  }
+  warn_of_overlaps(reloaded);
   return outcome;
 }
 

@@ -1,5 +1,6 @@
 // What rdmarpcctl and SIGHUP change in the daemon. Every change is one to its Values, so those are
-// always the configuration in effect, and a reload undoes whatever is not in the sources.
+// always the configuration in effect, and a reload undoes whatever is not in the sources, apart
+// from the revocation of a network.
 #pragma once
 
 #include <atomic>

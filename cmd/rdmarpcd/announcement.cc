@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "cmd/rdmarpcd/export_options.h"
 #include "cmd/rdmarpcd/forwarding.h"
+#include "cmd/rdmarpcd/reach.h"
 #include "programs/nfs3/numbers.h"
 
 namespace rdmarpc::cmd {
@@ -52,6 +53,18 @@ class MountGuide {
              const std::vector<Address>& local)
       : listeners_(listeners), export_(entry), local_(local) {}
 
+  /// Gives `way` through each listener that the export's clients can reach.
+  std::string all(std::string (MountGuide::*way)(const Url&) const) const {
+    std::string text;
+    for (const Url& listener : listeners_) {
+      if (export_.allow.empty() || can_reach(export_.allow, address_of(listener))) {
+        text += (this->*way)(listener);
+      }
+    }
+    return text.empty() ? "  no listener is where its clients are, so add one with --listen\n"
+                        : text;
+  }
+
   std::string through(const Url& listener) const {
     const Address nfs = reachable(address_of(listener));
     const bool rdma = listener.scheme != "tcp";
@@ -95,10 +108,8 @@ class MountGuide {
     if (!bound.is_wildcard()) {
       return bound;
     }
-    const bool only_loopback = std::ranges::all_of(export_.allow, [](const Network& network) {
-      const std::string text = network.to_string();
-      return Address::parse(text.substr(0, text.find('/')))->is_loopback();
-    });
+    const bool only_loopback = std::ranges::all_of(
+        export_.allow, [](const Network& network) { return network.address().is_loopback(); });
     Address best = bound;
     int best_score = -1;
     for (const Address& address : local_) {
@@ -146,10 +157,7 @@ std::string announcement(const std::vector<Url>& listeners,
   }
   for (const nfs3::ExportOptions& entry : exports) {
     text += fmt::format("exporting {} ({})\n", escaped(entry.path), print_export_options(entry));
-    const MountGuide guide(listeners, entry, local);
-    for (const Url& listener : listeners) {
-      text += guide.through(listener);
-    }
+    text += MountGuide(listeners, entry, local).all(&MountGuide::through);
   }
   return text;
 }
@@ -168,16 +176,12 @@ std::string route_announcement(const std::vector<Url>& listeners, const gateway:
   const MountGuide guide(listeners, any_path, local);
   if (forwarder.forwards(nfs3::nfs_program, 4)) {
     text += "if the upstream exports /PATH with NFSv4:\n";
-    for (const Url& listener : listeners) {
-      text += guide.version_4_through(listener);
-    }
+    text += guide.all(&MountGuide::version_4_through);
   }
   if (forwarder.forwards(nfs3::nfs_program, nfs3::nfs_version) &&
       forwarder.forwards(nfs3::mount_program, nfs3::mount_version)) {
     text += "if the upstream exports /PATH with NFSv3, and MOUNT has its route:\n";
-    for (const Url& listener : listeners) {
-      text += guide.through(listener);
-    }
+    text += guide.all(&MountGuide::through);
   }
   return text;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/address.h"
 #include "base/log.h"
 #include "cmd/common/shared_settings.h"
 #include "cmd/rdmarpcd/export_options.h"
@@ -146,6 +147,16 @@ std::vector<Network> Config::Export::networks() const {
   return parsed.allow;
 }
 
+// No peer is at 0.0.0.0.
+std::vector<Network> Config::nobody() { return {Network::parse("0.0.0.0")}; }
+
+std::vector<Network> Config::unrevoked(std::vector<Network> networks) const {
+  std::erase_if(networks, [&](const Network& network) {
+    return std::ranges::any_of(revoked, std::bind_front(is_same_network, network));
+  });
+  return networks;
+}
+
 std::vector<nfs3::ExportOptions> Config::export_options(bool as_root) const {
   std::vector<nfs3::ExportOptions> result;
   for (const Export& entry : exports) {
@@ -153,15 +164,17 @@ std::vector<nfs3::ExportOptions> Config::export_options(bool as_root) const {
                                 .read_only = read_only,
                                 .squash = root_squash ? nfs3::Squash::root : nfs3::Squash::none};
     apply_export_options(entry.options, options);
+    if (options.allow.empty() && as_root && allow_has_default) {
+      throw InvalidArgument(
+          fmt::format("root does not export {} without --allow, since an allowed host's root can "
+                      "claim any uid; "
+                      "name the hosts that you trust, as in --allow 127.0.0.1",
+                      escaped(entry.directory)));
+    }
+    options.allow = options.allow.empty() ? allow : unrevoked(std::move(options.allow));
+    // Left empty, it would admit the clients of every other export.
     if (options.allow.empty()) {
-      if (as_root && allow_has_default) {
-        throw InvalidArgument(fmt::format(
-            "root does not export {} without --allow, since any user of an allowed host can claim "
-            "any uid; name the hosts that you trust, as in --allow 127.0.0.1",
-            escaped(entry.directory)));
-      }
-      // Left empty, it would admit the clients of every other export. No peer is at 0.0.0.0.
-      options.allow = allow.empty() ? std::vector{Network::parse("0.0.0.0")} : allow;
+      options.allow = nobody();
     }
     result.push_back(std::move(options));
   }
@@ -172,7 +185,7 @@ ServerOptions Config::server_options() const {
   ServerOptions options = server;
   options.allow = allow;
   for (const Export& entry : exports) {
-    for (const Network& network : entry.networks()) {
+    for (const Network& network : unrevoked(entry.networks())) {
       if (std::ranges::count(options.allow, network) == 0) {
         options.allow.push_back(network);
       }

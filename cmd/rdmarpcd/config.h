@@ -24,7 +24,11 @@ struct Config {
   };
 
   std::vector<Url> listen;
+  bool listen_is_default = false;
+  /// It has none of `revoked`.
   std::vector<Network> allow;
+  /// An operator took these off `allow`. They count neither there nor in an export's options.
+  std::vector<Network> revoked;
   /// Whether `allow` has an entry that nobody asked for.
   bool allow_has_default = false;
   std::vector<Export> exports;
@@ -42,6 +46,10 @@ struct Config {
   std::optional<Url> forward;
   /// All but that route, `own_nfs3` and `allow`.
   gateway::Options forwarding;
+
+  /// An export's allow list that admits no client.
+  static std::vector<Network> nobody();
+  std::vector<Network> unrevoked(std::vector<Network> networks) const;
 
   /// Each has an allow list. Throws InvalidArgument if root would get a default entry.
   std::vector<nfs3::ExportOptions> export_options(bool as_root) const;

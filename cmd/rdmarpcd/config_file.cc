@@ -177,8 +177,11 @@ class FileReader {
           "'{}' is within the table, which takes only {}; move it above the first table", key,
           fmt::join(names, ", ")));
     }
+    const std::optional<std::string_view> name = nearest(key, names);
     throw InvalidArgument(
-        fmt::format("unknown key '{}'; the nearest is '{}'", escaped(key), nearest(key, names)));
+        name ? fmt::format("unknown key '{}'; the nearest is '{}'", escaped(key), *name)
+             : fmt::format("unknown key '{}'; the table takes only {}", escaped(key),
+                           fmt::join(names, ", ")));
   }
 
   /// As it would be on the command line. `kind` is the word's placeholder.

@@ -32,11 +32,10 @@ void set_id(ExportOptions& options, std::string_view value) {
   options.*Member = static_cast<uint32_t>(parse_number(value, 0, UINT32_MAX - 1));
 }
 
-// As in exports(5), all_squash holds wherever it stands among these.
-template <Squash Value>
+// With all_squash, root is squashed already.
 void set_root_squash(ExportOptions& options, std::string_view /*value*/) {
   if (options.squash != Squash::all) {
-    options.squash = Value;
+    options.squash = Squash::root;
   }
 }
 
@@ -52,8 +51,8 @@ constexpr std::array keywords{
     Keyword{"allow=", add_network},
     Keyword{"ro", set<&ExportOptions::read_only, true>},
     Keyword{"rw", set<&ExportOptions::read_only, false>},
-    Keyword{"root_squash", set_root_squash<Squash::root>},
-    Keyword{"no_root_squash", set_root_squash<Squash::none>},
+    Keyword{"root_squash", set_root_squash},
+    Keyword{"no_root_squash", set<&ExportOptions::squash, Squash::none>},
     Keyword{"all_squash", set<&ExportOptions::squash, Squash::all>},
     Keyword{"anonuid=", set_id<&ExportOptions::anonymous_uid>},
     Keyword{"anongid=", set_id<&ExportOptions::anonymous_gid>},
@@ -65,12 +64,32 @@ constexpr std::array keywords{
     Keyword{"force_index", set<&ExportOptions::force_index, true>},
 };
 
+constexpr std::array<std::pair<std::string_view, std::string_view>, 4> opposites{{
+    {"ro", "rw"},
+    {"secure", "insecure"},
+    {"root_squash", "no_root_squash"},
+    {"all_squash", "no_root_squash"},
+}};
+
+std::string_view name_in(std::string_view word) {
+  const size_t equals = word.find('=');
+  return equals == word.npos ? word : word.substr(0, equals + 1);
+}
+
+bool contradict(std::string_view first, std::string_view second) {
+  if (name_in(first) == name_in(second)) {
+    return first != second && name_in(first) != "allow=";
+  }
+  return std::ranges::count(opposites, std::pair(first, second)) != 0 ||
+         std::ranges::count(opposites, std::pair(second, first)) != 0;
+}
+
 [[noreturn]] void unknown(std::string_view word) {
   std::vector<std::string_view> names(keywords.size());
   std::ranges::transform(keywords, names.begin(), &Keyword::name);
-  throw InvalidArgument(fmt::format(
-      "'{}' is not an export option, and '{}' is nearest; join these with commas: {}",
-      escaped(word), nearest(word.substr(0, word.find('=')), names), fmt::join(names, " ")));
+  throw InvalidArgument(fmt::format("'{}' is not an export option{}; join these with commas: {}",
+                                    escaped(word), nearest_clause(word, names),
+                                    fmt::join(names, " ")));
 }
 
 }  // namespace
@@ -79,36 +98,51 @@ void apply_export_options(std::string_view text, ExportOptions& options) {
   if (text.empty()) {
     return;
   }
+  // The last word of each name stands for all of them, since they agree.
+  std::array<std::string_view, keywords.size()> earlier{};
   for (const std::string_view word : split(text, ',')) {
-    const size_t equals = word.find('=');
-    const std::string_view name = equals == word.npos ? word : word.substr(0, equals + 1);
-    const auto* const keyword = std::ranges::find(keywords, name, &Keyword::name);
+    const auto* const keyword = std::ranges::find(keywords, name_in(word), &Keyword::name);
     if (keyword == keywords.end()) {
       unknown(word);
     }
-    keyword->apply(options, word.substr(name.size()));
+    keyword->apply(options, word.substr(keyword->name.size()));
+    for (const std::string_view other : earlier) {
+      if (contradict(other, word)) {
+        throw InvalidArgument(fmt::format(
+            "'{}' contradicts '{}'; leave one out, since each option holds for every client of the "
+            "export",
+            escaped(word), escaped(other)));
+      }
+    }
+    earlier.at(keyword - keywords.begin()) = word;
   }
 }
 
 std::string print_export_options(const ExportOptions& options) {
-  const ExportOptions preset;
   std::string text = options.read_only ? "ro" : "rw";
   const auto add_if = [&](bool present, std::string_view word) {
     if (present) {
       text += fmt::format(",{}", word);
     }
   };
-  add_if(options.squash == Squash::root, "root_squash");
+  const auto add_number = [&](std::string_view name, const auto& number) {
+    add_if(number.has_value(), fmt::format("{}={}", name, number.value_or(0)));
+  };
+  // An option that has no effect in this process, or beside the others, is left out.
+  const bool as_callers = nfs3::acts_as_callers();
+  const bool ids_count = options.squash != Squash::all;
+  add_if(options.squash == Squash::root && as_callers, "root_squash");
   add_if(options.squash == Squash::none, "no_root_squash");
   add_if(options.squash == Squash::all, "all_squash");
-  add_if(options.anonymous_uid != preset.anonymous_uid,
-         fmt::format("anonuid={}", options.anonymous_uid));
-  add_if(options.anonymous_gid != preset.anonymous_gid,
-         fmt::format("anongid={}", options.anonymous_gid));
-  add_if(options.secure, "secure");
+  if (as_callers) {
+    add_number("anonuid", options.anonymous_uid);
+    add_number("anongid", options.anonymous_gid);
+  }
+  add_if(options.is_secure(), "secure");
+  add_if(options.secure == false && (as_callers || ids_count), "insecure");
   add_if(options.mountpoint, "mountpoint");
-  add_if(options.fsid.has_value(), fmt::format("fsid={}", options.fsid.value_or(0)));
-  add_if(options.manage_groups, "manage_gids");
+  add_number("fsid", options.fsid);
+  add_if(options.manage_groups && ids_count, "manage_gids");
   add_if(options.force_index, "force_index");
   for (const Network& network : options.allow) {
     text += ",allow=" + network.to_string();

@@ -8,7 +8,8 @@
 
 namespace rdmarpc::cmd {
 
-/// Changes what `text` names and leaves the rest. Throws InvalidArgument.
+/// Changes what `text` names and leaves the rest. Throws InvalidArgument, also if it contradicts
+/// itself.
 void apply_export_options(std::string_view text, nfs3::ExportOptions& options);
 
 std::string print_export_options(const nfs3::ExportOptions& options);

@@ -11,6 +11,7 @@
 #include "base/thread.h"
 #include "cmd/rdmarpcd/config_file.h"
 #include "cmd/rdmarpcd/forwarding.h"
+#include "cmd/rdmarpcd/reach.h"
 #include "mgmt/admin_address.h"
 #include "rdmarpc/error.h"
 #include "svc/resolve.h"
@@ -20,13 +21,11 @@ namespace {
 
 /// Those of lists, which a given entry replaces and does not add to.
 Values default_values() {
-  Value listen{{{{"rdma+tcp://127.0.0.1"}, from_default}, {{"tcp://127.0.0.1"}, from_default}},
-               from_default};
   Value allow{{}, from_default};
   for (const Network& network : Network::loopback()) {
     allow.uses.push_back({{network.to_string()}, from_default});
   }
-  return {{"listen", std::move(listen)}, {"allow", std::move(allow)}};
+  return {{"listen", {{}, from_default}}, {"allow", std::move(allow)}};
 }
 
 void check_listeners(const Config& config) {
@@ -170,11 +169,17 @@ Keys::Keys(const Values& values) {
     }
   }
   for (const auto& [key, value] : values) {
+    config_.listen_is_default |= key == "listen" && value.origin == from_default;
     for (const Value::Use& use : value.uses) {
+      if (key == revoked_key) {
+        config_.revoked.push_back(Network::parse(use.words[0]));
+        continue;
+      }
       at(key).parse(use.words);
       config_.allow_has_default |= key == "allow" && use.origin == from_default;
     }
   }
+  config_.allow = config_.unrevoked(std::move(config_.allow));
 }
 
 const Setting* Keys::find(std::string_view key) const {
@@ -188,9 +193,15 @@ const Setting& Keys::at(std::string_view key) const {
   }
   std::vector<std::string_view> names(settings_.size());
   std::ranges::transform(settings_, names.begin(), &Setting::name);
+  std::string hint;
+  if (const Setting* const row = key.starts_with("no-") ? find(key.substr(3)) : nullptr;
+      row != nullptr && row->placeholder.empty()) {
+    hint = fmt::format("to turn it off set {} to false, and ", row->name);
+  } else if (const std::optional<std::string_view> name = nearest(key, names)) {
+    hint = fmt::format("the nearest is '{}', and ", *name);
+  }
   throw InvalidArgument(
-      fmt::format("unknown key '{}'; the nearest is '{}', and rdmarpcd.toml(5) has all",
-                  escaped(key), nearest(key, names)));
+      fmt::format("unknown key '{}'; {}rdmarpcd.toml(5) has all", escaped(key), hint));
 }
 
 std::vector<SettingGroup> Sources::flag_settings() {
@@ -236,6 +247,25 @@ Values Sources::read() const {
     values.merge(read_config_file(file));
   }
   values.merge(default_values());
+  return with_default_listeners(std::move(values));
+}
+
+Values with_default_listeners(Values values) {
+  if (Value& listen = values.at("listen"); listen.origin == from_default) {
+    Config config = Keys(values).config();
+    // One loopback address is enough, unless the other was asked for.
+    if (config.allow_has_default) {
+      std::erase(config.allow, Network::parse("::1"));
+    }
+    std::vector<Network> allowed = config.server_options().allow;
+    if (allowed.empty()) {
+      allowed = {Network::parse("127.0.0.1")};
+    }
+    listen.uses.clear();
+    for (const Url& url : listeners_for(allowed)) {
+      listen.uses.push_back({{url.to_string()}, from_default});
+    }
+  }
   return values;
 }
 
@@ -249,6 +279,7 @@ void check(const Values& values, const std::vector<std::string>& served) {
   run_check(check_admin_folder, values, "admin");
   run_check(check_cpus, values, "cpus");
   run_check(check_exports, values, "export");
+  check_reach(Keys(values).config());
   run_check(check_routes, values, values.contains("route") ? "" : "forward");
   run_check(check_export_defaults, values,
             values.contains("read-only") ? "read-only" : "root-squash");

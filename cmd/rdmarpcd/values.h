@@ -31,6 +31,12 @@ struct Value {
 /// By the setting's name.
 using Values = std::map<std::string, Value>;
 
+/// The entry of Values for Config::revoked. It is no setting, so only rdmarpcctl can change it.
+constexpr const char* revoked_key = "revoked";
+
+/// Unless listeners were asked for, puts them where the allowed networks now are.
+Values with_default_listeners(Values values);
+
 /// The settings that have a key, bound to a Config of their own.
 class Keys {
  public:
@@ -43,7 +49,7 @@ class Keys {
   const std::vector<Setting>& all() const { return settings_; }
   /// Null if there is none.
   const Setting* find(std::string_view key) const;
-  /// Throws InvalidArgument, which names the nearest, if there is none.
+  /// Throws InvalidArgument, if there is none.
   const Setting& at(std::string_view key) const;
 
  private:

@@ -51,6 +51,10 @@ class Network {
   /// 127.0.0.0/8 and ::1.
   static std::vector<Network> loopback();
 
+  /// As it was written, with any bits beyond the prefix.
+  const Address& address() const { return base_; }
+  unsigned prefix_length() const { return prefix_; }
+
   bool contains(const Address& address) const;
   std::string to_string() const;
 

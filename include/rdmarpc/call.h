@@ -72,6 +72,11 @@ class Peer final : public Caller {
   const Address& local_address() const;
   /// "rdma", "rdma+tcp", "tcp", or one from add_transport().
   std::string_view scheme() const;
+  /// Whether the client is root on this machine, or has connected from a port that needs privilege.
+  /// Only such a client vouches for the ids in AUTH_SYS. It is never known on rdma://.
+  bool is_privileged() const;
+  /// Who owns the client's socket, if that is on this machine and on tcp:// or rdma+tcp://.
+  std::optional<uint32_t> local_uid() const;
 
   /// Closes the connection soon. `reason` goes to the log.
   void close(std::string reason) const;

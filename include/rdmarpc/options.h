@@ -49,6 +49,10 @@ struct TransportOptions {
   std::optional<bool> crc;
   /// The MPA revision that an rdma+tcp client speaks, 1 or 2. A server takes both.
   uint8_t mpa_revision = 2;
+
+  /// A client on tcp:// or rdma+tcp:// connects from a port below 1024 if the process may and one
+  /// is free, unless its source address names a port. Servers take that as a sign of root.
+  bool reserved_port = false;
 };
 
 }  // namespace rdmarpc

@@ -5,10 +5,12 @@
 
 namespace rdmarpc::gateway {
 
-Dial::Dial(Upstream& upstream, xprt::Loop& loop, const TransportOptions& options, Done done)
+Dial::Dial(Upstream& upstream, xprt::Loop& loop, const TransportOptions& options,
+           ClientProof client, Done done)
     : upstream_(upstream),
       loop_(loop),
       options_(options),
+      client_(client),
       done_(std::move(done)),
       first_(upstream.preferred()),
       rest_([this] { try_address(); }),
@@ -34,7 +36,7 @@ void Dial::cancel() {
 
 void Dial::try_address() {
   try {
-    socket_ = upstream_.connect(upstream_.addresses()[place()], options_);
+    socket_ = upstream_.connect(upstream_.addresses()[place()], options_, client_);
     watch_.emplace(loop_, socket_.get(), [this](uint32_t /*events*/) {
       finish();
       return true;

@@ -12,7 +12,8 @@ class Dial {
   /// Gets the socket, or why there is none. It may run within start().
   using Done = std::function<void(Fd socket, const std::string& error)>;
 
-  Dial(Upstream& upstream, xprt::Loop& loop, const TransportOptions& options, Done done);
+  Dial(Upstream& upstream, xprt::Loop& loop, const TransportOptions& options, ClientProof client,
+       Done done);
 
   void start();
   void cancel();
@@ -26,6 +27,7 @@ class Dial {
   Upstream& upstream_;
   xprt::Loop& loop_;
   const TransportOptions& options_;
+  const ClientProof client_;
   Done done_;
   const size_t first_;
   size_t tried_ = 0;

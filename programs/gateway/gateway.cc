@@ -4,7 +4,9 @@
 #include "base/log.h"
 #include "programs/gateway/binding.h"
 #include "programs/gateway/relay.h"
+#include "programs/nfs3/mount_protocol.h"
 #include "programs/nfs3/protocol.h"
+#include "xprt/core/socket.h"
 
 namespace rdmarpc::gateway {
 namespace {
@@ -60,7 +62,8 @@ struct ClientRelays {
 /// Its routes never change, so shards share them without a lock.
 class Router {
  public:
-  explicit Router(const Options& options) : own_nfs3_(options.own_nfs3), allow_(options.allow) {
+  explicit Router(const Options& options)
+      : own_nfs3_(options.own_nfs3), reserved_port_(options.reserved_port), allow_(options.allow) {
     for (const Route& route : options.routes) {
       check_route(route, options);
       auto upstream = std::make_shared<Upstream>(route.upstream, options);
@@ -98,6 +101,12 @@ class Router {
     const auto client = call.peer().state<ClientRelays>();
     if (!admits(*client, call.peer().address())) {
       denial_log(LogLevel::warning, "not forwarding for {}, which is not on the allow list",
+                 call.peer().address().to_string());
+      call.deny(AuthStat::tooweak);
+    } else if (reserved_port_ && header.program == nfs3::mount_program &&
+               header.procedure == nfs3::proc::mnt.number && !call.peer().is_privileged()) {
+      // With the handle, it could come back on RDMA and have a reserved port vouch for it.
+      denial_log(LogLevel::warning, "not forwarding a mount for {}, whose port is not reserved",
                  call.peer().address().to_string());
       call.deny(AuthStat::tooweak);
     } else if (!has_sound_chunks(call)) {
@@ -151,6 +160,7 @@ class Router {
   }
 
   bool own_nfs3_;
+  bool reserved_port_;
   mutable std::mutex allow_mutex_;
   std::optional<std::vector<Network>> allow_;
   std::atomic<uint64_t> allow_edition_{1};
@@ -207,8 +217,10 @@ Gateway::Gateway(const Options& options) : router_(std::make_shared<Router>(opti
   if (options.reply_timeout.count() <= 0) {
     throw InvalidArgument("the time to wait for an upstream's reply must be more than 0");
   }
-  if (options.reserved_port) {
-    check_reserved_ports();
+  if (options.reserved_port && !xprt::may_take_reserved_port()) {
+    throw Error(
+        "a reserved source port needs privilege; grant CAP_NET_BIND_SERVICE, or have the upstream "
+        "accept any port");
   }
 }
 

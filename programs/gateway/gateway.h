@@ -25,7 +25,8 @@ struct Route {
 
 struct Options {
   std::vector<Route> routes;
-  /// Connect from a port below 1024, which upstreams take as a sign of root.
+  /// Connect from a port below 1024, which upstreams take as a sign of root, for clients that are
+  /// privileged or on RDMA. Only the privileged may then mount.
   bool reserved_port = false;
   /// An upstream that leaves a call unanswered for this long counts as down.
   std::chrono::milliseconds reply_timeout{300'000};

@@ -35,23 +35,23 @@ int64_t in_ms(xprt::Duration duration) {
 
 std::shared_ptr<Relay> Relay::open(std::shared_ptr<Upstream> upstream, const Call& call) {
   const svc::CallState& state = svc::CallState::of(call);
-  auto relay = std::make_shared<Relay>(std::move(upstream), state.shard, *state.connection,
-                                       call.peer().state<Backchannel>());
+  auto relay =
+      std::make_shared<Relay>(std::move(upstream), state.shard, *state.connection, call.peer());
   relay->self_ = relay;
   return relay;
 }
 
 Relay::Relay(std::shared_ptr<Upstream> upstream, svc::Shard& shard, xprt::Connection& client,
-             std::shared_ptr<Backchannel> backchannel)
+             const Peer& peer)
     : upstream_(std::move(upstream)),
       loop_(shard.loop()),
       options_(shard.options()),
       client_(&client),
-      dial_(*upstream_, loop_, options_, std::bind_front(&Relay::dialled, this)),
+      dial_(*upstream_, loop_, options_, ClientProof(peer), std::bind_front(&Relay::dialled, this)),
       tend_([this] { tend(); }),
       deadline_([this] { check_deadline(); }),
       input_(xprt::max_message_size(options_)),
-      callbacks_(std::move(backchannel), std::bind_front(&Relay::return_callback, this)) {
+      callbacks_(peer.state<Backchannel>(), std::bind_front(&Relay::return_callback, this)) {
   shard.lodge(*this);
 }
 

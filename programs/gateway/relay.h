@@ -25,7 +25,7 @@ class Relay final : private svc::Shard::Tenant {
   /// For the connection that `call` came on. It starts to connect at the end of the pass.
   static std::shared_ptr<Relay> open(std::shared_ptr<Upstream> upstream, const Call& call);
   Relay(std::shared_ptr<Upstream> upstream, svc::Shard& shard, xprt::Connection& client,
-        std::shared_ptr<Backchannel> backchannel);
+        const Peer& peer);
 
   const Upstream* upstream() const { return upstream_.get(); }
 

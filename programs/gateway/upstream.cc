@@ -1,11 +1,12 @@
 #include "programs/gateway/upstream.h"
 
 #include <netinet/tcp.h>
+#include <sys/fsuid.h>
 
 #include "base/address.h"
 #include "base/log.h"
+#include "programs/nfs3/numbers.h"
 #include "svc/resolve.h"
-#include "xprt/core/reserved_ports.h"
 #include "xprt/core/socket.h"
 
 namespace rdmarpc::gateway {
@@ -26,17 +27,24 @@ void keep_alive(const Fd& socket, std::chrono::milliseconds within) {
   setsockopt(socket.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
 }
 
+/// While it lives, the sockets that this thread of a root process makes belong to another user.
+class SocketOwner {
+ public:
+  explicit SocketOwner(uid_t uid) : former_(::setfsuid(uid)) {}
+  ~SocketOwner() { ::setfsuid(static_cast<uid_t>(former_)); }
+  SocketOwner(const SocketOwner&) = delete;
+  SocketOwner& operator=(const SocketOwner&) = delete;
+
+ private:
+  int former_;
+};
+
 }  // namespace
 
-void check_reserved_ports() {
-  const Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const Address address = wildcard(AF_INET, xprt::reserved_port(0));
-  if (bind(socket.get(), address.data(), address.size()) != 0 && errno == EACCES) {
-    throw Error(
-        "a reserved source port needs privilege; grant CAP_NET_BIND_SERVICE, or have the upstream "
-        "accept any port");
-  }
-}
+ClientProof::ClientProof(const Peer& client)
+    : privileged(client.is_privileged()),
+      unknown(!privileged && !client.local_uid() && client.scheme() != "tcp"),
+      uid(client.local_uid().value_or(nfs3::nobody)) {}
 
 Upstream::Upstream(const Url& url, const Options& options)
     : reserved_port_(options.reserved_port), reply_timeout_(options.reply_timeout) {
@@ -55,26 +63,21 @@ Upstream::Upstream(const Url& url, const Options& options)
   url_ = {url.scheme, url.host, addresses_.front().port(), {}};
 }
 
-Fd Upstream::connect(const Address& address, const TransportOptions& options) {
-  for (unsigned tries = 1;; ++tries) {
-    std::optional<Address> source;
-    if (reserved_port_) {
-      source = wildcard(address.family(), xprt::reserved_port(ports_tried_++));
+Fd Upstream::connect(const Address& address, const TransportOptions& options,
+                     const ClientProof& client) const {
+  Fd socket;
+  if (reserved_port_ && (client.privileged || client.unknown)) {
+    socket = xprt::connect_from_reserved_port(address, wildcard(address.family()), options);
+    if (!socket) {
+      throw Error("every reserved port is in use");
     }
-    try {
-      Fd socket = xprt::connect_socket(address, source, options);
-      keep_alive(socket, options.stall_timeout);
-      return socket;
-    } catch (const Error& error) {
-      if (!reserved_port_) {
-        throw;
-      }
-      if (tries == xprt::reserved_port_count) {
-        throw Error(fmt::format("none of the {} reserved ports can connect: {}",
-                                xprt::reserved_port_count, error.what()));
-      }
-    }
+  } else {
+    // An upstream on this machine may trust root's sockets as it does reserved ports.
+    const SocketOwner owner(client.privileged ? ::geteuid() : client.uid);
+    socket = xprt::connect_socket(address, std::nullopt, options);
   }
+  keep_alive(socket, options.stall_timeout);
+  return socket;
 }
 
 xprt::Duration Upstream::rest(xprt::TimePoint now) const {

@@ -10,8 +10,16 @@
 
 namespace rdmarpc::gateway {
 
-/// Throws Error if this process may not bind a reserved port.
-void check_reserved_ports();
+/// What an upstream's connection may show of the client that it is for.
+struct ClientProof {
+  explicit ClientProof(const Peer& client);
+
+  bool privileged;
+  /// The client is on RDMA, where no privilege shows, and is not known to lack it.
+  bool unknown;
+  /// Its own if it is on this machine, and otherwise nobody's.
+  uid_t uid;
+};
 
 /// A server that calls are forwarded to: how to reach it, and how that has gone. All shards use it.
 class Upstream {
@@ -24,7 +32,8 @@ class Upstream {
   xprt::Duration reply_timeout() const { return reply_timeout_; }
 
   /// Starts to connect, as xprt::connect_socket() does.
-  Fd connect(const Address& address, const TransportOptions& options);
+  Fd connect(const Address& address, const TransportOptions& options,
+             const ClientProof& client) const;
   /// The place in addresses() to try first.
   size_t preferred() const { return preferred_; }
   /// How long to wait before connecting. Clients come back at once when their connection closes,
@@ -63,7 +72,6 @@ class Upstream {
   xprt::Duration reply_timeout_;
 
   std::atomic<size_t> preferred_{0};
-  std::atomic<unsigned> ports_tried_{0};
   std::atomic<unsigned> lingering_{0};
   std::atomic<bool> down_{false};
   mutable std::mutex mutex_;

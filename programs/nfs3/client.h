@@ -15,14 +15,15 @@
 namespace rdmarpc::nfs3 {
 
 struct AccessOptions {
-  /// Without a credential, the process's own ids are sent.
+  /// Without a credential, the process's own ids are sent. A reserved port is taken if it can be.
   ClientOptions client{};
   /// The ways to the server, in place of the URL's own. Several make a Session.
   std::vector<Path> paths{};
   /// For several paths. The transport options and the credential are those of `client`.
   /// `on_path_change` also hears of each path that is down from the start, on the calling thread.
   SessionOptions session{};
-  /// The TCP port of MOUNT. Absent: try the NFS connection itself, and then ask rpcbind.
+  /// The TCP port of MOUNT. Absent: try the NFS connection itself, and then ask rpcbind. On
+  /// rdma://, a server that refuses or disregards the caller is asked over TCP as well.
   std::optional<uint16_t> mount_port{};
   /// READs or WRITEs in flight.
   unsigned depth = 8;

@@ -9,4 +9,7 @@ inline constexpr uint32_t nfs_version = 3;
 inline constexpr uint32_t mount_program = 100005;
 inline constexpr uint32_t mount_version = 3;
 
+/// The usual anonymous uid and gid.
+inline constexpr uint32_t nobody = 65534;
+
 }  // namespace rdmarpc::nfs3

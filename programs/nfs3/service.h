@@ -17,6 +17,9 @@
 
 namespace rdmarpc::nfs3 {
 
+/// False unless the process is root and may change its ids. Any other does all as its own user.
+bool acts_as_callers();
+
 /// Whose ids are replaced by the anonymous ones.
 enum class Squash { root, none, all };
 
@@ -27,10 +30,12 @@ struct ExportOptions {
   std::vector<Network> allow{};
   bool read_only = false;
   Squash squash = Squash::root;
-  uint32_t anonymous_uid = 65534;
-  uint32_t anonymous_gid = 65534;
-  /// Calls over TCP must come from a port below 1024.
-  bool secure = false;
+  /// Absent: `nobody`.
+  std::optional<uint32_t> anonymous_uid{};
+  std::optional<uint32_t> anonymous_gid{};
+  /// What becomes of a caller who has no proof of its ids. True refuses it, and false believes it.
+  /// Absent: a process that acts_as_callers() refuses it, and any other takes it as anonymous.
+  std::optional<bool> secure{};
   /// Answer JUKEBOX while no file system is mounted on `path`.
   bool mountpoint = false;
   /// Take a caller's groups from this machine's user database, and not from the call.
@@ -40,6 +45,7 @@ struct ExportOptions {
   /// Find files through the index even where the kernel would open them by handle.
   bool force_index = false;
 
+  bool is_secure() const { return secure.value_or(acts_as_callers()); }
   bool operator==(const ExportOptions& other) const = default;
 };
 

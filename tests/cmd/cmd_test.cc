@@ -1,4 +1,5 @@
 // The parts of the commands that running them cannot show. The scripts beside this run them.
+#include <boost/algorithm/string/erase.hpp>
 #include <boost/test/unit_test.hpp>
 #include <mutex>
 
@@ -97,13 +98,14 @@ BOOST_AUTO_TEST_CASE(each_setting_reaches_its_own_field) {
   const auto [t, allow, shards, cpus, workers, budget, low, high, backlog, connections, per_address,
               cache_size, cache_lifetime, linger, shutdown] = config.server_options();
   const auto& [payload, credits, back, send, receive, queue, chunks, segments, invalidation,
-               handshake, stall, idle, spin, tos, ack, vectors, crc, mpa] = t;
+               handshake, stall, idle, spin, tos, ack, vectors, crc, mpa, reserved] = t;
   const auto [wait] = config.listener;
   const auto [state, nfs_payload, open_files, entries] = config.service_options();
   BOOST_CHECK(payload == 1 && credits == 2 && back == 3 && send == 4 && receive == 5);
   BOOST_CHECK(queue == 6 && chunks == 7 && segments == 8 && !invalidation);
   BOOST_CHECK(handshake == 9ms && stall == 10s && idle == 11min && spin == 12us);
   BOOST_CHECK(tos == 13 && ack == 14 && vectors.size() == 5 && crc == false && mpa == 1);
+  BOOST_CHECK(!reserved);  // Only clients have it.
   BOOST_CHECK(allow == config.allow && shards == 16 && cpus.size() == 2 && workers == 18);
   BOOST_CHECK(budget == 19 << 20 && low == 20 && high == 21 && backlog == 22);
   BOOST_CHECK(connections == 23 && per_address == 24 && cache_size == 25 << 10);
@@ -116,13 +118,47 @@ BOOST_AUTO_TEST_CASE(export_options_round_trip) {
       "ro,all_squash,anonuid=1,anongid=2,secure,mountpoint,fsid=3,manage_gids,force_index,"
       "allow=192.0.2.0/24,allow=2001:db8::/32";
   nfs3::ExportOptions options;
-  apply_export_options(text + ",no_root_squash", options);
+  apply_export_options(text + ",root_squash,ro,fsid=3", options);
   const std::vector allow{Network::parse("192.0.2.0/24"), Network::parse("2001:db8::/32")};
   BOOST_CHECK(options == (nfs3::ExportOptions{"", allow, true, nfs3::Squash::all, 1, 2, true, true,
                                               true, 3, true}));
-  BOOST_TEST(print_export_options(options) == text);
+  const std::string idle = nfs3::acts_as_callers() ? "" : "anonuid=1,anongid=2,";
+  BOOST_TEST(print_export_options(options) ==
+             boost::erase_first_copy(boost::erase_first_copy(text, idle), "manage_gids,"));
   for (const char* bad : {"ro,", "ro=0", "fsid", "allow=", "anonuid=4294967295", "ro secure"}) {
     BOOST_CHECK_THROW(apply_export_options(bad, options), InvalidArgument);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(export_options_that_contradict_are_refused) {
+  for (const char* text : {"ro,allow=192.0.2.1,rw,allow=192.0.2.2", "rw,ro", "secure,insecure",
+                           "no_root_squash,root_squash", "all_squash,no_root_squash",
+                           "anonuid=1,anonuid=2", "anongid=1,ro,anongid=2", "fsid=1,fsid=2"}) {
+    nfs3::ExportOptions options;
+    BOOST_CHECK_EXCEPTION(
+        apply_export_options(text, options), InvalidArgument, [](const auto& error) {
+          return std::string_view(error.what()).find("contradicts") != std::string_view::npos;
+        });
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_hint_mends_the_spelling_and_never_changes_the_meaning) {
+  const std::vector<std::string_view> names{
+      "ro",       "rw",       "root_squash", "no_root_squash", "all_squash", "secure",
+      "insecure", "anonuid=", "anongid=",    "mountpoint",     "allow="};
+  const auto hint = [&](std::string_view word) { return nearest(word, names).value_or(""); };
+  BOOST_TEST(hint("RO") == "ro");
+  BOOST_TEST(hint("no-root-squash") == "no_root_squash");
+  BOOST_TEST(hint("al_squash") == "all_squash");
+  BOOST_TEST(hint("secrue") == "secure");
+  BOOST_TEST(hint("alow=192.0.2.1") == "allow=");
+  BOOST_TEST(hint("anonuid") == "anonuid=");
+  for (const char* word :
+       {"no_acl",   "no_all_squash",  "no_subtree_check", "sync",     "async",   "nohide",
+        "crossmnt", "insecure_locks", "secure_locks",     "sec=sys",  "rx",      "r",
+        "",         "nosecure",       "asecure",          "anonid=1", "no_root", "all",
+        "mp",       "nosuid"}) {
+    BOOST_TEST(hint(word) == "", word << " gets " << hint(word));
   }
 }
 
@@ -133,9 +169,8 @@ BOOST_AUTO_TEST_CASE(exports_take_the_defaults_that_they_do_not_replace) {
                 .read_only = true,
                 .root_squash = false};
   const auto exports = config.export_options(false);
-  BOOST_TEST(print_export_options(exports[0]) ==
-             "ro,no_root_squash,allow=127.0.0.0/8,allow=::1/128");
-  BOOST_TEST(print_export_options(exports[1]) == "rw,root_squash,allow=192.0.2.7/32");
+  BOOST_CHECK(exports[0] == (nfs3::ExportOptions{"a", config.allow, true, nfs3::Squash::none}));
+  BOOST_CHECK(exports[1] == (nfs3::ExportOptions{"b", {Network::parse("192.0.2.7")}}));
   BOOST_TEST(config.server_options().allow.size() == 3);
   BOOST_CHECK_THROW(config.export_options(true), InvalidArgument);
 }
@@ -149,14 +184,15 @@ BOOST_AUTO_TEST_CASE(mount_commands_name_an_address_that_clients_reach) {
   check_has(announce("rdma://[::]:1 tcp://127.0.0.1:2 tcp://192.0.2.1:3", "/d", "::/0"),
             "proto=rdma6,port=1,mountproto=tcp,mountport=3,mounthost=192.0.2.1,nolock "
             "'[2001:db8::1]:/d' ");
-  check_has(announce("rdma://192.0.2.1:1", "/d", "::/0"), "add --listen tcp://192.0.2.1\n");
+  check_has(announce("rdma://192.0.2.1:1", "/d", "0.0.0.0/0"), "add --listen tcp://192.0.2.1\n");
+  check_has(announce("tcp://127.0.0.1:1", "/d", "192.0.2.0/24"), "no listener is where");
 }
 
 BOOST_AUTO_TEST_CASE(mount_commands_quote_any_path) {
   const char* const listener = "tcp://192.0.2.1:2";
-  check_has(announce(listener, "/a $b", "::1"), " '192.0.2.1:/a $b' /mnt\n");
-  check_has(announce(listener, "/a'\\\n", "::1"), " $'192.0.2.1:/a\\x27\\x5c\\x0a' /mnt\n");
-  check_has(announce(listener, "/a b\\\n", "::1"), " 192.0.2.1:/a\\040b\\134\\012 /mnt nfs ");
+  check_has(announce(listener, "/a $b", "192.0.2.2"), " '192.0.2.1:/a $b' /mnt\n");
+  check_has(announce(listener, "/a'\\\n", "192.0.2.2"), " $'192.0.2.1:/a\\x27\\x5c\\x0a' /mnt\n");
+  check_has(announce(listener, "/a b\\\n", "192.0.2.2"), " 192.0.2.1:/a\\040b\\134\\012 /mnt nfs ");
 }
 
 BOOST_AUTO_TEST_CASE(percentiles_are_within_one_percent) {

@@ -26,6 +26,41 @@ test_default_listeners() {
     rdmarpc ping rdma+tcp://127.0.0.1 tcp://127.0.0.1
 }
 
+test_default_listeners_are_where_the_allowed_networks_are() {
+  launcher=(unshare --map-root-user --net sh -ec 'ip link set lo up
+    ip link add one type veth peer name two
+    ip address add 192.0.2.1/24 dev one && ip address add 198.51.100.1/24 dev two
+    ip link set one up && ip link set two up
+    ip route add 203.0.113.0/24 via 198.51.100.2
+    exec "$@"' sh)
+  "${launcher[@]}" true || skip "it needs a network namespace"
+  mkdir share
+  start_daemon --export share --allow 192.0.2.0/24
+  same "${urls[*]}" 'rdma+tcp://192.0.2.1:20049 tcp://192.0.2.1:2049'
+  has daemon.out "mount -t nfs .*proto=tcp.* 192.0.2.1:$PWD/share /mnt"
+  expect 0 nsenter --target "$daemon" --user --net --preserve-credentials \
+    rdmarpc ls "tcp://192.0.2.1$PWD/share"
+  stop_daemon TERM
+
+  start_daemon --export-with share allow=203.0.113.7 --allow 127.0.0.1
+  same "${urls[*]/:[0-9]*/}" 'rdma+tcp://127.0.0.1 tcp://127.0.0.1 rdma+tcp://198.51.100.1 tcp://198.51.100.1'
+  lacks daemon.out 'mount .* 127.0.0.1:'
+
+  refuses 2 'no address in 10.0.0.0/24' --listen "${launcher[@]}" rdmarpcd --check --allow 10.0.0.0/24
+}
+
+test_settings_that_serve_nobody_are_refused() {
+  mkdir share
+  check=(rdmarpcd --check --state-dir state)
+  refuses 2 'nobody could connect' --allow "${check[@]}" --listen tcp://127.0.0.1 --allow 192.0.2.0/24
+  refuses 2 'nobody could connect' --allow "${check[@]}" --listen tcp://192.0.2.1
+  refuses 2 'nobody could connect' --allow "${check[@]}" --listen tcp://0.0.0.0 --allow 2001:db8::/32
+  refuses 2 'nobody could mount' listen "${check[@]}" --listen tcp://127.0.0.1 \
+    --export-with share allow=192.0.2.0/24
+  refuses 2 'nobody could mount' tcp:// "${check[@]}" --listen rdma://192.0.2.1 \
+    --export-with share secure,allow=192.0.2.0/24
+}
+
 test_signals_stop_it_and_it_logs_its_counters() {
   for signal in TERM INT; do
     serve

@@ -112,26 +112,45 @@ test_mount_fails() {
   kill -CONT "$daemon"
 }
 
-test_a_secure_export() {
-  mkdir closed
-  serve_for_doctor --export-with "$PWD/closed" secure,no_root_squash
-  head -c 100000 /dev/zero >closed/file
-  for url in "${urls[@]}" "${urls[1]/127.0.0.1/localhost}"; do
-    expect 0 rdmarpc doctor "$mount" "$url$PWD/closed"
-    same "$(steps)" ok:MOUNT,ok:connect,ok:GETATTR,ok:READ
-  done
-  expect 0 rdmarpc doctor --source 127.0.0.1 "$mount" "${urls[1]}$PWD/closed"
-  fails_at connect 'refused' 'rdma=y' "$mount" "rdma+tcp://127.0.0.1$PWD/closed"
-  fails_at GETATTR 'no handle' 'MOUNT on TCP' "${urls[0]}$PWD/closed"
+has_own_network() {
+  [[ $(readlink "/proc/$1/ns/net") != "$(readlink /proc/self/ns/net)" ]]
+}
 
-  unprivileged=(setpriv --bounding-set -net_bind_service --inh-caps -net_bind_service)
+# Gives this host 192.0.2.1, and sets the array $afar to a prefix for commands on 192.0.2.2.
+add_another_host() {
+  unshare --net sleep 300 &
+  wait_until has_own_network $!
+  afar=(nsenter --target $! --net)
+  ip link add near type veth peer name far netns $!
+  ip address add 192.0.2.1/24 dev near
+  ip link set near up
+  "${afar[@]}" sh -c 'ip address add 192.0.2.2/24 dev far && ip link set far up'
+}
+
+test_a_secure_export() {
+  add_another_host
+  host=192.0.2.1
+  mkdir closed
+  serve_for_doctor --allow 192.0.2.2 --export-with "$PWD/closed" secure,no_root_squash
+  head -c 100000 /dev/zero >closed/file
+  for url in "${urls[@]}"; do
+    expect 0 "${afar[@]}" rdmarpc doctor "$mount" "$url$PWD/closed"
+    same "$(steps)" ok:MOUNT,ok:connect,ok:GETATTR,ok:READ
+    expect 0 "${afar[@]}" rdmarpc get "$url$PWD/closed/file" copy
+  done
+  expect 0 "${afar[@]}" rdmarpc doctor --source 192.0.2.2 "$mount" "${urls[1]}$PWD/closed"
+
+  unprivileged=("${afar[@]}" setpriv --bounding-set -net_bind_service --inh-caps -net_bind_service)
   expect 0 "${unprivileged[@]}" rdmarpc doctor "$mount" "${urls[1]}$share"
   expect 1 "${unprivileged[@]}" rdmarpc doctor "$mount" "${urls[0]}$PWD/closed"
   same "$(steps)" warn:MOUNT,ok:connect,FAIL:GETATTR
   finds warn MOUNT 'refuses.*not reserved' 'as root'
   lacks out insecure
-  expect 1 "${unprivileged[@]}" rdmarpc doctor "$mount" "rdma+tcp://127.0.0.1$PWD/closed"
+  expect 1 "${unprivileged[@]}" rdmarpc doctor "$mount" "rdma+tcp://$host$PWD/closed"
   has err '^rdmarpc: connect failed: .*refused'
+  for url in "${urls[@]}"; do
+    refuses 1 'reserved port' 'as root' "${unprivileged[@]}" rdmarpc ls "$url$PWD/closed"
+  done
 }
 
 # Starts a second server, which exports nothing, at $other.

@@ -94,12 +94,16 @@ serve() {
   start_daemon --listen "rdma+tcp://$host:0" --listen "tcp://$host:0" "$@"
 }
 
+# Lets the user who runs the tests do everything in an export. Only root may ask for it.
+unsquashed=()
+((EUID != 0)) || unsquashed=(--no-root-squash)
+
 # serve_share OPTION...: serve, with the folder $share exported to loopback.
 # shellcheck disable=SC2120 # options are optional
 serve_share() {
   share=$PWD/share
   mkdir -p "$share"
-  serve --export "$share" --allow 127.0.0.1 --allow ::1 --no-root-squash "$@"
+  serve --export "$share" --allow 127.0.0.1 --allow ::1 "${unsquashed[@]}" "$@"
 }
 
 # ends_with STATUS PID

@@ -90,7 +90,7 @@ test_without_heap_the_daemon_exits_and_fails_no_call() {
   lacks daemon.err threw
   ends_with 1 "$daemon"
   daemon=
-  start_daemon --listen "${urls[1]}" --export "$share" --allow 127.0.0.1 --no-root-squash
+  start_daemon --listen "${urls[1]}" --export "$share" --allow 127.0.0.1 "${unsquashed[@]}"
   wait_until has_lines 1000 out
 }
 

@@ -18,7 +18,7 @@ using rdmarpc::test::Code;
 struct Capped : Served {
   void serve_capped(std::vector<std::string> flags = {}) {
     flags.insert(flags.end(), {"--shards=1", "--workers=1", "--stall-timeout=1h"});
-    serve("no_root_squash", flags);
+    serve(unsquashed(), flags);
     const std::string status = read_file(fmt::format("/proc/{}/status", daemon->pid()));
     const rlim_t used = std::stoull(status.substr(status.find("VmData:") + 7)) << 10;
     limit(RLIMIT_DATA, used + (128 << 20));

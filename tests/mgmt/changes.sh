@@ -88,9 +88,6 @@ test_exports_follow_the_allow_list_unless_they_have_their_own() {
   expect 0 rdmarpc ls --source 127.0.0.2 "${urls[0]}$share"
   refuses 1 own 'denied|allow' rdmarpc ls --source 127.0.0.2 "${urls[0]}$PWD/own"
   refuses 1 'export own' 'options in the file' rdmarpcctl allow remove 127.0.0.3
-  ctl allow add 127.0.0.3
-  ctl allow remove 127.0.0.3
-  wait_until grep -q 'the export own still admits 127.0.0.3' daemon.err
   refuses 1 share 'denied|allow' rdmarpc ls --source 127.0.0.3 "${urls[0]}$share"
 
   # The other export lets this client connect, whatever the list.
@@ -101,6 +98,44 @@ test_exports_follow_the_allow_list_unless_they_have_their_own() {
     refuses 1 share 'denied|allow' rdmarpc ls --source 127.0.0.3 "${urls[0]}$share"
   done
   expect 0 rdmarpc ls --source 127.0.0.3 "${urls[0]}$PWD/own"
+}
+
+test_a_revocation_outlasts_reloads_until_it_is_undone() {
+  mkdir share own
+  write "$free_ports" 'allow = ["127.0.0.1", "127.0.0.2", "127.0.0.8/30"]' '[[export]]' \
+    'path = "share"' '[[export]]' 'path = "own"' 'options = "allow=127.0.0.2"'
+  start
+  ctl allow remove 127.0.0.2
+  ctl allow remove 127.0.0.9/30
+  for round in 1 2; do
+    expect 1 rdmarpc ping --source 127.0.0.2 "${urls[0]}"
+    expect 1 rdmarpc ping --source 127.0.0.8 "${urls[0]}"
+    refuses 1 own 'denied|allow' rdmarpc ls "${urls[0]}$PWD/own"
+    ctl config
+    has out '^revoked .* rdmarpcctl +127.0.0.2/32 127.0.0.9/30$'
+    has out '^allow .* 127.0.0.1/32$'
+    ((round == 2)) || ctl config reload
+  done
+  has daemon.err '127.0.0.2/32 stays revoked'
+  mkdir more
+  refuses 1 revoked 'allow add' rdmarpcctl exports add more --options allow=127.0.0.2
+
+  ctl allow add 127.0.0.2
+  ctl config reload
+  expect 0 rdmarpc ls --source 127.0.0.2 "${urls[0]}$PWD/own"
+  expect 0 rdmarpc ls --source 127.0.0.2 "${urls[0]}$PWD/share"
+  expect 1 rdmarpc ping --source 127.0.0.8 "${urls[0]}"
+
+  ctl config set allow 127.0.0.1 127.0.0.8/30
+  ctl config reload
+  expect 0 rdmarpc ping --source 127.0.0.8 "${urls[0]}"
+
+  ctl allow remove 127.0.0.2
+  stop_daemon TERM
+  start
+  expect 0 rdmarpc ping --source 127.0.0.2 "${urls[0]}"
+  ctl config
+  lacks out revoked
 }
 
 test_new_rules_reach_a_client_in_the_middle_of_a_file() {

@@ -14,6 +14,7 @@ setting() {
 state() { rdmarpcctl config && rdmarpcctl listeners && rdmarpcctl exports && rdmarpcctl allow; }
 
 test_flags_win_and_each_value_has_its_origin() {
+  ((EUID == 0)) || skip "it needs root"
   mkdir a b
   write "$free_ports" 'credits = 24' 'pool-budget = "64M"' 'allow = ["127.0.0.1", "::1"]' \
     'completion-vectors = [0, 1, "4-5"]' 'stall-timeout = "1.5 min"' 'root-squash = false' \
@@ -27,7 +28,7 @@ test_flags_win_and_each_value_has_its_origin() {
   setting workers 16 default
   holds '.pool.budget_bytes == 64 * 1048576' status
   holds '[.exports[].options] ==
-    ["rw,no_root_squash,allow=127.0.0.2/32", "ro,no_root_squash,allow=127.0.0.9/32"]' exports
+    ["rw,no_root_squash,secure,allow=127.0.0.2/32", "ro,no_root_squash,secure,allow=127.0.0.9/32"]' exports
   ctl config show
   has out '^root-squash +yes +d.toml:10 +false$'
   has out '^credits +no +command line +32$'
@@ -35,7 +36,7 @@ test_flags_win_and_each_value_has_its_origin() {
 
 test_a_switch_wins_either_way() {
   mkdir a
-  write "$free_ports" 'allow = "::1"' 'export = "a"' 'root-squash = false' 'read-only = true'
+  write "$free_ports" 'allow = "127.0.0.1"' 'export = "a"' 'root-squash = false' 'read-only = true'
   start --root-squash --no-read-only
   setting root-squash true 'command line'
   setting read-only false 'command line'
@@ -62,7 +63,7 @@ test_mistakes_have_their_line_and_the_nearest_name() {
   mkdir a
   mistake 2 5 "unknown key 'pool_budget'" "nearest is 'pool-budget'" '' 'pool_budget = 1' 'a = 1'
   mistake 2 4 "'exports'" "nearest is 'export'" '[[exports]]'
-  mistake 2 4 "'no-root-squash'" "nearest is 'root-squash'" 'no-root-squash = true'
+  mistake 2 4 "'no-root-squash'" 'set root-squash to false' 'no-root-squash = true'
   mistake 2 4 "log-level: 'warn'" "'warning' is nearest" 'log-level = "warn"'
   mistake 2 4 "pool-budget: 'lots'" 64K 'pool-budget = "lots"'
   mistake 2 4 '' quotes 'pool-budget = 64MiB'
@@ -174,7 +175,7 @@ test_the_manual_has_every_key_and_a_good_example() {
 test_a_reload_disturbs_no_other_client() {
   mkdir share more
   echo data >more/file
-  kept=('shards = 1' 'root-squash = false')
+  kept=('shards = 1' "$unsquashed_key")
   write "${kept[@]}" "$free_ports" 'allow = ["127.0.0.1", "127.0.0.3"]' 'export = "share"'
   start
   load "${urls[1]}" --source 127.0.0.3
@@ -269,6 +270,7 @@ test_changes_last_until_the_next_reload() {
 
   ctl config reload
   same "$(cat out)" 'changed: listen, allow, log-level, export, read-only'
+  has daemon.err 'replaced the value that rdmarpcctl gave to read-only'
   state | sed 's/:[0-9]\+ *//' | diff before -
   expect 0 rdmarpc put file "$(value '.listeners[0].url' listeners)$share"
 }

@@ -35,6 +35,9 @@ write() {
   printf '%s\n' 'admin = "unix:admin.sock"' 'rpcbind = false' 'state-dir = "state"' "$@" >d.toml
 }
 
+# The array $unsquashed, as a line of the file.
+unsquashed_key=${unsquashed:+root-squash = false}
+
 free_ports='listen = ["rdma+tcp://127.0.0.1:0", "tcp://127.0.0.1:0"]'
 
 # start OPTION...: from d.toml, with no other flags, since they would win.

@@ -75,7 +75,7 @@ test_a_reload_follows_the_path_of_an_export() {
   mkdir a r1 r2
   touch a/private r2/second
   ln -s r1 current
-  write "$free_ports" 'allow = "127.0.0.1"' 'export = ["a", "current"]' 'root-squash = false'
+  write "$free_ports" 'allow = "127.0.0.1"' 'export = ["a", "current"]' "$unsquashed_key"
   start
   expect 0 rdmarpc ls "${urls[0]}$PWD/a"
   has out private
@@ -169,7 +169,7 @@ test_rpcbind_is_tried_again_and_told_only_of_differences() {
   wait_until test -e made
   launcher=(nsenter --target $! --net --mount --wd)
   mkdir a
-  write 'listen = "tcp://127.0.0.1:0"' 'allow = "::1"' 'export = "a"'
+  write 'listen = "tcp://127.0.0.1:0"' 'allow = "127.0.0.1"' 'export = "a"'
   start --rpcbind
   "${launcher[@]}" rpcbind -f &
   wait_until "${launcher[@]}" rpcinfo 127.0.0.1

@@ -60,7 +60,9 @@ class Stage:
 
         exports = []
         if daemon is self.server:
-            options = ["no_root_squash", *maybe("force_index"), *maybe("anonuid=99")]
+            options = ["no_root_squash", *maybe("force_index"), *maybe("manage_gids")]
+            # On a device the loads mount over RDMA, where nothing proves that they are root.
+            options += ["insecure"] if self.rdma else []
             exports = [(self.export, ",".join(options)), *maybe((self.spare_export, "ro"))]
         spare = f"tcp://127.0.0.4:{3000 + self.daemons.index(daemon)}"
         daemon.configure(exports, listen=daemon.settings["listen"] + maybe(spare),

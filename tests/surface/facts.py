@@ -81,6 +81,8 @@ def commands(build):
 
 def configuration(build):
     """What a daemon makes of a file that sets every key."""
+    if os.geteuid() != 0:
+        raise NotComparable("the file has options that need root")
     shutil.copy(FIXTURES / "rdmarpcd.toml", build.work)
     for folder in ("data", "archive", "scratch"):
         (build.work / folder).mkdir()

@@ -111,7 +111,7 @@ def check_daemon(build):
     for root in exports.values():
         (root / "folder").mkdir(parents=True)
         (root / "folder/file").touch()
-    with build.plain_daemon("--no-root-squash", "--export", by_path,
+    with build.plain_daemon("--export", by_path,
                             "--export-with", by_fsid, "fsid=7,force_index") as addresses:
         port = int(addresses["listening"].rpartition(":")[2])
         for name, root in exports.items():

@@ -4,11 +4,17 @@
 #include <sys/ioctl.h>
 
 #include <climits>
+#include <random>
 
+#include "base/address.h"
 #include "base/log.h"
 
 namespace rdmarpc::xprt {
 namespace {
+
+// The range that Linux's own RPC client uses, which spares most well-known services.
+constexpr unsigned first_reserved_port = 665;
+constexpr unsigned reserved_port_count = IPPORT_RESERVED - first_reserved_port;
 
 constexpr int accepts_per_pass = 64;
 constexpr std::chrono::milliseconds accept_retry{100};
@@ -47,6 +53,27 @@ Fd listen_socket(const Address& address, unsigned backlog, const TransportOption
   if (bind(socket.get(), address.data(), address.size()) != 0 ||
       listen(socket.get(), static_cast<int>(std::min<unsigned>(backlog, INT_MAX))) != 0) {
     throw_bind_error(errno);
+  }
+  return socket;
+}
+
+Fd connect_from(const Address& peer, const std::optional<Address>& source,
+                const TransportOptions& options, int max_segment) {
+  Fd socket = open_socket(peer.family(), options);
+  if (max_segment != 0) {
+    set_option(socket, IPPROTO_TCP, TCP_MAXSEG, max_segment);
+  }
+  if (source) {
+    set_option(socket, SOL_SOCKET, SO_REUSEADDR, source->port() != 0 ? 1 : 0);
+    if (bind(socket.get(), source->data(), source->size()) != 0) {
+      throw_bind_error(errno);
+    }
+  }
+  if (connect(socket.get(), peer.data(), peer.size()) != 0 && errno != EINPROGRESS) {
+    // A port that was bound may be connected to this peer already.
+    const bool taken = errno == EADDRNOTAVAIL && source && source->port() != 0;
+    const int error = taken ? EADDRINUSE : errno;
+    throw Error(connect_error_text(error), error);
   }
   return socket;
 }
@@ -102,23 +129,39 @@ std::string connect_error_text(int error) {
 
 Fd connect_socket(const Address& peer, const std::optional<Address>& source,
                   const TransportOptions& options, int max_segment) {
-  Fd socket = open_socket(peer.family(), options);
-  if (max_segment != 0) {
-    set_option(socket, IPPROTO_TCP, TCP_MAXSEG, max_segment);
-  }
-  if (source) {
-    set_option(socket, SOL_SOCKET, SO_REUSEADDR, source->port() != 0 ? 1 : 0);
-    if (bind(socket.get(), source->data(), source->size()) != 0) {
-      throw_bind_error(errno);
+  if (options.reserved_port && (!source || source->port() == 0)) {
+    const Address host = source.value_or(wildcard(peer.family()));
+    if (Fd socket = connect_from_reserved_port(peer, host, options, max_segment)) {
+      return socket;
     }
   }
-  if (connect(socket.get(), peer.data(), peer.size()) != 0 && errno != EINPROGRESS) {
-    // A port that was bound may be connected to this peer already.
-    const bool taken = errno == EADDRNOTAVAIL && source && source->port() != 0;
-    const int error = taken ? EADDRINUSE : errno;
-    throw Error(connect_error_text(error), error);
+  return connect_from(peer, source, options, max_segment);
+}
+
+Fd connect_from_reserved_port(const Address& peer, const Address& host,
+                              const TransportOptions& options, int max_segment) {
+  // So that two processes seldom try the same ports.
+  const unsigned start = std::random_device()() % reserved_port_count;
+  for (unsigned turn = start; turn < start + reserved_port_count; ++turn) {
+    const auto port = static_cast<uint16_t>(first_reserved_port + turn % reserved_port_count);
+    try {
+      return connect_from(peer, host.with_port(port), options, max_segment);
+    } catch (const Error& error) {
+      if (error.cause() == EACCES) {
+        break;
+      }
+      if (error.cause() != EADDRINUSE) {
+        throw;
+      }
+    }
   }
-  return socket;
+  return {};
+}
+
+bool may_take_reserved_port() {
+  const Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const Address address = wildcard(AF_INET, first_reserved_port);
+  return bind(socket.get(), address.data(), address.size()) == 0 || errno != EACCES;
 }
 
 Fd hold_free_port(const Address& host) {

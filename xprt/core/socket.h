@@ -33,6 +33,12 @@ inline constexpr const char* rejected_text =
 Fd connect_socket(const Address& peer, const std::optional<Address>& source,
                   const TransportOptions& options, int max_segment = 0);
 
+/// As connect_socket(), from any port of `host` below 1024. It gives nothing if none can be had.
+Fd connect_from_reserved_port(const Address& peer, const Address& host,
+                              const TransportOptions& options, int max_segment = 0);
+/// Whether this process has the privilege to bind a port below 1024.
+bool may_take_reserved_port();
+
 /// A socket bound to a port of this host address that nothing in TCP has, or nothing if there is
 /// none. While it is open, only a socket with SO_REUSEADDR can bind that port.
 Fd hold_free_port(const Address& host);

@@ -8,11 +8,14 @@ namespace {
 
 class RdmaTransport final : public TransportClass {
  public:
-  RdmaTransport(std::string scheme, std::shared_ptr<fabric::Fabric> fabric)
-      : scheme_(std::move(scheme)), fabric_(std::move(fabric)) {}
+  RdmaTransport(std::string scheme, std::shared_ptr<fabric::Fabric> fabric, bool uses_tcp_sockets)
+      : scheme_(std::move(scheme)),
+        fabric_(std::move(fabric)),
+        uses_tcp_sockets_(uses_tcp_sockets) {}
 
   std::string_view scheme() const override { return scheme_; }
   uint16_t default_port() const override { return 20049; }
+  bool uses_tcp_sockets() const override { return uses_tcp_sockets_; }
 
   std::unique_ptr<Listener> listen(const Address& address, ListenerHost& host) override {
     return std::make_unique<RdmaListener>(*fabric_, scheme_, address, host);
@@ -28,13 +31,15 @@ class RdmaTransport final : public TransportClass {
  private:
   std::string scheme_;
   std::shared_ptr<fabric::Fabric> fabric_;
+  bool uses_tcp_sockets_;
 };
 
 }  // namespace
 
 std::unique_ptr<TransportClass> make_transport(std::string scheme,
-                                               std::shared_ptr<fabric::Fabric> fabric) {
-  return std::make_unique<RdmaTransport>(std::move(scheme), std::move(fabric));
+                                               std::shared_ptr<fabric::Fabric> fabric,
+                                               bool uses_tcp_sockets) {
+  return std::make_unique<RdmaTransport>(std::move(scheme), std::move(fabric), uses_tcp_sockets);
 }
 
 }  // namespace rdmarpc::xprt::rdma

@@ -22,6 +22,7 @@ TcpConnection::TcpConnection(Placement placement, std::string_view scheme, const
                              Fd socket)
     : TcpConnection(std::move(placement), Role::server, scheme, peer) {
   socket_ = std::move(socket);
+  local_address_ = local_address_of(socket_.get());
 }
 
 TcpConnection::TcpConnection(Placement placement, std::string_view scheme, const Address& peer,
@@ -39,6 +40,7 @@ void TcpConnection::begin() {
   try {
     if (!socket_) {
       socket_ = dial_();
+      local_address_ = local_address_of(socket_.get());
     }
     watch_.emplace(
         host().loop(), socket_.get(), [this](uint32_t events) { return on_events(events); },
@@ -56,7 +58,6 @@ void TcpConnection::begin() {
 }
 
 void TcpConnection::connected() {
-  local_address_ = local_address_of(socket_.get());
   watch_->want(EPOLLIN);
   established();
 }

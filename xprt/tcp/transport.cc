@@ -45,6 +45,7 @@ class TcpTransport final : public TransportClass {
  public:
   std::string_view scheme() const override { return tcp_scheme; }
   uint16_t default_port() const override { return 2049; }
+  bool uses_tcp_sockets() const override { return true; }
 
   std::unique_ptr<Listener> listen(const Address& address, ListenerHost& host) override {
     return std::make_unique<TcpListener>(address, host);

@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "cmd/rdmarpc/doctor/doctor.h"
-#include "cmd/rdmarpc/doctor/reserved_port.h"
 #include "programs/nfs3/client/remote.h"
 #include "programs/nfs3/mount_protocol.h"
 #include "xprt/core/socket.h"
@@ -10,9 +9,9 @@
 namespace rdmarpc::cmd {
 namespace {
 
+using nfs3::nfs_tcp_port;
 using nfs3::NfsStat;
 
-constexpr uint16_t nfs_tcp_port = 2049;
 /// A smaller READ may pass where large packets or bursts are dropped.
 constexpr uint32_t telling_size = 64 << 10;
 constexpr size_t most_files_tried = 16;
@@ -28,8 +27,9 @@ const char* fix_for_refusal(NfsStat status) {
     case NfsStat::notdir:
       return "check the path with 'rdmarpc ls'";
     case NfsStat::acces:
-    case NfsStat::perm:
       return "check the file's mode, and that the export allows this address and this user";
+    case NfsStat::perm:
+      return "run this as root, since a 'secure' export wants a reserved port";
     case NfsStat::stale:
     case NfsStat::badhandle:
       return "check that the same server has MOUNT and NFS, and that it still exports the path";
@@ -43,6 +43,7 @@ class Examination {
   Examination(Checkup& checkup, Url url, nfs3::AccessOptions options)
       : checkup_(checkup), url_(std::move(url)), options_(std::move(options)) {
     options_.client.credential = Credential::of_process();
+    options_.client.transport.reserved_port = true;
   }
 
   void run() {
@@ -102,11 +103,7 @@ class Examination {
       checkup_.begin("MOUNT");
       causes += causes.empty() ? "" : ", and ";
       try {
-        reserved_ = connect_as_kernel(place, options_.client.source, [&](const Path& path) {
-          ClientOptions options = options_.client;
-          options.source = path.source;
-          server.emplace(path.url, options);
-        });
+        server.emplace(place.to_string(), options_.client);
         const Status status = nfs3::probe_mount(*server, options_.timeout);
         if (status.ok()) {
           return place;
@@ -124,10 +121,10 @@ class Examination {
 
   /// Without a reserved port a refusal proves nothing: the kernel's client might get further.
   void note_refusal(const Url& place, const std::string& refusal) {
-    if (reserved_) {
+    if (place.scheme != "rdma" && xprt::may_take_reserved_port()) {
       throw Error(refusal + "; the export must allow this address");
     }
-    fix_for_port_ = place.scheme == "tcp"
+    fix_for_port_ = place.scheme != "rdma"
                         ? "run this as root, since a 'secure' export wants a reserved port"
                         : "a 'secure' export wants MOUNT on TCP, so give the server a tcp:// "
                           "listener and run this as root with its port as --mount-port";
@@ -168,10 +165,8 @@ class Examination {
           "check that an NFSv3 server listens there and is not stuck, and run 'rdmarpc doctor' on "
           "both machines");
     try {
-      connect_as_kernel(nfs_url(), options_.client.source, [&](const Path& path) {
-        options_.paths = {path};
-        remote_.emplace(url_, options_);
-      });
+      options_.paths = {{nfs_url().to_string(), options_.client.source}};
+      remote_.emplace(url_, options_);
     } catch (const Error& error) {
       const std::string_view message = error.what();
       // By its text, since a listener that rejects this client gives the same errno.
@@ -270,8 +265,6 @@ class Examination {
   const char* fix_ = "";
   /// Why rpcbind was of no help.
   std::string no_rpcbind_;
-  /// MOUNT was reached from a reserved port.
-  bool reserved_ = false;
   /// Set if MOUNT refused, perhaps for want of such a port.
   const char* fix_for_port_ = nullptr;
   nfs3::Mountpoint mountpoint_;

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "programs/nfs3/mount_protocol.h"
+#include "xprt/core/socket.h"
 
 namespace rdmarpc::nfs3 {
 namespace {
@@ -74,6 +75,13 @@ uint16_t ask_rpcbind(const std::string& host, const ClientOptions& options,
   return port_of(result.value().value);
 }
 
+std::string reserved_port_advice() {
+  return xprt::may_take_reserved_port()
+             ? "unless it is 'insecure' it must be mounted over TCP, so give the port of MOUNT"
+             : "unless it is 'insecure' it needs a reserved port, so run this as root or with "
+               "CAP_NET_BIND_SERVICE";
+}
+
 Status probe_mount(const Caller& server, std::chrono::milliseconds timeout) {
   return server.call(mount_null, {}, {.timeout = timeout}).status();
 }
@@ -92,10 +100,9 @@ Mountpoint mount_holder(const Caller& server, const std::string& path,
                         std::chrono::milliseconds timeout) {
   const std::string holder = holder_among(exports_of(server, timeout), path);
   auto result = server.call(proc::mnt, {holder}, {.timeout = timeout});
-  if (result.value().status == NfsStat::acces) {
-    throw Error(fmt::format("the server refuses {}; the export must allow this address and ports "
-                            "that are not reserved ('insecure')",
-                            escaped(holder)),
+  if (result.status().auth == AuthStat::tooweak || result.value().status == NfsStat::acces) {
+    throw Error(fmt::format("the server refuses {}; the export must allow this address, and {}",
+                            escaped(holder), reserved_port_advice()),
                 EACCES);
   }
   if (failed(result->status)) {
@@ -108,7 +115,7 @@ Mountpoint mount_holder(const Caller& server, const std::string& path,
       std::ranges::all_of(flavors, [](AuthFlavor flavor) { return flavor > AuthFlavor::sys; })) {
     throw Error(fmt::format("{} does not take AUTH_SYS; export it with sec=sys", escaped(holder)));
   }
-  return {holder, result->ok.handle};
+  return {holder, result->ok.handle, flavors == std::vector{AuthFlavor::none}};
 }
 
 }  // namespace rdmarpc::nfs3

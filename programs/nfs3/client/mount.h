@@ -11,6 +11,7 @@
 namespace rdmarpc::nfs3 {
 
 inline constexpr uint16_t rpcbind_port = 111;
+inline constexpr uint16_t nfs_tcp_port = 2049;
 
 /// The TCP port of MOUNT according to the host's rpcbind, or 0 if that knows none.
 uint16_t ask_rpcbind(const std::string& host, const ClientOptions& options,
@@ -24,7 +25,12 @@ std::vector<std::string> exports_of(const Caller& server, std::chrono::milliseco
 struct Mountpoint {
   std::string path;
   Handle root;
+  /// The server disregards the ids of a client that mounts in this way.
+  bool anonymous = false;
 };
+
+/// What to do about a refusal that may be for want of a reserved port.
+std::string reserved_port_advice();
 
 /// Mounts the deepest export that holds `path`. A refusal has the cause EACCES.
 Mountpoint mount_holder(const Caller& server, const std::string& path,

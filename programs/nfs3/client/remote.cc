@@ -1,10 +1,12 @@
 #include "programs/nfs3/client/remote.h"
 
+#include <algorithm>
 #include <random>
 #include <thread>
 
 #include "base/log.h"
 #include "programs/nfs3/mount_protocol.h"
+#include "xprt/core/socket.h"
 
 namespace rdmarpc::nfs3 {
 namespace {
@@ -15,6 +17,7 @@ AccessOptions completed(AccessOptions options, const Url& url) {
   if (options.client.credential.flavor == AuthFlavor::none) {
     options.client.credential = Credential::of_process();
   }
+  options.client.transport.reserved_port = true;
   options.depth = std::max(options.depth, 1U);
   if (options.paths.empty()) {
     options.paths = {{Url{url.scheme, url.host, url.port, ""}.to_string(), options.client.source}};
@@ -28,6 +31,8 @@ ClientOptions options_along(const Path& path, ClientOptions options) {
   options.source = path.source;
   return options;
 }
+
+bool is_on_device(const Path& path) { return Url::parse(path.url).scheme == "rdma"; }
 
 }  // namespace
 
@@ -66,6 +71,9 @@ void Remote::require(std::string_view action, NfsStat status) const {
   if (status == NfsStat::acces && ::geteuid() == 0) {
     fail(action, status_text(status) + "; if the export squashes root, run as another user",
          status);
+  }
+  if (status == NfsStat::perm && !xprt::may_take_reserved_port()) {
+    fail(action, status_text(status) + "; check the export: " + reserved_port_advice(), status);
   }
   if (failed(status)) {
     fail(action, status_text(status), status);
@@ -106,6 +114,19 @@ bool Remote::pause(Retry& retry, const Status& status) {
   return true;
 }
 
+std::vector<Path> Remote::paths_up() const {
+  if (!session_) {
+    return options_.paths;
+  }
+  std::vector<Path> paths;
+  for (const PathStatus& each : session_->paths()) {
+    if (each.connections_up != 0) {
+      paths.push_back(each.path);
+    }
+  }
+  return paths;
+}
+
 void Remote::connect_to_mount(const Path& path) {
   constexpr const char* fix = "; check that it exports something, or give the port of MOUNT";
   const std::string host = Url::parse(path.url).host;
@@ -134,19 +155,51 @@ const Caller& Remote::mount_server() {
     }
   }
   std::string cause = "every path is down; check the server";
-  for (const PathStatus& each :
-       session_ ? session_->paths()
-                : std::vector<PathStatus>{{.path = options_.paths[0], .connections_up = 1}}) {
+  for (const Path& path : paths_up()) {
     try {
-      if (each.connections_up != 0) {
-        connect_to_mount(each.path);
-        return *mount_client_;
-      }
+      connect_to_mount(path);
+      return *mount_client_;
     } catch (const Error& error) {
       cause = error.what();
     }
   }
   fail("mount", cause);
+}
+
+std::vector<Path> Remote::places_for_mount_on_tcp() const {
+  std::vector<Path> places = paths_up();
+  const auto on_device = std::ranges::stable_partition(places, std::not_fn(is_on_device));
+  for (Path& path : on_device) {
+    const std::string host = Url::parse(path.url).host;
+    uint16_t port = 0;
+    try {
+      port = ask_rpcbind(host, options_along(path, options_.client), options_.timeout);
+    } catch (const Error& error) {
+      log(LogLevel::debug, "rpcbind does not answer: {}", error.what());
+    }
+    path.url = Url{"tcp", host, port != 0 ? port : nfs_tcp_port, ""}.to_string();
+  }
+  return places;
+}
+
+std::optional<Mountpoint> Remote::mount_again_over_tcp() {
+  if (mount_client_ || std::ranges::none_of(options_.paths, is_on_device)) {
+    return std::nullopt;
+  }
+  for (const Path& place : places_for_mount_on_tcp()) {
+    try {
+      const Client server(place.url, options_along(place, options_.client));
+      Mountpoint found = mount_holder(server, url_.path, options_.timeout);
+      // Another server may have that port.
+      const NfsStat status = attempt(proc::getattr, found.root)->status;
+      if (status != NfsStat::stale && status != NfsStat::badhandle) {
+        return found;
+      }
+    } catch (const Error& error) {
+      log(LogLevel::debug, "cannot mount through {}: {}", place.url, error.what());
+    }
+  }
+  return std::nullopt;
 }
 
 std::vector<std::string> Remote::exports() {
@@ -160,9 +213,14 @@ std::vector<std::string> Remote::exports() {
 
 Mountpoint Remote::mount() {
   const Caller& server = mount_server();
+  // On an RDMA device nothing shows who is calling, so a server may want MOUNT over TCP.
   try {
-    return mount_holder(server, url_.path, options_.timeout);
+    const Mountpoint found = mount_holder(server, url_.path, options_.timeout);
+    return found.anonymous ? mount_again_over_tcp().value_or(found) : found;
   } catch (const Error& error) {
+    if (const auto found = error.cause() == EACCES ? mount_again_over_tcp() : std::nullopt) {
+      return *found;
+    }
     fail("mount", error.what());
   }
 }

@@ -103,7 +103,12 @@ class Remote {
   /// Waits before the next try. False when JUKEBOX has lasted too long.
   bool pause(Retry& retry, const Status& status);
   const Caller& mount_server();
+  std::vector<Path> paths_up() const;
   void connect_to_mount(const Path& path);
+  /// Where this server may have MOUNT on a TCP socket.
+  std::vector<Path> places_for_mount_on_tcp() const;
+  /// Nothing if that fails, or if the NFS connection did not lead over an RDMA device.
+  std::optional<Mountpoint> mount_again_over_tcp();
 
   Url url_;
   std::vector<std::string> names_;

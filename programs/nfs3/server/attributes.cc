@@ -107,7 +107,7 @@ NfsStat access(const Request& request, const AccessArguments& arguments, AccessR
   const bool directory = file.node->is_directory();
   uint32_t changing = Bit::modify | Bit::extend | (directory ? Bit::remove : 0);
   // A client writes to a FIFO or a device by itself, so a read-only export has no say in that.
-  if (request.exported().options().read_only && (directory || S_ISREG(file.stat.stx_mode))) {
+  if (request.is_read_only() && (directory || S_ISREG(file.stat.stx_mode))) {
     changing = 0;
   }
   const std::pair<uint32_t, int> rights[] = {
@@ -120,7 +120,8 @@ NfsStat access(const Request& request, const AccessArguments& arguments, AccessR
       if ((arguments.access & bits) == 0) {
         continue;
       }
-      const NfsStat status = check_access(file.fd(), mode);
+      NfsStat status = check_access(file.fd(), mode);
+      status = failed(status) ? status : request.check_guest(file, mode);
       if (!failed(status)) {
         results.ok |= arguments.access & bits;
       } else if (status != NfsStat::acces && status != NfsStat::perm && status != NfsStat::rofs) {

@@ -2,24 +2,18 @@
 
 #include <grp.h>
 #include <linux/securebits.h>
-#include <pwd.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <cstdlib>
 #include <fstream>
-#include <mutex>
-#include <unordered_map>
 
 #include "base/log.h"
 #include "rdmarpc/error.h"
 
 namespace rdmarpc::nfs3 {
 namespace {
-
-constexpr uint32_t no_id = UINT32_MAX;
 
 // libc's wrappers would change every thread. The effective uid is changed, and not only the file
 // system one, because that also drops CAP_SYS_RESOURCE, which overrides quotas.
@@ -59,64 +53,43 @@ const Process& process() {
   return instance;
 }
 
-// Root of a user namespace with one id is just an ordinary user outside it.
-bool is_root_over_others() {
+uint64_t count_mapped_uids() {
   std::ifstream map("/proc/self/uid_map");
   uint64_t ids = 0;
   for (uint64_t inside = 0, outside = 0, count = 0; map >> inside >> outside >> count;) {
     ids += count;
   }
-  return process().identity.uid == 0 && ids != 1;
+  return ids;
 }
 
-NfsStat look_up_groups(uid_t uid, Identity::Groups& groups) {
-  std::vector<char> buffer(64 << 10);
-  passwd entry{};
-  passwd* user = nullptr;
-  const int error = ::getpwuid_r(uid, &entry, buffer.data(), buffer.size(), &user);
-  groups.clear();
-  if (user == nullptr) {
-    return error == 0 || error == ENOENT || error == ESRCH ? NfsStat::ok : NfsStat::jukebox;
+// Root of a user namespace with one id is just an ordinary user outside it.
+bool is_root_over_others() { return process().identity.uid == 0 && count_mapped_uids() != 1; }
+
+void check_without_privilege(const ExportOptions& options) {
+  const Identity& own = process().identity;
+  if (options.squash != Squash::none && is_root_over_others()) {
+    throw Error(fmt::format(
+        "cannot export {}: this process is root but may not change its ids, so its clients would "
+        "act as root; grant CAP_SETUID and CAP_SETGID, or run as an ordinary user",
+        options.path));
   }
-  int count = 16;
-  do {
-    groups.resize(static_cast<size_t>(count));
-  } while (::getgrouplist(user->pw_name, user->pw_gid, groups.data(), &count) < 0 &&
-           static_cast<size_t>(count) > groups.size());
-  groups.resize(static_cast<size_t>(count));
-  return NfsStat::ok;
+  if (options.squash == Squash::none && own.uid != 0) {
+    throw InvalidArgument(fmt::format(
+        "cannot export {} with no_root_squash: only root can act as root; leave it out, or let "
+        "every client act as uid {} with all_squash",
+        options.path, own.uid));
+  }
+  const auto is_honoured = [&](const std::optional<uint32_t>& wanted, uint32_t own_id) {
+    return !wanted || (options.squash == Squash::all && wanted == own_id);
+  };
+  if (!is_honoured(options.anonymous_uid, own.uid) ||
+      !is_honoured(options.anonymous_gid, own.gid)) {
+    throw InvalidArgument(fmt::format(
+        "cannot export {} with anonuid or anongid: only root can act as other users; leave them "
+        "out, and to let every client act as uid {} write all_squash",
+        options.path, own.uid));
+  }
 }
-
-class GroupCache {
- public:
-  NfsStat find(uid_t uid, Identity::Groups& groups) {
-    const auto now = std::chrono::steady_clock::now();
-    std::unique_lock lock(mutex_);
-    if (now > expiry_ || users_.size() >= max_users) {
-      users_.clear();
-      expiry_ = now + lifetime;
-    }
-    if (const auto found = users_.find(uid); found != users_.end()) {
-      groups = found->second;
-      return NfsStat::ok;
-    }
-    lock.unlock();
-    const NfsStat status = look_up_groups(uid, groups);
-    lock.lock();
-    if (!failed(status)) {
-      users_[uid] = groups;
-    }
-    return status;
-  }
-
- private:
-  static constexpr size_t max_users = 16384;
-  static constexpr std::chrono::seconds lifetime{60};
-
-  std::mutex mutex_;
-  std::chrono::steady_clock::time_point expiry_;
-  std::unordered_map<uid_t, Identity::Groups> users_;
-};
 
 template <class Step>
 void restore(Step step) {
@@ -132,55 +105,31 @@ void restore(Step step) {
 
 bool acts_as_callers() { return process().switches; }
 
-void check_identities(const ExportOptions& options) {
-  if (!acts_as_callers()) {
-    if (options.squash != Squash::none && is_root_over_others()) {
-      throw Error(fmt::format(
-          "cannot export {}: this process is root but may not change its ids, so every client "
-          "would act as root; grant CAP_SETUID and CAP_SETGID, or run as an ordinary user",
-          options.path));
-    }
-    return;
-  }
-  if (options.anonymous_uid == no_id || options.anonymous_gid == no_id ||
-      failed(ActAs({options.anonymous_uid, options.anonymous_gid, {}}).status())) {
-    throw Error(fmt::format(
-        "cannot export {}: there is no uid {} with gid {} here; choose other anonymous ids",
-        options.path, options.anonymous_uid, options.anonymous_gid));
-  }
+const Identity& own_identity() { return process().identity; }
+
+bool may_stand_for_others(uint32_t id) {
+  static const bool sees_all = count_mapped_uids() == UINT32_MAX;
+  return id == no_id || (id == nobody && !sees_all);
 }
 
-NfsStat identify_caller(const ExportOptions& options, const AuthSys* credential,
-                        Identity& identity) {
+void check_identities(const ExportOptions& options) {
   if (!acts_as_callers()) {
-    identity = process().identity;
-    return NfsStat::ok;
+    check_without_privilege(options);
+    return;
   }
-  if (credential == nullptr || options.squash == Squash::all) {
-    identity = {options.anonymous_uid, options.anonymous_gid, {}};
-    return NfsStat::ok;
+  const uid_t uid = options.anonymous_uid.value_or(nobody);
+  const gid_t gid = options.anonymous_gid.value_or(nobody);
+  if (uid == no_id || gid == no_id || failed(ActAs({uid, gid, {}}).status())) {
+    throw Error(fmt::format(
+        "cannot export {}: there is no uid {} with gid {} here; choose other anonymous ids",
+        options.path, uid, gid));
   }
-  // To the kernel, -1 means "leave it as it is", which would be root.
-  const auto squashed = [&](uint32_t id, uint32_t anonymous) {
-    return id == no_id || (id == 0 && options.squash == Squash::root) ? anonymous : id;
-  };
-  identity.uid = squashed(credential->uid, options.anonymous_uid);
-  identity.gid = squashed(credential->gid, options.anonymous_gid);
-  if (options.manage_groups) {
-    static GroupCache cache;
-    if (const NfsStat status = cache.find(identity.uid, identity.groups); failed(status)) {
-      return status;
-    }
-  } else {
-    identity.groups.assign(credential->groups().begin(), credential->groups().end());
-  }
-  for (gid_t& group : identity.groups) {
-    group = squashed(group, options.anonymous_gid);
-  }
-  return NfsStat::ok;
 }
 
 ActAs::ActAs(const Identity& identity) {
+  if (identity.guest) {
+    return;
+  }
   const Identity& own = process().identity;
   const auto note_change = [this](bool done) {
     if (!done) {

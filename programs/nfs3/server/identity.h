@@ -10,29 +10,32 @@
 
 namespace rdmarpc::nfs3 {
 
+/// An id that no user, group or file has.
+inline constexpr uint32_t no_id = UINT32_MAX;
+
 struct Identity {
   using Groups = boost::container::small_vector<gid_t, 16>;
 
   uid_t uid = 0;
   gid_t gid = 0;
   Groups groups;
+  /// The process cannot take on these ids. Such a caller may only read: see guest.h.
+  bool guest = false;
 
   bool operator==(const Identity& other) const = default;
 };
 
-/// False unless the process is root and may change its ids. Then every caller acts as the process.
-bool acts_as_callers();
+const Identity& own_identity();
 
-/// Throws Error if the export's anonymous ids cannot be taken on, or its squashing not kept to.
+/// Whether `id` is nobody's in particular. A user namespace shows all that it lacks as `nobody`.
+bool may_stand_for_others(uint32_t id);
+
+/// Throws Error if this process cannot honour the export's squashing or its anonymous ids.
 void check_identities(const ExportOptions& options);
 
-/// Works out who a call acts as. `credential` is null for AUTH_NONE. With manage_groups it may
-/// block on the user database.
-NfsStat identify_caller(const ExportOptions& options, const AuthSys* credential,
-                        Identity& identity);
-
 /// Gives this thread alone an identity, and with it no capability, until the scope ends. Keep to
-/// file system calls inside: a thread started there would inherit the ids.
+/// file system calls inside: a thread started there would inherit the ids. For a guest it does
+/// nothing.
 class ActAs {
  public:
   explicit ActAs(const Identity& identity);

@@ -26,9 +26,14 @@ EntryPlus describe(Volume& volume, const File& directory, Entry entry) {
 }
 
 template <class E>
-NfsStat fill_page(Volume& volume, const File& directory, uint64_t cookie, Limits limits,
+NfsStat fill_page(const Request& request, const File& directory, uint64_t cookie, Limits limits,
                   Results<PostOpAttributes, Page<E>>& results) {
   constexpr bool plus = std::is_same_v<E, EntryPlus>;
+  Volume& volume = request.volume();
+  if (const NfsStat status = request.check_guest(directory, R_OK); failed(status)) {
+    return status;
+  }
+  const bool may_look_up = plus && !failed(request.check_guest(directory, X_OK));
   const Fd fd = reopen(directory.fd(), O_RDONLY | O_DIRECTORY);
   if (!fd) {
     return from_errno(errno);
@@ -49,7 +54,7 @@ NfsStat fill_page(Volume& volume, const File& directory, uint64_t cookie, Limits
     names += xdr::size_of(entry);
     E item;
     if constexpr (plus) {
-      item = describe(volume, directory, std::move(entry));
+      item = may_look_up ? describe(volume, directory, std::move(entry)) : E{std::move(entry)};
     } else {
       item = std::move(entry);
     }
@@ -73,8 +78,7 @@ NfsStat list(const Request& request, const Handle& handle, uint64_t cookie, Limi
   }
   const size_t room = std::max(request.call().reply_room(), sizeof(NfsStat)) - sizeof(NfsStat);
   limits.total = std::min<size_t>({limits.total, max_listing, room});
-  return request.as_caller(
-      [&] { return fill_page(request.volume(), directory, cookie, limits, results); });
+  return request.as_caller([&] { return fill_page(request, directory, cookie, limits, results); });
 }
 
 }  // namespace

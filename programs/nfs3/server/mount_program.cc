@@ -3,6 +3,7 @@
 #include "programs/nfs3/mount_protocol.h"
 #include "programs/nfs3/server/programs.h"
 #include "programs/nfs3/server/request.h"
+#include "programs/nfs3/server/restricted_handle.h"
 
 namespace rdmarpc::nfs3 {
 namespace {
@@ -50,9 +51,6 @@ class MountList {
 // Goes down from the export's root as LOOKUP would, with the caller's rights.
 NfsStat find_directory(const Request& request, const std::vector<std::string>& names,
                        Handle& handle) {
-  if (request.exported().options().secure && !from_reserved_port(request.call().peer())) {
-    return NfsStat::acces;
-  }
   Volume& volume = request.volume();
   File directory;
   NfsStat status = volume.open(volume.handle_of(volume.tree().root_id()), directory);
@@ -67,6 +65,9 @@ NfsStat find_directory(const Request& request, const std::vector<std::string>& n
   }
   if (!failed(status)) {
     handle = volume.handle_of(directory.node->id());
+    if (!earns_full_handle(request.call().peer())) {
+      handle = counterpart_of(handle, volume.key());
+    }
   }
   return status;
 }
@@ -99,8 +100,12 @@ void mount(const ExportTable& exports, MountList& mounts, Call call, const std::
   }
   MountResults results{.ok = {.flavors = {AuthFlavor::sys}}};
   Request request(call, 0);
-  NfsStat status = id ? request.enter(exports, *id, Request::Intent::look) : NfsStat::acces;
+  NfsStat status = id ? request.enter(exports, *id, Request::Intent::look, false) : NfsStat::acces;
   if (!failed(status)) {
+    if (request.caller().guest && request.proof() == Proof::none) {
+      // This tells the client that its ids are disregarded on the way that it came.
+      results.ok.flavors = {AuthFlavor::none};
+    }
     status = find_directory(request, names, results.ok.handle);
     if (status == NfsStat::jukebox) {
       // A shortage passes, and a client would take any status as final.
@@ -111,8 +116,9 @@ void mount(const ExportTable& exports, MountList& mounts, Call call, const std::
   results.status = mount_status(status);
   if (failed(status)) {
     static BoundedLog refusals;
+    const std::string_view refusal = id ? request.refusal() : "no export for that client holds it";
     refusals(LogLevel::warning, "refused to let {} mount {}: {}", client.to_string(), path,
-             id ? status_text(status) : "no export for that client holds it");
+             refusal.empty() ? status_text(status) : std::string(refusal));
   } else {
     mounts.add({client.host(), path});
   }

@@ -2,7 +2,19 @@
 
 #include <climits>
 
+#include "programs/nfs3/server/guest.h"
+#include "programs/nfs3/server/restricted_handle.h"
+
 namespace rdmarpc::nfs3 {
+namespace {
+
+constexpr std::string_view needs_port =
+    "the export is 'secure', and the port is not reserved; connect as root, or export 'insecure'";
+constexpr std::string_view needs_handle =
+    "the export is 'secure', and the client has not mounted it over TCP from a reserved port; "
+    "mount as root, or export 'insecure'";
+
+}  // namespace
 
 NfsStat check_name(const std::string& name) {
   if (name.empty() || name.find_first_of(std::string_view("/\0", 2)) != std::string::npos) {
@@ -11,11 +23,8 @@ NfsStat check_name(const std::string& name) {
   return name.size() > NAME_MAX ? NfsStat::nametoolong : NfsStat::ok;
 }
 
-bool from_reserved_port(const Peer& peer) {
-  return peer.scheme() == "tcp" && peer.address().port() < IPPORT_RESERVED;
-}
-
-NfsStat Request::enter(const ExportTable& exports, uint64_t export_id, Intent intent) {
+NfsStat Request::enter(const ExportTable& exports, uint64_t export_id, Intent intent,
+                       bool full_handle) {
   shortcuts_ = &exports.shortcuts();
   epoch_ = shortcuts_->epoch();
   export_ = exports.find(export_id);
@@ -25,24 +34,37 @@ NfsStat Request::enter(const ExportTable& exports, uint64_t export_id, Intent in
   const ExportOptions& options = export_->options();
   const Peer& peer = call_.peer();
   if (!export_->allows(peer.address())) {
+    refusal_ = "the export does not allow that address";
     return NfsStat::acces;
   }
-  // RDMA clients have no reserved ports. They needed one to get their first handle from MOUNT.
-  if (options.secure && peer.scheme() == "tcp" && !from_reserved_port(peer)) {
+  proof_ = proof_of(peer, options, full_handle);
+  if (proof_ == Proof::none && options.is_secure()) {
+    refusal_ = peer.scheme() == "tcp" ? needs_port : needs_handle;
     return NfsStat::perm;
   }
   if (intent == Intent::change && options.read_only) {
     return NfsStat::rofs;
   }
   volume_ = export_->volume();
-  return volume_ ? identify_caller(options, call_.auth_sys(), caller_) : NfsStat::jukebox;
+  const NfsStat status =
+      volume_ ? identify_caller(options, call_, proof_, caller_) : NfsStat::jukebox;
+  if (!failed(status) && intent == Intent::change && caller_.guest) {
+    refusal_ = "only the daemon's own user may change files, unless the export has all_squash";
+    return NfsStat::acces;
+  }
+  return status;
+}
+
+NfsStat Request::check_guest(const File& file, int mode) const {
+  return caller_.guest ? check_guest_access(caller_, file.fd(), file.stat, mode) : NfsStat::ok;
 }
 
 NfsStat Request::open(const Handle& handle, File& file, PostOpAttributes& attributes) const {
-  if (const std::optional<uint64_t> id = export_id_of(handle); id != export_->id()) {
+  if (const std::optional<uint64_t> id = export_id_of_any(handle); id != export_->id()) {
     return id ? NfsStat::xdev : NfsStat::badhandle;
   }
-  const NfsStat status = volume_->open(handle, file);
+  const NfsStat status =
+      volume_->open(is_restricted(handle) ? counterpart_of(handle, volume_->key()) : handle, file);
   if (!failed(status)) {
     attributes = volume_->attributes(file.stat);
   }
@@ -69,7 +91,10 @@ NfsStat Request::find(const File& directory, const std::string& name, File& chil
   const bool up = name == "..";
   const char* step = up && tree.is_root(directory.stat) ? "." : name.c_str();
   Opened found;
-  NfsStat status = as_caller([&] { return tree.open_child(directory.fd(), step, found); });
+  NfsStat status = check_guest(directory, X_OK);
+  if (!failed(status)) {
+    status = as_caller([&] { return tree.open_child(directory.fd(), step, found); });
+  }
   if (!failed(status) && up) {
     // The directory may have been moved out since it was checked.
     status = tree.contains(found.fd.get(), found.stat);
@@ -83,8 +108,11 @@ NfsStat Request::reader(const File& file, int& fd) const {
   if (S_ISREG(file.stat.stx_mode) && !owns(file.stat) &&
       !file.node->was_readable(caller_, file.stat)) {
     const NfsStat status = as_caller([&] {
-      // A client must read a program to run it.
       const NfsStat readable = check_access(file.fd(), R_OK);
+      if (caller_.guest) {
+        return failed(readable) ? readable : check_guest(file, R_OK);
+      }
+      // A client must read a program to run it.
       return readable == NfsStat::acces ? check_access(file.fd(), X_OK) : readable;
     });
     if (failed(status)) {

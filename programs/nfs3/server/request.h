@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "programs/nfs3/server/caller.h"
 #include "programs/nfs3/server/exports.h"
-#include "programs/nfs3/server/identity.h"
 #include "rdmarpc/call.h"
 
 namespace rdmarpc::nfs3 {
@@ -19,7 +19,10 @@ class Request {
   Request(Call& call, uint32_t transfer_size) : call_(call), transfer_size_(transfer_size) {}
 
   /// Lets the call into an export, or says why not. It must succeed before anything else is used.
-  NfsStat enter(const ExportTable& exports, uint64_t export_id, Intent intent);
+  /// `full_handle` is as for proof_of().
+  NfsStat enter(const ExportTable& exports, uint64_t export_id, Intent intent, bool full_handle);
+  /// Why enter() turned the caller away, and what would help. Empty if it did not.
+  std::string_view refusal() const { return refusal_; }
 
   Call& call() const { return call_; }
   /// rsize and wsize.
@@ -27,6 +30,7 @@ class Request {
   const Export& exported() const { return *export_; }
   Volume& volume() const { return *volume_; }
   const Identity& caller() const { return caller_; }
+  Proof proof() const { return proof_; }
 
   /// A handle from another export is XDEV. `attributes` are set if the file was found.
   NfsStat open(const Handle& handle, File& file, PostOpAttributes& attributes) const;
@@ -45,7 +49,13 @@ class Request {
   }
 
   /// Whether the caller is root or the file's owner.
-  bool owns(const FileStat& stat) const { return caller_.uid == 0 || caller_.uid == stat.stx_uid; }
+  bool owns(const FileStat& stat) const {
+    return !caller_.guest && (caller_.uid == 0 || caller_.uid == stat.stx_uid);
+  }
+  /// For a guest, whom as_caller() does not hold back, checks `mode` as for access(2).
+  NfsStat check_guest(const File& file, int mode) const;
+  /// Whether the caller may change nothing in the export.
+  bool is_read_only() const { return caller_.guest || export_->options().read_only; }
   /// Checks the caller's right to a regular file's data, and gives a descriptor for it.
   NfsStat reader(const File& file, int& fd) const;
   NfsStat writer(const File& file, int& fd) const;
@@ -61,12 +71,12 @@ class Request {
   uint64_t epoch_ = 0;
   std::shared_ptr<Export> export_;
   std::shared_ptr<Volume> volume_;
+  Proof proof_ = Proof::none;
   Identity caller_;
+  std::string_view refusal_;
 };
 
 /// Refuses what is not one name in a directory.
 NfsStat check_name(const std::string& name);
-
-bool from_reserved_port(const Peer& peer);
 
 }  // namespace rdmarpc::nfs3

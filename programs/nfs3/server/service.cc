@@ -123,7 +123,9 @@ struct Service::State {
       common = std::move(fresh);
       share_descriptors();
       if (!acts_as_callers()) {
-        log(LogLevel::info, "every NFS client acts as uid {}, whatever ids it sends", ::geteuid());
+        log(LogLevel::info,
+            "NFS is served as uid {}: other users may only read, unless an export has all_squash",
+            ::geteuid());
       }
     }
     // Opening the export may hang on its disk, which must not keep others from being changed.

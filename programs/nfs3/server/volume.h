@@ -31,6 +31,7 @@ class Volume {
 
   const Tree& tree() const { return tree_; }
   const Residency& residency() const { return residency_; }
+  const Key& key() const { return common_->key; }
   uint64_t fsid() const { return fsid_; }
   uint64_t verifier() const { return storage_.verifier(); }
   bool uses_index() const { return finder_ != nullptr; }

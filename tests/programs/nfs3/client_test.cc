@@ -227,7 +227,7 @@ BOOST_AUTO_TEST_CASE(a_path_is_cut_in_mid_copy) {
   content = random_text(1'000'003);
   write_file(original, content);
   Service service({.state_directory = state, .max_payload = 16384});
-  add_export(service, {.path = exported, .squash = Squash::none});
+  add_export(service, {.path = exported, .squash = own_squash()});
   Server server({.shards = 2});
   service.add_to(server);
   const std::string standby = server.listen("tcp://127.0.0.1:0").to_string();

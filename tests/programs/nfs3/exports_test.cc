@@ -4,6 +4,8 @@
 #include <sys/mount.h>
 #include <sys/xattr.h>
 
+#include <numeric>
+
 #include "base/fd.h"
 #include "tests/programs/nfs3/served.h"
 #include "tests/support/fixture.h"
@@ -13,16 +15,6 @@ namespace {
 
 ClientOptions from(const char* host, uint16_t port = 0) {
   return {.source = Address::parse(host, port)};
-}
-
-void connect_from_reserved_port(std::optional<Nfs>& nfs, const std::string& url) {
-  for (uint16_t port = 1023; !nfs; --port) {
-    try {
-      nfs.emplace(url, from("127.0.0.1", port));
-    } catch (const Error&) {
-      BOOST_REQUIRE(port > 600);
-    }
-  }
 }
 
 // user::rw-, user:UID:rw-, group::---, mask::rw-, other::---
@@ -41,7 +33,7 @@ BOOST_FIXTURE_TEST_SUITE(export_rules, Served)
 BOOST_AUTO_TEST_CASE(each_export_has_its_own_and_they_bind_every_call) {
   populate(exported);
   populate(outside);
-  serve_all({{exported, "allow=127.0.0.1"}, {outside, "ro"}});
+  serve_all({{exported, "all_squash,allow=127.0.0.1"}, {outside, "ro"}});
   const std::string before = snapshot(exported) + snapshot(outside);
   const Handle near = nfs->mount(exported);
   const Handle near_file = nfs->find(near, "file");
@@ -60,64 +52,6 @@ BOOST_AUTO_TEST_CASE(each_export_has_its_own_and_they_bind_every_call) {
   BOOST_TEST(nfs->status(proc::link, {near_file, {fixed, "new"}}) == NfsStat::xdev);
   BOOST_TEST(nfs->attributes(near).fsid != nfs->attributes(fixed).fsid);
   BOOST_TEST(snapshot(exported) + snapshot(outside) == before);
-}
-
-BOOST_AUTO_TEST_CASE(secure_demands_a_reserved_port, *needs_root()) {
-  serve_all({{exported, "secure"}});
-  Nfs tcp(daemon->tcp_url());
-  BOOST_TEST(tcp.mount_status(exported) == NfsStat::acces);
-  BOOST_TEST(nfs->mount_status(exported) == NfsStat::acces);
-  std::optional<Nfs> reserved;
-  connect_from_reserved_port(reserved, daemon->tcp_url());
-  root = reserved->mount(exported);
-  BOOST_TEST(reserved->status(proc::getattr, root) == NfsStat::ok);
-  BOOST_TEST(tcp.status(proc::getattr, root) == NfsStat::perm);
-  BOOST_TEST(nfs->status(proc::getattr, root) == NfsStat::ok);
-}
-
-BOOST_AUTO_TEST_CASE(root_is_squashed_by_default, *needs_root()) {
-  populate(exported, 0660);
-  must(::chmod(exported.c_str(), 0775));
-  make_directory(exported / "private", 0770);
-  make_directory(exported / "private/inner");
-  serve("rw");
-  const std::string before = snapshot(exported);
-  const Handle file = nfs->find(root, "file");
-  const Handle closed = nfs->find(root, "private");
-  for (const uint32_t id : {0U, UINT32_MAX}) {
-    nfs->as(id, id, {id});
-    // The kernel's guard on hard links says PERM.
-    BOOST_TEST(nfs->try_changes(root, file).back() == NfsStat::acces);
-    BOOST_TEST(nfs->status(proc::read, {file, 0, 9}) == NfsStat::acces);
-    BOOST_TEST(nfs->status(proc::setattr, {file, {.mode = 0777}}) == NfsStat::perm);
-    BOOST_TEST(nfs->status(proc::setattr, {file, {.uid = 65534}}) == NfsStat::perm);
-    BOOST_TEST(nfs->status(proc::lookup, {closed, "inner"}) == NfsStat::acces);
-    BOOST_TEST(nfs->status(proc::readdir, {closed, 0, 0, 4096}) == NfsStat::acces);
-    BOOST_TEST(nfs->mount_status(exported / "private/inner") == NfsStat::acces);
-    BOOST_TEST(nfs->call(proc::access, {file, 0x3f})->ok == 0U);
-  }
-  BOOST_TEST(snapshot(exported) == before);
-}
-
-BOOST_AUTO_TEST_CASE(new_files_belong_to_whom_the_call_acts_as) {
-  const auto owner = [&](const char* name) {
-    const Attributes made = nfs->attributes(nfs->create(root, name));
-    return std::to_string(made.uid) + (mode() == Mode::user ? "" : ":" + std::to_string(made.gid));
-  };
-  const auto unless_user = [](const std::string& ids) {
-    return mode() == Mode::user ? std::to_string(ordinary_uid()) : ids;
-  };
-  serve("anonuid=61,anongid=62");
-  BOOST_TEST(owner("root") == unless_user("61:62"));
-  nfs->as(1001, 1002);
-  BOOST_TEST(owner("user") == unless_user("1001:1002"));
-  nfs->as_nobody_at_all();
-  BOOST_TEST(owner("none") == unless_user("61:62"));
-  serve("all_squash");
-  nfs->as(1001, 1002);
-  BOOST_TEST(owner("all") == unless_user("65534:65534"));
-  serve("no_root_squash");
-  BOOST_TEST(owner("trusted") == unless_user("0:0"));
 }
 
 BOOST_AUTO_TEST_CASE(a_default_acl_limits_new_files_and_the_umask_does_not) {
@@ -186,7 +120,7 @@ BOOST_AUTO_TEST_CASE(clients_wait_for_an_absent_mountpoint, *needs_mounts()) {
   const auto attach = [&] {
     must(::mount(outside.c_str(), exported.c_str(), nullptr, MS_BIND, nullptr));
   };
-  serve_all({{exported, "mountpoint"}});
+  serve_all({{exported, unsquashed() + ",mountpoint"}});
   BOOST_TEST(nfs->mount_status(exported) == NfsStat::noent);
   attach();
   root = nfs->mount(exported);
@@ -194,7 +128,7 @@ BOOST_AUTO_TEST_CASE(clients_wait_for_an_absent_mountpoint, *needs_mounts()) {
   for (const bool restart : {false, true}) {
     must(::umount2(exported.c_str(), MNT_DETACH));
     if (restart) {
-      serve_all({{exported, "mountpoint"}});
+      serve_all({{exported, unsquashed() + ",mountpoint"}});
     }
     BOOST_TEST(nfs->once(proc::getattr, file)->status == NfsStat::jukebox);
     BOOST_TEST(nfs->once(proc::create, {{root, "new"}})->status == NfsStat::jukebox);
@@ -212,6 +146,48 @@ struct ServedByRoot : Served {
 };
 
 BOOST_FIXTURE_TEST_SUITE(as_root, ServedByRoot, *needs_root())
+
+BOOST_AUTO_TEST_CASE(root_is_squashed_by_default) {
+  populate(exported, 0660);
+  must(::chmod(exported.c_str(), 0775));
+  make_directory(exported / "private", 0770);
+  make_directory(exported / "private/inner");
+  serve("rw");
+  const std::string before = snapshot(exported);
+  const Handle file = nfs->find(root, "file");
+  const Handle closed = nfs->find(root, "private");
+  for (const uint32_t id : {0U, UINT32_MAX}) {
+    nfs->as(id, id, {id});
+    // The kernel's guard on hard links says PERM.
+    BOOST_TEST(nfs->try_changes(root, file).back() == NfsStat::acces);
+    BOOST_TEST(nfs->status(proc::read, {file, 0, 9}) == NfsStat::acces);
+    BOOST_TEST(nfs->status(proc::setattr, {file, {.mode = 0777}}) == NfsStat::perm);
+    BOOST_TEST(nfs->status(proc::setattr, {file, {.uid = 65534}}) == NfsStat::perm);
+    BOOST_TEST(nfs->status(proc::lookup, {closed, "inner"}) == NfsStat::acces);
+    BOOST_TEST(nfs->status(proc::readdir, {closed, 0, 0, 4096}) == NfsStat::acces);
+    BOOST_TEST(nfs->mount_status(exported / "private/inner") == NfsStat::acces);
+    BOOST_TEST(nfs->call(proc::access, {file, 0x3f})->ok == 0U);
+  }
+  BOOST_TEST(snapshot(exported) == before);
+}
+
+BOOST_AUTO_TEST_CASE(new_files_belong_to_whom_the_call_acts_as) {
+  const auto owner = [&](const char* name) {
+    const Attributes made = nfs->attributes(nfs->create(root, name));
+    return std::to_string(made.uid) + ":" + std::to_string(made.gid);
+  };
+  serve("anonuid=61,anongid=62");
+  BOOST_TEST(owner("root") == "61:62");
+  nfs->as(1001, 1002);
+  BOOST_TEST(owner("user") == "1001:1002");
+  nfs->as_nobody_at_all();
+  BOOST_TEST(owner("none") == "61:62");
+  serve("all_squash");
+  nfs->as(1001, 1002);
+  BOOST_TEST(owner("all") == "65534:65534");
+  serve("no_root_squash");
+  BOOST_TEST(owner("trusted") == "0:0");
+}
 
 BOOST_AUTO_TEST_CASE(permission_is_checked_on_each_use) {
   serve();
@@ -291,6 +267,15 @@ BOOST_AUTO_TEST_CASE(groups_can_be_looked_up_past_sixteen, *needs_mounts()) {
     nfs->as(1001, 1001, {6000});
     BOOST_TEST(failed(nfs->status(proc::read, {nfs->find(root, "5039"), 0, 9})) == !managed);
     BOOST_TEST(failed(nfs->status(proc::read, {nfs->find(root, "6000"), 0, 9})) == managed);
+  }
+  // A full list is completed, and what it names is kept.
+  serve("rw");
+  std::vector<uint32_t> full(16);
+  std::iota(full.begin(), full.end(), 5985);
+  for (const uint32_t uid : {1001, 1002}) {
+    nfs->as(uid, uid, full);
+    BOOST_TEST(failed(nfs->status(proc::read, {nfs->find(root, "5039"), 0, 9})) == (uid != 1001));
+    BOOST_TEST(nfs->read(nfs->find(root, "6000")) == "content");
   }
   must(::umount2("/etc/group", MNT_DETACH));
   must(::umount2("/etc/passwd", MNT_DETACH));

@@ -91,7 +91,7 @@ BOOST_AUTO_TEST_CASE(a_flush_beside_a_failing_one_does_not_succeed) {
 
 BOOST_AUTO_TEST_CASE(a_hung_export_stops_no_other) {
   serve();
-  add_export(*service, {.path = outside, .squash = Squash::none});
+  add_export(*service, {.path = outside, .squash = own_squash()});
   const Handle file = nfs->create(root, "hung");
   std::atomic<int> hanging = 0;
   std::atomic<int> ended = 0;

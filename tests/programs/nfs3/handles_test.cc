@@ -66,7 +66,7 @@ BOOST_AUTO_TEST_CASE(they_outlive_a_kill_and_any_rename) {
 }
 
 BOOST_AUTO_TEST_CASE(they_work_when_index_and_descriptors_are_too_few) {
-  serve("no_root_squash", {"--index-entries", "16", "--open-files", "12"});
+  serve(unsquashed(), {"--index-entries", "16", "--open-files", "12"});
   fs::path deep = exported;
   std::vector<std::pair<Handle, std::string>> files;
   Handle directory = root;
@@ -113,7 +113,7 @@ BOOST_AUTO_TEST_CASE(a_search_is_not_fooled_by_a_file_that_keeps_moving) {
     make_directory(exported / std::to_string(i));
   }
   write_file(exported / "0/file", "moving");
-  serve("no_root_squash", {"--open-files", "3"});
+  serve(unsquashed(), {"--open-files", "3"});
   const Handle file = nfs->find(root, "0/file");
   const std::jthread mover([&](const std::stop_token& stop) {
     for (int at = 0; !stop.stop_requested(); at = (at + 7) % 20) {
@@ -170,7 +170,8 @@ BOOST_AUTO_TEST_CASE(a_changed_handle_is_refused) {
   for (uint32_t bit = 0; bit < file.size * 8; ++bit) {
     Handle changed = file;
     changed.data[bit / 8] ^= std::byte(1 << bit % 8);
-    BOOST_TEST(nfs->write(changed, "x")->status == (bit < 8 ? NfsStat::badhandle : NfsStat::stale));
+    // The first seven bits are the version, and the eighth marks a restricted handle.
+    BOOST_TEST(nfs->write(changed, "x")->status == (bit < 7 ? NfsStat::badhandle : NfsStat::stale));
   }
   for (uint32_t size = 0; size <= Handle::max_size; ++size) {
     const NfsStat expected = size < 32 ? NfsStat::badhandle : NfsStat::stale;
@@ -288,7 +289,7 @@ BOOST_AUTO_TEST_CASE(with_the_index_what_leaves_a_bind_mount_is_out_of_reach, *n
   write_file(outside / "volume" / "file", "content");
   must(::mount((outside / "volume").c_str(), exported.c_str(), nullptr, MS_BIND, nullptr));
   {
-    const Daemon bound(state, {{exported, "no_root_squash,force_index"}});
+    const Daemon bound(state, {{exported, unsquashed() + ",force_index"}});
     Nfs client(bound.tcp_url());
     const Handle file = client.find(client.mount(exported), "file");
     fs::rename(outside / "volume" / "file", outside / "file");

@@ -77,7 +77,7 @@ struct InProcess : Scratch {
     server.reset();
     options.state_directory = state;
     service.emplace(options);
-    add_export(*service, {.path = exported, .squash = Squash::none, .force_index = force_index});
+    add_export(*service, {.path = exported, .squash = own_squash(), .force_index = force_index});
     server.emplace(ServerOptions{
         .transport = {.max_payload = options.max_payload}, .shards = 1, .workers = 4});
     service->add_to(*server);

@@ -12,7 +12,8 @@ test('nfs3-faults',
   timeout: 300,
 )
 
-nfs3_daemon_test = executable('daemon_test', 'exports_test.cc', 'handles_test.cc', 'libnfs_test.cc',
+nfs3_daemon_test = executable('daemon_test', 'callers_test.cc', 'exports_test.cc',
+  'handles_test.cc', 'libnfs_test.cc',
   dependencies: [nfs3_test_dep, dependency('libnfs')],
 )
 foreach mode : ['kernel', 'index', 'user']

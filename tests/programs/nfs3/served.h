@@ -10,8 +10,9 @@ namespace rdmarpc::nfs3::test {
 /// A daemon on a scratch directory, and a client that has mounted it over RDMA.
 struct Served : Scratch {
   /// Kills the daemon if there is one, and starts another.
-  void serve(const std::string& options = "no_root_squash",
-             const std::vector<std::string>& flags = {}) {
+  void serve() { serve(daemon_mode == Mode::user ? "all_squash" : "no_root_squash"); }
+
+  void serve(const std::string& options, const std::vector<std::string>& flags = {}) {
     serve_all({{exported, options}}, flags);
     root = nfs->mount(exported);
   }

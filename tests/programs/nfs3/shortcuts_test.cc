@@ -21,7 +21,7 @@ struct Hot {
   explicit Hot(const fs::path& parent = "/dev/shm") : scratch(parent) {
     reads_come_short = false;
     write_file(path, content, 0644);
-    add_export(service, {.path = scratch.exported, .squash = Squash::none, .force_index = true});
+    add_export(service, {.path = scratch.exported, .squash = own_squash(), .force_index = true});
     service.add_to(server);
     url = server.listen("rdma+tcp://127.0.0.1:0").to_string();
     nfs.emplace(url);

@@ -107,6 +107,8 @@ Mode mode() {
 
 uid_t ordinary_uid() { return ::geteuid() == 0 ? 4242 : ::geteuid(); }
 
+std::string unsquashed() { return mode() == Mode::user ? "all_squash" : "no_root_squash"; }
+
 bool can_mount() {
   static const bool can = ::unshare(CLONE_NEWNS) == 0 &&
                           ::mount("none", "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <memory>
@@ -54,8 +55,14 @@ Mode mode();
 /// Whose files a daemon in Mode::user makes.
 uid_t ordinary_uid();
 
+/// The export option that gives a client's root all that the daemon can do.
+std::string unsquashed();
+
 /// Whether this process has a mount namespace of its own to mount in. Call before starting threads.
 bool can_mount();
+
+/// Leaves this process all of its rights in an export of its own.
+inline Squash own_squash() { return ::geteuid() == 0 ? Squash::none : Squash::all; }
 
 inline void add_export(Service& service, ExportOptions options) {
   std::vector<ExportOptions> all = service.exports();
@@ -78,7 +85,7 @@ class Daemon {
  public:
   struct Export {
     fs::path path;
-    std::string options = "no_root_squash";
+    std::string options = unsquashed();
   };
 
   Daemon(const fs::path& state, const std::vector<Export>& exports,
@@ -91,6 +98,8 @@ class Daemon {
   std::string tcp_url() const;
   std::string rdma_url() const;
   const std::string& start_up_output() const { return output_; }
+  /// All that it has printed and logged by now.
+  std::string output() const { return read_file(log_); }
   /// What its descriptors lead to.
   std::vector<std::string> open_files() const;
 
