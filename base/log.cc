@@ -6,6 +6,8 @@
 #include <cstdio>
 #include <system_error>
 
+#include "base/fork.h"
+
 namespace rdmarpc {
 namespace {
 
@@ -14,8 +16,11 @@ constexpr std::chrono::seconds window{5};
 
 std::atomic<LogLevel> threshold{LogLevel::warning};
 
+// One for every BoundedLog.
+constinit ForkSafeMutex bounds_mutex;
+
 struct Output {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   LogSink sink;
 };
 
@@ -72,7 +77,7 @@ void log_line(LogLevel level, std::string_view line) {
 }
 
 bool BoundedLog::admit(LogLevel level) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(bounds_mutex);
   const auto now = std::chrono::steady_clock::now();
   if (now >= window_end_) {
     if (dropped_ != 0) {

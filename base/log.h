@@ -35,7 +35,6 @@ class BoundedLog {
  private:
   bool admit(LogLevel level);
 
-  std::mutex mutex_;
   std::chrono::steady_clock::time_point window_end_;
   unsigned logged_ = 0;
   uint64_t dropped_ = 0;

@@ -1,36 +1,27 @@
 #include "rdmarpc/client.h"
 
 #include "base/log.h"
-#include "clnt/link.h"
-#include "clnt/runtime.h"
-#include "svc/resolve.h"
+#include "clnt/client_state.h"
 
 namespace rdmarpc {
 
-struct Client::State {
-  State(xprt::TransportClass& transport, ClientOptions options)
-      : runtime(std::move(options.transport), std::move(options.credential),
-                [this] { return link.has_calls(); }),
-        link(runtime.shard(), transport, options.source) {}
+clnt::ClientState::ClientState(xprt::TransportClass& transport, ClientOptions options)
+    : runtime(std::move(options.transport), std::move(options.credential),
+              [this] { return link.has_calls(); }),
+      link(runtime.shard(), transport, options.source) {}
 
-  ~State() {
-    runtime.stop([this](const std::function<void()>& done) {
-      link.close();
-      done();
-    });
-  }
+clnt::ClientState::~ClientState() {
+  runtime.stop([this](const std::function<void()>& done) {
+    link.close();
+    done();
+  });
+}
 
-  clnt::Runtime runtime;
-  clnt::Link link;
-};
-
-Client::Client(std::string_view url, ClientOptions options) {
-  const svc::Resolved resolved = svc::resolve(url);
-  state_ = std::make_unique<State>(resolved.transport, std::move(options));
+void clnt::ClientState::connect(const svc::Resolved& server) {
   std::optional<Error> failure;
-  for (const Address& peer : resolved.addresses) {
-    state_->runtime.await([&](auto done) {
-      state_->link.connect(peer, [&failure, done](std::optional<Error> why) {
+  for (const Address& peer : server.addresses) {
+    runtime.await([&](auto done) {
+      link.connect(peer, [&failure, done](std::optional<Error> why) {
         failure = std::move(why);
         done();
       });
@@ -39,12 +30,22 @@ Client::Client(std::string_view url, ClientOptions options) {
       return;
     }
   }
-  throw Error(fmt::format("cannot connect to {}://{}: {}", resolved.transport.scheme(),
-                          resolved.addresses.back().to_string(), failure->what()),
+  throw Error(fmt::format("cannot connect to {}://{}: {}", server.transport.scheme(),
+                          server.addresses.back().to_string(), failure->what()),
               failure->cause());
 }
 
-Client::~Client() = default;
+struct Client::State : clnt::ClientState {
+  using ClientState::ClientState;
+};
+
+Client::Client(std::string_view url, ClientOptions options) {
+  const svc::Resolved resolved = svc::resolve(url);
+  state_ = std::make_unique<State>(resolved.transport, std::move(options));
+  state_->connect(resolved);
+}
+
+Client::~Client() { state_->runtime.origin().abandon_if_inherited(state_); }
 
 void Client::add(Program program) { state_->runtime.add(std::move(program)); }
 

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "clnt/path_state.h"
+#include "xprt/tcp/connection.h"
 
 namespace rdmarpc::clnt {
 
@@ -102,9 +103,28 @@ void Leg::send(svc::OutgoingCall& call) {
   call.failover.sent_before = true;
   call.failover.leg = this;
   call.send_on(*connection_);
+  if (call.batched && incarnation_ == 0 && connection_->scheme() == xprt::tcp::tcp_scheme) {
+    confirm(call);
+  }
+}
+
+// A server such as libtirpc's may never answer a batched call, but it runs calls in order. So its
+// answer to a heartbeat behind the call shows that the call has run.
+void Leg::confirm(svc::OutgoingCall& call) {
+  unconfirmed_.emplace(call.xid, &call);
+  ask(protocol::null, {}, std::chrono::milliseconds::max(),
+      [this, xid = call.xid](const Result<xdr::Void>& /*any*/) {
+        const auto found = unconfirmed_.find(xid);
+        if (state_ == State::ready && found != unconfirmed_.end() &&
+            connection_->cancel(*found->second)) {
+          found->second->one_way = true;
+          found->second->end({});
+        }
+      });
 }
 
 void Leg::returned(const svc::OutgoingCall& call, bool with_reply) {
+  unconfirmed_.erase(call.xid);
   --in_flight_;
   --path_->status.in_flight;
   if (with_reply) {

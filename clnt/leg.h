@@ -7,6 +7,8 @@
 // The session owns it, and each of its own calls to the session program holds it too.
 #pragma once
 
+#include <map>
+
 #include "rdmarpc/session.h"
 #include "rpc/session_protocol.h"
 #include "svc/shard.h"
@@ -88,6 +90,7 @@ class Leg final : public svc::Route,
   void heard(uint32_t xid);
   xprt::Connection::CallWindow window() const;
   void check_heartbeat();
+  void confirm(svc::OutgoingCall& call);
 
   Owner& owner_;
   svc::Shard& shard_;
@@ -104,6 +107,8 @@ class Leg final : public svc::Route,
   xprt::TimePoint quiet_since_;  // That, or when the heartbeat was sent.
   bool awaiting_heartbeat_ = false;
   xprt::Timer heartbeat_;
+  /// The batched calls in flight to a server that may not answer them, by xid.
+  std::map<uint32_t, svc::OutgoingCall*> unconfirmed_;
 };
 
 }  // namespace rdmarpc::clnt

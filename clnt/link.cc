@@ -26,6 +26,11 @@ void Link::close() {
   }
 }
 
+void Link::drain(Connected done) {
+  on_drained_ = std::move(done);
+  current_->drain("the client was closed");
+}
+
 void Link::established(xprt::Connection& /*connection*/) {
   if (on_connect_) {
     std::exchange(on_connect_, nullptr)({});
@@ -34,6 +39,11 @@ void Link::established(xprt::Connection& /*connection*/) {
 
 void Link::closing(xprt::Connection& connection) {
   current_ = nullptr;
+  if (on_drained_) {
+    const Error why(connection.close_reason(), connection.close_cause());
+    const bool failed = connection.failed() || why.cause() != 0;
+    std::exchange(on_drained_, nullptr)(failed ? std::optional(why) : std::nullopt);
+  }
   if (on_connect_) {
     std::exchange(on_connect_, nullptr)(Error(connection.close_reason(), connection.close_cause()));
   }

@@ -21,8 +21,12 @@ class Link final : public svc::Route, private svc::Shard::Observer {
   void connect(const Address& peer, Connected done);
   /// Ends its calls, and fails later ones.
   void close();
+  /// Closes the connection once the peer has all that was sent. It must be connected, and have no
+  /// calls. `done` gets the cause if the connection fails instead.
+  void drain(Connected done);
 
   xprt::Connection* connection() override;
+  bool is_connected() const { return current_ != nullptr; }
   bool has_calls() const { return current_ != nullptr && current_->request_count() != 0; }
 
  private:
@@ -36,6 +40,7 @@ class Link final : public svc::Route, private svc::Shard::Observer {
   std::shared_ptr<xprt::Share> share_ = std::make_shared<xprt::Share>();
   xprt::Connection* current_ = nullptr;
   Connected on_connect_;
+  Connected on_drained_;
   bool closed_ = false;
 };
 

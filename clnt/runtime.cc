@@ -27,6 +27,10 @@ detail::CallPointer Runtime::call(svc::Route& route, const detail::CallSpec& spe
                                   const CallOptions& options) {
   detail::CallPointer call =
       svc::OutgoingCall::make(route, shard_->options().max_payload, spec, options, credential_);
+  if (origin().is_inherited()) {
+    call->fail(svc::inherited_handle());
+    return call;
+  }
   if (xprt::Loop::any_is_current()) {
     call->fail(svc::would_deadlock());
     return call;
@@ -49,7 +53,7 @@ void Runtime::start(svc::Route& route, const detail::CallSpec& spec, const CallO
   svc::OutgoingCall::start(
       svc::OutgoingCall::make(route, shard_->options().max_payload, spec, options, credential_),
       &shard_->loop(), route, std::move(done));
-  if (!shard_->loop().is_current()) {
+  if (!shard_->loop().is_current() && !origin().is_inherited()) {
     driver_->hurry();
   }
 }
@@ -62,6 +66,7 @@ void Runtime::add(Program program) {
 }
 
 std::map<std::string, uint64_t> Runtime::counters() const {
+  origin().require_own();
   std::map<std::string, uint64_t> totals;
   shard_->counters().add_to(totals);
   return totals;

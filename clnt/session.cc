@@ -63,7 +63,7 @@ Session::Session(const std::vector<Path>& paths, SessionOptions options) {
 Session::Session(std::string_view urls, SessionOptions options)
     : Session(split_paths(urls), std::move(options)) {}
 
-Session::~Session() = default;
+Session::~Session() { state_->runtime.origin().abandon_if_inherited(state_); }
 
 uint64_t Session::add_path(const Path& path) {
   const svc::Resolved target = svc::resolve(path.url);

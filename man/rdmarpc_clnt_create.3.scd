@@ -27,8 +27,14 @@ stubs. URLs are as in *rdmarpc_svc_create*(3); rpcbind is not asked. For
 _options_ see *rdmarpc_options*(3).
 
 _cl_auth_ may be AUTH_NONE, as it is at first, or AUTH_SYS. Threads that share a
-handle take turns. It must not be used across *fork*(2). A call is not a
-cancellation point.
+handle take turns. A call is not a cancellation point, and runs each of its XDR
+routines once.
+
+On *tcp://* and *rdma+tcp://* it connects from a port below 1024 if the process
+may and one is free, as libtirpc's own clients do.
+
+In the child of a *fork*(2) a call fails, and prints why. The child may destroy
+the handle and create others, and the parent's goes on working.
 
 A call's timeout covers all of it. If it runs out while the server can reach the
 call's memory, the connection is closed before the call returns. The next call
@@ -40,11 +46,17 @@ at most once. If it cannot tell whether a call ran, the call ends with
 RPC_CANTRECV, unless it is procedure 0 or its binding says that it is idempotent.
 Such a handle chooses its own xids, and reports the first URL's address.
 
-A call with a timeout of zero is sent without waiting, and its reply is
-discarded. It returns RPC_SUCCESS if it has no routine for results, and otherwise
-RPC_TIMEDOUT. Such calls run in order. The next ordinary call waits for their
-replies, as does *clnt_destroy*, so the server must answer every call. If one may
-not have run, the next call fails, or *clnt_destroy* prints a warning.
+A call with a timeout of zero is batched: it is sent without waiting, and any
+reply is discarded. It returns RPC_SUCCESS if it has no routine for results, and
+otherwise RPC_TIMEDOUT. Such calls run in order. If one may not have run, the
+next call fails, or *clnt_destroy* prints a warning.
+
+On TCP the server need not answer them. With one *tcp://* URL, a batched call is
+with the kernel when it returns, and *clnt_destroy* waits until the server has
+read it. On RDMA or with several URLs it goes on in the background, and the next
+ordinary call, *clnt_destroy* and *exit*(3) wait for it. A server on RDMA must
+answer every call, as rdmarpc's do. *clnt_destroy* waits as long as CLSET_TIMEOUT
+says, or else 25 seconds, as *exit* does.
 
 *clnt_control* takes CLSET_TIMEOUT, CLGET_TIMEOUT, CLGET_SERVER_ADDR,
 CLGET_SVC_ADDR, and the requests to get and set XID, VERS and PROG.
@@ -67,11 +79,15 @@ Beside the server's own errors, a call may end with:
 
 *RPC_CANTSEND*
 	It was not sent: the arguments are over the payload limit (EMSGSIZE), the
-	server cannot be reached, or a batched call before it may not have run.
+	server cannot be reached, a batched call before it may not have run, or the
+	handle was made before *fork*(2) (EBADF).
 
 *RPC_CANTRECV*
 	It may have run: the connection was lost (ECONNRESET), or the call or its
 	reply was too large for the server or for the binding (EMSGSIZE).
+
+*RPC_CANTENCODEARGS*, *RPC_CANTDECODERES*
+	The XDR routine failed, or its data does not agree with the binding.
 
 *RPC_AUTHERROR*
 	With AUTH_REJECTEDCRED, if _cl_auth_ is of another flavour.

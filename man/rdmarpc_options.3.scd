@@ -44,7 +44,8 @@ _allow_
 
 _source_
 	For clients: the numeric address to connect from, with a port if that
-	matters, such as "0.0.0.0:900".
+	matters, such as "0.0.0.0:900". Without one, a client may take a reserved
+	port; see *rdmarpc_clnt_create*(3).
 
 _bindings_, _binding_count_
 	What is known about procedures. Large data works without any.
@@ -52,11 +53,14 @@ _bindings_, _binding_count_
 ## Bindings
 
 _bulk_argument_, _bulk_result_
-	The one variable-length opaque that RDMA places directly (RFC 8166).
-	*RDMARPC_BULK(*_type_, _member_*)* names a member of the C structure of the
-	arguments or results, which must not lie behind a pointer. In a union it
-	marks the opaque at that place in every arm.
-	*RDMARPC_BULK_WHOLE* is for those that are one opaque and nothing else.
+	The one variable-length opaque or string that RDMA places directly
+	(RFC 8166). *RDMARPC_BULK(*_type_, _member_*)* names a member of the C
+	structure of the arguments or results, which must not lie behind a pointer.
+	In a union it marks the opaque, or the string, at that place in every arm.
+	For a hand-written structure, name the _char \*_ that points to the bytes,
+	which must stay as they are until the call returns.
+	*RDMARPC_BULK_WHOLE* is for those that are one opaque or string and nothing
+	else. Batched calls on RDMA copy their arguments instead.
 
 _max_results_
 	The longest XDR of the results, without the data of _bulk_result_. A client
@@ -67,7 +71,17 @@ _idempotent_
 	even where it may have run.
 
 A server with bindings serves clients without them. A client with a
-_bulk_result_ needs a server that marks the same opaque.
+_bulk_result_ needs a server that marks the same data.
+
+These are refused:
+
+- *RDMARPC_BULK* on a member of another type does not compile. The exception is
+  an array of _char_, which has an opaque's C type. Its XDR has a word for each
+  element, so it arrives whole but is never placed directly.
+- Two bindings for one procedure make creation fail with EINVAL.
+- *RDMARPC_BULK_WHOLE* on anything else makes encoding fail.
+- A reply with placed data that the client's routine does not read as its marked
+  member ends with RPC_CANTDECODERES.
 
 # EXAMPLES
 

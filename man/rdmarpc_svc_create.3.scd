@@ -58,10 +58,13 @@ error, and *rdmarpc_last_error*(3) returns it.
 
 # NOTES
 
-A call that is unanswered when its handler returns gets SYSTEM_ERR, since it
-would otherwise keep its RDMA credit. *rdmarpc_clnt_create*(3)'s batched calls
-discard that reply. libtirpc's own client does not read it, and would stall or
-lose calls, so one that batches must use a transport from *svctcp_create*(3).
+On *tcp://*, a call that is unanswered when its handler returns gets no reply.
+Batched calls run in order, even if their client has closed its connection. On
+RDMA, and for a client with several URLs, such a call gets SYSTEM_ERR, since only
+a reply frees its credit. *rdmarpc_clnt_create*(3)'s batched calls discard that.
+
+On *rdma://* any user can claim a port below 1024, so *svc_getrpccaller* shows
+such a port with 64512 added.
 
 Credentials other than AUTH_NONE and AUTH_SYS get AUTH_REJECTEDCRED.
 
@@ -69,7 +72,10 @@ _xp_fd_ is not a socket. It is readable while calls wait, and also when there is
 network I/O for the *svc_run* thread to do. Watch it level-triggered.
 
 The transport has threads of its own, which block all signals. They do not
-survive *fork*(2), so create it after daemonising.
+survive *fork*(2), so create it after daemonising. In a child, *svc_sendreply*
+fails, and the transport unregisters itself when it is next polled. Both print
+why. *svc_run* then returns, unless it has other transports. The child may destroy
+the transport and create others, and the parent's goes on working.
 
 # EXAMPLES
 

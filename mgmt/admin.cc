@@ -1,5 +1,7 @@
 #include "rdmarpc/admin.h"
 
+#include <unistd.h>
+
 #include <future>
 
 #include "base/log.h"
@@ -72,6 +74,7 @@ struct Admin::State {
     });
   }
 
+  const pid_t process = getpid();
   std::optional<mgmt::Controller> own_controller;
   std::unique_ptr<mgmt::Endpoint> endpoint;
   std::optional<mgmt::MetricsEndpoint> metrics;
@@ -87,7 +90,12 @@ Admin::Admin(mgmt::Controller& controller, const AdminOptions& options)
   state_->start(controller, options);
 }
 
-Admin::~Admin() = default;
+Admin::~Admin() {
+  // The child of a fork() has no threads to stop, and the socket's name is its parent's.
+  if (state_->process != getpid()) {
+    [[maybe_unused]] const State* const abandoned = state_.release();
+  }
+}
 
 std::string Admin::address() const { return state_->endpoint ? state_->endpoint->address() : ""; }
 

@@ -75,6 +75,10 @@ void CallState::refuse_results(std::string_view reason) {
 }
 
 [[gnu::noinline]] void CallState::finish(Outcome how) {
+  if (shard.loop().origin().is_inherited()) {
+    handler_log(LogLevel::error, "cannot answer a call: {}", inherited_text);
+    return;
+  }
   outcome = how;
   if (cache_entry != nullptr) {
     shard.engine().reply_cache.complete(*this, shard.engine().now());
@@ -88,6 +92,7 @@ void CallState::run_handler() {
   // The call may be another's by the time that an exception gets here.
   const uint32_t program = header.program;
   const uint32_t number = header.procedure;
+  const Origin origin;
   try {
     procedure->handler(Call(this));
   } catch (const std::exception& error) {
@@ -97,6 +102,7 @@ void CallState::run_handler() {
     // Not guarded(): pthread_exit() aborts here, where the server would hang without its thread.
     handler_log(LogLevel::error, "program {} procedure {} threw", program, number);
   }
+  origin.exit_if_inherited();
 }
 
 }  // namespace rdmarpc::svc

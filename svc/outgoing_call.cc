@@ -50,6 +50,10 @@ Status would_deadlock() {
       .detail = "a blocking call cannot be made on a thread that carries calls; use call_async"};
 }
 
+Status inherited_handle() {
+  return {.code = Status::Code::cannot_send, .detail = std::string(inherited_text), .cause = EBADF};
+}
+
 OutgoingCall::OutgoingCall(std::weak_ptr<CallCache> cache)
     : cache_(std::move(cache)), deadline_([this] { expire(); }) {}
 
@@ -74,8 +78,9 @@ detail::CallPointer OutgoingCall::make(Route& route, size_t max_payload,
   call->max_reply =
       std::min(detail::saturating_sum(spec.max_results.stream, reply_header), max_message);
   call->timeout_ = std::min<std::chrono::milliseconds>(options.timeout, std::chrono::years(100));
-  call->refused_ = call->expired_ = false;
+  call->refused_ = call->expired_ = call->one_way = false;
   call->failover = {.may_repeat = spec.idempotent || options.resend};
+  call->batched = options.batched;
   call->status_ = {};
   call->encode(
       spec, {call->xid, spec.program, spec.version, spec.procedure, {auth.flavor, auth.body}, {}},
@@ -96,6 +101,12 @@ void OutgoingCall::encode(const detail::CallSpec& spec, const CallHeader& header
     rpc::encode_call(encoder, header);
     spec.encode(encoder, spec.arguments);
     encoder.finish();
+    // Asking for the most is no count. The libtirpc bridge does so, to run its routines once.
+    if (attempt != 0 && size != max_message && encoder.size() != size) {
+      refuse("its arguments changed while they were encoded; transcode() must not use them up",
+             EINVAL);
+      return;
+    }
     size = encoder.overflowed() ? encoder.size() : xprt::message_size(pieces);
     if (size > max_message) {
       refuse(fmt::format("its {} bytes are over the payload limit of {}; raise that on both ends",
@@ -122,6 +133,9 @@ void OutgoingCall::start(detail::CallPointer call, xprt::Loop* loop, Route& rout
   self.keep_ = std::move(keep);
   if (loop != nullptr && loop->is_current()) {
     self.run();
+  } else if (loop != nullptr && loop->origin().is_inherited()) {
+    self.status_ = inherited_handle();
+    self.finish();
   } else if (loop == nullptr || !loop->post(self)) {
     self.status_ = {.code = Status::Code::connection_lost};
     self.finish();
@@ -168,7 +182,8 @@ void OutgoingCall::complete(Status status) {
     return;
   }
   deadline_.cancel();
-  if (status.ok()) {
+  results_ = {};
+  if (status.ok() && !one_way) {
     xdr::Decoder decoder(reply);
     status = rpc::decode_reply(decoder);
     results_ = decoder.rest();
@@ -180,12 +195,17 @@ void OutgoingCall::complete(Status status) {
 void OutgoingCall::finish() {
   const std::shared_ptr<void> keep = std::move(keep_);
   const Completion done = std::exchange(done_, nullptr);
+  const bool on_loop = xprt::Loop::any_is_current();
+  const Origin origin;
   try {
     done(detail::CallPointer(this));
   } catch (const std::exception& error) {
     callback_log(LogLevel::error, "a call's completion threw: {}", error.what());
   } catch (...) {
     callback_log(LogLevel::error, "a call's completion threw");
+  }
+  if (on_loop) {
+    origin.exit_if_inherited();
   }
 }
 

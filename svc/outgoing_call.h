@@ -67,6 +67,8 @@ class OutgoingCall final : public xprt::Request, private xprt::Task {
   void end(Status status) { complete(std::move(status)); }
 
   Failover failover;
+  /// As in CallOptions. What follows from it is the route's to decide.
+  bool batched = false;
 
  private:
   friend CallCache;
@@ -104,5 +106,7 @@ class OutgoingCall final : public xprt::Request, private xprt::Task {
 
 /// The status of a blocking call that would wait for its own thread.
 Status would_deadlock();
+/// The status of a call in the child of a fork(), on a handle of the parent's.
+Status inherited_handle();
 
 }  // namespace rdmarpc::svc

@@ -54,6 +54,7 @@ void ServerState::run_acceptor() {
 }
 
 void ServerState::change_programs(const std::function<void(ProgramTable&)>& change) {
+  origin().require_own();
   const std::lock_guard lock(programs_mutex_);
   if (!programs_) {
     throw Error("the server has stopped");
@@ -68,6 +69,11 @@ void ServerState::change_programs(const std::function<void(ProgramTable&)>& chan
 }
 
 bool ServerState::stop() {
+  // It does not throw, since programs stop their servers in destructors and at exit.
+  if (origin().is_inherited()) {
+    log(LogLevel::error, "cannot stop the server: {}", inherited_text);
+    return false;
+  }
   const std::lock_guard stopping(stop_mutex_);
   std::shared_ptr<const ProgramTable> handlers;
   {

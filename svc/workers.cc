@@ -24,8 +24,11 @@ void Workers::submit(CallState& call, uint64_t lane_id) {
     cut_short(call, stopped ? "the server is shutting down" : "cannot start a worker thread");
     return;
   }
-  Lane& lane = lanes_[lane_id];
-  lane.id = lane_id;
+  const bool in_order = call.procedure->in_order;
+  const uint64_t id = in_order ? call.peer->id() : lane_id;
+  Lane& lane = (in_order ? ordered_lanes_ : lanes_)[id];
+  lane.id = id;
+  lane.in_order = in_order;
   call.enter(CallState::Stage::worker_queue);
   lane.calls.push_back(call);
   if (!lane.is_linked()) {
@@ -51,7 +54,8 @@ bool Workers::add_thread() {
 Workers::Lane* Workers::next_lane() {
   const unsigned shared = max_threads_ - (max_threads_ + 2) / 4;
   for (Lane& lane : turns_) {
-    if (lane.running == 0 || running_ < shared) {
+    const bool has_none = (lane.in_order ? running_in_order_ : lane.running) == 0;
+    if ((has_none || running_ < shared) && !(lane.in_order && lane.running != 0)) {
       return &lane;
     }
   }
@@ -74,6 +78,7 @@ void Workers::work() {
     --queued_;
     ++running_;
     ++lane->running;
+    running_in_order_ += lane->in_order ? 1 : 0;
     if (queued_ != 0 && next_lane() != nullptr) {
       wake_.notify_one();
     }
@@ -84,10 +89,16 @@ void Workers::work() {
     call.run_handler();
     programs.reset();
     lock.lock();
-    --running_;
-    if (--lane->running == 0 && lane->calls.empty() && lanes_.size() > max_idle_lanes) {
-      lanes_.erase(uint64_t{lane->id});
-    }
+    end_turn(*lane);
+  }
+}
+
+void Workers::end_turn(Lane& lane) {
+  --running_;
+  running_in_order_ -= lane.in_order ? 1 : 0;
+  if (--lane.running == 0 && lane.calls.empty() &&
+      (lane.in_order || lanes_.size() > max_idle_lanes)) {
+    (lane.in_order ? ordered_lanes_ : lanes_).erase(uint64_t{lane.id});
   }
 }
 

@@ -11,7 +11,8 @@
 namespace rdmarpc::svc {
 
 /// Threads for handlers that block. Lanes take turns, and the last quarter of the threads go only
-/// to lanes that have none, so a lane that hangs cannot stop the others.
+/// to lanes that have none, so a lane that hangs cannot stop the others. Each connection has a lane
+/// for its in_order calls, which runs one at a time. For that quarter all such lanes count as one.
 class Workers {
  public:
   explicit Workers(unsigned max_threads) : max_threads_(max_threads) {}
@@ -27,6 +28,7 @@ class Workers {
  private:
   struct Lane : Link<> {
     uint64_t id = 0;
+    bool in_order = false;
     CallQueue calls;
     unsigned running = 0;
   };
@@ -34,15 +36,19 @@ class Workers {
   bool add_thread();
   Lane* next_lane();
   void work();
+  void end_turn(Lane& lane);
 
   const unsigned max_threads_;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::vector<std::thread> threads_;
   std::unordered_map<uint64_t, Lane> lanes_;
+  /// By peer. A lane is here only while it has calls.
+  std::unordered_map<uint64_t, Lane> ordered_lanes_;
   List<Lane> turns_;  // The lanes with calls waiting.
   size_t queued_ = 0;
   unsigned running_ = 0;
+  unsigned running_in_order_ = 0;
   bool stopped_ = false;
 };
 

@@ -7,9 +7,9 @@
 
 namespace rdmarpc::tirpc {
 
-/// The calls that nobody waits for. TCP would run them in order, and lose none without breaking
-/// the connection for the next call. Here a later call could overtake one that is still being
-/// pulled, or get a new connection.
+/// The calls that nobody waits for, on RDMA or in a session. TCP would run them in order, and lose
+/// none without breaking the connection for the next call. Here a later call could overtake one
+/// that is still being pulled, or get a new connection.
 class Batch {
  public:
   /// Waits until another call may be sent. One that is itself batched need not wait for all.
@@ -24,6 +24,15 @@ class Batch {
   Status take_loss() {
     const std::lock_guard lock(mutex_);
     return std::exchange(loss_, {});
+  }
+
+  /// Waits for them all, and returns why one may not have run.
+  std::optional<Error> finish(std::chrono::milliseconds patience) {
+    const bool all_ended = await_turn(false, patience);
+    if (const Status loss = take_loss(); !loss.ok()) {
+      return Error(loss.message(), loss.cause);
+    }
+    return all_ended ? std::nullopt : std::optional(Error("it had no answer", ETIMEDOUT));
   }
 
   /// `may_lag`: the next call could overtake this one.

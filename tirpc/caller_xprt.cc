@@ -1,7 +1,9 @@
 #include "tirpc/caller_xprt.h"
 
 #include "base/guarded.h"
+#include "base/log.h"
 #include "svc/peer_state.h"
+#include "tirpc/errors.h"
 #include "tirpc/inbox.h"
 #include "tirpc/stream.h"
 #include "tirpc/uncancellable.h"
@@ -10,6 +12,24 @@ namespace rdmarpc::tirpc {
 namespace {
 
 constexpr const char* destroyed = "svc_destroy";
+
+BoundedLog sendreply_log;
+
+bool refuse_reply(std::string_view why) {
+  // Programs at most print that it failed.
+  sendreply_log(LogLevel::error, "cannot send a reply: {}", why);
+  remember(why);
+  return false;
+}
+
+// Programs take a reserved port for a sign of root. On InfiniBand and RoCE any user can claim one,
+// so such a port is shown as one of the highest.
+Address shown_address(const Peer& peer) {
+  const Address& address = peer.address();
+  const bool only_claimed = peer.scheme() == "rdma" && address.port() < IPPORT_RESERVED;
+  return only_claimed ? address.with_port(UINT16_MAX - IPPORT_RESERVED + 1 + address.port())
+                      : address;
+}
 
 }  // namespace
 
@@ -41,7 +61,7 @@ Xprt::Operations CallerXprt::operations{
 
 void CallerXprt::begin(Call call, const Bindings& bindings, Inbox* inbox) {
   if (!peer_) {
-    const Address& address = peer_.emplace(call.peer()).address();
+    const Address address = shown_address(peer_.emplace(call.peer()));
     set_local(peer_->scheme(), peer_->local_address());
     std::memcpy(&xp_raddr, address.data(), address.size());
     xp_addrlen = static_cast<int>(address.size());
@@ -55,7 +75,15 @@ void CallerXprt::begin(Call call, const Bindings& bindings, Inbox* inbox) {
 }
 
 void CallerXprt::end() {
-  if (call_) {
+  if (call_ && !origin_.is_inherited() && !call_.peer().session()) {
+    const Uncancellable whole;
+    call_.end_without_reply();
+  }
+  abort();
+}
+
+void CallerXprt::abort() {
+  if (call_ && !origin_.is_inherited()) {
     const Uncancellable whole;
     call_ = {};
   }
@@ -88,14 +116,14 @@ bool_t CallerXprt::receive(SVCXPRT* xprt, rpc_msg* message) {
 // Read chunks are in their places in the message, so any opaque may have come in one.
 bool_t CallerXprt::get_arguments(SVCXPRT* xprt, xdrproc_t routine, void* object) {
   const Call& call = of(xprt).call_;
-  return call && decode(xdr::Decoder(call.arguments()), {routine, object});
+  return call && decode(xdr::Decoder(call.arguments()), {routine, object}) == Fault::none;
 }
 
 bool CallerXprt::send_results(xdrproc_t routine, void* object) {
   xdr::Encoder encoder = call_.start_reply();
-  if (!encode(encoder, {routine, object, bulk_result_})) {
+  if (const Fault fault = encode(encoder, {routine, object, bulk_result_}); fault != Fault::none) {
     // The call stays open for the error that the program sends next.
-    return false;
+    return refuse_reply(describe(fault, "results"));
   }
   const bool fits = encoder.ok();
   call_.finish_reply(encoder);
@@ -120,10 +148,16 @@ bool CallerXprt::answer(const rpc_msg& message) {
 
 bool_t CallerXprt::reply(SVCXPRT* xprt, rpc_msg* message) {
   CallerXprt& self = of(xprt);
-  if (!self.call_) {
-    return FALSE;
-  }
   const Uncancellable whole;
+  if (self.origin_.is_inherited()) {
+    return refuse_reply(inherited_text);
+  }
+  if (!self.call_) {
+    // rpcgen's code follows a reply that was too large with an error, which is no news.
+    const bool has_results =
+        message->rm_reply.rp_stat == MSG_ACCEPTED && message->acpted_rply.ar_stat == SUCCESS;
+    return has_results && refuse_reply("its call is over; reply once, before the handler returns");
+  }
   const bool sent =
       guarded([&] { return self.answer(*message); }, [](const Error&) { return false; });
   // Now, since the handler may go on working.
@@ -149,6 +183,9 @@ bool CallerXprt::turn_away_if_late(Call& call) {
 
 void CallerXprt::destroy(SVCXPRT* xprt) {
   CallerXprt& self = of(xprt);
+  if (self.origin_.is_inherited()) {
+    return;
+  }
   const Uncancellable whole;
   if (self.call_) {
     turn_away(self.call_, destroyed);

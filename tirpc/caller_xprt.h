@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/fork.h"
 #include "rdmarpc/call.h"
 #include "tirpc/options.h"
 
@@ -35,10 +36,14 @@ class CallerXprt final : public Xprt {
  public:
   CallerXprt() : Xprt(operations) {}
 
-  /// Holds `call` until it is answered, or until end(). `inbox` is where it came from, if any.
+  /// Holds `call` until it is answered, or until end() or abort(). `inbox` is where it came from,
+  /// if any.
   void begin(Call call, const Bindings& bindings, Inbox* inbox = nullptr);
-  /// An unanswered call gets SYSTEM_ERR, or it would keep its credit for ever.
+  /// The dispatch function has returned. If it left the call unanswered, nothing is sent on a
+  /// stream. RDMA and sessions need a reply to every call, and get SYSTEM_ERR.
   void end();
+  /// The dispatch function has thrown, or its thread is ending. An unanswered call gets SYSTEM_ERR.
+  void abort();
 
   /// Gives a call up, unanswered. Its connection closes once the replies made so far have gone out.
   static void turn_away(Call& call, const char* reason);
@@ -59,6 +64,7 @@ class CallerXprt final : public Xprt {
 
   static Operations operations;
 
+  const Origin origin_;
   Call call_;
   Inbox* inbox_ = nullptr;
   bool received_ = true;

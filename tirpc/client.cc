@@ -1,20 +1,20 @@
 // rdmarpc_clnt_create: libtirpc's CLIENT on a Client.
 
-#include <unistd.h>
-
 #include <mutex>
 #include <random>
 
+#include "base/fork.h"
 #include "base/guarded.h"
 #include "base/log.h"
 #include "rpc/message.h"
 #include "rpc/private_data.h"
 #include "rpc/rdma_header.h"
+#include "tirpc/arguments.h"
+#include "tirpc/at_exit.h"
 #include "tirpc/batch.h"
 #include "tirpc/destination.h"
 #include "tirpc/errors.h"
 #include "tirpc/options.h"
-#include "tirpc/stream.h"
 #include "tirpc/uncancellable.h"
 
 namespace rdmarpc::tirpc {
@@ -27,6 +27,8 @@ using Clock = std::chrono::steady_clock;
 constexpr timeval default_timeout{25, 0};
 /// The transport's and RPC's headers of a call without chunks, less the credential's body.
 constexpr size_t call_overhead = rpc::min_rdma_header_size + rpc::call_head_size + 16;
+
+BoundedLog forked_call_log;
 
 bool is_valid(const timeval& time) {
   return time.tv_sec >= 0 && time.tv_sec <= 100'000'000 && time.tv_usec >= 0 &&
@@ -54,17 +56,12 @@ xdr::Extent result_bound(xdrproc_t routine, const rdmarpc_binding& binding) {
           binding.bulk_result != 0 ? xdr::unbounded : 0};
 }
 
-struct Arguments {
-  Value value;
-  mutable bool refused = false;
-
-  static void transcode(xdr::Encoder& encoder, const Arguments& self) {
-    self.refused = !encode(encoder, self.value);
-    if (self.refused) {
-      encoder.fail();
-    }
+// No later call can tell.
+void warn_of_lost_batch(const std::optional<Error>& loss) {
+  if (loss) {
+    log(LogLevel::warning, "a batched call may not have run: {}", loss->what());
   }
-};
+}
 
 /// Leaves the results for their own routine to decode.
 struct Results {
@@ -83,7 +80,10 @@ class Handle final : public CLIENT {
         bindings_(options),
         program_(program),
         version_(version),
+        max_message_(xprt::max_message_size(transport_options(options))),
         server_(urls, options) {
+    // Only now, with the size known to be valid. No page of it is touched until it is needed.
+    scratch_ = std::make_unique_for_overwrite<std::byte[]>(max_message_);
     cl_netid = server_.netid();
   }
 
@@ -111,11 +111,16 @@ class Handle final : public CLIENT {
     return rpc_err_of(status);
   }
 
-  static rpc_err cannot_encode() {
-    return failure(RPC_CANTENCODEARGS, 0, "the XDR routine refused the arguments");
+  static rpc_err cannot_encode(const Arguments& arguments) {
+    return failure(RPC_CANTENCODEARGS, 0, describe(arguments.fault(), "arguments"));
   }
 
   rpc_err run(rpcproc_t number, Value arguments, Value results, const timeval& timeout) {
+    if (origin_.is_inherited()) {
+      // clnt_perror() prints only the errno.
+      forked_call_log(LogLevel::error, "cannot make a call: {}", inherited_text);
+      return failure(svc::inherited_handle());
+    }
     if (!timeout_is_set_ && is_valid(timeout)) {
       timeout_ = timeout;
     }
@@ -129,50 +134,83 @@ class Handle final : public CLIENT {
     const bool asked_for_no_wait = timeout.tv_sec == 0 && timeout.tv_usec == 0;
     const bool batched = asked_for_no_wait || left == milliseconds::zero();
     if (batching_) {
-      const Clock::time_point start = Clock::now();
-      if (!batch_.await_turn(batched, batched ? batch_patience() : left)) {
+      const Clock::time_point began = Clock::now();
+      if (!batch_->await_turn(batched, batched ? batch_patience() : left)) {
         return failure(batched ? RPC_CANTSEND : RPC_TIMEDOUT, ETIMEDOUT,
                        "the call was not sent, since batched calls before it have had no answer");
       }
       batching_ = batched;
-      if (const Status loss = batch_.take_loss(); !loss.ok()) {
+      if (const Status loss = batch_->take_loss(); !loss.ok()) {
         return failure(
             RPC_CANTSEND, rpc_err_of(loss).re_errno,
             "a batched call may not have run, so this one was not sent: " + loss.message());
       }
-      left -= std::chrono::floor<milliseconds>(Clock::now() - start);
+      left -= std::chrono::floor<milliseconds>(Clock::now() - began);
     }
 
     const rdmarpc_binding binding = bindings_.find(program_, version_, number);
     AnyProcedure procedure{program_, version_, number,
                            {},       {},       number == NULLPROC || binding.idempotent != FALSE};
-    if (batched) {
-      return send(procedure, arguments, asked_for_no_wait && results.routine == nullptr);
-    }
     arguments.bulk = binding.bulk_argument;
     results.bulk = binding.bulk_result;
-    const Arguments sent{arguments};
-    procedure.max_results = result_bound(results.routine, binding);
-    const Result<Results> reply = server_.caller().call(
-        procedure, sent,
-        {.timeout = std::max(left, milliseconds(1)), .credential = &credential_, .xid = ++xid_});
-    if (sent.refused) {
-      return cannot_encode();
+    Arguments sent(arguments, {scratch_.get(), max_message_});
+    if (!batched) {
+      procedure.max_results = result_bound(results.routine, binding);
+      return exchange(procedure, sent, results, std::max(left, milliseconds(1)));
+    }
+    const rpc_err error =
+        server_.stream() != nullptr ? write(procedure, sent) : start(procedure, sent);
+    const bool expects_no_reply = asked_for_no_wait && results.routine == nullptr;
+    return error.re_status != RPC_SUCCESS || expects_no_reply
+               ? error
+               : failure(RPC_TIMEDOUT, 0, "the call was sent with a timeout of zero");
+  }
+
+  CallOptions next_call(milliseconds timeout, bool batched) {
+    return {.timeout = timeout, .credential = &credential_, .xid = ++xid_, .batched = batched};
+  }
+
+  rpc_err exchange(const AnyProcedure& procedure, const Arguments& sent, const Value& results,
+                   milliseconds timeout) {
+    const Result<Results> reply = server_.caller().call(procedure, sent, next_call(timeout, false));
+    if (sent.fault() != Fault::none) {
+      return cannot_encode(sent);
     }
     if (!reply) {
       return failure(reply.status());
     }
-    return decode(*reply->decoder, results)
-               ? rpc_err_of(RPC_SUCCESS)
-               : failure(RPC_CANTDECODERES, 0, "the XDR routine refused the results");
+    const Fault fault = decode(*reply->decoder, results);
+    return fault == Fault::none ? rpc_err_of(RPC_SUCCESS)
+                                : failure(RPC_CANTDECODERES, 0, describe(fault, "results"));
   }
 
-  // Nothing is Bulk here: the caller's memory is the caller's again once this returns.
-  rpc_err send(AnyProcedure procedure, const Value& arguments, bool expects_no_reply) {
-    const Arguments sent{arguments};
-    const size_t size = call_overhead + credential_.body.size() + xdr::size_of(sent);
-    if (sent.refused) {
-      return cannot_encode();
+  // A batched call on a stream is with the kernel once this returns.
+  rpc_err write(const AnyProcedure& procedure, const Arguments& sent) {
+    const Status status =
+        server_.caller().call(procedure, sent, next_call(batch_patience(), true)).status();
+    if (sent.fault() != Fault::none) {
+      return cannot_encode(sent);
+    }
+    if (status.ok()) {
+      return rpc_err_of(RPC_SUCCESS);
+    }
+    // RPC_TIMEDOUT would say that it was sent.
+    const bool timed_out = status.code == Status::Code::timed_out;
+    return failure(RPC_CANTSEND, timed_out ? ETIMEDOUT : rpc_err_of(status).re_errno,
+                   status.message());
+  }
+
+  // Any other goes on in the background, from a copy: the caller's memory is the caller's again.
+  rpc_err start(AnyProcedure procedure, Arguments& sent) {
+    const size_t size = call_overhead + credential_.body.size() + sent.encode_ahead();
+    if (sent.fault() != Fault::none) {
+      return cannot_encode(sent);
+    }
+    if (!batch_) {
+      batch_ = std::make_shared<Batch>();
+      const std::chrono::seconds patience(default_timeout.tv_sec);
+      run_at_exit(batch_, 2 * patience,
+                  [&batch = *batch_, patience] { warn_of_lost_batch(batch.finish(patience)); });
     }
     // No server's payload limit refuses a smaller call.
     const bool may_be_refused = size > rpc::header_allowance;
@@ -180,13 +218,12 @@ class Handle final : public CLIENT {
     server_.caller().call_async(
         procedure, sent,
         [this, may_be_refused](const Result<Results>& reply) {
-          batch_.ended(reply.status(), may_be_refused);
+          batch_->ended(reply.status(), may_be_refused);
         },
-        {.timeout = std::chrono::hours(1), .credential = &credential_, .xid = ++xid_});
+        next_call(std::chrono::hours(1), true));
     batching_ = true;
-    batch_.started(server_.is_session() || size > rpc::min_inline_threshold);
-    return expects_no_reply ? rpc_err_of(RPC_SUCCESS)
-                            : failure(RPC_TIMEDOUT, 0, "the call was sent with a timeout of zero");
+    batch_->started(server_.is_session() || size > rpc::min_inline_threshold);
+    return rpc_err_of(RPC_SUCCESS);
   }
 
   milliseconds batch_patience() const {
@@ -259,16 +296,17 @@ class Handle final : public CLIENT {
   static void destroy(CLIENT* client) {
     Handle& self = of(client);
     // After fork() there is no thread to stop, and the connection is the parent's.
-    if (getpid() == self.process_) {
-      const Uncancellable whole;
-      const bool all_ended = self.batch_.await_turn(false, self.batch_patience());
-      // No later call can tell.
-      if (const Status loss = self.batch_.take_loss(); !all_ended || !loss.ok()) {
-        log(LogLevel::warning, "a batched call may not have run: {}",
-            loss.ok() ? "it had no answer" : loss.message());
-      }
-      delete &self;
+    if (self.origin_.is_inherited()) {
+      return;
     }
+    const Uncancellable whole;
+    if (StreamClient* stream = self.server_.stream()) {
+      warn_of_lost_batch(guarded([&] { return stream->finish(self.batch_patience()); },
+                                 [](const Error& error) { return std::optional(error); }));
+    } else if (self.batch_) {
+      warn_of_lost_batch(self.batch_->finish(self.batch_patience()));
+    }
+    delete &self;
   }
 
   static inline clnt_ops operations{
@@ -282,10 +320,10 @@ class Handle final : public CLIENT {
       .cl_control = control,
   };
 
-  const pid_t process_ = getpid();
+  const Origin origin_;
   const Bindings bindings_;
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   rpcprog_t program_;
   rpcvers_t version_;
   /// The last call's.
@@ -295,8 +333,12 @@ class Handle final : public CLIENT {
   Credential credential_;
   rpc_err error_{};
 
+  const size_t max_message_;
+  std::unique_ptr<std::byte[]> scratch_;
+
   bool batching_ = false;
-  Batch batch_;
+  /// Null until a call goes on in the background.
+  std::shared_ptr<Batch> batch_;
   /// Last, since closing it ends the batch's calls.
   Destination server_;
 };

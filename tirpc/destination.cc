@@ -45,6 +45,9 @@ Destination::Destination(const char* urls, const rdmarpc_options& options) {
   const std::vector<svc::Resolved> servers = resolve_all(urls);
   const svc::Resolved& first = servers.front();
   const std::optional<Address> source = parse_source(options.source);
+  TransportOptions transport = transport_options(options);
+  // libtirpc's clients take one too, and servers check for it.
+  transport.reserved_port = true;
   address_ = first.addresses.front();
   if (servers.size() > 1) {
     std::vector<Path> paths;
@@ -52,14 +55,18 @@ Destination::Destination(const char* urls, const rdmarpc_options& options) {
     for (const svc::Resolved& server : servers) {
       paths.push_back({url_of(server, server.addresses.front()), source});
     }
-    session_.emplace(paths, SessionOptions{.transport = transport_options(options)});
+    caller_ = &session_.emplace(paths, SessionOptions{.transport = transport});
   }
   // One address at a time, to know which it was.
-  for (size_t i = 0; !session_ && !client_; ++i) {
+  for (size_t i = 0; caller_ == nullptr; ++i) {
     address_ = first.addresses[i];
     try {
-      client_.emplace(url_of(first, address_),
-                      ClientOptions{transport_options(options), {}, source});
+      const ClientOptions how{transport, {}, source};
+      if (is_rdma(first.transport.scheme())) {
+        caller_ = &client_.emplace(url_of(first, address_), how);
+      } else {
+        caller_ = &stream_.emplace(svc::Resolved{first.transport, {address_}}, how);
+      }
     } catch (const Error&) {
       if (i + 1 == first.addresses.size()) {
         throw;

@@ -3,6 +3,7 @@
 #include "rdmarpc/client.h"
 #include "rdmarpc/session.h"
 #include "rdmarpc/tirpc.h"
+#include "tirpc/stream_client.h"
 
 namespace rdmarpc::tirpc {
 
@@ -12,16 +13,16 @@ struct Unresolved : Error {
   clnt_stat status;
 };
 
-/// The way to a CLIENT's server: a Client for one URL, and a Session for several.
+/// The way to a CLIENT's server: a Client or StreamClient for one URL, and a Session for several.
 class Destination {
  public:
   /// Connects. Throws Error.
   Destination(const char* urls, const rdmarpc_options& options);
 
   bool is_session() const { return session_.has_value(); }
-  const Caller& caller() const {
-    return session_ ? static_cast<const Caller&>(*session_) : *client_;
-  }
+  /// Null on RDMA and with several URLs, where batched calls go on in the background.
+  StreamClient* stream() { return stream_ ? &*stream_ : nullptr; }
+  const Caller& caller() const { return *caller_; }
   /// These two are the first URL's.
   const Address& address() const { return address_; }
   char* netid() { return netid_.data(); }
@@ -30,7 +31,9 @@ class Destination {
   Address address_;
   std::string netid_;
   std::optional<Client> client_;
+  std::optional<StreamClient> stream_;
   std::optional<Session> session_;
+  const Caller* caller_ = nullptr;
 };
 
 }  // namespace rdmarpc::tirpc

@@ -85,10 +85,6 @@ void Inbox::end_loan() {
 
 // An exception ends the process, as it does on the shard's thread, and so never reaches C.
 void Inbox::run_loop(xprt::Duration patience) noexcept {
-  // Before the mutex, which the shard may have held at the fork.
-  if (is_inherited()) {
-    return;
-  }
   const Uncancellable whole;
   std::unique_lock lock(mutex_);
   if (holder_ != Holder::nobody) {
@@ -139,8 +135,7 @@ Call Inbox::take() {
 }
 
 void Inbox::set_paused(bool paused) {
-  // A child shares the epoll set with its parent.
-  if (paused != paused_ && !is_inherited()) {
+  if (paused != paused_) {
     const std::lock_guard lock(mutex_);
     paused_ = paused;
     end_loan();

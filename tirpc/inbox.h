@@ -7,8 +7,6 @@
 // runs.
 #pragma once
 
-#include <unistd.h>
-
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -23,17 +21,17 @@ class Inbox {
   /// The shard looks every `loan_period` whether its loop is being run. Throws Error.
   explicit Inbox(xprt::Duration loan_period = std::chrono::milliseconds(2));
 
-  /// Readable while the svc_run thread has something to do here.
+  /// Readable while the svc_run thread has something to do here, and always in a child process.
   int descriptor() const { return epoll_.get(); }
   /// Whether this is the child of a fork(), which has no shard.
-  bool is_inherited() const { return getpid() != process_; }
+  bool is_inherited() const { return origin_.is_inherited(); }
 
   /// On the loop. False, with the call left alone, after close().
   bool put(Call& call);
   /// From any thread. Returns the calls that were not taken.
   std::deque<Call> close();
 
-  // For the svc_run thread.
+  // For the svc_run thread, in the process that made it.
 
   /// Runs the loop, if it is lent, until it has a call or nothing to do, but not for long.
   void look_for_calls();
@@ -53,10 +51,11 @@ class Inbox {
   void watch(int fd, uint32_t events);
   void set_ready(bool ready);
 
-  const pid_t process_ = getpid();
+  const Origin origin_;
   const xprt::Duration loan_period_;
   const Fd ready_;
   const Fd epoll_;
+  const ParentOnly parent_only_{epoll_.get()};
   xprt::Deferred lend_{[this] { lend(); }};
   bool owes_pass_ = false;  // The svc_run thread's.
 

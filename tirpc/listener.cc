@@ -7,14 +7,12 @@
 #include <sys/eventfd.h>
 
 #include <deque>
-#include <future>
-#include <mutex>
 
 #include "base/fd.h"
 #include "base/guarded.h"
 #include "base/log.h"
-#include "base/thread.h"
 #include "rdmarpc/server.h"
+#include "tirpc/at_exit.h"
 #include "tirpc/caller_xprt.h"
 #include "tirpc/errors.h"
 #include "tirpc/inbox.h"
@@ -93,37 +91,6 @@ class Service {
   Server server_;
 };
 
-/// On TCP a reply is with the kernel once svc_sendreply returns, so programs reply and then exit.
-class StopAtExit {
- public:
-  static void add(const std::shared_ptr<Service>& service) {
-    static StopAtExit& self = *new StopAtExit;
-    [[maybe_unused]] static const int registered = std::atexit([] { self.stop_all(); });
-    const std::lock_guard lock(self.mutex_);
-    std::erase_if(self.services_, [](const auto& each) { return each.expired(); });
-    self.services_.push_back(service);
-  }
-
- private:
-  void stop_all() noexcept try {
-    const std::unique_lock lock(mutex_, std::try_to_lock);
-    for (size_t i = 0; lock && i < services_.size(); ++i) {
-      if (const auto service = services_[i].lock(); service && !service->is_inherited()) {
-        // On another thread: exit() may come from a signal handler, with any lock held.
-        std::packaged_task<void()> task([service] { service->stop(); });
-        const std::future<void> stopped = task.get_future();
-        start_thread("rpc-exit", std::move(task)).detach();
-        stopped.wait_for(exit_patience);
-      }
-    }
-  } catch (const std::exception& error) {
-    log(LogLevel::warning, "the last replies may not have been sent: {}", error.what());
-  }
-
-  std::mutex mutex_;
-  std::vector<std::weak_ptr<Service>> services_;
-};
-
 // xprt_register does not tell.
 bool is_registered(int fd) {
   return std::any_of(svc_pollfd, svc_pollfd + svc_max_pollfd,
@@ -136,7 +103,7 @@ class Listener final : public Xprt {
       : Xprt(operations), bindings_(options), service_(std::make_shared<Service>(options)) {
     const Url bound = service_->listen(url);
     set_local(bound.scheme, Address::parse(bound.host, bound.port.value_or(0)).value_or(Address()));
-    StopAtExit::add(service_);
+    run_at_exit(service_, exit_patience, [&service = *service_] { service.stop(); });
     xp_fd = service_->inbox().descriptor();
     // This keeps a place in svc_pollfd, so that serving never makes that grow.
     switch_to(std::make_shared<CallerXprt>());
@@ -155,6 +122,10 @@ class Listener final : public Xprt {
 
   static bool_t receive(SVCXPRT* xprt, rpc_msg* /*message*/) {
     Listener& self = of(xprt);
+    if (self.service_->is_inherited()) {
+      self.refuse_to_serve();
+      return FALSE;
+    }
     if (self.serving_) {
       // A handler runs a loop of its own, for its other transports, which must not spin on this.
       self.service_->inbox().set_paused(true);
@@ -183,12 +154,26 @@ class Listener final : public Xprt {
     }
   }
 
+  // The calls that were waiting at the fork are the parent's, and must not run here as well.
+  void refuse_to_serve() {
+    log(LogLevel::error, "cannot serve port {}: {}", xp_port, inherited_text);
+    remember(inherited_text);
+    unregister();
+    // Otherwise svc_run would sleep for ever, and the program would seem to be serving.
+    if (std::all_of(svc_pollfd, svc_pollfd + svc_max_pollfd,
+                    [](const pollfd& each) { return each.fd < 0; })) {
+      svc_exit();
+    }
+  }
+
   /// Its destructor also runs when the thread is cancelled, or exits, in a handler.
   struct Serving {
     explicit Serving(Listener& its_listener) : listener(its_listener) { listener.serving_ = true; }
     ~Serving() {
-      listener.caller_->end();
-      listener.service_->inbox().set_paused(false);
+      if (!listener.service_->is_inherited()) {
+        listener.caller_->abort();
+        listener.service_->inbox().set_paused(false);
+      }
       listener.serving_ = false;
     }
     Serving(const Serving&) = delete;
@@ -213,7 +198,10 @@ class Listener final : public Xprt {
                 [](const Error& error) {
                   handler_log(LogLevel::error, "a dispatch function threw: {}", error.what());
                 });
-        caller_->end();
+        caller_->abort();
+      }
+      if (service_->is_inherited()) {
+        return;
       }
       inbox.send_reply();
     }
@@ -226,6 +214,7 @@ class Listener final : public Xprt {
     }
     caller_->begin(std::move(call), bindings_, &service_->inbox());
     svc_getreq_common(caller_fd_.get());
+    caller_->end();
   }
 
   void switch_to(std::shared_ptr<CallerXprt> caller) {

@@ -1,15 +1,34 @@
 #include "tirpc/options.h"
 
+#include <set>
+
+#include "base/log.h"
 #include "rdmarpc/error.h"
 
 namespace rdmarpc::tirpc {
+namespace {
 
-Bindings::Bindings(const rdmarpc_options& options) {
+std::span<const rdmarpc_binding> bindings_in(const rdmarpc_options& options) {
   if (options.bindings == nullptr && options.binding_count != 0) {
     throw InvalidArgument("there is a binding_count but no bindings; set both or neither");
   }
-  all_.assign(options.bindings, options.bindings + options.binding_count);
+  return {options.bindings, options.binding_count};
 }
+
+}  // namespace
+
+Bindings::Bindings(std::span<const rdmarpc_binding> all) : all_(all.begin(), all.end()) {
+  std::set<std::tuple<rpcprog_t, rpcvers_t, rpcproc_t>> seen;
+  for (const rdmarpc_binding& each : all) {
+    if (!seen.emplace(each.program, each.version, each.procedure).second) {
+      throw InvalidArgument(
+          fmt::format("program {} version {} procedure {} has two bindings; merge them into one",
+                      each.program, each.version, each.procedure));
+    }
+  }
+}
+
+Bindings::Bindings(const rdmarpc_options& options) : Bindings(bindings_in(options)) {}
 
 rdmarpc_binding Bindings::find(rpcprog_t program, rpcvers_t version, rpcproc_t procedure) const {
   for (const rdmarpc_binding& each : all_) {
@@ -38,7 +57,7 @@ std::string_view url_text(const char* url) {
 }
 
 std::string netid_of(std::string_view scheme, const Address& address) {
-  const std::string name(scheme == "rdma+tcp" ? "rdma" : scheme);
+  const std::string name(is_rdma(scheme) ? "rdma" : scheme);
   return address.family() == AF_INET6 ? name + "6" : name;
 }
 

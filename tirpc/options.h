@@ -13,8 +13,8 @@ namespace rdmarpc::tirpc {
 
 class Bindings {
  public:
-  explicit Bindings(std::span<const rdmarpc_binding> all) : all_(all.begin(), all.end()) {}
-  /// Throws InvalidArgument.
+  /// Both throw InvalidArgument.
+  explicit Bindings(std::span<const rdmarpc_binding> all);
   explicit Bindings(const rdmarpc_options& options);
 
   /// All zero for a procedure that has none.
@@ -28,6 +28,8 @@ TransportOptions transport_options(const rdmarpc_options& options);
 
 /// Throws InvalidArgument for null.
 std::string_view url_text(const char* url);
+
+inline bool is_rdma(std::string_view scheme) { return scheme == "rdma" || scheme == "rdma+tcp"; }
 
 /// As in RFC 5665, where RPC-over-RDMA has one name on every fabric.
 std::string netid_of(std::string_view scheme, const Address& address);

@@ -1,7 +1,7 @@
 // Runs libtirpc's XDR routines on our encoder and decoder, with no buffer in between.
 //
-// A stream sees only words and runs of bytes. It knows the bulk opaque by its data pointer, which
-// it finds in the C structure at the place that the binding gives.
+// A stream sees only words and runs of bytes. It knows the bulk opaque or string by its data
+// pointer, which it finds in the C structure at the place that the binding gives.
 #pragma once
 
 #include "rdmarpc/tirpc.h"
@@ -18,9 +18,15 @@ struct Value {
   size_t bulk = 0;
 };
 
-/// Returns what the routine did. Whether it all fitted is for the encoder to tell.
-bool encode(xdr::Encoder& encoder, const Value& value);
-bool decode(const xdr::Decoder& decoder, const Value& value);
+/// Why a value was not encoded or decoded.
+enum class Fault { none, refused, not_whole, rewound, unread_chunk };
+
+/// `what` is "arguments" or "results".
+std::string describe(Fault fault, std::string_view what);
+
+/// Runs the routine once. Whether it all fitted is for the encoder to tell.
+Fault encode(xdr::Encoder& encoder, const Value& value);
+Fault decode(const xdr::Decoder& decoder, const Value& value);
 /// Frees what decoding allocated.
 bool release(const Value& value);
 

@@ -43,6 +43,8 @@ struct Request : Link<> {
   /// The largest reply: its Bulk data, and the rest with its header.
   size_t max_bulk = 0;
   size_t max_reply = 0;
+  /// The peer may not answer. A stream ends the call once it is written, with no `reply`.
+  bool one_way = false;
 
   /// The transport's own, while the call is in flight.
   void* context = nullptr;

@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/fork.h"
 #include "base/log.h"
 #include "rdmarpc/error.h"
 
@@ -10,7 +11,7 @@ namespace rdmarpc::xprt {
 namespace {
 
 struct Registry {
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::map<std::string, std::unique_ptr<TransportClass>, std::less<>> transports;
 };
 

@@ -68,6 +68,8 @@ struct CallOptions {
   std::optional<uint32_t> xid{};
   /// Has a Session send a non-idempotent call again where it would end with outcome_unknown.
   bool resend = false;
+  /// Not part of the API. It marks a libtirpc client's batched call, which may get no reply.
+  bool batched = false;
 };
 
 namespace detail {

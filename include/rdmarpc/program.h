@@ -32,6 +32,8 @@ struct RawProcedure {
   bool any_credential = false;
   /// With `idempotent`: a Session's calls still run at most once, and others skip the reply cache.
   bool once_in_sessions = false;
+  /// With `blocking`: such calls of one connection run one after another, as they arrive.
+  bool in_order = false;
 };
 
 enum class Runs { on_shard, on_worker };

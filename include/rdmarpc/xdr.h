@@ -143,6 +143,7 @@ class Encoder {
   bool overflowed() const { return size_ > space_.size(); }
   /// Bytes of the space used so far.
   size_t size() const { return size_; }
+  std::span<std::byte> space() const { return space_; }
 
   /// Not part of the API. Of two encoders that wrote the same bytes, whether they meant the same
   /// numbers and strings by them. Raw bytes may mean anything.

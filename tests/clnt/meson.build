@@ -9,6 +9,12 @@ test('lookout', executable('lookout_test', 'lookout_test.cc', dependencies: test
   timeout: 300,
 )
 
+# The lab runs the same executable on rdma://.
+test('fork', executable('fork_test', 'fork_test.cc', dependencies: test_dep),
+  suite: 'host',
+  timeout: 300,
+)
+
 test('session',
   executable('session_test', 'dead_path_test.cc', 'session_test.cc', dependencies: test_dep),
   suite: ['host', 'threads'],

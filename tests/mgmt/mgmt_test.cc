@@ -1,14 +1,39 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <boost/test/unit_test.hpp>
+#include <filesystem>
 #include <random>
 
 #include "base/log.h"
 #include "cmd/rdmarpcctl/table.h"
 #include "mgmt/statistics.h"
 #include "mgmt/text.h"
+#include "rdmarpc/admin.h"
 #include "rdmarpc/error.h"
 
 namespace rdmarpc::mgmt {
 namespace {
+
+BOOST_AUTO_TEST_CASE(the_child_of_a_fork_may_destroy_an_admin) {
+  std::string folder = std::filesystem::temp_directory_path() / "admin-XXXXXX";
+  BOOST_REQUIRE(mkdtemp(folder.data()) != nullptr);
+  const std::string path = folder + "/admin.sock";
+  Server server;
+  std::optional<Admin> admin(std::in_place, server, AdminOptions{.address = "unix:" + path});
+  const pid_t child = fork();
+  if (child == 0) {
+    signal(SIGALRM, SIG_DFL);
+    alarm(20);
+    admin.reset();
+    _exit(0);
+  }
+  int status = -1;
+  BOOST_TEST((waitpid(child, &status, 0) == child && status == 0));
+  BOOST_TEST(std::filesystem::exists(path));
+  admin.reset();
+  std::filesystem::remove_all(folder);
+}
 
 BOOST_AUTO_TEST_CASE(only_plain_utf8_is_printable) {
   BOOST_TEST(escaped("/srv/données 数据 😀") == "/srv/données 数据 😀");

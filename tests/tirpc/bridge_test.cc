@@ -159,19 +159,23 @@ BOOST_AUTO_TEST_CASE(credentials_arrive_and_other_flavours_are_refused) {
 BOOST_AUTO_TEST_CASE(an_unanswered_call_gets_system_err_and_a_late_reply_reaches_nobody) {
   serve();
   SVCXPRT* earlier = nullptr;
+  Mailbox<std::string> why;
   set_behaviour([&](int step, svc_req& request) -> std::optional<int> {
     if (step == 0) {
       earlier = request.rq_xprt;
       return std::nullopt;
     }
     int secret = 666;
-    return svc_sendreply(earlier, xdrproc(xdr_int), &secret);
+    const bool_t sent = svc_sendreply(earlier, xdrproc(xdr_int), &secret);
+    why.put(rdmarpc_last_error());
+    return sent;
   });
   const ClientHandle first = connect(url);
   BOOST_TEST(run(first, 0) == RPC_SYSTEMERROR);
   int result = -1;
   BOOST_TEST(run(connect(url), 1, &result) == RPC_SUCCESS);
   BOOST_TEST(result == FALSE);
+  BOOST_TEST(why.take().starts_with("its call is over"));
 }
 
 BOOST_AUTO_TEST_CASE(batched_calls_run_in_order_whatever_their_size) {
@@ -310,6 +314,28 @@ BOOST_AUTO_TEST_CASE(a_client_may_choose_its_source) {
   BOOST_TEST(port == free_port);
 }
 
+BOOST_AUTO_TEST_CASE(a_client_takes_a_reserved_port_if_it_may) {
+  serve();
+  set_behaviour([](int, svc_req& request) { return caller_of(request).port(); });
+  const auto is_reserved = [](const ClientHandle& client) {
+    int port = 0;
+    BOOST_TEST(run(client, 0, &port) == RPC_SUCCESS);
+    return port < IPPORT_RESERVED;
+  };
+  const bool may = is_reserved(connect_stock(tcp_port));
+  BOOST_TEST(is_reserved(connect(stock_url())) == may);
+  BOOST_TEST(is_reserved(connect(stock_url(), {.source = "127.0.0.1"})) == may);
+  BOOST_TEST(is_reserved(connect(stock_url() + "," + stock_url())) == may);
+
+  // On a device the port is only a claim, so a handler is never shown a reserved one.
+  const bool is_proof = !url.starts_with("rdma://");
+  BOOST_TEST(is_reserved(connect(url)) == (may && is_proof));
+  if (may && !is_proof) {
+    const std::string source = Address::parse(Url::parse(url).host, 900)->to_string();
+    BOOST_TEST(!is_reserved(connect(url, {.source = source.c_str()})));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(creation_fails_with_a_cause) {
   serve();
   BOOST_TEST(rdmarpc_svc_create(url.c_str()) == nullptr);
@@ -341,7 +367,7 @@ BOOST_AUTO_TEST_CASE(creation_fails_with_a_cause) {
 
 BOOST_AUTO_TEST_CASE(a_thread_safe_dispatch_function_runs_on_a_native_servers_workers) {
   Fixture native;
-  native.program = rpcgen_program("bridge", BRIDGE, BRIDGE_V1, bridge_1);
+  native.program = rpcgen_program("bridge", BRIDGE, BRIDGE_V1, bridge_1, {}, CallOrder::any);
   native.serve();
   check_credentials(connect(native.url));
 
@@ -388,7 +414,7 @@ BOOST_AUTO_TEST_CASE(a_call_whose_reply_is_lost_moves_to_another_url_and_runs_on
 
 BOOST_AUTO_TEST_CASE(several_urls_may_lead_to_libtirpcs_own_server) {
   serve();
-  Relay relay("tcp://127.0.0.1:" + std::to_string(tcp_port));
+  Relay relay(stock_url());
   std::atomic<int> runs = 0;
   set_behaviour([&](int lose_reply, svc_req&) -> std::optional<int> {
     ++runs;

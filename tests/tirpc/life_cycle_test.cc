@@ -1,8 +1,6 @@
 // How transports, handlers and processes end, and what the migration guide promises.
 #include <sys/select.h>
 
-#include <filesystem>
-
 #include "rdmarpc/log.h"
 #include "rpc/session_protocol.h"
 #include "tests/tirpc/svc_fixture.h"
@@ -10,12 +8,6 @@
 
 namespace rdmarpc::test {
 namespace {
-
-/// Runs one of the C programs that are built beside this one.
-FILE* start_beside(const char* name) {
-  const auto program = std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
-  return popen(("'" + program.string() + "' " + listen_url()).c_str(), "r");
-}
 
 bool_t throwing_routine(XDR* /*stream*/, void* /*object*/) { throw 7; }
 

@@ -37,20 +37,33 @@ foreach name, how : {
 endforeach
 alias_target('rpcgen-headers', rpcgen_headers)
 
-c_servers = []
-foreach name : ['exiting_server', 'forking_server']
-  c_servers += executable(name, name + '.c', dependencies: public_dep, link_language: 'cpp')
+c_programs = []
+foreach name : ['exiting_client', 'exiting_server', 'forking_server']
+  c_programs += executable(name, name + '.c', dependencies: public_dep, link_language: 'cpp')
 endforeach
 
 # The lab runs the same executable on rdma://.
 tirpc_test = executable('tirpc_test',
-  'bridge_test.cc', 'compatibility_test.cc', 'inbox_test.cc', 'life_cycle_test.cc',
+  'batching_test.cc', 'bridge_test.cc', 'compatibility_test.cc', 'encoding_test.cc', 'inbox_test.cc',
+  'life_cycle_test.cc',
   implicit_include_directories: false,
   dependencies: [test_dep, rpcgen_deps['bridge'], rpcgen_deps['mount'], rpcgen_deps['spray']],
 )
 test('tirpc-lending', tirpc_test, args: '--run_test=lending', suite: 'threads', timeout: 300)
 test('tirpc', tirpc_test,
-  depends: c_servers,
+  depends: c_programs,
   suite: 'host',
   timeout: 300,
 )
+
+foreach language, compiler : {'c': cc, 'c++': cpp}
+  test('tirpc-marks-' + language, find_program('bulk_marks.sh'),
+    args: [
+      compiler.cmd_array(), '-x', language, '-I', meson.project_source_root() / 'include',
+      '-isystem', tirpc_dep.get_variable('includedir') / 'tirpc',
+    ],
+    protocol: 'tap',
+    suite: 'host',
+    timeout: 120,
+  )
+endforeach

@@ -1,6 +1,7 @@
 // An rpcgen server as its authors would write it: svc_run on our transport and on libtirpc's TCP.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 
 #include "base/fd.h"
@@ -62,6 +63,12 @@ inline clnt_stat batch(const ClientHandle& client, u_int size) {
   return clnt_call(client.get(), TAKE, xdrproc(xdr_bare), &argument, nullptr, nullptr, timeval{});
 }
 
+/// Runs one of the C programs that are built beside this one.
+inline FILE* start_beside(const char* name, const std::string& url = listen_url()) {
+  const auto program = std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
+  return popen(("'" + program.string() + "' " + url).c_str(), "r");
+}
+
 /// What RUN does with its argument, and TAKE with its size. Without a result there is no reply.
 using Behaviour = std::function<std::optional<int>(int argument, svc_req& request)>;
 void set_behaviour(Behaviour behaviour);
@@ -110,6 +117,9 @@ class SvcFixture {
     more();
     thread = std::thread(loop);
   }
+
+  /// libtirpc's own transport.
+  std::string stock_url() const { return "tcp://127.0.0.1:" + std::to_string(tcp_port); }
 
   void (*loop)() = svc_run;
   std::string where = listen_url();

@@ -1,5 +1,6 @@
 #include "xprt/core/loop.h"
 
+#include <pthread.h>
 #include <sys/eventfd.h>
 
 #include <algorithm>
@@ -24,6 +25,8 @@ struct ClosedMark final : Task {
 };
 ClosedMark closed_mark;
 
+BoundedLog inherited_log;
+
 struct JobTask final : Task {
   explicit JobTask(Job held) : job(std::move(held)) {}
   void run() override {
@@ -43,6 +46,9 @@ struct JobTask final : Task {
 }  // namespace
 
 constinit thread_local const Loop* Loop::current_ = nullptr;
+
+// The child of a handler runs no loop, and so may make blocking calls on new handles.
+const int Loop::reset_at_fork = pthread_atfork(nullptr, nullptr, [] { current_ = nullptr; });
 
 class Loop::Running {
  public:
@@ -129,6 +135,10 @@ Loop::~Loop() {
 void Loop::read_clock() { now_ = options_.environment->now(); }
 
 bool Loop::post(Task& task) {
+  if (origin_.is_inherited()) {
+    inherited_log(LogLevel::error, "{}", inherited_text);
+    return false;
+  }
   ++posting_;
   Task* head = posted_.load();
   bool open = true;
@@ -207,6 +217,7 @@ bool Loop::run_awake() {
 }
 
 Loop::Pass Loop::run_pass(bool may_rest, Duration max_sleep) {
+  origin_.exit_if_inherited();
   const Running running(*this);
   read_clock();
   // What was scheduled between passes goes out before anything is polled.

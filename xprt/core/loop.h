@@ -14,6 +14,7 @@
 #include <span>
 
 #include "base/fd.h"
+#include "base/fork.h"
 #include "base/job.h"
 #include "base/list.h"
 #include "xprt/core/spin.h"
@@ -49,7 +50,7 @@ class Task {
   Task* next_ = nullptr;
 };
 
-/// Level-triggered interest in a descriptor, which must outlive it.
+/// Level-triggered interest in a descriptor, which must outlive it. A child process loses its copy.
 class Watch {
  public:
   /// Gets the epoll events and returns whether it found work. It may destroy the Watch, if it
@@ -74,6 +75,7 @@ class Watch {
   friend Loop;
   Loop& loop_;
   int fd_;
+  ParentOnly parent_only_{fd_};
   Handler handler_;
   Kind kind_;
   uint32_t events_ = EPOLLIN;
@@ -139,6 +141,7 @@ class Loop {
   Loop& operator=(const Loop&) = delete;
 
   unsigned index() const { return options_.index; }
+  const Origin& origin() const { return origin_; }
   /// The time at the start of this pass.
   TimePoint now() const { return now_; }
   /// Whether the calling thread is inside this loop's run_once().
@@ -155,7 +158,8 @@ class Loop {
   /// When the first timer is due, or TimePoint::max().
   TimePoint next_deadline() const;
 
-  /// From any thread. Returns false, and will never run the work, once the loop is closed.
+  /// From any thread. Returns false, and will never run the work, once the loop is closed, or in
+  /// the child of a fork().
   bool post(Task& task);
   bool post(Job job);
 
@@ -200,6 +204,9 @@ class Loop {
 
   static constinit thread_local const Loop* current_;
 
+  static const int reset_at_fork;
+
+  const Origin origin_;
   Options options_;
   Fd epoll_;
   Fd wake_;

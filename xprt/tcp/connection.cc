@@ -1,5 +1,8 @@
 #include "xprt/tcp/connection.h"
 
+#include <poll.h>
+#include <sys/socket.h>
+
 #include "base/log.h"
 #include "xprt/core/socket.h"
 
@@ -75,7 +78,13 @@ bool TcpConnection::on_events(uint32_t events) {
     flush_.schedule(host().loop());
   }
   if (paused_ && (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0) {
-    fail(socket_error(socket_.get()));
+    if (role() == Role::server && (events & (EPOLLHUP | EPOLLERR)) == 0) {
+      // A client may close right after one-way calls, which have yet to be read.
+      peer_closed_ = true;
+      update_watch();
+    } else {
+      fail(socket_error(socket_.get()));
+    }
   }
   return (is_open() && !paused_ && events != EPOLLOUT && read()) || events != EPOLLIN;
 }
@@ -92,7 +101,7 @@ bool TcpConnection::read() {
       return round != 0;
     }
     if (received.size <= 0) {
-      fail(received.size == 0 ? 0 : errno);
+      received.size == 0 ? end_input() : fail(errno);
       break;
     }
     note_input(received.size);
@@ -102,6 +111,20 @@ bool TcpConnection::read() {
     }
   }
   return true;
+}
+
+void TcpConnection::end_input() {
+  const auto awaits_memory = [this](const std::unique_ptr<Context>& context) {
+    return context->exchange != nullptr && !context->has_memory && context.get() != reading_;
+  };
+  if (role() == Role::server && std::ranges::any_of(contexts_, awaits_memory)) {
+    // Closing would drop those calls. A later flush resumes reading, and finds the end again.
+    paused_ = peer_closed_ = true;
+    update_watch();
+  } else {
+    // A peer that closed without taking the end of our stream may have missed calls.
+    fail(half_closed_ && has_unacknowledged(socket_.get()) ? EPIPE : 0);
+  }
 }
 
 // A trickle is no progress, and nor is any input while replies are stuck: either would let a peer
@@ -144,7 +167,8 @@ void TcpConnection::start_record() {
     return;
   }
   reading_ = pending_.find(head->xid);
-  if (reading_ == nullptr) {
+  if (reading_ == nullptr || !reading_->started) {
+    reading_ = nullptr;
     input_.discard();
     return;
   }
@@ -191,6 +215,9 @@ void TcpConnection::place_call() {
 void TcpConnection::reserved(Exchange& exchange) {
   Context& context = *static_cast<Context*>(exchange.context);
   context.has_memory = true;
+  if (peer_closed_) {
+    flush_.schedule(host().loop());
+  }
   if (&context != reading_) {
     deliver(context);
   } else if (std::exchange(awaiting_memory_, false)) {
@@ -218,11 +245,45 @@ void TcpConnection::end_record() {
       deliver(*context);
     }
   } else {
-    Request& request = end_request(*context);
-    request.reply = record;
-    request.write_chunks.clear();
-    complete(request, {});
+    take_reply(*context, record);
   }
+}
+
+// A server may answer from the header alone, while the call is still being written.
+void TcpConnection::take_reply(Context& context, Bytes reply) {
+  Request& request = *context.request;
+  if (!context.Record::is_linked()) {
+    end_request(context);
+  } else if (copy_remainder(context)) {
+    pending_.erase(context);
+    context.request = nullptr;
+  } else {
+    close("there is no memory for the rest of a call", true);
+    return;
+  }
+  request.reply = reply;
+  request.write_chunks.clear();
+  complete(request, {});
+}
+
+// The caller gets its memory back, and the stream must still carry the whole record.
+bool TcpConnection::copy_remainder(Context& context) {
+  const std::span<const iovec> parts = std::span(context.parts).subspan(context.next_part);
+  size_t size = 0;
+  for (const iovec& part : parts) {
+    size += part.iov_len;
+  }
+  const std::span<std::byte> copy = context.remainder.ensure(size);
+  if (copy.size() != size) {
+    return false;
+  }
+  std::byte* out = copy.data();
+  for (const iovec& part : parts) {
+    out = std::copy_n(static_cast<const std::byte*>(part.iov_base), part.iov_len, out);
+  }
+  context.parts.assign(1, {copy.data(), size});
+  context.next_part = 0;
+  return true;
 }
 
 void TcpConnection::send_reply(Exchange& exchange) {
@@ -248,6 +309,11 @@ void TcpConnection::send_requests() {
     context.request = &take_front(unsent());
     context.request->context = &context;
     context.xid = context.request->xid;
+    if (context.request->one_way) {
+      sent_one_way_ = true;
+    } else {
+      pending_.insert(context);
+    }
     host().counters().add(Counter::calls_sent);
     counters().add(Counter::inline_bytes, output_.push(context, context.request->pieces));
     flush_.schedule(host().loop());
@@ -273,22 +339,20 @@ void TcpConnection::flush() {
   }
   send_requests();
   flush_.cancel();
-  const ssize_t written = output_.write(socket_.get());
-  if (written < 0) {
-    fail(errno);
-    return;
-  }
-  if (written > 0) {
+  const ssize_t size = output_.write(socket_.get());
+  const int error = errno;
+  if (size > 0) {
     made_progress();
   }
   while (Record* record = output_.take_written()) {
-    auto& context = static_cast<Context&>(*record);
-    if (context.exchange != nullptr) {
-      end_exchange(context);
-    } else {
-      // Not sooner: a reply would end the request while its memory was still being written.
-      pending_.insert(context);
+    written(static_cast<Context&>(*record));
+  }
+  if (size < 0) {
+    // A peer may have answered before it closed.
+    while (calls_out_ != 0 && is_open() && !paused_ && read()) {
     }
+    fail(error);
+    return;
   }
   if (paused_ && !awaiting_memory_) {
     paused_ = false;
@@ -298,11 +362,23 @@ void TcpConnection::flush() {
   check_drained();
 }
 
+void TcpConnection::written(Context& context) {
+  if (context.exchange != nullptr) {
+    end_exchange(context);
+  } else if (context.request == nullptr) {
+    context.remainder = {};
+    end_call_out(context);
+  } else if (context.request->one_way) {
+    take_reply(context, {});
+  }
+}
+
 void TcpConnection::update_watch() {
   if (is_open()) {
     // A flush that is due will find out whether the socket is full.
     const bool blocked = !output_.empty() && !flush_.is_linked();
-    watch_->want((paused_ ? EPOLLRDHUP : EPOLLIN) | (blocked ? uint32_t{EPOLLOUT} : 0));
+    const uint32_t while_paused = peer_closed_ ? 0 : uint32_t{EPOLLRDHUP};
+    watch_->want((paused_ ? while_paused : EPOLLIN) | (blocked ? uint32_t{EPOLLOUT} : 0));
     // While paused, the replies to our own calls are stuck behind the peer's.
     await_peer(!output_.empty() || (paused_ ? calls_out_ != 0 : input_.in_record()));
   }
@@ -323,6 +399,11 @@ void TcpConnection::end_exchange(Context& context) {
 }
 
 Request& TcpConnection::end_request(Context& context) {
+  end_call_out(context);
+  return *std::exchange(context.request, nullptr);
+}
+
+void TcpConnection::end_call_out(Context& context) {
   --calls_out_;
   pending_.erase(context);
   context.Record::unlink();
@@ -330,11 +411,28 @@ Request& TcpConnection::end_request(Context& context) {
   if (!unsent().empty()) {
     flush_.schedule(host().loop());
   }
-  return *std::exchange(context.request, nullptr);
+}
+
+// No reply confirms a one-way call, but a peer closes only after it has read to the end. Closing
+// first would also answer any late reply with a reset, and the peer would drop what it has not
+// read.
+void TcpConnection::finish_sending() {
+  if (!sent_one_way_ || !output_.empty()) {
+    return;
+  }
+  if (pollfd closed{socket_.get(), POLLRDHUP, 0}; poll(&closed, 1, 0) > 0) {
+    fail(EPIPE);
+  } else {
+    half_closed_ = true;
+    shutdown(socket_.get(), SHUT_WR);
+  }
 }
 
 // A call that met the closed socket would cause a reset, and that would discard unsent replies.
 bool TcpConnection::is_busy() const {
+  if (half_closed_) {
+    return true;
+  }
   if (output_.empty() && has_unacknowledged(socket_.get())) {
     drain_check_.start(host().loop(), drain_check_period);
     return true;

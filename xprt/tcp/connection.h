@@ -3,7 +3,7 @@
 // TCP has no credits, so a connection stops reading while it has as many calls unanswered as the
 // options allow, or while a large one waits for memory. A small one waits in its own buffer, and
 // the replies and heartbeats behind it flow on. A Context carries one call in either direction: an
-// incoming one until its reply is written, an outgoing one until its reply is read.
+// incoming one until its reply is written, an outgoing one until it is written and its reply read.
 #pragma once
 
 #include <functional>
@@ -42,6 +42,8 @@ class TcpConnection final : public Connection {
     Request* request = nullptr;
     /// For an incoming call and its reply, when they are small.
     std::unique_ptr<std::byte[]> buffers;
+    /// What is still to be written of an outgoing call that has had its reply.
+    GrowingBuffer remainder;
   };
 
   TcpConnection(Placement placement, Role role, std::string_view scheme, const Address& peer);
@@ -53,6 +55,7 @@ class TcpConnection final : public Connection {
   void send_requests() override;
   bool withdraw(Request& request) override;
   bool is_busy() const override;
+  void finish_sending() override;
 
   bool on_events(uint32_t events);
   void connected();
@@ -62,6 +65,10 @@ class TcpConnection final : public Connection {
   void start_call();
   void place_call();
   void end_record();
+  void end_input();
+  void take_reply(Context& context, Bytes reply);
+  bool copy_remainder(Context& context);
+  void written(Context& context);
   void deliver(Context& context);
   void note_input(size_t size);
   void flush();
@@ -72,6 +79,7 @@ class TcpConnection final : public Connection {
   Context& take_context();
   void end_exchange(Context& context);
   Request& end_request(Context& context);
+  void end_call_out(Context& context);
 
   Fd socket_;
   Dial dial_;
@@ -90,6 +98,11 @@ class TcpConnection final : public Connection {
   Context* reading_ = nullptr;
   bool paused_ = false;
   bool awaiting_memory_ = false;
+  /// The peer has sent all that it will, and the calls among that are still to be delivered.
+  bool peer_closed_ = false;
+  bool sent_one_way_ = false;
+  /// This side has shut its direction down, and waits for the peer to close.
+  bool half_closed_ = false;
   size_t input_since_progress_ = 0;
   uint32_t calls_in_ = 0;
   uint32_t calls_out_ = 0;

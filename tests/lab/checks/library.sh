@@ -1,9 +1,15 @@
 # shellcheck shell=bash
-# The library on real devices: the libtirpc bridge's suite, and the examples as users build them.
+# The library on real devices: the suites of the libtirpc bridge and of fork, and the examples as
+# users build them.
 
 bridge_suite() {
   add_device "$1"
   RDMARPC_TEST_URL=rdma://$GUEST_IP:0 "$BUILD/tests/tirpc/tirpc_test" --report_level=short --color_output=no
+}
+
+fork_suite() {
+  add_device "$1"
+  RDMARPC_TEST_URL=rdma://$GUEST_IP:0 "$BUILD/tests/clnt/fork_test" --report_level=short --color_output=no
 }
 
 # shellcheck disable=SC2154 # start_example sets the port.
@@ -43,4 +49,5 @@ examples() {
 check library-examples 240 examples
 for device in rxe siw; do
   check "library-bridge-$device" 240 bridge_suite "$device"
+  check "library-fork-$device" 120 fork_suite "$device"
 done

@@ -5,6 +5,7 @@
 
 #include "base/fd.h"
 #include "tests/support/fixture.h"
+#include "xprt/core/socket.h"
 
 namespace rdmarpc::test {
 namespace {
@@ -77,6 +78,32 @@ Words ask(const Fd& socket, Words call) {
   return receive_record(socket);
 }
 
+/// A server that refuses a call from its header, when the socket buffers cannot hold the rest.
+struct EarlyRefusal {
+  static constexpr size_t size = size_t{32} << 20;
+
+  EarlyRefusal() {
+    const Address loopback = *Address::parse("127.0.0.1");
+    const Fd listener(::socket(AF_INET, SOCK_STREAM, 0));
+    BOOST_REQUIRE(bind(listener.get(), loopback.data(), loopback.size()) == 0);
+    BOOST_REQUIRE(listen(listener.get(), 1) == 0);
+    client.emplace("tcp://" + xprt::local_address_of(listener.get()).to_string(),
+                   ClientOptions{.transport = {.max_payload = size}});
+    socket.reset(accept(listener.get(), nullptr, nullptr));
+    client->call_async(echo, {data},
+                       [this](const Result<xdr::Bulk>& result) { ended.put(result.status().code); },
+                       {.timeout = patience / 4});
+    std::array<uint32_t, 2> start{};
+    BOOST_REQUIRE(recv(socket.get(), start.data(), 8, MSG_WAITALL | MSG_PEEK) == 8);
+    send_words(socket, {last | 24, ntohl(start[1]), 1, 0, 0, 0, 3});
+  }
+
+  std::vector<std::byte> data = std::vector(size, std::byte{7});
+  Mailbox<Code> ended;
+  std::optional<Client> client;
+  Fd socket;
+};
+
 }  // namespace
 
 BOOST_FIXTURE_TEST_SUITE(tcp, Tcp)
@@ -143,6 +170,23 @@ BOOST_AUTO_TEST_CASE(calls_that_end_without_a_reply_send_nothing_and_hold_nothin
   BOOST_TEST(runs == 100U);
   BOOST_TEST(counter("replies") == 1U);
   BOOST_TEST(counter("rpc_errors") == 0U);
+}
+
+BOOST_FIXTURE_TEST_CASE(an_early_reply_ends_its_call_and_the_stream_stays_in_step, EarlyRefusal) {
+  BOOST_TEST_REQUIRE(ended.take() == Code::proc_unavail);
+  std::memset(data.data(), 0, size);
+  client->call_async(null, {},
+                     [this](const Result<xdr::Void>& result) { ended.put(result.status().code); });
+  const Words refused = receive_record(socket);
+  BOOST_TEST_REQUIRE(refused.size() == 11 + size / 4);
+  BOOST_TEST(refused.back() == 0x07070707U);
+  send_words(socket, {last | 24, receive_record(socket).at(0), 1, 0, 0, 0, 0});
+  BOOST_TEST(ended.take() == Code::ok);
+}
+
+BOOST_FIXTURE_TEST_CASE(an_early_reply_counts_though_the_server_then_closes, EarlyRefusal) {
+  socket.reset();
+  BOOST_TEST(ended.take() == Code::proc_unavail);
 }
 
 BOOST_AUTO_TEST_CASE(a_peer_that_stalls_costs_only_its_own_connection) {

@@ -8,6 +8,7 @@
 #include <array>
 #include <map>
 
+#include "base/fork.h"
 #include "base/log.h"
 #include "rdmarpc/error.h"
 #include "xprt/fabric/verbs/completion_queue.h"
@@ -59,11 +60,20 @@ void throw_verb_error(const std::string& action, int error) {
 }
 
 std::shared_ptr<Device> Device::open(ibv_device* device) {
-  // An open context pins its ibv_device, so the address of a live entry is never reused.
-  static std::mutex mutex;
-  static std::map<ibv_device*, std::weak_ptr<Device>> devices;
+  struct Opened {
+    Origin origin;
+    // An open context pins its ibv_device, so the address of a live entry is never reused.
+    std::map<ibv_device*, std::weak_ptr<Device>> devices;
+  };
+  static constinit ForkSafeMutex mutex;
+  static constinit Opened* of_process = nullptr;
 
   const std::lock_guard lock(mutex);
+  // A child opens contexts of its own, or it would take its parent's events.
+  if (of_process == nullptr || of_process->origin.is_inherited()) {
+    of_process = new Opened;
+  }
+  auto& devices = of_process->devices;
   std::erase_if(devices, [](const auto& entry) { return entry.second.expired(); });
   std::shared_ptr<Device> opened = devices[device].lock();
   if (!opened || opened->failed()) {

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "clnt/link.h"
+#include "clnt/runtime.h"
+#include "rdmarpc/client.h"
+#include "svc/resolve.h"
+
+namespace rdmarpc::clnt {
+
+/// What is behind a Client.
+struct ClientState {
+  /// Throws Error.
+  ClientState(xprt::TransportClass& transport, ClientOptions options);
+  ~ClientState();
+
+  /// Takes the first address that answers. Throws Error.
+  void connect(const svc::Resolved& server);
+
+  Runtime runtime;
+  Link link;
+};
+
+}  // namespace rdmarpc::clnt

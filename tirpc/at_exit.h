@@ -1,0 +1,16 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+
+namespace rdmarpc::tirpc {
+
+/// Has exit() run `work` and wait up to `patience` for it, if `owner` still lives and this process
+/// is the one that asked. The latest goes first.
+///
+/// On TCP a message is with the kernel once it has been sent, so programs send and then exit.
+void run_at_exit(std::weak_ptr<void> owner, std::chrono::seconds patience,
+                 std::function<void()> work);
+
+}  // namespace rdmarpc::tirpc

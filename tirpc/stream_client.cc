@@ -1,0 +1,63 @@
+#include "tirpc/stream_client.h"
+
+namespace rdmarpc::tirpc {
+
+StreamClient::StreamClient(const svc::Resolved& server, ClientOptions options)
+    : deadline_([this] { connection()->close("the server has not read it", true, ETIMEDOUT); }),
+      state_(std::make_unique<clnt::ClientState>(server.transport, std::move(options))) {
+  state_->connect(server);
+}
+
+detail::CallPointer StreamClient::run(const detail::CallSpec& spec,
+                                      const CallOptions& options) const {
+  return state_->runtime.call(route_, spec, options);
+}
+
+void StreamClient::start(const detail::CallSpec& spec, const CallOptions& options,
+                         Completion done) const {
+  done(run(spec, options));
+}
+
+bool StreamClient::submit(svc::OutgoingCall& call) {
+  if (unconfirmed_ && !state_->link.is_connected()) {
+    unconfirmed_ = false;
+    call.fail({.code = Status::Code::cannot_send,
+               .detail = "a batched call before it may not have run, since the connection was lost",
+               .cause = ECONNRESET});
+    return false;
+  }
+  call.one_way = call.batched;
+  return Route::submit(call);
+}
+
+bool StreamClient::intercept(svc::OutgoingCall& call, Status& status) {
+  if (status.ok()) {
+    unconfirmed_ = call.one_way;
+  } else if (status.code == Status::Code::connection_lost) {
+    // This call's own failure tells of the loss.
+    unconfirmed_ = false;
+  }
+  return false;
+}
+
+std::optional<Error> StreamClient::finish(std::chrono::milliseconds patience) {
+  std::optional<Error> loss;
+  state_->runtime.await([&](auto done) {
+    if (!std::exchange(unconfirmed_, false)) {
+      done();
+    } else if (!state_->link.is_connected()) {
+      loss.emplace("the connection was lost", ECONNRESET);
+      done();
+    } else {
+      deadline_.start(state_->runtime.shard().loop(), patience);
+      state_->link.drain([this, &loss, done](std::optional<Error> why) {
+        deadline_.cancel();
+        loss = std::move(why);
+        done();
+      });
+    }
+  });
+  return loss;
+}
+
+}  // namespace rdmarpc::tirpc

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "clnt/client_state.h"
+
+namespace rdmarpc::tirpc {
+
+/// A Client on a stream, where a batched call needs no reply. As with libtirpc's own, the stream
+/// keeps such calls in order, and the reply to a later call confirms them. If the connection is
+/// lost before that, the next call fails rather than connect again as though nothing were missing.
+/// It takes one blocking call at a time.
+class StreamClient final : public Caller, private svc::Route {
+ public:
+  /// Connects. Throws Error.
+  StreamClient(const svc::Resolved& server, ClientOptions options);
+
+  /// Waits for the server to read the calls that nothing has confirmed. Returns why it may not
+  /// have.
+  std::optional<Error> finish(std::chrono::milliseconds patience);
+
+ private:
+  detail::CallPointer run(const detail::CallSpec& spec, const CallOptions& options) const override;
+  void start(const detail::CallSpec& spec, const CallOptions& options,
+             Completion done) const override;
+
+  xprt::Connection* connection() override { return state_->link.connection(); }
+  bool submit(svc::OutgoingCall& call) override;
+  bool intercept(svc::OutgoingCall& call, Status& status) override;
+
+  svc::Route& route_ = *this;
+  /// The connection has carried a one-way call since its last reply. Only the loop uses this.
+  bool unconfirmed_ = false;
+  xprt::Timer deadline_;
+  /// Last, since closing it ends calls.
+  const std::unique_ptr<clnt::ClientState> state_;
+};
+
+}  // namespace rdmarpc::tirpc
