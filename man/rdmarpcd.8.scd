@@ -135,8 +135,8 @@ _LIST_
 	Descriptors kept open for each export. The default is 1024.
 
 *--index-entries* _N_
-	Names remembered for each export whose files cannot be opened by kernel
-	handle. The default is 1048576.
+	Names remembered for each export that is only part of a file system, or whose
+	files cannot be opened by kernel handle. The default is 1048576.
 
 ## Gateway
 

@@ -39,6 +39,30 @@ NfsStat apply(int fd, int writer, const NewAttributes& wanted) {
   return failure ? from_errno(errno) : NfsStat::ok;
 }
 
+bool is_refusal(NfsStat status) {
+  return status == NfsStat::perm || status == NfsStat::acces || status == NfsStat::notsupp;
+}
+
+// RFC 1813 3.3.8 has the client send the attributes afterwards, with times to replace the verifier.
+bool ends_exclusive_create(const Request& request, const File& file,
+                           const SetattrArguments& arguments) {
+  const NewAttributes& wanted = arguments.attributes;
+  return request.volume().creators().take_first_setattr(file.node->id(), request.caller().uid) &&
+         !arguments.guard && wanted.atime.how != How::dont_change &&
+         wanted.mtime.how != How::dont_change && !failed(check_attributes(wanted));
+}
+
+// An append-only file takes no WRITE, since clients write at offsets and send whole pages again.
+uint32_t possible_changes(const File& file) {
+  using Bit = AccessArguments;
+  const bool directory = file.node->is_directory();
+  const uint64_t restrictions = write_restrictions(file.fd(), file.stat);
+  if (restrictions == 0) {
+    return Bit::modify | Bit::extend | (directory ? Bit::remove : 0);
+  }
+  return directory && restrictions == STATX_ATTR_APPEND ? Bit::extend : 0;
+}
+
 }  // namespace
 
 NfsStat check_attributes(const NewAttributes& wanted) {
@@ -72,10 +96,36 @@ NfsStat set_attributes(const Request& request, File& file, NewAttributes wanted,
   if (guard && (!wcc.before || *guard != wcc.before->ctime)) {
     return NfsStat::not_sync;
   }
-  if (needs_owner(wanted) && !request.owns(file.stat)) {
+  if (wanted.size && needs_owner(wanted) && !request.owns(file.stat)) {
     return NfsStat::perm;
   }
   return request.as_caller([&] { return apply(file.fd(), writer, wanted); });
+}
+
+NfsStat set_first_attributes(const Request& request, File& file, const NewAttributes& wanted,
+                             bool exclusive, WccData& wcc) {
+  if (wanted.uid || wanted.gid || wanted.size) {
+    const NewAttributes required{.uid = wanted.uid, .gid = wanted.gid, .size = wanted.size};
+    if (const NfsStat status = set_attributes(request, file, required, std::nullopt, wcc);
+        failed(status)) {
+      return status;
+    }
+  }
+  const Change change(file, request.volume().fsid(), wcc);
+  for (NewAttributes part : {NewAttributes{.mode = wanted.mode},
+                             NewAttributes{.atime = wanted.atime, .mtime = wanted.mtime}}) {
+    NfsStat status = request.as_caller([&] { return apply(file.fd(), -1, part); });
+    if (is_refusal(status) && exclusive && !request.owns(file.stat)) {
+      // The private mode and the verifier are the server's doing, so it sees to them itself. A
+      // set-id bit would lend the rights of whoever was made the owner.
+      part.mode = part.mode ? std::optional(*part.mode & 0777) : std::nullopt;
+      status = apply(file.fd(), -1, part);
+    }
+    if (failed(status) && !is_refusal(status)) {
+      return status;
+    }
+  }
+  return NfsStat::ok;
 }
 
 NfsStat getattr(const Request& request, const Handle& handle, GetattrResults& results) {
@@ -93,7 +143,10 @@ NfsStat setattr(const Request& request, const SetattrArguments& arguments, WccRe
   File file;
   NfsStat status = request.open(arguments.file, file, results.always.after);
   if (!failed(status)) {
-    status = set_attributes(request, file, arguments.attributes, arguments.guard, results.always);
+    const NewAttributes& wanted = arguments.attributes;
+    status = ends_exclusive_create(request, file, arguments)
+                 ? set_first_attributes(request, file, wanted, true, results.always)
+                 : set_attributes(request, file, wanted, arguments.guard, results.always);
   }
   return failed(status) ? status : file.node->flush();
 }
@@ -105,7 +158,7 @@ NfsStat access(const Request& request, const AccessArguments& arguments, AccessR
     return status;
   }
   const bool directory = file.node->is_directory();
-  uint32_t changing = Bit::modify | Bit::extend | (directory ? Bit::remove : 0);
+  uint32_t changing = possible_changes(file);
   // A client writes to a FIFO or a device by itself, so a read-only export has no say in that.
   if (request.is_read_only() && (directory || S_ISREG(file.stat.stx_mode))) {
     changing = 0;

@@ -20,6 +20,9 @@ mode_t mode_of(const NewAttributes& wanted, mode_t otherwise) {
 mode_t unmasked_mode(const File& directory, mode_t asked, const FileStat& stat) {
   const mode_t made = stat.stx_mode & 07777;
   mode_t mode = (asked & 07777) | (S_ISDIR(stat.stx_mode) ? made & S_ISGID : 0);
+  if ((made & ~mode & 0777) != 0) {
+    return made;  // No umask adds a bit, so the file system has chosen this mode.
+  }
   // A default ACL takes the umask's place, and what it took stays off.
   if (mode != made &&
       ::getxattr(ProcPath(directory.fd()).c_str(), "system.posix_acl_default", nullptr, 0) > 0) {
@@ -32,7 +35,7 @@ mode_t unmasked_mode(const File& directory, mode_t asked, const FileStat& stat) 
 void chmod_within_group(const Request& request, File& file, mode_t mode) {
   const ActAs scope({request.caller().uid, file.stat.stx_gid, {}});
   if (!failed(scope.status()) && ::chmod(ProcPath(file.fd()).c_str(), mode) == 0) {
-    stat_of(file.fd(), file.stat);
+    file.refresh();
   }
 }
 
@@ -40,6 +43,12 @@ void chmod_within_group(const Request& request, File& file, mode_t mode) {
 NewAttributes still_to_set(const Request& request, NewAttributes wanted, const FileStat& stat) {
   if (request.caller().uid != 0) {
     wanted.uid.reset();
+    wanted.gid.reset();
+  }
+  if (wanted.uid == stat.stx_uid) {
+    wanted.uid.reset();
+  }
+  if (wanted.gid == stat.stx_gid) {
     wanted.gid.reset();
   }
   if (!S_ISREG(stat.stx_mode) || wanted.size == 0U) {
@@ -61,10 +70,10 @@ bool any(const NewAttributes& wanted) {
 
 // Sets the attributes, puts the file and its name on stable storage, and describes it.
 NfsStat finish(const Request& request, const File& directory, File& file,
-               const NewAttributes& wanted, Created& created) {
+               const NewAttributes& wanted, bool exclusive, Created& created) {
   NfsStat status = NfsStat::ok;
   if (WccData unused; any(wanted)) {
-    status = set_attributes(request, file, wanted, std::nullopt, unused);
+    status = set_first_attributes(request, file, wanted, exclusive, unused);
   }
   // Other kinds cannot be flushed alone, and their making is flushed with the directory.
   if (!failed(status) &&
@@ -76,10 +85,17 @@ NfsStat finish(const Request& request, const File& directory, File& file,
   return failed(status) ? status : directory.node->flush();
 }
 
+// Whether someone else has already found a new file, and written to it.
+bool has_been_filled(File& file, const NewAttributes& wanted) {
+  file.refresh();
+  return S_ISREG(file.stat.stx_mode) && file.stat.stx_size != 0 &&
+         file.stat.stx_size != wanted.size;
+}
+
 // `make` runs as the caller, with the directory's descriptor. It may open what it makes.
 template <class Make>
 NfsStat make_file(const Request& request, File& directory, const Where& where, mode_t format,
-                  const NewAttributes& wanted, CreateResults& results, Make make) {
+                  const NewAttributes& wanted, bool exclusive, CreateResults& results, Make make) {
   Volume& volume = request.volume();
   NfsStat status = check_attributes(wanted);
   if (failed(status)) {
@@ -108,6 +124,11 @@ NfsStat make_file(const Request& request, File& directory, const Where& where, m
     // It was made, so an error would be untrue. The client looks it up instead.
     return directory.node->flush();
   }
+  // Only a regular file is known to be the one that we made: the others were found by name.
+  if (S_ISREG(format) &&
+      (!request.owns(file.stat) || (exclusive && !volume.residency().is_familiar()))) {
+    volume.creators().add(file.node->id(), request.caller().uid, exclusive);
+  }
   NewAttributes rest = wanted;
   rest.mode.reset();
   if (wanted.mode && !S_ISLNK(format)) {
@@ -117,7 +138,12 @@ NfsStat make_file(const Request& request, File& directory, const Where& where, m
     }
     rest.mode = mode;
   }
-  return finish(request, directory, file, still_to_set(request, rest, file.stat), results.ok);
+  rest = still_to_set(request, rest, file.stat);
+  status = finish(request, directory, file, rest, exclusive, results.ok);
+  if (failed(status) && !has_been_filled(file, rest)) {
+    take_back(request, directory, where.name, file, results.always);
+  }
+  return status;
 }
 
 // An exclusive CREATE keeps its verifier in the file's times until the client sets them
@@ -193,7 +219,7 @@ NfsStat reuse_existing(const Request& request, const File& directory,
     const bool ours = file.stat.stx_atime.tv_sec == times.atime.time.seconds &&
                       file.stat.stx_mtime.tv_sec == times.mtime.time.seconds &&
                       file.stat.stx_size == 0;
-    return ours ? finish(request, directory, file, {}, created) : NfsStat::exist;
+    return ours ? finish(request, directory, file, {}, false, created) : NfsStat::exist;
   }
   // As with O_TRUNC, only the size applies. This is an open, so the mode binds the owner too.
   if (arguments.attributes.size) {
@@ -202,7 +228,7 @@ NfsStat reuse_existing(const Request& request, const File& directory,
       return status;
     }
   }
-  return finish(request, directory, file, {.size = arguments.attributes.size}, created);
+  return finish(request, directory, file, {.size = arguments.attributes.size}, false, created);
 }
 
 template <class Make>
@@ -211,8 +237,9 @@ NfsStat open_and_make(const Request& request, const Where& where, mode_t format,
   File directory;
   const NfsStat status =
       request.open_parent(where, NfsStat::exist, directory, results.always.after);
-  return failed(status) ? status
-                        : make_file(request, directory, where, format, wanted, results, make);
+  return failed(status)
+             ? status
+             : make_file(request, directory, where, format, wanted, false, results, make);
 }
 
 }  // namespace
@@ -234,7 +261,7 @@ NfsStat create(const Request& request, const CreateArguments& arguments, CreateR
     return file.get();
   };
   for (int attempt = 0; attempt < 8; ++attempt) {
-    status = make_file(request, directory, where, S_IFREG, wanted, results, make);
+    status = make_file(request, directory, where, S_IFREG, wanted, exclusive, results, make);
     if (status != NfsStat::exist || arguments.mode == Mode::guarded) {
       return status;
     }

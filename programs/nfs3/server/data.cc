@@ -122,7 +122,7 @@ NfsStat commit(const Request& request, const Range& range, CommitResults& result
   results.ok = request.volume().verifier();
   // Attributes from before a long flush could undo what the client has learnt since.
   results.always.after.reset();
-  if (!failed(stat_of(file.fd(), file.stat))) {
+  if (!failed(file.refresh())) {
     results.always.after = request.volume().attributes(file.stat);
   }
   return status;

@@ -1,5 +1,7 @@
 #include "programs/nfs3/server/finder.h"
 
+#include <system_error>
+
 #include "base/thread.h"
 
 namespace rdmarpc::nfs3 {
@@ -19,9 +21,7 @@ auto now() { return std::chrono::steady_clock::now(); }
 }  // namespace
 
 Finder::Finder(const Tree& tree, size_t capacity)
-    : tree_(tree),
-      index_(tree.root_id().inode, capacity),
-      searcher_(start_thread("nfs-search", [this] { search(); })) {}
+    : tree_(tree), index_(tree.root_id().inode, capacity) {}
 
 Finder::~Finder() {
   {
@@ -29,7 +29,9 @@ Finder::~Finder() {
     stopping_ = true;
   }
   changed_.notify_all();
-  searcher_.join();
+  if (searcher_.joinable()) {
+    searcher_.join();
+  }
 }
 
 NfsStat Finder::open(const FileId& id, Opened& file) {
@@ -38,17 +40,11 @@ NfsStat Finder::open(const FileId& id, Opened& file) {
     return hinted;
   }
   const NfsStat searched = await_search(id, file);
+  if (Opened again; !failed(searched) && tree_.ids().are_pinned()) {
+    follow_hints(id, again);  // This pins the directories above it.
+  }
   // Behind a directory that is closed to us, the file may well exist.
   return searched == NfsStat::stale && hinted == NfsStat::acces ? hinted : searched;
-}
-
-NfsStat Finder::check(const FileId& id, const Opened& file) const {
-  if (file.stat.stx_ino != id.inode) {
-    return NfsStat::noent;
-  }
-  FileId found;
-  const NfsStat status = tree_.identify(file, found);
-  return failed(status) || found == id ? status : NfsStat::stale;
 }
 
 NfsStat Finder::follow_hints(const FileId& id, Opened& file) {
@@ -59,8 +55,11 @@ NfsStat Finder::follow_hints(const FileId& id, Opened& file) {
     for (size_t i = 0; i < path.size() && !failed(status); ++i) {
       status = tree_.open_child(directory, path[i].c_str(), file);
       directory = file.fd.get();
+      if (!failed(status) && i + 1 < path.size()) {
+        tree_.ids().hold(directory);
+      }
     }
-    status = failed(status) ? status : check(id, file);
+    status = failed(status) ? status : tree_.ids().check(id, file.fd.get(), file.stat);
     if (status == NfsStat::acces) {
       result = status;
     } else if (status != NfsStat::noent && status != NfsStat::notdir) {
@@ -80,6 +79,13 @@ NfsStat Finder::await_search(const FileId& id, Opened& file) {
     if (wanted_.size() == max_wanted) {
       return NfsStat::jukebox;
     }
+    if (!searcher_.joinable()) {
+      try {
+        searcher_ = start_thread("nfs-search", [this] { search(); });
+      } catch (const std::system_error&) {
+        return NfsStat::jukebox;
+      }
+    }
     found = wanted_.emplace(id, std::make_shared<Wanted>(Wanted{now()})).first;
     changed_.notify_all();
   }
@@ -90,7 +96,9 @@ NfsStat Finder::await_search(const FileId& id, Opened& file) {
   }
   lock.unlock();
   file.fd.reset(::fcntl(wanted->file.fd.get(), F_DUPFD_CLOEXEC, 0));
-  return file.fd ? stat_of(file.fd.get(), file.stat) : NfsStat::jukebox;
+  const NfsStat status = file.fd ? stat_of(file.fd.get(), file.stat) : NfsStat::jukebox;
+  file.stat.stx_ino = id.inode;
+  return status;
 }
 
 void Finder::deleted(const FileId& id) {
@@ -137,8 +145,10 @@ void Finder::search() {
   }
 }
 
-bool Finder::visit(const std::vector<Walk::Level>& levels, int directory, const dirent64& entry) {
-  index_.offer(entry.d_ino, levels.back().inode, entry.d_name);
+bool Finder::visit(const std::vector<Walk::Level>& levels, int directory,
+                   const Walk::Entry& entry) {
+  const auto& [name, number] = entry;
+  index_.offer(number, levels.back().inode, name);
   std::vector<FileId> candidates;
   {
     const std::lock_guard lock(mutex_);
@@ -146,20 +156,20 @@ bool Finder::visit(const std::vector<Walk::Level>& levels, int directory, const 
     if (stopping_ || (wanted_.empty() && walked_once_)) {
       return false;
     }
-    for (auto next = wanted_.lower_bound({.inode = entry.d_ino});
-         next != wanted_.end() && next->first.inode == entry.d_ino; ++next) {
+    for (auto next = wanted_.lower_bound({.inode = number});
+         next != wanted_.end() && next->first.inode == number; ++next) {
       candidates.push_back(next->first);
     }
   }
   for (const FileId& id : candidates) {
     Opened file;
-    NfsStat status = tree_.open_child(directory, entry.d_name, file);
-    status = failed(status) ? status : check(id, file);
+    NfsStat status = tree_.open_child(directory, name.c_str(), file);
+    status = failed(status) ? status : tree_.ids().check(id, file.fd.get(), file.stat);
     if (!failed(status)) {
       for (size_t i = 1; i < levels.size(); ++i) {
         index_.remember(levels[i].inode, levels[i - 1].inode, levels[i].name);
       }
-      index_.remember(id.inode, levels.back().inode, entry.d_name);
+      index_.remember(id.inode, levels.back().inode, name);
     }
     if (status != NfsStat::noent) {
       const std::lock_guard lock(mutex_);

@@ -14,8 +14,8 @@
 
 namespace rdmarpc::nfs3 {
 
-/// Opens files by their id where the kernel will not: through the index, and failing that by
-/// searching the tree. One thread searches for all the wanted files at once.
+/// Opens files by a name that they have in the tree: through the index, and failing that by a
+/// search. One thread, which the first search starts, looks for all the wanted files at once.
 class Finder {
  public:
   Finder(const Tree& tree, size_t capacity);
@@ -23,7 +23,8 @@ class Finder {
 
   NameIndex& index() { return index_; }
 
-  /// STALE if the file is gone. JUKEBOX if the search takes more than a moment, and goes on.
+  /// `id` is numbered. STALE if the file is gone, or has no name in the tree. JUKEBOX if the search
+  /// takes more than a moment, and goes on.
   NfsStat open(const FileId& id, Opened& file);
 
   /// Saves the search for a file that is known to be deleted.
@@ -42,11 +43,10 @@ class Finder {
 
   /// NOENT if no hint leads to the file, and STALE if another now has its inode number.
   NfsStat follow_hints(const FileId& id, Opened& file);
-  NfsStat check(const FileId& id, const Opened& file) const;
   NfsStat await_search(const FileId& id, Opened& file);
 
   void search();
-  bool visit(const std::vector<Walk::Level>& levels, int directory, const dirent64& entry);
+  bool visit(const std::vector<Walk::Level>& levels, int directory, const Walk::Entry& entry);
   void judge_misses(Walk::End end);
   // These two need the lock.
   void settle(const FileId& id, NfsStat outcome, Opened file = {});

@@ -17,6 +17,7 @@ enum class TagKind : uint8_t {
   kernel_handle = 1,
   digest = 2,  ///< Of a kernel handle that is too long, or that only identifies.
   birth_time = 3,
+  marks = 4,  ///< See pinned_ids.h.
 };
 
 /// Names one file of a file system for all time.

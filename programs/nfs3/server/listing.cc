@@ -17,8 +17,10 @@ EntryPlus describe(Volume& volume, const File& directory, Entry entry) {
   Opened child;
   FileId id;
   if (name != ".." && !failed(volume.tree().open_child(directory.fd(), name.c_str(), child)) &&
+      (!volume.tree().ids().are_pinned() || !failed(check_access(child.fd.get(), R_OK))) &&
       !failed(volume.learn(directory, name, child, id))) {
-    plus.entry.fileid = child.stat.stx_ino;
+    child.stat.stx_ino = id.inode;
+    plus.entry.fileid = id.inode;
     plus.attributes = volume.attributes(child.stat);
     plus.handle = volume.handle_of(id);
   }

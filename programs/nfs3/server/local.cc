@@ -1,5 +1,7 @@
 #include "programs/nfs3/server/local.h"
 
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -22,6 +24,22 @@ int64_t file_clock() {
 NfsStat check_access(int fd, int mode) {
   // Not through libc, whose fallback would judge by the real ids, which stay root's.
   return status_of(::syscall(SYS_faccessat2, fd, "", mode, AT_EMPTY_PATH | AT_EACCESS));
+}
+
+uint64_t write_restrictions(int fd, const FileStat& stat) {
+  uint64_t attributes = stat.stx_attributes;
+  // FUSE tells them only through an open file.
+  if ((stat.stx_attributes_mask & STATX_ATTR_APPEND) == 0 &&
+      (S_ISREG(stat.stx_mode) || S_ISDIR(stat.stx_mode))) {
+    static_assert(FS_APPEND_FL == STATX_ATTR_APPEND && FS_IMMUTABLE_FL == STATX_ATTR_IMMUTABLE &&
+                  FS_VERITY_FL == STATX_ATTR_VERITY);
+    std::array<uint32_t, 2> flags{};
+    if (const Fd file = reopen(fd, O_RDONLY);
+        file && ::ioctl(file.get(), FS_IOC_GETFLAGS, flags.data()) == 0) {
+      attributes |= flags[0];
+    }
+  }
+  return attributes & write_restricting;
 }
 
 ProcPath::ProcPath(int fd) { std::snprintf(text_.data(), text_.size(), "/proc/self/fd/%d", fd); }

@@ -25,6 +25,8 @@ inline int64_t nanoseconds(statx_timestamp time) {
 
 /// The clock that file systems stamp files with, in nanoseconds.
 int64_t file_clock();
+/// The most by which a file system rounds a time down.
+constexpr int64_t coarsest_tick = 2'000'000'000;
 
 inline bool same_device(const FileStat& a, const FileStat& b) {
   return a.stx_dev_major == b.stx_dev_major && a.stx_dev_minor == b.stx_dev_minor;
@@ -36,6 +38,11 @@ inline bool same_file(const FileStat& a, const FileStat& b) {
 
 /// Whether this thread's effective ids may use the file in `mode`, as for access(2).
 NfsStat check_access(int fd, int mode);
+
+/// These attributes bind everyone, and access(2) overlooks all but the second.
+constexpr uint64_t write_restricting = STATX_ATTR_APPEND | STATX_ATTR_IMMUTABLE | STATX_ATTR_VERITY;
+/// Which of them a file has. It may open the file to ask.
+uint64_t write_restrictions(int fd, const FileStat& stat);
 
 /// A descriptor, as a rule with O_PATH, and what it was found to be.
 struct Opened {

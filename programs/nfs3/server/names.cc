@@ -6,14 +6,27 @@
 namespace rdmarpc::nfs3::serve {
 namespace {
 
+struct Peeked : Opened {
+  FileId id;
+};
+
 // What is about to lose or change its name, if anything. The caller's rights are left to the change
 // itself to check, and nothing of this reaches the client.
-Opened peek(const Request& request, const File& directory, const std::string& name) {
-  Opened child;
-  if (failed(request.volume().tree().open_child(directory.fd(), name.c_str(), child))) {
+Peeked peek(const Request& request, const File& directory, const std::string& name) {
+  const Tree& tree = request.volume().tree();
+  Peeked child;
+  if (failed(tree.open_child(directory.fd(), name.c_str(), child)) ||
+      failed(tree.ids().identify(child, child.id))) {
     child.fd.reset();
   }
   return child;
+}
+
+void note_unlinked(const Request& request, const File& directory, const std::string& name,
+                   Peeked& child) {
+  if (child.fd) {
+    request.volume().unlinked(directory, name, {std::move(child.fd), child.stat}, child.id);
+  }
 }
 
 NfsStat unlink(const Request& request, const Where& where, int flags, WccData& wcc) {
@@ -22,7 +35,7 @@ NfsStat unlink(const Request& request, const Where& where, int flags, WccData& w
   if (failed(status)) {
     return status;
   }
-  Opened victim;
+  Peeked victim;
   {
     const Change change(directory, request.volume().fsid(), wcc);
     victim = peek(request, directory, where.name);
@@ -32,13 +45,30 @@ NfsStat unlink(const Request& request, const Where& where, int flags, WccData& w
   if (failed(status)) {
     return status == NfsStat::exist ? NfsStat::notempty : status;
   }
-  if (victim.fd) {
-    request.volume().unlinked(directory, where.name, std::move(victim));
-  }
+  note_unlinked(request, directory, where.name, victim);
   return directory.node->flush();
 }
 
 }  // namespace
+
+void take_back(const Request& request, File& directory, const std::string& name, const File& file,
+               WccData& wcc) {
+  Peeked made;
+  {
+    const Change change(directory, request.volume().fsid(), wcc);
+    // Other calls may have changed the directory between our two changes.
+    wcc.before.reset();
+    made = peek(request, directory, name);
+    // With the server's own ids, since a sticky directory may not count the file as the caller's.
+    if (!made.fd || !same_file(made.stat, file.stat) ||
+        ::unlinkat(directory.fd(), name.c_str(), file.node->is_directory() ? AT_REMOVEDIR : 0) !=
+            0) {
+      return;
+    }
+  }
+  note_unlinked(request, directory, name, made);
+  directory.node->flush();
+}
 
 NfsStat lookup(const Request& request, const Where& where, LookupResults& results) {
   File directory;
@@ -76,8 +106,8 @@ NfsStat rename(const Request& request, const RenameArguments& arguments, RenameR
   }
 
   const bool same = from.node == to.node;
-  Opened moved;
-  Opened replaced;
+  Peeked moved;
+  Peeked replaced;
   {
     // Two directories are always locked in the same order.
     const bool from_first = from.node <= to.node;
@@ -106,11 +136,9 @@ NfsStat rename(const Request& request, const RenameArguments& arguments, RenameR
   }
   // Between two names of one file, a rename does nothing.
   if (!moved.fd || !replaced.fd || !same_file(moved.stat, replaced.stat)) {
-    if (replaced.fd) {
-      volume.unlinked(to, new_name, std::move(replaced));
-    }
+    note_unlinked(request, to, new_name, replaced);
     if (moved.fd) {
-      volume.unlinked(from, old_name, std::move(moved));
+      volume.renamed(from, old_name, moved);
     }
   }
   status = to.node->flush();
@@ -141,17 +169,23 @@ NfsStat link(const Request& request, const LinkArguments& arguments, LinkResults
     return status;
   }
   if (FileId id; volume.uses_index()) {
-    if (const Opened linked = peek(request, directory, name); linked.fd) {
+    if (const Peeked linked = peek(request, directory, name); linked.fd) {
       volume.learn(directory, name, linked, id);
     }
   }
   changes.file.reset();
-  if (!failed(stat_of(file.fd(), file.stat))) {
+  if (!failed(file.refresh())) {
     changes.file = volume.attributes(file.stat);
   }
   // The link count first: a name must never outlast its file.
   status = S_ISREG(file.stat.stx_mode) ? file.node->flush() : NfsStat::ok;
-  return failed(status) ? status : directory.node->flush();
+  status = failed(status) ? status : directory.node->flush();
+  // If the other name has gone meanwhile, this one is all that is left of the file.
+  if (failed(status) && !failed(file.refresh()) && file.stat.stx_nlink > 1) {
+    take_back(request, directory, name, file, changes.directory);
+    changes.file.reset();
+  }
+  return status;
 }
 
 }  // namespace rdmarpc::nfs3::serve

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "programs/nfs3/server/owner_open.h"
+
 namespace rdmarpc::nfs3 {
 namespace {
 
@@ -81,29 +83,11 @@ NfsStat Node::descriptor(Lazy& lazy, int flags, int& fd) {
   Fd file = reopen(fd_.get(), flags);
   NfsStat status = status_of(file.get());
   if (!file && errno == EACCES) {
-    status = open_as_owner(flags, file);
+    const std::lock_guard lock(change_mutex_);
+    status = reopen_as_owner(fd_.get(), flags, file);
+    ++changes_;
   }
   return failed(status) ? status : publish(lazy, std::move(file), fd);
-}
-
-// NFS has no open, so an owner must get in whatever the mode, or a file created read-only could
-// not be filled. Without privilege the only way in is to lend ourselves the bit for a moment.
-NfsStat Node::open_as_owner(int flags, Fd& file) {
-  const std::lock_guard lock(change_mutex_);
-  const ProcPath path(fd());
-  FileStat stat{};
-  if (failed(stat_of(fd(), stat)) || stat.stx_uid != ::geteuid()) {
-    return NfsStat::acces;
-  }
-  const mode_t mode = stat.stx_mode & 07777;
-  if (::chmod(path.c_str(), mode | (flags == O_RDONLY ? S_IRUSR : S_IWUSR)) != 0) {
-    return NfsStat::acces;
-  }
-  file = reopen(fd(), flags);
-  const NfsStat opened = status_of(file.get());
-  const NfsStat restored = status_of(::chmod(path.c_str(), mode));
-  ++changes_;
-  return failed(opened) ? opened : restored;
 }
 
 NfsStat Node::publish(Lazy& lazy, Fd file, int& fd) {
@@ -179,12 +163,17 @@ bool Node::was_readable(const Identity& identity, const FileStat& stat) {
 
 void Node::set_readable(const Identity& identity, const FileStat& stat) {
   // Within one tick of the file system's clock, the mode could change and the ctime not.
-  constexpr int64_t coarsest_tick = 2'000'000'000;
   if (nanoseconds(stat.stx_ctime) < file_clock() - coarsest_tick) {
     const std::lock_guard lock(mutex_);
     reader_identity_ = identity;
     reader_ctime_ = nanoseconds(stat.stx_ctime);
   }
+}
+
+NfsStat File::refresh() {
+  const NfsStat status = stat_of(fd(), stat);
+  stat.stx_ino = node->id().inode;
+  return status;
 }
 
 Attributes attributes_of(const FileStat& stat, uint64_t fsid) {
@@ -206,7 +195,7 @@ Attributes attributes_of(const FileStat& stat, uint64_t fsid) {
 Change::Change(File& file, uint64_t fsid, WccData& wcc)
     : lock_(file.node->change_mutex_), file_(file), fsid_(fsid), wcc_(wcc) {
   wcc = {};
-  if (file.changes == file.node->changes_ || !failed(stat_of(file.fd(), file.stat))) {
+  if (file.changes == file.node->changes_ || !failed(file.refresh())) {
     wcc.before = {file.stat.stx_size, time_of(file.stat.stx_mtime), time_of(file.stat.stx_ctime)};
   }
 }
@@ -215,7 +204,7 @@ Change::~Change() {
   Node& node = *file_.node;
   int64_t before = nanoseconds(file_.stat.stx_ctime);
   const uint64_t changes = ++node.changes_;
-  if (!failed(stat_of(node.fd(), file_.stat))) {
+  if (!failed(file_.refresh())) {
     file_.changes = changes;
     wcc_.after = attributes_of(file_.stat, fsid_);
     // The new ctime is our own doing, and no sign of a rename.

@@ -91,7 +91,6 @@ class Node {
   };
 
   NfsStat descriptor(Lazy& lazy, int flags, int& fd);
-  NfsStat open_as_owner(int flags, Fd& file);
   NfsStat publish(Lazy& lazy, Fd file, int& fd);
   int flushable();
 
@@ -137,6 +136,8 @@ struct File {
   uint64_t changes = unknown;  ///< Node::changes() from before `stat` was taken.
 
   int fd() const { return node->fd(); }
+  /// Reads `stat` again, with the file's number as its inode number.
+  NfsStat refresh();
 };
 
 Attributes attributes_of(const FileStat& stat, uint64_t fsid);

@@ -66,6 +66,13 @@ void NodeCache::erase(const FileId& id) {
   }
 }
 
+void NodeCache::close(const FileId& id) {
+  std::unique_lock lock(mutex_);
+  if (const auto found = by_id_.find(id); found != by_id_.end()) {
+    retire(lock, found->second->node);
+  }
+}
+
 void NodeCache::retire(std::unique_lock<std::mutex>& lock, std::shared_ptr<Node> node) {
   if (node->dirty()) {
     lock.unlock();

@@ -26,6 +26,8 @@ class NodeCache {
   std::shared_ptr<Node> insert(std::shared_ptr<Node> node);
   /// For a file that is deleted.
   void erase(const FileId& id);
+  /// Flushes and closes the file's node now, unless it is in use.
+  void close(const FileId& id);
 
  private:
   struct Slot {

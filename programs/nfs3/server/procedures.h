@@ -19,6 +19,11 @@ NfsStat check_attributes(const NewAttributes& wanted);
 /// SETATTR without the flush.
 NfsStat set_attributes(const Request& request, File& file, NewAttributes wanted,
                        const std::optional<Time>& guard, WccData& wcc);
+/// As set_attributes(), for a file that the caller has just made. As with a local open(2), a file
+/// system that has its own idea of the mode or the times causes no error. `exclusive` is for the
+/// two steps of an exclusive CREATE.
+NfsStat set_first_attributes(const Request& request, File& file, const NewAttributes& wanted,
+                             bool exclusive, WccData& wcc);
 
 // data.cc
 NfsStat readlink(const Request& request, const Handle& handle, ReadlinkResults& results);
@@ -38,6 +43,10 @@ NfsStat remove(const Request& request, const Where& where, WccResults& results);
 NfsStat rmdir(const Request& request, const Where& where, WccResults& results);
 NfsStat rename(const Request& request, const RenameArguments& arguments, RenameResults& results);
 NfsStat link(const Request& request, const LinkArguments& arguments, LinkResults& results);
+
+/// Removes the name that a failing call has given to `file`, unless it is another file's by now.
+void take_back(const Request& request, File& directory, const std::string& name, const File& file,
+               WccData& wcc);
 
 // listing.cc
 NfsStat readdir(const Request& request, const ReaddirArguments& arguments, ReaddirResults& results);

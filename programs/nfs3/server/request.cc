@@ -97,7 +97,8 @@ NfsStat Request::find(const File& directory, const std::string& name, File& chil
   }
   if (!failed(status) && up) {
     // The directory may have been moved out since it was checked.
-    status = tree.contains(found.fd.get(), found.stat);
+    bool sure = false;
+    status = tree.contains(found.fd.get(), found.stat, sure);
   }
   return failed(status) ? status : volume_->adopt(directory, name, std::move(found), false, child);
 }
@@ -124,7 +125,12 @@ NfsStat Request::reader(const File& file, int& fd) const {
 }
 
 NfsStat Request::writer(const File& file, int& fd) const {
-  if (S_ISREG(file.stat.stx_mode) && !owns(file.stat)) {
+  // A descriptor from before the file got such an attribute would still write.
+  if (S_ISREG(file.stat.stx_mode) && (file.stat.stx_attributes & write_restricting) != 0) {
+    return NfsStat::perm;
+  }
+  if (S_ISREG(file.stat.stx_mode) && !owns(file.stat) &&
+      !volume_->creators().is_creator(file.node->id(), caller_.uid)) {
     if (const NfsStat status = as_caller([&] { return check_access(file.fd(), W_OK); });
         failed(status)) {
       return status;

@@ -40,7 +40,7 @@ size_t descriptors_for_each(const ServiceOptions& options, size_t exports) {
 void log_added(Export& added) {
   if (const std::shared_ptr<Volume> volume = added.volume()) {
     log(LogLevel::info, "exporting {}, finding files by {}", added.options().path,
-        volume->uses_index() ? "an index" : "kernel handles");
+        volume->tree().opens_by_id() ? "kernel handles" : "an index");
   }
 }
 

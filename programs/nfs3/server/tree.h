@@ -1,15 +1,14 @@
 #pragma once
 
-#include <optional>
 #include <string>
 
-#include "programs/nfs3/server/handle.h"
-#include "programs/nfs3/server/local.h"
+#include "programs/nfs3/server/file_ids.h"
 
 namespace rdmarpc::nfs3 {
 
 /// An exported directory and its borders. Every descriptor that the server holds came from here,
-/// one name at a time and without following a link.
+/// one name at a time and without following a link. What it opens has its number, as in FileIds, in
+/// place of its inode number.
 class Tree {
  public:
   /// `hidden` is a file that cannot be looked up. Throws Error.
@@ -17,9 +16,12 @@ class Tree {
 
   /// Open for reading.
   int root() const { return root_.fd.get(); }
+  /// As the kernel gives them.
   const FileStat& root_stat() const { return root_.stat; }
-  const FileId& root_id() const { return root_id_; }
-  bool is_root(const FileStat& stat) const { return same_file(stat, root_.stat); }
+  const FileId& root_id() const { return ids_.root(); }
+  bool is_root(const FileStat& stat) const;
+  const FileIds& ids() const { return ids_; }
+  const MountTraits& mount() const { return mount_; }
 
   NfsStat open_root(Opened& file) const;
   /// `name` has no slash. Another mount is ACCES. Check the result of ".." with contains().
@@ -30,20 +32,17 @@ class Tree {
   void never_open_by_id() { opens_by_id_ = false; }
   NfsStat open_by_id(const FileId& id, Opened& file) const;
 
-  NfsStat identify(const Opened& file, FileId& id) const;
-
-  /// STALE for what has been moved out of the tree. That is exact for a directory. For another
-  /// file the kernel may know no name, or only one of several, and then it passes.
-  NfsStat contains(int fd, const FileStat& stat) const;
+  /// STALE for what the kernel knows to be outside the tree. `sure` is false if it knows no name of
+  /// the file in the tree, and yet the file may have one.
+  NfsStat contains(int fd, const FileStat& stat, bool& sure) const;
 
  private:
-  void choose_tags(const std::string& path);
+  NfsStat take(int fd, Opened& file) const;
 
-  Opened root_;
-  FileStat hidden_;
-  TagKind kind_ = TagKind::kernel_handle;
-  int handle_flags_ = AT_EMPTY_PATH;
-  FileId root_id_;
+  const Opened root_;
+  const FileStat hidden_;
+  const MountTraits mount_;
+  const FileIds ids_;
   bool opens_by_id_ = false;
 };
 

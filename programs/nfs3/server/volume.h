@@ -4,6 +4,7 @@
 #include <memory>
 #include <string_view>
 
+#include "programs/nfs3/server/creators.h"
 #include "programs/nfs3/server/handle.h"
 #include "programs/nfs3/server/node_cache.h"
 #include "programs/nfs3/server/tree.h"
@@ -34,7 +35,9 @@ class Volume {
   const Key& key() const { return common_->key; }
   uint64_t fsid() const { return fsid_; }
   uint64_t verifier() const { return storage_.verifier(); }
-  bool uses_index() const { return finder_ != nullptr; }
+  /// Whether the index is told of every name that clients use.
+  bool uses_index() const { return uses_index_; }
+  Creators& creators() { return creators_; }
 
   Handle handle_of(const FileId& id) const { return signer_.sign(id); }
   Attributes attributes(const FileStat& stat) const { return attributes_of(stat, fsid_); }
@@ -46,20 +49,29 @@ class Volume {
   /// As learn(), and keeps it open. `read_write` is as for Node.
   NfsStat adopt(const File& directory, std::string_view name, Opened child, bool read_write,
                 File& file);
-  /// Notes that `child` has lost that name, and lets go of it if that was its last.
-  void unlinked(const File& directory, std::string_view name, Opened child);
+  /// Notes that `child` has another name in place of that one.
+  void renamed(const File& directory, std::string_view name, const Opened& child);
+  /// Notes that `child` has lost that name, and lets go of it if that was its last. Its attributes
+  /// and `id` are from before.
+  void unlinked(const File& directory, std::string_view name, Opened child, const FileId& id);
 
  private:
   NfsStat open_uncached(const FileId& id, Opened& file);
+  /// STALE unless the file has a name in the export.
+  NfsStat check_place(const File& file);
+  uint64_t number_of(const File& directory) const;
 
   const std::shared_ptr<const Common> common_;
   const uint64_t fsid_;
   Tree tree_;
   const Residency residency_;
   const HandleSigner signer_;
+  const HandleSigner kernel_root_signer_;  ///< See FileIds::kernel_root().
   Storage storage_;
   NodeCache nodes_;
-  std::unique_ptr<Finder> finder_;  ///< Null where the kernel opens files by handle.
+  Creators creators_;
+  const std::unique_ptr<Finder> finder_;
+  bool uses_index_ = true;
 };
 
 }  // namespace rdmarpc::nfs3

@@ -1,13 +1,13 @@
 #include "programs/nfs3/server/walk.h"
 
 #include <algorithm>
-#include <string_view>
 
 namespace rdmarpc::nfs3 {
 namespace {
 
 // Deeper levels are opened again by name.
 constexpr size_t open_levels = 16;
+constexpr unsigned max_readings = 8;
 
 }  // namespace
 
@@ -17,23 +17,41 @@ Walk::End Walk::run(const Tree& tree, const Visitor& visitor) {
   if (failed(tree.open_root(root))) {
     return End::failed;
   }
-  walk.enter(std::move(root), "");
+  walk.levels_.push_back({root.stat.stx_ino, ""});
+  walk.read(std::move(root));
   while (!walk.levels_.empty() && walk.end_ != End::stopped) {
-    std::vector<std::string>& unvisited = walk.levels_.back().unvisited;
-    if (unvisited.empty()) {
-      walk.levels_.pop_back();
-      continue;
-    }
-    std::string name = std::move(unvisited.back());
-    unvisited.pop_back();
-    Opened child;
-    if (const NfsStat status = walk.open_below(name, child); failed(status)) {
-      walk.note(status);
-    } else if (S_ISDIR(child.stat.stx_mode)) {
-      walk.enter(std::move(child), std::move(name));
-    }
+    walk.step();
   }
   return walk.end_;
+}
+
+void Walk::step() {
+  Level& level = levels_.back();
+  Opened directory;
+  if (!level.unvisited.empty()) {
+    const auto& [name, number] = *level.unvisited.back();
+    level.unvisited.pop_back();
+    const NfsStat status = open_below(name, directory);
+    note(status);
+    const bool is_directory = !failed(status) && S_ISDIR(directory.stat.stx_mode);
+    level.outdated |= !is_directory || directory.stat.stx_ino != number;
+    if (is_directory) {
+      levels_.push_back({directory.stat.stx_ino, name});
+      read(std::move(directory));
+    }
+    return;
+  }
+  // A second reading finds the new names, and sees from the ctime whether anything was renamed.
+  if (std::exchange(level.outdated, false)) {
+    const NfsStat status = open_below(".", directory);
+    if (!failed(status) && directory.stat.stx_ino == level.inode && level.readings < max_readings) {
+      read(std::move(directory));
+      return;
+    }
+    note(status);
+    end_ = std::max(end_, End::disturbed);
+  }
+  levels_.pop_back();
 }
 
 NfsStat Walk::open_below(const std::string& name, Opened& directory) const {
@@ -48,36 +66,50 @@ NfsStat Walk::open_below(const std::string& name, Opened& directory) const {
   return tree_.open_child(fd, name.c_str(), directory);
 }
 
-void Walk::enter(Opened directory, std::string name) {
+void Walk::read(Opened directory) {
+  Level& level = levels_.back();
+  ++level.readings;
   Fd fd = reopen(directory.fd.get(), O_RDONLY | O_DIRECTORY);
   if (!fd) {
     note(from_errno(errno));
     return;
   }
-  levels_.push_back({directory.stat.stx_ino, std::move(name)});
   DirectoryReader reader(fd.get(), 32 << 10);
-  while (const dirent64* entry = reader.next()) {
-    const std::string_view text = entry->d_name;
-    if (text == "." || text == "..") {
+  while (const dirent64* listed = reader.next()) {
+    Entry entry{listed->d_name, listed->d_ino};
+    if (entry.first == "." || entry.first == "..") {
       continue;
     }
-    if (!visitor_(levels_, fd.get(), *entry)) {
+    bool is_directory = listed->d_type == DT_DIR;
+    if (listed->d_type == DT_UNKNOWN || !tree_.ids().shows_number(*listed)) {
+      Opened child;
+      if (const NfsStat status = tree_.open_child(fd.get(), listed->d_name, child);
+          failed(status)) {
+        note(status);
+        continue;
+      }
+      entry.second = child.stat.stx_ino;
+      is_directory = S_ISDIR(child.stat.stx_mode);
+    }
+    if (!visitor_(levels_, fd.get(), entry)) {
       end_ = End::stopped;
       return;
     }
-    if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) {
-      levels_.back().unvisited.emplace_back(text);
+    if (is_directory) {
+      if (const auto [place, is_new] = level.subdirectories.insert(std::move(entry)); is_new) {
+        level.unvisited.push_back(&*place);
+      }
     }
   }
   note(reader.status());
   // To slip past the walk, a file must leave a directory before that is read, which stamps it.
   note(stat_of(fd.get(), directory.stat));
   const statx_timestamp changed = directory.stat.stx_ctime;
-  if (nanoseconds(changed) + (changed.tv_nsec == 0 ? 1'000'000'000 : 0) >= started_) {
+  if (nanoseconds(changed) + (changed.tv_nsec == 0 ? coarsest_tick : 0) >= started_) {
     end_ = std::max(end_, End::disturbed);
   }
   if (levels_.size() <= open_levels) {
-    levels_.back().fd = std::move(fd);
+    level.fd = std::move(fd);
   }
 }
 

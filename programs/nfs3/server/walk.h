@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "programs/nfs3/server/tree.h"
@@ -12,12 +14,19 @@ namespace rdmarpc::nfs3 {
 /// One pass over every name in a tree, with a bounded number of descriptors at any depth.
 class Walk {
  public:
+  /// A name, and its file's number.
+  using Entry = std::pair<std::string, uint64_t>;
+
   /// A directory on the way from the root to the current one.
   struct Level {
     uint64_t inode;
     std::string name;
     Fd fd{};
-    std::vector<std::string> unvisited{};
+    std::set<Entry> subdirectories{};
+    std::vector<const Entry*> unvisited{};
+    /// Whether a subdirectory was no longer as listed, so that it may have another name here.
+    bool outdated = false;
+    unsigned readings = 0;
   };
 
   enum class End {
@@ -29,14 +38,17 @@ class Walk {
 
   /// Sees one entry of `directory`, which is the last of `levels`. Returns false to stop.
   using Visitor =
-      std::function<bool(const std::vector<Level>& levels, int directory, const dirent64& entry)>;
+      std::function<bool(const std::vector<Level>& levels, int directory, const Entry& entry)>;
 
   static End run(const Tree& tree, const Visitor& visitor);
 
  private:
   Walk(const Tree& tree, const Visitor& visitor) : tree_(tree), visitor_(visitor) {}
 
-  void enter(Opened directory, std::string name);
+  void step();
+  /// Visits the entries of the last level.
+  void read(Opened directory);
+  /// Opens an entry of the last level.
   NfsStat open_below(const std::string& name, Opened& directory) const;
   void note(NfsStat status);
 

@@ -75,6 +75,53 @@ BOOST_AUTO_TEST_CASE(the_file_takes_writes_until_it_leaves_the_export) {
 
 BOOST_AUTO_TEST_SUITE_END()
 
+BOOST_FIXTURE_TEST_SUITE(failed_create, InProcess)
+
+BOOST_AUTO_TEST_CASE(a_failed_flush_leaves_no_new_name) {
+  using How = CreateArguments::Mode;
+  serve();
+  const Handle old = nfs->create(root, "old");
+  const Where where{root, "new"};
+  const std::function<NfsStat()> calls[] = {
+      [&] { return nfs->status(proc::create, {where, How::unchecked, {.size = 7}}); },
+      [&] { return nfs->status(proc::create, {where, How::guarded}); },
+      [&] { return nfs->status(proc::create, {where, How::exclusive, {}, 5}); },
+      [&] { return nfs->status(proc::mkdir, {where}); },
+      [&] { return nfs->status(proc::symlink, {where, {}, {bytes("old")}}); },
+      [&] { return nfs->status(proc::mknod, {where}); },
+      [&] { return nfs->status(proc::link, {old, where}); },
+  };
+  for (const auto& call : calls) {
+    for (const bool only_the_directory : {false, true}) {
+      disk.behave([&, only_the_directory](const std::string& path) {
+        return !only_the_directory || path == exported ? ENOSPC : 0;
+      });
+      BOOST_TEST(call() == NfsStat::nospc);
+      BOOST_TEST(entries() == 1U);
+      fs::remove(exported / "new");
+    }
+  }
+  BOOST_TEST(nfs->attributes(old).links == 1U);
+}
+
+BOOST_AUTO_TEST_CASE(what_another_has_put_there_meanwhile_stays) {
+  serve();
+  for (const bool replaced : {false, true}) {
+    disk.behave([&, replaced](const std::string&) {
+      if (replaced) {
+        fs::rename(exported / "new", outside / "new");
+      }
+      write_file(exported / "new", "theirs");
+      return EIO;
+    });
+    BOOST_TEST(nfs->status(proc::create, {{root, "new"}}) == NfsStat::io);
+    BOOST_TEST(read_file(exported / "new") == "theirs");
+    fs::remove(exported / "new");
+  }
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
 BOOST_FIXTURE_TEST_CASE(the_service_undoes_the_umask_of_its_process, InProcess) {
   make_directory(exported / "shared", 02777);
   serve();

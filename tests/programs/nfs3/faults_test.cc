@@ -214,6 +214,17 @@ BOOST_AUTO_TEST_CASE(other_tags_serve_where_there_are_no_kernel_handles) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(files_born_in_one_tick_with_one_inode_number_differ) {
+  kernel_handles = KernelHandles::forbidden;
+  serve();
+  std::set<std::string> handles;
+  for (int i = 0; i < 20; ++i) {
+    handles.insert(text(nfs->create(root, "file").bytes()));
+    BOOST_TEST(nfs->status(proc::remove, {root, "file"}) == NfsStat::ok);
+  }
+  BOOST_TEST(handles.size() == 20U);
+}
+
 BOOST_AUTO_TEST_CASE(exports_come_and_go) {
   serve();
   CHECK_FAILS(add_export(*service, {exported / "../exported/"}), "exported twice");

@@ -5,15 +5,16 @@ nfs3_test_dep = declare_dependency(
 
 test('nfs3-faults',
   executable('faults_test', 'client_faults_test.cc', 'client_test.cc', 'create_test.cc',
-    'faults_test.cc', 'in_process.cc', 'shortcuts_test.cc',
+    'faults_test.cc', 'in_process.cc', 'shortcuts_test.cc', 'walk_test.cc',
     dependencies: nfs3_test_dep,
   ),
   suite: ['host', 'threads'],
   timeout: 300,
 )
 
-nfs3_daemon_test = executable('daemon_test', 'callers_test.cc', 'exports_test.cc',
-  'handles_test.cc', 'libnfs_test.cc',
+nfs3_daemon_test = executable('daemon_test', 'attributes_test.cc', 'callers_test.cc',
+  'exports_test.cc', 'file_systems.cc', 'file_systems_test.cc', 'handles_test.cc', 'libnfs_test.cc',
+  'moves_test.cc',
   dependencies: [nfs3_test_dep, dependency('libnfs')],
 )
 foreach mode : ['kernel', 'index', 'user']

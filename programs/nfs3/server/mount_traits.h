@@ -1,0 +1,19 @@
+#pragma once
+
+#include "programs/nfs3/server/local.h"
+
+namespace rdmarpc::nfs3 {
+
+/// What is known of the mount that holds a directory.
+struct MountTraits {
+  explicit MountTraits(const Opened& directory);
+
+  bool fuse = false;
+  /// The kernel's overlayfs or fuse-overlayfs, where a first change copies a file to another layer.
+  bool layered = false;
+  bool xino = false;
+  /// Whether no rename or link can lead out of the directory.
+  bool whole = false;
+};
+
+}  // namespace rdmarpc::nfs3
