@@ -64,6 +64,22 @@ less_than_was_planned() {
   expect_counter connection_faults 0 0
 }
 
+# With no other call to wait for, waiting would never end.
+too_little_for_one_call() {
+  use_setup rxe
+  # shellcheck disable=SC2034 # start_daemon reads it.
+  DAEMON_PREFIX=(setpriv --bounding-set -ipc_lock)
+  start_daemon --listen "$URL" --allow "$GUEST_IP"
+  prlimit --pid "$DAEMON_PID" --memlock=$((512 << 10)):unlimited
+  if rdmarpc bench "$URL" --op write --size 1M --seconds 0.2; then fail "a call fitted"; fi
+  logged 'closed: cannot register.*RLIMIT_MEMLOCK is 512 KiB'
+  prlimit --pid "$DAEMON_PID" --memlock=unlimited
+  rdmarpc bench "$URL" --op write --size 1M --seconds 3 --verify
+  stop_daemon
+  expect_counter pool_budget $((256 << 20))
+}
+
+check memlock-no-room 90 too_little_for_one_call
 check memlock-root 90 root_has_no_limit
 check memlock-shortage 90 less_than_was_planned
 check memlock-rxe 120 memlock rxe
