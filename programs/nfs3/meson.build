@@ -38,6 +38,7 @@ nfs3_dep = declare_dependency(
     'server/restricted_handle.cc',
     'server/service.cc',
     'server/shortcuts.cc',
+    'server/sorted_listing.cc',
     'server/tree.cc',
     'server/users.cc',
     'server/volume.cc',

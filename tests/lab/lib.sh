@@ -83,7 +83,7 @@ use_setup() {
   mkdir -p "$EXPORT" "$STATE"
 }
 
-# make_ext4 FOLDER SIZE: mounts a new file system there. tmpfs has unstable directory cookies.
+# make_ext4 FOLDER SIZE: mounts a new file system there.
 make_ext4() {
   local image
   image=$(mktemp "$WORK/ext4.XXXXXX")

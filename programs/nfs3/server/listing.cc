@@ -1,6 +1,7 @@
-// READDIR and READDIRPLUS. A cookie is the file system's own position in the directory, so the
-// server keeps nothing between pages, and a page costs one seek and what it holds.
+// READDIR and READDIRPLUS. As a rule a cookie is the file system's own position in the directory,
+// so the server keeps nothing between pages, and a page costs one seek and what it holds.
 #include "programs/nfs3/server/procedures.h"
+#include "programs/nfs3/server/sorted_listing.h"
 
 namespace rdmarpc::nfs3::serve {
 namespace {
@@ -27,38 +28,26 @@ EntryPlus describe(Volume& volume, const File& directory, Entry entry) {
   return plus;
 }
 
-template <class E>
-NfsStat fill_page(const Request& request, const File& directory, uint64_t cookie, Limits limits,
+// `next` gives the entries in turn, and then none.
+template <class E, class Next>
+NfsStat fill_page(const Request& request, const File& directory, Limits limits, Next next,
                   Results<PostOpAttributes, Page<E>>& results) {
   constexpr bool plus = std::is_same_v<E, EntryPlus>;
   Volume& volume = request.volume();
-  if (const NfsStat status = request.check_guest(directory, R_OK); failed(status)) {
-    return status;
-  }
   const bool may_look_up = plus && !failed(request.check_guest(directory, X_OK));
-  const Fd fd = reopen(directory.fd(), O_RDONLY | O_DIRECTORY);
-  if (!fd) {
-    return from_errno(errno);
-  }
-  if (cookie > INT64_MAX || ::lseek(fd.get(), static_cast<off_t>(cookie), SEEK_SET) < 0) {
-    return NfsStat::bad_cookie;
-  }
   Page<E>& page = results.ok;
   size_t names = 0;
   size_t total = xdr::size_of(results.always, page);
-  // An entry is about as long here as in READDIR, and five times as long in READDIRPLUS.
-  DirectoryReader reader(fd.get(), std::min(limits.names, limits.total / (plus ? 4 : 1)));
-  while (const dirent64* found = reader.next()) {
-    Entry entry{found->d_ino, found->d_name, static_cast<uint64_t>(found->d_off)};
-    if (entry.name == ".." && volume.tree().is_root(directory.stat)) {
-      entry.fileid = directory.stat.stx_ino;
+  while (std::optional<Entry> entry = next()) {
+    if (entry->name == ".." && volume.tree().is_root(directory.stat)) {
+      entry->fileid = directory.stat.stx_ino;
     }
-    names += xdr::size_of(entry);
+    names += xdr::size_of(*entry);
     E item;
     if constexpr (plus) {
-      item = may_look_up ? describe(volume, directory, std::move(entry)) : E{std::move(entry)};
+      item = may_look_up ? describe(volume, directory, std::move(*entry)) : E{std::move(*entry)};
     } else {
-      item = std::move(entry);
+      item = std::move(*entry);
     }
     total += xdr::size_of(true, item);
     if (names > limits.names || total > limits.total) {
@@ -67,7 +56,48 @@ NfsStat fill_page(const Request& request, const File& directory, uint64_t cookie
     page.entries.items.push_back(std::move(item));
   }
   page.eof = true;
-  return total > limits.total ? NfsStat::toosmall : reader.status();
+  return total > limits.total ? NfsStat::toosmall : NfsStat::ok;
+}
+
+template <class E>
+NfsStat list_by_position(const Request& request, const File& directory, int fd, uint64_t cookie,
+                         Limits limits, Results<PostOpAttributes, Page<E>>& results) {
+  if (cookie > INT64_MAX || ::lseek(fd, static_cast<off_t>(cookie), SEEK_SET) < 0) {
+    return NfsStat::bad_cookie;
+  }
+  // An entry is about as long here as in READDIR, and five times as long in READDIRPLUS.
+  const size_t ratio = std::is_same_v<E, EntryPlus> ? 4 : 1;
+  DirectoryReader reader(fd, std::min(limits.names, limits.total / ratio));
+  const auto next = [&]() -> std::optional<Entry> {
+    if (const dirent64* found = reader.next()) {
+      return Entry{found->d_ino, found->d_name, static_cast<uint64_t>(found->d_off)};
+    }
+    return std::nullopt;
+  };
+  const NfsStat status = fill_page(request, directory, limits, next, results);
+  return failed(status) ? status : reader.status();
+}
+
+template <class E>
+NfsStat list_by_hash(const Request& request, const File& directory, int fd, uint64_t cookie,
+                     Limits limits, Results<PostOpAttributes, Page<E>>& results) {
+  if (!SortedListing::is_cookie(cookie)) {
+    return NfsStat::bad_cookie;
+  }
+  std::shared_ptr<const SortedListing> listing;
+  NfsStat status = SortedListing::of(directory, fd, request.caller().uid, cookie, listing);
+  if (failed(status)) {
+    return status;
+  }
+  const std::span<const Entry> rest = listing->after(cookie);
+  auto next = [&, at = rest.begin()]() mutable {
+    return at == rest.end() ? std::nullopt : std::optional(*at++);
+  };
+  status = fill_page(request, directory, limits, next, results);
+  if (results.ok.eof) {
+    directory.node->keep_listing(nullptr);
+  }
+  return status;
 }
 
 template <class E>
@@ -80,7 +110,18 @@ NfsStat list(const Request& request, const Handle& handle, uint64_t cookie, Limi
   }
   const size_t room = std::max(request.call().reply_room(), sizeof(NfsStat)) - sizeof(NfsStat);
   limits.total = std::min<size_t>({limits.total, max_listing, room});
-  return request.as_caller([&] { return fill_page(request, directory, cookie, limits, results); });
+  return request.as_caller([&] {
+    if (const NfsStat status = request.check_guest(directory, R_OK); failed(status)) {
+      return status;
+    }
+    const Fd fd = reopen(directory.fd(), O_RDONLY | O_DIRECTORY);
+    if (!fd) {
+      return from_errno(errno);
+    }
+    return request.volume().tree().mount().shifting_positions
+               ? list_by_hash(request, directory, fd.get(), cookie, limits, results)
+               : list_by_position(request, directory, fd.get(), cookie, limits, results);
+  });
 }
 
 }  // namespace

@@ -28,6 +28,11 @@ int64_t file_clock();
 /// The most by which a file system rounds a time down.
 constexpr int64_t coarsest_tick = 2'000'000'000;
 
+/// Whether a file's time is from before `clock`, even if its file system has rounded it down.
+inline bool is_before(statx_timestamp time, int64_t clock) {
+  return nanoseconds(time) + (time.tv_nsec == 0 ? coarsest_tick : 0) < clock;
+}
+
 inline bool same_device(const FileStat& a, const FileStat& b) {
   return a.stx_dev_major == b.stx_dev_major && a.stx_dev_minor == b.stx_dev_minor;
 }

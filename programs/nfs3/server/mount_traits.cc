@@ -1,8 +1,10 @@
 #include "programs/nfs3/server/mount_traits.h"
 
 #include <linux/magic.h>
+#include <sys/utsname.h>
 #include <sys/vfs.h>
 
+#include <cstring>
 #include <fstream>
 #include <sstream>
 #include <string>
@@ -36,6 +38,12 @@ MountLine find_mount_line(uint64_t wanted) {
   return {};
 }
 
+bool is_linux_before(const char* release) {
+  utsname system{};
+  ::uname(&system);
+  return ::strverscmp(system.release, release) < 0;
+}
+
 }  // namespace
 
 MountTraits::MountTraits(const Opened& directory) {
@@ -48,6 +56,8 @@ MountTraits::MountTraits(const Opened& directory) {
   xino = (line.options + ",").find(",xino=on,") != std::string::npos;
   whole = ((directory.stat.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 && line.root == "/") ||
           (magic == BTRFS_SUPER_MAGIC && directory.stat.stx_ino == btrfs_subvolume_inode);
+  shifting_positions =
+      fuse || layered || magic == RAMFS_MAGIC || (magic == TMPFS_MAGIC && is_linux_before("6.6"));
 }
 
 }  // namespace rdmarpc::nfs3

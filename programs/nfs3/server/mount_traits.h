@@ -14,6 +14,8 @@ struct MountTraits {
   bool xino = false;
   /// Whether no rename or link can lead out of the directory.
   bool whole = false;
+  /// Whether a position in a directory may be a count of the entries before it.
+  bool shifting_positions = false;
 };
 
 }  // namespace rdmarpc::nfs3

@@ -170,6 +170,16 @@ void Node::set_readable(const Identity& identity, const FileStat& stat) {
   }
 }
 
+std::shared_ptr<const SortedListing> Node::listing() {
+  const std::lock_guard lock(mutex_);
+  return listing_;
+}
+
+void Node::keep_listing(std::shared_ptr<const SortedListing> listing) {
+  const std::lock_guard lock(mutex_);
+  listing_.swap(listing);
+}
+
 NfsStat File::refresh() {
   const NfsStat status = stat_of(fd(), stat);
   stat.stx_ino = node->id().inode;

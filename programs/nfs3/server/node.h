@@ -22,6 +22,8 @@
 
 namespace rdmarpc::nfs3 {
 
+class SortedListing;
+
 /// What the files of one export share of stable storage.
 class Storage {
  public:
@@ -79,6 +81,9 @@ class Node {
   bool was_readable(const Identity& identity, const FileStat& stat);
   void set_readable(const Identity& identity, const FileStat& stat);
 
+  std::shared_ptr<const SortedListing> listing();
+  void keep_listing(std::shared_ptr<const SortedListing> listing);
+
   /// How many Changes have ended.
   uint64_t changes() const { return changes_; }
 
@@ -118,6 +123,7 @@ class Node {
   uint64_t next_flush_ = 0;
   std::optional<Identity> reader_identity_;
   int64_t reader_ctime_ = 0;
+  std::shared_ptr<const SortedListing> listing_;
   struct {
     Clock::time_point until;
     int64_t ctime = 0;

@@ -104,8 +104,7 @@ void Walk::read(Opened directory) {
   note(reader.status());
   // To slip past the walk, a file must leave a directory before that is read, which stamps it.
   note(stat_of(fd.get(), directory.stat));
-  const statx_timestamp changed = directory.stat.stx_ctime;
-  if (nanoseconds(changed) + (changed.tv_nsec == 0 ? coarsest_tick : 0) >= started_) {
+  if (!is_before(directory.stat.stx_ctime, started_)) {
     end_ = std::max(end_, End::disturbed);
   }
   if (levels_.size() <= open_levels) {

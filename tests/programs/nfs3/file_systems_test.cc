@@ -151,6 +151,29 @@ struct OnFileSystem : Served {
     BOOST_TEST((nfs->find(top, "directory/file") == file));
   }
 
+  /// As rm -r does, it removes what a page has shown before it asks for the next.
+  void a_listing_skips_nothing(FileSystem::Kind) {
+    const Handle directory = nfs->find(root, "lower");
+    std::multiset<std::string> expected{".", "..", "file"};
+    for (int i = 0; i < 200; ++i) {
+      write_file(exported / "lower" / *expected.insert(std::to_string(i)), "");
+    }
+    std::multiset<std::string> listed;
+    ReaddirArguments next{.directory = directory, .count = 1024};
+    for (bool eof = false; !eof && listed.size() <= expected.size();) {
+      const auto page = nfs->call(proc::readdir, next);
+      BOOST_REQUIRE_EQUAL(page->status, NfsStat::ok);
+      for (const Entry& entry : page->ok.entries.items) {
+        if (!listed.insert(entry.name)->starts_with('.')) {
+          BOOST_TEST(nfs->status(proc::remove, {directory, entry.name}) == NfsStat::ok);
+        }
+        next.cookie = entry.cookie;
+      }
+      eof = page->ok.eof;
+    }
+    BOOST_TEST(listed == expected, boost::test_tools::per_element());
+  }
+
   template <class... Kinds>
   void on(void (OnFileSystem::*run)(FileSystem::Kind), Kinds... kinds) {
     on_each({kinds...}, std::bind_front(run, this));
@@ -246,6 +269,32 @@ BOOST_AUTO_TEST_CASE(a_file_that_is_replaced_below_the_mount_is_another) {
   });
 }
 
+BOOST_AUTO_TEST_CASE(a_listing_skips_nothing_while_names_are_removed) {
+  on(&OnFileSystem::a_listing_skips_nothing, bindfs, mergerfs, fuse_overlay);
+}
+
+BOOST_AUTO_TEST_CASE(a_later_page_shows_no_name_that_has_gone) {
+  on_each({bindfs}, [&](FileSystem::Kind) {
+    const Handle directory = new_directory(root, "directory");
+    for (int i = 0; i < 100; ++i) {
+      write_file(exported / "directory" / std::to_string(i), "");
+    }
+    BOOST_REQUIRE(rdmarpc::test::eventually([&] {
+      const timespec changed = status_of_file(exported / "directory").st_ctim;
+      return is_before({changed.tv_sec, static_cast<uint32_t>(changed.tv_nsec), 0}, file_clock());
+    }));
+    const auto first = nfs->call(proc::readdir, {.directory = directory, .count = 1024});
+    BOOST_REQUIRE(first->status == NfsStat::ok && !first->ok.eof);
+    for (int i = 0; i < 100; ++i) {
+      fs::remove(exported / "directory" / std::to_string(i));
+    }
+    ReaddirArguments next{directory, first->ok.entries.items.back().cookie, 0, 1024};
+    BOOST_TEST(nfs->call(proc::readdir, next)->ok.entries.items.size() == 0U);
+    next.cookie = 5;
+    BOOST_TEST(nfs->status(proc::readdir, next) == NfsStat::bad_cookie);
+  });
+}
+
 BOOST_AUTO_TEST_CASE(a_removed_file_leaves_no_hidden_name) {
   on_each({bindfs, ntfs}, [&](FileSystem::Kind) {
     serve("rw");
@@ -271,6 +320,10 @@ BOOST_AUTO_TEST_CASE(handles_outlive_eviction) {
 
 BOOST_AUTO_TEST_CASE(handles_outlive_copy_up) {
   on(&OnFileSystem::they_outlive_copy_up, overlay, overlay_without_xino);
+}
+
+BOOST_AUTO_TEST_CASE(a_listing_skips_nothing_while_names_are_removed) {
+  on(&OnFileSystem::a_listing_skips_nothing, overlay);
 }
 
 BOOST_AUTO_TEST_CASE(handles_outlive_a_remount) {
