@@ -52,8 +52,8 @@ otherwise RPC_TIMEDOUT. Such calls run in order. If one may not have run, the
 next call fails, or *clnt_destroy* prints a warning.
 
 On TCP the server need not answer them. With one *tcp://* URL, a batched call is
-with the kernel when it returns, and *clnt_destroy* waits until the server has
-read it. On RDMA or with several URLs it goes on in the background, and the next
+with the kernel when it returns, and *clnt_destroy* and *exit*(3) wait until the
+server has read it. On RDMA or with several URLs it goes on in the background, and the next
 ordinary call, *clnt_destroy* and *exit*(3) wait for it. A server on RDMA must
 answer every call, as rdmarpc's do. *clnt_destroy* waits as long as CLSET_TIMEOUT
 says, or else 25 seconds, as *exit* does.

@@ -120,7 +120,9 @@ void Call::deny(AuthStat status) {
 }
 
 void Call::end_without_reply() {
-  std::exchange(state_, nullptr)->send_system_err(Outcome::no_reply);
+  // Only a reply settles a session's call.
+  const Outcome outcome = state_->binding != nullptr ? Outcome::reply : Outcome::no_reply;
+  std::exchange(state_, nullptr)->send_system_err(outcome);
 }
 
 void Call::fail_chunks() { std::exchange(state_, nullptr)->send_system_err(Outcome::chunk_error); }

@@ -6,6 +6,10 @@
 namespace rdmarpc {
 
 void svc::PeerState::disconnect() {
+  if (stream) {
+    stream->state = open_connection->peer_read_all() ? StreamStatus::State::finished
+                                                     : StreamStatus::State::lost;
+  }
   open_connection = nullptr;
   values.release();
 }

@@ -10,6 +10,19 @@ namespace rdmarpc::svc {
 
 class Shard;
 
+/// What has become of a stream connection. The reply cache shares it, on any thread.
+struct StreamStatus {
+  enum class State {
+    open,
+    /// The client has read every reply and closed it.
+    finished,
+    lost,
+  };
+
+  uint16_t port = 0;
+  std::atomic<State> state{State::open};
+};
+
 /// What is behind a Peer. It outlives its connection for as long as users hold handles.
 struct PeerState final : Route {
   static Peer handle(std::shared_ptr<PeerState> state) { return Peer(std::move(state)); }
@@ -29,6 +42,8 @@ struct PeerState final : Route {
   Address local_address;
   std::string_view scheme;
   xprt::PeerOrigin origin;
+  /// Null on RDMA.
+  std::shared_ptr<StreamStatus> stream;
 
   /// The loop's.
   xprt::Connection* open_connection = nullptr;

@@ -6,6 +6,8 @@
 #include <xxh_x86dispatch.h>
 #endif
 
+#include "svc/peer_state.h"
+
 namespace rdmarpc::svc {
 namespace {
 
@@ -26,6 +28,21 @@ uint64_t checksum(const CallState& call) {
 
 size_t cost(const CachedReply& entry) { return sizeof entry + entry.reply.cost(); }
 
+// `stream` is the connection of a call that has the entry's key.
+bool is_retransmission(const CachedReply& entry, const StreamStatus* stream) {
+  if (entry.stream == nullptr || entry.stream.get() == stream) {
+    return true;
+  }
+  if (!entry.running && entry.reply.outcome() == Outcome::no_reply) {
+    return false;
+  }
+  // A client that is back on its old port has given up its connection, even if we have not noticed.
+  const StreamStatus::State state = entry.stream->state;
+  return state == StreamStatus::State::lost ||
+         (state == StreamStatus::State::open && stream != nullptr &&
+          stream->port == entry.stream->port);
+}
+
 }  // namespace
 
 ReplyCache::~ReplyCache() { entries_.clear_and_dispose(std::default_delete<CachedReply>()); }
@@ -36,13 +53,15 @@ bool ReplyCache::admit(CallState& call, xprt::TimePoint now) {
                     header.procedure, checksum(call), call.peer->address().host_bytes()};
   std::unique_lock lock(mutex_);
   evict(now);
-  decltype(entries_)::insert_commit_data place;
-  const auto [found, is_new] = entries_.insert_check(key, place);
+  const std::shared_ptr<StreamStatus>& stream = PeerState::of(*call.peer)->stream;
+  CachedReply* const found = find_original(key, stream.get());
+  const bool is_new = found == nullptr;
   if (is_new) {
     call.cache_entry = spare_ ? spare_.release() : new CachedReply;
     call.cache_entry->key = key;
     call.cache_entry->running = true;
-    entries_.insert_commit(*call.cache_entry, place);
+    call.cache_entry->stream = call.procedure->retransmitted_freely ? nullptr : stream;
+    entries_.insert(*call.cache_entry);
   } else if (found->running) {
     call.enter(CallState::Stage::duplicate);
     found->duplicates.push_back(call);
@@ -52,6 +71,20 @@ bool ReplyCache::admit(CallState& call, xprt::TimePoint now) {
     StoredReply::answer(call);
   }
   return is_new;
+}
+
+CachedReply* ReplyCache::find_original(const CallKey& key, const StreamStatus* stream) {
+  for (auto next = entries_.lower_bound(key); next != entries_.end() && next->key == key;) {
+    CachedReply& entry = *next++;
+    if (is_retransmission(entry, stream)) {
+      return &entry;
+    }
+    // Nobody can ask for it again, and many with one key would make this loop long.
+    if (!entry.running && entry.stream->state != StreamStatus::State::open) {
+      remove(entry);
+    }
+  }
+  return nullptr;
 }
 
 void ReplyCache::complete(CallState& call, xprt::TimePoint now) {

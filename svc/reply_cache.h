@@ -2,6 +2,9 @@
 //
 // One cache serves all shards, since a client that reconnects may land on any. An entry whose
 // call is running is never evicted, and holds the duplicates that arrive meanwhile.
+//
+// The libtirpc handles of one process take their first xids from only 20 bits of the clock, so
+// unrelated calls can have one key. On a stream, the first call's connection tells them apart.
 #pragma once
 
 #include <array>
@@ -11,6 +14,8 @@
 #include "svc/stored_reply.h"
 
 namespace rdmarpc::svc {
+
+struct StreamStatus;
 
 struct CallKey {
   uint32_t xid = 0;  // First, since it tells most keys apart.
@@ -26,6 +31,8 @@ struct CallKey {
 
 struct CachedReply : boost::intrusive::set_base_hook<>, Link<> {
   CallKey key;
+  /// The connection of the call, or null if a retransmission may come on any.
+  std::shared_ptr<const StreamStatus> stream;
   bool running = true;
   CallQueue duplicates;
 
@@ -52,13 +59,14 @@ class ReplyCache {
     const type& operator()(const CachedReply& entry) const { return entry.key; }
   };
 
+  CachedReply* find_original(const CallKey& key, const StreamStatus* stream);
   void evict(xprt::TimePoint now);
   void remove(CachedReply& entry);
 
   const size_t max_bytes_;
   const xprt::Duration lifetime_;
   mutable std::mutex mutex_;
-  boost::intrusive::set<CachedReply, boost::intrusive::key_of_value<KeyOf>> entries_;
+  boost::intrusive::multiset<CachedReply, boost::intrusive::key_of_value<KeyOf>> entries_;
   List<CachedReply> finished_;  // Oldest first.
   size_t bytes_ = 0;
   /// The last entry removed, kept so that a full cache allocates nothing.

@@ -49,6 +49,10 @@ void Shard::adopt(std::unique_ptr<xprt::Connection> connection, Observer* observ
   state->scheme = connection->scheme();
   state->origin = origin;
   state->open_connection = connection.get();
+  if (connection->is_stream()) {
+    state->stream = std::make_shared<StreamStatus>();
+    state->stream->port = state->address.port();
+  }
 
   residents_.push_front(
       {std::move(connection), state, PeerState::handle(state), observer, loop().now(), {}});

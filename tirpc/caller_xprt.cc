@@ -75,7 +75,7 @@ void CallerXprt::begin(Call call, const Bindings& bindings, Inbox* inbox) {
 }
 
 void CallerXprt::end() {
-  if (call_ && !origin_.is_inherited() && !call_.peer().session()) {
+  if (call_ && !origin_.is_inherited()) {
     const Uncancellable whole;
     call_.end_without_reply();
   }

@@ -25,6 +25,7 @@ using Clock = std::chrono::steady_clock;
 
 /// What rpcgen's stubs use.
 constexpr timeval default_timeout{25, 0};
+constexpr std::chrono::seconds batch_exit_patience{default_timeout.tv_sec};
 /// The transport's and RPC's headers of a call without chunks, less the credential's body.
 constexpr size_t call_overhead = rpc::min_rdma_header_size + rpc::call_head_size + 16;
 
@@ -186,6 +187,12 @@ class Handle final : public CLIENT {
 
   // A batched call on a stream is with the kernel once this returns.
   rpc_err write(const AnyProcedure& procedure, const Arguments& sent) {
+    if (!std::exchange(has_written_batch_, true)) {
+      // A reply that met a closed socket would reset it, and the server would drop unread calls.
+      run_at_exit(server_.stream(), 2 * batch_exit_patience, [&stream = *server_.stream()] {
+        warn_of_lost_batch(stream.finish(batch_exit_patience));
+      });
+    }
     const Status status =
         server_.caller().call(procedure, sent, next_call(batch_patience(), true)).status();
     if (sent.fault() != Fault::none) {
@@ -208,9 +215,8 @@ class Handle final : public CLIENT {
     }
     if (!batch_) {
       batch_ = std::make_shared<Batch>();
-      const std::chrono::seconds patience(default_timeout.tv_sec);
-      run_at_exit(batch_, 2 * patience,
-                  [&batch = *batch_, patience] { warn_of_lost_batch(batch.finish(patience)); });
+      run_at_exit(batch_, 2 * batch_exit_patience,
+                  [&batch = *batch_] { warn_of_lost_batch(batch.finish(batch_exit_patience)); });
     }
     // No server's payload limit refuses a smaller call.
     const bool may_be_refused = size > rpc::header_allowance;
@@ -300,7 +306,7 @@ class Handle final : public CLIENT {
       return;
     }
     const Uncancellable whole;
-    if (StreamClient* stream = self.server_.stream()) {
+    if (StreamClient* stream = self.server_.stream().get()) {
       warn_of_lost_batch(guarded([&] { return stream->finish(self.batch_patience()); },
                                  [](const Error& error) { return std::optional(error); }));
     } else if (self.batch_) {
@@ -336,6 +342,7 @@ class Handle final : public CLIENT {
   const size_t max_message_;
   std::unique_ptr<std::byte[]> scratch_;
 
+  bool has_written_batch_ = false;
   bool batching_ = false;
   /// Null until a call goes on in the background.
   std::shared_ptr<Batch> batch_;

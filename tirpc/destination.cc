@@ -65,7 +65,8 @@ Destination::Destination(const char* urls, const rdmarpc_options& options) {
       if (is_rdma(first.transport.scheme())) {
         caller_ = &client_.emplace(url_of(first, address_), how);
       } else {
-        caller_ = &stream_.emplace(svc::Resolved{first.transport, {address_}}, how);
+        stream_ = std::make_shared<StreamClient>(svc::Resolved{first.transport, {address_}}, how);
+        caller_ = stream_.get();
       }
     } catch (const Error&) {
       if (i + 1 == first.addresses.size()) {

@@ -21,7 +21,7 @@ class Destination {
 
   bool is_session() const { return session_.has_value(); }
   /// Null on RDMA and with several URLs, where batched calls go on in the background.
-  StreamClient* stream() { return stream_ ? &*stream_ : nullptr; }
+  const std::shared_ptr<StreamClient>& stream() const { return stream_; }
   const Caller& caller() const { return *caller_; }
   /// These two are the first URL's.
   const Address& address() const { return address_; }
@@ -31,7 +31,7 @@ class Destination {
   Address address_;
   std::string netid_;
   std::optional<Client> client_;
-  std::optional<StreamClient> stream_;
+  std::shared_ptr<StreamClient> stream_;
   std::optional<Session> session_;
   const Caller* caller_ = nullptr;
 };

@@ -10,6 +10,7 @@ StreamClient::StreamClient(const svc::Resolved& server, ClientOptions options)
 
 detail::CallPointer StreamClient::run(const detail::CallSpec& spec,
                                       const CallOptions& options) const {
+  const std::lock_guard lock(calling_);
   return state_->runtime.call(route_, spec, options);
 }
 
@@ -41,6 +42,10 @@ bool StreamClient::intercept(svc::OutgoingCall& call, Status& status) {
 }
 
 std::optional<Error> StreamClient::finish(std::chrono::milliseconds patience) {
+  const std::unique_lock lock(calling_, std::try_to_lock);
+  if (!lock) {
+    return std::nullopt;
+  }
   std::optional<Error> loss;
   state_->runtime.await([&](auto done) {
     if (!std::exchange(unconfirmed_, false)) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "clnt/client_state.h"
 
 namespace rdmarpc::tirpc {
@@ -14,7 +16,7 @@ class StreamClient final : public Caller, private svc::Route {
   StreamClient(const svc::Resolved& server, ClientOptions options);
 
   /// Waits for the server to read the calls that nothing has confirmed. Returns why it may not
-  /// have.
+  /// have. It returns at once if another thread is in a call, as one may be during exit().
   std::optional<Error> finish(std::chrono::milliseconds patience);
 
  private:
@@ -27,6 +29,7 @@ class StreamClient final : public Caller, private svc::Route {
   bool intercept(svc::OutgoingCall& call, Status& status) override;
 
   svc::Route& route_ = *this;
+  mutable std::mutex calling_;
   /// The connection has carried a one-way call since its last reply. Only the loop uses this.
   bool unconfirmed_ = false;
   xprt::Timer deadline_;

@@ -131,7 +131,8 @@ bool Connection::reserve(Exchange& exchange, Bytes head, size_t argument_size,
 
 bool Connection::take_share(Exchange& exchange) {
   const size_t bytes = pool_bytes(exchange);
-  const size_t budget = host_.memory().pool().budget();
+  // Nothing would wake a share's waiters when a lowered budget is restored.
+  const size_t budget = host_.memory().pool().full_budget();
   const bool taken = claims_ == 0 ? share_->take_first(bytes, budget, share_waiter_)
                                   : share_->take_more(bytes, budget, share_waiter_);
   exchange.share_bytes = taken ? bytes : 0;

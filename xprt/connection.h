@@ -56,6 +56,10 @@ class Connection {
   const std::string& close_reason() const { return close_reason_; }
   int close_cause() const { return close_cause_; }
   bool failed() const { return failed_; }
+  /// Whether it is a byte stream, which libtirpc's own clients can use.
+  virtual bool is_stream() const { return false; }
+  /// Whether the peer closed it in order, after it had read every reply.
+  virtual bool peer_read_all() const { return false; }
 
   ConnectionCounters& counters() { return counters_; }
   const ConnectionCounters& counters() const { return counters_; }

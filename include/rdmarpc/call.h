@@ -184,7 +184,7 @@ class Call {
   void finish_reply(xdr::Encoder& encoder);
 
   /// Ends a one-way call. On a stream such as TCP nothing is sent, and the connection lives on.
-  /// On RDMA only an answer returns the call's credit, so SYSTEM_ERR is sent, for the caller to
+  /// On RDMA and in a Session only an answer ends a call, so SYSTEM_ERR is sent, for the caller to
   /// discard. A retransmission is treated as it would be after reply(), and ends in the same way.
   void end_without_reply();
 

@@ -34,6 +34,9 @@ struct RawProcedure {
   bool once_in_sessions = false;
   /// With `blocking`: such calls of one connection run one after another, as they arrive.
   bool in_order = false;
+  /// On TCP, take a repeated call for a retransmission whatever became of the first one's
+  /// connection, as NFS needs. Otherwise that connection must have been lost.
+  bool retransmitted_freely = false;
 };
 
 enum class Runs { on_shard, on_worker };

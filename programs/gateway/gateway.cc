@@ -193,6 +193,7 @@ Program make_nfs3(const std::shared_ptr<Router>& router) {
         forwarder(router, known.name, is_small ? small_results : xdr::unbounded);
     procedure.idempotent = known.idempotent;
     procedure.once_in_sessions = false;
+    procedure.retransmitted_freely = true;
     program.add(known.number, std::move(procedure));
   };
   std::apply(

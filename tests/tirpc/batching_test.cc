@@ -236,9 +236,12 @@ BOOST_AUTO_TEST_CASE(a_connection_lost_after_a_batched_call_is_reported_once) {
 
 BOOST_AUTO_TEST_CASE(they_outlive_an_exit_right_after_them) {
   serve();
-  for (const std::string& server : {url, stock_url()}) {
-    BOOST_TEST(pclose(start_beside("exiting_client", server)) == 0);
-    check_arrival(300);
+  for (const bool answered : {false, true}) {
+    answers = answered;
+    for (const std::string& server : {url, stock_url()}) {
+      BOOST_TEST(pclose(start_beside("exiting_client", server)) == 0);
+      check_arrival(300);
+    }
   }
 }
 

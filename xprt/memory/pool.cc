@@ -91,7 +91,7 @@ void Pool::fit_to_locked_limit(size_t limit, size_t connection_bytes) {
   locked_limit_ = limit;
   if (slabs < full_budget_) {
     log(LogLevel::warning, "RLIMIT_MEMLOCK is {}, so the pool gets {} in place of {}; {}",
-        size_text(limit), size_text(slabs), size_text(full_budget_), how_to_raise);
+        size_text(limit), size_text(slabs), size_text(full_budget()), how_to_raise);
     budget_ = full_budget_ = slabs;
   }
   connection_room_ = usable - full_budget_;

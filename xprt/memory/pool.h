@@ -70,6 +70,8 @@ class Pool {
 
   size_t budget() const { return budget_.load(std::memory_order_relaxed); }
   size_t used() const { return used_.load(std::memory_order_relaxed); }
+  /// The budget as it is when it has not been lowered.
+  size_t full_budget() const { return full_budget_.load(std::memory_order_relaxed); }
   size_t low_watermark() const { return percent_of(budget(), options_.low_watermark); }
   size_t high_watermark() const { return percent_of(budget(), options_.high_watermark); }
 
@@ -107,7 +109,7 @@ class Pool {
   std::mutex mutex_;
   std::vector<Customer*> customers_;
   std::deque<Customer*> line_;
-  size_t full_budget_;
+  std::atomic<size_t> full_budget_;
   size_t locked_limit_ = SIZE_MAX;
   size_t connection_room_ = SIZE_MAX;
   size_t connection_bytes_ = 0;

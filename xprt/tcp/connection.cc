@@ -122,8 +122,11 @@ void TcpConnection::end_input() {
     paused_ = peer_closed_ = true;
     update_watch();
   } else {
+    // A socket that is closed with data unread sends a reset, so it does not come here.
+    const bool unacknowledged = has_unacknowledged(socket_.get());
+    peer_read_all_ = calls_in_ == 0 && !unacknowledged;
     // A peer that closed without taking the end of our stream may have missed calls.
-    fail(half_closed_ && has_unacknowledged(socket_.get()) ? EPIPE : 0);
+    fail(half_closed_ && unacknowledged ? EPIPE : 0);
   }
 }
 

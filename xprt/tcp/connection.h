@@ -30,6 +30,8 @@ class TcpConnection final : public Connection {
   TcpConnection(Placement placement, std::string_view scheme, const Address& peer, Dial dial);
 
   Address local_address() const override { return local_address_; }
+  bool is_stream() const override { return true; }
+  bool peer_read_all() const override { return peer_read_all_; }
   void describe(TransportReport& report) const override;
 
  private:
@@ -100,6 +102,7 @@ class TcpConnection final : public Connection {
   bool awaiting_memory_ = false;
   /// The peer has sent all that it will, and the calls among that are still to be delivered.
   bool peer_closed_ = false;
+  bool peer_read_all_ = false;
   bool sent_one_way_ = false;
   /// This side has shut its direction down, and waits for the peer to close.
   bool half_closed_ = false;

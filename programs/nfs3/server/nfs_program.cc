@@ -117,7 +117,8 @@ struct Builder {
                 {.handler = std::move(handler),
                  .name = std::string(procedure.name),
                  .max_results = bound.stream + std::min<size_t>(bound.bulk, transfer_size),
-                 .idempotent = procedure.idempotent});
+                 .idempotent = procedure.idempotent,
+                 .retransmitted_freely = true});
   }
 };
 

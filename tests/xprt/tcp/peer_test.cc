@@ -4,6 +4,7 @@
 #include <cstdarg>
 
 #include "base/fd.h"
+#include "rdmarpc/session.h"
 #include "tests/support/fixture.h"
 #include "xprt/core/socket.h"
 
@@ -148,6 +149,37 @@ BOOST_AUTO_TEST_CASE(rfc5531_9_unsound_call_headers_get_their_errors) {
   send_words(socket, {last | 12, 5, 1, 0});
   BOOST_TEST(ask(socket, {6, 0, 2, ours, 1, 0, 0, 0, 0, 0}) == (Words{6, 1, 0, 0, 0, 0}));
   BOOST_TEST(ask(socket, {7, 2, 2, ours, 1, 0, 0, 0, 0, 0}).empty());
+}
+
+BOOST_AUTO_TEST_CASE(clients_that_happen_to_share_an_xid_do_not_share_a_reply) {
+  std::atomic<uint32_t> runs{0};
+  program.add(9, {.handler = [&](Call call) { call.reply(++runs); }});
+  serve_tcp();
+  const auto run = [&](const Fd& socket) {
+    return ask(socket, {7, 0, 2, program_number, 1, 9, 0, 0, 0, 0}).at(6);
+  };
+  Fd first = connect();
+  Fd second = connect();
+  BOOST_TEST(run(first) == 1U);
+  BOOST_TEST(run(second) == 2U);
+  BOOST_TEST(run(first) == 1U);
+  first.reset();
+  BOOST_TEST(reaches("connections_closed", 1));
+  BOOST_TEST(run(connect()) == 3U);
+
+  // A client that resets its connection may not have read the reply.
+  const linger at_once{1, 0};
+  ::setsockopt(second.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  second.reset();
+  BOOST_TEST(reaches("connections_closed", 3));
+  BOOST_TEST(run(connect()) == 2U);
+}
+
+BOOST_AUTO_TEST_CASE(a_session_is_answered_even_for_a_one_way_call) {
+  program.add(9, {.handler = [](Call call) { call.end_without_reply(); }});
+  serve_tcp();
+  const Procedure<xdr::Void, xdr::Void> one_way{program_number, 1, 9};
+  BOOST_TEST(Session(url).call(one_way).status().code == Code::system_err);
 }
 
 BOOST_AUTO_TEST_CASE(calls_that_end_without_a_reply_send_nothing_and_hold_nothing) {
