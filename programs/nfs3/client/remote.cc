@@ -72,7 +72,8 @@ void Remote::require(std::string_view action, NfsStat status) const {
     fail(action, status_text(status) + "; if the export squashes root, run as another user",
          status);
   }
-  if (status == NfsStat::perm && !xprt::may_take_reserved_port()) {
+  if ((status == NfsStat::perm || (status == NfsStat::acces && is_anonymous_)) &&
+      !xprt::may_take_reserved_port()) {
     fail(action, status_text(status) + "; check the export: " + reserved_port_advice(), status);
   }
   if (failed(status)) {
@@ -216,7 +217,9 @@ Mountpoint Remote::mount() {
   // On an RDMA device nothing shows who is calling, so a server may want MOUNT over TCP.
   try {
     const Mountpoint found = mount_holder(server, url_.path, options_.timeout);
-    return found.anonymous ? mount_again_over_tcp().value_or(found) : found;
+    const Mountpoint best = found.anonymous ? mount_again_over_tcp().value_or(found) : found;
+    is_anonymous_ = best.anonymous;
+    return best;
   } catch (const Error& error) {
     if (const auto found = error.cause() == EACCES ? mount_again_over_tcp() : std::nullopt) {
       return *found;

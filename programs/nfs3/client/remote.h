@@ -114,6 +114,8 @@ class Remote {
   std::vector<std::string> names_;
   AccessOptions options_;
   uint32_t next_xid_;
+  /// The server has said that it does not believe our ids.
+  bool is_anonymous_ = false;
   std::function<void()> on_pause_;
   /// One of these two. A Client fails at once where a Session would wait for a path to return.
   std::optional<Client> client_;

@@ -101,6 +101,12 @@ NfsStat FileIds::check(const FileId& id, int fd, const FileStat& stat) const {
   return failed(status) || numbered(found) == id ? status : NfsStat::stale;
 }
 
+void FileIds::linked(const FileId& id, int original, int link) const {
+  if (pinned_ && mount_.fuse) {
+    pinned_->linked(id, original, link);
+  }
+}
+
 void FileIds::hold(int directory) const {
   if (pinned_ && mount_.fuse) {
     pinned_->hold(directory);

@@ -41,6 +41,8 @@ class FileIds {
   /// `id` is numbered. NOENT for another file, and STALE if that proves the id's own to be gone.
   NfsStat check(const FileId& id, int fd, const FileStat& stat) const;
 
+  /// For a new name of the file `id`, which most FUSE servers show as a node of its own.
+  void linked(const FileId& id, int original, int link) const;
   /// For a directory on the way to a file: FUSE forgets a file when it forgets the directory.
   void hold(int directory) const;
   /// For a file that has left the export.

@@ -19,6 +19,12 @@ Peeked peek(const Request& request, const File& directory, const std::string& na
       failed(tree.ids().identify(child, child.id))) {
     child.fd.reset();
   }
+  // Each name of a FUSE file has a link count of its own in the kernel's cache.
+  if (FileStat fresh{};
+      child.fd && tree.mount().fuse &&
+      ::statx(child.fd.get(), "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_NLINK, &fresh) == 0) {
+    child.stat.stx_nlink = fresh.stx_nlink;
+  }
   return child;
 }
 
@@ -169,7 +175,8 @@ NfsStat link(const Request& request, const LinkArguments& arguments, LinkResults
     return status;
   }
   if (FileId id; volume.uses_index()) {
-    if (const Peeked linked = peek(request, directory, name); linked.fd) {
+    if (Opened linked; !failed(volume.tree().open_child(directory.fd(), name.c_str(), linked))) {
+      volume.tree().ids().linked(file.node->id(), file.fd(), linked.fd.get());
       volume.learn(directory, name, linked, id);
     }
   }

@@ -42,6 +42,8 @@ struct OpenTask {
   return 0;
 }
 
+}  // namespace
+
 // A process that makes a user namespace overrides the modes of the files whose owner and group are
 // its own. The child shares our descriptors, so what it opens is ours.
 NfsStat reopen_in_user_namespace(int fd, int flags, Fd& file) {
@@ -65,6 +67,8 @@ NfsStat reopen_in_user_namespace(int fd, int flags, Fd& file) {
   file.reset(task.fd);
   return file ? NfsStat::ok : from_errno(task.error);
 }
+
+namespace {
 
 // The kernel cannot change a mode on a condition, so each chmod follows a look as closely as it
 // can.

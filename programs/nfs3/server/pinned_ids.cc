@@ -10,6 +10,8 @@
 #include <fstream>
 
 #include "base/log.h"
+#include "programs/nfs3/server/identity.h"
+#include "programs/nfs3/server/owner_open.h"
 
 namespace rdmarpc::nfs3 {
 namespace {
@@ -65,8 +67,12 @@ PinnedIds::PinnedIds(const KernelIds& kernel, const Opened& root, const MountTra
   for (const Births births : {Births::statx_time, Births::ntfs_time, Births::generation}) {
     if (uint64_t mark = 0; !failed(birth_mark(top, births, mark)) && mark != 0) {
       births_ = births;
-      break;
+      return;
     }
+  }
+  // mergerfs tells a generation only to root and to the file's owner.
+  if (uint64_t unused = 0; ::ioctl(top.fd, FS_IOC_GETVERSION, &unused) != 0 && errno == EPERM) {
+    births_ = Births::generation;
   }
 }
 
@@ -148,7 +154,11 @@ NfsStat PinnedIds::birth_mark(const Seen& file, Births births, uint64_t& mark) c
     status = status_of(
         ::getxattr(ProcPath(file.fd).c_str(), "system.ntfs_crtime", &birth, sizeof birth));
   } else if (births == Births::generation && (S_ISREG(stat.stx_mode) || S_ISDIR(stat.stx_mode))) {
-    const Fd opened = reopen(file.fd, O_RDONLY);
+    Fd opened = reopen(file.fd, O_RDONLY);
+    if (!opened && errno == EACCES && !acts_as_callers() && stat.stx_uid == ::geteuid()) {
+      reopen_in_user_namespace(file.fd, O_RDONLY, opened);
+      errno = EACCES;
+    }
     // The request is declared with a long, but file systems fill in an int.
     std::array<uint32_t, 2> words{};
     status = status_of(opened ? ::ioctl(opened.get(), FS_IOC_GETVERSION, words.data()) : -1);
@@ -245,6 +255,16 @@ NfsStat PinnedIds::check(const FileId& id, int fd) {
   }
   pin(file, birth, {id});
   return NfsStat::ok;
+}
+
+void PinnedIds::linked(const FileId& id, int original, int link) {
+  Seen first{original};
+  Seen second{link};
+  if (uint64_t birth = 0; !failed(see(first, false)) && !failed(see(second, false)) &&
+                          same_file(first.stat, second.stat) &&
+                          !failed(birth_mark(second, births_, birth))) {
+    pin(second, birth, {id});
+  }
 }
 
 void PinnedIds::hold(int directory) {

@@ -27,6 +27,7 @@ class PinnedIds {
   NfsStat number_of(int fd, uint64_t& number);
   NfsStat identify(int fd, FileId& id);
   NfsStat check(const FileId& id, int fd);
+  void linked(const FileId& id, int original, int link);
   void hold(int directory);
   void release(int fd);
 

@@ -13,6 +13,11 @@ constexpr std::string_view needs_port =
 constexpr std::string_view needs_handle =
     "the export is 'secure', and the client has not mounted it over TCP from a reserved port; "
     "mount as root, or export 'insecure'";
+constexpr std::string_view needs_owner =
+    "only the daemon's own user may change files, unless the export has all_squash";
+constexpr std::string_view needs_proof =
+    "only the daemon's own user may change files, and without a reserved port a caller is "
+    "anonymous; mount as root, or export 'insecure' or 'all_squash'";
 
 }  // namespace
 
@@ -49,7 +54,7 @@ NfsStat Request::enter(const ExportTable& exports, uint64_t export_id, Intent in
   const NfsStat status =
       volume_ ? identify_caller(options, call_, proof_, caller_) : NfsStat::jukebox;
   if (!failed(status) && intent == Intent::change && caller_.guest) {
-    refusal_ = "only the daemon's own user may change files, unless the export has all_squash";
+    refusal_ = proof_ == Proof::none ? needs_proof : needs_owner;
     return NfsStat::acces;
   }
   return status;
@@ -107,7 +112,8 @@ NfsStat Request::find(const File& directory, const std::string& name, File& chil
 
 NfsStat Request::reader(const File& file, int& fd) const {
   if (S_ISREG(file.stat.stx_mode) && !owns(file.stat) &&
-      !file.node->was_readable(caller_, file.stat)) {
+      !file.node->was_readable(caller_, file.stat) &&
+      !volume_->creators().is_creator(file.node->id(), caller_.uid)) {
     const NfsStat status = as_caller([&] {
       const NfsStat readable = check_access(file.fd(), R_OK);
       if (caller_.guest) {

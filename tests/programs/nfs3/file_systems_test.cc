@@ -21,7 +21,9 @@ struct OnFileSystem : Served {
   }
 
   /// With one open file at a time, finding one closes the others.
-  void start() { serve("rw", {"--open-files", "3"}); }
+  void start() { serve(writable(), {"--open-files", "3"}); }
+
+  std::string writable() const { return daemon_mode == Mode::user ? "all_squash" : "rw"; }
 
   template <class Case>
   void on_each(std::initializer_list<FileSystem::Kind> kinds, Case run) {
@@ -84,6 +86,17 @@ struct OnFileSystem : Served {
     evict_all();
     BOOST_TEST(nfs->read(file) == "upper");
     BOOST_TEST((nfs->find(directory, "file") == file));
+  }
+
+  void they_outlive_the_first_name(FileSystem::Kind) {
+    const Handle file = nfs->create(root, "first");
+    BOOST_TEST(nfs->write(file, "one")->status == NfsStat::ok);
+    BOOST_TEST(nfs->status(proc::link, {file, {root, "second"}}) == NfsStat::ok);
+    BOOST_TEST(nfs->status(proc::remove, {root, "first"}) == NfsStat::ok);
+    BOOST_TEST(nfs->write(file, "two")->status == NfsStat::ok);
+    evict_all();
+    BOOST_TEST(nfs->read(file) == "two");
+    BOOST_TEST((nfs->find(root, "second") == file));
   }
 
   void they_never_reach_a_later_file(FileSystem::Kind) {
@@ -189,6 +202,8 @@ BOOST_FIXTURE_TEST_SUITE(on_fuse, OnFileSystem, *only_if(can_mount_fuse, "it nee
 BOOST_AUTO_TEST_CASE(files_are_made_where_all_have_one_owner) {
   using How = CreateArguments::Mode;
   on_each({ntfs, exfat, bindfs_fixed_owner}, [&](FileSystem::Kind kind) {
+    // With all_squash, every caller would be the creator.
+    serve("rw", {"--open-files", "3"});
     nfs->as(ordinary_uid(), ordinary_uid());
     const NewAttributes wanted{.mode = 0644, .mtime = {SetTime::How::client_time, {1 << 30, 0}}};
     BOOST_TEST(nfs->status(proc::mkdir, {{root, "directory"}, wanted}) == NfsStat::ok);
@@ -210,6 +225,12 @@ BOOST_AUTO_TEST_CASE(files_are_made_where_all_have_one_owner) {
         BOOST_TEST(nfs->attributes(file).mode == (kind == bindfs_fixed_owner ? 0644U : 0777U));
       }
     }
+    if (kind == bindfs_fixed_owner && daemon_mode != Mode::user) {
+      const auto made =
+          nfs->call(proc::create, {{root, "private"}, How::guarded, {.mode = 0600}, 0});
+      BOOST_TEST(nfs->write(made->ok.handle.value(), "mine")->status == NfsStat::ok);
+      BOOST_TEST(nfs->read(made->ok.handle.value()) == "mine");
+    }
     if (kind == bindfs_fixed_owner) {
       const Handle file = nfs->find(root, "2");
       BOOST_TEST(nfs->status(proc::setattr, {file, {.mode = 0666}}) == NfsStat::perm);
@@ -224,6 +245,20 @@ BOOST_AUTO_TEST_CASE(handles_outlive_eviction) {
 
 BOOST_AUTO_TEST_CASE(handles_outlive_copy_up) {
   on(&OnFileSystem::they_outlive_copy_up, fuse_overlay);
+}
+
+BOOST_AUTO_TEST_CASE(handles_outlive_the_first_name_of_a_linked_file) {
+  on(&OnFileSystem::they_outlive_the_first_name, bindfs, ntfs, mergerfs, fuse_overlay);
+}
+
+BOOST_AUTO_TEST_CASE(handles_hold_for_a_file_that_its_owner_may_not_read) {
+  on_each({fuse_overlay}, [&](FileSystem::Kind) {
+    const auto made = nfs->call(
+        proc::create, {{root, "file"}, CreateArguments::Mode::guarded, {.mode = 0200}, 0});
+    BOOST_REQUIRE_EQUAL(made->status, NfsStat::ok);
+    evict_all();
+    BOOST_TEST(nfs->write(made->ok.handle.value(), "content")->status == NfsStat::ok);
+  });
 }
 
 BOOST_AUTO_TEST_CASE(handles_outlive_a_remount_where_births_are_known) {
@@ -297,7 +332,7 @@ BOOST_AUTO_TEST_CASE(a_later_page_shows_no_name_that_has_gone) {
 
 BOOST_AUTO_TEST_CASE(a_removed_file_leaves_no_hidden_name) {
   on_each({bindfs, ntfs}, [&](FileSystem::Kind) {
-    serve("rw");
+    serve(writable());
     const Handle directory = new_directory(root, "directory");
     BOOST_TEST(nfs->write(nfs->create(directory, "file"), "x")->status == NfsStat::ok);
     BOOST_TEST(nfs->status(proc::remove, {directory, "file"}) == NfsStat::ok);
