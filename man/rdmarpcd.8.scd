@@ -69,8 +69,10 @@ _LIST_
 
 	By default it listens on each of its addresses that lies in an allowed
 	network, or else leads to it. Each gets tcp://, and rdma:// if it is on a
-	RoCE or iWARP device that is safe to listen on, or else rdma+tcp://. The
-	addresses are chosen at the start, on a reload, and when a network is allowed.
+	RoCE or iWARP device that is safe to listen on. Loopback gets rdma+tcp:// too.
+	On InfiniBand, where a peer's address cannot be checked, name the listeners.
+	The addresses are chosen at the start, on a reload, and when a network is
+	allowed.
 
 *--wait-for-address*
 	If a listener's address or device is not there yet, start anyway and keep
@@ -164,7 +166,8 @@ long an upstream's connection stays for replies that nobody waits for.
 
 *--forward-reserved-port*
 	Connect to upstreams from a port below 1024 for clients that are privileged or
-	on RDMA, and let only the privileged mount. It needs CAP_NET_BIND_SERVICE.
+	on RDMA, and forward MOUNT only for the privileged. NFSv4 has no MOUNT, so any
+	user on RDMA can then claim any uid. It needs CAP_NET_BIND_SERVICE.
 
 *--forward-timeout* _TIME_
 	An upstream that leaves a call unanswered for this long has failed. The
@@ -386,7 +389,7 @@ Serve a directory to this machine, with no RDMA device:
 rdmarpcd --export ~/data --allow 127.0.0.1
 ```
 
-Serve a cluster from an RDMA device, and mount from one of its nodes:
+Serve a cluster from a RoCE or iWARP device, and mount from one of its nodes:
 
 ```
 rdmarpcd --export /srv/data --allow 192.0.2.0/24

@@ -49,10 +49,16 @@ bool is_misspelling(const std::string& word, const std::string& name) {
 std::optional<std::string_view> nearest(std::string_view word,
                                         std::span<const std::string_view> names) {
   const std::string plain = folded(word);
+  // Dropping a value could turn the meaning round, as in "insecure=no".
+  const auto keeps_value = [&](std::string_view name) {
+    return word.find('=') == word.npos || name.ends_with('=');
+  };
   if (const auto same = std::ranges::find(names, plain, folded); same != names.end()) {
-    return *same;
+    return keeps_value(*same) ? std::optional(*same) : std::nullopt;
   }
-  const auto fits = [&](std::string_view name) { return is_misspelling(plain, folded(name)); };
+  const auto fits = [&](std::string_view name) {
+    return keeps_value(name) && is_misspelling(plain, folded(name));
+  };
   return std::ranges::count_if(names, fits) == 1 ? std::optional(*std::ranges::find_if(names, fits))
                                                  : std::nullopt;
 }

@@ -143,7 +143,7 @@ std::string print_export_options(const ExportOptions& options) {
   add_if(options.mountpoint, "mountpoint");
   add_number("fsid", options.fsid);
   add_if(options.manage_groups && ids_count, "manage_gids");
-  add_if(options.force_index, "force_index");
+  add_if(options.force_index && as_callers, "force_index");
   for (const Network& network : options.allow) {
     text += ",allow=" + network.to_string();
   }

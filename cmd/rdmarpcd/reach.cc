@@ -99,8 +99,12 @@ std::vector<Url> listeners_for(std::span<const Network> networks) {
   }
   std::vector<Url> urls;
   for (const Address& address : addresses) {
-    const bool on_device = xprt::fabric::verbs::is_safe_to_listen_on(address);
-    urls.push_back({on_device ? "rdma" : "rdma+tcp", address.host(), std::nullopt, {}});
+    // On rdma+tcp://, any user of another host could pose as the kernel's client.
+    if (address.is_loopback()) {
+      urls.push_back({"rdma+tcp", address.host(), std::nullopt, {}});
+    } else if (xprt::fabric::verbs::is_safe_to_listen_on(address)) {
+      urls.push_back({"rdma", address.host(), std::nullopt, {}});
+    }
     urls.push_back({"tcp", address.host(), std::nullopt, {}});
   }
   return urls;

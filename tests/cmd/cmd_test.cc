@@ -122,9 +122,12 @@ BOOST_AUTO_TEST_CASE(export_options_round_trip) {
   const std::vector allow{Network::parse("192.0.2.0/24"), Network::parse("2001:db8::/32")};
   BOOST_CHECK(options == (nfs3::ExportOptions{"", allow, true, nfs3::Squash::all, 1, 2, true, true,
                                               true, 3, true}));
-  const std::string idle = nfs3::acts_as_callers() ? "" : "anonuid=1,anongid=2,";
-  BOOST_TEST(print_export_options(options) ==
-             boost::erase_first_copy(boost::erase_first_copy(text, idle), "manage_gids,"));
+  std::string in_effect = boost::erase_first_copy(text, "manage_gids,");
+  if (!nfs3::acts_as_callers()) {
+    boost::erase_first(in_effect, "anonuid=1,anongid=2,");
+    boost::erase_first(in_effect, "force_index,");
+  }
+  BOOST_TEST(print_export_options(options) == in_effect);
   for (const char* bad : {"ro,", "ro=0", "fsid", "allow=", "anonuid=4294967295", "ro secure"}) {
     BOOST_CHECK_THROW(apply_export_options(bad, options), InvalidArgument);
   }
@@ -153,11 +156,30 @@ BOOST_AUTO_TEST_CASE(a_hint_mends_the_spelling_and_never_changes_the_meaning) {
   BOOST_TEST(hint("secrue") == "secure");
   BOOST_TEST(hint("alow=192.0.2.1") == "allow=");
   BOOST_TEST(hint("anonuid") == "anonuid=");
-  for (const char* word :
-       {"no_acl",   "no_all_squash",  "no_subtree_check", "sync",     "async",   "nohide",
-        "crossmnt", "insecure_locks", "secure_locks",     "sec=sys",  "rx",      "r",
-        "",         "nosecure",       "asecure",          "anonid=1", "no_root", "all",
-        "mp",       "nosuid"}) {
+  for (const char* word : {"no_acl",
+                           "no_all_squash",
+                           "no_subtree_check",
+                           "sync",
+                           "async",
+                           "nohide",
+                           "crossmnt",
+                           "insecure_locks",
+                           "secure_locks",
+                           "sec=sys",
+                           "rx",
+                           "r",
+                           "",
+                           "nosecure",
+                           "asecure",
+                           "anonid=1",
+                           "no_root",
+                           "all",
+                           "mp",
+                           "nosuid",
+                           "insecure=no",
+                           "ro=false",
+                           "rw=192.0.2.1",
+                           "al_squash=0"}) {
     BOOST_TEST(hint(word) == "", word << " gets " << hint(word));
   }
 }

@@ -36,14 +36,14 @@ test_default_listeners_are_where_the_allowed_networks_are() {
   "${launcher[@]}" true || skip "it needs a network namespace"
   mkdir share
   start_daemon --export share --allow 192.0.2.0/24
-  same "${urls[*]}" 'rdma+tcp://192.0.2.1:20049 tcp://192.0.2.1:2049'
+  same "${urls[*]}" 'tcp://192.0.2.1:2049'
   has daemon.out "mount -t nfs .*proto=tcp.* 192.0.2.1:$PWD/share /mnt"
   expect 0 nsenter --target "$daemon" --user --net --preserve-credentials \
     rdmarpc ls "tcp://192.0.2.1$PWD/share"
   stop_daemon TERM
 
   start_daemon --export-with share allow=203.0.113.7 --allow 127.0.0.1
-  same "${urls[*]/:[0-9]*/}" 'rdma+tcp://127.0.0.1 tcp://127.0.0.1 rdma+tcp://198.51.100.1 tcp://198.51.100.1'
+  same "${urls[*]/:[0-9]*/}" 'rdma+tcp://127.0.0.1 tcp://127.0.0.1 tcp://198.51.100.1'
   lacks daemon.out 'mount .* 127.0.0.1:'
 
   refuses 2 'no address in 10.0.0.0/24' --listen "${launcher[@]}" rdmarpcd --check --allow 10.0.0.0/24

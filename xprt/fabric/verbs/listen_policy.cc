@@ -73,7 +73,11 @@ std::optional<std::string> objection_to_default(const Address& address) {
     return "its port is not active";
   }
   if (is_infiniband(*id.get())) {
-    return "on InfiniBand a peer's address cannot be checked";
+    log(LogLevel::info,
+        "{0} is on InfiniBand, where any host of the partition can pose as an allowed one; if all "
+        "are trusted, listen on rdma://{0} and tcp://{0}",
+        address.host());
+    return "it is on InfiniBand";
   }
   return objection_to_listening(id, address);
 }
