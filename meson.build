@@ -59,7 +59,8 @@ rdmarpc_dep = declare_dependency(
 )
 
 # For everyone else: the same objects, exporting what include/ declares.
-soversion = '0'
+# It goes up once in each release that changes the layout of a public type.
+soversion = '1'
 librdmarpc_shared = shared_library('rdmarpc',
   link_whole: librdmarpc,
   dependencies: library_deps,
@@ -68,7 +69,7 @@ librdmarpc_shared = shared_library('rdmarpc',
     '-Wl,-Bsymbolic-functions',
   ],
   link_depends: 'include/librdmarpc.map',
-  version: meson.project_version(),
+  version: soversion + '.0.0',
   soversion: soversion,
   install: true,
 )

@@ -104,7 +104,7 @@ test_a_revocation_outlasts_reloads_until_it_is_undone() {
   mkdir share own
   write "$free_ports" 'allow = ["127.0.0.1", "127.0.0.2", "127.0.0.8/30"]' '[[export]]' \
     'path = "share"' '[[export]]' 'path = "own"' 'options = "allow=127.0.0.2"'
-  start
+  start --log-level info
   ctl allow remove 127.0.0.2
   ctl allow remove 127.0.0.9/30
   for round in 1 2; do
@@ -132,7 +132,7 @@ test_a_revocation_outlasts_reloads_until_it_is_undone() {
 
   ctl allow remove 127.0.0.2
   stop_daemon TERM
-  start
+  start --log-level info
   expect 0 rdmarpc ping --source 127.0.0.2 "${urls[0]}"
   ctl config
   lacks out revoked
