@@ -36,6 +36,7 @@ isal_dep = dependency('libisal')
 library_sources = []
 library_deps = [boost_dep, fmt_dep, isal_dep, dependency('libxxhash'), dependency('threads')]
 subdir('base')
+subdir('runtime')
 subdir('rpc')
 subdir('xprt')
 subdir('svc')

@@ -65,7 +65,7 @@ class ForkSafeMutex {
 /// While it lives, a child finds another descriptor under this number, which is always readable and
 /// leads nowhere. A child's copy of a socket would keep its connection open and its port in use
 /// after the parent has closed it.
-class ParentOnly : public Link<> {
+class ParentOnly : public ListHook<> {
  public:
   /// `fd` must outlive it.
   explicit ParentOnly(int fd);

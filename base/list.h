@@ -6,12 +6,12 @@ namespace rdmarpc {
 
 /// Lets an object be on one List with this tag, without allocating. It leaves when destroyed.
 template <class Tag = void>
-using Link =
+using ListHook =
     boost::intrusive::list_base_hook<boost::intrusive::tag<Tag>,
                                      boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 
 template <class T, class Tag = void>
-using List = boost::intrusive::list<T, boost::intrusive::base_hook<Link<Tag>>,
+using List = boost::intrusive::list<T, boost::intrusive::base_hook<ListHook<Tag>>,
                                     boost::intrusive::constant_time_size<false>>;
 
 template <class L>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "clnt/link.h"
+#include "clnt/connector.h"
 #include "clnt/runtime.h"
 #include "rdmarpc/client.h"
 #include "svc/resolve.h"
@@ -17,7 +17,7 @@ struct ClientState {
   void connect(const svc::Resolved& server);
 
   Runtime runtime;
-  Link link;
+  Connector link;
 };
 
 }  // namespace rdmarpc::clnt

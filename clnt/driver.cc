@@ -4,7 +4,7 @@
 
 namespace rdmarpc::clnt {
 
-Driver::Driver(xprt::Loop& loop, std::function<bool()> has_work)
+Driver::Driver(Loop& loop, std::function<bool()> has_work)
     : loop_(loop),
       has_work_(std::move(has_work)),
       background_(start_thread("rpc-client", [this] { run_background(); })) {}
@@ -31,7 +31,7 @@ void Driver::wait(Waiter& waiter) {
   }
   if (!waiter.done_) {
     holder_ = Holder::caller;
-    // This turn runs what was posted. What is left after it falls to has_work_ or the Lookout.
+    // This turn runs what was posted. What is left after it falls to has_work_ or the IdleMonitor.
     hurry_ = false;
     leader_ = &waiter;
     lock.unlock();

@@ -1,6 +1,6 @@
 // Decides which thread runs a client's loop. A blocking caller does so itself when it can, which
 // saves two wake-ups a call. Other blocking callers wait for their turn or their answer. A
-// background thread takes over when there are other calls to carry, or once the Lookout finds that
+// background thread takes over when there are other calls to carry, or once the IdleMonitor finds that
 // callers have been away for a moment. The mutex hands the loop over, and is not held while it
 // runs.
 #pragma once
@@ -10,14 +10,14 @@
 #include <mutex>
 #include <thread>
 
-#include "clnt/lookout.h"
-#include "xprt/core/loop.h"
+#include "clnt/idle_monitor.h"
+#include "runtime/loop.h"
 
 namespace rdmarpc::clnt {
 
-class Driver final : Lookout::Ward {
+class Driver final : IdleMonitor::Ward {
  public:
-  class Waiter : public rdmarpc::Link<> {
+  class Waiter : public ListHook<> {
     friend Driver;
     bool done_ = false;
     std::condition_variable wake_;
@@ -25,7 +25,7 @@ class Driver final : Lookout::Ward {
 
   /// `has_work` is asked on the loop: whether it must go on running when a caller leaves. Nobody
   /// runs the loop before the first wait() or hurry().
-  Driver(xprt::Loop& loop, std::function<bool()> has_work);
+  Driver(Loop& loop, std::function<bool()> has_work);
   /// Nobody runs the loop afterwards.
   ~Driver();
 
@@ -43,9 +43,9 @@ class Driver final : Lookout::Ward {
   void run_background();
   void pass_on();
 
-  xprt::Loop& loop_;
+  Loop& loop_;
   std::function<bool()> has_work_;
-  const std::shared_ptr<Lookout> lookout_ = Lookout::shared();
+  const std::shared_ptr<IdleMonitor> lookout_ = IdleMonitor::shared();
   std::mutex mutex_;
   Holder holder_ = Holder::nobody;
   List<Waiter> waiters_;

@@ -1,4 +1,4 @@
 library_sources += files(
-  'client.cc', 'driver.cc', 'leg.cc', 'link.cc', 'lookout.cc', 'multipath.cc', 'recovery.cc',
+  'client.cc', 'driver.cc', 'connector.cc', 'idle_monitor.cc', 'path_connection.cc', 'multipath.cc', 'recovery.cc',
   'runtime.cc', 'session.cc',
 )

@@ -14,9 +14,9 @@ using svc::OutgoingCall;
 
 constexpr unsigned max_path_connections = 64;
 constexpr unsigned max_connections = 256;
-constexpr xprt::Duration first_backoff = std::chrono::milliseconds(10);
+constexpr Duration first_backoff = std::chrono::milliseconds(10);
 // Room can appear without a reply: when a send queue drains, or buffers have been added.
-constexpr xprt::Duration recheck_period = std::chrono::milliseconds(5);
+constexpr Duration recheck_period = std::chrono::milliseconds(5);
 constexpr std::chrono::milliseconds goodbye_timeout{200};
 
 std::string own_host_name() {
@@ -26,13 +26,13 @@ std::string own_host_name() {
 }
 
 // Replies tend to come in the order of their calls, so an idle leg is seldom far from the last.
-Leg* least_busy(PathState& path) {
-  Leg* best = nullptr;
+PathConnection* least_busy(PathState& path) {
+  PathConnection* best = nullptr;
   const size_t first = path.last_leg;
   for (size_t step = 0; step < path.legs.size() && (best == nullptr || best->in_flight() != 0);
        ++step) {
     const size_t index = (first + step) % path.legs.size();
-    Leg* const leg = path.legs[index];
+    PathConnection* const leg = path.legs[index];
     if ((best == nullptr || leg->in_flight() < best->in_flight()) && leg->has_room()) {
       best = leg;
       path.last_leg = index;
@@ -117,14 +117,14 @@ std::vector<PathStatus> Multipath::paths() const {
 void Multipath::connect(const std::shared_ptr<PathState>& path) {
   const Address& peer = path->target.addresses[path->next_address % path->target.addresses.size()];
   for (size_t count = path->legs.size(); count < path->status.path.connections; ++count) {
-    Leg& leg = *legs_.emplace_back(std::make_shared<Leg>(static_cast<Leg::Owner&>(*this), shard_,
+    PathConnection& leg = *legs_.emplace_back(std::make_shared<PathConnection>(static_cast<PathConnection::Owner&>(*this), shard_,
                                                          path, recovery_.take_serial()));
     path->legs.push_back(&leg);
     leg.open(path->target.transport.connect({&shard_, share_}, peer, path->status.path.source));
   }
 }
 
-rpc::session::BindArguments Multipath::introduce(const Leg& leg) const {
+rpc::session::BindArguments Multipath::introduce(const PathConnection& leg) const {
   return {.id = id_,
           .serial = leg.serial(),
           .window = shard_.options().credits,
@@ -133,7 +133,7 @@ rpc::session::BindArguments Multipath::introduce(const Leg& leg) const {
           .serials = recovery_.serials()};
 }
 
-void Multipath::ready(Leg& leg) {
+void Multipath::ready(PathConnection& leg) {
   PathState& path = leg.path();
   path.failed_attempts = 0;
   path.up_at = shard_.loop().now();
@@ -146,7 +146,7 @@ void Multipath::ready(Leg& leg) {
   check_start();
 }
 
-void Multipath::closed(Leg& leg, bool was_ready, const xprt::Connection& connection) {
+void Multipath::closed(PathConnection& leg, bool was_ready, const xprt::Connection& connection) {
   PathState& path = leg.path();
   std::erase(path.legs, &leg);
   path.status.connections_up -= was_ready ? 1 : 0;
@@ -162,7 +162,7 @@ void Multipath::closed(Leg& leg, bool was_ready, const xprt::Connection& connect
     path.failed_attempts += was_ready ? 0 : 1;
     path.next_address += was_ready ? 0 : 1;
     // A path that fails as soon as it is up keeps backing off.
-    const xprt::Duration longest = options_.max_backoff;
+    const Duration longest = options_.max_backoff;
     const bool was_steady = was_ready && shard_.loop().now() - path.up_at > longest;
     path.backoff =
         std::min(was_steady ? first_backoff : std::max(path.backoff * 2, first_backoff), longest);
@@ -174,8 +174,8 @@ void Multipath::closed(Leg& leg, bool was_ready, const xprt::Connection& connect
   check_start();
 }
 
-void Multipath::silent(Leg& leg, const std::string& reason) {
-  for (Leg* each : std::vector(leg.path().legs)) {
+void Multipath::silent(PathConnection& leg, const std::string& reason) {
+  for (PathConnection* each : std::vector(leg.path().legs)) {
     each->close(reason, true);
   }
 }
@@ -221,12 +221,12 @@ void Multipath::check_start() {
 }
 
 // A standby is used only while no better path is up, however congested those are.
-Leg* Multipath::choose() {
+PathConnection* Multipath::choose() {
   unsigned priority = UINT32_MAX;
   for (const std::shared_ptr<PathState>& path : paths_) {
     priority = path->is_up() ? std::min(priority, path->priority()) : priority;
   }
-  Leg* best = nullptr;
+  PathConnection* best = nullptr;
   const size_t first = next_path_;
   for (size_t step = 0; step < paths_.size(); ++step) {
     const size_t index = (first + step) % paths_.size();
@@ -236,7 +236,7 @@ Leg* Multipath::choose() {
                              path.status.in_flight >= best->path().status.in_flight))) {
       continue;
     }
-    if (Leg* const leg = least_busy(path)) {
+    if (PathConnection* const leg = least_busy(path)) {
       best = leg;
       next_path_ = index + 1;
     }
@@ -248,7 +248,7 @@ bool Multipath::submit(OutgoingCall& call) {
   if (closed_) {
     return false;
   }
-  Leg* const leg = queue_.empty() && resends_.empty() ? choose() : nullptr;
+  PathConnection* const leg = queue_.empty() && resends_.empty() ? choose() : nullptr;
   if (leg == nullptr && queued_ >= options_.max_queued) {
     call.fail({.code = Status::Code::congested});
     return false;
@@ -265,13 +265,13 @@ bool Multipath::submit(OutgoingCall& call) {
 }
 
 bool Multipath::intercept(OutgoingCall& call, Status& status) {
-  auto* const leg = static_cast<Leg*>(std::exchange(call.failover.leg, nullptr));
+  auto* const leg = static_cast<PathConnection*>(std::exchange(call.failover.leg, nullptr));
   if (leg == nullptr) {
     queued_ -= call.failover.sent_before ? 0 : 1;
     call.unlink();
   } else {
     leg->returned(call, status.ok());
-    legs_need_tending_ |= leg->state() == Leg::State::closed || leg->path().removed;
+    legs_need_tending_ |= leg->state() == PathConnection::State::closed || leg->path().removed;
     progressed();
     if (status.code == Status::Code::connection_lost && !closed_) {
       leg->in_doubt.push_back(call);
@@ -292,7 +292,7 @@ void Multipath::pump() {
   if (std::exchange(legs_need_tending_, false)) {
     tend_legs();
   }
-  Leg* leg = nullptr;
+  PathConnection* leg = nullptr;
   while ((!resends_.empty() || !queue_.empty()) && (leg = choose()) != nullptr) {
     queued_ -= resends_.empty() ? 1 : 0;
     auto& call = static_cast<OutgoingCall&>(take_front(resends_.empty() ? queue_ : resends_));
@@ -303,9 +303,9 @@ void Multipath::pump() {
     }
   }
   bool any_ready = false;
-  for (const std::shared_ptr<Leg>& each : legs_) {
+  for (const std::shared_ptr<PathConnection>& each : legs_) {
     each->expect_calls(queued_);
-    any_ready |= each->state() == Leg::State::ready;
+    any_ready |= each->state() == PathConnection::State::ready;
   }
   if (any_ready && (!resends_.empty() || !queue_.empty()) && !recheck_.running()) {
     recheck_.start(shard_.loop(), recheck_period);
@@ -314,11 +314,11 @@ void Multipath::pump() {
 
 void Multipath::tend_legs() {
   for (auto next = legs_.begin(); next != legs_.end() && !closed_;) {
-    Leg& leg = **next;
+    PathConnection& leg = **next;
     if (leg.path().removed && leg.in_flight() == 0) {
       leg.close("its path was removed", false);
     }
-    const bool settled = leg.state() == Leg::State::closed && recovery_.advance(leg);
+    const bool settled = leg.state() == PathConnection::State::closed && recovery_.advance(leg);
     next = settled ? legs_.erase(next) : std::next(next);
   }
 }
@@ -336,11 +336,11 @@ void Multipath::close(std::function<void()> done) {
   for (const std::shared_ptr<PathState>& path : paths_) {
     path->retry.cancel();
   }
-  Leg* messenger = nullptr;
-  for (const std::shared_ptr<Leg>& leg : legs_) {
+  PathConnection* messenger = nullptr;
+  for (const std::shared_ptr<PathConnection>& leg : legs_) {
     end_calls(leg->in_doubt);
     messenger =
-        leg->state() == Leg::State::ready && leg->incarnation() != 0 ? leg.get() : messenger;
+        leg->state() == PathConnection::State::ready && leg->incarnation() != 0 ? leg.get() : messenger;
   }
   const auto finish = [this, done = std::move(done)] {
     close_legs();
@@ -355,7 +355,7 @@ void Multipath::close(std::function<void()> done) {
 }
 
 void Multipath::close_legs() {
-  for (const std::shared_ptr<Leg>& leg : legs_) {
+  for (const std::shared_ptr<PathConnection>& leg : legs_) {
     leg->close("the session was closed", false);
   }
 }

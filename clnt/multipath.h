@@ -12,7 +12,7 @@
 
 namespace rdmarpc::clnt {
 
-class Multipath final : public svc::Route, private Leg::Owner {
+class Multipath final : public svc::Route, private PathConnection::Owner {
  public:
   /// `seed` is for the jitter alone. Throws InvalidArgument.
   Multipath(svc::Shard& shard, SessionOptions options, uint64_t seed);
@@ -36,16 +36,16 @@ class Multipath final : public svc::Route, private Leg::Owner {
 
   const SessionOptions& options() const override { return options_; }
   uint32_t take_xid() override { return next_xid(); }
-  rpc::session::BindArguments introduce(const Leg& leg) const override;
-  void ready(Leg& leg) override;
-  void closed(Leg& leg, bool was_ready, const xprt::Connection& connection) override;
-  void silent(Leg& leg, const std::string& reason) override;
+  rpc::session::BindArguments introduce(const PathConnection& leg) const override;
+  void ready(PathConnection& leg) override;
+  void closed(PathConnection& leg, bool was_ready, const xprt::Connection& connection) override;
+  void silent(PathConnection& leg, const std::string& reason) override;
   void progressed() override;
 
   void connect(const std::shared_ptr<PathState>& path);
   void announce(const PathState& path) const;
   void check_start();
-  Leg* choose();
+  PathConnection* choose();
   void pump();
   void tend_legs();
   void close_legs();
@@ -55,7 +55,7 @@ class Multipath final : public svc::Route, private Leg::Owner {
   rpc::session::Id id_{};
   std::string host_name_;
   std::minstd_rand jitter_;
-  std::shared_ptr<xprt::Share> share_ = std::make_shared<xprt::Share>();
+  std::shared_ptr<ClientQuota> share_ = std::make_shared<ClientQuota>();
 
   std::vector<std::shared_ptr<PathState>> paths_;
   uint64_t last_path_id_ = 0;
@@ -70,11 +70,11 @@ class Multipath final : public svc::Route, private Leg::Owner {
   size_t calls_ = 0;
   bool closed_ = false;
   bool legs_need_tending_ = false;
-  xprt::Deferred pump_;
-  xprt::Timer recheck_;
+  Deferred pump_;
+  Timer recheck_;
 
   std::function<void(std::optional<Error>)> on_start_;
-  xprt::Timer start_grace_;
+  Timer start_grace_;
 };
 
 }  // namespace rdmarpc::clnt

@@ -6,7 +6,7 @@
 
 namespace rdmarpc::clnt {
 
-class Leg;
+class PathConnection;
 
 /// One path of a session. Its legs hold it too, so it outlasts its removal until they are settled.
 struct PathState {
@@ -19,7 +19,7 @@ struct PathState {
   PathStatus status;
   const svc::Resolved target;
   /// Those that have not closed.
-  std::vector<Leg*> legs;
+  std::vector<PathConnection*> legs;
   /// The index of the one that was last chosen.
   size_t last_leg = 0;
   /// The errno behind status.last_error.
@@ -27,9 +27,9 @@ struct PathState {
   size_t next_address = 0;
   /// Connections that did not come up, since one last did.
   size_t failed_attempts = 0;
-  xprt::Duration backoff{};
-  xprt::TimePoint up_at;
-  xprt::Timer retry;
+  Duration backoff{};
+  TimePoint up_at;
+  Timer retry;
   bool removed = false;
 };
 

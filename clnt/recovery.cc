@@ -8,12 +8,12 @@ using protocol::Fate;
 using svc::OutgoingCall;
 
 // How often to ask about a call that is still running.
-constexpr xprt::Duration first_ask_period = std::chrono::milliseconds(1);
-constexpr xprt::Duration max_ask_period = std::chrono::milliseconds(200);
+constexpr Duration first_ask_period = std::chrono::milliseconds(1);
+constexpr Duration max_ask_period = std::chrono::milliseconds(200);
 
 }  // namespace
 
-Recovery::Recovery(xprt::Loop& loop, const Legs& legs, std::function<void(OutgoingCall&)> resend,
+Recovery::Recovery(Loop& loop, const Legs& legs, std::function<void(OutgoingCall&)> resend,
                    std::function<void()> changed)
     : loop_(loop),
       legs_(legs),
@@ -23,7 +23,7 @@ Recovery::Recovery(xprt::Loop& loop, const Legs& legs, std::function<void(Outgoi
 
 protocol::Serials Recovery::serials() const {
   protocol::Serials serials{.last = last_serial_};
-  for (const std::shared_ptr<Leg>& leg : legs_) {
+  for (const std::shared_ptr<PathConnection>& leg : legs_) {
     if (serials.wanted.value.size() == protocol::max_serials) {
       // They ascend, so this leaves the rest out of the statement.
       serials.last = leg->serial() - 1;
@@ -34,7 +34,7 @@ protocol::Serials Recovery::serials() const {
   return serials;
 }
 
-bool Recovery::advance(Leg& failed) {
+bool Recovery::advance(PathConnection& failed) {
   if (failed.in_flight() != 0 || failed.asking) {
     return false;
   }
@@ -54,11 +54,11 @@ bool Recovery::advance(Leg& failed) {
     return false;
   }
   bool newer_incarnation = false;
-  Leg* through = nullptr;
-  for (const std::shared_ptr<Leg>& leg : legs_) {
-    if (leg->state() == Leg::State::ready && leg->incarnation() == failed.incarnation()) {
+  PathConnection* through = nullptr;
+  for (const std::shared_ptr<PathConnection>& leg : legs_) {
+    if (leg->state() == PathConnection::State::ready && leg->incarnation() == failed.incarnation()) {
       through = through == nullptr || leg->heard_at() > through->heard_at() ? leg.get() : through;
-    } else if (leg->state() == Leg::State::ready && leg->heard_at() >= failed.heard_at()) {
+    } else if (leg->state() == PathConnection::State::ready && leg->heard_at() >= failed.heard_at()) {
       newer_incarnation = true;
     }
   }
@@ -71,7 +71,7 @@ bool Recovery::advance(Leg& failed) {
   return false;
 }
 
-void Recovery::ask(Leg& failed, Leg& through) {
+void Recovery::ask(PathConnection& failed, PathConnection& through) {
   protocol::FenceArguments arguments{failed.serial(), failed.last_reply_xid(), {}, serials()};
   std::vector<uint32_t>& xids = arguments.xids.value;
   for (auto call = failed.in_doubt.begin();
@@ -95,7 +95,7 @@ void Recovery::ask(Leg& failed, Leg& through) {
       });
 }
 
-void Recovery::apply(Leg& failed, const std::vector<uint32_t>& xids,
+void Recovery::apply(PathConnection& failed, const std::vector<uint32_t>& xids,
                      const std::vector<Fate>& fates) {
   failed.fenced = true;
   bool any_settled = false;
@@ -121,12 +121,12 @@ void Recovery::apply(Leg& failed, const std::vector<uint32_t>& xids,
     }
   }
   failed.ask_period = any_settled
-                          ? xprt::Duration{}
+                          ? Duration{}
                           : std::clamp(failed.ask_period * 2, first_ask_period, max_ask_period);
   failed.ask_at = loop_.now() + failed.ask_period;
 }
 
-bool Recovery::is_safe(const OutgoingCall& call, const Leg& leg) const {
+bool Recovery::is_safe(const OutgoingCall& call, const PathConnection& leg) const {
   const OutgoingCall::Failover& failover = call.failover;
   return failover.may_repeat || failover.incarnation == 0 ||
          (failover.incarnation == leg.incarnation() && loop_.now() < failover.resend_by);
@@ -144,7 +144,7 @@ void Recovery::settle_unknown(OutgoingCall& call, const char* why) {
   }
 }
 
-void Recovery::settle_all_unknown(Leg& failed, const char* why) {
+void Recovery::settle_all_unknown(PathConnection& failed, const char* why) {
   while (!failed.in_doubt.empty()) {
     settle_unknown(static_cast<OutgoingCall&>(take_front(failed.in_doubt)), why);
   }

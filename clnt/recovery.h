@@ -4,42 +4,42 @@
 
 #include <list>
 
-#include "clnt/leg.h"
+#include "clnt/path_connection.h"
 
 namespace rdmarpc::clnt {
 
-using Legs = std::list<std::shared_ptr<Leg>>;
+using Legs = std::list<std::shared_ptr<PathConnection>>;
 
 class Recovery {
  public:
   /// `resend` takes a call that may be sent again. `changed` asks for another advance().
-  Recovery(xprt::Loop& loop, const Legs& legs, std::function<void(svc::OutgoingCall&)> resend,
+  Recovery(Loop& loop, const Legs& legs, std::function<void(svc::OutgoingCall&)> resend,
            std::function<void()> changed);
 
   /// Takes a closed leg one step further. Returns true once it is settled.
-  bool advance(Leg& failed);
+  bool advance(PathConnection& failed);
   /// The connections that the server should remember.
   rpc::session::Serials serials() const;
   uint64_t take_serial() { return ++last_serial_; }
 
   /// Whether a call that has been through recovery is still sure to run at most once on `leg`.
-  bool is_safe(const svc::OutgoingCall& call, const Leg& leg) const;
+  bool is_safe(const svc::OutgoingCall& call, const PathConnection& leg) const;
   static void give_up(svc::OutgoingCall& call, const char* why);
 
  private:
-  void ask(Leg& failed, Leg& through);
-  void apply(Leg& failed, const std::vector<uint32_t>& xids,
+  void ask(PathConnection& failed, PathConnection& through);
+  void apply(PathConnection& failed, const std::vector<uint32_t>& xids,
              const std::vector<rpc::session::Fate>& fates);
   void settle_unknown(svc::OutgoingCall& call, const char* why);
-  void settle_all_unknown(Leg& failed, const char* why);
+  void settle_all_unknown(PathConnection& failed, const char* why);
 
-  xprt::Loop& loop_;
+  Loop& loop_;
   const Legs& legs_;
   std::function<void(svc::OutgoingCall&)> resend_;
   std::function<void()> changed_;
   uint64_t last_serial_ = 0;
-  xprt::TimePoint wake_at_;
-  xprt::Timer wake_;
+  TimePoint wake_at_;
+  Timer wake_;
 };
 
 }  // namespace rdmarpc::clnt

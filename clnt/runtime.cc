@@ -31,7 +31,7 @@ detail::CallPointer Runtime::call(svc::Route& route, const detail::CallSpec& spe
     call->fail(svc::inherited_handle());
     return call;
   }
-  if (xprt::Loop::any_is_current()) {
+  if (Loop::any_is_current()) {
     call->fail(svc::would_deadlock());
     return call;
   }

@@ -5,7 +5,7 @@
 
 #include "clnt/driver.h"
 #include "rdmarpc/error.h"
-#include "svc/shard.h"
+#include "svc/shards/shard.h"
 
 namespace rdmarpc::clnt {
 

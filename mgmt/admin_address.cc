@@ -11,7 +11,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "svc/resolve.h"
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 
 namespace rdmarpc::mgmt {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/address.h"
 #include "base/log.h"
-#include "svc/inspector.h"
+#include "svc/inspection/inspector.h"
 
 namespace rdmarpc::mgmt {
 namespace {

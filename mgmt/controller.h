@@ -13,7 +13,7 @@
 #include "rdmarpc/error.h"
 #include "rdmarpc/log.h"
 #include "rdmarpc/server.h"
-#include "svc/latency.h"
+#include "svc/inspection/latency.h"
 
 namespace rdmarpc::mgmt {
 

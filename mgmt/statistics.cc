@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "base/log.h"
-#include "xprt/core/counters.h"
+#include "runtime/counters.h"
 
 namespace rdmarpc::mgmt {
 namespace {
@@ -57,7 +57,7 @@ double Tally::percentile_us(double percent) const {
 }
 
 bool is_counter(std::string_view name) {
-  return std::ranges::count(xprt::counter_names, name) != 0;
+  return std::ranges::count(counter_names, name) != 0;
 }
 
 Tallies tally_procedures(Server& server) {

@@ -7,7 +7,7 @@
 #include <map>
 #include <string>
 
-#include "svc/inspector.h"
+#include "svc/inspection/inspector.h"
 
 namespace rdmarpc::mgmt {
 

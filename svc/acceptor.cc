@@ -3,12 +3,11 @@
 #include <algorithm>
 
 #include "base/address.h"
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 
 namespace rdmarpc::svc {
 namespace {
 
-using xprt::Counter;
 
 constexpr std::chrono::seconds retry_period{1};
 
@@ -95,10 +94,10 @@ class Acceptor::Listening final : public xprt::ListenerHost {
     }
   }
 
-  xprt::Loop& loop() override { return acceptor_.loop_; }
+  Loop& loop() override { return acceptor_.loop_; }
   const TransportOptions& options() const override { return acceptor_.engine_->options.transport; }
   unsigned backlog() const override { return acceptor_.engine_->options.accept_backlog; }
-  xprt::Pool& pool() override { return *acceptor_.engine_->pool; }
+  Pool& pool() override { return *acceptor_.engine_->pool; }
 
   bool allows(const Address& peer) override {
     const bool allowed = acceptor_.allows(peer);
@@ -109,12 +108,12 @@ class Acceptor::Listening final : public xprt::ListenerHost {
   }
 
   std::optional<xprt::Placement> admit(const Address& peer) override {
-    Gate::Verdict verdict = acceptor_.gate_->admit(peer);
-    if (!verdict.share) {
+    xprt::ConnectionLimiter::Verdict verdict = acceptor_.limiter_->admit(peer);
+    if (!verdict.quota) {
       refused(peer, Counter::rejected_too_many, verdict.refusal);
       return std::nullopt;
     }
-    return xprt::Placement{acceptor_.shards_[verdict.shard].get(), std::move(verdict.share)};
+    return xprt::Placement{acceptor_.shards_[verdict.shard].get(), std::move(verdict.quota)};
   }
 
   void refused(const Address& peer, Counter counter, std::string_view reason) override {
@@ -155,7 +154,7 @@ class Acceptor::Listening final : public xprt::ListenerHost {
   xprt::TransportClass& transport_;
   Address address_;
   std::string last_error_;
-  xprt::Timer retry_;
+  Timer retry_;
   std::unique_ptr<xprt::Listener> listener_;
   std::vector<std::unique_ptr<xprt::Connection>> held_;
 };
@@ -163,7 +162,7 @@ class Acceptor::Listening final : public xprt::ListenerHost {
 Acceptor::Acceptor(std::shared_ptr<Engine> engine, std::vector<std::shared_ptr<Shard>> shards)
     : engine_(std::move(engine)),
       shards_(std::move(shards)),
-      gate_(std::make_shared<Gate>(shards_.size(), engine_->options.max_connections,
+      limiter_(std::make_shared<xprt::ConnectionLimiter>(shards_.size(), engine_->options.max_connections,
                                    engine_->options.max_connections_per_address)),
       allowed_(engine_->options.allow),
       loop_({.environment = engine_->environment}) {}

@@ -7,10 +7,10 @@
 #include <list>
 
 #include "base/log.h"
-#include "svc/gate.h"
-#include "svc/inspector.h"
-#include "svc/shard.h"
-#include "xprt/core/peer_origin.h"
+#include "xprt/net/connection_limiter.h"
+#include "svc/inspection/inspector.h"
+#include "svc/shards/shard.h"
+#include "xprt/net/peer_origin.h"
 #include "xprt/transport.h"
 
 namespace rdmarpc::svc {
@@ -20,8 +20,8 @@ class Acceptor {
   Acceptor(std::shared_ptr<Engine> engine, std::vector<std::shared_ptr<Shard>> shards);
   ~Acceptor();
 
-  xprt::Loop& loop() { return loop_; }
-  const xprt::Counters& counters() const { return counters_; }
+  Loop& loop() { return loop_; }
+  const Counters& counters() const { return counters_; }
 
   /// Returns the address with its real port. A listener that is lost later is made anew, for as
   /// long as that takes. Throws Error.
@@ -46,14 +46,14 @@ class Acceptor {
 
   std::shared_ptr<Engine> engine_;
   std::vector<std::shared_ptr<Shard>> shards_;
-  std::shared_ptr<Gate> gate_;
+  std::shared_ptr<xprt::ConnectionLimiter> limiter_;
   std::vector<Network> allowed_;
   /// The first listener that needs it makes it.
   std::optional<xprt::PeerOriginFinder> origins_;
   bool holding_ = false;
-  xprt::Counters counters_;
+  Counters counters_;
   BoundedLog refusal_log_;
-  xprt::Loop loop_;
+  Loop loop_;
   std::list<Listening> listeners_;
 };
 

@@ -1,10 +1,11 @@
 library_sources += files(
-  'acceptor.cc', 'call.cc', 'call_state.cc', 'dispatch.cc', 'engine.cc', 'event_log.cc',
-  'gate.cc', 'inspector.cc', 'server_state.cc',
-  'outgoing_call.cc', 'peer.cc', 'program.cc', 'program_table.cc', 'reply_cache.cc', 'resolve.cc',
-  'server.cc', 'shard.cc', 'workers.cc', 'reply_log.cc', 'session_program.cc', 'sessions.cc',
-  'stored_reply.cc', 'typed_results.cc', 'call_cache.cc',
+  'acceptor.cc', 'resolve.cc', 'rpcbind.cc', 'server.cc', 'server_state.cc',
+  'calls/call.cc', 'calls/call_state.cc', 'calls/dispatch.cc', 'calls/program.cc',
+  'calls/program_table.cc', 'calls/typed_results.cc', 'calls/workers.cc',
+  'inspection/event_log.cc', 'inspection/inspector.cc',
+  'outgoing/call_cache.cc', 'outgoing/outgoing_call.cc',
+  'replay/reply_cache.cc', 'replay/reply_log.cc', 'replay/session_program.cc', 'replay/sessions.cc',
+  'replay/stored_reply.cc',
+  'shards/engine.cc', 'shards/peer.cc', 'shards/shard.cc',
 )
-
-library_sources += files('rpcbind.cc')
 library_deps += dependency('libtirpc', include_type: 'system')

@@ -86,7 +86,7 @@ std::optional<Address> parse_universal(const std::string& text) {
   return Address::parse(text.substr(0, high), static_cast<uint16_t>(byte(high) << 8 | byte(low)));
 }
 
-/// Whether it is certain that nothing on this machine listens there. Binding tells without sending
+/// Whether it is certain that nothing on this machine listens there. SessionConnection tells without sending
 /// anything.
 bool nobody_listens(const Address& address) {
   const Fd probe(::socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC, 0));
@@ -97,9 +97,9 @@ bool nobody_listens(const Address& address) {
 }
 
 /// Decides whether entries that are in the way belong to a server that is gone.
-class Coroner {
+class LivenessProbe {
  public:
-  Coroner(const std::vector<Url>& listeners, const std::vector<Entry>& existing)
+  LivenessProbe(const std::vector<Url>& listeners, const std::vector<Entry>& existing)
       : listeners_(listeners), existing_(existing) {}
 
   bool is_dead(const Entry& entry) const {
@@ -179,7 +179,7 @@ void RpcbindRegistration::update(const std::vector<Url>& listeners) {
       rpcbind.unset(own);
     }
   };
-  const Coroner coroner(listeners, *existing);
+  const LivenessProbe probe(listeners, *existing);
   std::vector<Entry> dead;
   for (const Entry& entry : *existing) {
     if (std::ranges::count(entries_, entry) != 0 ||
@@ -188,7 +188,7 @@ void RpcbindRegistration::update(const std::vector<Url>& listeners) {
         })) {
       continue;
     }
-    if (!coroner.is_dead(entry)) {
+    if (!probe.is_dead(entry)) {
       log(LogLevel::warning,
           "not registering with rpcbind: another server has program {} version {} on {} at {}; "
           "tell clients the ports, or if it is gone run 'rpcinfo -d {} {}'",

@@ -6,13 +6,13 @@
 
 #include "rdmarpc/error.h"
 #include "svc/acceptor.h"
-#include "svc/shard_thread.h"
+#include "svc/shards/shard_thread.h"
 
 namespace rdmarpc::svc {
 
 /// Has the loop run `function`. The future passes on what it returns or throws.
 template <class Function>
-auto start_on(xprt::Loop& loop, Function function) {
+auto start_on(Loop& loop, Function function) {
   std::packaged_task<decltype(function())()> task(std::move(function));
   auto result = task.get_future();
   if (!loop.post(std::move(task))) {
@@ -23,7 +23,7 @@ auto start_on(xprt::Loop& loop, Function function) {
 
 /// The task stays here, so that what it throws is this thread's alone.
 template <class Function>
-auto run_on(xprt::Loop& loop, Function function) {
+auto run_on(Loop& loop, Function function) {
   std::packaged_task<decltype(function())()> task(std::move(function));
   start_on(loop, std::ref(task)).get();
   return task.get_future().get();

@@ -8,6 +8,7 @@ test_dep = declare_dependency(
 # Suite 'host' runs anywhere. Suite 'threads' is the part of it that also runs under TSan.
 subdir('xprt/fabric/memory')
 subdir('base')
+subdir('runtime')
 subdir('rpc')
 subdir('xprt/fabric/iwarp')
 subdir('xprt/fabric/verbs')

@@ -2,7 +2,7 @@
 
 #include "base/guarded.h"
 #include "base/log.h"
-#include "svc/peer_state.h"
+#include "svc/shards/peer_state.h"
 #include "tirpc/errors.h"
 #include "tirpc/inbox.h"
 #include "tirpc/stream.h"

@@ -3,7 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "base/log.h"
-#include "svc/shard.h"
+#include "svc/shards/shard.h"
 #include "tirpc/uncancellable.h"
 
 namespace rdmarpc::tirpc {
@@ -14,7 +14,7 @@ constexpr std::chrono::microseconds longest_look{100};
 
 }  // namespace
 
-Inbox::Inbox(xprt::Duration loan_period)
+Inbox::Inbox(Duration loan_period)
     : loan_period_(loan_period),
       ready_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
       epoll_(epoll_create1(EPOLL_CLOEXEC)) {
@@ -35,7 +35,7 @@ void Inbox::set_ready(bool ready) {
 }
 
 bool Inbox::put(Call& call) {
-  xprt::Loop& loop = svc::CallState::of(call).shard.loop();
+  Loop& loop = svc::CallState::of(call).shard.loop();
   const std::lock_guard lock(mutex_);
   if (closed_) {
     return false;
@@ -84,14 +84,14 @@ void Inbox::end_loan() {
 }
 
 // An exception ends the process, as it does on the shard's thread, and so never reaches C.
-void Inbox::run_loop(xprt::Duration patience) noexcept {
+void Inbox::run_loop(Duration patience) noexcept {
   const Uncancellable whole;
   std::unique_lock lock(mutex_);
   if (holder_ != Holder::nobody) {
     return;
   }
   holder_ = Holder::program;
-  std::optional<xprt::TimePoint> end;
+  std::optional<TimePoint> end;
   do {
     lock.unlock();
     const bool awake = loop_->run_awake();

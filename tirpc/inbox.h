@@ -12,14 +12,14 @@
 #include <mutex>
 
 #include "rdmarpc/call.h"
-#include "xprt/core/loop.h"
+#include "runtime/loop.h"
 
 namespace rdmarpc::tirpc {
 
 class Inbox {
  public:
   /// The shard looks every `loan_period` whether its loop is being run. Throws Error.
-  explicit Inbox(xprt::Duration loan_period = std::chrono::milliseconds(2));
+  explicit Inbox(Duration loan_period = std::chrono::milliseconds(2));
 
   /// Readable while the svc_run thread has something to do here, and always in a child process.
   int descriptor() const { return epoll_.get(); }
@@ -47,16 +47,16 @@ class Inbox {
 
   void lend();
   void end_loan();
-  void run_loop(xprt::Duration patience) noexcept;
+  void run_loop(Duration patience) noexcept;
   void watch(int fd, uint32_t events);
   void set_ready(bool ready);
 
   const Origin origin_;
-  const xprt::Duration loan_period_;
+  const Duration loan_period_;
   const Fd ready_;
   const Fd epoll_;
   const ParentOnly parent_only_{epoll_.get()};
-  xprt::Deferred lend_{[this] { lend(); }};
+  Deferred lend_{[this] { lend(); }};
   bool owes_pass_ = false;  // The svc_run thread's.
 
   std::mutex mutex_;
@@ -65,7 +65,7 @@ class Inbox {
   bool paused_ = false;  // Only the svc_run thread writes it.
   bool closed_ = false;
 
-  xprt::Loop* loop_ = nullptr;
+  Loop* loop_ = nullptr;
   Holder holder_ = Holder::shard;
   /// The lent loop has no need to be run until its descriptor turns readable.
   bool resting_ = false;

@@ -32,7 +32,7 @@ class StreamClient final : public Caller, private svc::Route {
   mutable std::mutex calling_;
   /// The connection has carried a one-way call since its last reply. Only the loop uses this.
   bool unconfirmed_ = false;
-  xprt::Timer deadline_;
+  Timer deadline_;
   /// Last, since closing it ends calls.
   const std::unique_ptr<clnt::ClientState> state_;
 };

@@ -26,13 +26,13 @@ void Exchange::denied(const std::string& reason) { connection->close(reason, tru
 
 Connection::Connection(Placement placement, Role role, std::string_view scheme, const Address& peer)
     : host_(*placement.host),
-      share_(std::move(placement.share)),
+      quota_(std::move(placement.quota)),
       role_(role),
       scheme_(scheme),
       peer_address_(peer),
       counters_(host_.counters()),
-      admit_([this] { admit_over_share(); }),
-      share_waiter_(std::make_shared<Share::Waiter>(Share::Waiter{host_.loop(), &admit_})),
+      admit_([this] { admit_over_quota(); }),
+      quota_waiter_(std::make_shared<ClientQuota::Waiter>(ClientQuota::Waiter{host_.loop(), &admit_})),
       life_timer_([this] { check_handshake_or_idle(); }),
       stall_timer_([this] { check_stall(); }) {}
 
@@ -82,7 +82,7 @@ void Connection::close(std::string reason, bool fault, int cause) {
   life_timer_.cancel();
   stall_timer_.cancel();
   admit_.cancel();
-  share_->leave(share_waiter_);
+  quota_->leave(quota_waiter_);
   host_.counters().add(Counter::connections_closed, was_established_ ? 1 : 0);
   host_.counters().add(Counter::connection_faults, fault ? 1 : 0);
   shut_down();
@@ -121,21 +121,21 @@ bool Connection::reserve(Exchange& exchange, Bytes head, size_t argument_size,
   if (argument_size == 0 && exchange.sizes[Reservation::reply] == 0) {
     return true;
   }
-  if (over_share_.empty() && take_share(exchange)) {
+  if (over_quota_.empty() && take_quota(exchange)) {
     return claim(exchange);
   }
   host_.counters().add(Counter::pool_waits);
-  over_share_.push_back(exchange);
+  over_quota_.push_back(exchange);
   return false;
 }
 
-bool Connection::take_share(Exchange& exchange) {
+bool Connection::take_quota(Exchange& exchange) {
   const size_t bytes = pool_bytes(exchange);
   // Nothing would wake a share's waiters when a lowered budget is restored.
   const size_t budget = host_.memory().pool().full_budget();
-  const bool taken = claims_ == 0 ? share_->take_first(bytes, budget, share_waiter_)
-                                  : share_->take_more(bytes, budget, share_waiter_);
-  exchange.share_bytes = taken ? bytes : 0;
+  const bool taken = claims_ == 0 ? quota_->take_first(bytes, budget, quota_waiter_)
+                                  : quota_->take_more(bytes, budget, quota_waiter_);
+  exchange.quota_bytes = taken ? bytes : 0;
   return taken;
 }
 
@@ -158,10 +158,10 @@ void Connection::prepare_blocks(Exchange& exchange) {
   }
 }
 
-void Connection::admit_over_share() {
-  while (is_open() && !over_share_.empty() &&
-         take_share(static_cast<Exchange&>(over_share_.front()))) {
-    auto& exchange = static_cast<Exchange&>(take_front(over_share_));
+void Connection::admit_over_quota() {
+  while (is_open() && !over_quota_.empty() &&
+         take_quota(static_cast<Exchange&>(over_quota_.front()))) {
+    auto& exchange = static_cast<Exchange&>(take_front(over_quota_));
     if (claim(exchange)) {
       reserved(exchange);
     }
@@ -176,10 +176,10 @@ void Connection::close_for(Exchange& exchange) {
 }
 
 void Connection::release_blocks(Exchange& exchange) {
-  share_->give_back(std::exchange(exchange.share_bytes, 0));
+  quota_->give_back(std::exchange(exchange.quota_bytes, 0));
   --claims_;
   host_.memory().release(exchange);
-  if (is_open() && !over_share_.empty()) {
+  if (is_open() && !over_quota_.empty()) {
     admit_.schedule(host_.loop());
   }
 }

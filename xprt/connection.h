@@ -16,7 +16,7 @@
 
 #include "rdmarpc/address.h"
 #include "xprt/host.h"
-#include "xprt/memory/share.h"
+#include "runtime/memory/client_quota.h"
 #include "xprt/request.h"
 #include "xprt/transport_report.h"
 
@@ -25,7 +25,7 @@ namespace rdmarpc::xprt {
 /// Where a connection is to live, and on whose account.
 struct Placement {
   Host* host = nullptr;
-  std::shared_ptr<Share> share;
+  std::shared_ptr<ClientQuota> quota;
 };
 
 class Connection {
@@ -145,16 +145,16 @@ class Connection {
 
   void close_for(Exchange& exchange);
   void release_blocks(Exchange& exchange);
-  bool take_share(Exchange& exchange);
+  bool take_quota(Exchange& exchange);
   bool claim(Exchange& exchange);
   void prepare_blocks(Exchange& exchange);
-  void admit_over_share();
+  void admit_over_quota();
   void check_handshake_or_idle();
   void check_stall();
   void time_out(std::string_view what, std::chrono::milliseconds limit);
 
   Host& host_;
-  std::shared_ptr<Share> share_;
+  std::shared_ptr<ClientQuota> quota_;
   Role role_;
   std::string_view scheme_;
   Address peer_address_;
@@ -171,9 +171,9 @@ class Connection {
   Arena* arena_ = nullptr;
   size_t exchanges_ = 0;
   size_t claims_ = 0;  // Exchanges that hold or await pool memory.
-  List<Reservation> over_share_;
+  List<Reservation> over_quota_;
   Deferred admit_;
-  std::shared_ptr<Share::Waiter> share_waiter_;
+  std::shared_ptr<ClientQuota::Waiter> quota_waiter_;
 
   List<Request> unsent_;
   size_t requests_ = 0;
@@ -207,7 +207,7 @@ inline void Connection::reply(Exchange& exchange) {
 }
 
 inline void Connection::release(Exchange& exchange) {
-  if (exchange.share_bytes != 0) {
+  if (exchange.quota_bytes != 0) {
     release_blocks(exchange);
   }
   exchange.unlink();

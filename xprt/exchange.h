@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "rdmarpc/xdr.h"
-#include "xprt/memory/shard_pool.h"
+#include "runtime/memory/shard_pool.h"
 
 namespace rdmarpc::xprt {
 
@@ -42,7 +42,7 @@ struct Exchange : Reservation {
   std::string close_reason;
 
   /// What counts against the client's share of the pool.
-  size_t share_bytes = 0;
+  size_t quota_bytes = 0;
 
   void granted() final;
   void denied(const std::string& reason) final;

@@ -4,10 +4,10 @@
 
 #include "rdmarpc/options.h"
 #include "rpc/message.h"
-#include "xprt/core/counters.h"
-#include "xprt/core/loop.h"
+#include "runtime/counters.h"
+#include "runtime/loop.h"
 #include "xprt/exchange.h"
-#include "xprt/memory/shard_pool.h"
+#include "runtime/memory/shard_pool.h"
 
 namespace rdmarpc::xprt {
 

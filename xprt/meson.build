@@ -1,8 +1,7 @@
 library_sources += files(
   'connection.cc', 'transport.cc',
-  'core/helper_threads.cc', 'core/loop.cc', 'core/peer_origin.cc', 'core/socket.cc',
-  'core/spin.cc',
-  'memory/mapping.cc', 'memory/pool.cc', 'memory/shard_pool.cc', 'memory/share.cc',
+  'net/connection_limiter.cc', 'net/peer_origin.cc', 'net/socket.cc',
+  'fabric/send_queue.cc',
 )
 subdir('fabric/iwarp')
 subdir('fabric/verbs')

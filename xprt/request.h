@@ -35,7 +35,7 @@ class GrowingBuffer {
 
 /// One outgoing call. It is the connection's from Connection::call() until complete() or a
 /// successful cancel(), and so is the memory that it points to.
-struct Request : Link<> {
+struct Request : ListHook<> {
   uint32_t xid = 0;
   std::vector<xdr::Piece> pieces;
   /// Of the whole message, padding included.

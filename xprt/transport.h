@@ -21,7 +21,7 @@ class ListenerHost {
 
   /// The allow list. A refusal is counted and logged.
   virtual bool allows(const Address& peer) = 0;
-  /// The connection limits, likewise. The place is held until its Share is let go.
+  /// The connection limits, likewise. The place is held until its ClientQuota is let go.
   virtual std::optional<Placement> admit(const Address& peer) = 0;
   /// Counts and logs a refusal by the transport.
   virtual void refused(const Address& peer, Counter counter, std::string_view reason) = 0;

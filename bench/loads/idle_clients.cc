@@ -6,7 +6,7 @@
 #include <list>
 
 #include "bench/loads/load.h"
-#include "clnt/link.h"
+#include "clnt/connector.h"
 #include "clnt/runtime.h"
 #include "programs/echo/echo.h"
 #include "svc/resolve.h"
@@ -25,9 +25,9 @@ constexpr size_t calls_each = 8;
   const svc::Resolved server = svc::resolve(operands[0]);
   const std::vector<std::byte> data(3900);
   clnt::Runtime runtime({}, {}, [] { return false; });
-  std::list<clnt::Link> links;
+  std::list<clnt::Connector> links;
   while (links.size() < std::stoul(operands[1])) {
-    clnt::Link& link = links.emplace_back(runtime.shard(), server.transport, std::nullopt);
+    clnt::Connector& link = links.emplace_back(runtime.shard(), server.transport, std::nullopt);
     runtime.await([&](auto done) {
       link.connect(server.addresses.front(), [done](const auto&... /*outcome*/) { done(); });
     });

@@ -2,7 +2,7 @@
 // that only copies calls into Receives and looks at the replies. That fabric's work counts too.
 #include "bench/loads/load.h"
 #include "programs/echo/echo.h"
-#include "svc/shard.h"
+#include "svc/shards/shard.h"
 #include "xprt/rdma/connection.h"
 
 namespace rdmarpc::bench {
@@ -10,7 +10,7 @@ namespace {
 
 namespace fabric = xprt::fabric;
 
-class Flood final : public fabric::Endpoint, private xprt::Poller {
+class Flood final : public fabric::Endpoint, private Poller {
  public:
   explicit Flood(uint32_t depth) : depth_(depth) {
     xdr::Encoder encoder(call_);
@@ -26,12 +26,12 @@ class Flood final : public fabric::Endpoint, private xprt::Poller {
   Address local_address() const override { return {}; }
   Bytes private_data() const override { return {}; }
   void reject(Bytes /*private_data*/) override { failed_ = true; }
-  void open(xprt::Loop& loop, fabric::QueueSizes sizes) override {
+  void open(Loop& loop, fabric::QueueSizes sizes) override {
     loop_ = &loop;
     limits_ = {.queues = sizes, .max_sge = 16, .max_inline = 64, .read_depth = 16};
   }
   const fabric::Limits& limits() const override { return limits_; }
-  std::shared_ptr<xprt::MemoryDomain> domain() const override { return nullptr; }
+  std::shared_ptr<MemoryDomain> domain() const override { return nullptr; }
   void attach(fabric::Events& events) override { events_ = &events; }
   void start(Bytes /*private_data*/) override { loop_->add(*this); }
   void detach() override {
@@ -97,7 +97,7 @@ class Flood final : public fabric::Endpoint, private xprt::Poller {
 
   const uint32_t depth_;
   std::array<std::byte, call_size> call_{};
-  xprt::Loop* loop_ = nullptr;
+  Loop* loop_ = nullptr;
   fabric::Events* events_ = nullptr;
   fabric::Limits limits_;
   std::array<fabric::ReceiveRequest, 256> receives_{};
@@ -136,7 +136,7 @@ void measure(const Operands& operands) {
   auto endpoint = std::make_unique<Flood>(depth);
   const Flood& flood = *endpoint;
   shard->adopt(std::make_unique<xprt::rdma::RdmaConnection>(
-      xprt::Placement{shard.get(), std::make_shared<xprt::Share>()}, xprt::Connection::Role::server,
+      xprt::Placement{shard.get(), std::make_shared<ClientQuota>()}, xprt::Connection::Role::server,
       "memory", std::move(endpoint), false));
   while (!flood.has_full_window() || flood.replies() == 0) {
     step(*shard, flood);

@@ -10,7 +10,7 @@
 #include "cmd/common/shared_settings.h"
 #include "cmd/rdmarpcd/export_options.h"
 #include "cmd/rdmarpcd/forwarding.h"
-#include "svc/inspector.h"
+#include "svc/inspection/inspector.h"
 
 namespace rdmarpc::cmd {
 namespace {

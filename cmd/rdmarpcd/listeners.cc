@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "rdmarpc/error.h"
-#include "svc/inspector.h"
+#include "svc/inspection/inspector.h"
 #include "svc/resolve.h"
 
 namespace rdmarpc::cmd {

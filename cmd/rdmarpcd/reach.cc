@@ -11,7 +11,7 @@
 #include "cmd/common/interfaces.h"
 #include "rdmarpc/error.h"
 #include "svc/resolve.h"
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 #include "xprt/fabric/verbs/listen_policy.h"
 
 namespace rdmarpc::cmd {

@@ -39,7 +39,7 @@ class Backchannel {
   /// Valid while there are entries.
   xprt::Connection* client_ = nullptr;
   std::list<Entry*> entries_;
-  xprt::Timer deadline_{[this] { time_out(); }};
+  Timer deadline_{[this] { time_out(); }};
 };
 
 /// One upstream's.

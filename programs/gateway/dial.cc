@@ -1,11 +1,11 @@
 #include "programs/gateway/dial.h"
 
 #include "base/log.h"
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 
 namespace rdmarpc::gateway {
 
-Dial::Dial(Upstream& upstream, xprt::Loop& loop, const TransportOptions& options,
+Dial::Dial(Upstream& upstream, Loop& loop, const TransportOptions& options,
            ClientProof client, Done done)
     : upstream_(upstream),
       loop_(loop),
@@ -20,7 +20,7 @@ Dial::Dial(Upstream& upstream, xprt::Loop& loop, const TransportOptions& options
       }) {}
 
 void Dial::start() {
-  if (const xprt::Duration rest = upstream_.rest(loop_.now()); rest.count() != 0) {
+  if (const Duration rest = upstream_.rest(loop_.now()); rest.count() != 0) {
     rest_.start(loop_, rest);
   } else {
     try_address();

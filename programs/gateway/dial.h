@@ -12,7 +12,7 @@ class Dial {
   /// Gets the socket, or why there is none. It may run within start().
   using Done = std::function<void(Fd socket, const std::string& error)>;
 
-  Dial(Upstream& upstream, xprt::Loop& loop, const TransportOptions& options, ClientProof client,
+  Dial(Upstream& upstream, Loop& loop, const TransportOptions& options, ClientProof client,
        Done done);
 
   void start();
@@ -25,16 +25,16 @@ class Dial {
   void finish();
 
   Upstream& upstream_;
-  xprt::Loop& loop_;
+  Loop& loop_;
   const TransportOptions& options_;
   const ClientProof client_;
   Done done_;
   const size_t first_;
   size_t tried_ = 0;
   Fd socket_;
-  std::optional<xprt::Watch> watch_;
-  xprt::Timer rest_;
-  xprt::Timer deadline_;
+  std::optional<Watch> watch_;
+  Timer rest_;
+  Timer deadline_;
 };
 
 }  // namespace rdmarpc::gateway

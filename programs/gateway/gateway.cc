@@ -6,7 +6,7 @@
 #include "programs/gateway/relay.h"
 #include "programs/nfs3/mount_protocol.h"
 #include "programs/nfs3/protocol.h"
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 
 namespace rdmarpc::gateway {
 namespace {

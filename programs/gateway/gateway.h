@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "rdmarpc/server.h"
-#include "svc/latency.h"
+#include "svc/inspection/latency.h"
 
 namespace rdmarpc::gateway {
 

@@ -1,7 +1,7 @@
 #include "programs/gateway/relay.h"
 
 #include "base/log.h"
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 
 namespace rdmarpc::gateway {
 namespace {
@@ -27,7 +27,7 @@ bool takes_same_reply(const Call& first, const Call& second) {
          std::ranges::equal(first.header().credential.body, second.header().credential.body);
 }
 
-int64_t in_ms(xprt::Duration duration) {
+int64_t in_ms(Duration duration) {
   return std::chrono::duration_cast<std::chrono::milliseconds>(duration).count();
 }
 
@@ -124,7 +124,7 @@ void Relay::dialled(Fd socket, const std::string& error) {
   }
   try {
     watch_.emplace(loop_, socket_.get(), std::bind_front(&Relay::on_events, this),
-                   xprt::Watch::Kind::stream);
+                   Watch::Kind::stream);
   } catch (const Error& refusal) {
     fail(refusal.what());
     return;
@@ -343,7 +343,7 @@ void Relay::take_off_output(Pending& pending) {
 
 void Relay::retire(Pending& pending) {
   xprt::XidTable<Pending>::erase(pending);
-  pending.Link<ByAge>::unlink();
+  pending.ListHook<ByAge>::unlink();
   free_.push_front(pending);
   upstream_->count(loop_, [](Traffic& traffic) { --traffic.pending_calls; });
 }
@@ -398,7 +398,7 @@ Relay::Pending* Relay::oldest_wanted() {
   return found != by_age_.end() ? &*found : nullptr;
 }
 
-xprt::Duration Relay::time_left(const Pending& pending) const {
+Duration Relay::time_left(const Pending& pending) const {
   return pending.since + upstream_->reply_timeout() - loop_.now();
 }
 
@@ -408,7 +408,7 @@ void Relay::check_deadline() {
     return;
   }
   for (Pending* oldest = oldest_wanted(); oldest != nullptr; oldest = oldest_wanted()) {
-    if (const xprt::Duration left = time_left(*oldest); left.count() > 0) {
+    if (const Duration left = time_left(*oldest); left.count() > 0) {
       deadline_.start(loop_, left);
       return;
     }

@@ -14,7 +14,7 @@
 #include "programs/gateway/binding.h"
 #include "programs/gateway/callbacks.h"
 #include "programs/gateway/dial.h"
-#include "svc/shard.h"
+#include "svc/shards/shard.h"
 #include "xprt/tcp/input.h"
 #include "xprt/xid_table.h"
 
@@ -38,10 +38,10 @@ class Relay final : private svc::Shard::Tenant {
   enum class Reading { nothing, reply, callback };
   struct ByAge;
 
-  struct Pending : xprt::XidEntry, Link<ByAge> {
+  struct Pending : xprt::XidEntry, ListHook<ByAge> {
     /// Empty once nobody wants the reply.
     Call call;
-    xprt::TimePoint since;
+    TimePoint since;
     /// Another transmission has had its reply, so the upstream need not answer this one.
     bool is_spare = false;
     std::array<std::byte, rpc::call_head_size> head{};
@@ -71,7 +71,7 @@ class Relay final : private svc::Shard::Tenant {
   void drop_unwanted_calls();
   void linger();
   Pending* oldest_wanted();
-  xprt::Duration time_left(const Pending& pending) const;
+  Duration time_left(const Pending& pending) const;
   void check_deadline();
   void dropped(int error);
   void blame(const std::string& why);
@@ -79,7 +79,7 @@ class Relay final : private svc::Shard::Tenant {
   void close();
 
   std::shared_ptr<Upstream> upstream_;
-  xprt::Loop& loop_;
+  Loop& loop_;
   const TransportOptions& options_;
   /// Null once it has begun to close.
   xprt::Connection* client_;
@@ -89,9 +89,9 @@ class Relay final : private svc::Shard::Tenant {
   bool lingering_ = false;
   Dial dial_;
   Fd socket_;
-  std::optional<xprt::Watch> watch_;
-  xprt::Deferred tend_;
-  xprt::Timer deadline_;
+  std::optional<Watch> watch_;
+  Deferred tend_;
+  Timer deadline_;
 
   xprt::tcp::Input input_;
   Reading reading_ = Reading::nothing;

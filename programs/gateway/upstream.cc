@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "programs/nfs3/numbers.h"
 #include "svc/resolve.h"
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 
 namespace rdmarpc::gateway {
 namespace {
@@ -80,10 +80,10 @@ Fd Upstream::connect(const Address& address, const TransportOptions& options,
   return socket;
 }
 
-xprt::Duration Upstream::rest(xprt::TimePoint now) const {
+Duration Upstream::rest(TimePoint now) const {
   const std::lock_guard lock(mutex_);
-  return down_ ? std::max(last_error_at_ + rest_after_failure - now, xprt::Duration{})
-               : xprt::Duration{};
+  return down_ ? std::max(last_error_at_ + rest_after_failure - now, Duration{})
+               : Duration{};
 }
 
 void Upstream::connected(size_t place) {
@@ -97,7 +97,7 @@ void Upstream::answered() {
   }
 }
 
-void Upstream::ended(const std::string& why, bool fault, xprt::TimePoint now) {
+void Upstream::ended(const std::string& why, bool fault, TimePoint now) {
   const std::lock_guard lock(mutex_);
   last_error_ = why;
   last_error_at_ = now;
@@ -134,7 +134,7 @@ UpstreamReport Upstream::report() const {
   }
   if (!last_error_.empty()) {
     report.last_error = last_error_;
-    report.last_error_age = xprt::Clock::now() - last_error_at_;
+    report.last_error_age = Clock::now() - last_error_at_;
   }
   return report;
 }

@@ -6,7 +6,7 @@
 
 #include "base/fd.h"
 #include "programs/gateway/gateway.h"
-#include "xprt/core/loop.h"
+#include "runtime/loop.h"
 
 namespace rdmarpc::gateway {
 
@@ -29,7 +29,7 @@ class Upstream {
 
   const Url& url() const { return url_; }
   const std::vector<Address>& addresses() const { return addresses_; }
-  xprt::Duration reply_timeout() const { return reply_timeout_; }
+  Duration reply_timeout() const { return reply_timeout_; }
 
   /// Starts to connect, as xprt::connect_socket() does.
   Fd connect(const Address& address, const TransportOptions& options,
@@ -38,12 +38,12 @@ class Upstream {
   size_t preferred() const { return preferred_; }
   /// How long to wait before connecting. Clients come back at once when their connection closes,
   /// and would otherwise spin on an upstream that is down.
-  xprt::Duration rest(xprt::TimePoint now) const;
+  Duration rest(TimePoint now) const;
 
   void connected(size_t place);
   void answered();
   /// `fault` tells a failure from the upstream's closing an idle connection.
-  void ended(const std::string& why, bool fault, xprt::TimePoint now);
+  void ended(const std::string& why, bool fault, TimePoint now);
 
   /// A place for a connection on which nobody waits any more. No other limit counts those.
   bool start_lingering();
@@ -51,7 +51,7 @@ class Upstream {
 
   /// Runs `change(Traffic&)` on the loop's own part of the totals.
   template <class Change>
-  void count(const xprt::Loop& loop, Change change) {
+  void count(const Loop& loop, Change change) {
     Tally& tally = tallies_[loop.index() % tallies_.size()];
     const std::lock_guard lock(tally.mutex);
     change(tally.traffic);
@@ -69,14 +69,14 @@ class Upstream {
   Url url_;
   std::vector<Address> addresses_;
   bool reserved_port_;
-  xprt::Duration reply_timeout_;
+  Duration reply_timeout_;
 
   std::atomic<size_t> preferred_{0};
   std::atomic<unsigned> lingering_{0};
   std::atomic<bool> down_{false};
   mutable std::mutex mutex_;
   std::string last_error_;
-  xprt::TimePoint last_error_at_;
+  TimePoint last_error_at_;
   std::array<Tally, 16> tallies_;
 };
 

@@ -22,7 +22,7 @@ class HangingEndpoint final : public fabric::Endpoint {
   HangingEndpoint(const Address& peer, std::chrono::milliseconds timeout)
       : peer_(peer), timeout_(timeout) {}
 
-  void open(xprt::Loop& /*loop*/, fabric::QueueSizes /*sizes*/) override {
+  void open(Loop& /*loop*/, fabric::QueueSizes /*sizes*/) override {
     ++hanging_opens;
     expired_opens += cancelled_.get_future().wait_for(timeout_) == std::future_status::timeout;
     --hanging_opens;
@@ -35,14 +35,14 @@ class HangingEndpoint final : public fabric::Endpoint {
   Bytes private_data() const override { return {}; }
   void reject(Bytes /*private_data*/) override {}
   const fabric::Limits& limits() const override { return limits_; }
-  std::shared_ptr<xprt::MemoryDomain> domain() const override { return nullptr; }
+  std::shared_ptr<MemoryDomain> domain() const override { return nullptr; }
   void attach(fabric::Events& /*events*/) override {}
   void start(Bytes /*private_data*/) override {}
   void detach() override {}
   size_t post(std::span<const fabric::WorkRequest> /*requests*/) override { return 0; }
   size_t post(std::span<const fabric::ReceiveRequest> /*requests*/) override { return 0; }
-  std::unique_ptr<fabric::Window> expose(Bytes /*memory*/,
-                                         fabric::Window::Access /*access*/) override {
+  std::unique_ptr<fabric::RemoteRegion> expose(Bytes /*memory*/,
+                                         fabric::RemoteRegion::Access /*access*/) override {
     return nullptr;
   }
 
@@ -55,7 +55,7 @@ class HangingEndpoint final : public fabric::Endpoint {
 
 struct HangingFabric final : fabric::Fabric {
   bool locks_memory() const override { return false; }
-  std::unique_ptr<fabric::Listener> listen(xprt::Loop& /*loop*/, const Address& /*address*/,
+  std::unique_ptr<fabric::Listener> listen(Loop& /*loop*/, const Address& /*address*/,
                                            unsigned /*backlog*/,
                                            const TransportOptions& /*options*/,
                                            fabric::ListenerEvents& /*events*/) override {

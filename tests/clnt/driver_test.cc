@@ -13,9 +13,9 @@ using namespace std::chrono_literals;
 
 struct Driven {
   /// A blocking call whose answer takes so long.
-  void call(xprt::Duration duration) {
+  void call(Duration duration) {
     Driver::Waiter waiter;
-    xprt::Timer answer([&] {
+    Timer answer([&] {
       in_flight = false;
       driver.signal(waiter);
     });
@@ -38,7 +38,7 @@ struct Driven {
 
   test::Mailbox<long> sleeps;
   bool in_flight = false;
-  xprt::Loop loop;
+  Loop loop;
   Driver driver{loop, [this] { return in_flight; }};
 };
 

@@ -1,7 +1,7 @@
 // The limits of a session: how long it bears silence, and what the server keeps for it.
 #include <boost/test/unit_test.hpp>
 
-#include "svc/sessions.h"
+#include "svc/replay/sessions.h"
 #include "tests/clnt/two_paths.h"
 #include "tests/xprt/rdma/fixture.h"
 
@@ -32,21 +32,21 @@ struct Limited : World {
 
 /// The table alone.
 struct Table {
-  std::shared_ptr<svc::Binding> bind(uint8_t session, uint64_t serial) {
-    auto binding = std::make_shared<svc::Binding>(1, sessions.account());
+  std::shared_ptr<svc::SessionConnection> bind(uint8_t session, uint64_t serial) {
+    auto binding = std::make_shared<svc::SessionConnection>(1, sessions.account());
     BOOST_REQUIRE(
         sessions.bind({.id = {std::byte{session}}, .serial = serial}, binding, now).has_value());
     return binding;
   }
 
-  bool keep(const svc::Binding& binding, uint32_t xid) {
+  bool keep(const svc::SessionConnection& binding, uint32_t xid) {
     svc::ReplyLog::Entry entry(sessions.account());
     entry.xid = xid;
     entry.allowance.set(1);
     return sessions.keep(*binding.session, entry, now);
   }
 
-  xprt::TimePoint now{1h};
+  TimePoint now{1h};
   svc::Sessions sessions{{.max_lingering = 2000, .linger = 2min, .reply_bytes = 1 << 20}};
 };
 
@@ -96,10 +96,10 @@ BOOST_FIXTURE_TEST_CASE(a_refused_path_backs_off_with_jitter, Limited) {
   world.start(service.program());
   BOOST_REQUIRE(world.becomes_whole());
   world.server.reset();
-  std::vector<xprt::Duration> gaps;
+  std::vector<Duration> gaps;
   while (gaps.size() < 20) {
     const uint64_t opens = world.client_fabric.counters().opens;
-    const xprt::TimePoint before = scheduler.now();
+    const TimePoint before = scheduler.now();
     BOOST_REQUIRE(
         scheduler.run_until([&] { return world.client_fabric.counters().opens > opens; }, 2s));
     gaps.push_back(scheduler.now() - before);
@@ -208,7 +208,7 @@ BOOST_FIXTURE_TEST_CASE(one_session_has_only_so_many_replies_waiting, Table) {
   sessions.unbind(*greedy, now);
   BOOST_TEST(sessions.expire(now + 2min).size() == 1U);
   BOOST_TEST(sessions.account().used == 0U);
-  BOOST_TEST((sessions.next_expiry() == xprt::TimePoint::max()));
+  BOOST_TEST((sessions.next_expiry() == TimePoint::max()));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "rpc/session_protocol.h"
-#include "svc/inspector.h"
+#include "svc/inspection/inspector.h"
 #include "tests/support/errors.h"
 #include "tests/support/fixture.h"
 #include "tests/support/relay.h"

@@ -7,7 +7,7 @@
 #include "rdmarpc/log.h"
 #include "rpc/private_data.h"
 #include "rpc/rdma_header.h"
-#include "svc/shard.h"
+#include "svc/shards/shard.h"
 #include "tests/fuzz/framing.h"
 #include "tests/fuzz/script.h"
 #include "xprt/fabric/iwarp/endpoint.h"
@@ -178,7 +178,7 @@ class RawClient {
 };
 
 /// One shard on this thread, with a clock and helpers that move only when told.
-class Rig final : private xprt::Environment {
+class Rig final : private Environment {
  public:
   explicit Rig(uint32_t flags) {
     ServerOptions options;
@@ -190,7 +190,7 @@ class Rig final : private xprt::Environment {
     options.pool_budget = (flags & 8) != 0 ? size_t{256} << 10 : size_t{8} << 20;
     options.reply_cache_size = (flags & 16) != 0 ? 1024 : size_t{1} << 20;
     shard_ = std::make_shared<svc::Shard>(
-        std::make_shared<svc::Engine>(options, static_cast<xprt::Environment*>(this)), 0);
+        std::make_shared<svc::Engine>(options, static_cast<Environment*>(this)), 0);
     auto programs = std::make_shared<svc::ProgramTable>();
     programs->add(echo::program());
     programs->add(program());
@@ -210,7 +210,7 @@ class Rig final : private xprt::Environment {
   }
 
   bool run_loop() { return shard_->loop().run_once({}); }
-  void pass(xprt::Duration time) { now_ += time; }
+  void pass(Duration time) { now_ += time; }
   void drain() {
     shard_->loop().post([this] { shard_->drain(); });
   }
@@ -250,7 +250,7 @@ class Rig final : private xprt::Environment {
   }
 
  private:
-  xprt::TimePoint now() override { return now_; }
+  TimePoint now() override { return now_; }
   void offload(Job job) override { jobs_.push_back(std::move(job)); }
 
   Program program() {
@@ -267,9 +267,9 @@ class Rig final : private xprt::Environment {
     return made;
   }
 
-  xprt::TimePoint now_;
+  TimePoint now_;
   std::vector<Job> jobs_;
-  std::shared_ptr<xprt::Share> share_ = std::make_shared<xprt::Share>();
+  std::shared_ptr<ClientQuota> share_ = std::make_shared<ClientQuota>();
   std::shared_ptr<svc::Shard> shard_;
   std::deque<std::pair<Call, Two>> held_;
 };

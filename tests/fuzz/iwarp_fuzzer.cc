@@ -65,7 +65,7 @@ struct End : SocketPair {
     const Sge sge{sinks.emplace_back(size + 1).data(), size + 1, 0};
     sender.post({.opcode = Opcode::read, .signalled = true, .sges = {&sge, 1}});
   }
-  void expose(uint32_t size, Window::Access access) {
+  void expose(uint32_t size, RemoteRegion::Access access) {
     windows.push_back(keys.expose(exposed.emplace_back(size + 1), access));
   }
   void withdraw() {
@@ -94,7 +94,7 @@ struct End : SocketPair {
   std::deque<Buffer> sinks;
   std::deque<Buffer> filled;
   std::deque<Buffer> exposed;
-  std::deque<std::unique_ptr<Window>> windows;
+  std::deque<std::unique_ptr<RemoteRegion>> windows;
   std::vector<uint32_t> sizes;
 };
 
@@ -196,8 +196,8 @@ void check_stream(Script script) {
       } else if (action == read) {
         end->post_read(size);
       } else if (action == expose_source || action == expose_sink) {
-        end->expose(size, action == expose_source ? Window::Access::remote_read
-                                                  : Window::Access::remote_write);
+        end->expose(size, action == expose_source ? RemoteRegion::Access::remote_read
+                                                  : RemoteRegion::Access::remote_write);
       } else if (action == withdraw) {
         end->withdraw();
       }

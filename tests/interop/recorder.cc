@@ -4,7 +4,7 @@
 
 #include <future>
 
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 
 namespace rdmarpc::interop {
 namespace {
@@ -51,7 +51,7 @@ std::vector<Segment> relay(const Fd& client, const Fd& server) {
 
 std::vector<Segment> record(const Address& server,
                             const std::function<void(const Address&)>& client) {
-  xprt::Loop loop;
+  Loop loop;
   Fd accepted;
   const xprt::SocketListener listener(
       loop, server.with_port(0), 1, {},

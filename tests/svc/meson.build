@@ -1,5 +1,6 @@
 test('svc',
-  executable('svc_test', 'call_cache_test.cc', 'dispatch_test.cc', 'typed_results_test.cc',
+  executable('svc_test',
+    'calls/dispatch_test.cc', 'calls/typed_results_test.cc', 'outgoing/call_cache_test.cc',
     dependencies: test_dep,
   ),
   suite: ['host', 'threads'],

@@ -4,7 +4,7 @@
 #include "rdmarpc/log.h"
 #include "rpc/session_protocol.h"
 #include "tests/tirpc/svc_fixture.h"
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 
 namespace rdmarpc::test {
 namespace {

@@ -14,7 +14,7 @@ foreach name, url : {
 endforeach
 
 test('tcp',
-  executable('tcp_test', 'core/loop_test.cc', 'core/spin_test.cc', 'tcp/peer_test.cc',
+  executable('tcp_test', 'tcp/peer_test.cc',
     dependencies: [test_dep, dependency('libtirpc')],
   ),
   suite: 'host',

@@ -25,8 +25,8 @@
 #include "rdmarpc/address.h"
 #include "rdmarpc/options.h"
 #include "rdmarpc/xdr.h"
-#include "xprt/core/loop.h"
-#include "xprt/core/memory_domain.h"
+#include "runtime/loop.h"
+#include "runtime/memory/domain.h"
 
 namespace rdmarpc::xprt::fabric {
 
@@ -56,7 +56,7 @@ struct WorkRequest {
   uint64_t offset = 0;
 };
 
-/// Moves nothing, and needs no Window and no Receive. Its handle is not to be checked, but some
+/// Moves nothing, and needs no RemoteRegion and no Receive. Its handle is not to be checked, but some
 /// iWARP adapters refuse 0.
 constexpr WorkRequest empty_write(uint32_t id = 0) {
   return {.opcode = Opcode::write, .id = id, .handle = 1};
@@ -93,11 +93,11 @@ struct Limits {
 /// Memory that the peer of one Endpoint can reach, until this is destroyed or the peer invalidates
 /// it. It must be destroyed on the loop, and before its Endpoint is. Once it is, the fabric
 /// touches the memory no more, even if that breaks the connection.
-class Window {
+class RemoteRegion {
  public:
   enum class Access { remote_read, remote_write };
 
-  virtual ~Window() = default;
+  virtual ~RemoteRegion() = default;
   virtual uint32_t handle() const = 0;
   /// The offset by which the peer names the first byte.
   virtual uint64_t offset() const = 0;
@@ -160,7 +160,7 @@ class Endpoint {
   virtual size_t post(std::span<const ReceiveRequest> requests) = 0;
 
   /// `memory` is not empty and need not be registered. Throws Error.
-  virtual std::unique_ptr<Window> expose(Bytes memory, Window::Access access) = 0;
+  virtual std::unique_ptr<RemoteRegion> expose(Bytes memory, RemoteRegion::Access access) = 0;
 };
 
 /// Called on the listener's loop. None of them destroys the Listener.

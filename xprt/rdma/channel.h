@@ -2,7 +2,7 @@
 
 #include "xprt/connection.h"
 #include "xprt/rdma/contexts.h"
-#include "xprt/rdma/send_queue.h"
+#include "xprt/fabric/send_queue.h"
 
 namespace rdmarpc::xprt::rdma {
 

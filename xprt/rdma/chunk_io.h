@@ -3,7 +3,7 @@
 #include <span>
 
 #include "rpc/rdma_header.h"
-#include "xprt/rdma/chain.h"
+#include "xprt/fabric/chain.h"
 
 namespace rdmarpc::xprt::rdma {
 

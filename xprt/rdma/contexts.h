@@ -11,12 +11,12 @@
 
 #include "rpc/rdma_header.h"
 #include "xprt/exchange.h"
-#include "xprt/memory/mapping.h"
-#include "xprt/rdma/chain.h"
+#include "runtime/memory/mapping.h"
+#include "xprt/fabric/chain.h"
 
 namespace rdmarpc::xprt::rdma {
 
-struct ReceiveContext : Link<> {
+struct ReceiveContext : ListHook<> {
   uint32_t id = 0;
   Sge buffer{};
   rpc::RdmaHeaderFault fault = rpc::RdmaHeaderFault::none;

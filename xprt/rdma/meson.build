@@ -1,4 +1,4 @@
 library_sources += files(
   'connection.cc', 'contexts.cc', 'listener.cc', 'pull.cc', 'push.cc', 'requester.cc',
-  'responder.cc', 'send_queue.cc', 'transport.cc',
+  'responder.cc', 'transport.cc',
 )

@@ -6,7 +6,7 @@
 namespace rdmarpc::xprt::rdma {
 namespace {
 
-using Access = fabric::Window::Access;
+using Access = fabric::RemoteRegion::Access;
 
 std::span<std::byte> ensure(GrowingBuffer& buffer, size_t size) {
   const std::span<std::byte> memory = buffer.ensure(size);
@@ -98,7 +98,7 @@ void Requester::advance() {
 }
 
 rpc::Segment Requester::expose(Slot& slot, Bytes memory, Access access) {
-  const fabric::Window& window =
+  const fabric::RemoteRegion& window =
       *slot.windows.emplace_back(channel_.endpoint->expose(memory, access));
   return {window.handle(), static_cast<uint32_t>(memory.size()), window.offset()};
 }

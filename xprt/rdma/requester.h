@@ -40,7 +40,7 @@ class Requester {
 
   struct Slot : XidEntry {
     Request* request = nullptr;
-    std::vector<std::unique_ptr<fabric::Window>> windows;
+    std::vector<std::unique_ptr<fabric::RemoteRegion>> windows;
     Offer write_chunk;
     Offer reply_chunk;
   };
@@ -51,7 +51,7 @@ class Requester {
   void put_back(Slot& slot);
 
   void send(Request& request, Slot& slot);
-  rpc::Segment expose(Slot& slot, Bytes memory, fabric::Window::Access access);
+  rpc::Segment expose(Slot& slot, Bytes memory, fabric::RemoteRegion::Access access);
   rpc::Segment offer(Slot& slot, Offer& chunk, Bytes memory);
   void offer_chunks(Request& request, Slot& slot);
   void choose_read_chunks(Request& request, Slot& slot);

@@ -12,7 +12,7 @@
 
 namespace rdmarpc::xprt::tcp {
 
-struct Record : Link<> {
+struct Record : ListHook<> {
   std::array<std::byte, 4> mark{};
   std::vector<iovec> parts;
   size_t next_part = 0;

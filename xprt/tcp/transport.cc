@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "base/guarded.h"
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 #include "xprt/tcp/connection.h"
 
 namespace rdmarpc::xprt::tcp {

@@ -12,7 +12,7 @@
 #include "rpc/message.h"
 #include "xprt/fabric/verbs/cm_id.h"
 #include "xprt/fabric/verbs/device.h"
-#include "xprt/memory/pool.h"
+#include "runtime/memory/pool.h"
 
 namespace rdmarpc::cmd {
 namespace {
@@ -147,11 +147,11 @@ void check_addresses(Checkup& checkup, std::vector<ActivePort>& ports) {
 
 void check_memlock(Checkup& checkup, const TransportOptions& transport) {
   checkup.begin("memlock");
-  const size_t limit = xprt::locked_memory_limit();
+  const size_t limit = locked_memory_limit();
   const size_t wanted = ServerOptions().pool_budget;
   try {
     // As an rdma:// listener does.
-    xprt::Pool pool(
+    Pool pool(
         {.budget = wanted, .max_message = transport.max_payload + rpc::header_allowance});
     pool.fit_to_locked_limit(limit, 0);
     if (pool.budget() < wanted) {

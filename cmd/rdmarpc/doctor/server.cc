@@ -4,7 +4,7 @@
 #include "cmd/rdmarpc/doctor/doctor.h"
 #include "programs/nfs3/client/remote.h"
 #include "programs/nfs3/mount_protocol.h"
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 
 namespace rdmarpc::cmd {
 namespace {

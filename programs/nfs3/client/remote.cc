@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "programs/nfs3/mount_protocol.h"
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 
 namespace rdmarpc::nfs3 {
 namespace {

@@ -33,7 +33,7 @@ class NameIndex {
     uint64_t parent;
     std::string text;
   };
-  struct Item : Link<> {
+  struct Item : ListHook<> {
     uint64_t inode = 0;
     std::vector<Name> names;  ///< The newest last. A file with hard links has several.
   };

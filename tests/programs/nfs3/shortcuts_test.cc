@@ -8,7 +8,7 @@
 #include "programs/nfs3/service.h"
 #include "tests/programs/nfs3/support.h"
 #include "tests/support/fixture.h"
-#include "xprt/core/loop.h"
+#include "runtime/loop.h"
 
 namespace rdmarpc::nfs3::test {
 namespace {
@@ -183,7 +183,7 @@ BOOST_AUTO_TEST_SUITE_END()
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved
 extern "C" {
 int statx(int fd, const char* path, int flags, unsigned mask, struct statx* stat) noexcept {
-  rdmarpc::nfs3::test::worker_looks += rdmarpc::xprt::Loop::any_is_current() ? 0 : 1;
+  rdmarpc::nfs3::test::worker_looks += rdmarpc::Loop::any_is_current() ? 0 : 1;
   return static_cast<int>(::syscall(SYS_statx, fd, path, flags, mask, stat));
 }
 ssize_t preadv64v2(int fd, const iovec* parts, int /*count*/, off_t offset, int flags) {

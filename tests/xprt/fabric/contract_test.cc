@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 using fabric::Opcode;
 using fabric::Sge;
 using fabric::WorkRequest;
-using Access = fabric::Window::Access;
+using Access = fabric::RemoteRegion::Access;
 
 Data contents(const Sge& sge) { return copy_of({sge.data, sge.size}); }
 
@@ -64,8 +64,8 @@ class Rig {
     if (simulated_) {
       return scheduler_.run_until(done);
     }
-    const TimePoint end = xprt::Clock::now() + 20s;
-    while (!done() && xprt::Clock::now() < end) {
+    const TimePoint end = Clock::now() + 20s;
+    while (!done() && Clock::now() < end) {
       loop_.run_once(100ms);
     }
     return done();
@@ -294,7 +294,7 @@ CONTRACT(one_signalled_request_frees_the_whole_queue) {
   rig.connect({8, 8});
   const uint32_t depth = (*rig.server)->limits().queues.send;
   rig.memory.resize(64);
-  const fabric::Window& window = rig.client->expose(rig.memory, Access::remote_write);
+  const fabric::RemoteRegion& window = rig.client->expose(rig.memory, Access::remote_write);
   const Sge source = rig.server->buffer(pattern(64));
   std::vector<WorkRequest> chain(depth, {.opcode = Opcode::write,
                                          .id = 999,
@@ -315,9 +315,9 @@ CONTRACT(writes_are_placed_before_the_send_behind_them) {
   rig.connect();
   constexpr uint32_t size = (1 << 20) + 3;
   rig.memory.resize(size + 2);
-  const fabric::Window& window = rig.client->expose(rig.memory, Access::remote_write);
+  const fabric::RemoteRegion& window = rig.client->expose(rig.memory, Access::remote_write);
   rig.client->receive(0, rig.client->buffer(Data(8)));
-  const Sge source = rig.server->buffer(pattern(size), xprt::MemoryDomain::Use::messages);
+  const Sge source = rig.server->buffer(pattern(size), MemoryDomain::Use::messages);
   const std::array sges{part(source, 0, 5), part(source, 5, size - 5), part(source, 0, 8)};
   const std::array<WorkRequest, 3> chain{{
       {Opcode::write, false, false, 0, {&sges[0], 1}, window.handle(), window.offset() + 1},
@@ -337,7 +337,7 @@ CONTRACT(reads_scatter_and_complete_in_order_at_full_depth) {
   const uint32_t pieces = std::min(limits.max_read_sge, 3U);
   constexpr uint32_t piece = 33'333;
   rig.memory = pattern(reads * pieces * piece);
-  const fabric::Window& window = rig.client->expose(rig.memory, Access::remote_read);
+  const fabric::RemoteRegion& window = rig.client->expose(rig.memory, Access::remote_read);
   const Sge sink = rig.server->buffer(Data(rig.memory.size()));
   for (uint32_t i = 0; i < reads; ++i) {
     std::vector<Sge> sges;
@@ -377,7 +377,7 @@ CONTRACT(a_write_past_a_window_breaks_the_connection) {
 CONTRACT(a_window_for_reading_cannot_be_written) {
   rig.connect();
   rig.memory.resize(64);
-  const fabric::Window& window = rig.client->expose(rig.memory, Access::remote_read);
+  const fabric::RemoteRegion& window = rig.client->expose(rig.memory, Access::remote_read);
   rig.access(Opcode::write, rig.server->buffer(pattern(64)), window.handle(), window.offset());
   rig.expect_break();
   BOOST_TEST((rig.memory == Data(64)));
@@ -386,7 +386,7 @@ CONTRACT(a_window_for_reading_cannot_be_written) {
 CONTRACT(a_window_for_writing_cannot_be_read) {
   rig.connect();
   rig.memory = pattern(64);
-  const fabric::Window& window = rig.client->expose(rig.memory, Access::remote_write);
+  const fabric::RemoteRegion& window = rig.client->expose(rig.memory, Access::remote_write);
   const Sge sink = rig.server->buffer(Data(64));
   rig.access(Opcode::read, sink, window.handle(), window.offset());
   BOOST_REQUIRE(rig.wait([&] {
@@ -403,7 +403,7 @@ CONTRACT(a_window_for_writing_cannot_be_read) {
 CONTRACT(a_destroyed_window_is_out_of_reach) {
   rig.connect();
   rig.memory.resize(64);
-  const fabric::Window& window = rig.client->expose(rig.memory, Access::remote_write);
+  const fabric::RemoteRegion& window = rig.client->expose(rig.memory, Access::remote_write);
   const uint32_t handle = window.handle();
   const uint64_t offset = window.offset();
   rig.client->windows.clear();
@@ -420,7 +420,7 @@ CONTRACT(an_invalidated_window_is_out_of_reach) {
     return;
   }
   rig.memory.resize(64);
-  const fabric::Window& window = rig.client->expose(rig.memory, Access::remote_write);
+  const fabric::RemoteRegion& window = rig.client->expose(rig.memory, Access::remote_write);
   rig.client->receive(0, rig.client->buffer(Data(64)));
   const Sge source = rig.server->buffer(pattern(64));
   rig.access(Opcode::send_invalidate, source, window.handle(), 0);

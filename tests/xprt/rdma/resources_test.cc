@@ -419,7 +419,7 @@ BOOST_AUTO_TEST_CASE(a_shutdown_delivers_a_reply_that_was_posted_before_it) {
   peer.own_end().stall(true);
   peer.put(call_to(0));
   scheduler.settle();
-  xprt::Timer recover([&] { peer.own_end().stall(false); });
+  Timer recover([&] { peer.own_end().stall(false); });
   recover.start(peer_loop, 1s);
   BOOST_TEST(server().stop());
   BOOST_TEST(peer.take().type == rdma_msg);
@@ -432,7 +432,7 @@ BOOST_AUTO_TEST_CASE(a_call_that_outlasts_the_shutdown_timeout_gets_no_reply) {
   peer.put(call_to(mirror.number, items({})));
   peer.put(call_to(mirror.number, items({})));
   scheduler.settle();
-  xprt::Timer finish_one([&] { service.answer(); });
+  Timer finish_one([&] { service.answer(); });
   finish_one.start(peer_loop, 1s);
   BOOST_TEST(!server().stop());
   service.held.clear();

@@ -8,7 +8,7 @@
 
 namespace rdmarpc::sim {
 
-using Access = fabric::Window::Access;
+using Access = fabric::RemoteRegion::Access;
 
 ScriptedPeer::ScriptedPeer(Scheduler& scheduler, Loop& loop,
                            std::unique_ptr<fabric::Endpoint> endpoint, Bytes private_data,
@@ -60,7 +60,7 @@ Segment ScriptedPeer::add_window(const Data& data, Access access) {
     return {.handle = 0xdead, .offset = 0xdead};
   }
   const fabric::Sge memory = buffer(data);
-  const fabric::Window& window = expose({memory.data, memory.size}, access);
+  const fabric::RemoteRegion& window = expose({memory.data, memory.size}, access);
   exposed_[window.handle()] = {{memory.data, memory.size}, window.offset()};
   return {window.handle(), memory.size, window.offset()};
 }

@@ -55,7 +55,7 @@ class ScriptedPeer final : public End {
     uint64_t offset;
   };
 
-  Segment add_window(const Data& data, fabric::Window::Access access);
+  Segment add_window(const Data& data, fabric::RemoteRegion::Access access);
   void transfer(fabric::Opcode opcode, const fabric::Sge& local, const Segment& remote);
 
   Scheduler& scheduler_;

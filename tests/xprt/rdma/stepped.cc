@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "clnt/link.h"
+#include "clnt/connector.h"
 #include "clnt/multipath.h"
 #include "svc/acceptor.h"
 #include "xprt/rdma/connection.h"
@@ -216,7 +216,7 @@ struct SteppedClient::State : Node {
       : Node(its_scheduler, its_fabric, {.transport = options.transport}, {std::move(program)}),
         link(*shards[0], *transport, options.source) {}
 
-  clnt::Link link;
+  clnt::Connector link;
 };
 
 SteppedClient::SteppedClient(Scheduler& scheduler, MemoryFabric& fabric, const Address& server,

@@ -6,7 +6,7 @@
 #include "base/fd.h"
 #include "rdmarpc/session.h"
 #include "tests/support/fixture.h"
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 
 namespace rdmarpc::test {
 namespace {

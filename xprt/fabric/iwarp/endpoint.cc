@@ -6,7 +6,7 @@
 
 #include <netinet/tcp.h>
 
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 #include "xprt/fabric/iwarp/linger.h"
 #include "xprt/fabric/iwarp/receiver.h"
 
@@ -161,7 +161,7 @@ class Stream final : public Endpoint {
     return count;
   }
 
-  std::unique_ptr<Window> expose(Bytes memory, Window::Access access) override {
+  std::unique_ptr<RemoteRegion> expose(Bytes memory, RemoteRegion::Access access) override {
     return keys_.expose(memory, access);
   }
 

@@ -5,7 +5,7 @@
 #include <list>
 #include <map>
 
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 #include "xprt/fabric/iwarp/endpoint.h"
 
 namespace rdmarpc::xprt::fabric {

@@ -6,7 +6,7 @@
 namespace rdmarpc::xprt::fabric::iwarp {
 
 // A client exposes memory for every bulk call, so Windows live in blocks that the table recycles.
-class Keys::Lease final : public Window {
+class Keys::Lease final : public RemoteRegion {
  public:
   Lease(Keys& keys, uint32_t stag) : keys_(keys), stag_(stag) {}
   ~Lease() override { keys_.slot(stag_) = {}; }
@@ -32,7 +32,7 @@ uint32_t Keys::fresh() {
   return std::exchange(next_, next_ + stride);
 }
 
-std::unique_ptr<Window> Keys::expose(Bytes memory, Window::Access access) {
+std::unique_ptr<RemoteRegion> Keys::expose(Bytes memory, RemoteRegion::Access access) {
   if (spare_blocks_.empty()) {
     spare_blocks_.push_back(
         blocks_.emplace_back(std::make_unique<std::byte[]>(sizeof(Lease))).get());
@@ -44,7 +44,7 @@ std::unique_ptr<Window> Keys::expose(Bytes memory, Window::Access access) {
   slot(stag) = {stag, access, false, {const_cast<std::byte*>(memory.data()), memory.size()}};
   void* const block = spare_blocks_.back();
   spare_blocks_.pop_back();
-  return std::unique_ptr<Window>(::new (block) Lease(*this, stag));
+  return std::unique_ptr<RemoteRegion>(::new (block) Lease(*this, stag));
 }
 
 Keys::Exposure* Keys::find(uint32_t stag) {

@@ -9,13 +9,13 @@
 namespace rdmarpc::xprt::fabric::iwarp {
 
 /// The STags of one connection. None recurs until all 32-bit numbers have been used.
-/// Whoever uses a Window's memory in a later pass looks it up again, since it may have gone.
+/// Whoever uses a RemoteRegion's memory in a later pass looks it up again, since it may have gone.
 class Keys {
  public:
   struct Exposure {
     /// 0 marks a free slot.
     uint32_t stag = 0;
-    Window::Access access = Window::Access::remote_read;
+    RemoteRegion::Access access = RemoteRegion::Access::remote_read;
     bool invalidated = false;
     /// Its first byte has offset 0.
     std::span<std::byte> memory;
@@ -31,10 +31,10 @@ class Keys {
 
   explicit Keys(uint32_t first) : next_(first) {}
 
-  /// An STag that no Window has.
+  /// An STag that no RemoteRegion has.
   uint32_t fresh();
-  std::unique_ptr<Window> expose(Bytes memory, Window::Access access);
-  /// Null unless the Window exists. Good until the next expose().
+  std::unique_ptr<RemoteRegion> expose(Bytes memory, RemoteRegion::Access access);
+  /// Null unless the RemoteRegion exists. Good until the next expose().
   Exposure* find(uint32_t stag);
 
  private:

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <climits>
 
-#include "xprt/core/loop.h"
+#include "runtime/loop.h"
 
 namespace rdmarpc::xprt::fabric::iwarp {
 namespace {

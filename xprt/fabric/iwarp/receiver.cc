@@ -101,7 +101,7 @@ Receiver::Result Receiver::read(int socket, std::span<std::byte> scratch) {
 
 // Guesses that a Read Response goes on in FPDUs of the same size. A wrong guess does no harm: it
 // soils only the part of the sink that must yet be filled before the Read can complete. There is no
-// such part in a Window, since a Write does not say how long it is.
+// such part in a RemoteRegion, since a Write does not say how long it is.
 void Receiver::plan(Plan& plan, size_t limit) {
   size_t trailer = 0;
   if (phase_ == Phase::payload) {
@@ -268,7 +268,7 @@ std::optional<Fault> Receiver::begin_write() {
   if (window == nullptr || window->invalidated) {
     return Fault::sink_stag;
   }
-  if (window->access != Window::Access::remote_write) {
+  if (window->access != RemoteRegion::Access::remote_write) {
     return Fault::access_rights;
   }
   if (!window->holds(header_.offset, header_.size)) {
@@ -392,7 +392,7 @@ std::optional<Fault> Receiver::end_read_request() {
     if (window == nullptr || window->invalidated) {
       return Fault::source_stag;
     }
-    if (window->access != Window::Access::remote_read) {
+    if (window->access != RemoteRegion::Access::remote_read) {
       return Fault::access_rights;
     }
     if (!window->holds(request.source_offset, request.size)) {

@@ -244,7 +244,7 @@ Sender::Result Sender::flush(int socket, size_t& budget) {
   return Result::drained;
 }
 
-// Returns false if it stopped at a Read Response whose Window has gone.
+// Returns false if it stopped at a Read Response whose RemoteRegion has gone.
 bool Sender::fill(Batch& batch) {
   uint32_t offset = offset_;
   for (uint64_t number = messages_.head(); number != messages_.tail() && batch.has_room();) {

@@ -36,7 +36,7 @@ class Sender {
     drained,      ///< All that may go has gone.
     more,         ///< The socket is full, or the budget spent.
     failed,       ///< See errno.
-    source_gone,  ///< A Window was destroyed while the peer was reading it.
+    source_gone,  ///< A RemoteRegion was destroyed while the peer was reading it.
   };
 
   explicit Sender(Keys& keys) : keys_(keys) {}
@@ -74,9 +74,9 @@ class Sender {
     /// As if the message were one FPDU.
     Header header;
     Source source = Source::none;
-    /// The number of the first copied byte or SGE, or the offset in the Window.
+    /// The number of the first copied byte or SGE, or the offset in the RemoteRegion.
     uint64_t first = 0;
-    /// How many SGEs, or the Window's STag.
+    /// How many SGEs, or the RemoteRegion's STag.
     uint32_t extent = 0;
   };
 

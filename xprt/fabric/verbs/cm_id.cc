@@ -6,7 +6,7 @@
 #include <climits>
 
 #include "base/log.h"
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 #include "xprt/fabric/verbs/device.h"
 
 namespace rdmarpc::xprt::fabric::verbs {

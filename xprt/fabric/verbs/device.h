@@ -16,7 +16,7 @@
 #include <string>
 #include <vector>
 
-#include "xprt/core/loop.h"
+#include "runtime/loop.h"
 #include "xprt/fabric/verbs/handle.h"
 
 namespace rdmarpc::xprt::fabric::verbs {

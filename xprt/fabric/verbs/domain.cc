@@ -5,7 +5,7 @@
 namespace rdmarpc::xprt::fabric::verbs {
 namespace {
 
-class MemoryRegion final : public Region, public Window {
+class MemoryRegion final : public Region, public RemoteRegion {
  public:
   MemoryRegion(std::shared_ptr<Domain> domain, Bytes memory, unsigned access)
       : domain_(std::move(domain)),
@@ -47,8 +47,8 @@ std::unique_ptr<Region> Domain::register_memory(std::span<std::byte> memory, Use
       shared_from_this(), memory, peer_writes ? remote_write : unsigned{IBV_ACCESS_LOCAL_WRITE});
 }
 
-std::unique_ptr<Window> Domain::expose(Bytes memory, Window::Access access) {
-  const bool peer_writes = access == Window::Access::remote_write;
+std::unique_ptr<RemoteRegion> Domain::expose(Bytes memory, RemoteRegion::Access access) {
+  const bool peer_writes = access == RemoteRegion::Access::remote_write;
   return std::make_unique<MemoryRegion>(
       shared_from_this(), memory, peer_writes ? remote_write : unsigned{IBV_ACCESS_REMOTE_READ});
 }

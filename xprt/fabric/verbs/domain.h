@@ -14,8 +14,8 @@ class Domain final : public MemoryDomain, public std::enable_shared_from_this<Do
 
   std::unique_ptr<Region> register_memory(std::span<std::byte> memory, Use use) override;
   bool survives_fork() const override { return ibv_is_fork_initialized() != IBV_FORK_DISABLED; }
-  /// Every queue pair of this domain can use the Window's key.
-  std::unique_ptr<Window> expose(Bytes memory, Window::Access access);
+  /// Every queue pair of this domain can use the RemoteRegion's key.
+  std::unique_ptr<RemoteRegion> expose(Bytes memory, RemoteRegion::Access access);
 
  private:
   std::shared_ptr<Device> device_;

@@ -4,7 +4,7 @@
 
 #include "base/address.h"
 #include "base/log.h"
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 
 namespace rdmarpc::xprt::fabric::verbs {
 namespace {
@@ -393,7 +393,7 @@ size_t VerbsEndpoint::post(std::span<const ReceiveRequest> requests) {
   return queue_pair_->post(ticket_, requests);
 }
 
-std::unique_ptr<Window> VerbsEndpoint::expose(Bytes memory, Window::Access access) {
+std::unique_ptr<RemoteRegion> VerbsEndpoint::expose(Bytes memory, RemoteRegion::Access access) {
   return queue_pair_->domain()->expose(memory, access);
 }
 

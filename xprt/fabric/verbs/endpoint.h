@@ -38,7 +38,7 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
 
   size_t post(std::span<const WorkRequest> requests) override;
   size_t post(std::span<const ReceiveRequest> requests) override;
-  std::unique_ptr<Window> expose(Bytes memory, Window::Access access) override;
+  std::unique_ptr<RemoteRegion> expose(Bytes memory, RemoteRegion::Access access) override;
 
  private:
   struct Tether {

@@ -10,7 +10,7 @@
 #include <string>
 
 #include "base/fd.h"
-#include "xprt/core/loop.h"
+#include "runtime/loop.h"
 #include "xprt/fabric/verbs/cm_id.h"
 
 namespace rdmarpc::xprt::fabric::verbs {

@@ -4,7 +4,7 @@
 #include <climits>
 
 #include "base/log.h"
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 #include "xprt/fabric/verbs/endpoint.h"
 #include "xprt/fabric/verbs/queue_pair.h"
 

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 #include "xprt/fabric/fabric.h"
 
 namespace rdmarpc::xprt::fabric::raw {
@@ -255,7 +255,7 @@ class Rig : public Events, public ListenerEvents {
     post({.opcode = Opcode::read, .signalled = true}, sink);
     return static_cast<uint32_t>(number_at(get_fpdu(), 18, 4));
   }
-  uint32_t expose(std::string_view memory, Window::Access access) {
+  uint32_t expose(std::string_view memory, RemoteRegion::Access access) {
     return windows.emplace_back(endpoint->expose(bytes_of(memory), access))->handle();
   }
   void destroy_endpoint() {
@@ -285,7 +285,7 @@ class Rig : public Events, public ListenerEvents {
   std::shared_ptr<Fabric> fabric = make_iwarp_fabric();
   std::unique_ptr<Listener> listener;
   std::unique_ptr<Endpoint> endpoint;
-  std::vector<std::unique_ptr<Window>> windows;
+  std::vector<std::unique_ptr<RemoteRegion>> windows;
   Fd socket;
   bool attached = false;
   bool with_crc = false;

@@ -11,8 +11,8 @@
 namespace rdmarpc::xprt::fabric::raw {
 namespace {
 
-constexpr auto readable = Window::Access::remote_read;
-constexpr auto writable = Window::Access::remote_write;
+constexpr auto readable = RemoteRegion::Access::remote_read;
+constexpr auto writable = RemoteRegion::Access::remote_write;
 using Numbers = std::vector<uint32_t>;
 
 /// An established connection with one of everything that a peer can aim at.
@@ -135,11 +135,11 @@ BOOST_AUTO_TEST_CASE(rfc5040_7_and_rfc5041_7_every_violation_is_terminated_and_c
       {"long Read Request", 0x02ff, {read_request(1, source, 0, 1) + "x"}},
       {"unfinished Read Request", 0x02ff, {untagged(op_read, 0, 1, 1, 0, body)}},
       {"Read of a sink", 0x0100, {read_request(1, sink, 0, 1)}},
-      {"Read of a write Window", 0x0102, {read_request(1, window, 0, 1)}},
+      {"Read of a write RemoteRegion", 0x0102, {read_request(1, window, 0, 1)}},
       {"Read past the end", 0x0101, {read_request(1, source, 1, 16)}},
       {"Read that wraps", 0x0101, {read_request(1, source, UINT64_MAX, 2)}},
       {"invalidated Read", 0x0100, {invalidate_source, read_request(1, source, 0, 1)}},
-      {"Response to a Window", 0x1100, {tagged(op_response, window, 0, "x")}},
+      {"Response to a RemoteRegion", 0x1100, {tagged(op_response, window, 0, "x")}},
       {"Response with a gap", 0x1101, {tagged(op_response, sink, 1, "x")}},
       {"long Response", 0x1101, {tagged(op_response, sink, 0, pattern(17))}},
       {"short Response", 0x1101, {tagged(op_response | last, sink, 0, pattern(15))}},

@@ -9,7 +9,7 @@
 
 namespace rdmarpc::sim {
 
-class Domain::MemoryRegion final : public xprt::Region {
+class Domain::MemoryRegion final : public Region {
  public:
   MemoryRegion(std::shared_ptr<Domain> domain, uint32_t key)
       : domain_(std::move(domain)), key_(key) {}
@@ -21,7 +21,7 @@ class Domain::MemoryRegion final : public xprt::Region {
   uint32_t key_;
 };
 
-std::unique_ptr<xprt::Region> Domain::register_memory(std::span<std::byte> memory, Use use) {
+std::unique_ptr<Region> Domain::register_memory(std::span<std::byte> memory, Use use) {
   fabric_.check_may_block("registering memory");
   FabricCounters& counters = fabric_.counters_;
   if (fabric_.strikes(fabric_.device_.faults.registration) ||

@@ -7,11 +7,11 @@
 
 namespace rdmarpc::sim {
 
-class Domain final : public xprt::MemoryDomain, public std::enable_shared_from_this<Domain> {
+class Domain final : public MemoryDomain, public std::enable_shared_from_this<Domain> {
  public:
   explicit Domain(MemoryFabric& fabric) : fabric_(fabric) {}
 
-  std::unique_ptr<xprt::Region> register_memory(std::span<std::byte> memory, Use use) override;
+  std::unique_ptr<Region> register_memory(std::span<std::byte> memory, Use use) override;
 
   /// Notes that posted work uses `sge`, until release(). Returns what is wrong with it, or null.
   const char* acquire(const fabric::Sge& sge, bool read_sink);

@@ -26,7 +26,7 @@ Data pattern(size_t size, uint64_t seed) {
 
 Data copy_of(Bytes bytes) { return {bytes.begin(), bytes.end()}; }
 
-void End::open(xprt::Loop& loop, fabric::QueueSizes sizes) {
+void End::open(Loop& loop, fabric::QueueSizes sizes) {
   endpoint_->open(loop, sizes);
   endpoint_->attach(*this);
   attached_ = true;
@@ -45,7 +45,7 @@ void End::destroy() {
   regions_.clear();
 }
 
-fabric::Sge End::buffer(Bytes contents, xprt::MemoryDomain::Use use) {
+fabric::Sge End::buffer(Bytes contents, MemoryDomain::Use use) {
   Data& data = memory_.emplace_back(copy_of(contents));
   uint32_t key = 0;
   if (const auto domain = endpoint_->domain()) {
@@ -74,7 +74,7 @@ bool End::send(Bytes message, uint32_t id) {
   return post({.signalled = true, .id = id, .sges = {&sge, 1}});
 }
 
-fabric::Window& End::expose(Bytes memory, fabric::Window::Access access) {
+fabric::RemoteRegion& End::expose(Bytes memory, fabric::RemoteRegion::Access access) {
   return *windows.emplace_back(endpoint_->expose(memory, access));
 }
 

@@ -34,20 +34,20 @@ class End : public fabric::Events {
   fabric::Endpoint* operator->() const { return endpoint_.get(); }
 
   /// Opens and attaches.
-  void open(xprt::Loop& loop, fabric::QueueSizes sizes);
+  void open(Loop& loop, fabric::QueueSizes sizes);
   void detach();
   /// Takes the endpoint through the rest of its life. The memory stays.
   void destroy();
 
   /// Registered memory that holds `contents`.
-  fabric::Sge buffer(Bytes contents, xprt::MemoryDomain::Use use = xprt::MemoryDomain::Use::bulk);
+  fabric::Sge buffer(Bytes contents, MemoryDomain::Use use = MemoryDomain::Use::bulk);
   /// Each returns whether it was posted.
   bool post(const fabric::WorkRequest& request);
   bool receive(uint32_t id, fabric::Sge sge);
   /// A signalled Send of a copy of `message`.
   bool send(Bytes message, uint32_t id = 0);
   /// It lasts until `windows` is cleared.
-  fabric::Window& expose(Bytes memory, fabric::Window::Access access);
+  fabric::RemoteRegion& expose(Bytes memory, fabric::RemoteRegion::Access access);
 
   void established() override;
   void received(uint32_t id, uint32_t size) override;
@@ -61,13 +61,13 @@ class End : public fabric::Events {
   bool close_was_fault = false;
   /// An event came before established(), after closed() or detach(), or from within a post.
   bool misordered = false;
-  std::vector<std::unique_ptr<fabric::Window>> windows;
+  std::vector<std::unique_ptr<fabric::RemoteRegion>> windows;
 
  private:
   void note_event(bool in_order);
 
   std::deque<Data> memory_;
-  std::vector<std::unique_ptr<xprt::Region>> regions_;
+  std::vector<std::unique_ptr<Region>> regions_;
   std::unique_ptr<fabric::Endpoint> endpoint_;
   bool attached_ = false;
   bool posting_ = false;

@@ -14,7 +14,7 @@ constexpr size_t max_private_data = 56;
 
 }  // namespace
 
-class MemoryEndpoint::MemoryWindow final : public fabric::Window {
+class MemoryEndpoint::MemoryWindow final : public fabric::RemoteRegion {
  public:
   MemoryWindow(MemoryEndpoint& endpoint, uint32_t handle, uint64_t offset)
       : fabric_(endpoint.fabric_), endpoint_(endpoint.self_), handle_(handle), offset_(offset) {
@@ -113,7 +113,7 @@ void MemoryEndpoint::open(Loop& loop, fabric::QueueSizes sizes) {
   domain_ = fabric_.domain_for_endpoint();
 }
 
-std::shared_ptr<xprt::MemoryDomain> MemoryEndpoint::domain() const {
+std::shared_ptr<MemoryDomain> MemoryEndpoint::domain() const {
   require(stage_ >= Stage::opened, "domain() came before open()");
   return domain_;
 }
@@ -151,8 +151,8 @@ void MemoryEndpoint::detach() {
   }
 }
 
-std::unique_ptr<fabric::Window> MemoryEndpoint::expose(Bytes memory,
-                                                       fabric::Window::Access access) {
+std::unique_ptr<fabric::RemoteRegion> MemoryEndpoint::expose(Bytes memory,
+                                                       fabric::RemoteRegion::Access access) {
   require(in_service() && on_own_loop(), "expose() needs an attached endpoint, on its loop");
   require(!memory.empty(), "an empty window was exposed");
   if (fabric_.strikes(fabric_.device_.faults.expose)) {

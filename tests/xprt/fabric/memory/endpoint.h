@@ -15,7 +15,7 @@
 
 namespace rdmarpc::sim {
 
-class MemoryEndpoint final : public fabric::Endpoint, public Probe, private xprt::Poller {
+class MemoryEndpoint final : public fabric::Endpoint, public Probe, private Poller {
  public:
   MemoryEndpoint(MemoryFabric& fabric, const Address& local, const Address& peer);
   ~MemoryEndpoint() override;
@@ -26,13 +26,13 @@ class MemoryEndpoint final : public fabric::Endpoint, public Probe, private xprt
   void reject(Bytes private_data) override;
   void open(Loop& loop, fabric::QueueSizes sizes) override;
   const fabric::Limits& limits() const override { return limits_; }
-  std::shared_ptr<xprt::MemoryDomain> domain() const override;
+  std::shared_ptr<MemoryDomain> domain() const override;
   void attach(fabric::Events& events) override;
   void start(Bytes private_data) override;
   void detach() override;
   size_t post(std::span<const fabric::WorkRequest> requests) override;
   size_t post(std::span<const fabric::ReceiveRequest> requests) override;
-  std::unique_ptr<fabric::Window> expose(Bytes memory, fabric::Window::Access access) override;
+  std::unique_ptr<fabric::RemoteRegion> expose(Bytes memory, fabric::RemoteRegion::Access access) override;
 
   void sever() override { fail("the link was severed", true); }
   void stall(bool stalled) override;
@@ -58,7 +58,7 @@ class MemoryEndpoint final : public fabric::Endpoint, public Probe, private xprt
   };
   struct Exposure {
     Bytes memory;
-    fabric::Window::Access access;
+    fabric::RemoteRegion::Access access;
     uint64_t offset;
   };
   struct Ending {
@@ -95,7 +95,7 @@ class MemoryEndpoint final : public fabric::Endpoint, public Probe, private xprt
   bool land(const Work& send);
   /// Returns what is wrong with it, or null.
   const char* take_in(const Work& send);
-  std::byte* reach(const Work& work, fabric::Window::Access access);
+  std::byte* reach(const Work& work, fabric::RemoteRegion::Access access);
   void offend(const char* how);
   bool reveal(size_t& visible, size_t done);
   void deliver_receive();
@@ -139,7 +139,7 @@ class MemoryEndpoint final : public fabric::Endpoint, public Probe, private xprt
   size_t visible_receives_ = 0;
 
   std::map<uint32_t, Exposure> exposures_;
-  std::shared_ptr<MemoryEndpoint*> self_;  // Shared with each Window.
+  std::shared_ptr<MemoryEndpoint*> self_;  // Shared with each RemoteRegion.
 
   Actor connector_;
   Actor transmitter_;

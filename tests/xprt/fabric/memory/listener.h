@@ -7,7 +7,7 @@
 
 namespace rdmarpc::sim {
 
-class MemoryListener final : public fabric::Listener, private xprt::Poller {
+class MemoryListener final : public fabric::Listener, private Poller {
  public:
   MemoryListener(MemoryFabric& fabric, Loop& loop, const Address& address,
                  fabric::ListenerEvents& events);

@@ -5,7 +5,7 @@
 #include "tests/xprt/fabric/memory/domain.h"
 #include "tests/xprt/fabric/memory/endpoint.h"
 #include "tests/xprt/fabric/memory/listener.h"
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 
 namespace rdmarpc::sim {
 

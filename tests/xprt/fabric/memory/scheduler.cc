@@ -39,7 +39,7 @@ void Actor::hold(bool held) {
 }
 
 // Being a Poller spares the loop most of its calls to epoll, which has nothing to say here.
-struct Scheduler::Runner final : xprt::Poller {
+struct Scheduler::Runner final : Poller {
   Runner(Scheduler& scheduler, Loop& stepped)
       : loop(stepped), actor(scheduler, [this] { return loop.run_once(Duration::zero()); }) {
     loop.add(*this);

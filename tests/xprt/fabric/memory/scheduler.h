@@ -9,13 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "xprt/core/loop.h"
+#include "runtime/loop.h"
 
 namespace rdmarpc::sim {
 
-using xprt::Duration;
-using xprt::Loop;
-using xprt::TimePoint;
 
 /// SplitMix64. Unlike <random>'s distributions, it replays a seed on every compiler.
 class Random {
@@ -70,7 +67,7 @@ class Actor {
   bool held_ = false;
 };
 
-class Scheduler final : public xprt::Environment {
+class Scheduler final : public Environment {
  public:
   explicit Scheduler(uint64_t seed);
   ~Scheduler() override;

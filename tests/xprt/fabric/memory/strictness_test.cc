@@ -4,15 +4,15 @@
 #include "rdmarpc/error.h"
 #include "tests/xprt/fabric/memory/end.h"
 #include "tests/xprt/fabric/memory/memory_fabric.h"
-#include "xprt/memory/mapping.h"
+#include "runtime/memory/mapping.h"
 
 namespace rdmarpc::sim {
 namespace {
 
 using fabric::Opcode;
 using fabric::Sge;
-using Access = fabric::Window::Access;
-using Use = xprt::MemoryDomain::Use;
+using Access = fabric::RemoteRegion::Access;
+using Use = MemoryDomain::Use;
 
 struct Connected {
   static Device small_device() {
@@ -38,7 +38,7 @@ struct Connected {
     BOOST_TEST(found.find(words) != std::string::npos, words << " is not in: " << found);
   }
 
-  bool access(Opcode opcode, const fabric::Window& window, uint64_t skip = 0) {
+  bool access(Opcode opcode, const fabric::RemoteRegion& window, uint64_t skip = 0) {
     return a.post({.opcode = opcode,
                    .sges = {&sge, 1},
                    .handle = window.handle(),
@@ -61,7 +61,7 @@ struct Connected {
 BOOST_FIXTURE_TEST_SUITE(strictness, Connected)
 
 BOOST_AUTO_TEST_CASE(unsignalled_requests_keep_their_slots) {
-  const fabric::Window& window = b->expose(remote, Access::remote_write);
+  const fabric::RemoteRegion& window = b->expose(remote, Access::remote_write);
   for (int i = 0; i < 3; ++i) {
     access(Opcode::write, window);
     scheduler.settle();
@@ -93,7 +93,7 @@ BOOST_AUTO_TEST_CASE(limits_of_a_request) {
           .sges = {&sge, 1},
           .handle = 1});
   expect("no plain Send");
-  const fabric::Window& window = b->expose(remote, Access::remote_read);
+  const fabric::RemoteRegion& window = b->expose(remote, Access::remote_read);
   access(Opcode::read, window);
   access(Opcode::read, window);
   expect("too many Reads");
@@ -184,7 +184,7 @@ BOOST_AUTO_TEST_CASE(deregistered_while_posted) {
 }
 
 BOOST_AUTO_TEST_CASE(unmapped_while_registered) {
-  std::optional<xprt::Mapping> mapping(std::in_place, 4096, a->domain().get(), Use::messages);
+  std::optional<Mapping> mapping(std::in_place, 4096, a->domain().get(), Use::messages);
   auto region = mapping->take_region();
   mapping.reset();
   region.reset();

@@ -14,7 +14,7 @@ namespace {
 
 using fabric::Opcode;
 using fabric::Sge;
-using Access = fabric::Window::Access;
+using Access = fabric::RemoteRegion::Access;
 
 uint32_t checksum_of(const auto& sges) {
   uint32_t sum = 0;

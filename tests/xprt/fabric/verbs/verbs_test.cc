@@ -12,9 +12,9 @@
 #include "tests/support/errors.h"
 #include "tests/xprt/fabric/memory/end.h"
 #include "tests/xprt/fabric/verbs/spy.h"
-#include "xprt/core/socket.h"
+#include "xprt/net/socket.h"
 #include "xprt/fabric/verbs/listen_policy.h"
-#include "xprt/memory/mapping.h"
+#include "runtime/memory/mapping.h"
 
 namespace rdmarpc::test {
 namespace {
@@ -22,10 +22,10 @@ namespace {
 using namespace std::chrono_literals;
 using sim::Data;
 using sim::End;
-using Use = xprt::MemoryDomain::Use;
+using Use = MemoryDomain::Use;
 namespace fabric = xprt::fabric;
 using fabric::Opcode;
-using Access = fabric::Window::Access;
+using Access = fabric::RemoteRegion::Access;
 
 constexpr size_t bulk_size = 32 << 10;
 constexpr uint32_t alibaba = 0x1ded;
@@ -45,8 +45,8 @@ struct Rig {
   Rig() { spy = {}; }
 
   void wait(const std::function<bool()>& done) {
-    for (const auto end = xprt::Clock::now() + 20s; !done(); loop.run_once(100ms)) {
-      BOOST_REQUIRE((xprt::Clock::now() < end));
+    for (const auto end = Clock::now() + 20s; !done(); loop.run_once(100ms)) {
+      BOOST_REQUIRE((Clock::now() < end));
     }
   }
 
@@ -83,7 +83,7 @@ struct Rig {
     return spy.queue_pairs.back()->context->device->transport_type == IBV_TRANSPORT_IWARP;
   }
 
-  xprt::Loop loop{{.index = 1}};
+  Loop loop{{.index = 1}};
   std::shared_ptr<fabric::Fabric> verbs = fabric::make_verbs_fabric();
   sim::Requests requests;
   std::unique_ptr<fabric::Listener> listener =
@@ -222,7 +222,7 @@ BOOST_AUTO_TEST_CASE(a_refused_read_is_a_fault_every_time) {
   for (int round = 0; round < 40; ++round) {
     End& client = open();
     End& server = connect(client);
-    const fabric::Window& window = client.expose(secret, Access::remote_read);
+    const fabric::RemoteRegion& window = client.expose(secret, Access::remote_read);
     const fabric::Sge sink = server.buffer(Data(secret.size()));
     BOOST_REQUIRE(server.post(
         {Opcode::read, true, false, 1, {&sink, 1}, window.handle(), window.offset() + 1}));
@@ -238,7 +238,7 @@ BOOST_AUTO_TEST_CASE(a_send_does_not_complete_before_an_earlier_read) {
   End& client = open();
   End& server = connect(client);
   const Data source = sim::pattern(bulk_size);
-  const fabric::Window& window = client.expose(source, Access::remote_read);
+  const fabric::RemoteRegion& window = client.expose(source, Access::remote_read);
   client.receive(0, client.buffer(Data(8)));
   const fabric::Sge sink = server.buffer(Data(bulk_size));
   const fabric::Sge message = server.buffer(Data(8));
@@ -256,7 +256,7 @@ BOOST_AUTO_TEST_CASE(an_unsignalled_write_is_done_with_its_buffer_at_the_next_co
   End& client = open();
   End& server = connect(client);
   Data target(bulk_size);
-  const fabric::Window& window = client.expose(target, Access::remote_write);
+  const fabric::RemoteRegion& window = client.expose(target, Access::remote_write);
   client.receive(0, client.buffer(Data(8)));
   const fabric::Sge source = server.buffer(sim::pattern(bulk_size));
   BOOST_REQUIRE(server.post(
@@ -316,11 +316,11 @@ BOOST_AUTO_TEST_CASE(a_child_gets_no_registered_pages_that_the_kernel_would_shar
   const auto domain = open()->domain();
   for (const bool unsafe : {false, true}) {
     spy.fork_is_unsafe = unsafe;
-    const xprt::Mapping mapping(xprt::page_size, domain.get(), Use::messages);
+    const Mapping mapping(page_size, domain.get(), Use::messages);
     const pid_t child = fork();
     if (child == 0) {
       unsigned char resident = 0;
-      _exit(mincore(mapping.bytes().data(), xprt::page_size, &resident) == 0 ? 0 : 1);
+      _exit(mincore(mapping.bytes().data(), page_size, &resident) == 0 ? 0 : 1);
     }
     int status = 0;
     BOOST_REQUIRE(waitpid(child, &status, 0) == child);

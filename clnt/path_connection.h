@@ -1,0 +1,114 @@
+// One connection of a session, from the attempt to make it until its calls are settled.
+//
+//   connecting -> binding -> ready -> closed
+//
+// The session's calls go on it only while it is ready. Once it has closed, the transport lets go of
+// their memory and then ends them, and they wait here, in doubt, to learn what became of them.
+// The session owns it, and each of its own calls to the session program holds it too.
+#pragma once
+
+#include <map>
+
+#include "rdmarpc/session.h"
+#include "rpc/session_protocol.h"
+#include "svc/shards/shard.h"
+
+namespace rdmarpc::clnt {
+
+struct PathState;
+
+class PathConnection final : public svc::Route,
+                  public std::enable_shared_from_this<PathConnection>,
+                  private svc::Shard::Observer {
+ public:
+  enum class State { connecting, binding, ready, closed };
+
+  class Owner {
+   public:
+    virtual const SessionOptions& options() const = 0;
+    virtual uint32_t take_xid() = 0;
+    virtual rpc::session::BindArguments introduce(const PathConnection& leg) const = 0;
+    virtual void ready(PathConnection& leg) = 0;
+    virtual void closed(PathConnection& leg, bool was_ready, const xprt::Connection& connection) = 0;
+    /// It has missed its heartbeat, which condemns the whole path.
+    virtual void silent(PathConnection& leg, const std::string& reason) = 0;
+    /// It may have room again.
+    virtual void progressed() = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  PathConnection(Owner& owner, svc::Shard& shard, std::shared_ptr<PathState> path, uint64_t serial);
+
+  void open(std::unique_ptr<xprt::Connection> connection);
+  void close(const std::string& reason, bool fault);
+
+  State state() const { return state_; }
+  PathState& path() const { return *path_; }
+  uint64_t serial() const { return serial_; }
+  /// 0 for a server without the session program.
+  uint64_t incarnation() const { return incarnation_; }
+  std::optional<uint32_t> last_reply_xid() const { return last_reply_xid_; }
+  /// When it last showed that it is alive.
+  TimePoint heard_at() const { return heard_at_; }
+  size_t in_flight() const { return in_flight_; }
+
+  /// Whether it can send a call now and still keep a credit for heartbeats.
+  bool has_room() const;
+  /// So that the server grants credits for calls that are queued in the session.
+  void expect_calls(size_t queued);
+  void send(svc::OutgoingCall& call);
+  /// A call from send() has ended, or the connection has let go of it.
+  void returned(const svc::OutgoingCall& call, bool with_reply);
+
+  /// Calls the session program. `done(Result<R>)` runs on the loop.
+  template <class A, class R, class Done>
+  void ask(const Procedure<A, R>& procedure, const A& arguments, std::chrono::milliseconds timeout,
+           Done done) {
+    ask(detail::erase(procedure, arguments), timeout,
+        [done = std::move(done)](detail::CallPointer call) { done(Result<R>(std::move(call))); });
+  }
+
+  List<xprt::Request> in_doubt;
+  /// Recovery's.
+  bool fenced = false;
+  bool asking = false;
+  TimePoint asked_at;
+  TimePoint ask_at;
+  Duration ask_period{};
+
+ private:
+  xprt::Connection* connection() override { return connection_; }
+  bool intercept(svc::OutgoingCall& call, Status& status) override;
+  void established(xprt::Connection& connection) override;
+  void closing(xprt::Connection& connection) override;
+
+  void ask(const detail::CallSpec& spec, std::chrono::milliseconds timeout,
+           svc::OutgoingCall::Completion done);
+  void bound(const Result<rpc::session::BindResults>& result);
+  void heard(uint32_t xid);
+  xprt::Connection::CallWindow window() const;
+  void check_heartbeat();
+  void confirm(svc::OutgoingCall& call);
+
+  Owner& owner_;
+  svc::Shard& shard_;
+  std::shared_ptr<PathState> path_;
+  const uint64_t serial_;
+  State state_ = State::connecting;
+  xprt::Connection* connection_ = nullptr;
+  uint64_t incarnation_ = 0;
+  uint32_t max_window_ = UINT32_MAX;
+  size_t in_flight_ = 0;
+  size_t questions_ = 0;
+  std::optional<uint32_t> last_reply_xid_;
+  TimePoint heard_at_;
+  TimePoint quiet_since_;  // That, or when the heartbeat was sent.
+  bool awaiting_heartbeat_ = false;
+  Timer heartbeat_;
+  /// The batched calls in flight to a server that may not answer them, by xid.
+  std::map<uint32_t, svc::OutgoingCall*> unconfirmed_;
+};
+
+}  // namespace rdmarpc::clnt

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "runtime/loop.h"
+
+namespace rdmarpc {
+
+/// A loop's real environment: the steady clock, and threads for slow set-up and teardown.
+class HelperThreads final : public Environment {
+ public:
+  /// Finishes the jobs that are left.
+  ~HelperThreads() override;
+
+  TimePoint now() override { return Clock::now(); }
+  void offload(Job job) override;
+  /// Threads start when needed. Those beyond the usual few end when they run out of jobs.
+  void set_max_threads(size_t count);
+
+ private:
+  static constexpr size_t usual_threads = 4;
+
+  void work();
+  void retire(std::unique_lock<std::mutex>& lock);
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::deque<Job> jobs_;
+  std::vector<std::thread> threads_;
+  /// The last thread to retire, which the next one joins.
+  std::thread retired_;
+  size_t max_threads_ = usual_threads;
+  size_t idle_ = 0;
+  bool stopping_ = false;
+};
+
+}  // namespace rdmarpc

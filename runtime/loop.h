@@ -1,0 +1,246 @@
+// The event loop. One thread at a time runs a loop, and everything attached to it (Watch, Timer,
+// Deferred, Poller) is made, used and destroyed only by that thread, or while none runs it.
+// Other threads reach it through post() alone.
+#pragma once
+
+#include <sys/epoll.h>
+
+#include <array>
+#include <atomic>
+#include <boost/intrusive/set.hpp>
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "base/fd.h"
+#include "base/fork.h"
+#include "base/job.h"
+#include "base/list.h"
+#include "runtime/spin.h"
+
+namespace rdmarpc {
+
+using Clock = std::chrono::steady_clock;
+using TimePoint = Clock::time_point;
+using Duration = Clock::duration;
+
+class HelperThreads;
+class Loop;
+
+/// Time and helper threads, which a simulation replaces.
+class Environment {
+ public:
+  virtual ~Environment() = default;
+  virtual TimePoint now() = 0;
+  /// Runs and then destroys `job`, later, elsewhere and in no particular order.
+  virtual void offload(Job job) = 0;
+};
+
+/// Work that another thread can hand to a loop without allocating.
+class PostedWork {
+ public:
+  virtual void run() = 0;
+
+ protected:
+  ~PostedWork() = default;
+
+ private:
+  friend Loop;
+  PostedWork* next_ = nullptr;
+};
+
+/// Level-triggered interest in a descriptor, which must outlive it. A child process loses its copy.
+class Watch {
+ public:
+  /// Gets the epoll events and returns whether it found work. It may destroy the Watch, if it
+  /// touches nothing of its own afterwards.
+  using Handler = std::function<bool(uint32_t events)>;
+
+  /// While a loop spins it calls a lone busy stream's handler with EPOLLIN on a guess, which
+  /// saves a system call per message. After a run of right guesses it also takes the stream out
+  /// of epoll, which spares the sender a callback.
+  enum class Kind { plain, stream };
+
+  /// Starts by watching for EPOLLIN. Throws Error.
+  Watch(Loop& loop, int fd, Handler handler, Kind kind = Kind::plain);
+  ~Watch();
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
+
+  /// Costs nothing if the events are as before. Errors and hang-ups are always reported.
+  void want(uint32_t events);
+
+ private:
+  friend Loop;
+  Loop& loop_;
+  int fd_;
+  ParentOnly parent_only_{fd_};
+  Handler handler_;
+  Kind kind_;
+  uint32_t events_ = EPOLLIN;
+};
+
+class Timer : public boost::intrusive::set_base_hook<
+                  boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
+ public:
+  explicit Timer(std::function<void()> handler) : handler_(std::move(handler)) {}
+
+  /// Replaces any earlier deadline.
+  void start(Loop& loop, Duration delay);
+  void cancel() { unlink(); }
+  bool running() const { return is_linked(); }
+
+  bool operator<(const Timer& other) const { return deadline_ < other.deadline_; }
+
+ private:
+  friend Loop;
+  std::function<void()> handler_;
+  TimePoint deadline_;
+};
+
+/// Runs once at the end of the pass, however often it was scheduled: the place to post a batch.
+class Deferred : public ListHook<> {
+ public:
+  explicit Deferred(std::function<void()> handler) : handler_(std::move(handler)) {}
+
+  void schedule(Loop& loop);
+  void cancel() { unlink(); }
+
+ private:
+  friend Loop;
+  std::function<void()> handler_;
+};
+
+/// A source of work that needs no system call to check, such as a completion queue.
+class Poller : public ListHook<> {
+ public:
+  /// Returns whether it found work. It may remove pollers, itself included.
+  virtual bool poll() = 0;
+  /// The loop is about to poll once more and then sleep: make a Watch fire on the next work.
+  virtual void arm() = 0;
+
+ protected:
+  ~Poller() = default;
+};
+
+class Loop {
+ public:
+  struct Options {
+    /// The shard's number, for spreading completion vectors.
+    unsigned index = 0;
+    Duration spin{};
+    /// Null: the real clock, and helper threads that start when needed.
+    Environment* environment = nullptr;
+  };
+
+  Loop() : Loop(Options{}) {}
+  explicit Loop(const Options& options);
+  ~Loop();
+  Loop(const Loop&) = delete;
+  Loop& operator=(const Loop&) = delete;
+
+  unsigned index() const { return options_.index; }
+  const Origin& origin() const { return origin_; }
+  /// The time at the start of this pass.
+  TimePoint now() const { return now_; }
+  /// Whether the calling thread is inside this loop's run_once().
+  bool is_current() const { return current_ == this; }
+  static bool any_is_current() { return current_ != nullptr; }
+
+  /// One pass. With nothing to do and its spin used up, it sleeps up to `max_sleep` first.
+  /// Returns whether anything ran.
+  bool run_once(Duration max_sleep = Duration::max());
+  /// For a thread that sleeps elsewhere. One pass, which returns false where run_once() would
+  /// sleep. descriptor() then turns readable on any work but a timer's.
+  bool run_awake();
+  int descriptor() const { return epoll_.get(); }
+  /// When the first timer is due, or TimePoint::max().
+  TimePoint next_deadline() const;
+
+  /// From any thread. Returns false, and will never run the work, once the loop is closed, or in
+  /// the child of a fork().
+  bool post(PostedWork& task);
+  bool post(Job job);
+
+  /// Runs `work`, which may block and must not throw, off the loop and destroys it there. Then
+  /// runs `then` on the loop.
+  void offload(Job work, Job then = {});
+  /// So many jobs run at once, where the loop has helper threads of its own. From any thread.
+  void set_max_helpers(size_t count);
+  /// Whether some offload() has not yet got to its `then`.
+  bool offloading() const { return offloads_ != 0; }
+
+  /// Refuses further posts and runs those already made.
+  void close();
+
+  /// Remove it with unlink().
+  void add(Poller& poller) { pollers_.push_back(poller); }
+
+  /// 256 KiB that a handler may use until it returns to the loop. Saves a buffer per connection.
+  std::span<std::byte> scratch();
+
+ private:
+  friend Watch;
+  friend Timer;
+  friend Deferred;
+  class Running;
+
+  enum class Pass { worked, spun, rested };
+
+  Pass run_pass(bool may_rest, Duration max_sleep);
+  bool run_all(PostedWork* newest);
+  bool run_posted();
+  bool run_pollers();
+  bool run_watches();
+  bool guess(Watch& watch);
+  void enlist();
+  bool run_timers();
+  bool run_deferred();
+  bool wait_for_events(int timeout_ms);
+  bool sleep(Duration max_sleep);
+  bool keep_spinning();
+  void read_clock();
+
+  static constinit thread_local const Loop* current_;
+
+  static const int reset_at_fork;
+
+  const Origin origin_;
+  Options options_;
+  Fd epoll_;
+  Fd wake_;
+  TimePoint now_;
+
+  std::atomic<PostedWork*> posted_{nullptr};  // A stack, newest first.
+  std::atomic<bool> sleeping_{false};
+  std::atomic<unsigned> posting_{0};  // Threads inside post(), which the destructor waits out.
+  size_t offloads_ = 0;
+
+  boost::intrusive::multiset<Timer, boost::intrusive::constant_time_size<false>> timers_;
+  List<Deferred> deferred_;
+  List<Poller> pollers_;
+
+  std::array<epoll_event, 64> events_{};
+  size_t event_count_ = 0;
+  Watch* last_watch_ = nullptr;
+  unsigned last_watch_streak_ = 0;
+  unsigned right_guesses_ = 0;
+  Watch* unlisted_ = nullptr;  // Not in epoll just now.
+  bool epoll_quiet_ = false;
+  bool skipped_watches_ = false;
+  unsigned passes_ = 0;
+
+  Spin spin_{options_.spin};
+
+  std::unique_ptr<std::byte[]> scratch_;
+  std::unique_ptr<HelperThreads> own_environment_;
+};
+
+inline void Deferred::schedule(Loop& loop) {
+  if (!is_linked()) {
+    loop.deferred_.push_back(*this);
+  }
+}
+
+}  // namespace rdmarpc

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+namespace rdmarpc {
+
+/// Memory registered with a device, until this is destroyed. It keeps its domain alive.
+class Region {
+ public:
+  virtual ~Region() = default;
+  /// Names the region in local work requests.
+  virtual uint32_t key() const = 0;
+};
+
+/// A protection domain. Registering and deregistering block, and may be done on any thread.
+class MemoryDomain {
+ public:
+  enum class Use {
+    messages,  ///< Sends, Receives and the sources of Writes. No peer can reach it.
+    bulk,      ///< Those, and the sinks of Reads, which on iWARP devices the peer can write.
+  };
+
+  virtual ~MemoryDomain() = default;
+  /// Throws Error.
+  virtual std::unique_ptr<Region> register_memory(std::span<std::byte> memory, Use use) = 0;
+  /// Whether registered pages stay the device's when they are shared with a child and then written.
+  virtual bool survives_fork() const { return true; }
+};
+
+}  // namespace rdmarpc

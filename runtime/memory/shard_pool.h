@@ -1,0 +1,100 @@
+// One shard's slabs, and its calls that wait for memory. Used only on the shard's loop.
+//
+// A ShardPool owns its slabs. Each belongs to the Arena of one protection domain and never moves
+// to another, so on an iWARP device, where every connection has a domain, a slab serves one peer
+// and then goes back to the system. An Arena lasts while connections use it. A call may outlast
+// that: its slab loses its registration at once, and its memory when the call ends.
+#pragma once
+
+#include <array>
+#include <map>
+#include <string>
+
+#include "runtime/counters.h"
+#include "runtime/loop.h"
+#include "runtime/memory/slab.h"
+
+namespace rdmarpc {
+
+struct Arena {
+  std::shared_ptr<MemoryDomain> domain;
+  std::array<List<Block>, size_classes> free;
+  List<Slab> slabs;
+  size_t users = 0;
+};
+
+/// All the memory of one call, granted at once. A holder never asks for more, so whoever waits
+/// is waiting only for calls that can finish.
+class Reservation : public ListHook<> {
+ public:
+  enum Part { arguments, reply };
+
+  /// 0 for a part that is not needed.
+  std::array<size_t, 2> sizes{};
+  std::array<Block*, 2> blocks{};
+
+  virtual void granted() = 0;
+  /// The system refused memory that the budget allowed.
+  virtual void denied(const std::string& reason) = 0;
+
+ protected:
+  ~Reservation() = default;
+
+ private:
+  friend class ShardPool;
+  Arena* arena_ = nullptr;
+};
+
+class ShardPool final : private Pool::Member, private PostedWork {
+ public:
+  ShardPool(Pool& pool, Loop& loop, Counters& counters);
+  /// The loop must be closed by now.
+  ~ShardPool();
+
+  Pool& pool() const { return pool_; }
+
+  /// `domain` is null for memory that needs no registration.
+  Arena& open(const std::shared_ptr<MemoryDomain>& domain);
+  /// None of the user's reservations may be waiting, and none of its work be posted.
+  void close(Arena& arena);
+
+  /// Returns true with the blocks in place. Otherwise the reservation waits its turn, and gets
+  /// granted() or denied() later.
+  bool reserve(Arena& arena, Reservation& reservation);
+  /// Gives back the blocks, or stops waiting for them.
+  void release(Reservation& reservation);
+
+  size_t blocks_in_use() const { return blocks_in_use_; }
+
+ private:
+  struct Growth;
+
+  void wake() override;
+  void run() override;
+
+  bool take(Reservation& reservation);
+  Block* take_block(Arena& arena, size_t size);
+  void put_back(Block& block);
+  void serve();
+  bool grow(Reservation& first);
+  void grown(Growth& growth);
+  void shed(bool idle_only, size_t down_to);
+  void discard(Slab& slab);
+  void trim();
+
+  Pool& pool_;
+  Loop& loop_;
+  Counters& counters_;
+  std::map<const MemoryDomain*, Arena> arenas_;
+  List<Slab> orphans_;
+  List<Reservation> waiting_;
+  size_t blocks_in_use_ = 0;
+  bool growing_ = false;
+  /// The first in line, once it has been counted as a wait.
+  const Reservation* counted_ = nullptr;
+  std::atomic<bool> woken_{false};
+  Deferred serve_;
+  Timer trim_;
+};
+
+}  // namespace rdmarpc

@@ -1,0 +1,143 @@
+#include "rdmarpc/call.h"
+
+#include "rpc/message.h"
+#include "svc/shards/shard.h"
+#include "svc/calls/typed_results.h"
+
+namespace rdmarpc {
+
+using Outcome = xprt::Exchange::Outcome;
+
+const CallHeader& Call::header() const { return state_->header; }
+
+const AuthSys* Call::auth_sys() const { return state_->has_auth_sys ? &state_->auth_sys : nullptr; }
+
+const Peer& Call::peer() const { return *state_->peer; }
+
+Bytes Call::message() const { return state_->message; }
+
+Bytes Call::arguments() const { return state_->argument_bytes; }
+
+OfferedChunks Call::chunks() const {
+  return {state_->read_chunks, state_->write_chunks, state_->reply_chunk};
+}
+
+std::span<std::byte> Call::buffer(size_t size) { return state_->take_buffer(size, 0); }
+
+xdr::Bulk Call::zeros(size_t size) {
+  const bool at_end = state_->room == state_->reply_space.size();
+  const std::span<std::byte> memory = buffer(size);
+  const std::span<std::byte> whole(memory.data(), xdr::padded(memory.size()));
+  if (!at_end || state_->zero_tail < whole.size()) {
+    std::ranges::fill(whole, std::byte{0});
+  }
+  if (Block* block = state_->blocks[Reservation::reply]; block != nullptr && at_end) {
+    block->zero_tail = whole.size();
+  }
+  return {memory};
+}
+
+size_t Call::reply_room() const {
+  return state_->room - std::min(state_->room, rpc::reply_header_size);
+}
+
+[[gnu::flatten]] xdr::Encoder Call::start_reply() {
+  svc::CallState& state = *state_;
+  state.reply_pieces.clear();
+  // The encoder may write anywhere in its space, so nothing there can be taken for zero later.
+  state.zero_tail = 0;
+  if (state.room < rpc::reply_header_size) {
+    state.overflowed = true;
+    return xdr::Encoder({});
+  }
+  xdr::Encoder encoder(state.reply_space.first(state.room), &state.reply_pieces);
+  rpc::encode_accepted(encoder, state.header.xid, AcceptStat::success);
+  return encoder;
+}
+
+const detail::ResultType* Call::result_type() const { return state_->result_type; }
+
+void Call::set_result_type(const detail::ResultType& type) { state_->result_type = &type; }
+
+bool Call::reply_converted(std::span<const detail::XdrValue> values) {
+  using Verdict = svc::Conversion::Verdict;
+  xdr::Encoder encoder = start_reply();
+  const svc::Conversion conversion = svc::convert(values, state_->result_type->type(), encoder);
+  if (conversion.verdict == Verdict::done) {
+    send_reply(encoder);
+  } else if (conversion.verdict == Verdict::refused) {
+    std::exchange(state_, nullptr)->refuse_results(conversion.reason);
+  }
+  return conversion.verdict != Verdict::undecided;
+}
+
+void Call::finish_reply(xdr::Encoder& encoder) {
+  if (state_->result_type != nullptr && encoder.ok() && !state_->overflowed) {
+    encoder.finish();
+    if (!svc::holds_results(state_->reply_pieces, encoder, *state_->result_type)) {
+      std::exchange(state_, nullptr)->refuse_results("they do not read back as what was written");
+      return;
+    }
+  }
+  send_reply(encoder);
+}
+
+[[gnu::flatten]] void Call::send_reply(xdr::Encoder& encoder) {
+  svc::CallState& state = *std::exchange(state_, nullptr);
+  if (state.reply_pieces.empty() && encoder.ok() && !state.overflowed &&
+      encoder.size() <= std::min(state.room, xprt::max_message_size(state.shard.options()))) {
+    // All of it lies at the start of the reply space, so there is nothing more to check or copy.
+    state.reply_pieces.push_back({state.reply_space.first(encoder.size()), false});
+    state.finish(Outcome::reply);
+    return;
+  }
+  encoder.finish();
+  state.overflowed |= encoder.size() > state.room;
+  if (encoder.ok() || state.overflowed) {
+    state.send(encoder.size());
+  } else {
+    state.send_system_err(Outcome::reply);
+  }
+}
+
+void Call::reply_encoded(std::span<const xdr::Piece> pieces) {
+  svc::CallState& state = *std::exchange(state_, nullptr);
+  state.reply_pieces.assign(pieces.begin(), pieces.end());
+  state.send(0);
+}
+
+void Call::fail(AcceptStat status, uint32_t low, uint32_t high) {
+  svc::CallState& state = *std::exchange(state_, nullptr);
+  state.send_error([&](xdr::Encoder& encoder) {
+    rpc::encode_accepted(encoder, state.header.xid, status, low, high);
+  });
+}
+
+void Call::deny(AuthStat status) {
+  svc::CallState& state = *std::exchange(state_, nullptr);
+  state.send_error(
+      [&](xdr::Encoder& encoder) { rpc::encode_auth_error(encoder, state.header.xid, status); });
+}
+
+void Call::end_without_reply() {
+  // Only a reply settles a session's call.
+  const Outcome outcome = state_->binding != nullptr ? Outcome::reply : Outcome::no_reply;
+  std::exchange(state_, nullptr)->send_system_err(outcome);
+}
+
+void Call::fail_chunks() { std::exchange(state_, nullptr)->send_system_err(Outcome::chunk_error); }
+
+void Call::close_connection(std::string reason) {
+  state_->close_reason = std::move(reason);
+  std::exchange(state_, nullptr)->finish(Outcome::close);
+}
+
+bool Call::on_worker() const { return state_->stage() == svc::CallState::Stage::worker; }
+
+void Call::move_to_worker(uint64_t lane) {
+  svc::CallState& state = *std::exchange(state_, nullptr);
+  state.reset_reply();
+  state.shard.engine().workers.submit(state, lane);
+}
+
+}  // namespace rdmarpc

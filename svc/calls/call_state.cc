@@ -1,0 +1,108 @@
+#include "svc/calls/call_state.h"
+
+#include "base/log.h"
+#include "svc/shards/shard.h"
+#include "svc/calls/typed_results.h"
+
+namespace rdmarpc::svc {
+namespace {
+
+BoundedLog handler_log;
+
+bool lies_in(Bytes inner, Bytes outer) {
+  return std::greater_equal<>()(inner.data(), outer.data()) &&
+         std::less_equal<>()(inner.data() + inner.size(), outer.data() + outer.size());
+}
+
+}  // namespace
+
+void CallState::reset_reply() {
+  room = reply_space.size();
+  overflowed = false;
+  reply_pieces.clear();
+  if (Block* block = blocks[reply]) {
+    zero_tail = std::exchange(block->zero_tail, 0);
+  } else {
+    zero_tail = 0;
+  }
+}
+
+std::span<std::byte> CallState::take_buffer(size_t size, size_t keep) {
+  if (size > room || xdr::padded(size) + keep > room) {
+    overflowed = true;
+    return {};
+  }
+  room -= xdr::padded(size);
+  return reply_space.subspan(room, size);
+}
+
+[[gnu::noinline]] void CallState::send(size_t encoded) {
+  const Bytes pulled = blocks[arguments] != nullptr ? blocks[arguments]->bytes : Bytes{};
+  size_t size = 0;
+  for (xdr::Piece& piece : reply_pieces) {
+    size += piece.bytes.size();
+    if (!overflowed && !piece.bytes.empty() && !lies_in(piece.bytes, reply_space) &&
+        !lies_in(piece.bytes, pulled)) {
+      const std::span<std::byte> copy = take_buffer(piece.bytes.size(), encoded);
+      std::copy_n(piece.bytes.data(), copy.size(), copy.data());
+      piece.bytes = copy;
+    }
+  }
+  if (!overflowed && size <= xprt::max_message_size(shard.options())) {
+    finish(Outcome::reply);
+  } else if (space_is_offer) {
+    send_system_err(Outcome::chunk_error);
+  } else {
+    handler_log(LogLevel::warning,
+                "the results of program {} procedure {} are over its bound or the payload limit",
+                header.program, header.procedure);
+    send_system_err(Outcome::reply);
+  }
+}
+
+[[gnu::noinline]] void CallState::send_system_err(Outcome how) {
+  send_error(
+      [this](xdr::Encoder& encoder) {
+        rpc::encode_accepted(encoder, header.xid, AcceptStat::system_err);
+      },
+      how);
+}
+
+void CallState::refuse_results(std::string_view reason) {
+  handler_log(LogLevel::error, "the results of program {} procedure {} are not of its type {}: {}",
+              header.program, header.procedure, type_name(result_type->type()), reason);
+  send_system_err(Outcome::reply);
+}
+
+[[gnu::noinline]] void CallState::finish(Outcome how) {
+  if (shard.loop().origin().is_inherited()) {
+    handler_log(LogLevel::error, "cannot answer a call: {}", inherited_text);
+    return;
+  }
+  outcome = how;
+  if (cache_entry != nullptr) {
+    shard.engine().reply_cache.complete(*this, shard.engine().now());
+  }
+  shard.give_back(*this);
+}
+
+void CallState::run() { shard.send_reply(*this); }
+
+void CallState::run_handler() {
+  // The call may be another's by the time that an exception gets here.
+  const uint32_t program = header.program;
+  const uint32_t number = header.procedure;
+  const Origin origin;
+  try {
+    procedure->handler(Call(this));
+  } catch (const std::exception& error) {
+    handler_log(LogLevel::error, "program {} procedure {} threw: {}", program, number,
+                error.what());
+  } catch (...) {
+    // Not guarded(): pthread_exit() aborts here, where the server would hang without its thread.
+    handler_log(LogLevel::error, "program {} procedure {} threw", program, number);
+  }
+  origin.exit_if_inherited();
+}
+
+}  // namespace rdmarpc::svc

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "svc/calls/call_state.h"
+
+namespace rdmarpc::svc {
+
+/// Reads a call's header and credential, and then refuses it with the right RPC error, answers it
+/// from the reply cache, or hands it to its procedure.
+void dispatch(CallState& call);
+
+/// The largest reply to the call that starts with `head`, or SIZE_MAX if that cannot be told.
+size_t reply_bound(const ProgramTable& programs, Bytes head);
+
+}  // namespace rdmarpc::svc

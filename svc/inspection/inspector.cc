@@ -1,0 +1,230 @@
+#include "svc/inspection/inspector.h"
+
+#include <algorithm>
+
+#include "svc/resolve.h"
+#include "svc/server_state.h"
+
+namespace rdmarpc::svc {
+namespace {
+
+using xprt::Connection;
+
+// `look` may run after this has given up, so it must own what it uses.
+template <class Look>
+auto ask_shards(const ServerState& server, const Look& look) {
+  using Answer = decltype(look(std::declval<Shard&>()));
+  std::vector<std::future<Answer>> pending;
+  pending.reserve(server.shards.size());
+  for (const std::shared_ptr<Shard>& shard : server.shards) {
+    pending.push_back(start_on(shard->loop(), [look, &shard = *shard] { return look(shard); }));
+  }
+  const auto deadline = Clock::now() + Inspector::patience;
+  std::vector<Answer> answers;
+  for (std::future<Answer>& answer : pending) {
+    if (answer.wait_until(deadline) != std::future_status::ready) {
+      throw Error(fmt::format(
+          "shard {} does not answer; a handler is blocking it, or it gets no CPU", answers.size()));
+    }
+    answers.push_back(answer.get());
+  }
+  return answers;
+}
+
+template <class T>
+std::vector<T> joined(std::vector<std::vector<T>> parts) {
+  std::vector<T> all;
+  for (std::vector<T>& part : parts) {
+    std::ranges::move(part, std::back_inserter(all));
+  }
+  return all;
+}
+
+std::string_view state_of(const Connection& connection) {
+  switch (connection.state()) {
+    case Connection::State::connecting:
+      return "connecting";
+    case Connection::State::established:
+      return connection.is_draining() ? "draining" : "established";
+    case Connection::State::closing:
+      return "closing";
+    case Connection::State::closed:
+      break;
+  }
+  return "closed";
+}
+
+ConnectionReport report_on(Shard& shard, const Connection& connection) {
+  const Peer& peer = Shard::peer_of(connection);
+  const TimePoint now = shard.loop().now();
+  const TimePoint adopted_at = Shard::adopted_at(connection);
+  ConnectionReport report{
+      .id = peer.id(),
+      .scheme = std::string(peer.scheme()),
+      .peer = peer.address(),
+      .local = peer.local_address(),
+      .state = state_of(connection),
+      .shard = shard.loop().index(),
+      .age = now - adopted_at,
+      .calls_in_flight = connection.exchange_count(),
+      .calls = connection.counters()[Counter::calls],
+      .inline_bytes = connection.counters()[Counter::inline_bytes],
+      .read_chunk_bytes = connection.counters()[Counter::read_chunk_bytes],
+      .write_chunk_bytes = connection.counters()[Counter::write_chunk_bytes],
+      .reply_chunk_bytes = connection.counters()[Counter::reply_chunk_bytes],
+  };
+  if (report.calls_in_flight == 0) {
+    report.idle = now - std::max(connection.active_at(), adopted_at);
+  }
+  connection.describe(report.transport);
+  return report;
+}
+
+std::string_view wait_of(const CallState& call) {
+  switch (call.stage()) {
+    case CallState::Stage::arriving:
+      return call.Reservation::is_linked() ? "pool memory" : "its arguments";
+    case CallState::Stage::handler:
+      return "the handler";
+    case CallState::Stage::worker_queue:
+      return "a free worker";
+    case CallState::Stage::worker:
+      return "the handler, on a worker";
+    case CallState::Stage::duplicate:
+      return "the call that it repeats";
+    default:
+      return "its reply to be sent";
+  }
+}
+
+std::vector<CallReport> oldest_calls(Shard& shard, size_t limit) {
+  std::vector<const CallState*> calls;
+  for (const std::unique_ptr<CallState>& call : shard.calls()) {
+    if (call->stage() != CallState::Stage::free) {
+      calls.push_back(call.get());
+    }
+  }
+  const auto end = calls.begin() + static_cast<ptrdiff_t>(std::min(limit, calls.size()));
+  std::ranges::partial_sort(calls, end, {}, &CallState::arrived_at);
+  std::vector<CallReport> reports;
+  for (const CallState* call : std::span(calls.begin(), end)) {
+    const Peer& peer = Shard::peer_of(*call->connection);
+    CallReport& report =
+        reports.emplace_back(CallReport{.connection = peer.id(),
+                                        .peer = peer.address(),
+                                        .age = shard.loop().now() - call->arrived_at,
+                                        .waiting_for = wait_of(*call)});
+    if (call->stage() != CallState::Stage::arriving) {
+      report.xid = call->header.xid;
+      report.procedure = shard.programs()->names()[call->slot];
+    }
+  }
+  return reports;
+}
+
+}  // namespace
+
+size_t Inspector::shard_count() const { return server_.state_->shards.size(); }
+
+EventLog& Inspector::events() const { return server_.state_->engine->events; }
+
+std::vector<SessionReport> Inspector::sessions() const {
+  Engine& engine = *server_.state_->engine;
+  return engine.sessions.report(engine.now());
+}
+
+std::vector<Network> Inspector::allowed() const {
+  Acceptor& acceptor = server_.state_->acceptor;
+  return run_on(acceptor.loop(), [&] { return acceptor.allowed(); });
+}
+
+std::vector<ListenerReport> Inspector::listeners() const {
+  Acceptor& acceptor = server_.state_->acceptor;
+  return run_on(acceptor.loop(), [&] { return acceptor.listeners(); });
+}
+
+void Inspector::stop_listening(std::string_view url) const {
+  const Resolved resolved = resolve(url);
+  Acceptor& acceptor = server_.state_->acceptor;
+  if (!run_on(acceptor.loop(), [&] {
+        return acceptor.stop_listening(resolved.transport.scheme(), resolved.addresses.front());
+      })) {
+    throw InvalidArgument(
+        fmt::format("there is no listener on {}; give its URL as listed, with the port", url));
+  }
+}
+
+void Inspector::hold_new_connections(bool on) const {
+  // Whatever this thread asks of the acceptor next comes after it.
+  Acceptor& acceptor = server_.state_->acceptor;
+  acceptor.loop().post([&acceptor, on] { acceptor.hold(on); });
+}
+
+bool Inspector::is_stopping() const {
+  return !server_.state_->acceptor.loop().post([] {});
+}
+
+std::vector<ConnectionReport> Inspector::connections() const {
+  std::vector<ConnectionReport> reports = joined(ask_shards(*server_.state_, [](Shard& shard) {
+    std::vector<ConnectionReport> part;
+    shard.for_each_connection([&](Connection& each) { part.push_back(report_on(shard, each)); });
+    return part;
+  }));
+  std::ranges::sort(reports, {}, &ConnectionReport::id);
+  return reports;
+}
+
+bool Inspector::close_connection(uint64_t id, const std::string& reason) const {
+  const std::vector<int> found = ask_shards(*server_.state_, [id, reason](Shard& shard) {
+    int closed = 0;
+    shard.for_each_connection([&](Connection& connection) {
+      if (Shard::peer_of(connection).id() == id) {
+        connection.close(reason, false);
+        closed = 1;
+      }
+    });
+    return closed;
+  });
+  return std::ranges::count(found, 1) != 0;
+}
+
+void Inspector::drain() const {
+  Acceptor& acceptor = server_.state_->acceptor;
+  run_on(acceptor.loop(), [&] { acceptor.close(); });
+  for (const std::shared_ptr<Shard>& shard : server_.state_->shards) {
+    shard->loop().post([&shard = *shard] {
+      shard.for_each_connection([](Connection& connection) { connection.drain(); });
+    });
+  }
+}
+
+std::vector<CallReport> Inspector::calls(size_t limit) const {
+  std::vector<CallReport> reports = joined(
+      ask_shards(*server_.state_, [limit](Shard& shard) { return oldest_calls(shard, limit); }));
+  std::ranges::sort(reports, std::greater(), &CallReport::age);
+  reports.resize(std::min(limit, reports.size()));
+  return reports;
+}
+
+std::vector<ProcedureReport> Inspector::procedures() const {
+  std::vector<ProcedureReport> reports;
+  for (const auto& [table, stats] : ask_shards(*server_.state_, [](Shard& shard) {
+         return std::pair(shard.programs(), shard.stats());
+       })) {
+    const std::vector<const RawProcedure*> served = table->procedures();
+    reports.resize(std::max(reports.size(), served.size()));
+    for (size_t slot = 0; slot < served.size(); ++slot) {
+      ProcedureReport& report = reports[slot];
+      report.name = table->names()[slot];
+      report.served = served[slot] != nullptr;
+      report.blocking = report.served && served[slot]->blocking;
+      report.idempotent = !report.served || served[slot]->idempotent;
+      report.calls += stats[slot].calls;
+      report.errors += stats[slot].errors;
+      report.latency += stats[slot].latency;
+    }
+  }
+  return reports;
+}
+
+}  // namespace rdmarpc::svc

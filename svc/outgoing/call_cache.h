@@ -1,0 +1,38 @@
+// The finished calls of one route, kept with their buffers so that a steady caller allocates
+// nothing. They come back from whichever thread destroys their Result, and go with the route.
+//
+// No other route gets them, so a server cannot pass off another's reply as its own.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "runtime/memory/allowance.h"
+
+namespace rdmarpc::svc {
+
+class OutgoingCall;
+
+/// Neither function waits for another thread, which the child of a fork might not have.
+class CallCache {
+ public:
+  /// What the calls of all caches in the process count against, while they are reused too.
+  static Allowance::Account budget;
+  /// A call that no take() has needed for this many of them is freed.
+  static constexpr size_t trim_period = 4096;
+
+  /// Null if there is none just now.
+  std::unique_ptr<OutgoingCall> take();
+  void put(std::unique_ptr<OutgoingCall> call);
+
+ private:
+  std::mutex mutex_;
+  /// The longest unused is first.
+  std::vector<std::unique_ptr<OutgoingCall>> calls_;
+  size_t takes_ = 0;
+  /// The fewest calls that it has held in this period.
+  size_t unneeded_ = 0;
+};
+
+}  // namespace rdmarpc::svc

@@ -1,0 +1,138 @@
+#include "svc/replay/reply_cache.h"
+
+#include <xxhash.h>
+// This makes the same functions choose the CPU's widest vectors.
+#if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
+#include <xxh_x86dispatch.h>
+#endif
+
+#include "svc/shards/peer_state.h"
+
+namespace rdmarpc::svc {
+namespace {
+
+using Outcome = xprt::Exchange::Outcome;
+
+constexpr size_t max_spare_bytes = 1024;
+
+// The caller's ids count too, claimed and proven, so that one user of a host is never given
+// another's reply. A CRC would not do: all blocks of data that end in their own CRC have the same
+// one.
+uint64_t checksum(const CallState& call) {
+  const uint64_t ids =
+      call.has_auth_sys ? ~(uint64_t{call.auth_sys.uid} << 32 | call.auth_sys.gid) : 0;
+  const uint32_t local_uid = call.peer->local_uid().value_or(0);
+  return XXH3_64bits_withSeed(call.argument_bytes.data(), call.argument_bytes.size(), ids) ^
+         local_uid;
+}
+
+size_t cost(const CachedReply& entry) { return sizeof entry + entry.reply.cost(); }
+
+// `stream` is the connection of a call that has the entry's key.
+bool is_retransmission(const CachedReply& entry, const StreamStatus* stream) {
+  if (entry.stream == nullptr || entry.stream.get() == stream) {
+    return true;
+  }
+  if (!entry.running && entry.reply.outcome() == Outcome::no_reply) {
+    return false;
+  }
+  // A client that is back on its old port has given up its connection, even if we have not noticed.
+  const StreamStatus::State state = entry.stream->state;
+  return state == StreamStatus::State::lost ||
+         (state == StreamStatus::State::open && stream != nullptr &&
+          stream->port == entry.stream->port);
+}
+
+}  // namespace
+
+ReplyCache::~ReplyCache() { entries_.clear_and_dispose(std::default_delete<CachedReply>()); }
+
+bool ReplyCache::admit(CallState& call, TimePoint now) {
+  const CallHeader& header = call.header;
+  const CallKey key{header.xid,       header.program, header.version,
+                    header.procedure, checksum(call), call.peer->address().host_bytes()};
+  std::unique_lock lock(mutex_);
+  evict(now);
+  const std::shared_ptr<StreamStatus>& stream = PeerState::of(*call.peer)->stream;
+  CachedReply* const found = find_original(key, stream.get());
+  const bool is_new = found == nullptr;
+  if (is_new) {
+    call.cache_entry = spare_ ? spare_.release() : new CachedReply;
+    call.cache_entry->key = key;
+    call.cache_entry->running = true;
+    call.cache_entry->stream = call.procedure->retransmitted_freely ? nullptr : stream;
+    entries_.insert(*call.cache_entry);
+  } else if (found->running) {
+    call.enter(CallState::Stage::duplicate);
+    found->duplicates.push_back(call);
+  } else {
+    found->reply.load(call);
+    lock.unlock();
+    StoredReply::answer(call);
+  }
+  return is_new;
+}
+
+CachedReply* ReplyCache::find_original(const CallKey& key, const StreamStatus* stream) {
+  for (auto next = entries_.lower_bound(key); next != entries_.end() && next->key == key;) {
+    CachedReply& entry = *next++;
+    if (is_retransmission(entry, stream)) {
+      return &entry;
+    }
+    // Nobody can ask for it again, and many with one key would make this loop long.
+    if (!entry.running && entry.stream->state != StreamStatus::State::open) {
+      remove(entry);
+    }
+  }
+  return nullptr;
+}
+
+void ReplyCache::complete(CallState& call, TimePoint now) {
+  CachedReply& entry = *std::exchange(call.cache_entry, nullptr);
+  // Nobody reads the reply of a running entry, so this needs no lock.
+  entry.reply.store(call);
+  CallQueue duplicates;
+  {
+    const std::lock_guard lock(mutex_);
+    duplicates.swap(entry.duplicates);
+    for (CallState& duplicate : duplicates) {
+      entry.reply.load(duplicate);
+    }
+    entry.running = false;
+    entry.finished_at = now;
+    finished_.push_back(entry);
+    bytes_ += cost(entry);
+    // A closed connection asks for a retransmission, which must then run.
+    if (entry.reply.outcome() == Outcome::close) {
+      remove(entry);
+    }
+    evict(now);
+  }
+  while (!duplicates.empty()) {
+    StoredReply::answer(take_front(duplicates));
+  }
+}
+
+void ReplyCache::evict(TimePoint now) {
+  while (!finished_.empty() &&
+         (bytes_ > max_bytes_ || now - finished_.front().finished_at > lifetime_)) {
+    remove(finished_.front());
+  }
+}
+
+void ReplyCache::remove(CachedReply& entry) {
+  std::unique_ptr<CachedReply> owned(&entry);
+  bytes_ -= cost(entry);
+  entry.ListHook<>::unlink();
+  entries_.erase(entries_.iterator_to(entry));
+  if (entry.reply.cost() <= max_spare_bytes) {
+    spare_ = std::move(owned);
+  }
+}
+
+size_t ReplyCache::bytes() const {
+  const std::lock_guard lock(mutex_);
+  return bytes_;
+}
+
+}  // namespace rdmarpc::svc

@@ -1,0 +1,103 @@
+#include "svc/replay/sessions.h"
+#include "svc/shards/shard.h"
+
+namespace rdmarpc::svc {
+namespace {
+
+namespace protocol = rpc::session;
+using protocol::Fate;
+
+void bind(Call call, const protocol::BindArguments& arguments) {
+  const CallState& state = CallState::of(call);
+  Shard& shard = state.shard;
+  Sessions& sessions = shard.engine().sessions;
+  PeerState& peer = Shard::state_of(*state.connection);
+  const uint32_t window = std::min(arguments.window, shard.options().credits);
+
+  const auto binding = std::make_shared<SessionConnection>(window, sessions.account());
+  binding->shard = shard.weak_from_this();
+  binding->connection_id = peer.id();
+  binding->path = arguments.path.value;
+  binding->connection = state.connection;
+  const std::optional<bool> is_new =
+      peer.binding ? std::nullopt : sessions.bind(arguments, binding, shard.loop().now());
+  if (!is_new) {
+    call.fail(AcceptStat::garbage_args);
+    return;
+  }
+  peer.binding = binding;
+  peer.set_session(binding->session->identity);
+  if (*is_new) {
+    shard.programs()->announce(SessionIdentity::handle(binding->session->identity),
+                               SessionEvent::up);
+  }
+  call.reply(protocol::BindResults{binding->session->incarnation, window});
+}
+
+bool is_running(const Shard& shard, const SessionConnection& binding, uint32_t xid) {
+  return std::ranges::any_of(shard.calls(), [&](const std::unique_ptr<CallState>& call) {
+    return call->is_lent() && call->binding == &binding && call->header.xid == xid;
+  });
+}
+
+// On the shard of the failed connection, where nothing can start between the close and the look.
+protocol::FenceResults settle(Shard& shard, BoundSession& session, SessionConnection& failed,
+                              const protocol::FenceArguments& arguments) {
+  if (failed.connection != nullptr) {
+    failed.connection->close("its client has given it up", false);
+  }
+  const bool is_whole = failed.log.is_whole_since(arguments.last_reply_xid);
+  protocol::FenceResults fates;
+  for (const uint32_t xid : arguments.xids.value) {
+    ReplyLog::Entry* const entry = failed.log.find(xid);
+    Fate fate = entry == nullptr && is_whole ? Fate::never_ran : Fate::unknown;
+    if (entry != nullptr && entry->kept &&
+        shard.engine().sessions.keep(session, *entry, shard.loop().now())) {
+      fate = Fate::reply_kept;
+      shard.watch_sessions();
+    } else if (entry == nullptr && is_running(shard, failed, xid)) {
+      fate = Fate::running;
+    }
+    fates.value.push_back(fate);
+  }
+  return fates;
+}
+
+void fence(Call call, protocol::FenceArguments arguments) {
+  const CallState& state = CallState::of(call);
+  if (state.binding == nullptr) {
+    call.fail(AcceptStat::garbage_args);
+    return;
+  }
+  // It lasts while this call does, which holds one of its connections.
+  BoundSession& session = *state.binding->session;
+  std::shared_ptr<SessionConnection> failed =
+      state.shard.engine().sessions.find(session, arguments.serial, arguments.serials);
+  const std::shared_ptr<Shard> home = failed ? failed->shard.lock() : nullptr;
+  if (!home) {
+    call.reply(protocol::FenceResults{std::vector(arguments.xids.value.size(), Fate::unknown)});
+    return;
+  }
+  home->loop().post([&home = *home, &session, failed = std::move(failed), call = std::move(call),
+                     arguments = std::move(arguments)]() mutable {
+    call.reply(settle(home, session, *failed, arguments));
+  });
+}
+
+xdr::Void end(Call& call, const xdr::Void& /*arguments*/) {
+  const CallState& state = CallState::of(call);
+  if (state.binding != nullptr) {
+    state.shard.engine().sessions.say_goodbye(*state.binding->session);
+  }
+  return {};
+}
+
+}  // namespace
+
+Program make_session_program() {
+  Program program("session", protocol::program, protocol::version);
+  program.add(protocol::bind, &bind).add(protocol::fence, &fence).add(protocol::end, &end);
+  return program;
+}
+
+}  // namespace rdmarpc::svc

@@ -1,0 +1,178 @@
+#include "svc/replay/sessions.h"
+
+#include <random>
+
+namespace rdmarpc::svc {
+namespace {
+
+uint64_t new_incarnation() {
+  std::random_device random;
+  return uint64_t{random()} << 32 | random() | 1;
+}
+
+}  // namespace
+
+std::optional<bool> Sessions::bind(const rpc::session::BindArguments& arguments,
+                                   const std::shared_ptr<SessionConnection>& binding, TimePoint now) {
+  const uint64_t incarnation = new_incarnation();
+  const std::lock_guard lock(mutex_);
+  const auto [place, is_new] = sessions_.try_emplace(arguments.id);
+  BoundSession& session = place->second;
+  if (!session.bindings.try_emplace(arguments.serial, binding).second) {
+    return std::nullopt;
+  }
+  if (is_new) {
+    session.id = arguments.id;
+    session.incarnation = incarnation;
+    session.began_at = now;
+    session.identity = std::make_shared<SessionIdentity>();
+    session.identity->id = ++last_id_;
+    session.identity->host_name = arguments.host_name.value;
+  } else if (session.live_bindings == 0) {
+    lingering_.erase(session.expiry);
+  }
+  ++session.live_bindings;
+  binding->session = &session;
+  forget_unwanted(session, arguments.serials);
+  return is_new;
+}
+
+void Sessions::forget_unwanted(BoundSession& session, const rpc::session::Serials& serials) {
+  finished_bindings_ -= std::erase_if(session.bindings, [&](const auto& entry) {
+    const auto& [serial, binding] = entry;
+    return binding->finished && serial <= serials.last &&
+           std::ranges::count(serials.wanted.value, serial) == 0;
+  });
+}
+
+std::shared_ptr<SessionConnection> Sessions::find(BoundSession& session, uint64_t serial,
+                                        const rpc::session::Serials& serials) {
+  const std::lock_guard lock(mutex_);
+  forget_unwanted(session, serials);
+  const auto found = session.bindings.find(serial);
+  return found != session.bindings.end() ? found->second : nullptr;
+}
+
+void Sessions::say_goodbye(BoundSession& session) {
+  const std::lock_guard lock(mutex_);
+  session.said_goodbye = true;
+}
+
+void Sessions::unbind(SessionConnection& binding, TimePoint now) {
+  const std::lock_guard lock(mutex_);
+  BoundSession& session = *binding.session;
+  binding.finished = true;
+  if (--session.live_bindings == 0) {
+    session.expiry =
+        lingering_.emplace(session.said_goodbye ? now : now + limits_.linger, &session);
+  }
+  if (++finished_bindings_ > limits_.max_lingering || session.bindings.size() > max_bindings) {
+    finished_bindings_ -= std::erase_if(
+        session.bindings, [&](const auto& entry) { return entry.second.get() == &binding; });
+  }
+}
+
+bool Sessions::keep(BoundSession& session, ReplyLog::Entry& entry, TimePoint now) {
+  const std::lock_guard lock(mutex_);
+  if (session.replays.size() < max_replays && !std::exchange(entry.taken, true)) {
+    session.replays.try_emplace(
+        entry.xid, BoundSession::Replay{std::move(entry.reply), std::move(entry.allowance),
+                                        replay_expiries_.end()});
+    session.has_replays = true;
+  }
+  // The client counts from its latest question, and the answer to an earlier one may be lost.
+  const auto found = session.replays.find(entry.xid);
+  if (found != session.replays.end()) {
+    auto& expiry = found->second.expiry;
+    if (expiry != replay_expiries_.end()) {
+      replay_expiries_.erase(expiry);
+    }
+    expiry =
+        replay_expiries_.emplace(now + rpc::session::replay_period, std::pair(&session, entry.xid));
+  }
+  return found != session.replays.end();
+}
+
+bool Sessions::replay(BoundSession& session, CallState& call) {
+  if (!session.has_replays) {
+    return false;
+  }
+  std::unique_lock lock(mutex_);
+  const auto found = session.replays.extract(call.header.xid);
+  if (found) {
+    replay_expiries_.erase(found.mapped().expiry);
+  }
+  session.has_replays = !session.replays.empty();
+  lock.unlock();
+  if (found) {
+    found.mapped().reply.load(call);
+    StoredReply::answer(call);
+  }
+  return !found.empty();
+}
+
+Sessions::Identities Sessions::expire(TimePoint now) {
+  Identities ended;
+  const std::lock_guard lock(mutex_);
+  while (!replay_expiries_.empty() && replay_expiries_.begin()->first <= now) {
+    const auto [session, xid] = replay_expiries_.begin()->second;
+    replay_expiries_.erase(replay_expiries_.begin());
+    session->replays.erase(xid);
+    session->has_replays = !session->replays.empty();
+  }
+  while (!lingering_.empty() &&
+         (lingering_.begin()->first <= now || lingering_.size() > limits_.max_lingering)) {
+    BoundSession& session = *lingering_.begin()->second;
+    lingering_.erase(lingering_.begin());
+    finished_bindings_ -= session.bindings.size();
+    for (const auto& [xid, replay] : session.replays) {
+      replay_expiries_.erase(replay.expiry);
+    }
+    ended.push_back(std::move(session.identity));
+    sessions_.erase(rpc::session::Id(session.id));
+  }
+  return ended;
+}
+
+TimePoint Sessions::next_expiry() {
+  const std::lock_guard lock(mutex_);
+  const auto first = [](const auto& times) {
+    return times.empty() ? TimePoint::max() : times.begin()->first;
+  };
+  return std::min(first(lingering_), first(replay_expiries_));
+}
+
+// They stay in place, since calls that handlers still hold point to them.
+Sessions::Identities Sessions::end_all() {
+  Identities ended;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, session] : sessions_) {
+    ended.push_back(session.identity);
+  }
+  return ended;
+}
+
+std::vector<SessionReport> Sessions::report(TimePoint now) {
+  std::vector<SessionReport> reports;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, session] : sessions_) {
+    SessionReport& report = reports.emplace_back(SessionReport{
+        session.identity->id, session.identity->host_name, now - session.began_at, {}});
+    for (const auto& [serial, binding] : session.bindings) {
+      if (!binding->finished) {
+        report.connections.push_back({binding->connection_id, binding->path});
+      }
+    }
+  }
+  std::ranges::sort(reports, {}, &SessionReport::id);
+  return reports;
+}
+
+void end_sessions(const ProgramTable& programs, const Sessions::Identities& ended) {
+  for (const std::shared_ptr<SessionIdentity>& identity : ended) {
+    programs.announce(SessionIdentity::handle(identity), SessionEvent::down);
+    identity->values.release();
+  }
+}
+
+}  // namespace rdmarpc::svc

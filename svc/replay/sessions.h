@@ -1,0 +1,151 @@
+// The sessions that clients have named to a server.
+//
+// A SessionConnection is one connection's part in a session. Its session owns it, and keeps it after the
+// connection is gone for as long as the client may ask about its calls. Its log belongs to the
+// connection's shard even then. A session ends some time after its last connection has finished,
+// so by then none of its calls is running. Sessions may be used from any thread.
+#pragma once
+
+#include <list>
+#include <map>
+#include <mutex>
+
+#include "rpc/session_protocol.h"
+#include "svc/replay/reply_log.h"
+#include "svc/shards/user_values.h"
+#include "xprt/connection.h"
+
+namespace rdmarpc::svc {
+
+/// What is behind a PeerSession.
+struct SessionIdentity {
+  static PeerSession handle(std::shared_ptr<SessionIdentity> identity) {
+    return PeerSession(std::move(identity));
+  }
+
+  uint64_t id = 0;
+  std::string host_name;
+  UserValues values;
+};
+
+struct BoundSession;
+
+struct SessionConnection {
+  SessionConnection(uint32_t window, Allowance::Account& account) : log(window, account) {}
+
+  BoundSession* session = nullptr;  // Valid until the connection has finished.
+  std::weak_ptr<Shard> shard;
+  uint64_t connection_id = 0;
+  std::string path;
+
+  // The shard's.
+  xprt::Connection* connection = nullptr;
+  ReplyLog log;
+
+  bool finished = false;  // Guarded by the Sessions' lock.
+};
+
+struct BoundSession {
+  /// When which session's replay of which xid is dropped.
+  using ReplayExpiries = std::multimap<TimePoint, std::pair<BoundSession*, uint32_t>>;
+
+  /// A reply from a failed connection, waiting for its call to be sent again.
+  struct Replay {
+    StoredReply reply;
+    Allowance allowance;
+    ReplayExpiries::iterator expiry;
+  };
+
+  rpc::session::Id id{};
+  uint64_t incarnation = 0;
+  std::shared_ptr<SessionIdentity> identity;
+  TimePoint began_at;
+
+  // Guarded by the Sessions' lock.
+  std::map<uint64_t, std::shared_ptr<SessionConnection>> bindings;
+  size_t live_bindings = 0;
+  bool said_goodbye = false;
+  std::multimap<TimePoint, BoundSession*>::iterator expiry;
+  std::map<uint32_t, Replay> replays;
+  std::atomic<bool> has_replays{false};
+};
+
+struct SessionReport {
+  struct Connection {
+    uint64_t id = 0;
+    /// As the client names it.
+    std::string path;
+  };
+
+  /// Not the client's secret id.
+  uint64_t id = 0;
+  std::string host_name;
+  std::chrono::nanoseconds age{};
+  /// Empty while the session waits for its client to come back.
+  std::vector<Connection> connections;
+};
+
+class Sessions {
+ public:
+  using Identities = std::vector<std::shared_ptr<SessionIdentity>>;
+
+  // Bounds on one session, so that it cannot use up what all of them share.
+  static constexpr size_t max_bindings = size_t{2} * rpc::session::max_serials;
+  static constexpr size_t max_replays = 32768;
+
+  struct Limits {
+    /// Of sessions without a connection, and of finished connections that are remembered.
+    size_t max_lingering = 0;
+    Duration linger{};
+    size_t reply_bytes = 0;
+  };
+
+  explicit Sessions(const Limits& limits) : limits_(limits) { account_.limit = limits.reply_bytes; }
+
+  Allowance::Account& account() { return account_; }
+
+  /// Adds the binding to its session, and returns whether that is new. Nothing if the serial is
+  /// taken.
+  std::optional<bool> bind(const rpc::session::BindArguments& arguments,
+                           const std::shared_ptr<SessionConnection>& binding, TimePoint now);
+  /// Another binding of the session, or null. Forgets those that `serials` leaves out.
+  std::shared_ptr<SessionConnection> find(BoundSession& session, uint64_t serial,
+                                const rpc::session::Serials& serials);
+  void say_goodbye(BoundSession& session);
+  /// Its connection has finished.
+  void unbind(SessionConnection& binding, TimePoint now);
+
+  /// Takes over a kept reply, for replay(). False if it did so before, and has it no more.
+  bool keep(BoundSession& session, ReplyLog::Entry& entry, TimePoint now);
+  /// True if the call was sent before. It has been answered then.
+  bool replay(BoundSession& session, CallState& call);
+
+  /// Drops the replays whose time is up, and removes and returns such sessions.
+  Identities expire(TimePoint now);
+  /// Or TimePoint::max().
+  TimePoint next_expiry();
+  /// All of them, when the server has stopped.
+  Identities end_all();
+
+  std::vector<SessionReport> report(TimePoint now);
+
+ private:
+  void forget_unwanted(BoundSession& session, const rpc::session::Serials& serials);
+
+  const Limits limits_;
+  Allowance::Account account_;
+  std::mutex mutex_;
+  std::map<rpc::session::Id, BoundSession> sessions_;
+  std::multimap<TimePoint, BoundSession*> lingering_;
+  BoundSession::ReplayExpiries replay_expiries_;
+  size_t finished_bindings_ = 0;
+  uint64_t last_id_ = 0;
+};
+
+/// Tells the programs, and lets go of their values.
+void end_sessions(const ProgramTable& programs, const Sessions::Identities& ended);
+
+/// The server's side of rpc/session_protocol.h.
+Program make_session_program();
+
+}  // namespace rdmarpc::svc

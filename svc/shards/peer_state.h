@@ -1,0 +1,59 @@
+#pragma once
+
+#include <mutex>
+
+#include "svc/outgoing/outgoing_call.h"
+#include "svc/replay/sessions.h"
+#include "xprt/net/peer_origin.h"
+
+namespace rdmarpc::svc {
+
+class Shard;
+
+/// What has become of a stream connection. The reply cache shares it, on any thread.
+struct StreamStatus {
+  enum class State {
+    open,
+    /// The client has read every reply and closed it.
+    finished,
+    lost,
+  };
+
+  uint16_t port = 0;
+  std::atomic<State> state{State::open};
+};
+
+/// What is behind a Peer. It outlives its connection for as long as users hold handles.
+struct PeerState final : Route {
+  static Peer handle(std::shared_ptr<PeerState> state) { return Peer(std::move(state)); }
+  static const std::shared_ptr<PeerState>& of(const Peer& peer) { return peer.state_; }
+  /// From any thread: drains the connection, and sets `hung_up`. `reason` is a literal.
+  static void hang_up(const Peer& peer, const char* reason);
+
+  xprt::Connection* connection() override { return open_connection; }
+  /// On the loop, when the connection begins to close.
+  void disconnect();
+  void set_session(std::shared_ptr<SessionIdentity> identity);
+
+  // Fixed before any handler sees them.
+  std::weak_ptr<Shard> shard;
+  size_t max_payload = 0;
+  Address address;
+  Address local_address;
+  std::string_view scheme;
+  xprt::PeerOrigin origin;
+  /// Null on RDMA.
+  std::shared_ptr<StreamStatus> stream;
+
+  /// The loop's.
+  xprt::Connection* open_connection = nullptr;
+  std::shared_ptr<SessionConnection> binding;
+
+  /// For whoever has queued its calls, and is not to run them any more.
+  std::atomic<bool> hung_up{false};
+  UserValues values;
+  std::mutex mutex;
+  std::shared_ptr<SessionIdentity> session;
+};
+
+}  // namespace rdmarpc::svc

@@ -1,0 +1,242 @@
+#include "svc/shards/shard.h"
+
+#include "base/log.h"
+#include "svc/calls/dispatch.h"
+
+namespace rdmarpc::svc {
+namespace {
+
+BoundedLog fault_log;
+BoundedLog traffic_log;
+
+std::string name_of(const xprt::Connection& connection) {
+  return fmt::format("{}://{}", connection.scheme(), connection.peer_address().to_string());
+}
+
+}  // namespace
+
+Shard::Shard(std::shared_ptr<Engine> engine, unsigned index)
+    : Host(engine->options.transport, engine->pool, index, engine->environment),
+      engine_(std::move(engine)),
+      programs_(std::make_shared<ProgramTable>()),
+      stats_(programs_->names().size()),
+      reap_([this] { finished_.clear(); }),
+      session_expiry_([this] { expire_sessions(); }) {}
+
+Shard::~Shard() {
+  loop().close();
+  // A Peer may outlive the engine, whose account a binding uses.
+  for (ConnectionEntry& entry : connections_) {
+    entry.state->binding.reset();
+  }
+}
+
+void Shard::set_programs(std::shared_ptr<const ProgramTable> programs) {
+  // The old handlers go last: their destructors may answer calls.
+  const std::shared_ptr<const ProgramTable> old = std::exchange(programs_, std::move(programs));
+  stats_.resize(std::max(stats_.size(), programs_->names().size()));
+  for (CallState& call : free_calls_) {
+    call.programs = programs_;
+  }
+}
+
+void Shard::adopt(std::unique_ptr<xprt::Connection> connection, Observer* observer,
+                  xprt::PeerOrigin origin) {
+  auto state = std::make_shared<PeerState>();
+  state->shard = weak_from_this();
+  state->max_payload = options().max_payload;
+  state->address = connection->peer_address();
+  state->scheme = connection->scheme();
+  state->origin = origin;
+  state->open_connection = connection.get();
+  if (connection->is_stream()) {
+    state->stream = std::make_shared<StreamStatus>();
+    state->stream->port = state->address.port();
+  }
+
+  connections_.push_front(
+      {std::move(connection), state, PeerState::handle(state), observer, loop().now(), {}});
+  ConnectionEntry& entry = connections_.front();
+  entry.place = connections_.begin();
+  entry.connection->tag = &entry;
+  ++active_;
+  entry.connection->start();
+  if (draining_) {
+    entry.connection->drain();
+  }
+}
+
+void Shard::established(xprt::Connection& connection) {
+  const ConnectionEntry& entry = entry_of(connection);
+  entry.state->local_address = connection.local_address();
+  traffic_log(LogLevel::debug, "{} connected, on shard {}", name_of(connection), loop().index());
+  engine_->events.add(Event::Kind::connected, entry.state->id(), name_of(connection));
+  if (entry.observer != nullptr) {
+    entry.observer->established(connection);
+  }
+}
+
+void Shard::closing(xprt::Connection& connection) {
+  ConnectionEntry& entry = entry_of(connection);
+  // A client's calls carry the reason themselves.
+  if (connection.failed() && connection.role() == xprt::Connection::Role::server) {
+    fault_log(LogLevel::warning, "{} closed: {}", name_of(connection), connection.close_reason());
+  } else {
+    traffic_log(LogLevel::debug, "{} closed: {}", name_of(connection), connection.close_reason());
+  }
+  engine_->events.add(connection.failed() ? Event::Kind::failed : Event::Kind::closed,
+                      entry.state->id(), name_of(connection), connection.close_reason());
+  if (entry.observer != nullptr) {
+    entry.observer->closing(connection);
+  }
+  entry.state->disconnect();
+}
+
+void Shard::closed(xprt::Connection& /*connection*/) { --active_; }
+
+void Shard::finished(xprt::Connection& connection) {
+  finished_.splice(finished_.end(), connections_, entry_of(connection).place);
+  reap_.schedule(loop());
+  if (const std::shared_ptr<SessionConnection> binding = std::move(state_of(connection).binding)) {
+    binding->connection = nullptr;
+    engine_->sessions.unbind(*binding, loop().now());
+    watch_sessions();
+  }
+}
+
+void Shard::expire_sessions() {
+  end_sessions(*programs_, engine_->sessions.expire(loop().now()));
+  if (const TimePoint next = engine_->sessions.next_expiry();
+      next != TimePoint::max()) {
+    session_expiry_.start(loop(), next - loop().now());
+  }
+}
+
+void Shard::drain() {
+  draining_ = true;
+  for_each_connection([](xprt::Connection& connection) { connection.drain(); });
+}
+
+void Shard::close_all(const std::string& reason) {
+  draining_ = true;
+  for_each_connection([&](xprt::Connection& connection) { connection.close(reason, false); });
+}
+
+void Shard::finish() {
+  while (!tenants_.empty()) {
+    take_front(tenants_).evict();
+  }
+  // Handlers may own calls, so they are let go after the lock is.
+  std::vector<std::shared_ptr<const ProgramTable>> handlers;
+  const std::lock_guard lock(keep_alive_mutex_);
+  handlers.push_back(programs_);
+  loop().close();
+  handlers.push_back(std::move(programs_));
+  for (const std::unique_ptr<CallState>& call : calls_) {
+    handlers.push_back(std::move(call->programs));
+  }
+  if (lent_ != 0) {
+    keep_alive_ = shared_from_this();
+  }
+}
+
+[[gnu::noinline]] void Shard::add_call() {
+  free_calls_.push_front(*calls_.emplace_back(std::make_unique<CallState>(*this)));
+}
+
+xprt::Exchange& Shard::make_exchange() {
+  ++calls_in_use_;
+  if (free_calls_.empty()) {
+    add_call();
+  }
+  CallState& call = take_front(free_calls_);
+  call.enter(CallState::Stage::arriving);
+  call.arrived_at = loop().now();
+  return call;
+}
+
+void Shard::recycle(xprt::Exchange& exchange) {
+  auto& call = static_cast<CallState&>(exchange);
+  --calls_in_use_;
+  call.enter(CallState::Stage::free);
+  free_calls_.push_front(call);
+  if (call.programs != programs_) {
+    renew_programs(call);
+  }
+}
+
+[[gnu::noinline]] void Shard::renew_programs(CallState& call) {
+  if (std::shared_ptr<const ProgramTable> old = std::exchange(call.programs, programs_)) {
+    // Not here: this may be within one of the old handlers, or the transport.
+    loop().post([old = std::move(old)] {});
+  }
+}
+
+size_t Shard::reply_bound(Bytes head) { return svc::reply_bound(*programs_, head); }
+
+// A session whose heartbeats went unanswered would give up the calls that the drain waits for.
+// Once there are none of those, nothing that it sends keeps the connection open.
+bool Shard::outlasts_drain(const xprt::Connection& connection, Bytes head) {
+  rpc::MessageHead start;
+  uint32_t rpc_version = 0;
+  uint32_t program = 0;
+  return state_of(connection).binding && xdr::Decoder(head)(start, rpc_version, program) &&
+         program == rpc::session::program &&
+         std::ranges::any_of(calls_, [&](const std::unique_ptr<CallState>& call) {
+           const CallState::Stage stage = call->stage();
+           return stage != CallState::Stage::free && call->connection == &connection &&
+                  (stage == CallState::Stage::arriving || call->header.program != program);
+         });
+}
+
+void Shard::deliver(xprt::Exchange& exchange) {
+  auto& call = static_cast<CallState&>(exchange);
+  ++lent_;
+  call.connection->counters().add(Counter::calls);
+  if (call.programs != programs_) {
+    renew_programs(call);
+  }
+  const ConnectionEntry& entry = entry_of(*call.connection);
+  call.peer = &entry.peer;
+  call.binding = entry.state->binding.get();
+  call.result_type = nullptr;
+  call.keeps_reply = false;
+  call.failed = false;
+  call.slot = 0;
+  call.enter(CallState::Stage::handler);
+  call.reset_reply();
+  dispatch(call);
+}
+
+[[gnu::noinline]] void Shard::post_back(CallState& call) {
+  if (!loop().post(call)) {
+    std::shared_ptr<Shard> last;
+    const std::lock_guard lock(keep_alive_mutex_);
+    if (--lent_ == 0) {
+      last = std::move(keep_alive_);
+    }
+  }
+}
+
+void Shard::send_reply(CallState& call) {
+  --lent_;
+  if (call.connection->is_open() && call.outcome != xprt::Exchange::Outcome::close) {
+    if (call.outcome != xprt::Exchange::Outcome::no_reply) {
+      counters().add(Counter::replies);
+    }
+    ProcedureStats& stats = stats_[call.slot];
+    ++stats.calls;
+    if (call.failed) {
+      counters().add(Counter::rpc_errors);
+      ++stats.errors;
+    }
+    stats.latency.add(engine_->now() - call.arrived_at);
+  }
+  if (call.binding != nullptr) {
+    call.binding->log.add(call);
+  }
+  call.enter(CallState::Stage::replying);
+  call.connection->reply(call);
+}
+
+}  // namespace rdmarpc::svc

@@ -1,0 +1,152 @@
+// A shard: one loop, the connections on it, and the dispatching of their calls. It has no thread
+// of its own, and unless a function says otherwise it is used only on its loop.
+//
+// It ends in three steps: close_all(), running the loop until is_quiet(), and finish(). Handlers
+// may hold calls beyond that. The shard then keeps itself, and so their memory, alive until the
+// last one is answered.
+#pragma once
+
+#include <list>
+#include <mutex>
+
+#include "svc/shards/engine.h"
+#include "svc/inspection/latency.h"
+#include "svc/shards/peer_state.h"
+
+namespace rdmarpc::svc {
+
+struct ProcedureStats {
+  uint64_t calls = 0;
+  uint64_t errors = 0;
+  LatencyHistogram latency;
+};
+
+class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard> {
+ public:
+  /// Told how a connection's set-up went, and when it begins to close.
+  class Observer {
+   public:
+    virtual void established(xprt::Connection& connection) = 0;
+    virtual void closing(xprt::Connection& connection) = 0;
+
+   protected:
+    ~Observer() = default;
+  };
+
+  /// Something of a program's that lives on the loop, and may outlast its connection.
+  class Tenant : public ListHook<Tenant> {
+   public:
+    /// From finish(), with every connection closed: answer all calls and let go of the loop.
+    virtual void evict() = 0;
+
+   protected:
+    ~Tenant() = default;
+  };
+
+  /// Must be owned by a shared_ptr.
+  Shard(std::shared_ptr<Engine> engine, unsigned index);
+  ~Shard();
+
+  /// From any thread.
+  Engine& engine() const { return *engine_; }
+
+  void set_programs(std::shared_ptr<const ProgramTable> programs);
+  /// Starts the connection. `observer` must last until it is closing.
+  void adopt(std::unique_ptr<xprt::Connection> connection, Observer* observer = nullptr,
+             xprt::PeerOrigin origin = {});
+  /// It leaves when it is destroyed.
+  void lodge(Tenant& tenant) { tenants_.push_back(tenant); }
+
+  template <class Visitor>
+  void for_each_connection(Visitor visitor) {
+    for (ConnectionEntry& entry : connections_) {
+      visitor(*entry.connection);
+    }
+  }
+
+  static const Peer& peer_of(const xprt::Connection& connection) {
+    return entry_of(connection).peer;
+  }
+  static PeerState& state_of(const xprt::Connection& connection) {
+    return *entry_of(connection).state;
+  }
+  static TimePoint adopted_at(const xprt::Connection& connection) {
+    return entry_of(connection).adopted_at;
+  }
+  const std::shared_ptr<const ProgramTable>& programs() const { return programs_; }
+  /// By the program table's slots.
+  const std::vector<ProcedureStats>& stats() const { return stats_; }
+  /// Free ones too.
+  const std::vector<std::unique_ptr<CallState>>& calls() const { return calls_; }
+
+  /// Something in the engine's Sessions has been given a time to expire.
+  void watch_sessions() { session_expiry_.start(loop(), {}); }
+
+  /// Connections close as their calls finish. New ones close at once.
+  void drain();
+  void close_all(const std::string& reason);
+  /// Every connection has let go of the network, and nothing is running off the loop.
+  bool is_quiet() { return active_ == 0 && !loop().offloading(); }
+  /// Calls that handlers, workers or the reply cache have.
+  size_t calls_lent() const { return lent_; }
+  /// Calls in any state, and connections in any state.
+  size_t calls_in_use() const { return calls_in_use_; }
+  size_t connection_count() const { return connections_.size(); }
+  /// Closes the loop. The engine's workers must have been stopped.
+  void finish();
+
+  /// From any thread: takes back a call that has its answer.
+  void give_back(CallState& call) { loop().is_current() ? send_reply(call) : post_back(call); }
+  void send_reply(CallState& call);
+
+ private:
+  struct ConnectionEntry {
+    std::unique_ptr<xprt::Connection> connection;
+    std::shared_ptr<PeerState> state;
+    Peer peer;
+    Observer* observer;
+    TimePoint adopted_at;
+    std::list<ConnectionEntry>::iterator place;
+  };
+
+  static ConnectionEntry& entry_of(const xprt::Connection& connection) {
+    return *static_cast<ConnectionEntry*>(connection.tag);
+  }
+
+  xprt::Exchange& make_exchange() override;
+  void recycle(xprt::Exchange& exchange) override;
+  size_t reply_bound(Bytes head) override;
+  bool outlasts_drain(const xprt::Connection& connection, Bytes head) override;
+  void deliver(xprt::Exchange& exchange) override;
+  void established(xprt::Connection& connection) override;
+  void closing(xprt::Connection& connection) override;
+  void closed(xprt::Connection& connection) override;
+  void finished(xprt::Connection& connection) override;
+
+  void add_call();
+  void renew_programs(CallState& call);
+  void post_back(CallState& call);
+  void expire_sessions();
+
+  std::shared_ptr<Engine> engine_;
+  std::shared_ptr<const ProgramTable> programs_;
+  std::vector<ProcedureStats> stats_;
+
+  std::list<ConnectionEntry> connections_;
+  std::list<ConnectionEntry> finished_;
+  List<Tenant, Tenant> tenants_;
+  Deferred reap_;
+  Timer session_expiry_;
+  size_t active_ = 0;
+  bool draining_ = false;
+
+  std::vector<std::unique_ptr<CallState>> calls_;
+  CallQueue free_calls_;
+  size_t calls_in_use_ = 0;
+  size_t lent_ = 0;  // The loop's until finish(), and then guarded by the mutex.
+
+  std::mutex keep_alive_mutex_;
+  std::shared_ptr<Shard> keep_alive_;
+};
+
+}  // namespace rdmarpc::svc

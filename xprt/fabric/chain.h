@@ -1,0 +1,48 @@
+#pragma once
+
+#include <vector>
+
+#include "base/list.h"
+#include "xprt/fabric/fabric.h"
+
+namespace rdmarpc::xprt::fabric {
+
+/// Work requests that belong together: the Reads of a call, or the Writes and Send of a reply.
+/// Meant to be reused: the lists keep their memory.
+struct Chain : ListHook<> {
+  struct Step {
+    Opcode opcode;
+    uint32_t handle;
+    uint64_t offset;
+    uint32_t first_sge;
+    uint32_t sge_count;
+  };
+
+  std::vector<Step> steps;
+  std::vector<Sge> sges;
+  /// Somebody waits for it to finish, so it is signalled.
+  bool urgent = false;
+
+  // The send queue's.
+  size_t next_step = 0;
+  bool inlined = false;
+  uint16_t end_slot = 0;
+
+  void clear() {
+    steps.clear();
+    sges.clear();
+    urgent = false;
+  }
+
+  void add_step(Opcode opcode, uint32_t handle = 0, uint64_t offset = 0) {
+    steps.push_back({opcode, handle, offset, static_cast<uint32_t>(sges.size()), 0});
+  }
+
+  /// To the last step.
+  void add_sge(const Sge& sge) {
+    sges.push_back(sge);
+    ++steps.back().sge_count;
+  }
+};
+
+}  // namespace rdmarpc::xprt::fabric

@@ -1,0 +1,135 @@
+#include "xprt/fabric/send_queue.h"
+
+namespace rdmarpc::xprt::fabric {
+namespace {
+
+constexpr uint32_t max_unsignalled_run = 32;
+
+bool fits_inline(const Chain& chain, uint32_t max_inline) {
+  return chain.steps.size() == 1 && chain.steps[0].opcode == Opcode::send &&
+         chain.sges.size() == 1 && chain.sges[0].size <= max_inline;
+}
+
+}  // namespace
+
+void SendQueue::set_limits(const Limits& limits) {
+  depth_ = limits.queues.send;
+  read_depth_ = limits.read_depth;
+  max_inline_ = limits.max_inline;
+}
+
+void SendQueue::signal_all() {
+  signal_all_ = true;
+  if (taken_.slots == last_signalled_.slots) {
+    return;
+  }
+  // There is a slot, since a request that takes the last one is signalled.
+  if (batch_.empty()) {
+    ++taken_.slots;
+    batch_.push_back(empty_write(taken_.id()));
+  }
+  signal_last();
+}
+
+void SendQueue::submit(Chain& chain) {
+  chain.inlined = fits_inline(chain, max_inline_);
+  if (chain.steps.size() == 1 && !has_parked() && has_room_for(chain.steps[0])) {
+    take_slot(chain, chain.steps[0]);
+    admitted(chain);
+    return;
+  }
+  chain.next_step = 0;
+  if (has_parked() || !admit(chain)) {
+    counters_.add(Counter::send_queue_waits);
+    parked_.push_back(chain);
+  }
+}
+
+bool SendQueue::has_room_for(const Chain::Step& step) const {
+  return free_slots() != 0 && (step.opcode != Opcode::read ||
+                               static_cast<uint16_t>(taken_.reads - done_.reads) < read_depth_);
+}
+
+// Moves as much of the chain into the batch as fits, and returns whether that was all of it.
+[[gnu::noinline]] bool SendQueue::admit(Chain& chain) {
+  const size_t first = chain.next_step;
+  for (; chain.next_step < chain.steps.size(); ++chain.next_step) {
+    const Chain::Step& step = chain.steps[chain.next_step];
+    if (!has_room_for(step)) {
+      if (chain.next_step != first) {
+        signal_last();
+      }
+      return false;
+    }
+    take_slot(chain, step);
+  }
+  chain.unlink();
+  admitted(chain);
+  return true;
+}
+
+void SendQueue::take_slot(const Chain& chain, const Chain::Step& step) {
+  ++taken_.slots;
+  if (step.opcode == Opcode::read) {
+    ++taken_.reads;
+  }
+  batch_.push_back({.opcode = step.opcode,
+                    .inlined = chain.inlined,
+                    .id = taken_.id(),
+                    .sges = std::span(chain.sges).subspan(step.first_sge, step.sge_count),
+                    .handle = step.handle,
+                    .offset = step.offset});
+}
+
+void SendQueue::admitted(Chain& chain) {
+  chain.end_slot = taken_.slots;
+  (chain.inlined ? inlined_ : outstanding_).push_back(chain);
+  unsignalled_chains_ += chain.inlined ? 0 : 1;
+  const uint32_t run = static_cast<uint16_t>(taken_.slots - last_signalled_.slots);
+  if (chain.urgent || signal_all_ || free_slots() == 0 ||
+      run >= std::min(depth_ / 2, max_unsignalled_run) ||
+      unsignalled_chains_ > max_unsignalled_chains_) {
+    signal_last();
+  }
+}
+
+void SendQueue::signal_last() {
+  batch_.back().signalled = true;
+  last_signalled_ = taken_;
+  unsignalled_chains_ = 0;
+}
+
+bool SendQueue::flush(Endpoint& endpoint) {
+  if (batch_.empty()) {
+    return true;
+  }
+  counters_.add(Counter::doorbells);
+  // After a partial post nothing is finished: the posted part is the device's until it is gone.
+  if (endpoint.post(batch_) != batch_.size()) {
+    return false;
+  }
+  batch_.clear();
+  finished_.splice(finished_.end(), inlined_);
+  return true;
+}
+
+void SendQueue::completed(uint32_t id) {
+  const Tally before =
+      std::exchange(done_, {static_cast<uint16_t>(id), static_cast<uint16_t>(id >> 16)});
+  const auto since_before = [&](uint16_t slot) { return uint16_t(slot - before.slots); };
+  while (!outstanding_.empty() &&
+         since_before(outstanding_.front().end_slot) <= since_before(done_.slots)) {
+    finished_.push_back(take_front(outstanding_));
+  }
+  while (has_parked() && admit(parked_.front())) {
+  }
+}
+
+void SendQueue::abandon() {
+  batch_.clear();
+  for (List<Chain>* list : {&outstanding_, &inlined_, &parked_}) {
+    finished_.splice(finished_.end(), *list);
+  }
+}
+
+}  // namespace rdmarpc::xprt::fabric

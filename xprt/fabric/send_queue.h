@@ -1,0 +1,76 @@
+// The one owner of a connection's send slots and of its count of outstanding Reads.
+//
+// A chain is the queue's from submit() until take_finished() returns it. It takes as many slots as
+// are free and parks, first in first out, for the rest. Whenever something is parked a signalled
+// request is outstanding, so a completion is sure to come and free more.
+#pragma once
+
+#include "runtime/counters.h"
+#include "xprt/fabric/chain.h"
+
+namespace rdmarpc::xprt::fabric {
+
+class SendQueue {
+ public:
+  explicit SendQueue(Counters& counters) : counters_(counters) {}
+
+  void set_limits(const Limits& limits);
+  /// How many chains may sit unsignalled on their buffers.
+  void set_max_unsignalled(size_t chains) { max_unsignalled_chains_ = chains; }
+  /// From now on is_waiting() covers all that is unsent, even if it was posted unsignalled.
+  void signal_all();
+
+  void submit(Chain& chain);
+  /// Posts all that has its slots, with one doorbell. False if the connection is broken.
+  bool flush(Endpoint& endpoint);
+  void completed(uint32_t id);
+
+  /// A chain whose buffers are free again, or null.
+  Chain* take_finished() { return finished_.empty() ? nullptr : &take_front(finished_); }
+  /// Finishes every chain. The endpoint must be destroyed by now.
+  void abandon();
+
+  bool has_parked() const { return !parked_.empty(); }
+  size_t parked_count() const { return parked_.size(); }
+  size_t posted_count() const { return outstanding_.size(); }
+  uint32_t used_slots() const { return depth_ - free_slots(); }
+  bool has_unposted() const { return !batch_.empty(); }
+  /// Whether a completion is due.
+  bool is_waiting() const { return last_signalled_.slots != done_.slots; }
+
+ private:
+  /// Running totals, which wrap. A work id is the totals up to and including its request.
+  struct Tally {
+    uint16_t slots = 0;
+    uint16_t reads = 0;
+
+    uint32_t id() const { return uint32_t{reads} << 16 | slots; }
+  };
+
+  uint32_t free_slots() const { return depth_ - static_cast<uint16_t>(taken_.slots - done_.slots); }
+  bool has_room_for(const Chain::Step& step) const;
+  bool admit(Chain& chain);
+  void take_slot(const Chain& chain, const Chain::Step& step);
+  void admitted(Chain& chain);
+  void signal_last();
+
+  Counters& counters_;
+  uint32_t depth_ = 0;
+  uint32_t read_depth_ = 0;
+  uint32_t max_inline_ = 0;
+  size_t max_unsignalled_chains_ = 0;
+  bool signal_all_ = false;
+
+  Tally taken_;
+  Tally last_signalled_;
+  Tally done_;
+  size_t unsignalled_chains_ = 0;
+
+  std::vector<WorkRequest> batch_;
+  List<Chain> parked_;
+  List<Chain> inlined_;  // In the batch, and finished once that is posted.
+  List<Chain> outstanding_;
+  List<Chain> finished_;
+};
+
+}  // namespace rdmarpc::xprt::fabric
