@@ -29,7 +29,7 @@ class SignalsBlocked {
 
 }  // namespace
 
-std::thread start_thread(std::string name, Job body) {
+std::thread start_thread(std::string name, Callback<void()> body) {
   const SignalsBlocked inherited;
   return std::thread([name = std::move(name), body = std::move(body)]() mutable {
     pthread_setname_np(pthread_self(), name.substr(0, 15).c_str());

@@ -14,7 +14,8 @@ class Connector final : public svc::Route, private svc::Shard::Observer {
   /// Gets the cause of a failure, or nothing.
   using Connected = std::function<void(std::optional<Error>)>;
 
-  Connector(svc::Shard& shard, xprt::TransportClass& transport, const std::optional<Address>& source)
+  Connector(svc::Shard& shard, xprt::TransportClass& transport,
+            const std::optional<Address>& source)
       : shard_(shard), transport_(transport), source_(source) {}
 
   /// Connects to `peer`, now and from now on.

@@ -1,7 +1,7 @@
 // Decides which thread runs a client's loop. A blocking caller does so itself when it can, which
 // saves two wake-ups a call. Other blocking callers wait for their turn or their answer. A
-// background thread takes over when there are other calls to carry, or once the IdleMonitor finds that
-// callers have been away for a moment. The mutex hands the loop over, and is not held while it
+// background thread takes over when there are other calls to carry, or once the IdleMonitor finds
+// that callers have been away for a moment. The mutex hands the loop over, and is not held while it
 // runs.
 #pragma once
 

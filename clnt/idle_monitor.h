@@ -1,8 +1,8 @@
 // One thread that looks in on all the busy clients of a process. With a timer each, a few hundred
 // of them would spend more on waking than on their calls.
 //
-// The clients own the IdleMonitor together, and its thread ends with the last. Its lock is held during
-// Ward::look_in(), so a Ward must not hold a lock of its own when it calls the IdleMonitor.
+// The clients own the IdleMonitor together, and its thread ends with the last. Its lock is held
+// during Ward::look_in(), so a Ward must not hold a lock of its own when it calls the IdleMonitor.
 #pragma once
 
 #include <condition_variable>

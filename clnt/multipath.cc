@@ -117,8 +117,8 @@ std::vector<PathStatus> Multipath::paths() const {
 void Multipath::connect(const std::shared_ptr<PathState>& path) {
   const Address& peer = path->target.addresses[path->next_address % path->target.addresses.size()];
   for (size_t count = path->legs.size(); count < path->status.path.connections; ++count) {
-    PathConnection& leg = *legs_.emplace_back(std::make_shared<PathConnection>(static_cast<PathConnection::Owner&>(*this), shard_,
-                                                         path, recovery_.take_serial()));
+    PathConnection& leg = *legs_.emplace_back(std::make_shared<PathConnection>(
+        static_cast<PathConnection::Owner&>(*this), shard_, path, recovery_.take_serial()));
     path->legs.push_back(&leg);
     leg.open(path->target.transport.connect({&shard_, share_}, peer, path->status.path.source));
   }
@@ -339,8 +339,8 @@ void Multipath::close(std::function<void()> done) {
   PathConnection* messenger = nullptr;
   for (const std::shared_ptr<PathConnection>& leg : legs_) {
     end_calls(leg->in_doubt);
-    messenger =
-        leg->state() == PathConnection::State::ready && leg->incarnation() != 0 ? leg.get() : messenger;
+    messenger = leg->state() == PathConnection::State::ready && leg->incarnation() != 0 ? leg.get()
+                                                                                        : messenger;
   }
   const auto finish = [this, done = std::move(done)] {
     close_legs();

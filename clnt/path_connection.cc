@@ -2,13 +2,13 @@
 
 #include "base/log.h"
 #include "clnt/path_state.h"
-#include "xprt/tcp/connection.h"
 
 namespace rdmarpc::clnt {
 
 namespace protocol = rpc::session;
 
-PathConnection::PathConnection(Owner& owner, svc::Shard& shard, std::shared_ptr<PathState> path, uint64_t serial)
+PathConnection::PathConnection(Owner& owner, svc::Shard& shard, std::shared_ptr<PathState> path,
+                               uint64_t serial)
     : owner_(owner), shard_(shard), path_(std::move(path)), serial_(serial), heartbeat_([this] {
         check_heartbeat();
       }) {}
@@ -58,7 +58,7 @@ void PathConnection::bound(const Result<protocol::BindResults>& result) {
 }
 
 void PathConnection::ask(const detail::CallSpec& spec, std::chrono::milliseconds timeout,
-              svc::OutgoingCall::Completion done) {
+                         svc::OutgoingCall::Completion done) {
   ++questions_;
   const CallOptions options{.timeout = timeout, .xid = owner_.take_xid()};
   svc::OutgoingCall::start(
@@ -103,7 +103,7 @@ void PathConnection::send(svc::OutgoingCall& call) {
   call.failover.sent_before = true;
   call.failover.leg = this;
   call.send_on(*connection_);
-  if (call.batched && incarnation_ == 0 && connection_->scheme() == xprt::tcp::tcp_scheme) {
+  if (call.batched && incarnation_ == 0 && !connection_->traits().is_rdma) {
     confirm(call);
   }
 }

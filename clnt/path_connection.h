@@ -18,8 +18,8 @@ namespace rdmarpc::clnt {
 struct PathState;
 
 class PathConnection final : public svc::Route,
-                  public std::enable_shared_from_this<PathConnection>,
-                  private svc::Shard::Observer {
+                             public std::enable_shared_from_this<PathConnection>,
+                             private svc::Shard::Observer {
  public:
   enum class State { connecting, binding, ready, closed };
 
@@ -29,7 +29,8 @@ class PathConnection final : public svc::Route,
     virtual uint32_t take_xid() = 0;
     virtual rpc::session::BindArguments introduce(const PathConnection& leg) const = 0;
     virtual void ready(PathConnection& leg) = 0;
-    virtual void closed(PathConnection& leg, bool was_ready, const xprt::Connection& connection) = 0;
+    virtual void closed(PathConnection& leg, bool was_ready,
+                        const xprt::Connection& connection) = 0;
     /// It has missed its heartbeat, which condemns the whole path.
     virtual void silent(PathConnection& leg, const std::string& reason) = 0;
     /// It may have room again.

@@ -56,9 +56,11 @@ bool Recovery::advance(PathConnection& failed) {
   bool newer_incarnation = false;
   PathConnection* through = nullptr;
   for (const std::shared_ptr<PathConnection>& leg : legs_) {
-    if (leg->state() == PathConnection::State::ready && leg->incarnation() == failed.incarnation()) {
+    if (leg->state() == PathConnection::State::ready &&
+        leg->incarnation() == failed.incarnation()) {
       through = through == nullptr || leg->heard_at() > through->heard_at() ? leg.get() : through;
-    } else if (leg->state() == PathConnection::State::ready && leg->heard_at() >= failed.heard_at()) {
+    } else if (leg->state() == PathConnection::State::ready &&
+               leg->heard_at() >= failed.heard_at()) {
       newer_incarnation = true;
     }
   }

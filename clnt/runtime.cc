@@ -7,18 +7,11 @@ namespace {
 // teardown. This many are enough for a session's 256 connections never to wait for each other.
 constexpr size_t max_client_helpers = 1024;
 
-// For answering callbacks, which is all that a client's dispatcher does.
-std::shared_ptr<svc::Engine> make_engine(TransportOptions transport) {
-  ServerOptions options{.transport = std::move(transport), .workers = 4};
-  options.pool_budget = std::max(size_t{16} << 20, options.transport.max_payload * 8);
-  return std::make_shared<svc::Engine>(std::move(options));
-}
-
 }  // namespace
 
 Runtime::Runtime(TransportOptions options, Credential credential, std::function<bool()> has_calls)
     : credential_(std::move(credential)),
-      shard_(std::make_shared<svc::Shard>(make_engine(std::move(options)), 0)),
+      shard_(svc::Shard::make(svc::Engine::for_client(std::move(options)), 0)),
       driver_(std::in_place, shard_->loop(), std::move(has_calls)) {
   shard_->loop().set_max_helpers(max_client_helpers);
 }
@@ -60,6 +53,7 @@ void Runtime::start(svc::Route& route, const detail::CallSpec& spec, const CallO
 
 void Runtime::add(Program program) {
   run([&] {
+    shard_->engine().start_serving_callbacks();
     programs_.add(std::move(program));
     shard_->set_programs(std::make_shared<svc::ProgramTable>(programs_));
   });
@@ -76,7 +70,9 @@ std::map<std::string, uint64_t> Runtime::counters() const {
 void Runtime::stop(const std::function<void(std::function<void()>)>& close) noexcept {
   await(close);
   // Handlers on workers may be waiting for calls, which only a running loop ends.
-  shard_->engine().workers.join();
+  if (const auto& handlers = shard_->engine().handlers) {
+    handlers->workers.join();
+  }
   driver_.reset();
   while (!shard_->is_quiet()) {
     shard_->loop().run_once();

@@ -2,10 +2,14 @@
 # what they declare.
 install_headers(
   'rdmarpc/address.h',
+  'rdmarpc/auth.h',
+  'rdmarpc/buffer.h',
   'rdmarpc/call.h',
+  'rdmarpc/callback.h',
   'rdmarpc/caller.h',
   'rdmarpc/client.h',
   'rdmarpc/error.h',
+  'rdmarpc/executor.h',
   'rdmarpc/log.h',
   'rdmarpc/options.h',
   'rdmarpc/program.h',
@@ -13,8 +17,10 @@ install_headers(
   'rdmarpc/rpcgen.h',
   'rdmarpc/server.h',
   'rdmarpc/session.h',
+  'rdmarpc/task.h',
   'rdmarpc/tirpc.h',
   'rdmarpc/transport.h',
+  'rdmarpc/transport_traits.h',
   'rdmarpc/xdr.h',
   subdir: 'rdmarpc',
 )

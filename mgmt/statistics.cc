@@ -56,9 +56,7 @@ double Tally::percentile_us(double percent) const {
   return 0;
 }
 
-bool is_counter(std::string_view name) {
-  return std::ranges::count(counter_names, name) != 0;
-}
+bool is_counter(std::string_view name) { return std::ranges::count(counter_names, name) != 0; }
 
 Tallies tally_procedures(Server& server) {
   Tallies tallies;

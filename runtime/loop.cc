@@ -182,7 +182,22 @@ void Loop::set_max_helpers(size_t count) {
   }
 }
 
+bool Loop::add(ShutdownHook& hook) {
+  if (!shutting_down_) {
+    shutdown_hooks_.push_back(hook);
+  }
+  return !shutting_down_;
+}
+
+void Loop::run_shutdown_hooks() {
+  shutting_down_ = true;
+  while (!shutdown_hooks_.empty()) {
+    take_front(shutdown_hooks_).shut_down();
+  }
+}
+
 void Loop::close() {
+  run_shutdown_hooks();
   const Running running(*this);
   PostedWork* const newest = posted_.exchange(&closed_mark);
   if (newest != &closed_mark) {

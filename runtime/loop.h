@@ -15,8 +15,8 @@
 
 #include "base/fd.h"
 #include "base/fork.h"
-#include "base/job.h"
 #include "base/list.h"
+#include "rdmarpc/executor.h"
 #include "runtime/spin.h"
 
 namespace rdmarpc {
@@ -24,6 +24,8 @@ namespace rdmarpc {
 using Clock = std::chrono::steady_clock;
 using TimePoint = Clock::time_point;
 using Duration = Clock::duration;
+
+using Job = Callback<void()>;
 
 class HelperThreads;
 class Loop;
@@ -124,6 +126,16 @@ class Poller : public ListHook<> {
   ~Poller() = default;
 };
 
+/// Something on a loop that may outlast every connection, and so must be told of the end.
+class ShutdownHook : public ListHook<ShutdownHook> {
+ public:
+  /// It must answer the calls that it has, and let go of the loop.
+  virtual void shut_down() = 0;
+
+ protected:
+  ~ShutdownHook() = default;
+};
+
 class Loop {
  public:
   struct Options {
@@ -147,6 +159,11 @@ class Loop {
   /// Whether the calling thread is inside this loop's run_once().
   bool is_current() const { return current_ == this; }
   static bool any_is_current() { return current_ != nullptr; }
+  static const Loop* current() { return current_; }
+
+  /// The public handle on this loop. It has no thread until the loop's owner has set it.
+  const Executor& executor() const { return executor_; }
+  void set_executor(Executor executor) { executor_ = std::move(executor); }
 
   /// One pass. With nothing to do and its spin used up, it sleeps up to `max_sleep` first.
   /// Returns whether anything ran.
@@ -171,6 +188,9 @@ class Loop {
   /// Whether some offload() has not yet got to its `then`.
   bool offloading() const { return offloads_ != 0; }
 
+  /// The hook leaves when it is destroyed. Returns false once the hooks have begun to run.
+  bool add(ShutdownHook& hook);
+  void run_shutdown_hooks();
   /// Refuses further posts and runs those already made.
   void close();
 
@@ -220,6 +240,9 @@ class Loop {
   boost::intrusive::multiset<Timer, boost::intrusive::constant_time_size<false>> timers_;
   List<Deferred> deferred_;
   List<Poller> pollers_;
+  List<ShutdownHook, ShutdownHook> shutdown_hooks_;
+  bool shutting_down_ = false;
+  Executor executor_;
 
   std::array<epoll_event, 64> events_{};
   size_t event_count_ = 0;

@@ -8,7 +8,6 @@
 namespace rdmarpc::svc {
 namespace {
 
-
 constexpr std::chrono::seconds retry_period{1};
 
 }  // namespace
@@ -67,7 +66,7 @@ class Acceptor::Listening final : public xprt::ListenerHost {
   }
 
   void note(Event::Kind kind, std::string reason) const {
-    acceptor_.engine_->events.add(kind, 0, url(), std::move(reason));
+    acceptor_.engine_->server->events.add(kind, 0, url(), std::move(reason));
   }
 
   void open() {
@@ -95,8 +94,10 @@ class Acceptor::Listening final : public xprt::ListenerHost {
   }
 
   Loop& loop() override { return acceptor_.loop_; }
-  const TransportOptions& options() const override { return acceptor_.engine_->options.transport; }
-  unsigned backlog() const override { return acceptor_.engine_->options.accept_backlog; }
+  const TransportOptions& options() const override {
+    return acceptor_.engine_->server->options.transport;
+  }
+  unsigned backlog() const override { return acceptor_.engine_->server->options.accept_backlog; }
   Pool& pool() override { return *acceptor_.engine_->pool; }
 
   bool allows(const Address& peer) override {
@@ -118,9 +119,9 @@ class Acceptor::Listening final : public xprt::ListenerHost {
 
   void refused(const Address& peer, Counter counter, std::string_view reason) override {
     acceptor_.counters_.add(counter);
-    acceptor_.engine_->events.add(Event::Kind::refused, 0,
-                                  fmt::format("{}://{}", transport_.scheme(), peer.to_string()),
-                                  std::string(reason));
+    acceptor_.engine_->server->events.add(
+        Event::Kind::refused, 0, fmt::format("{}://{}", transport_.scheme(), peer.to_string()),
+        std::string(reason));
     acceptor_.refusal_log_(LogLevel::warning, "{} refused {}: {}", url(), peer.to_string(), reason);
   }
 
@@ -135,7 +136,7 @@ class Acceptor::Listening final : public xprt::ListenerHost {
       return;
     }
     const xprt::PeerOrigin origin =
-        transport_.uses_tcp_sockets()
+        transport_.traits().uses_tcp_sockets
             ? acceptor_.origins_->find(connection->local_address(), connection->peer_address())
             : xprt::PeerOrigin{};
     auto& shard = static_cast<Shard&>(connection->host());
@@ -162,9 +163,10 @@ class Acceptor::Listening final : public xprt::ListenerHost {
 Acceptor::Acceptor(std::shared_ptr<Engine> engine, std::vector<std::shared_ptr<Shard>> shards)
     : engine_(std::move(engine)),
       shards_(std::move(shards)),
-      limiter_(std::make_shared<xprt::ConnectionLimiter>(shards_.size(), engine_->options.max_connections,
-                                   engine_->options.max_connections_per_address)),
-      allowed_(engine_->options.allow),
+      limiter_(std::make_shared<xprt::ConnectionLimiter>(
+          shards_.size(), engine_->server->options.max_connections,
+          engine_->server->options.max_connections_per_address)),
+      allowed_(engine_->server->options.allow),
       loop_({.environment = engine_->environment}) {}
 
 Acceptor::~Acceptor() = default;
@@ -179,7 +181,7 @@ Address Acceptor::listen(xprt::TransportClass& transport, const Address& address
           transport.scheme(), address.to_string()));
     }
   }
-  if (transport.uses_tcp_sockets() && !origins_) {
+  if (transport.traits().uses_tcp_sockets && !origins_) {
     origins_.emplace();
   }
   return listeners_.emplace_back(*this, transport, address, options).address();

@@ -7,9 +7,9 @@
 #include <list>
 
 #include "base/log.h"
-#include "xprt/net/connection_limiter.h"
 #include "svc/inspection/inspector.h"
 #include "svc/shards/shard.h"
+#include "xprt/net/connection_limiter.h"
 #include "xprt/net/peer_origin.h"
 #include "xprt/transport.h"
 

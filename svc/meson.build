@@ -1,5 +1,6 @@
 library_sources += files(
-  'acceptor.cc', 'resolve.cc', 'rpcbind.cc', 'server.cc', 'server_state.cc',
+  'acceptor.cc', 'options.cc', 'resolve.cc', 'rpcbind.cc', 'server.cc', 'server_state.cc',
+  'auth/authenticators.cc',
   'calls/call.cc', 'calls/call_state.cc', 'calls/dispatch.cc', 'calls/program.cc',
   'calls/program_table.cc', 'calls/typed_results.cc', 'calls/workers.cc',
   'inspection/event_log.cc', 'inspection/inspector.cc',

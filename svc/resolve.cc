@@ -57,6 +57,11 @@ Resolved resolve(std::string_view url) {
 
 }  // namespace rdmarpc::svc
 
+const rdmarpc::TransportTraits& rdmarpc::transport_traits(std::string_view scheme) {
+  svc::register_own_transports_once();
+  return xprt::find_transport(scheme).traits();
+}
+
 void rdmarpc::add_transport(std::string scheme, uint16_t default_port,
                             std::unique_ptr<StreamTransport> transport) {
   if (scheme.empty() ||

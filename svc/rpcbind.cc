@@ -10,6 +10,7 @@
 #include "base/address.h"
 #include "base/fd.h"
 #include "base/log.h"
+#include "rdmarpc/transport_traits.h"
 
 namespace rdmarpc::svc {
 namespace {
@@ -86,8 +87,8 @@ std::optional<Address> parse_universal(const std::string& text) {
   return Address::parse(text.substr(0, high), static_cast<uint16_t>(byte(high) << 8 | byte(low)));
 }
 
-/// Whether it is certain that nothing on this machine listens there. SessionConnection tells without sending
-/// anything.
+/// Whether it is certain that nothing on this machine listens there. SessionConnection tells
+/// without sending anything.
 bool nobody_listens(const Address& address) {
   const Fd probe(::socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC, 0));
   const int on = 1;
@@ -126,8 +127,10 @@ class LivenessProbe {
       return false;
     }
     const bool ours = std::ranges::any_of(listeners_, [&](const Url& url) {
+      const TransportTraits& traits = transport_traits(url.scheme);
       const std::optional<Address> own = Address::parse(url.host, url.port.value_or(0));
-      return own && url.scheme != (tcp ? "rdma" : "tcp") && share_a_port(*own, *address);
+      return own && (tcp ? traits.uses_tcp_sockets : traits.is_rdma) &&
+             share_a_port(*own, *address);
     });
     return ours || (tcp && nobody_listens(*address));
   }
@@ -150,7 +153,7 @@ std::vector<Entry> entries_for(const std::vector<RpcbindRegistration::ProgramVer
   for (const Url& url : listeners) {
     const std::optional<Address> address = Address::parse(url.host);
     if (address && url.port.value_or(0) != 0) {
-      const std::string netid = url.scheme == "tcp" ? "tcp" : "rdma";
+      const std::string netid(transport_traits(url.scheme).netid);
       add(address->family() == AF_INET6 ? netid + "6" : netid, address->host(), *url.port);
     }
   }

@@ -5,8 +5,8 @@
 
 namespace rdmarpc {
 
-Server::Server(ServerOptions options)
-    : state_(std::make_unique<svc::ServerState>(std::move(options))) {
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is public
+Server::Server(ServerOptions options) : state_(std::make_unique<svc::ServerState>(options)) {
   state_->start_threads();
   add(svc::make_session_program());
 }
@@ -51,7 +51,7 @@ std::map<std::string, uint64_t> Server::counters() const {
   totals["pool_budget"] = state_->engine->pool->budget();
   totals["pool_low_watermark"] = state_->engine->pool->low_watermark();
   totals["pool_high_watermark"] = state_->engine->pool->high_watermark();
-  totals["reply_cache_bytes"] = state_->engine->reply_cache.bytes();
+  totals["reply_cache_bytes"] = state_->engine->handlers->reply_cache.bytes();
   return totals;
 }
 

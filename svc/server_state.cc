@@ -6,31 +6,29 @@ namespace {
 constexpr unsigned max_default_shards = 8;
 
 std::vector<std::shared_ptr<Shard>> make_shards(const std::shared_ptr<Engine>& engine) {
-  const ServerOptions& options = engine->options;
+  const ServerOptions& options = engine->server->options;
   size_t count = options.shards != 0 ? options.shards : options.cpus.size();
   count = count != 0 ? count : std::min(usable_cpus(), max_default_shards);
   std::vector<std::shared_ptr<Shard>> shards;
   shards.reserve(count);
   for (unsigned index = 0; index < count; ++index) {
-    shards.push_back(std::make_shared<Shard>(engine, index));
+    shards.push_back(Shard::make(engine, index));
   }
   return shards;
 }
 
 }  // namespace
 
-ServerState::ServerState(ServerOptions options)
-    : engine(std::make_shared<Engine>(std::move(options))),
-      shards(make_shards(engine)),
-      acceptor(engine, shards) {}
+ServerState::ServerState(const ServerOptions& options)
+    : engine(Engine::for_server(options)), shards(make_shards(engine)), acceptor(engine, shards) {}
 
 ServerState::~ServerState() {
   stop();
-  engine->workers.join();
+  engine->handlers->workers.join();
 }
 
 void ServerState::start_threads() {
-  const std::vector<unsigned>& cpus = engine->options.cpus;
+  const std::vector<unsigned>& cpus = engine->server->options.cpus;
   try {
     for (const std::shared_ptr<Shard>& shard : shards) {
       ShardThread& thread = shard_threads_.emplace_back(*shard);
@@ -91,16 +89,16 @@ bool ServerState::stop() {
     acceptor_thread_.join();
   }
   for (ShardThread& thread : shard_threads_) {
-    thread.drain(engine->options.shutdown_timeout);
+    thread.drain(engine->server->options.shutdown_timeout);
   }
   for (ShardThread& thread : shard_threads_) {
     finished_all_ &= thread.join();
   }
-  engine->workers.stop();
+  engine->handlers->workers.stop();
   for (const std::shared_ptr<Shard>& shard : shards) {
     shard->finish();
   }
-  end_sessions(*handlers, engine->sessions.end_all());
+  end_sessions(*handlers, engine->server->sessions.end_all());
   return finished_all_;
 }
 

@@ -31,7 +31,7 @@ auto run_on(Loop& loop, Function function) {
 
 class ServerState {
  public:
-  explicit ServerState(ServerOptions options);
+  explicit ServerState(const ServerOptions& options);
   ~ServerState();
 
   /// Apart from the constructor, so that the destructor ends those that did start. Throws Error.
@@ -48,7 +48,7 @@ class ServerState {
  private:
   void run_acceptor();
 
-  bool accepting_ = true;  // The acceptor loop's.
+  bool accepting_ = true;  // Only the acceptor's loop uses this.
   std::list<ShardThread> shard_threads_;
   std::thread acceptor_thread_;
 

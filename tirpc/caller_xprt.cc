@@ -26,7 +26,7 @@ bool refuse_reply(std::string_view why) {
 // so such a port is shown as one of the highest.
 Address shown_address(const Peer& peer) {
   const Address& address = peer.address();
-  const bool only_claimed = peer.scheme() == "rdma" && address.port() < IPPORT_RESERVED;
+  const bool only_claimed = peer.traits().is_on_device() && address.port() < IPPORT_RESERVED;
   return only_claimed ? address.with_port(UINT16_MAX - IPPORT_RESERVED + 1 + address.port())
                       : address;
 }

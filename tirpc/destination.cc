@@ -62,7 +62,7 @@ Destination::Destination(const char* urls, const rdmarpc_options& options) {
     address_ = first.addresses[i];
     try {
       const ClientOptions how{transport, {}, source};
-      if (is_rdma(first.transport.scheme())) {
+      if (first.transport.traits().is_rdma) {
         caller_ = &client_.emplace(url_of(first, address_), how);
       } else {
         stream_ = std::make_shared<StreamClient>(svc::Resolved{first.transport, {address_}}, how);

@@ -3,7 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "base/log.h"
-#include "svc/shards/shard.h"
+#include "runtime/executor.h"
 #include "tirpc/uncancellable.h"
 
 namespace rdmarpc::tirpc {
@@ -35,7 +35,7 @@ void Inbox::set_ready(bool ready) {
 }
 
 bool Inbox::put(Call& call) {
-  Loop& loop = svc::CallState::of(call).shard.loop();
+  Loop& loop = *detail::ExecutorAccess::loop_of(call.executor());
   const std::lock_guard lock(mutex_);
   if (closed_) {
     return false;

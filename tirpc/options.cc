@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "rdmarpc/error.h"
+#include "rdmarpc/transport_traits.h"
 
 namespace rdmarpc::tirpc {
 namespace {
@@ -57,7 +58,7 @@ std::string_view url_text(const char* url) {
 }
 
 std::string netid_of(std::string_view scheme, const Address& address) {
-  const std::string name(is_rdma(scheme) ? "rdma" : scheme);
+  const std::string name(transport_traits(scheme).netid);
   return address.family() == AF_INET6 ? name + "6" : name;
 }
 

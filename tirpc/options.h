@@ -29,8 +29,6 @@ TransportOptions transport_options(const rdmarpc_options& options);
 /// Throws InvalidArgument for null.
 std::string_view url_text(const char* url);
 
-inline bool is_rdma(std::string_view scheme) { return scheme == "rdma" || scheme == "rdma+tcp"; }
-
 /// As in RFC 5665, where RPC-over-RDMA has one name on every fabric.
 std::string netid_of(std::string_view scheme, const Address& address);
 

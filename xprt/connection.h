@@ -1,5 +1,5 @@
-// What all transports' connections share: the life cycle, the timeouts, the count of exchanges and
-// the client's share of the pool. Either end may both call and answer.
+// What the connections of all RPC transports share: the life cycle, and the count of the calls in
+// each direction. Either end may both call and answer.
 //
 //   connecting -> established -> closing -> closed -> finished
 //
@@ -15,8 +15,10 @@
 #include <string_view>
 
 #include "rdmarpc/address.h"
+#include "rdmarpc/transport_traits.h"
+#include "runtime/memory/admission.h"
 #include "xprt/host.h"
-#include "runtime/memory/client_quota.h"
+#include "xprt/net/timeouts.h"
 #include "xprt/request.h"
 #include "xprt/transport_report.h"
 
@@ -50,21 +52,22 @@ class Connection {
   bool is_draining() const { return draining_; }
   /// Whether a call that starts with `head` is to get no answer, because of a drain.
   bool turns_away(Bytes head) const { return is_draining() && !host_.outlasts_drain(*this, head); }
-  std::string_view scheme() const { return scheme_; }
+  const TransportTraits& traits() const { return traits_; }
+  std::string_view scheme() const { return traits_.scheme; }
   const Address& peer_address() const { return peer_address_; }
   virtual Address local_address() const = 0;
   const std::string& close_reason() const { return close_reason_; }
   int close_cause() const { return close_cause_; }
   bool failed() const { return failed_; }
-  /// Whether it is a byte stream, which libtirpc's own clients can use.
-  virtual bool is_stream() const { return false; }
+  /// Whether it can send only from the pool's memory. This is known once it is established.
+  bool needs_registration() const { return admission_.needs_registration(); }
   /// Whether the peer closed it in order, after it had read every reply.
   virtual bool peer_read_all() const { return false; }
 
   ConnectionCounters& counters() { return counters_; }
   const ConnectionCounters& counters() const { return counters_; }
   size_t exchange_count() const { return exchanges_; }
-  TimePoint active_at() const { return active_at_; }
+  TimePoint active_at() const { return timeouts_.active_at(); }
   virtual void describe(TransportReport& report) const = 0;
 
   virtual CallWindow call_window() const {
@@ -88,8 +91,9 @@ class Connection {
   /// `fault` tells a failure from an ordinary end. `cause` is an errno, if one fits.
   void close(std::string reason, bool fault, int cause = 0);
 
-  /// The Host's own.
-  void* tag = nullptr;
+  /// The base of whatever the Host keeps for a connection.
+  struct HostContext {};
+  HostContext* host_context = nullptr;
 
   // For the transport.
 
@@ -97,8 +101,8 @@ class Connection {
   void stopped();
 
   /// The connection's memory must be registered in `domain`, if that is not null.
-  void use_domain(const std::shared_ptr<MemoryDomain>& domain);
-  Exchange& open_exchange(void* context);
+  void use_domain(const std::shared_ptr<MemoryDomain>& domain) { admission_.join_domain(domain); }
+  Exchange& open_exchange(TransportContext& context);
   /// Finds memory for a call that starts with `head`: a block for `argument_size` bytes unless
   /// that is 0, and reply space, which is `own_space` if that will do. `offer` is the longest
   /// reply that the requester can take. Returns true, or calls reserved() later.
@@ -116,14 +120,14 @@ class Connection {
   size_t request_count() const { return requests_; }
 
   /// While this is true, the stall timeout runs from the last made_progress().
-  void await_peer(bool waiting);
-  void made_progress() { progress_at_ = host_.loop().now(); }
+  void await_peer(bool waiting) { timeouts_.await_peer(waiting); }
+  void made_progress() { timeouts_.made_progress(); }
   /// Call whenever is_busy() may have turned false.
   void check_drained();
 
  protected:
-  /// `scheme` outlives the connection.
-  Connection(Placement placement, Role role, std::string_view scheme, const Address& peer);
+  /// `traits` outlive the connection.
+  Connection(Placement placement, Role role, const TransportTraits& traits, const Address& peer);
 
  private:
   friend Exchange;
@@ -144,19 +148,12 @@ class Connection {
   virtual void finish_sending() {}
 
   void close_for(Exchange& exchange);
-  void release_blocks(Exchange& exchange);
-  bool take_quota(Exchange& exchange);
-  bool claim(Exchange& exchange);
   void prepare_blocks(Exchange& exchange);
-  void admit_over_quota();
-  void check_handshake_or_idle();
-  void check_stall();
-  void time_out(std::string_view what, std::chrono::milliseconds limit);
+  void time_out(Timeouts::Kind kind);
 
   Host& host_;
-  std::shared_ptr<ClientQuota> quota_;
   Role role_;
-  std::string_view scheme_;
+  const TransportTraits& traits_;
   Address peer_address_;
   ConnectionCounters counters_;
 
@@ -168,30 +165,21 @@ class Connection {
   std::string close_reason_;
   int close_cause_ = 0;
 
-  Arena* arena_ = nullptr;
   size_t exchanges_ = 0;
-  size_t claims_ = 0;  // Exchanges that hold or await pool memory.
-  List<Reservation> over_quota_;
-  Deferred admit_;
-  std::shared_ptr<ClientQuota::Waiter> quota_waiter_;
-
   List<Request> unsent_;
   size_t requests_ = 0;
   size_t expected_calls_ = 0;
 
-  bool awaiting_peer_ = false;
-  TimePoint progress_at_;
-  TimePoint active_at_;
-  Timer life_timer_;
-  Timer stall_timer_;
+  Admission admission_;
+  Timeouts timeouts_;
 };
 
 // Every call takes these three, so they are inline.
 
-inline Exchange& Connection::open_exchange(void* context) {
+inline Exchange& Connection::open_exchange(TransportContext& context) {
   Exchange& exchange = host_.make_exchange();
   exchange.connection = this;
-  exchange.context = context;
+  exchange.context = &context;
   exchange.read_chunks.clear();
   exchange.write_chunks.clear();
   exchange.reply_chunk = 0;
@@ -207,12 +195,9 @@ inline void Connection::reply(Exchange& exchange) {
 }
 
 inline void Connection::release(Exchange& exchange) {
-  if (exchange.quota_bytes != 0) {
-    release_blocks(exchange);
-  }
-  exchange.unlink();
+  admission_.release(exchange);
   host_.recycle(exchange);
-  active_at_ = host_.loop().now();
+  timeouts_.note_activity();
   if (--exchanges_ == 0 && state_ == State::closed) {
     host_.finished(*this);
   }

@@ -4,6 +4,7 @@
 
 #include "rdmarpc/xdr.h"
 #include "runtime/memory/shard_pool.h"
+#include "xprt/transport_context.h"
 
 namespace rdmarpc::xprt {
 
@@ -22,8 +23,7 @@ struct Exchange : Reservation {
   };
 
   Connection* connection = nullptr;
-  /// The transport's own.
-  void* context = nullptr;
+  TransportContext* context = nullptr;
 
   /// The whole call, with the data of Read chunks in its place.
   Bytes message;
@@ -37,12 +37,10 @@ struct Exchange : Reservation {
   bool space_is_offer = false;
 
   Outcome outcome = Outcome::reply;
-  /// Every piece lies in reply_space or in the arguments' block.
+  /// On a connection that needs registered memory, every piece lies in reply_space or in the
+  /// arguments' block.
   std::vector<xdr::Piece> reply_pieces;
   std::string close_reason;
-
-  /// What counts against the client's share of the pool.
-  size_t quota_bytes = 0;
 
   void granted() final;
   void denied(const std::string& reason) final;

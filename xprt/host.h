@@ -6,8 +6,8 @@
 #include "rpc/message.h"
 #include "runtime/counters.h"
 #include "runtime/loop.h"
-#include "xprt/exchange.h"
 #include "runtime/memory/shard_pool.h"
+#include "xprt/exchange.h"
 
 namespace rdmarpc::xprt {
 

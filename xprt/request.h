@@ -6,6 +6,7 @@
 
 #include "base/list.h"
 #include "rdmarpc/caller.h"
+#include "xprt/transport_context.h"
 
 namespace rdmarpc::xprt {
 
@@ -46,8 +47,8 @@ struct Request : ListHook<> {
   /// The peer may not answer. A stream ends the call once it is written, with no `reply`.
   bool one_way = false;
 
-  /// The transport's own, while the call is in flight.
-  void* context = nullptr;
+  /// The transport sets this while the call is in flight.
+  TransportContext* context = nullptr;
   GrowingBuffer long_call_buffer;
   GrowingBuffer bulk_buffer;
   GrowingBuffer reply_buffer;

@@ -45,11 +45,9 @@ class TransportClass {
  public:
   virtual ~TransportClass() = default;
 
-  virtual std::string_view scheme() const = 0;
+  virtual const TransportTraits& traits() const = 0;
+  std::string_view scheme() const { return traits().scheme; }
   virtual uint16_t default_port() const = 0;
-  /// Whether a connection's addresses are those of a TCP socket of the kernel's. Only then does a
-  /// peer's port prove anything: on an RDMA device it is part of what the peer says.
-  virtual bool uses_tcp_sockets() const { return false; }
 
   /// Throws AddressUnavailable if trying again may help, and otherwise Error.
   virtual std::unique_ptr<Listener> listen(const Address& address, ListenerHost& host) = 0;

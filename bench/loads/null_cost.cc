@@ -38,8 +38,8 @@ class Flood final : public fabric::Endpoint, private Poller {
     failed_ = true;
     unlink();
   }
-  std::unique_ptr<fabric::Window> expose(Bytes /*memory*/,
-                                         fabric::Window::Access /*access*/) override {
+  std::unique_ptr<fabric::RemoteRegion> expose(Bytes /*memory*/,
+                                               fabric::RemoteRegion::Access /*access*/) override {
     throw Error("a server exposes nothing");
   }
 
@@ -127,8 +127,7 @@ void measure(const Operands& operands) {
   const auto depth = static_cast<uint32_t>(std::stoul(operands[0]));
   const auto count = static_cast<uint32_t>(std::stoul(operands[1]));
   require(depth != 0 && depth <= TransportOptions().credits, "the depth is beyond the credits");
-  const auto shard =
-      std::make_shared<svc::Shard>(std::make_shared<svc::Engine>(ServerOptions{}), 0);
+  const auto shard = svc::Shard::make(svc::Engine::for_server(ServerOptions{}), 0);
   const auto programs = std::make_shared<svc::ProgramTable>();
   programs->add(echo::program());
   shard->set_programs(programs);
@@ -137,7 +136,7 @@ void measure(const Operands& operands) {
   const Flood& flood = *endpoint;
   shard->adopt(std::make_unique<xprt::rdma::RdmaConnection>(
       xprt::Placement{shard.get(), std::make_shared<ClientQuota>()}, xprt::Connection::Role::server,
-      "memory", std::move(endpoint), false));
+      transport_traits("rdma"), std::move(endpoint), false));
   while (!flood.has_full_window() || flood.replies() == 0) {
     step(*shard, flood);
   }

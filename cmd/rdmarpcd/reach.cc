@@ -11,8 +11,8 @@
 #include "cmd/common/interfaces.h"
 #include "rdmarpc/error.h"
 #include "svc/resolve.h"
-#include "xprt/net/socket.h"
 #include "xprt/fabric/verbs/listen_policy.h"
+#include "xprt/net/socket.h"
 
 namespace rdmarpc::cmd {
 namespace {

@@ -11,9 +11,12 @@
 #include <utility>
 
 #include "rdmarpc/address.h"
+#include "rdmarpc/auth.h"
+#include "rdmarpc/buffer.h"
 #include "rdmarpc/caller.h"
 #include "rdmarpc/detail/result_type.h"
 #include "rdmarpc/rpc.h"
+#include "rdmarpc/transport_traits.h"
 
 namespace rdmarpc {
 
@@ -72,6 +75,7 @@ class Peer final : public Caller {
   const Address& local_address() const;
   /// "rdma", "rdma+tcp", "tcp", or one from add_transport().
   std::string_view scheme() const;
+  const TransportTraits& traits() const;
   /// Whether the client is root on this machine, or has connected from a port that needs privilege.
   /// Only such a client vouches for the ids in AUTH_SYS. It is never known on rdma://.
   bool is_privileged() const;
@@ -137,9 +141,14 @@ class Call {
   explicit operator bool() const { return state_ != nullptr; }
 
   const CallHeader& header() const;
+  const Principal& principal() const;
   /// Null unless the credential is AUTH_SYS.
   const AuthSys* auth_sys() const;
   const Peer& peer() const;
+  /// The thread that carries the call's connection.
+  const Executor& executor() const;
+  /// It is stopped, on that thread, when the connection closes and no reply can arrive any more.
+  std::stop_token stop_token() const;
 
   /// False if the arguments are malformed or disagree with the chunks: answer GARBAGE_ARGS.
   template <class T>
@@ -155,6 +164,9 @@ class Call {
   /// If `size` is over reply_room() the span is empty, and whatever results follow are replaced
   /// by the error for a reply that does not fit.
   std::span<std::byte> buffer(size_t size);
+  /// Keeps memory of the program's own until the reply has left, and then releases its owner on the
+  /// executor's thread. A Bulk that views it is sent from there, or on rdma:// copied once.
+  xdr::Bulk attach(Buffer buffer);
   /// A buffer() of zeros. It costs nothing when the memory last served the same purpose.
   xdr::Bulk zeros(size_t size);
   /// What is left for buffers and results together.
@@ -192,10 +204,49 @@ class Call {
   void fail(AcceptStat status, uint32_t low = 0, uint32_t high = 0);
   void deny(AuthStat status);
 
+  /// What resume_on_worker() returns.
+  class [[nodiscard]] WorkerAwaiter {
+   public:
+    WorkerAwaiter(Call& call, uint64_t lane) : call_(call), lane_(lane) {}
+
+    bool await_ready() const { return call_.on_worker(); }
+    void await_suspend(std::coroutine_handle<> coroutine);
+    void await_resume() const {
+      if (refusal_ != nullptr) {
+        throw Cancelled(refusal_);
+      }
+    }
+
+   private:
+    friend svc::CallState;
+
+    Call& call_;
+    uint64_t lane_;
+    std::coroutine_handle<> coroutine_;
+    const char* refusal_ = nullptr;
+  };
+
+  // A call takes one of these three waits at a time, and must not be answered or moved during it.
+  // They throw Cancelled if the server is stopping.
+
+  /// The coroutine goes on on a worker thread, where it may block, and may answer from there. It
+  /// stays where it is if that is one. Calls of one `lane` (a disk, say) never take every worker.
+  WorkerAwaiter resume_on_worker(uint64_t lane = 0) { return {*this, lane}; }
+  /// The coroutine goes on on the executor's thread.
+  Task<> resume_on_shard();
+  /// Runs `work` on a worker, and goes on on the executor's thread with what it returns or throws.
+  template <class Work>
+  Task<std::invoke_result_t<Work&>> offload(Work work, uint64_t lane = 0) {
+    std::packaged_task<std::invoke_result_t<Work&>()> task(std::move(work));
+    co_await resume_on_worker(lane);
+    task();
+    co_await resume_on_shard();
+    co_return task.get_future().get();
+  }
+
   bool on_worker() const;
-  /// Gives the call up, to have its handler run again with it on a worker thread, where it may
-  /// block. Calls of one `lane` (a disk, say) never take every worker. Spans from buffer()
-  /// become invalid, and their room is free again.
+  /// Gives the call up, to have its handler run again from the top on a worker thread. Spans from
+  /// buffer() become invalid, and their room is free again.
   void move_to_worker(uint64_t lane = 0);
 
   // For bridges and gateways, which handle messages without knowing their types.
@@ -206,6 +257,12 @@ class Call {
   OfferedChunks chunks() const;
   /// Sends a whole RPC reply message as it is, header included. Pieces outside buffer() are copied.
   void reply_encoded(std::span<const xdr::Piece> pieces);
+  /// The largest buffer() that can be had for a whole reply message.
+  size_t message_room() const;
+  /// Whether the reply is kept for a retransmission, and so is wanted even if the client has gone.
+  bool is_reply_kept() const;
+  /// Answers a call to the catch-all as a server without one would.
+  void fail_unserved();
   /// Answers ERR_CHUNK, or SYSTEM_ERR on a transport that has no such thing.
   void fail_chunks();
   /// Sends nothing and closes the connection, so that the client retransmits.
@@ -224,6 +281,28 @@ class Call {
   void send_reply(xdr::Encoder& encoder);
 
   svc::CallState* state_ = nullptr;
+};
+
+/// A Call that can be answered only with its procedure's results.
+template <class Results>
+class Responder {
+ public:
+  Responder() = default;
+  explicit Responder(Call call) : call_(std::move(call)) {}
+
+  /// True until the call is answered or moved from.
+  explicit operator bool() const { return static_cast<bool>(call_); }
+  void reply(const Results& results) { call_.reply(results); }
+  /// A number of another type is converted as by Call::reply(), and not narrowed.
+  template <detail::OtherNumber<Results> Number>
+  void reply(const Number& number) {
+    call_.reply(number);
+  }
+  /// The call gives buffers, tells who the caller is, and can be ended in other ways.
+  Call& call() { return call_; }
+
+ private:
+  Call call_;
 };
 
 }  // namespace rdmarpc

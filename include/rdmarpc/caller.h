@@ -2,7 +2,6 @@
 #pragma once
 
 #include <chrono>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,6 +10,7 @@
 
 #include "rdmarpc/detail/numbers.h"
 #include "rdmarpc/error.h"
+#include "rdmarpc/executor.h"
 #include "rdmarpc/rpc.h"
 
 namespace rdmarpc {
@@ -193,12 +193,47 @@ class Caller {
     start(detail::erase_number(procedure, argument), options, completion<R>(std::move(done)));
   }
 
+  /// For a coroutine. It goes on on the thread where it began if that has an Executor, and
+  /// otherwise on the connection's. The Caller, the credential and Bulk data must last until then.
+  template <class A, class R>
+  Task<Result<R>> co_call(Procedure<A, R> procedure, std::type_identity_t<A> arguments = {},
+                          CallOptions options = {}) const {
+    const detail::CallSpec spec = detail::erase(procedure, arguments);
+    CallAwaiter awaiter{{}, *this, spec, options};
+    co_return Result<R>(co_await awaiter);
+  }
+  template <class A, class R, detail::OtherNumber<A> Number>
+  Task<Result<R>> co_call(Procedure<A, R> procedure, Number argument,
+                          CallOptions options = {}) const {
+    const detail::CallSpec spec = detail::erase_number(procedure, argument);
+    CallAwaiter awaiter{{}, *this, spec, options};
+    co_return Result<R>(co_await awaiter);
+  }
+
  protected:
-  using Completion = std::function<void(detail::CallPointer)>;
+  using Completion = Callback<void(detail::CallPointer)>;
 
   ~Caller() = default;
 
  private:
+  struct CallAwaiter : std::suspend_always {
+    void await_suspend(std::coroutine_handle<> coroutine) {
+      caller.start(spec, options,
+                   [this, coroutine, home = Executor::current()](detail::CallPointer call) {
+                     ended = std::move(call);
+                     if (home.is_current() || !home.post([coroutine] { coroutine.resume(); })) {
+                       coroutine.resume();
+                     }
+                   });
+    }
+    detail::CallPointer await_resume() { return std::move(ended); }
+
+    const Caller& caller;
+    const detail::CallSpec& spec;
+    const CallOptions& options;
+    detail::CallPointer ended{};
+  };
+
   template <class R, class Done>
   static Completion completion(Done done) {
     return [done = std::move(done)](detail::CallPointer call) mutable {

@@ -37,6 +37,9 @@ struct RawProcedure {
   /// On TCP, take a repeated call for a retransmission whatever became of the first one's
   /// connection, as NFS needs. Otherwise that connection must have been lost.
   bool retransmitted_freely = false;
+  /// Gives a lower `max_results` for one call, so that it takes only the memory that it needs. The
+  /// arguments may be cut short or malformed. It runs on a shard, and not for every call.
+  std::function<size_t(Bytes arguments)> bound_results{};
 };
 
 enum class Runs { on_shard, on_worker };
@@ -48,11 +51,15 @@ class Program {
  public:
   Program(std::string name, uint32_t number, uint32_t version);
 
-  /// Adds a typed handler, in one of three forms:
+  /// Adds a typed handler, in one of these forms:
   ///
   ///   R handler(const A&)
   ///   R handler(Call&, const A&)     may also answer the Call itself, and then R is ignored
-  ///   void handler(Call, A)          answers with Call::reply(R), now or later
+  ///   void handler(Responder<R>, A)  answers now or later
+  ///   void handler(Call, A)          the same, with Call::reply(R)
+  ///
+  /// The first two may be coroutines that return Task<R>. The Call, the arguments and the handler
+  /// then last until it ends. If it throws Cancelled, the connection is closed without a reply.
   ///
   /// A number that is returned for one of another type is converted as by Call::reply(). One that
   /// the handler's parameter cannot hold gets GARBAGE_ARGS.
@@ -60,7 +67,7 @@ class Program {
   template <class A, class R, class Handler>
   Program& add(const Procedure<A, R>& procedure, Handler handler, Runs runs = Runs::on_shard) {
     check_owner(procedure.program, procedure.version);
-    auto typed = [handler = std::move(handler)](Call call) {
+    auto typed = [handler = std::make_shared<const Handler>(std::move(handler))](Call call) {
       A arguments{};
       call.set_result_type(detail::result_type<R>);
       if (!call.decode(arguments)) {
@@ -81,6 +88,18 @@ class Program {
                                   .blocking = runs == Runs::on_worker});
   }
 
+  /// For a procedure that has been added: `bound(const A&)` gives the most bytes that the results
+  /// of one call can take, Bulk data included. Throws InvalidArgument.
+  template <class A, class R, class Bound>
+  Program& bound_results(const Procedure<A, R>& procedure, Bound bound) {
+    check_owner(procedure.program, procedure.version);
+    added(procedure.number).bound_results = [bound = std::move(bound)](Bytes bytes) -> size_t {
+      A arguments{};
+      return xdr::Decoder(bytes)(arguments) ? bound(arguments) : xdr::unbounded;
+    };
+    return *this;
+  }
+
   Program& add(uint32_t number, RawProcedure procedure);
   /// Takes the procedures that were not added, 0 included, in place of PROC_UNAVAIL.
   Program& otherwise(RawProcedure procedure);
@@ -97,24 +116,53 @@ class Program {
   friend svc::ProgramTable;
 
   template <class R, class Handler, class A>
-  static void invoke(const Handler& handler, Call& call, A& arguments) {
-    if constexpr (std::is_invocable_v<const Handler&, const A&>) {
-      answer<R>(call, [&]() -> decltype(auto) { return handler(arguments); });
-    } else if constexpr (std::is_invocable_v<const Handler&, Call&, const A&>) {
-      answer<R>(call, [&]() -> decltype(auto) { return handler(call, arguments); });
+  static void invoke(const std::shared_ptr<const Handler>& handler, Call& call, A& arguments) {
+    if constexpr (std::is_invocable_v<const Handler&, const A&> ||
+                  std::is_invocable_v<const Handler&, Call&, const A&>) {
+      if constexpr (detail::is_task<decltype(run(*handler, call, arguments))>) {
+        await_answer<R>(handler, std::move(call), std::move(arguments));
+      } else {
+        answer<R>(call, [&]() -> decltype(auto) { return run(*handler, call, arguments); });
+      }
     } else {
-      handler(std::move(call), std::move(arguments));
+      using Taken =
+          std::conditional_t<std::is_invocable_v<const Handler&, Call, A>, Call, Responder<R>>;
+      static_assert(!detail::is_task<std::invoke_result_t<const Handler&, Taken, A>>,
+                    "a coroutine handler takes Call& and returns Task<Results>");
+      (*handler)(Taken(std::move(call)), std::move(arguments));
     }
   }
 
-  /// Replies with what `run` returns, unless it has answered the call itself.
+  template <class Handler, class A>
+  static decltype(auto) run(const Handler& handler, Call& call, A& arguments) {
+    if constexpr (std::is_invocable_v<const Handler&, const A&>) {
+      return handler(arguments);
+    } else {
+      return handler(call, arguments);
+    }
+  }
+
+  template <class R, class Handler, class A>
+  static detail::Detached await_answer(std::shared_ptr<const Handler> handler, Call call,
+                                       A arguments) {
+    try {
+      auto results = co_await run(*handler, call, arguments);
+      answer<R>(call, [&]() -> const auto& { return results; });
+    } catch (const Cancelled& cancelled) {
+      if (call) {
+        call.close_connection(cancelled.what());
+      }
+    }
+  }
+
+  /// Replies with what `produce` returns, unless it has answered the call itself.
   template <class R, class Run>
-  static void answer(Call& call, const Run& run) {
-    using Returned = std::remove_cvref_t<decltype(run())>;
+  static void answer(Call& call, const Run& produce) {
+    using Returned = std::remove_cvref_t<decltype(produce())>;
     if constexpr (detail::OtherNumber<Returned, R>) {
       const std::conditional_t<detail::is_optional<R>, std::optional<detail::Contained<Returned>>,
                                Returned>
-          results = run();
+          results = produce();
       if (call) {
         call.reply_converted(detail::values_of(results));
       }
@@ -124,11 +172,12 @@ class Program {
         if (call) {
           call.reply(results);
         }
-      }(run());
+      }(produce());
     }
   }
 
   void check_owner(uint32_t program, uint32_t version) const;
+  RawProcedure& added(uint32_t number);
 
   std::string name_;
   uint32_t number_;

@@ -55,6 +55,9 @@ struct ServerOptions {
   /// How long stop() waits for the calls in flight.
   std::chrono::milliseconds shutdown_timeout{10'000};
 
+  /// Flavours of credentials beside AUTH_NONE and AUTH_SYS, or in their place.
+  std::vector<std::shared_ptr<const Authenticator>> authenticators{};
+
   /// Throws InvalidArgument, naming the first option that is out of range.
   void validate() const;
 };

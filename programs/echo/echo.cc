@@ -34,6 +34,9 @@ WriteResults serve_write(const WriteArguments& arguments) {
 Program program() {
   Program result("echo", program_number, version);
   result.add(read, serve_read);
+  result.bound_results(read, [](const ReadArguments& arguments) {
+    return sizeof(uint32_t) + xdr::padded(arguments.size);
+  });
   result.add(write, serve_write);
   result.add(echo, [](const xdr::Bulk& data) { return data; });
   return result;

@@ -5,8 +5,8 @@
 
 namespace rdmarpc::gateway {
 
-Dial::Dial(Upstream& upstream, Loop& loop, const TransportOptions& options,
-           ClientProof client, Done done)
+Dial::Dial(Upstream& upstream, Loop& loop, const TransportOptions& options, ClientProof client,
+           Done done)
     : upstream_(upstream),
       loop_(loop),
       options_(options),

@@ -52,6 +52,17 @@ struct ClientRelays {
     }
   }
 
+  void forward(const std::shared_ptr<Upstream>& upstream, Call call) {
+    if (const auto found = std::ranges::find(relays, upstream.get(), &Relay::upstream);
+        found != relays.end()) {
+      (*found)->forward(std::move(call));
+    } else if (std::shared_ptr<Relay> opened = Relay::open(upstream, call.peer())) {
+      relays.emplace_back(std::move(opened))->forward(std::move(call));
+    } else {
+      call.close_connection({});
+    }
+  }
+
   std::vector<std::shared_ptr<Relay>> relays;
   /// The last edition of the allow list that admitted the client.
   uint64_t admitted_by = 0;
@@ -94,8 +105,7 @@ class Router {
     const CallHeader& header = call.header();
     const std::shared_ptr<Upstream>* const upstream = find(header.program, header.version);
     if (upstream == nullptr) {
-      const auto refusal = svc::CallState::of(call).programs->refusal(header.program);
-      call.fail(refusal.error, refusal.low, refusal.high);
+      call.fail_unserved();
       return;
     }
     const auto client = call.peer().state<ClientRelays>();
@@ -112,11 +122,7 @@ class Router {
     } else if (!has_sound_chunks(call)) {
       call.fail(AcceptStat::garbage_args);
     } else {
-      auto relay = std::ranges::find(client->relays, upstream->get(), &Relay::upstream);
-      if (relay == client->relays.end()) {
-        relay = client->relays.insert(relay, Relay::open(*upstream, call));
-      }
-      (*relay)->forward(std::move(call));
+      client->forward(*upstream, std::move(call));
     }
   }
 

@@ -1,6 +1,7 @@
 #include "programs/gateway/relay.h"
 
 #include "base/log.h"
+#include "svc/shards/peer_state.h"
 #include "xprt/net/socket.h"
 
 namespace rdmarpc::gateway {
@@ -33,26 +34,27 @@ int64_t in_ms(Duration duration) {
 
 }  // namespace
 
-std::shared_ptr<Relay> Relay::open(std::shared_ptr<Upstream> upstream, const Call& call) {
-  const svc::CallState& state = svc::CallState::of(call);
-  auto relay =
-      std::make_shared<Relay>(std::move(upstream), state.shard, *state.connection, call.peer());
+std::shared_ptr<Relay> Relay::open(std::shared_ptr<Upstream> upstream, const Peer& peer) {
+  xprt::Connection* const client = svc::PeerState::of(peer)->open_connection;
+  if (client == nullptr) {
+    return nullptr;
+  }
+  auto relay = std::make_shared<Relay>(std::move(upstream), *client, peer);
   relay->self_ = relay;
   return relay;
 }
 
-Relay::Relay(std::shared_ptr<Upstream> upstream, svc::Shard& shard, xprt::Connection& client,
-             const Peer& peer)
+Relay::Relay(std::shared_ptr<Upstream> upstream, xprt::Connection& client, const Peer& peer)
     : upstream_(std::move(upstream)),
-      loop_(shard.loop()),
-      options_(shard.options()),
+      loop_(client.host().loop()),
+      options_(client.host().options()),
       client_(&client),
       dial_(*upstream_, loop_, options_, ClientProof(peer), std::bind_front(&Relay::dialled, this)),
       tend_([this] { tend(); }),
       deadline_([this] { check_deadline(); }),
       input_(xprt::max_message_size(options_)),
       callbacks_(peer.state<Backchannel>(), std::bind_front(&Relay::return_callback, this)) {
-  shard.lodge(*this);
+  loop_.add(*this);
 }
 
 void Relay::forward(Call call) {
@@ -99,7 +101,7 @@ void Relay::client_left() {
   }
 }
 
-void Relay::evict() {
+void Relay::shut_down() {
   close();
   tend_.cancel();
   const std::shared_ptr<Relay> last = std::move(self_);
@@ -108,7 +110,7 @@ void Relay::evict() {
 void Relay::connect() {
   state_ = State::connecting;
   // Whatever the listeners and the names were at the start, a loop shows at its second hop.
-  if (client_->scheme() == "tcp" &&
+  if (!client_->traits().is_rdma &&
       std::ranges::count(upstream_->addresses(), client_->local_address()) != 0) {
     fail("that is this server's own listener; forward to the upstream's port");
   } else {
@@ -163,7 +165,7 @@ void Relay::tend() {
   update_watch();
   if (state_ == State::closed && callbacks_.with_client() == 0 && self_) {
     tend_.cancel();
-    Tenant::unlink();
+    ShutdownHook::unlink();
     loop_.post([last = std::move(self_)] {});
   }
 }
@@ -235,7 +237,7 @@ void Relay::start_record() {
     reading_ = is_due ? Reading::reply : Reading::nothing;
     if (is_due && answered_->call) {
       Call& call = answered_->call;
-      input_.place(call.buffer(svc::CallState::of(call).room & ~size_t{3}));
+      input_.place(call.buffer(call.message_room()));
     } else {
       input_.discard();
     }
@@ -368,7 +370,7 @@ void Relay::drop_unwanted_calls() {
   for (auto next = by_age_.begin(); next != by_age_.end();) {
     Pending& pending = *next++;
     const bool sent = pending.record.started;
-    if (!pending.call || (sent && svc::CallState::of(pending.call).keeps_reply)) {
+    if (!pending.call || (sent && pending.call.is_reply_kept())) {
       continue;
     }
     take_off_output(pending);

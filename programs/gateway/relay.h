@@ -14,18 +14,17 @@
 #include "programs/gateway/binding.h"
 #include "programs/gateway/callbacks.h"
 #include "programs/gateway/dial.h"
-#include "svc/shards/shard.h"
+#include "rdmarpc/call.h"
 #include "xprt/tcp/input.h"
 #include "xprt/xid_table.h"
 
 namespace rdmarpc::gateway {
 
-class Relay final : private svc::Shard::Tenant {
+class Relay final : private ShutdownHook {
  public:
-  /// For the connection that `call` came on. It starts to connect at the end of the pass.
-  static std::shared_ptr<Relay> open(std::shared_ptr<Upstream> upstream, const Call& call);
-  Relay(std::shared_ptr<Upstream> upstream, svc::Shard& shard, xprt::Connection& client,
-        const Peer& peer);
+  /// Returns null if the client's connection has closed. It connects at the end of the pass.
+  static std::shared_ptr<Relay> open(std::shared_ptr<Upstream> upstream, const Peer& peer);
+  Relay(std::shared_ptr<Upstream> upstream, xprt::Connection& client, const Peer& peer);
 
   const Upstream* upstream() const { return upstream_.get(); }
 
@@ -48,7 +47,7 @@ class Relay final : private svc::Shard::Tenant {
     xprt::tcp::Record record;
   };
 
-  void evict() override;
+  void shut_down() override;
 
   void connect();
   void dialled(Fd socket, const std::string& error);

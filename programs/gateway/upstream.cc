@@ -43,7 +43,7 @@ class SocketOwner {
 
 ClientProof::ClientProof(const Peer& client)
     : privileged(client.is_privileged()),
-      unknown(!privileged && !client.local_uid() && client.scheme() != "tcp"),
+      unknown(!privileged && !client.local_uid() && client.traits().is_rdma),
       uid(client.local_uid().value_or(nfs3::nobody)) {}
 
 Upstream::Upstream(const Url& url, const Options& options)
@@ -82,8 +82,7 @@ Fd Upstream::connect(const Address& address, const TransportOptions& options,
 
 Duration Upstream::rest(TimePoint now) const {
   const std::lock_guard lock(mutex_);
-  return down_ ? std::max(last_error_at_ + rest_after_failure - now, Duration{})
-               : Duration{};
+  return down_ ? std::max(last_error_at_ + rest_after_failure - now, Duration{}) : Duration{};
 }
 
 void Upstream::connected(size_t place) {

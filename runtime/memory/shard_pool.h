@@ -32,6 +32,8 @@ class Reservation : public ListHook<> {
   /// 0 for a part that is not needed.
   std::array<size_t, 2> sizes{};
   std::array<Block*, 2> blocks{};
+  /// This much counts against the client's quota.
+  size_t quota_bytes = 0;
 
   virtual void granted() = 0;
   /// The system refused memory that the budget allowed.

@@ -1,8 +1,8 @@
 #include "rdmarpc/call.h"
 
 #include "rpc/message.h"
-#include "svc/shards/shard.h"
 #include "svc/calls/typed_results.h"
+#include "svc/shards/shard.h"
 
 namespace rdmarpc {
 
@@ -10,7 +10,16 @@ using Outcome = xprt::Exchange::Outcome;
 
 const CallHeader& Call::header() const { return state_->header; }
 
-const AuthSys* Call::auth_sys() const { return state_->has_auth_sys ? &state_->auth_sys : nullptr; }
+const Principal& Call::principal() const { return state_->principal; }
+
+const AuthSys* Call::auth_sys() const {
+  const Principal& who = state_->principal;
+  return who.has_ids && who.flavor == AuthFlavor::sys ? &who.ids : nullptr;
+}
+
+const Executor& Call::executor() const { return state_->shard.loop().executor(); }
+
+std::stop_token Call::stop_token() const { return svc::PeerState::of(peer())->closed.get_token(); }
 
 const Peer& Call::peer() const { return *state_->peer; }
 
@@ -23,6 +32,10 @@ OfferedChunks Call::chunks() const {
 }
 
 std::span<std::byte> Call::buffer(size_t size) { return state_->take_buffer(size, 0); }
+
+xdr::Bulk Call::attach(Buffer buffer) {
+  return {state_->attached.emplace_back(std::move(buffer)).bytes()};
+}
 
 xdr::Bulk Call::zeros(size_t size) {
   const bool at_end = state_->room == state_->reply_space.size();
@@ -121,8 +134,17 @@ void Call::deny(AuthStat status) {
 
 void Call::end_without_reply() {
   // Only a reply settles a session's call.
-  const Outcome outcome = state_->binding != nullptr ? Outcome::reply : Outcome::no_reply;
+  const Outcome outcome = state_->own_replay != nullptr ? Outcome::reply : Outcome::no_reply;
   std::exchange(state_, nullptr)->send_system_err(outcome);
+}
+
+size_t Call::message_room() const { return state_->room & ~size_t{3}; }
+
+bool Call::is_reply_kept() const { return state_->keeps_reply; }
+
+void Call::fail_unserved() {
+  const svc::ProgramTable::Match refusal = state_->programs->refusal(header().program);
+  fail(refusal.error, refusal.low, refusal.high);
 }
 
 void Call::fail_chunks() { std::exchange(state_, nullptr)->send_system_err(Outcome::chunk_error); }
@@ -132,12 +154,28 @@ void Call::close_connection(std::string reason) {
   std::exchange(state_, nullptr)->finish(Outcome::close);
 }
 
-bool Call::on_worker() const { return state_->stage() == svc::CallState::Stage::worker; }
+bool Call::on_worker() const {
+  return state_->stage() == svc::CallState::Stage::worker && svc::Workers::is_current();
+}
+
+void Call::WorkerAwaiter::await_suspend(std::coroutine_handle<> coroutine) {
+  coroutine_ = coroutine;
+  svc::CallState& state = *call_.state_;
+  state.continuation = this;
+  state.shard.engine().handlers->workers.submit(state, lane_);
+}
+
+Task<> Call::resume_on_shard() {
+  state_->enter(svc::CallState::Stage::handler);
+  if (!executor().is_current()) {
+    co_await executor().schedule();
+  }
+}
 
 void Call::move_to_worker(uint64_t lane) {
   svc::CallState& state = *std::exchange(state_, nullptr);
   state.reset_reply();
-  state.shard.engine().workers.submit(state, lane);
+  state.shard.engine().handlers->workers.submit(state, lane);
 }
 
 }  // namespace rdmarpc

@@ -1,8 +1,8 @@
 #include "svc/calls/call_state.h"
 
 #include "base/log.h"
-#include "svc/shards/shard.h"
 #include "svc/calls/typed_results.h"
+#include "svc/shards/shard.h"
 
 namespace rdmarpc::svc {
 namespace {
@@ -36,13 +36,19 @@ std::span<std::byte> CallState::take_buffer(size_t size, size_t keep) {
   return reply_space.subspan(room, size);
 }
 
+// Whether the transport can send these bytes from where they are, for as long as it needs to.
+bool CallState::is_sendable(Bytes bytes) const {
+  const auto holds = [&](const Buffer& buffer) { return lies_in(bytes, buffer.bytes()); };
+  return bytes.empty() || lies_in(bytes, reply_space) ||
+         (blocks[arguments] != nullptr && lies_in(bytes, blocks[arguments]->bytes)) ||
+         (std::ranges::any_of(attached, holds) && !PeerState::of(*peer)->needs_registration);
+}
+
 [[gnu::noinline]] void CallState::send(size_t encoded) {
-  const Bytes pulled = blocks[arguments] != nullptr ? blocks[arguments]->bytes : Bytes{};
   size_t size = 0;
   for (xdr::Piece& piece : reply_pieces) {
     size += piece.bytes.size();
-    if (!overflowed && !piece.bytes.empty() && !lies_in(piece.bytes, reply_space) &&
-        !lies_in(piece.bytes, pulled)) {
+    if (!overflowed && !is_sendable(piece.bytes)) {
       const std::span<std::byte> copy = take_buffer(piece.bytes.size(), encoded);
       std::copy_n(piece.bytes.data(), copy.size(), copy.data());
       piece.bytes = copy;
@@ -80,13 +86,34 @@ void CallState::refuse_results(std::string_view reason) {
     return;
   }
   outcome = how;
-  if (cache_entry != nullptr) {
-    shard.engine().reply_cache.complete(*this, shard.engine().now());
+  if (admitted_by != nullptr) {
+    std::exchange(admitted_by, nullptr)->answered(*this);
   }
   shard.give_back(*this);
 }
 
 void CallState::run() { shard.send_reply(*this); }
+
+void CallState::run_on_worker() {
+  enter(Stage::worker);
+  if (continuation != nullptr) {
+    const Origin origin;
+    std::exchange(continuation, nullptr)->coroutine_.resume();
+    origin.exit_if_inherited();
+  } else {
+    run_handler();
+  }
+}
+
+void CallState::cut_short(const char* reason) {
+  if (Call::WorkerAwaiter* const awaiter = std::exchange(continuation, nullptr)) {
+    enter(Stage::handler);
+    awaiter->refusal_ = reason;
+    awaiter->coroutine_.resume();
+  } else {
+    Call(this).close_connection(reason);
+  }
+}
 
 void CallState::run_handler() {
   // The call may be another's by the time that an exception gets here.

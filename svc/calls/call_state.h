@@ -10,7 +10,7 @@
 namespace rdmarpc::svc {
 
 class Shard;
-struct SessionConnection;
+class ReplayPolicy;
 struct CachedReply;
 struct Queued;
 
@@ -52,6 +52,9 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued> {
   void finish(Outcome how);
 
   void run_handler();
+  /// Takes a call from the workers' queue, to run it or to end it unrun.
+  void run_on_worker();
+  void cut_short(const char* reason);
   void run() override;
 
   Shard& shard;
@@ -59,15 +62,14 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued> {
   /// Keeps `procedure` alive. It changes only with the shard's, to spare the reference count.
   std::shared_ptr<const ProgramTable> programs;
   const RawProcedure* procedure = nullptr;
-  /// Null unless a typed handler has the call.
+  /// This is null unless a typed handler has the call.
   const detail::ResultType* result_type = nullptr;
-  /// Where it is counted.
+  /// This indexes the statistics of its procedure.
   uint32_t slot = 0;
   TimePoint arrived_at;
 
   CallHeader header;
-  AuthSys auth_sys;
-  bool has_auth_sys = false;
+  Principal principal;
   Bytes argument_bytes;
 
   /// The reply space below the buffers that were taken from it.
@@ -78,11 +80,19 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued> {
   bool failed = false;
   /// The reply cache's entry that waits for this call's reply.
   CachedReply* cache_entry = nullptr;
-  /// On a session's connection, where the reply goes to the binding's log and not to the cache.
-  SessionConnection* binding = nullptr;
+  /// The connection's own policy, or null if the reply cache serves it.
+  ReplayPolicy* own_replay = nullptr;
+  /// The policy that admitted the call, until it has been told of the reply.
+  ReplayPolicy* admitted_by = nullptr;
   bool keeps_reply = false;
+  /// The program's own memory that the reply may point to.
+  std::vector<Buffer> attached;
+  /// A worker resumes this in place of running the handler. It is null outside the workers' queue.
+  Call::WorkerAwaiter* continuation = nullptr;
 
  private:
+  bool is_sendable(Bytes bytes) const;
+
   std::atomic<Stage> stage_{Stage::free};
 };
 

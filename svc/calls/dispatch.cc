@@ -1,6 +1,6 @@
 #include "svc/calls/dispatch.h"
 
-#include "rpc/auth_sys.h"
+#include "base/guarded.h"
 #include "rpc/message.h"
 #include "svc/shards/shard.h"
 
@@ -40,31 +40,34 @@ namespace {
   return false;
 }
 
-AuthStat authenticate(CallState& call) {
-  const OpaqueAuth& credential = call.header.credential;
-  call.has_auth_sys =
-      credential.flavor == AuthFlavor::sys && rpc::decode_auth_sys(credential.body, call.auth_sys);
-  if (credential.flavor != AuthFlavor::none && !call.has_auth_sys) {
-    return credential.flavor == AuthFlavor::sys ? AuthStat::badcred : AuthStat::rejectedcred;
+// Returns whether the call was sent before. It has then been taken over, and gets the first reply.
+bool is_replayed(CallState& call) {
+  if (call.procedure->idempotent && !call.procedure->once_in_sessions) {
+    return false;
   }
-  return call.header.verifier.flavor == AuthFlavor::none ? AuthStat::ok : AuthStat::badverf;
-}
-
-// An RPCSEC_GSS reply is signed for one transmission of its call, so the cache's copy would be
-// refused. It would also go to a caller whom nobody has authenticated.
-bool runs_once(const CallState& call) {
-  const RawProcedure& procedure = *call.procedure;
-  return call.binding != nullptr
-             ? !procedure.idempotent || procedure.once_in_sessions
-             : !procedure.idempotent && call.header.credential.flavor != AuthFlavor::rpcsec_gss;
-}
-
-// If not, the call has been taken over, and gets the first one's reply.
-bool is_first_of_its_kind(CallState& call) {
-  Engine& engine = call.shard.engine();
+  ReplayPolicy& policy =
+      call.own_replay != nullptr ? *call.own_replay : call.shard.engine().handlers->reply_cache;
+  if (!policy.covers(call)) {
+    return false;
+  }
   call.keeps_reply = true;
-  return call.binding != nullptr ? !engine.sessions.replay(*call.binding->session, call)
-                                 : engine.reply_cache.admit(call, call.shard.loop().now());
+  if (!policy.admit(call)) {
+    return true;
+  }
+  call.admitted_by = &policy;
+  return false;
+}
+
+// `message` may end anywhere, and lacks the data of any Read chunks.
+size_t results_bound(const RawProcedure& procedure, Bytes message) {
+  xdr::Decoder decoder(message);
+  CallHeader header;
+  if (!procedure.bound_results || rpc::decode_call(decoder, header) != rpc::CallFault::none) {
+    return procedure.max_results;
+  }
+  return guarded(
+      [&] { return std::min(procedure.max_results, procedure.bound_results(decoder.rest())); },
+      [&](const Error&) { return procedure.max_results; });
 }
 
 }  // namespace
@@ -78,13 +81,14 @@ void dispatch(CallState& call) {
       call.programs->find(header.program, header.version, header.procedure);
   const RawProcedure* const procedure = call.procedure = match.procedure;
   call.slot = match.slot;
-  const AuthStat auth = authenticate(call);
   Shard& shard = call.shard;
+  const AuthStat auth =
+      shard.engine().authenticators.authenticate(header, *call.peer, call.principal);
   if (auth != AuthStat::ok && (procedure == nullptr || !procedure->any_credential)) {
     Call(&call).deny(auth);
   } else if (procedure == nullptr) {
     Call(&call).fail(match.error, match.low, match.high);
-  } else if (runs_once(call) && !is_first_of_its_kind(call)) {
+  } else if (is_replayed(call)) {
     shard.counters().add(Counter::reply_cache_hits);
   } else if (procedure->blocking) {
     Call(&call).move_to_worker();
@@ -106,7 +110,8 @@ size_t reply_bound(const ProgramTable& programs, Bytes head) {
     return rpc::max_error_reply_size;
   }
   const size_t verifier = procedure->any_credential ? rpc::max_auth_bytes : 0;
-  return detail::saturating_sum(procedure->max_results, rpc::max_error_reply_size + verifier);
+  return detail::saturating_sum(results_bound(*procedure, head),
+                                rpc::max_error_reply_size + verifier);
 }
 
 }  // namespace rdmarpc::svc

@@ -24,6 +24,14 @@ Program& Program::on_session(std::function<void(const PeerSession&, SessionEvent
   return *this;
 }
 
+RawProcedure& Program::added(uint32_t number) {
+  const auto found = procedures_.find(number);
+  if (found == procedures_.end()) {
+    throw InvalidArgument(fmt::format("{} has no procedure {}; add it first", name_, number));
+  }
+  return found->second;
+}
+
 void Program::check_owner(uint32_t program, uint32_t version) const {
   if (program != number_ || version != version_) {
     throw InvalidArgument(

@@ -10,18 +10,20 @@ namespace {
 // Up to so many idle lanes are remembered, so that a steady call allocates nothing.
 constexpr size_t max_idle_lanes = 1024;
 
-void cut_short(CallState& call, const char* reason) { Call(&call).close_connection(reason); }
+constinit thread_local bool is_worker = false;
 
 }  // namespace
 
 Workers::~Workers() { join(); }
+
+bool Workers::is_current() { return is_worker; }
 
 void Workers::submit(CallState& call, uint64_t lane_id) {
   std::unique_lock lock(mutex_);
   if (stopped_ || (running_ + queued_ >= threads_.size() && !add_thread())) {
     const bool stopped = stopped_;
     lock.unlock();
-    cut_short(call, stopped ? "the server is shutting down" : "cannot start a worker thread");
+    call.cut_short(stopped ? "the server is shutting down" : "cannot start a worker thread");
     return;
   }
   const bool in_order = call.procedure->in_order;
@@ -63,6 +65,7 @@ Workers::Lane* Workers::next_lane() {
 }
 
 void Workers::work() {
+  is_worker = true;
   std::unique_lock lock(mutex_);
   while (!stopped_) {
     Lane* const lane = next_lane();
@@ -85,8 +88,7 @@ void Workers::work() {
     // The handler goes on running after it has answered, when the call is no longer ours.
     std::shared_ptr<const ProgramTable> programs = call.programs;
     lock.unlock();
-    call.enter(CallState::Stage::worker);
-    call.run_handler();
+    call.run_on_worker();
     programs.reset();
     lock.lock();
     end_turn(*lane);
@@ -113,7 +115,7 @@ void Workers::stop() {
   }
   wake_.notify_all();
   while (!unstarted.empty()) {
-    cut_short(take_front(unstarted), "the server is shutting down");
+    take_front(unstarted).cut_short("the server is shutting down");
   }
 }
 

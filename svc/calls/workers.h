@@ -18,6 +18,9 @@ class Workers {
   explicit Workers(unsigned max_threads) : max_threads_(max_threads) {}
   ~Workers();
 
+  /// Whether the calling thread is a worker.
+  static bool is_current();
+
   /// From any thread. After stop() the call's connection is closed instead.
   void submit(CallState& call, uint64_t lane);
   /// Cuts short the calls that have not started.
@@ -43,7 +46,7 @@ class Workers {
   std::condition_variable wake_;
   std::vector<std::thread> threads_;
   std::unordered_map<uint64_t, Lane> lanes_;
-  /// By peer. A lane is here only while it has calls.
+  /// The key is the peer's id. A lane is here only while it has calls.
   std::unordered_map<uint64_t, Lane> ordered_lanes_;
   List<Lane> turns_;  // The lanes with calls waiting.
   size_t queued_ = 0;

@@ -126,11 +126,11 @@ std::vector<CallReport> oldest_calls(Shard& shard, size_t limit) {
 
 size_t Inspector::shard_count() const { return server_.state_->shards.size(); }
 
-EventLog& Inspector::events() const { return server_.state_->engine->events; }
+EventLog& Inspector::events() const { return server_.state_->engine->server->events; }
 
 std::vector<SessionReport> Inspector::sessions() const {
   Engine& engine = *server_.state_->engine;
-  return engine.sessions.report(engine.now());
+  return engine.server->sessions.report(engine.now());
 }
 
 std::vector<Network> Inspector::allowed() const {

@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "rdmarpc/server.h"
+#include "svc/calls/program_table.h"
 #include "svc/inspection/event_log.h"
 #include "svc/inspection/latency.h"
-#include "svc/calls/program_table.h"
 #include "svc/replay/sessions.h"
 #include "xprt/transport_report.h"
 

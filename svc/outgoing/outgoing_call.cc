@@ -194,7 +194,7 @@ void OutgoingCall::complete(Status status) {
 
 void OutgoingCall::finish() {
   const std::shared_ptr<void> keep = std::move(keep_);
-  const Completion done = std::exchange(done_, nullptr);
+  Completion done = std::move(done_);
   const bool on_loop = Loop::any_is_current();
   const Origin origin;
   try {

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
 
 #include "svc/outgoing/call_cache.h"
 #include "xprt/connection.h"
@@ -41,7 +40,7 @@ class Route {
 
 class OutgoingCall final : public xprt::Request, private PostedWork {
  public:
-  using Completion = std::function<void(detail::CallPointer)>;
+  using Completion = Callback<void(detail::CallPointer)>;
 
   /// What a session needs to remember.
   struct Failover {

@@ -6,7 +6,7 @@
 #include <xxh_x86dispatch.h>
 #endif
 
-#include "svc/shards/peer_state.h"
+#include "svc/shards/shard.h"
 
 namespace rdmarpc::svc {
 namespace {
@@ -15,12 +15,16 @@ using Outcome = xprt::Exchange::Outcome;
 
 constexpr size_t max_spare_bytes = 1024;
 
-// The caller's ids count too, claimed and proven, so that one user of a host is never given
+// The principal and the socket's owner count too, so that one user of a host is never given
 // another's reply. A CRC would not do: all blocks of data that end in their own CRC have the same
 // one.
 uint64_t checksum(const CallState& call) {
-  const uint64_t ids =
-      call.has_auth_sys ? ~(uint64_t{call.auth_sys.uid} << 32 | call.auth_sys.gid) : 0;
+  const Principal& who = call.principal;
+  uint64_t ids = who.has_ids ? ~(uint64_t{who.ids.uid} << 32 | who.ids.gid) : 0;
+  if (who.flavor > AuthFlavor::sys || !who.name.empty()) {
+    ids = XXH3_64bits_withSeed(who.name.data(), who.name.size(), ids) +
+          static_cast<uint32_t>(who.flavor);
+  }
   const uint32_t local_uid = call.peer->local_uid().value_or(0);
   return XXH3_64bits_withSeed(call.argument_bytes.data(), call.argument_bytes.size(), ids) ^
          local_uid;
@@ -47,7 +51,14 @@ bool is_retransmission(const CachedReply& entry, const StreamStatus* stream) {
 
 ReplyCache::~ReplyCache() { entries_.clear_and_dispose(std::default_delete<CachedReply>()); }
 
-bool ReplyCache::admit(CallState& call, TimePoint now) {
+// An RPCSEC_GSS reply is signed for one transmission of its call, so the cache's copy would be
+// refused. It would also go to a caller whom nobody has authenticated.
+bool ReplyCache::covers(const CallState& call) const {
+  return !call.procedure->idempotent && call.header.credential.flavor != AuthFlavor::rpcsec_gss;
+}
+
+bool ReplyCache::admit(CallState& call) {
+  const TimePoint now = call.shard.loop().now();
   const CallHeader& header = call.header;
   const CallKey key{header.xid,       header.program, header.version,
                     header.procedure, checksum(call), call.peer->address().host_bytes()};
@@ -87,7 +98,8 @@ CachedReply* ReplyCache::find_original(const CallKey& key, const StreamStatus* s
   return nullptr;
 }
 
-void ReplyCache::complete(CallState& call, TimePoint now) {
+void ReplyCache::answered(CallState& call) {
+  const TimePoint now = call.shard.engine().now();
   CachedReply& entry = *std::exchange(call.cache_entry, nullptr);
   // Nobody reads the reply of a running entry, so this needs no lock.
   entry.reply.store(call);

@@ -11,6 +11,7 @@
 #include <boost/intrusive/set.hpp>
 #include <mutex>
 
+#include "svc/replay/replay_policy.h"
 #include "svc/replay/stored_reply.h"
 
 namespace rdmarpc::svc {
@@ -40,16 +41,14 @@ struct CachedReply : boost::intrusive::set_base_hook<>, ListHook<> {
   StoredReply reply;
 };
 
-class ReplyCache {
+class ReplyCache final : public ReplayPolicy {
  public:
-  ReplyCache(size_t max_bytes, Duration lifetime)
-      : max_bytes_(max_bytes), lifetime_(lifetime) {}
+  ReplyCache(size_t max_bytes, Duration lifetime) : max_bytes_(max_bytes), lifetime_(lifetime) {}
   ~ReplyCache();
 
-  /// True if the call is new and must run. Otherwise the cache has taken it, and answers it.
-  bool admit(CallState& call, TimePoint now);
-  /// Takes the reply of a call that admit() let through, on any thread.
-  void complete(CallState& call, TimePoint now);
+  bool covers(const CallState& call) const override;
+  bool admit(CallState& call) override;
+  void answered(CallState& call) override;
 
   size_t bytes() const;
 

@@ -7,36 +7,40 @@ namespace {
 namespace protocol = rpc::session;
 using protocol::Fate;
 
+SessionConnection* session_connection_of(const CallState& call) {
+  return dynamic_cast<SessionConnection*>(call.own_replay);
+}
+
 void bind(Call call, const protocol::BindArguments& arguments) {
   const CallState& state = CallState::of(call);
   Shard& shard = state.shard;
-  Sessions& sessions = shard.engine().sessions;
+  Sessions& sessions = shard.engine().server->sessions;
   PeerState& peer = Shard::state_of(*state.connection);
   const uint32_t window = std::min(arguments.window, shard.options().credits);
 
-  const auto binding = std::make_shared<SessionConnection>(window, sessions.account());
-  binding->shard = shard.weak_from_this();
-  binding->connection_id = peer.id();
-  binding->path = arguments.path.value;
-  binding->connection = state.connection;
+  const auto member = std::make_shared<SessionConnection>(window, sessions.account());
+  member->shard = shard.weak_from_this();
+  member->connection_id = peer.id();
+  member->path = arguments.path.value;
+  member->connection = state.connection;
   const std::optional<bool> is_new =
-      peer.binding ? std::nullopt : sessions.bind(arguments, binding, shard.loop().now());
+      peer.replay ? std::nullopt : sessions.bind(arguments, member, shard.loop().now());
   if (!is_new) {
     call.fail(AcceptStat::garbage_args);
     return;
   }
-  peer.binding = binding;
-  peer.set_session(binding->session->identity);
+  peer.replay = member;
+  peer.set_session(member->session->identity);
   if (*is_new) {
-    shard.programs()->announce(SessionIdentity::handle(binding->session->identity),
+    shard.programs()->announce(SessionIdentity::handle(member->session->identity),
                                SessionEvent::up);
   }
-  call.reply(protocol::BindResults{binding->session->incarnation, window});
+  call.reply(protocol::BindResults{member->session->incarnation, window});
 }
 
-bool is_running(const Shard& shard, const SessionConnection& binding, uint32_t xid) {
+bool is_running(const Shard& shard, const SessionConnection& member, uint32_t xid) {
   return std::ranges::any_of(shard.calls(), [&](const std::unique_ptr<CallState>& call) {
-    return call->is_lent() && call->binding == &binding && call->header.xid == xid;
+    return call->is_lent() && call->own_replay == &member && call->header.xid == xid;
   });
 }
 
@@ -52,7 +56,7 @@ protocol::FenceResults settle(Shard& shard, BoundSession& session, SessionConnec
     ReplyLog::Entry* const entry = failed.log.find(xid);
     Fate fate = entry == nullptr && is_whole ? Fate::never_ran : Fate::unknown;
     if (entry != nullptr && entry->kept &&
-        shard.engine().sessions.keep(session, *entry, shard.loop().now())) {
+        shard.engine().server->sessions.keep(session, *entry, shard.loop().now())) {
       fate = Fate::reply_kept;
       shard.watch_sessions();
     } else if (entry == nullptr && is_running(shard, failed, xid)) {
@@ -65,14 +69,14 @@ protocol::FenceResults settle(Shard& shard, BoundSession& session, SessionConnec
 
 void fence(Call call, protocol::FenceArguments arguments) {
   const CallState& state = CallState::of(call);
-  if (state.binding == nullptr) {
+  if (session_connection_of(state) == nullptr) {
     call.fail(AcceptStat::garbage_args);
     return;
   }
   // It lasts while this call does, which holds one of its connections.
-  BoundSession& session = *state.binding->session;
+  BoundSession& session = *session_connection_of(state)->session;
   std::shared_ptr<SessionConnection> failed =
-      state.shard.engine().sessions.find(session, arguments.serial, arguments.serials);
+      state.shard.engine().server->sessions.find(session, arguments.serial, arguments.serials);
   const std::shared_ptr<Shard> home = failed ? failed->shard.lock() : nullptr;
   if (!home) {
     call.reply(protocol::FenceResults{std::vector(arguments.xids.value.size(), Fate::unknown)});
@@ -86,8 +90,9 @@ void fence(Call call, protocol::FenceArguments arguments) {
 
 xdr::Void end(Call& call, const xdr::Void& /*arguments*/) {
   const CallState& state = CallState::of(call);
-  if (state.binding != nullptr) {
-    state.shard.engine().sessions.say_goodbye(*state.binding->session);
+  if (session_connection_of(state) != nullptr) {
+    state.shard.engine().server->sessions.end_without_lingering(
+        *session_connection_of(state)->session);
   }
   return {};
 }

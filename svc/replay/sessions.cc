@@ -2,6 +2,8 @@
 
 #include <random>
 
+#include "svc/shards/shard.h"
+
 namespace rdmarpc::svc {
 namespace {
 
@@ -12,13 +14,40 @@ uint64_t new_incarnation() {
 
 }  // namespace
 
+bool SessionConnection::covers(const CallState& call) const {
+  return !call.procedure->idempotent || call.procedure->once_in_sessions;
+}
+
+bool SessionConnection::admit(CallState& call) {
+  return !call.shard.engine().server->sessions.replay(*session, call);
+}
+
+// A session whose heartbeats went unanswered would give up the calls that the drain waits for.
+// Once there are none of those, nothing that it sends keeps the connection open.
+bool SessionConnection::outlasts_drain(uint32_t program) const {
+  const auto is_awaited = [&](const std::unique_ptr<CallState>& call) {
+    const CallState::Stage stage = call->stage();
+    return stage != CallState::Stage::free && call->connection == connection &&
+           (stage == CallState::Stage::arriving || call->header.program != program);
+  };
+  return program == rpc::session::program &&
+         std::ranges::any_of(static_cast<Shard&>(connection->host()).calls(), is_awaited);
+}
+
+void SessionConnection::connection_finished() {
+  auto& home = static_cast<Shard&>(std::exchange(connection, nullptr)->host());
+  home.engine().server->sessions.unbind(*this, home.loop().now());
+  home.watch_sessions();
+}
+
 std::optional<bool> Sessions::bind(const rpc::session::BindArguments& arguments,
-                                   const std::shared_ptr<SessionConnection>& binding, TimePoint now) {
+                                   const std::shared_ptr<SessionConnection>& member,
+                                   TimePoint now) {
   const uint64_t incarnation = new_incarnation();
   const std::lock_guard lock(mutex_);
   const auto [place, is_new] = sessions_.try_emplace(arguments.id);
   BoundSession& session = place->second;
-  if (!session.bindings.try_emplace(arguments.serial, binding).second) {
+  if (!session.connections.try_emplace(arguments.serial, member).second) {
     return std::nullopt;
   }
   if (is_new) {
@@ -28,47 +57,47 @@ std::optional<bool> Sessions::bind(const rpc::session::BindArguments& arguments,
     session.identity = std::make_shared<SessionIdentity>();
     session.identity->id = ++last_id_;
     session.identity->host_name = arguments.host_name.value;
-  } else if (session.live_bindings == 0) {
+  } else if (session.live_connections == 0) {
     lingering_.erase(session.expiry);
   }
-  ++session.live_bindings;
-  binding->session = &session;
+  ++session.live_connections;
+  member->session = &session;
   forget_unwanted(session, arguments.serials);
   return is_new;
 }
 
 void Sessions::forget_unwanted(BoundSession& session, const rpc::session::Serials& serials) {
-  finished_bindings_ -= std::erase_if(session.bindings, [&](const auto& entry) {
-    const auto& [serial, binding] = entry;
-    return binding->finished && serial <= serials.last &&
+  finished_connections_ -= std::erase_if(session.connections, [&](const auto& entry) {
+    const auto& [serial, member] = entry;
+    return member->finished && serial <= serials.last &&
            std::ranges::count(serials.wanted.value, serial) == 0;
   });
 }
 
 std::shared_ptr<SessionConnection> Sessions::find(BoundSession& session, uint64_t serial,
-                                        const rpc::session::Serials& serials) {
+                                                  const rpc::session::Serials& serials) {
   const std::lock_guard lock(mutex_);
   forget_unwanted(session, serials);
-  const auto found = session.bindings.find(serial);
-  return found != session.bindings.end() ? found->second : nullptr;
+  const auto found = session.connections.find(serial);
+  return found != session.connections.end() ? found->second : nullptr;
 }
 
-void Sessions::say_goodbye(BoundSession& session) {
+void Sessions::end_without_lingering(BoundSession& session) {
   const std::lock_guard lock(mutex_);
-  session.said_goodbye = true;
+  session.has_ended = true;
 }
 
-void Sessions::unbind(SessionConnection& binding, TimePoint now) {
+void Sessions::unbind(SessionConnection& member, TimePoint now) {
   const std::lock_guard lock(mutex_);
-  BoundSession& session = *binding.session;
-  binding.finished = true;
-  if (--session.live_bindings == 0) {
-    session.expiry =
-        lingering_.emplace(session.said_goodbye ? now : now + limits_.linger, &session);
+  BoundSession& session = *member.session;
+  member.finished = true;
+  if (--session.live_connections == 0) {
+    session.expiry = lingering_.emplace(session.has_ended ? now : now + limits_.linger, &session);
   }
-  if (++finished_bindings_ > limits_.max_lingering || session.bindings.size() > max_bindings) {
-    finished_bindings_ -= std::erase_if(
-        session.bindings, [&](const auto& entry) { return entry.second.get() == &binding; });
+  if (++finished_connections_ > limits_.max_lingering ||
+      session.connections.size() > max_connections) {
+    finished_connections_ -= std::erase_if(
+        session.connections, [&](const auto& entry) { return entry.second.get() == &member; });
   }
 }
 
@@ -124,7 +153,7 @@ Sessions::Identities Sessions::expire(TimePoint now) {
          (lingering_.begin()->first <= now || lingering_.size() > limits_.max_lingering)) {
     BoundSession& session = *lingering_.begin()->second;
     lingering_.erase(lingering_.begin());
-    finished_bindings_ -= session.bindings.size();
+    finished_connections_ -= session.connections.size();
     for (const auto& [xid, replay] : session.replays) {
       replay_expiries_.erase(replay.expiry);
     }
@@ -158,9 +187,9 @@ std::vector<SessionReport> Sessions::report(TimePoint now) {
   for (const auto& [id, session] : sessions_) {
     SessionReport& report = reports.emplace_back(SessionReport{
         session.identity->id, session.identity->host_name, now - session.began_at, {}});
-    for (const auto& [serial, binding] : session.bindings) {
-      if (!binding->finished) {
-        report.connections.push_back({binding->connection_id, binding->path});
+    for (const auto& [serial, member] : session.connections) {
+      if (!member->finished) {
+        report.connections.push_back({member->connection_id, member->path});
       }
     }
   }

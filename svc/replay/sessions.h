@@ -1,9 +1,9 @@
 // The sessions that clients have named to a server.
 //
-// A SessionConnection is one connection's part in a session. Its session owns it, and keeps it after the
-// connection is gone for as long as the client may ask about its calls. Its log belongs to the
-// connection's shard even then. A session ends some time after its last connection has finished,
-// so by then none of its calls is running. Sessions may be used from any thread.
+// A SessionConnection is one connection's part in a session. Its session owns it, and keeps it
+// after the connection is gone for as long as the client may ask about its calls. Its log belongs
+// to the connection's shard even then. A session ends some time after its last connection has
+// finished, so by then none of its calls is running. Sessions may be used from any thread.
 #pragma once
 
 #include <list>
@@ -11,6 +11,7 @@
 #include <mutex>
 
 #include "rpc/session_protocol.h"
+#include "svc/replay/replay_policy.h"
 #include "svc/replay/reply_log.h"
 #include "svc/shards/user_values.h"
 #include "xprt/connection.h"
@@ -30,15 +31,21 @@ struct SessionIdentity {
 
 struct BoundSession;
 
-struct SessionConnection {
+struct SessionConnection final : ReplayPolicy {
   SessionConnection(uint32_t window, Allowance::Account& account) : log(window, account) {}
+
+  bool covers(const CallState& call) const override;
+  bool admit(CallState& call) override;
+  void sending(const CallState& call) override { log.add(call); }
+  bool outlasts_drain(uint32_t program) const override;
+  void connection_finished() override;
 
   BoundSession* session = nullptr;  // Valid until the connection has finished.
   std::weak_ptr<Shard> shard;
   uint64_t connection_id = 0;
   std::string path;
 
-  // The shard's.
+  // Only the connection's shard uses these two.
   xprt::Connection* connection = nullptr;
   ReplyLog log;
 
@@ -62,9 +69,9 @@ struct BoundSession {
   TimePoint began_at;
 
   // Guarded by the Sessions' lock.
-  std::map<uint64_t, std::shared_ptr<SessionConnection>> bindings;
-  size_t live_bindings = 0;
-  bool said_goodbye = false;
+  std::map<uint64_t, std::shared_ptr<SessionConnection>> connections;
+  size_t live_connections = 0;
+  bool has_ended = false;
   std::multimap<TimePoint, BoundSession*>::iterator expiry;
   std::map<uint32_t, Replay> replays;
   std::atomic<bool> has_replays{false};
@@ -90,7 +97,7 @@ class Sessions {
   using Identities = std::vector<std::shared_ptr<SessionIdentity>>;
 
   // Bounds on one session, so that it cannot use up what all of them share.
-  static constexpr size_t max_bindings = size_t{2} * rpc::session::max_serials;
+  static constexpr size_t max_connections = size_t{2} * rpc::session::max_serials;
   static constexpr size_t max_replays = 32768;
 
   struct Limits {
@@ -104,16 +111,16 @@ class Sessions {
 
   Allowance::Account& account() { return account_; }
 
-  /// Adds the binding to its session, and returns whether that is new. Nothing if the serial is
+  /// Adds the connection to its session, and returns whether that is new. Nothing if the serial is
   /// taken.
   std::optional<bool> bind(const rpc::session::BindArguments& arguments,
-                           const std::shared_ptr<SessionConnection>& binding, TimePoint now);
-  /// Another binding of the session, or null. Forgets those that `serials` leaves out.
+                           const std::shared_ptr<SessionConnection>& member, TimePoint now);
+  /// Returns another connection of the session, or null. Forgets those that `serials` leaves out.
   std::shared_ptr<SessionConnection> find(BoundSession& session, uint64_t serial,
-                                const rpc::session::Serials& serials);
-  void say_goodbye(BoundSession& session);
+                                          const rpc::session::Serials& serials);
+  void end_without_lingering(BoundSession& session);
   /// Its connection has finished.
-  void unbind(SessionConnection& binding, TimePoint now);
+  void unbind(SessionConnection& member, TimePoint now);
 
   /// Takes over a kept reply, for replay(). False if it did so before, and has it no more.
   bool keep(BoundSession& session, ReplyLog::Entry& entry, TimePoint now);
@@ -138,7 +145,7 @@ class Sessions {
   std::map<rpc::session::Id, BoundSession> sessions_;
   std::multimap<TimePoint, BoundSession*> lingering_;
   BoundSession::ReplayExpiries replay_expiries_;
-  size_t finished_bindings_ = 0;
+  size_t finished_connections_ = 0;
   uint64_t last_id_ = 0;
 };
 

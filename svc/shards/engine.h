@@ -1,33 +1,60 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "rdmarpc/server.h"
+#include "svc/auth/authenticators.h"
+#include "svc/calls/workers.h"
 #include "svc/inspection/event_log.h"
 #include "svc/replay/reply_cache.h"
 #include "svc/replay/sessions.h"
-#include "svc/calls/workers.h"
 #include "xprt/host.h"
 
 namespace rdmarpc::svc {
 
-/// What the shards of one server, or the one of a client, share. They own it together.
-struct Engine {
-  /// `replacement` stands in for the clock and the helper threads. Throws InvalidArgument.
-  explicit Engine(ServerOptions chosen, Environment* replacement = nullptr);
+/// What running handlers takes, beside a shard.
+struct HandlerServices {
+  explicit HandlerServices(const ServerOptions& options)
+      : reply_cache(options.reply_cache_size, options.reply_cache_lifetime),
+        workers(options.workers) {}
 
-  /// For threads other than a shard's.
-  TimePoint now() const {
-    return environment != nullptr ? environment->now() : Clock::now();
-  }
+  ReplyCache reply_cache;
+  Workers workers;
+};
+
+/// What only a server has.
+struct ServerServices {
+  explicit ServerServices(ServerOptions chosen)
+      : options(std::move(chosen)),
+        sessions({options.max_connections, options.session_linger, options.reply_cache_size}) {}
 
   const ServerOptions options;
+  Sessions sessions;
+  EventLog events;
+};
+
+/// What the shards of one server share, and own together. A client's one shard has its own.
+struct Engine {
+  /// These throw InvalidArgument. `replacement` stands in for the clock and the helper threads.
+  static std::shared_ptr<Engine> for_server(const ServerOptions& options,
+                                            Environment* replacement = nullptr);
+  static std::shared_ptr<Engine> for_client(TransportOptions options);
+
+  /// A client calls this before it adds its first program for callbacks.
+  void start_serving_callbacks();
+
+  /// A shard's own thread has the loop's time instead.
+  TimePoint now() const { return environment != nullptr ? environment->now() : Clock::now(); }
+
+  const TransportOptions transport;
   Environment* const environment;
   const std::shared_ptr<Pool> pool;
-  ReplyCache reply_cache;
-  Sessions sessions;
-  Workers workers;
-  EventLog events;
+  const Authenticators authenticators;
+  /// This is null in a client.
+  std::unique_ptr<ServerServices> server;
+  /// This is null in a client that takes no callbacks.
+  std::unique_ptr<HandlerServices> handlers;
 };
 
 }  // namespace rdmarpc::svc

@@ -11,6 +11,7 @@ void svc::PeerState::disconnect() {
                                                      : StreamStatus::State::lost;
   }
   open_connection = nullptr;
+  closed.request_stop();
   values.release();
 }
 
@@ -47,7 +48,9 @@ const Address& Peer::address() const { return state_->address; }
 
 const Address& Peer::local_address() const { return state_->local_address; }
 
-std::string_view Peer::scheme() const { return state_->scheme; }
+std::string_view Peer::scheme() const { return state_->traits->scheme; }
+
+const TransportTraits& Peer::traits() const { return *state_->traits; }
 
 bool Peer::is_privileged() const { return state_->origin.privileged; }
 

@@ -40,16 +40,20 @@ struct PeerState final : Route {
   size_t max_payload = 0;
   Address address;
   Address local_address;
-  std::string_view scheme;
+  const TransportTraits* traits = nullptr;
+  bool needs_registration = true;
   xprt::PeerOrigin origin;
-  /// Null on RDMA.
+  /// This is null on RDMA.
   std::shared_ptr<StreamStatus> stream;
 
-  /// The loop's.
+  // Only the loop uses these two.
   xprt::Connection* open_connection = nullptr;
-  std::shared_ptr<SessionConnection> binding;
+  /// This is null unless the connection has a policy of its own.
+  std::shared_ptr<ReplayPolicy> replay;
 
-  /// For whoever has queued its calls, and is not to run them any more.
+  /// This is stopped when the connection begins to close.
+  std::stop_source closed;
+  /// This tells whoever has queued the connection's calls not to run them any more.
   std::atomic<bool> hung_up{false};
   UserValues values;
   std::mutex mutex;

@@ -1,6 +1,7 @@
 #include "svc/shards/shard.h"
 
 #include "base/log.h"
+#include "runtime/executor.h"
 #include "svc/calls/dispatch.h"
 
 namespace rdmarpc::svc {
@@ -16,18 +17,25 @@ std::string name_of(const xprt::Connection& connection) {
 }  // namespace
 
 Shard::Shard(std::shared_ptr<Engine> engine, unsigned index)
-    : Host(engine->options.transport, engine->pool, index, engine->environment),
+    : Host(engine->transport, engine->pool, index, engine->environment),
       engine_(std::move(engine)),
       programs_(std::make_shared<ProgramTable>()),
       stats_(programs_->names().size()),
-      reap_([this] { finished_.clear(); }),
+      reap_([this] { reap(); }),
       session_expiry_([this] { expire_sessions(); }) {}
+
+std::shared_ptr<Shard> Shard::make(std::shared_ptr<Engine> engine, unsigned index) {
+  const std::shared_ptr<Shard> shard(new Shard(std::move(engine), index));
+  shard->loop().set_executor(
+      detail::ExecutorAccess::make(std::shared_ptr<Loop>(shard, &shard->loop())));
+  return shard;
+}
 
 Shard::~Shard() {
   loop().close();
-  // A Peer may outlive the engine, whose account a binding uses.
+  // A Peer may outlive the engine, whose memory account a session's log uses.
   for (ConnectionEntry& entry : connections_) {
-    entry.state->binding.reset();
+    entry.state->replay.reset();
   }
 }
 
@@ -46,19 +54,19 @@ void Shard::adopt(std::unique_ptr<xprt::Connection> connection, Observer* observ
   state->shard = weak_from_this();
   state->max_payload = options().max_payload;
   state->address = connection->peer_address();
-  state->scheme = connection->scheme();
+  state->traits = &connection->traits();
   state->origin = origin;
   state->open_connection = connection.get();
-  if (connection->is_stream()) {
+  if (!connection->traits().is_rdma) {
     state->stream = std::make_shared<StreamStatus>();
     state->stream->port = state->address.port();
   }
 
   connections_.push_front(
-      {std::move(connection), state, PeerState::handle(state), observer, loop().now(), {}});
+      {{}, std::move(connection), state, PeerState::handle(state), observer, loop().now(), {}});
   ConnectionEntry& entry = connections_.front();
   entry.place = connections_.begin();
-  entry.connection->tag = &entry;
+  entry.connection->host_context = &entry;
   ++active_;
   entry.connection->start();
   if (draining_) {
@@ -69,8 +77,11 @@ void Shard::adopt(std::unique_ptr<xprt::Connection> connection, Observer* observ
 void Shard::established(xprt::Connection& connection) {
   const ConnectionEntry& entry = entry_of(connection);
   entry.state->local_address = connection.local_address();
+  entry.state->needs_registration = connection.needs_registration();
   traffic_log(LogLevel::debug, "{} connected, on shard {}", name_of(connection), loop().index());
-  engine_->events.add(Event::Kind::connected, entry.state->id(), name_of(connection));
+  if (engine_->server) {
+    engine_->server->events.add(Event::Kind::connected, entry.state->id(), name_of(connection));
+  }
   if (entry.observer != nullptr) {
     entry.observer->established(connection);
   }
@@ -84,8 +95,10 @@ void Shard::closing(xprt::Connection& connection) {
   } else {
     traffic_log(LogLevel::debug, "{} closed: {}", name_of(connection), connection.close_reason());
   }
-  engine_->events.add(connection.failed() ? Event::Kind::failed : Event::Kind::closed,
-                      entry.state->id(), name_of(connection), connection.close_reason());
+  if (engine_->server) {
+    engine_->server->events.add(connection.failed() ? Event::Kind::failed : Event::Kind::closed,
+                                entry.state->id(), name_of(connection), connection.close_reason());
+  }
   if (entry.observer != nullptr) {
     entry.observer->closing(connection);
   }
@@ -97,17 +110,22 @@ void Shard::closed(xprt::Connection& /*connection*/) { --active_; }
 void Shard::finished(xprt::Connection& connection) {
   finished_.splice(finished_.end(), connections_, entry_of(connection).place);
   reap_.schedule(loop());
-  if (const std::shared_ptr<SessionConnection> binding = std::move(state_of(connection).binding)) {
-    binding->connection = nullptr;
-    engine_->sessions.unbind(*binding, loop().now());
-    watch_sessions();
+  if (const std::shared_ptr<ReplayPolicy> replay = std::move(state_of(connection).replay)) {
+    replay->connection_finished();
+  }
+}
+
+void Shard::reap() {
+  finished_.clear();
+  while (!sent_buffers_.empty()) {
+    const Buffer last = std::move(sent_buffers_.back());
+    sent_buffers_.pop_back();
   }
 }
 
 void Shard::expire_sessions() {
-  end_sessions(*programs_, engine_->sessions.expire(loop().now()));
-  if (const TimePoint next = engine_->sessions.next_expiry();
-      next != TimePoint::max()) {
+  end_sessions(*programs_, engine_->server->sessions.expire(loop().now()));
+  if (const TimePoint next = engine_->server->sessions.next_expiry(); next != TimePoint::max()) {
     session_expiry_.start(loop(), next - loop().now());
   }
 }
@@ -123,9 +141,7 @@ void Shard::close_all(const std::string& reason) {
 }
 
 void Shard::finish() {
-  while (!tenants_.empty()) {
-    take_front(tenants_).evict();
-  }
+  loop().run_shutdown_hooks();
   // Handlers may own calls, so they are let go after the lock is.
   std::vector<std::shared_ptr<const ProgramTable>> handlers;
   const std::lock_guard lock(keep_alive_mutex_);
@@ -160,9 +176,18 @@ void Shard::recycle(xprt::Exchange& exchange) {
   --calls_in_use_;
   call.enter(CallState::Stage::free);
   free_calls_.push_front(call);
+  if (!call.attached.empty()) {
+    release_buffers(call);
+  }
   if (call.programs != programs_) {
     renew_programs(call);
   }
+}
+
+[[gnu::noinline]] void Shard::release_buffers(CallState& call) {
+  std::ranges::move(call.attached, std::back_inserter(sent_buffers_));
+  call.attached.clear();
+  reap_.schedule(loop());
 }
 
 [[gnu::noinline]] void Shard::renew_programs(CallState& call) {
@@ -174,19 +199,13 @@ void Shard::recycle(xprt::Exchange& exchange) {
 
 size_t Shard::reply_bound(Bytes head) { return svc::reply_bound(*programs_, head); }
 
-// A session whose heartbeats went unanswered would give up the calls that the drain waits for.
-// Once there are none of those, nothing that it sends keeps the connection open.
 bool Shard::outlasts_drain(const xprt::Connection& connection, Bytes head) {
   rpc::MessageHead start;
   uint32_t rpc_version = 0;
   uint32_t program = 0;
-  return state_of(connection).binding && xdr::Decoder(head)(start, rpc_version, program) &&
-         program == rpc::session::program &&
-         std::ranges::any_of(calls_, [&](const std::unique_ptr<CallState>& call) {
-           const CallState::Stage stage = call->stage();
-           return stage != CallState::Stage::free && call->connection == &connection &&
-                  (stage == CallState::Stage::arriving || call->header.program != program);
-         });
+  const std::shared_ptr<ReplayPolicy>& replay = state_of(connection).replay;
+  return replay && xdr::Decoder(head)(start, rpc_version, program) &&
+         replay->outlasts_drain(program);
 }
 
 void Shard::deliver(xprt::Exchange& exchange) {
@@ -198,7 +217,7 @@ void Shard::deliver(xprt::Exchange& exchange) {
   }
   const ConnectionEntry& entry = entry_of(*call.connection);
   call.peer = &entry.peer;
-  call.binding = entry.state->binding.get();
+  call.own_replay = entry.state->replay.get();
   call.result_type = nullptr;
   call.keeps_reply = false;
   call.failed = false;
@@ -210,6 +229,7 @@ void Shard::deliver(xprt::Exchange& exchange) {
 
 [[gnu::noinline]] void Shard::post_back(CallState& call) {
   if (!loop().post(call)) {
+    call.attached.clear();
     std::shared_ptr<Shard> last;
     const std::lock_guard lock(keep_alive_mutex_);
     if (--lent_ == 0) {
@@ -232,8 +252,8 @@ void Shard::send_reply(CallState& call) {
     }
     stats.latency.add(engine_->now() - call.arrived_at);
   }
-  if (call.binding != nullptr) {
-    call.binding->log.add(call);
+  if (call.own_replay != nullptr) {
+    call.own_replay->sending(call);
   }
   call.enter(CallState::Stage::replying);
   call.connection->reply(call);

@@ -9,8 +9,8 @@
 #include <list>
 #include <mutex>
 
-#include "svc/shards/engine.h"
 #include "svc/inspection/latency.h"
+#include "svc/shards/engine.h"
 #include "svc/shards/peer_state.h"
 
 namespace rdmarpc::svc {
@@ -33,29 +33,16 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
     ~Observer() = default;
   };
 
-  /// Something of a program's that lives on the loop, and may outlast its connection.
-  class Tenant : public ListHook<Tenant> {
-   public:
-    /// From finish(), with every connection closed: answer all calls and let go of the loop.
-    virtual void evict() = 0;
-
-   protected:
-    ~Tenant() = default;
-  };
-
-  /// Must be owned by a shared_ptr.
-  Shard(std::shared_ptr<Engine> engine, unsigned index);
+  static std::shared_ptr<Shard> make(std::shared_ptr<Engine> engine, unsigned index);
   ~Shard();
 
-  /// From any thread.
+  /// Any thread may use this.
   Engine& engine() const { return *engine_; }
 
   void set_programs(std::shared_ptr<const ProgramTable> programs);
   /// Starts the connection. `observer` must last until it is closing.
   void adopt(std::unique_ptr<xprt::Connection> connection, Observer* observer = nullptr,
              xprt::PeerOrigin origin = {});
-  /// It leaves when it is destroyed.
-  void lodge(Tenant& tenant) { tenants_.push_back(tenant); }
 
   template <class Visitor>
   void for_each_connection(Visitor visitor) {
@@ -74,9 +61,9 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
     return entry_of(connection).adopted_at;
   }
   const std::shared_ptr<const ProgramTable>& programs() const { return programs_; }
-  /// By the program table's slots.
+  /// The program table's slots index this.
   const std::vector<ProcedureStats>& stats() const { return stats_; }
-  /// Free ones too.
+  /// This includes the free ones.
   const std::vector<std::unique_ptr<CallState>>& calls() const { return calls_; }
 
   /// Something in the engine's Sessions has been given a time to expire.
@@ -100,7 +87,9 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   void send_reply(CallState& call);
 
  private:
-  struct ConnectionEntry {
+  Shard(std::shared_ptr<Engine> engine, unsigned index);
+
+  struct ConnectionEntry : xprt::Connection::HostContext {
     std::unique_ptr<xprt::Connection> connection;
     std::shared_ptr<PeerState> state;
     Peer peer;
@@ -110,7 +99,7 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   };
 
   static ConnectionEntry& entry_of(const xprt::Connection& connection) {
-    return *static_cast<ConnectionEntry*>(connection.tag);
+    return *static_cast<ConnectionEntry*>(connection.host_context);
   }
 
   xprt::Exchange& make_exchange() override;
@@ -123,6 +112,8 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   void closed(xprt::Connection& connection) override;
   void finished(xprt::Connection& connection) override;
 
+  void reap();
+  void release_buffers(CallState& call);
   void add_call();
   void renew_programs(CallState& call);
   void post_back(CallState& call);
@@ -134,7 +125,8 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
 
   std::list<ConnectionEntry> connections_;
   std::list<ConnectionEntry> finished_;
-  List<Tenant, Tenant> tenants_;
+  /// Their owners are released at the end of the pass, where they can disturb no transport.
+  std::vector<Buffer> sent_buffers_;
   Deferred reap_;
   Timer session_expiry_;
   size_t active_ = 0;
@@ -143,7 +135,7 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   std::vector<std::unique_ptr<CallState>> calls_;
   CallQueue free_calls_;
   size_t calls_in_use_ = 0;
-  size_t lent_ = 0;  // The loop's until finish(), and then guarded by the mutex.
+  size_t lent_ = 0;  // Only the loop uses this until finish(), and then the mutex guards it.
 
   std::mutex keep_alive_mutex_;
   std::shared_ptr<Shard> keep_alive_;

@@ -42,7 +42,7 @@ class HangingEndpoint final : public fabric::Endpoint {
   size_t post(std::span<const fabric::WorkRequest> /*requests*/) override { return 0; }
   size_t post(std::span<const fabric::ReceiveRequest> /*requests*/) override { return 0; }
   std::unique_ptr<fabric::RemoteRegion> expose(Bytes /*memory*/,
-                                         fabric::RemoteRegion::Access /*access*/) override {
+                                               fabric::RemoteRegion::Access /*access*/) override {
     return nullptr;
   }
 

@@ -172,15 +172,15 @@ BOOST_FIXTURE_TEST_CASE(one_session_has_only_so_many_closed_connections_remember
   for (uint64_t serial = 1; serial <= 3000; ++serial) {
     sessions.unbind(*bind(1, serial), now);
   }
-  BOOST_TEST(!!sessions.find(*open->session, svc::Sessions::max_bindings - 1, {}));
-  BOOST_TEST(!sessions.find(*open->session, svc::Sessions::max_bindings, {}));
+  BOOST_TEST(!!sessions.find(*open->session, svc::Sessions::max_connections - 1, {}));
+  BOOST_TEST(!sessions.find(*open->session, svc::Sessions::max_connections, {}));
 
   // That leaves room for another, up to the limit on all together.
   const auto other = bind(2, 0);
   for (uint64_t serial = 1; serial <= 1000; ++serial) {
     sessions.unbind(*bind(2, serial), now);
   }
-  const uint64_t room = 2000 - (svc::Sessions::max_bindings - 1);
+  const uint64_t room = 2000 - (svc::Sessions::max_connections - 1);
   BOOST_TEST(!!sessions.find(*other->session, room, {}));
   BOOST_TEST(!sessions.find(*other->session, room + 1, {}));
 

@@ -4,7 +4,7 @@ test('driver', executable('driver_test', 'driver_test.cc', dependencies: test_de
 )
 
 # ThreadSanitizer allows no new thread after a fork.
-test('lookout', executable('idle_monitor_test', 'lookout_test.cc', dependencies: test_dep),
+test('idle-monitor', executable('idle_monitor_test', 'idle_monitor_test.cc', dependencies: test_dep),
   suite: 'host',
   timeout: 300,
 )

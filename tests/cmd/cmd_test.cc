@@ -96,7 +96,8 @@ BOOST_AUTO_TEST_CASE(each_setting_reaches_its_own_field) {
 
   // These bindings stop compiling when a field is added: give it a setting.
   const auto [t, allow, shards, cpus, workers, budget, low, high, backlog, connections, per_address,
-              cache_size, cache_lifetime, linger, shutdown] = config.server_options();
+              cache_size, cache_lifetime, linger, shutdown, authenticators] =
+      config.server_options();
   const auto& [payload, credits, back, send, receive, queue, chunks, segments, invalidation,
                handshake, stall, idle, spin, tos, ack, vectors, crc, mpa, reserved] = t;
   const auto [wait] = config.listener;

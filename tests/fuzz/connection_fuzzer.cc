@@ -189,8 +189,7 @@ class Rig final : private Environment {
     options.transport.max_segments = (flags & 4) != 0 ? 2 : 64;
     options.pool_budget = (flags & 8) != 0 ? size_t{256} << 10 : size_t{8} << 20;
     options.reply_cache_size = (flags & 16) != 0 ? 1024 : size_t{1} << 20;
-    shard_ = std::make_shared<svc::Shard>(
-        std::make_shared<svc::Engine>(options, static_cast<Environment*>(this)), 0);
+    shard_ = svc::Shard::make(svc::Engine::for_server(options, static_cast<Environment*>(this)), 0);
     auto programs = std::make_shared<svc::ProgramTable>();
     programs->add(echo::program());
     programs->add(program());
@@ -199,7 +198,8 @@ class Rig final : private Environment {
 
   void accept(Fd socket, iwarp::StartFrame request) {
     auto connection = std::make_unique<xprt::rdma::RdmaConnection>(
-        xprt::Placement{shard_.get(), share_}, xprt::Connection::Role::server, "rdma+tcp",
+        xprt::Placement{shard_.get(), share_}, xprt::Connection::Role::server,
+        transport_traits("rdma+tcp"),
         iwarp::make_responder(std::move(socket), *Address::parse("127.0.0.1", 1),
                               std::move(request), shard_->options(), 1),
         false);
@@ -243,7 +243,7 @@ class Rig final : private Environment {
     // Only an empty share has room for one byte, of a pool of two.
     require(shard_->calls_in_use() == 0 && share_->take_more(1, 2),
             "every call and buffer comes back");
-    shard_->engine().workers.stop();
+    shard_->engine().handlers->workers.stop();
     shard_->finish();
     shard_.reset();
     run_helpers();

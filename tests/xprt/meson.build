@@ -1,5 +1,7 @@
 # The lab runs the same executable on rdma://.
-transport_test = executable('transport_test', 'transport_test.cc', dependencies: test_dep)
+transport_test = executable('transport_test', 'buffers_test.cc', 'transport_test.cc',
+  dependencies: test_dep,
+)
 foreach name, url : {
   'tcp': 'tcp://127.0.0.1',
   'tcp-ipv6': 'tcp://[::1]',

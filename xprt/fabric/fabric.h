@@ -56,8 +56,8 @@ struct WorkRequest {
   uint64_t offset = 0;
 };
 
-/// Moves nothing, and needs no RemoteRegion and no Receive. Its handle is not to be checked, but some
-/// iWARP adapters refuse 0.
+/// Moves nothing, and needs no RemoteRegion and no Receive. Its handle is not to be checked, but
+/// some iWARP adapters refuse 0.
 constexpr WorkRequest empty_write(uint32_t id = 0) {
   return {.opcode = Opcode::write, .id = id, .handle = 1};
 }

@@ -1,8 +1,9 @@
 #pragma once
 
 #include "xprt/connection.h"
-#include "xprt/rdma/contexts.h"
+#include "xprt/fabric/managed_endpoint.h"
 #include "xprt/fabric/send_queue.h"
+#include "xprt/rdma/contexts.h"
 
 namespace rdmarpc::xprt::rdma {
 
@@ -15,10 +16,11 @@ struct Terms {
 
 /// What a connection's responder and requester both work with.
 struct Channel {
-  Channel(Connection& owner, std::unique_ptr<fabric::Endpoint> made, std::function<void()> on_flush)
+  Channel(Connection& owner, std::unique_ptr<fabric::Endpoint> made,
+          fabric::ManagedEndpoint::Owner& endpoint_owner, std::function<void()> on_flush)
       : connection(owner),
         counters(owner.counters()),
-        endpoint(std::move(made)),
+        endpoint(owner.host().loop(), std::move(made), endpoint_owner),
         send_queue(owner.host().counters()),
         flush(std::move(on_flush)) {}
 
@@ -38,11 +40,10 @@ struct Channel {
   ConnectionCounters& counters;
   Contexts::Shape shape;
   Contexts contexts;  // Before the endpoint, which must be destroyed while its buffers exist.
-  /// Null once the connection is closing.
-  std::unique_ptr<fabric::Endpoint> endpoint;
+  fabric::ManagedEndpoint endpoint;
   fabric::Limits limits;
   Terms terms;
-  SendQueue send_queue;
+  fabric::SendQueue send_queue;
   Deferred flush;
   /// The forward credits that the requester would like to have.
   uint32_t wanted_credits = 0;

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "rpc/rdma_header.h"
-#include "xprt/fabric/chain.h"
+#include "xprt/rdma/contexts.h"
 
 namespace rdmarpc::xprt::rdma {
 

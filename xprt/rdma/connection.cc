@@ -13,14 +13,13 @@ constexpr uint32_t usual_threshold = 4096;
 
 }  // namespace
 
-RdmaConnection::RdmaConnection(Placement placement, Role role, std::string_view scheme,
+RdmaConnection::RdmaConnection(Placement placement, Role role, const TransportTraits& traits,
                                std::unique_ptr<fabric::Endpoint> endpoint, bool locks_memory)
-    : Connection(std::move(placement), role, scheme, endpoint->peer_address()),
-      channel_(*this, std::move(endpoint), [this] { flush(); }),
+    : Connection(std::move(placement), role, traits, endpoint->peer_address()),
+      channel_(*this, std::move(endpoint), *this, [this] { flush(); }),
       responder_(channel_),
       requester_(channel_),
-      locks_memory_(locks_memory),
-      tear_down_([this] { tear_down(); }) {}
+      locks_memory_(locks_memory) {}
 
 size_t RdmaConnection::first_buffers_size(const TransportOptions& options) {
   return Contexts::Batch::bytes(
@@ -118,29 +117,17 @@ void RdmaConnection::describe(TransportReport& report) const {
             .parked = static_cast<uint32_t>(channel_.send_queue.parked_count())};
 }
 
-RdmaConnection::Census RdmaConnection::census() const {
+RdmaConnection::ContextCounts RdmaConnection::context_counts() const {
   const Contexts& contexts = channel_.contexts;
   return {contexts.receive_contexts(), contexts.send_contexts(),
           contexts.free_send_contexts() + channel_.send_queue.posted_count()};
-}
-
-void RdmaConnection::run_off_loop(Job work, Job then) {
-  off_loop_ = true;
-  host().loop().offload(std::move(work), [this, then = std::move(then)]() mutable {
-    off_loop_ = false;
-    if (is_open()) {
-      then();
-    } else {
-      tear_down_.schedule(host().loop());
-    }
-  });
 }
 
 void RdmaConnection::begin() {
   if (new_batch_) {
     handshake();
   } else {
-    run_off_loop([this] { setup_error_ = prepare(); }, [this] { handshake(); });
+    channel_.endpoint.run_off_loop([this] { setup_error_ = prepare(); }, [this] { handshake(); });
   }
 }
 
@@ -153,12 +140,11 @@ void RdmaConnection::handshake() {
   add_batch(std::move(new_batch_));
   use_domain(endpoint.domain());
   try {
-    endpoint.attach(*this);
+    channel_.endpoint.attach(*this);
   } catch (const Error& error) {
     close(error.what(), true, error.cause());
     return;
   }
-  attached_ = true;
   if (channel_.contexts.post_receives(endpoint)) {
     endpoint.start(rpc::encode_private_data(offer_));
   } else {
@@ -276,12 +262,13 @@ void RdmaConnection::flush() {
 // Credits double whenever the requester wants more, and on a server has used those it has.
 void RdmaConnection::grow_credits() {
   const uint32_t credits = channel_.contexts.credits();
-  if (credits >= std::min(channel_.wanted_credits, max_credits_) || off_loop_ ||
+  if (credits >= std::min(channel_.wanted_credits, max_credits_) ||
+      channel_.endpoint.is_running_job() ||
       (channel_.is_server() && responder_.calls() < calls_before_growth_) ||
       host().loop().now() < growth_retry_at_) {
     return;
   }
-  run_off_loop(
+  channel_.endpoint.run_off_loop(
       [this, credits] {
         try {
           new_batch_ = make_batch(credits, std::min(credits * 2, max_credits_));
@@ -301,31 +288,20 @@ void RdmaConnection::grow_credits() {
 }
 
 void RdmaConnection::shut_down() {
-  if (attached_) {
-    requester_.close_windows();
-    if (failed()) {
-      channel_.endpoint->abandon_output();
-    }
-    channel_.endpoint->detach();
-  } else if (off_loop_) {
-    channel_.endpoint->cancel_open();
-  }
-  if (!off_loop_) {
-    tear_down_.schedule(host().loop());
-  }
+  requester_.close_windows();
+  channel_.endpoint.close(failed());
 }
 
-void RdmaConnection::tear_down() {
-  host().loop().offload(
-      [endpoint = std::move(channel_.endpoint), regions = channel_.contexts.take_regions(),
-       batch = std::move(new_batch_)]() mutable { endpoint.reset(); },
-      [this] {
-        channel_.send_queue.abandon();
-        collect_finished();
-        responder_.abort();
-        requester_.abort();
-        stopped();
-      });
+Job RdmaConnection::take_blocking_resources() {
+  return [regions = channel_.contexts.take_regions(), batch = std::move(new_batch_)] {};
+}
+
+void RdmaConnection::endpoint_destroyed() {
+  channel_.send_queue.abandon();
+  collect_finished();
+  responder_.abort();
+  requester_.abort();
+  stopped();
 }
 
 void RdmaConnection::reserved(Exchange& exchange) {

@@ -1,8 +1,5 @@
 // One RPC-over-RDMA connection, on any fabric: its set-up, its credits' growth and its teardown.
 // It sorts what arrives between a Responder and a Requester.
-//
-// Whatever blocks runs off the loop, one job at a time, and closing waits for that job. Posted
-// buffers stay the fabric's until the endpoint has been destroyed: not every device flushes.
 #pragma once
 
 #include "rpc/private_data.h"
@@ -11,9 +8,11 @@
 
 namespace rdmarpc::xprt::rdma {
 
-class RdmaConnection final : public Connection, private fabric::Events {
+class RdmaConnection final : public Connection,
+                             private fabric::Events,
+                             private fabric::ManagedEndpoint::Owner {
  public:
-  RdmaConnection(Placement placement, Role role, std::string_view scheme,
+  RdmaConnection(Placement placement, Role role, const TransportTraits& traits,
                  std::unique_ptr<fabric::Endpoint> endpoint, bool locks_memory);
 
   /// The most locked memory that a new connection takes.
@@ -24,14 +23,14 @@ class RdmaConnection final : public Connection, private fabric::Events {
   /// does this before start(), and a client's connection by itself.
   std::string prepare();
 
-  /// What it holds. Once it is at rest, every Receive is posted and every send context is spare.
-  struct Census {
+  /// Once the connection is at rest, every Receive is posted and every send context is spare.
+  struct ContextCounts {
     size_t receive_contexts = 0;
     size_t send_contexts = 0;
     /// Free, or waiting only for a later request to be signalled.
     size_t spare_send_contexts = 0;
   };
-  Census census() const;
+  ContextCounts context_counts() const;
 
   Address local_address() const override { return local_address_; }
   void describe(TransportReport& report) const override;
@@ -52,6 +51,9 @@ class RdmaConnection final : public Connection, private fabric::Events {
   void completed(uint32_t id) override;
   void closed(std::string reason, bool fault) override;
 
+  Job take_blocking_resources() override;
+  void endpoint_destroyed() override;
+
   void open_endpoint();
   std::unique_ptr<Contexts::Batch> make_batch(uint32_t from, uint32_t to);
   void add_batch(std::unique_ptr<Contexts::Batch> batch);
@@ -61,8 +63,6 @@ class RdmaConnection final : public Connection, private fabric::Events {
   void flush();
   void collect_finished();
   void grow_credits();
-  void run_off_loop(Job work, Job then);
-  void tear_down();
 
   Channel channel_;
   Responder responder_;
@@ -78,9 +78,6 @@ class RdmaConnection final : public Connection, private fabric::Events {
   std::unique_ptr<Contexts::Batch> new_batch_;
   std::string setup_error_;
   int setup_cause_ = 0;
-  bool attached_ = false;
-  bool off_loop_ = false;
-  Deferred tear_down_;
 };
 
 }  // namespace rdmarpc::xprt::rdma

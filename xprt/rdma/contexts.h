@@ -10,11 +10,15 @@
 #include <vector>
 
 #include "rpc/rdma_header.h"
-#include "xprt/exchange.h"
 #include "runtime/memory/mapping.h"
+#include "xprt/exchange.h"
 #include "xprt/fabric/chain.h"
 
 namespace rdmarpc::xprt::rdma {
+
+using fabric::Chain;
+using fabric::Opcode;
+using fabric::Sge;
 
 struct ReceiveContext : ListHook<> {
   uint32_t id = 0;
@@ -26,7 +30,19 @@ struct ReceiveContext : ListHook<> {
   bool is_short_call = false;
 };
 
-struct SendContext : Chain {
+/// One incoming call, from its start until its reply has been sent.
+struct SendContext : Chain, TransportContext {
+  /// A call goes through these in order, and skips those that it does not need.
+  enum class State : uint8_t {
+    free,
+    awaiting_memory,
+    ready_to_read,  ///< It has its memory, and waits for the send queue to have nothing parked.
+    reading,        ///< Its chain holds the Reads of its chunks.
+    ready_to_run,   ///< It is whole, and waits as in ready_to_read.
+    running,        ///< The dispatcher has its exchange.
+    replying,       ///< Its chain holds the reply.
+  };
+
   /// Makes an empty chain one Send, of the start of the buffer.
   void add_send(uint32_t size) {
     steps.push_back({Opcode::send, 0, 0, 0, 1});
@@ -34,11 +50,11 @@ struct SendContext : Chain {
   }
 
   Sge buffer{};
-  /// Until the call is answered.
+  State state = State::free;
+  /// This is set until the call is answered.
   ReceiveContext* call = nullptr;
-  /// Until neither the handler nor the chain needs its memory.
+  /// This is set until neither the handler nor the chain needs its memory.
   Exchange* exchange = nullptr;
-  bool delivered = false;
 };
 
 class Contexts {
@@ -83,7 +99,10 @@ class Contexts {
     context.clear();
     return context;
   }
-  void put_back(SendContext& context) { free_sends_.push_front(context); }
+  void put_back(SendContext& context) {
+    context.state = SendContext::State::free;
+    free_sends_.push_front(context);
+  }
 
   size_t receive_contexts() const { return receives_.size(); }
   size_t send_contexts() const { return receives_.size() + spare_sends(credits()); }

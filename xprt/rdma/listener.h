@@ -1,46 +1,32 @@
-// Connection requests from the fabric wait in an accept queue. A few at a time get their queues
-// and buffers made, off the loop, and then go to their shards.
 #pragma once
 
-#include <deque>
-
-#include "xprt/fabric/fabric.h"
+#include "xprt/fabric/accept_queue.h"
 #include "xprt/transport.h"
 
 namespace rdmarpc::xprt::rdma {
 
-class RdmaListener final : public Listener, private fabric::ListenerEvents {
+/// Makes an RPC-over-RDMA connection of each request that its host admits.
+class RdmaListener final : public Listener, private fabric::AcceptQueue::Protocol {
  public:
-  RdmaListener(fabric::Fabric& fabric, std::string_view scheme, const Address& address,
+  RdmaListener(fabric::Fabric& fabric, const TransportTraits& traits, const Address& address,
                ListenerHost& host);
-  ~RdmaListener() override;
 
-  Address address() const override { return listener_->address(); }
+  Address address() const override { return queue_.listener().address(); }
 
  private:
-  struct Waiting {
-    std::unique_ptr<fabric::Endpoint> endpoint;
-    Placement placement;
-    TimePoint deadline;
-  };
-  struct Setup;
+  class Pending;
 
   bool allows(const Address& peer) override { return host_.allows(peer); }
-  void requested(std::unique_ptr<fabric::Endpoint> endpoint) override;
-  void refused(const Address& peer, std::string_view reason) override;
+  std::unique_ptr<fabric::PendingConnection> admit(const fabric::Endpoint& request) override;
+  void refused(const Address& peer, Counter counter, std::string_view reason) override {
+    host_.refused(peer, counter, reason);
+  }
   void lost(std::string reason) override { host_.lost(std::move(reason)); }
 
-  void set_up_next();
-  void finish(Setup& setup);
-
   ListenerHost& host_;
-  std::string_view scheme_;
-  bool locks_memory_;
-  std::deque<Waiting> accept_queue_;
-  unsigned setting_up_ = 0;
-  /// Lets a set-up that outlasts the listener find out.
-  std::shared_ptr<RdmaListener*> self_;
-  std::unique_ptr<fabric::Listener> listener_;
+  const TransportTraits& traits_;
+  const bool locks_memory_;
+  fabric::AcceptQueue queue_;
 };
 
 }  // namespace rdmarpc::xprt::rdma

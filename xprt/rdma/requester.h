@@ -38,7 +38,7 @@ class Requester {
     std::optional<Bytes> written(std::span<const rpc::Segment> returned) const;
   };
 
-  struct Slot : XidEntry {
+  struct Slot : XidEntry, TransportContext {
     Request* request = nullptr;
     std::vector<std::unique_ptr<fabric::RemoteRegion>> windows;
     Offer write_chunk;

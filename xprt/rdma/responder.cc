@@ -26,7 +26,7 @@ void Responder::arrived(ReceiveContext& call) {
     return;
   }
   ++calls_;
-  if (call.is_short_call && arrived_.empty() && reserved_.empty() && pulled_.empty() &&
+  if (call.is_short_call && arrived_.empty() && ready_to_read_.empty() && ready_to_run_.empty() &&
       channel_.contexts.has_send_context() && may_start()) {
     begin_short(call);
   } else {
@@ -45,10 +45,10 @@ bool Responder::may_start() const {
 
 [[gnu::noinline]] void Responder::advance() {
   while (may_start()) {
-    if (!pulled_.empty()) {
-      deliver(static_cast<SendContext&>(take_front(pulled_)));
-    } else if (!reserved_.empty()) {
-      pull(static_cast<SendContext&>(take_front(reserved_)));
+    if (!ready_to_run_.empty()) {
+      deliver(static_cast<SendContext&>(take_front(ready_to_run_)));
+    } else if (!ready_to_read_.empty()) {
+      pull(static_cast<SendContext&>(take_front(ready_to_read_)));
     } else if (!arrived_.empty() && channel_.contexts.has_send_context()) {
       begin(take_front(arrived_));
     } else {
@@ -60,7 +60,7 @@ bool Responder::may_start() const {
 // As begin(), for a call that has nothing to pull and whose reply must fit its send buffer.
 void Responder::begin_short(ReceiveContext& call) {
   SendContext& context = channel_.contexts.take_send_context();
-  Exchange& exchange = channel_.connection.open_exchange(&context);
+  Exchange& exchange = channel_.connection.open_exchange(context);
   context.call = &call;
   context.exchange = &exchange;
   exchange.message = call.payload;
@@ -97,7 +97,7 @@ void Responder::begin(ReceiveContext& call) {
     return;
   }
 
-  Exchange& exchange = channel_.connection.open_exchange(&context);
+  Exchange& exchange = channel_.connection.open_exchange(context);
   context.exchange = &exchange;
   exchange.message = call.payload;
   const size_t inline_room = channel_.terms.send_threshold - header_size;
@@ -108,13 +108,15 @@ void Responder::begin(ReceiveContext& call) {
                                        header.write_segments.empty() ? inline_room : 0);
   const Bytes head = is_long ? Bytes{} : call.payload;
   channel_.counters.add(Counter::inline_bytes, head.size());
+  context.state = State::awaiting_memory;
   if (channel_.connection.reserve(exchange, head, *pulled_size, own_space, offer)) {
     pull(context);
   }
 }
 
 void Responder::reserved(SendContext& context) {
-  reserved_.push_back(context);
+  context.state = State::ready_to_read;
+  ready_to_read_.push_back(context);
   advance();
 }
 
@@ -125,15 +127,17 @@ void Responder::pull(SendContext& context) {
   if (context.steps.empty()) {
     deliver(context);
   } else {
+    context.state = State::reading;
     context.urgent = true;
     channel_.submit(context);
   }
 }
 
 void Responder::finished(SendContext& context) {
-  if (context.call != nullptr && channel_.connection.is_open()) {
+  if (context.state == State::reading && channel_.connection.is_open()) {
+    context.state = State::ready_to_run;
     context.clear();
-    pulled_.push_back(context);
+    ready_to_run_.push_back(context);
   } else {
     context.call = nullptr;
     end_exchange(context);
@@ -156,12 +160,12 @@ void Responder::hand_over(SendContext& context) {
   if (channel_.is_server()) {
     channel_.wanted_credits = context.call->header.credits;
   }
-  context.delivered = true;
+  context.state = State::running;
   channel_.connection.host().deliver(*context.exchange);
 }
 
 void Responder::send_reply(SendContext& context) {
-  context.delivered = false;
+  context.state = State::replying;
   if (!channel_.connection.is_open()) {
     end_exchange(context);
     return;
@@ -169,7 +173,6 @@ void Responder::send_reply(SendContext& context) {
   if (context.exchange->outcome == Exchange::Outcome::close) {
     // Like any call that a drain turns away, it keeps its Receive.
     --unanswered_;
-    context.call = nullptr;
     finished(context);
     channel_.flush.schedule(channel_.connection.host().loop());
     return;
@@ -199,6 +202,7 @@ void Responder::send_reply(SendContext& context) {
 }
 
 void Responder::submit_answer(SendContext& context) {
+  context.state = State::replying;
   if (!context.urgent) {
     end_exchange(context);
   }
@@ -215,7 +219,7 @@ void Responder::end_exchange(SendContext& context) {
 
 void Responder::abort() {
   channel_.contexts.for_each_send_context([this](SendContext& context) {
-    if (!context.delivered) {
+    if (context.state != State::running) {
       end_exchange(context);
     }
   });

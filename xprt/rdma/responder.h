@@ -1,9 +1,7 @@
 // Answering calls: the forward direction on a server, the backchannel on a client.
 //
-//   arrived -> has a send context -> has memory -> Reads done -> delivered -> reply submitted
-//
-// A call waits before each of the first three steps, and nothing starts while the send queue has
-// anything parked.
+// A call that has arrived waits for a send context, and then goes through SendContext::State.
+// Nothing starts while the send queue has anything parked.
 #pragma once
 
 #include "xprt/rdma/channel.h"
@@ -33,6 +31,8 @@ class Responder {
   uint64_t calls() const { return calls_; }
 
  private:
+  using State = SendContext::State;
+
   uint32_t backed_credits() const;
   uint32_t next_grant();
   void close_for_excess();
@@ -49,8 +49,8 @@ class Responder {
 
   Channel& channel_;
   List<ReceiveContext> arrived_;
-  List<Chain> reserved_;
-  List<Chain> pulled_;
+  List<Chain> ready_to_read_;
+  List<Chain> ready_to_run_;
   std::vector<Sge> scratch_;
   uint32_t unanswered_ = 0;
   uint32_t grant_ = 0;

@@ -11,27 +11,26 @@ class RdmaTransport final : public TransportClass {
   RdmaTransport(std::string scheme, std::shared_ptr<fabric::Fabric> fabric, bool uses_tcp_sockets)
       : scheme_(std::move(scheme)),
         fabric_(std::move(fabric)),
-        uses_tcp_sockets_(uses_tcp_sockets) {}
+        traits_{scheme_, "rdma", true, uses_tcp_sockets} {}
 
-  std::string_view scheme() const override { return scheme_; }
+  const TransportTraits& traits() const override { return traits_; }
   uint16_t default_port() const override { return 20049; }
-  bool uses_tcp_sockets() const override { return uses_tcp_sockets_; }
 
   std::unique_ptr<Listener> listen(const Address& address, ListenerHost& host) override {
-    return std::make_unique<RdmaListener>(*fabric_, scheme_, address, host);
+    return std::make_unique<RdmaListener>(*fabric_, traits_, address, host);
   }
 
   std::unique_ptr<Connection> connect(Placement placement, const Address& peer,
                                       const std::optional<Address>& source) override {
     auto endpoint = fabric_->dial(peer, source, placement.host->options());
-    return std::make_unique<RdmaConnection>(std::move(placement), Connection::Role::client, scheme_,
+    return std::make_unique<RdmaConnection>(std::move(placement), Connection::Role::client, traits_,
                                             std::move(endpoint), fabric_->locks_memory());
   }
 
  private:
   std::string scheme_;
   std::shared_ptr<fabric::Fabric> fabric_;
-  bool uses_tcp_sockets_;
+  TransportTraits traits_;
 };
 
 }  // namespace

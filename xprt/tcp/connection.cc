@@ -13,24 +13,24 @@ constexpr int reads_per_pass = 4;
 constexpr size_t min_input_progress = 4096;
 constexpr std::chrono::milliseconds drain_check_period{2};
 
-TcpConnection::TcpConnection(Placement placement, Role role, std::string_view scheme,
+TcpConnection::TcpConnection(Placement placement, Role role, const TransportTraits& traits,
                              const Address& peer)
-    : Connection(std::move(placement), role, scheme, peer),
+    : Connection(std::move(placement), role, traits, peer),
       input_(max_message_size(host().options())),
       flush_([this] { flush(); }),
       tear_down_([this] { tear_down(); }),
       drain_check_([this] { check_drained(); }) {}
 
-TcpConnection::TcpConnection(Placement placement, std::string_view scheme, const Address& peer,
-                             Fd socket)
-    : TcpConnection(std::move(placement), Role::server, scheme, peer) {
+TcpConnection::TcpConnection(Placement placement, const TransportTraits& traits,
+                             const Address& peer, Fd socket)
+    : TcpConnection(std::move(placement), Role::server, traits, peer) {
   socket_ = std::move(socket);
   local_address_ = local_address_of(socket_.get());
 }
 
-TcpConnection::TcpConnection(Placement placement, std::string_view scheme, const Address& peer,
-                             Dial dial)
-    : TcpConnection(std::move(placement), Role::client, scheme, peer) {
+TcpConnection::TcpConnection(Placement placement, const TransportTraits& traits,
+                             const Address& peer, Dial dial)
+    : TcpConnection(std::move(placement), Role::client, traits, peer) {
   dial_ = std::move(dial);
 }
 
@@ -198,16 +198,21 @@ void TcpConnection::start_call() {
   if (!reading_->buffers) {
     reading_->buffers = std::make_unique_for_overwrite<std::byte[]>(2 * small_message);
   }
-  reading_->exchange = &open_exchange(reading_);
+  reading_->exchange = &open_exchange(*reading_);
   const size_t size = input_.size_bound();
+  // A small call is read first, since its arguments may bound its reply.
   const bool is_small = size <= small_message;
-  reading_->has_memory = reserve(*reading_->exchange, input_.head(), is_small ? 0 : size,
-                                 {&reading_->buffers[small_message], small_message}, SIZE_MAX);
+  reading_->has_memory = !is_small && reserve_for(*reading_, input_.head(), size);
   if (reading_->has_memory || is_small) {
     place_call();
   } else {
     paused_ = awaiting_memory_ = true;
   }
+}
+
+bool TcpConnection::reserve_for(Context& context, Bytes head, size_t argument_size) {
+  return reserve(*context.exchange, head, argument_size,
+                 {&context.buffers[small_message], small_message}, SIZE_MAX);
 }
 
 void TcpConnection::place_call() {
@@ -244,6 +249,7 @@ void TcpConnection::end_record() {
     host().counters().add(Counter::dropped_messages);
   } else if (context->exchange != nullptr) {
     context->exchange->message = record;
+    context->has_memory = context->has_memory || reserve_for(*context, record, 0);
     if (context->has_memory) {
       deliver(*context);
     }

@@ -17,27 +17,24 @@
 
 namespace rdmarpc::xprt::tcp {
 
-inline constexpr std::string_view tcp_scheme = "tcp";
-
 class TcpConnection final : public Connection {
  public:
   /// Returns a non-blocking socket that is connected, or connecting. Throws Error.
   using Dial = std::function<Fd()>;
 
   /// A server's, on an accepted socket.
-  TcpConnection(Placement placement, std::string_view scheme, const Address& peer, Fd socket);
+  TcpConnection(Placement placement, const TransportTraits& traits, const Address& peer, Fd socket);
   /// A client's.
-  TcpConnection(Placement placement, std::string_view scheme, const Address& peer, Dial dial);
+  TcpConnection(Placement placement, const TransportTraits& traits, const Address& peer, Dial dial);
 
   Address local_address() const override { return local_address_; }
-  bool is_stream() const override { return true; }
   bool peer_read_all() const override { return peer_read_all_; }
   void describe(TransportReport& report) const override;
 
  private:
   static constexpr size_t small_message = 4096;
 
-  struct Context : Record, XidEntry {
+  struct Context : Record, XidEntry, TransportContext {
     Exchange* exchange = nullptr;
     bool has_memory = false;
     bool delivered = false;
@@ -48,7 +45,7 @@ class TcpConnection final : public Connection {
     GrowingBuffer remainder;
   };
 
-  TcpConnection(Placement placement, Role role, std::string_view scheme, const Address& peer);
+  TcpConnection(Placement placement, Role role, const TransportTraits& traits, const Address& peer);
 
   void begin() override;
   void shut_down() override;
@@ -65,6 +62,7 @@ class TcpConnection final : public Connection {
   void parse();
   void start_record();
   void start_call();
+  bool reserve_for(Context& context, Bytes head, size_t argument_size);
   void place_call();
   void end_record();
   void end_input();

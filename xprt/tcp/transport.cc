@@ -9,6 +9,8 @@
 namespace rdmarpc::xprt::tcp {
 namespace {
 
+constexpr TransportTraits tcp_traits{.scheme = "tcp", .netid = "tcp", .uses_tcp_sockets = true};
+
 class TcpListener final : public Listener {
  public:
   TcpListener(const Address& address, ListenerHost& host)
@@ -16,10 +18,10 @@ class TcpListener final : public Listener {
         socket_(host.loop(), address, host.backlog(), host.options(),
                 [this](Fd socket, const Address& peer) { accept(std::move(socket), peer); }) {}
 
-  TcpListener(std::string_view scheme, Fd listening, const Address& address,
+  TcpListener(const TransportTraits& traits, Fd listening, const Address& address,
               SocketListener::Accept take, ListenerHost& host)
       : host_(host),
-        scheme_(scheme),
+        traits_(traits),
         socket_(host.loop(), std::move(listening), address, std::move(take),
                 [this](Fd socket, const Address& peer) { accept(std::move(socket), peer); }) {}
 
@@ -32,20 +34,19 @@ class TcpListener final : public Listener {
     }
     if (std::optional<Placement> placement = host_.admit(peer)) {
       host_.adopt(
-          std::make_unique<TcpConnection>(std::move(*placement), scheme_, peer, std::move(socket)));
+          std::make_unique<TcpConnection>(std::move(*placement), traits_, peer, std::move(socket)));
     }
   }
 
   ListenerHost& host_;
-  std::string_view scheme_ = tcp_scheme;
+  const TransportTraits& traits_ = tcp_traits;
   SocketListener socket_;
 };
 
 class TcpTransport final : public TransportClass {
  public:
-  std::string_view scheme() const override { return tcp_scheme; }
+  const TransportTraits& traits() const override { return tcp_traits; }
   uint16_t default_port() const override { return 2049; }
-  bool uses_tcp_sockets() const override { return true; }
 
   std::unique_ptr<Listener> listen(const Address& address, ListenerHost& host) override {
     return std::make_unique<TcpListener>(address, host);
@@ -55,7 +56,7 @@ class TcpTransport final : public TransportClass {
                                       const std::optional<Address>& source) override {
     const TransportOptions& options = placement.host->options();
     return std::make_unique<TcpConnection>(
-        std::move(placement), tcp_scheme, peer,
+        std::move(placement), tcp_traits, peer,
         [peer, source, &options] { return connect_socket(peer, source, options); });
   }
 };
@@ -85,14 +86,14 @@ class OutsideTransport final : public TransportClass {
                    std::unique_ptr<StreamTransport> sockets)
       : scheme_(std::move(scheme)), default_port_(default_port), sockets_(std::move(sockets)) {}
 
-  std::string_view scheme() const override { return scheme_; }
+  const TransportTraits& traits() const override { return traits_; }
   uint16_t default_port() const override { return default_port_; }
 
   std::unique_ptr<Listener> listen(const Address& address, ListenerHost& host) override {
     Address bound = address;
     Fd socket = open_outside([&] { return sockets_->listen(bound, host.backlog()); });
     return std::make_unique<TcpListener>(
-        scheme_, std::move(socket), bound,
+        traits_, std::move(socket), bound,
         [this](int listener, Address& peer) {
           return adopt_socket(sockets_->accept(listener, peer));
         },
@@ -102,7 +103,7 @@ class OutsideTransport final : public TransportClass {
   std::unique_ptr<Connection> connect(Placement placement, const Address& peer,
                                       const std::optional<Address>& source) override {
     return std::make_unique<TcpConnection>(
-        std::move(placement), scheme_, peer, [this, peer, source] {
+        std::move(placement), traits_, peer, [this, peer, source] {
           if (source) {
             throw Error("this transport takes no source address; leave it out");
           }
@@ -112,6 +113,7 @@ class OutsideTransport final : public TransportClass {
 
  private:
   const std::string scheme_;
+  const TransportTraits traits_{.scheme = scheme_, .netid = scheme_};
   const uint16_t default_port_;
   const std::unique_ptr<StreamTransport> sockets_;
 };

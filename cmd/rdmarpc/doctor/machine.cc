@@ -10,9 +10,9 @@
 #include "programs/nfs3/client/mount.h"
 #include "rdmarpc/server.h"
 #include "rpc/message.h"
+#include "runtime/memory/pool.h"
 #include "xprt/fabric/verbs/cm_id.h"
 #include "xprt/fabric/verbs/device.h"
-#include "runtime/memory/pool.h"
 
 namespace rdmarpc::cmd {
 namespace {
@@ -151,8 +151,7 @@ void check_memlock(Checkup& checkup, const TransportOptions& transport) {
   const size_t wanted = ServerOptions().pool_budget;
   try {
     // As an rdma:// listener does.
-    Pool pool(
-        {.budget = wanted, .max_message = transport.max_payload + rpc::header_allowance});
+    Pool pool({.budget = wanted, .max_message = transport.max_payload + rpc::header_allowance});
     pool.fit_to_locked_limit(limit, 0);
     if (pool.budget() < wanted) {
       checkup.warn(fmt::format(

@@ -32,7 +32,9 @@ ClientOptions options_along(const Path& path, ClientOptions options) {
   return options;
 }
 
-bool is_on_device(const Path& path) { return Url::parse(path.url).scheme == "rdma"; }
+bool is_on_device(const Path& path) {
+  return transport_traits(Url::parse(path.url).scheme).is_on_device();
+}
 
 }  // namespace
 

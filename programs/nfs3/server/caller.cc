@@ -70,8 +70,9 @@ Proof proof_of(const Peer& peer, const ExportOptions& options, bool full_handle)
     return Proof::local_user;
   }
   // A socket on loopback lacks an owner only if its program has closed it.
+  const TransportTraits& traits = peer.traits();
   const bool shows_socket =
-      peer.scheme() == "tcp" || (peer.scheme() == "rdma+tcp" && peer.address().is_loopback());
+      !traits.is_rdma || (traits.uses_tcp_sockets && peer.address().is_loopback());
   return full_handle && !shows_socket ? Proof::vouched : Proof::none;
 }
 

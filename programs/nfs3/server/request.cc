@@ -44,7 +44,7 @@ NfsStat Request::enter(const ExportTable& exports, uint64_t export_id, Intent in
   }
   proof_ = proof_of(peer, options, full_handle);
   if (proof_ == Proof::none && options.is_secure()) {
-    refusal_ = peer.scheme() == "tcp" ? needs_port : needs_handle;
+    refusal_ = peer.traits().is_rdma ? needs_handle : needs_port;
     return NfsStat::perm;
   }
   if (intent == Intent::change && options.read_only) {

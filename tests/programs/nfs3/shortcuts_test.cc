@@ -6,9 +6,9 @@
 
 #include "programs/nfs3/server/node.h"
 #include "programs/nfs3/service.h"
+#include "runtime/loop.h"
 #include "tests/programs/nfs3/support.h"
 #include "tests/support/fixture.h"
-#include "runtime/loop.h"
 
 namespace rdmarpc::nfs3::test {
 namespace {

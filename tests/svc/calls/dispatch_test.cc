@@ -267,7 +267,7 @@ BOOST_FIXTURE_TEST_CASE(on_defaults_3200_clients_connecting_at_once_all_get_in, 
 
   // They share one loop here, in place of a thread each.
   const svc::Resolved target = svc::resolve(url);
-  const auto shard = std::make_shared<svc::Shard>(std::make_shared<svc::Engine>(options), 0);
+  const auto shard = svc::Shard::make(svc::Engine::for_server(options), 0);
   const detail::CallSpec spec{program_number, 1, 0, {}, nullptr, [](xdr::Encoder&, const void*) {}};
   std::deque<clnt::Connector> links;
   for (size_t i = 0; i < clients; ++i) {

@@ -13,7 +13,8 @@ struct Caching : Fixture {
   static constexpr auto produce = procedure<uint32_t, xdr::Bulk>(1);
 
   Caching() {
-    program.add(produce, [](Call& call, uint32_t count) { return call.zeros(count); });
+    program.add(produce,
+                [](Call& call, uint32_t number_of_calls) { return call.zeros(number_of_calls); });
     serve();
   }
 

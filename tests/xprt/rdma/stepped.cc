@@ -18,13 +18,13 @@ struct Node {
       : scheduler(its_scheduler),
         fabric(its_fabric),
         transport(xprt::rdma::make_transport("rdma", {&fabric, [](MemoryFabric*) {}})),
-        engine(std::make_shared<svc::Engine>(options, &scheduler)) {
+        engine(svc::Engine::for_server(options, &scheduler)) {
     const auto programs = std::make_shared<svc::ProgramTable>();
     for (Program& program : served) {
       programs->add(std::move(program));
     }
     for (unsigned index = 0; index < std::max(options.shards, 1U); ++index) {
-      svc::Shard& shard = *shards.emplace_back(std::make_shared<svc::Shard>(engine, index));
+      svc::Shard& shard = *shards.emplace_back(svc::Shard::make(engine, index));
       shard.set_programs(programs);
       actors.push_back(&scheduler.add(shard.loop()));
     }
@@ -73,12 +73,12 @@ struct Node {
     size_t slots = 0;
     for (const auto& shard : shards) {
       shard->for_each_connection([&](xprt::Connection& connection) {
-        const auto census = static_cast<xprt::rdma::RdmaConnection&>(connection).census();
-        expect("spare send contexts", census.spare_send_contexts, census.send_contexts);
-        receives += census.receive_contexts;
+        const auto counts = static_cast<xprt::rdma::RdmaConnection&>(connection).context_counts();
+        expect("spare send contexts", counts.spare_send_contexts, counts.send_contexts);
+        receives += counts.receive_contexts;
         xprt::TransportReport report;
         connection.describe(report);
-        expect("Receives said to be posted", report.receives_posted, census.receive_contexts);
+        expect("Receives said to be posted", report.receives_posted, counts.receive_contexts);
         slots += report.send_queue_used;
       });
     }
@@ -115,7 +115,7 @@ struct Node {
     if (!scheduler.run_until([&] { return is_quiet(); })) {
       scheduler.violation("a shard never closed its connections");
     }
-    engine->workers.stop();
+    engine->handlers->workers.stop();
     for (const auto& shard : shards) {
       shard->finish();
       scheduler.remove(shard->loop());
@@ -175,8 +175,8 @@ void SteppedServer::drain() {
 
 bool SteppedServer::stop() {
   drain();
-  const bool drained = state_->scheduler.run_until([&] { return state_->is_quiet(); },
-                                                   state_->engine->options.shutdown_timeout);
+  const bool drained = state_->scheduler.run_until(
+      [&] { return state_->is_quiet(); }, state_->engine->server->options.shutdown_timeout);
   state_->on_each_shard([](svc::Shard& shard) { shard.close_all("the shutdown timeout ran out"); });
   return drained;
 }
@@ -200,7 +200,7 @@ std::vector<size_t> SteppedServer::connections_by_shard() const {
   return counts;
 }
 
-svc::Sessions& SteppedServer::sessions() const { return state_->engine->sessions; }
+svc::Sessions& SteppedServer::sessions() const { return state_->engine->server->sessions; }
 
 Actor& SteppedServer::shard(size_t index) { return *state_->actors.at(index); }
 

@@ -6,9 +6,9 @@
 
 #include <netinet/tcp.h>
 
-#include "xprt/net/socket.h"
 #include "xprt/fabric/iwarp/linger.h"
 #include "xprt/fabric/iwarp/receiver.h"
+#include "xprt/net/socket.h"
 
 namespace rdmarpc::xprt::fabric::iwarp {
 namespace {

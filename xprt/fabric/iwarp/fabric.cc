@@ -5,8 +5,8 @@
 #include <list>
 #include <map>
 
-#include "xprt/net/socket.h"
 #include "xprt/fabric/iwarp/endpoint.h"
+#include "xprt/net/socket.h"
 
 namespace rdmarpc::xprt::fabric {
 namespace iwarp {

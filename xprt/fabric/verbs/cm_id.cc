@@ -6,8 +6,8 @@
 #include <climits>
 
 #include "base/log.h"
-#include "xprt/net/socket.h"
 #include "xprt/fabric/verbs/device.h"
+#include "xprt/net/socket.h"
 
 namespace rdmarpc::xprt::fabric::verbs {
 namespace {

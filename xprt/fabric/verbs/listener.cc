@@ -4,9 +4,9 @@
 #include <climits>
 
 #include "base/log.h"
-#include "xprt/net/socket.h"
 #include "xprt/fabric/verbs/endpoint.h"
 #include "xprt/fabric/verbs/queue_pair.h"
+#include "xprt/net/socket.h"
 
 namespace rdmarpc::xprt::fabric::verbs {
 namespace {

@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
-#include "xprt/net/socket.h"
 #include "xprt/fabric/fabric.h"
+#include "xprt/net/socket.h"
 
 namespace rdmarpc::xprt::fabric::raw {
 

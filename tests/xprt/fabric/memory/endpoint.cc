@@ -152,7 +152,7 @@ void MemoryEndpoint::detach() {
 }
 
 std::unique_ptr<fabric::RemoteRegion> MemoryEndpoint::expose(Bytes memory,
-                                                       fabric::RemoteRegion::Access access) {
+                                                             fabric::RemoteRegion::Access access) {
   require(in_service() && on_own_loop(), "expose() needs an attached endpoint, on its loop");
   require(!memory.empty(), "an empty window was exposed");
   if (fabric_.strikes(fabric_.device_.faults.expose)) {

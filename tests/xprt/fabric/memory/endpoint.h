@@ -32,7 +32,8 @@ class MemoryEndpoint final : public fabric::Endpoint, public Probe, private Poll
   void detach() override;
   size_t post(std::span<const fabric::WorkRequest> requests) override;
   size_t post(std::span<const fabric::ReceiveRequest> requests) override;
-  std::unique_ptr<fabric::RemoteRegion> expose(Bytes memory, fabric::RemoteRegion::Access access) override;
+  std::unique_ptr<fabric::RemoteRegion> expose(Bytes memory,
+                                               fabric::RemoteRegion::Access access) override;
 
   void sever() override { fail("the link was severed", true); }
   void stall(bool stalled) override;

@@ -13,7 +13,6 @@
 
 namespace rdmarpc::sim {
 
-
 /// SplitMix64. Unlike <random>'s distributions, it replays a seed on every compiler.
 class Random {
  public:

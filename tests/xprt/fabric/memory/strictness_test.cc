@@ -2,9 +2,9 @@
 #include <boost/test/unit_test.hpp>
 
 #include "rdmarpc/error.h"
+#include "runtime/memory/mapping.h"
 #include "tests/xprt/fabric/memory/end.h"
 #include "tests/xprt/fabric/memory/memory_fabric.h"
-#include "runtime/memory/mapping.h"
 
 namespace rdmarpc::sim {
 namespace {

@@ -9,12 +9,12 @@
 
 #include "rdmarpc/client.h"
 #include "rdmarpc/server.h"
+#include "runtime/memory/mapping.h"
 #include "tests/support/errors.h"
 #include "tests/xprt/fabric/memory/end.h"
 #include "tests/xprt/fabric/verbs/spy.h"
-#include "xprt/net/socket.h"
 #include "xprt/fabric/verbs/listen_policy.h"
-#include "runtime/memory/mapping.h"
+#include "xprt/net/socket.h"
 
 namespace rdmarpc::test {
 namespace {

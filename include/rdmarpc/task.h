@@ -1,0 +1,175 @@
+// Coroutines, for handlers and callers that wait.
+#pragma once
+
+#include <coroutine>
+#include <exception>
+#include <future>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include "rdmarpc/error.h"
+
+namespace rdmarpc {
+
+/// A wait was cut short, because its stop token asked for that or its thread is ending.
+class Cancelled : public Error {
+ public:
+  explicit Cancelled(const std::string& what) : Error(what, ECANCELED) {}
+};
+
+template <class T = void>
+class Task;
+
+namespace detail {
+
+/// Each thread keeps a few frames for reuse, so that a steady coroutine allocates nothing.
+struct PooledFrame {
+  static void* operator new(
+      size_t size);  // NOLINT(misc-new-delete-overloads): delete needs the size
+  static void operator delete(void* frame, size_t size) noexcept;
+};
+
+class PromiseBase : public PooledFrame {
+ public:
+  std::suspend_always initial_suspend() const noexcept { return {}; }
+  auto final_suspend() noexcept {
+    struct Awaiter : std::suspend_always {
+      PromiseBase& promise;
+      void await_suspend(std::coroutine_handle<> /*self*/) const noexcept { promise.finish(); }
+    };
+    return Awaiter{{}, *this};
+  }
+  void unhandled_exception() noexcept { exception_ = std::current_exception(); }
+
+  /// Runs `self`. Returns false if it ended without waiting. Otherwise its end resumes `awaiting`.
+  bool start(std::coroutine_handle<> self, std::coroutine_handle<> awaiting) noexcept;
+
+ protected:
+  void rethrow() const {
+    if (exception_) {
+      std::rethrow_exception(exception_);
+    }
+  }
+
+ private:
+  void finish() noexcept;
+
+  std::coroutine_handle<> awaiting_;
+  std::exception_ptr exception_;
+};
+
+template <class T>
+class Promise : public PromiseBase {
+ public:
+  Task<T> get_return_object() { return Task<T>(*this); }
+  void return_value(T value) { value_.emplace(std::move(value)); }
+  T take() {
+    rethrow();
+    return std::move(*value_);  // NOLINT(bugprone-unchecked-optional-access): or it has thrown
+  }
+
+ private:
+  std::optional<T> value_;
+};
+
+template <>
+class Promise<void> : public PromiseBase {
+ public:
+  Task<void> get_return_object();
+  void return_void() const {}
+  void take() const { rethrow(); }
+};
+
+/// A coroutine that starts at once and frees itself. What it throws is logged.
+struct Detached {
+  struct promise_type : PooledFrame {  // NOLINT(readability-identifier-naming): the language's name
+    Detached get_return_object() const { return {}; }
+    std::suspend_never initial_suspend() const noexcept { return {}; }
+    std::suspend_never final_suspend() const noexcept { return {}; }
+    void return_void() const {}
+    void unhandled_exception() const noexcept;
+  };
+};
+
+}  // namespace detail
+
+/// A coroutine that gives a T. It starts when it is awaited, which can be done once. Whoever awaits
+/// it goes on where it ended: on that thread, with its value or its exception.
+template <class T>
+class [[nodiscard]] Task {
+ public:
+  using promise_type = detail::Promise<T>;
+  using value_type = T;
+
+  Task(Task&& other) noexcept : coroutine_(std::exchange(other.coroutine_, nullptr)) {}
+  Task& operator=(Task&& other) noexcept {
+    std::swap(coroutine_, other.coroutine_);
+    return *this;
+  }
+  ~Task() {
+    if (coroutine_) {
+      coroutine_.destroy();
+    }
+  }
+
+  bool await_ready() const noexcept { return false; }
+  bool await_suspend(std::coroutine_handle<> awaiting) noexcept {
+    return coroutine_.promise().start(coroutine_, awaiting);
+  }
+  T await_resume() { return coroutine_.promise().take(); }
+
+ private:
+  friend promise_type;
+
+  explicit Task(promise_type& promise)
+      : coroutine_(std::coroutine_handle<promise_type>::from_promise(promise)) {}
+
+  std::coroutine_handle<promise_type> coroutine_;
+};
+
+namespace detail {
+
+inline Task<void> Promise<void>::get_return_object() { return Task<void>(*this); }
+
+template <class T>
+inline constexpr bool is_task = false;
+template <class T>
+inline constexpr bool is_task<Task<T>> = true;
+
+template <class T>
+Detached fulfil(Task<T> task, std::promise<T> promise) {
+  std::exception_ptr failure;
+  try {
+    if constexpr (std::is_void_v<T>) {
+      co_await task;
+      promise.set_value();
+    } else {
+      promise.set_value(co_await task);
+    }
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  if (failure) {
+    promise.set_exception(std::move(failure));
+  }
+}
+
+}  // namespace detail
+
+/// Starts a task on this thread, and lets it go on by itself. What it throws is logged, unless that
+/// is Cancelled.
+inline void spawn(Task<> task) {
+  [](Task<> owned) -> detail::Detached { co_await owned; }(std::move(task));
+}
+
+/// Runs a task, and blocks until it ends. It is not for a thread that carries calls.
+template <class T>
+T sync_wait(Task<T> task) {
+  std::promise<T> promise;
+  std::future<T> future = promise.get_future();
+  detail::fulfil(std::move(task), std::move(promise));
+  return future.get();
+}
+
+}  // namespace rdmarpc

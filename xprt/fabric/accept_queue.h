@@ -1,0 +1,77 @@
+// A fabric's listener, for any protocol. Connection requests wait in a queue. A few at a time are
+// prepared off the loop, since making queues and buffers blocks, and are then handed on.
+//
+// The queue owns each PendingConnection. One that was prepared but not handed on is destroyed off
+// the loop, also if the queue itself has gone meanwhile.
+#pragma once
+
+#include <deque>
+
+#include "runtime/counters.h"
+#include "xprt/fabric/fabric.h"
+
+namespace rdmarpc::xprt::fabric {
+
+/// A protocol's part of one connection that is being set up.
+class PendingConnection {
+ public:
+  virtual ~PendingConnection() = default;
+
+  /// This runs off the loop and may block. It returns why it failed, or nothing.
+  virtual std::string prepare(std::unique_ptr<Endpoint> endpoint) = 0;
+  /// This follows on the listener's loop, if prepare() succeeded and the queue is still there.
+  virtual void hand_on() = 0;
+};
+
+class AcceptQueue final : private ListenerEvents {
+ public:
+  /// Its functions run on the listener's loop, and none of them destroys the queue.
+  class Protocol {
+   public:
+    virtual bool allows(const Address& peer) = 0;
+    /// Returns null to reject the request.
+    virtual std::unique_ptr<PendingConnection> admit(const Endpoint& request) = 0;
+    virtual void refused(const Address& peer, Counter counter, std::string_view reason) = 0;
+    /// The listener is of no more use, and should be made anew.
+    virtual void lost(std::string reason) = 0;
+
+   protected:
+    ~Protocol() = default;
+  };
+
+  /// Listens. Throws as Fabric::listen() does.
+  AcceptQueue(Fabric& fabric, Loop& loop, const Address& address, unsigned backlog,
+              const TransportOptions& options, Protocol& protocol);
+  ~AcceptQueue();
+
+  const Listener& listener() const { return *listener_; }
+
+ private:
+  struct Request {
+    Address peer;
+    std::unique_ptr<Endpoint> endpoint;
+    std::unique_ptr<PendingConnection> connection;
+    TimePoint deadline;
+    std::string error{};
+  };
+
+  bool allows(const Address& peer) override { return protocol_.allows(peer); }
+  void requested(std::unique_ptr<Endpoint> endpoint) override;
+  void refused(const Address& peer, std::string_view reason) override;
+  void lost(std::string reason) override { protocol_.lost(std::move(reason)); }
+
+  void prepare_next();
+  void prepared(Request& request);
+
+  Loop& loop_;
+  Protocol& protocol_;
+  const unsigned backlog_;
+  const Duration patience_;
+  std::deque<Request> waiting_;
+  unsigned preparing_ = 0;
+  /// A preparation that outlasts the queue learns that from its weak pointer to this.
+  const std::shared_ptr<AcceptQueue*> self_ = std::make_shared<AcceptQueue*>(this);
+  const std::unique_ptr<Listener> listener_;
+};
+
+}  // namespace rdmarpc::xprt::fabric

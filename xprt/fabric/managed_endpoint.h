@@ -1,0 +1,52 @@
+// Takes an Endpoint through the life cycle in fabric.h, for any protocol.
+//
+// Whatever blocks runs off the loop, one job at a time, and closing waits for that job. Posted
+// buffers stay the fabric's until the endpoint has been destroyed, since not every device flushes.
+#pragma once
+
+#include "xprt/fabric/fabric.h"
+
+namespace rdmarpc::xprt::fabric {
+
+class ManagedEndpoint {
+ public:
+  class Owner {
+   public:
+    /// Returns what else must be destroyed off the loop, after the endpoint: a job that holds it.
+    virtual Job take_blocking_resources() = 0;
+    /// The endpoint is gone, so every posted buffer is the owner's again.
+    virtual void endpoint_destroyed() = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  ManagedEndpoint(Loop& loop, std::unique_ptr<Endpoint> endpoint, Owner& owner)
+      : loop_(loop), owner_(owner), endpoint_(std::move(endpoint)) {}
+
+  /// The endpoint may be used until close(), and by a job that is running then.
+  Endpoint& operator*() const { return *endpoint_; }
+  Endpoint* operator->() const { return endpoint_.get(); }
+
+  bool is_running_job() const { return running_job_; }
+  /// Runs `work` off the loop, and then `then` on it, unless close() has come between.
+  void run_off_loop(Job work, Job then);
+  /// Throws Error.
+  void attach(Events& events);
+  /// Ends the events, and leads to Owner::endpoint_destroyed(). With `fault`, what was sent need
+  /// not reach the peer.
+  void close(bool fault);
+
+ private:
+  void destroy();
+
+  Loop& loop_;
+  Owner& owner_;
+  std::unique_ptr<Endpoint> endpoint_;
+  bool attached_ = false;
+  bool running_job_ = false;
+  bool closed_ = false;
+  Deferred destroy_{[this] { destroy(); }};
+};
+
+}  // namespace rdmarpc::xprt::fabric
