@@ -209,7 +209,7 @@ class Call {
    public:
     WorkerAwaiter(Call& call, uint64_t lane) : call_(call), lane_(lane) {}
 
-    bool await_ready() const { return call_.on_worker(); }
+    bool await_ready() const;
     void await_suspend(std::coroutine_handle<> coroutine);
     void await_resume() const {
       if (refusal_ != nullptr) {

@@ -155,8 +155,12 @@ void Call::close_connection(std::string reason) {
 }
 
 bool Call::on_worker() const {
-  return state_->stage() == svc::CallState::Stage::worker && svc::Workers::is_current();
+  return state_->stage() == svc::CallState::Stage::worker && !Loop::any_is_current();
 }
+
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): the language calls it on an
+// object
+bool Call::WorkerAwaiter::await_ready() const { return svc::Workers::is_current(); }
 
 void Call::WorkerAwaiter::await_suspend(std::coroutine_handle<> coroutine) {
   coroutine_ = coroutine;

@@ -94,7 +94,7 @@ BOOST_AUTO_TEST_CASE(each_setting_reaches_its_own_field) {
       "open-files 28 index-entries 29 session-linger 30s");
   set({transport_settings(config.server.transport, Role::client)}, "crc off mpa-revision 1");
 
-  // These bindings stop compiling when a field is added: give it a setting.
+  // These bindings stop compiling when a field is added: give it a setting, unless it is code.
   const auto [t, allow, shards, cpus, workers, budget, low, high, backlog, connections, per_address,
               cache_size, cache_lifetime, linger, shutdown, authenticators] =
       config.server_options();

@@ -13,8 +13,7 @@ struct Caching : Fixture {
   static constexpr auto produce = procedure<uint32_t, xdr::Bulk>(1);
 
   Caching() {
-    program.add(produce,
-                [](Call& call, uint32_t number_of_calls) { return call.zeros(number_of_calls); });
+    program.add(produce, [](Call& call, uint32_t length) { return call.zeros(length); });
     serve();
   }
 
