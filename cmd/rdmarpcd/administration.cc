@@ -10,6 +10,7 @@
 #include "cmd/common/shared_settings.h"
 #include "cmd/rdmarpcd/export_options.h"
 #include "cmd/rdmarpcd/forwarding.h"
+#include "cmd/rdmarpcd/reach.h"
 #include "svc/inspector.h"
 
 namespace rdmarpc::cmd {
@@ -375,6 +376,7 @@ mgmt::ReloadOutcome DaemonController::reload() {
       served.push_back(options.path);
     }
     check(next, served);
+    check_reach(Keys(next).config());
     if (const auto revoked = current.find(revoked_key); revoked != current.end()) {
       next.insert(*revoked);
     }

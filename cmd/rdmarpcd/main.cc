@@ -11,6 +11,7 @@
 #include "cmd/rdmarpcd/administration.h"
 #include "cmd/rdmarpcd/announcement.h"
 #include "cmd/rdmarpcd/log_output.h"
+#include "cmd/rdmarpcd/reach.h"
 #include "cmd/rdmarpcd/reloader.h"
 #include "cmd/rdmarpcd/signals.h"
 #include "cmd/rdmarpcd/systemd.h"
@@ -56,6 +57,8 @@ void serve(const Sources& sources, const Values& values) {
     nfs.add_to(server);
   }
   DaemonController controller(server, nfs, forwarder, sources, values);
+  // A listener that cannot be made at all is the first thing to mend, so this comes after that.
+  check_reach(config);
   const std::vector<Url> listeners = controller.listeners();
   const std::vector<Address> local = local_addresses();
   const std::string guide = announcement(listeners, nfs.exports(), local) +
@@ -105,6 +108,7 @@ int main(int argc, char** argv) {
     const Values values = sources.read();
     check(values);
     if (only_check) {
+      check_reach(Keys(values).config());
       print("ok\n");
     } else {
       serve(sources, values);

@@ -279,7 +279,6 @@ void check(const Values& values, const std::vector<std::string>& served) {
   run_check(check_admin_folder, values, "admin");
   run_check(check_cpus, values, "cpus");
   run_check(check_exports, values, "export");
-  check_reach(Keys(values).config());
   run_check(check_routes, values, values.contains("route") ? "" : "forward");
   run_check(check_export_defaults, values,
             values.contains("read-only") ? "read-only" : "root-squash");

@@ -54,6 +54,8 @@ test_settings_that_serve_nobody_are_refused() {
   check=(rdmarpcd --check --state-dir state)
   refuses 2 'nobody could connect' --allow "${check[@]}" --listen tcp://127.0.0.1 --allow 192.0.2.0/24
   refuses 2 'nobody could connect' --allow "${check[@]}" --listen tcp://192.0.2.1
+  refuses 2 'nobody could connect' --allow rdmarpcd --admin off --listen tcp://127.0.0.1:0 \
+    --allow 192.0.2.0/24
   refuses 2 'nobody could connect' --allow "${check[@]}" --listen tcp://0.0.0.0 --allow 2001:db8::/32
   refuses 2 'nobody could mount' listen "${check[@]}" --listen tcp://127.0.0.1 \
     --export-with share allow=192.0.2.0/24

@@ -7,8 +7,7 @@ daemon_alone=(rdmarpcd --admin off --no-rpcbind --state-dir state)
 
 test_no_device() {
   ! compgen -G '/sys/class/infiniband/*' >/dev/null || skip "this machine has an RDMA device"
-  refuses 1 'no RDMA device' 'rdma\+tcp' "${daemon_alone[@]}" --listen rdma://192.0.2.1:0 \
-    --allow 192.0.2.0/24
+  refuses 1 'no RDMA device' 'rdma\+tcp' "${daemon_alone[@]}" --listen rdma://192.0.2.1:0
   refuses 1 'no RDMA device' 'rdma\+tcp' rdmarpc ping rdma://127.0.0.1
 }
 

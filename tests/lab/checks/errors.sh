@@ -1,29 +1,27 @@
 # shellcheck shell=bash
 # Each mistake gets one line with the cause and the fix, and refusals cost the server nothing.
 
-DAEMON=(rdmarpcd --allow 10.0.0.0/8)
-
 without_a_device() {
-  expect_error 'no RDMA device.*rdma\+tcp://' "${DAEMON[@]}" --listen "rdma://$GUEST_IP"
+  expect_error 'no RDMA device.*rdma\+tcp://' rdmarpcd --listen "rdma://$GUEST_IP"
   expect_error 'no RDMA device.*rdma\+tcp://' rdmarpc ping "rdma://$GUEST_IP"
 }
 
 mistakes() {
   use_setup "$1"
   expect_error 'connection refused; check' rdmarpc ping "$URL"
-  expect_error 'no RDMA device.*rdma\+tcp://' "${DAEMON[@]}" --listen "rdma://$GUEST_ETH_IP"
+  expect_error 'no RDMA device.*rdma\+tcp://' rdmarpcd --listen "rdma://$GUEST_ETH_IP"
   expect_error 'no RDMA device.*rdma\+tcp://' rdmarpc ping "rdma://$HOST_IP"
-  expect_error 'no such address; use' "${DAEMON[@]}" --listen rdma://10.88.0.99
+  expect_error 'no such address; use' rdmarpcd --listen rdma://10.88.0.99
   expect_error 'no such source address' rdmarpc ping --source 10.88.0.99 "$URL"
 
   start_daemon --listen rdma://0.0.0.0 --allow 10.99.0.0/16
-  expect_error 'port is in use; stop' "${DAEMON[@]}" --listen rdma://0.0.0.0
-  expect_error 'port is in use; stop' timeout 20 "${DAEMON[@]}" --listen "$URL" --wait-for-address
+  expect_error 'port is in use; stop' rdmarpcd --listen rdma://0.0.0.0
+  expect_error 'port is in use; stop' timeout 20 rdmarpcd --listen "$URL" --wait-for-address
   stop_daemon
 
   start_daemon --listen "$URL" --allow 10.99.0.0/16
-  expect_error 'port is in use; stop' "${DAEMON[@]}" --listen "$URL"
-  expect_error 'port is in use; stop' "${DAEMON[@]}" --listen rdma://0.0.0.0
+  expect_error 'port is in use; stop' rdmarpcd --listen "$URL"
+  expect_error 'port is in use; stop' rdmarpcd --listen rdma://0.0.0.0
   expect_error 'rejected.*allow list' rdmarpc ping "$URL"
   stop_daemon
   expect_counter rejected_not_allowed 1 1
