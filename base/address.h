@@ -13,7 +13,7 @@ std::string bracketed(const std::string& host);
 
 Address wildcard(int family, uint16_t port = 0);
 
-/// Of IPv6: one that means nothing without its interface.
+/// Whether it is an IPv6 address that means nothing without its interface.
 bool is_link_local(const Address& address);
 
 bool is_among(const Address& address, std::span<const Network> networks);

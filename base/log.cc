@@ -16,7 +16,7 @@ constexpr std::chrono::seconds window{5};
 
 std::atomic<LogLevel> threshold{LogLevel::warning};
 
-// One for every BoundedLog.
+// Every BoundedLog shares this.
 constinit ForkSafeMutex bounds_mutex;
 
 struct Output {
@@ -24,7 +24,7 @@ struct Output {
   LogSink sink;
 };
 
-// Never destroyed: threads may log while the process exits.
+// It is never destroyed, since threads may log while the process exits.
 Output& output() {
   static auto* instance = new Output;
   return *instance;

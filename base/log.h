@@ -60,7 +60,7 @@ std::string escaped(std::string_view text);
 
 std::string errno_text(int error);
 
-/// "512 B", "64 KiB", "2.1 MiB".
+/// Returns text such as "512 B", "64 KiB" or "2.1 MiB".
 std::string size_text(uint64_t bytes);
 
 }  // namespace rdmarpc

@@ -175,15 +175,15 @@ class Loop {
   /// When the first timer is due, or TimePoint::max().
   TimePoint next_deadline() const;
 
-  /// From any thread. Returns false, and will never run the work, once the loop is closed, or in
-  /// the child of a fork().
+  /// Any thread may call this. Returns false, and will never run the work, once the loop is closed,
+  /// or in the child of a fork().
   bool post(PostedWork& task);
   bool post(Job job);
 
   /// Runs `work`, which may block and must not throw, off the loop and destroys it there. Then
   /// runs `then` on the loop.
   void offload(Job work, Job then = {});
-  /// So many jobs run at once, where the loop has helper threads of its own. From any thread.
+  /// So many jobs run at once, where the loop has helper threads of its own. Any thread may set it.
   void set_max_helpers(size_t count);
   /// Whether some offload() has not yet got to its `then`.
   bool offloading() const { return offloads_ != 0; }
@@ -232,7 +232,7 @@ class Loop {
   Fd wake_;
   TimePoint now_;
 
-  std::atomic<PostedWork*> posted_{nullptr};  // A stack, newest first.
+  std::atomic<PostedWork*> posted_{nullptr};  // This is a stack, with the newest first.
   std::atomic<bool> sleeping_{false};
   std::atomic<unsigned> posting_{0};  // Threads inside post(), which the destructor waits out.
   size_t offloads_ = 0;
@@ -249,7 +249,7 @@ class Loop {
   Watch* last_watch_ = nullptr;
   unsigned last_watch_streak_ = 0;
   unsigned right_guesses_ = 0;
-  Watch* unlisted_ = nullptr;  // Not in epoll just now.
+  Watch* unlisted_ = nullptr;  // This watch is out of epoll just now.
   bool epoll_quiet_ = false;
   bool skipped_watches_ = false;
   unsigned passes_ = 0;

@@ -73,7 +73,6 @@ FramePool* frame_pool(size_t index) {
 
 }  // namespace
 
-// NOLINTNEXTLINE(misc-new-delete-overloads): delete needs the size
 void* PooledFrame::operator new(size_t size) {
   const size_t index = (size - 1) / frame_step;
   FramePool* const pool = frame_pool(index);

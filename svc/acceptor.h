@@ -27,7 +27,7 @@ class Acceptor {
   /// long as that takes. Throws Error.
   Address listen(xprt::TransportClass& transport, const Address& address,
                  const ListenOptions& options);
-  /// False if there is no such listener.
+  /// Returns false if there is no such listener.
   bool stop_listening(std::string_view scheme, const Address& address);
   std::vector<ListenerReport> listeners() const;
 

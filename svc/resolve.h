@@ -9,7 +9,7 @@ namespace rdmarpc::svc {
 
 struct Resolved {
   xprt::TransportClass& transport;
-  /// At least one, with the port filled in.
+  /// There is at least one, and each has its port.
   std::vector<Address> addresses;
 };
 

@@ -87,7 +87,7 @@ std::optional<Address> parse_universal(const std::string& text) {
   return Address::parse(text.substr(0, high), static_cast<uint16_t>(byte(high) << 8 | byte(low)));
 }
 
-/// Whether it is certain that nothing on this machine listens there. SessionConnection tells
+/// Whether it is certain that nothing on this machine listens there. A bind() tells
 /// without sending anything.
 bool nobody_listens(const Address& address) {
   const Fd probe(::socket(address.family(), SOCK_STREAM | SOCK_CLOEXEC, 0));

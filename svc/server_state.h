@@ -1,4 +1,4 @@
-// What is behind a Server: its threads, and the order in which they end.
+// A ServerState owns a Server's threads, and ends them in order.
 #pragma once
 
 #include <functional>
@@ -53,7 +53,7 @@ class ServerState {
   std::thread acceptor_thread_;
 
   std::mutex programs_mutex_;
-  /// Null once the server is stopping.
+  /// This is null once the server is stopping.
   std::shared_ptr<const ProgramTable> programs_ = std::make_shared<ProgramTable>();
   std::mutex stop_mutex_;
   bool finished_all_ = true;

@@ -95,7 +95,7 @@ class Connection {
   struct HostContext {};
   HostContext* host_context = nullptr;
 
-  // For the transport.
+  // The transport uses the rest.
 
   void established();
   void stopped();
@@ -115,7 +115,7 @@ class Connection {
   List<Request>& unsent() { return unsent_; }
   /// Ends a request that is on no list.
   void complete(Request& request, Status status);
-  /// Ends one because the connection did.
+  /// Ends a request because the connection has ended.
   void abort(Request& request);
   size_t request_count() const { return requests_; }
 

@@ -31,7 +31,7 @@ struct Exchange : Reservation {
   std::vector<size_t> write_chunks;
   size_t reply_chunk = 0;
 
-  /// Where to build the reply.
+  /// The reply is built here.
   std::span<std::byte> reply_space;
   /// The space is all that the requester made room for, so overflowing it is a chunk error.
   bool space_is_offer = false;

@@ -39,7 +39,7 @@ class GrowingBuffer {
 struct Request : ListHook<> {
   uint32_t xid = 0;
   std::vector<xdr::Piece> pieces;
-  /// Of the whole message, padding included.
+  /// This is the size of the whole message, padding included.
   size_t size = 0;
   /// The largest reply: its Bulk data, and the rest with its header.
   size_t max_bulk = 0;

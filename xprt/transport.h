@@ -19,9 +19,9 @@ class ListenerHost {
   virtual unsigned backlog() const = 0;
   virtual Pool& pool() = 0;
 
-  /// The allow list. A refusal is counted and logged.
+  /// Checks the allow list. A refusal is counted and logged.
   virtual bool allows(const Address& peer) = 0;
-  /// The connection limits, likewise. The place is held until its ClientQuota is let go.
+  /// Checks the connection limits likewise. The connection counts until its quota is destroyed.
   virtual std::optional<Placement> admit(const Address& peer) = 0;
   /// Counts and logs a refusal by the transport.
   virtual void refused(const Address& peer, Counter counter, std::string_view reason) = 0;
@@ -37,7 +37,7 @@ class ListenerHost {
 class Listener {
  public:
   virtual ~Listener() = default;
-  /// With the real port.
+  /// The address has the real port.
   virtual Address address() const = 0;
 };
 
@@ -56,7 +56,7 @@ class TransportClass {
                                               const std::optional<Address>& source) = 0;
 };
 
-/// For the life of the process. Throws InvalidArgument if the scheme is taken.
+/// The transport lasts as long as the process. Throws InvalidArgument if the scheme is taken.
 void register_transport(std::unique_ptr<TransportClass> transport);
 /// Throws InvalidArgument, naming the schemes that there are.
 TransportClass& find_transport(std::string_view scheme);

@@ -19,7 +19,7 @@ class XidTable {
   void insert(T& entry) { entries_.insert(entry); }
   static void erase(T& entry) { entry.XidEntry::unlink(); }
 
-  /// The oldest with this xid, or null.
+  /// Returns the oldest entry with this xid, or null.
   T* find(uint32_t xid) {
     const auto found = entries_.lower_bound(xid);
     return found != entries_.end() && found->xid == xid ? static_cast<T*>(&*found) : nullptr;

@@ -56,23 +56,15 @@ def brief(value: float) -> str:
     return f"{round(value, places):,.{min(max(places, 0), 3)}f}"
 
 
-def target_of(result: Result) -> str:
-    row = result.row
-    sign = "≤" if row.unit in LESS_IS_BETTER else "≥"
-    targets = ([f"{sign} {row.ratio:g}x"] if row.ratio else []) + \
-              ([f"{sign} {brief(row.limit)}"] if row.limit else [])
-    return ", ".join(targets) + (", **missed**" if result.met is False else "")
-
-
 def as_table(results: list[Result]) -> str:
-    lines = [["Work", "rdmarpc", "Beside", "Its figure", "Ratio", "Target", "CPU µs a call"],
-             ["---"] * 7]
+    lines = [["Work", "rdmarpc", "Beside", "Its figure", "Ratio", "CPU µs a call"],
+             ["---"] * 6]
     for result in results:
         row = result.row
         costs = [side.cpu_us for side in (result.ours, result.peer) if side and side.cpu_us]
         lines.append([f"{row.work}, in {'µs' if row.unit == 'us' else row.unit}", str(result.ours),
                       row.peer.name if row.peer else "", str(result.peer or ""),
-                      f"{result.ratio:.2f}x" if result.ratio else "", target_of(result),
+                      f"{result.ratio:.2f}x" if result.ratio else "",
                       " / ".join(map(brief, costs))])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
@@ -94,16 +86,15 @@ def draw_chart(results: list[Result], path: Path) -> None:
     def speed(row: Row, ratio: float) -> float:
         return 1 / ratio if row.unit in LESS_IS_BETTER else ratio
 
-    bars = [(f"{each.row.work} / {each.row.peer.name}", speed(each.row, each.ratio),
-             speed(each.row, each.row.ratio), each.met) for each in reversed(results)
+    bars = [(f"{each.row.work} / {each.row.peer.name}", speed(each.row, each.ratio))
+            for each in reversed(results)
             if each.row.peer and each.ratio and each.row.ratio and not each.row.limit]
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "rdmarpc", "font.size": 9})
     figure = Figure(figsize=(9, 1 + len(bars) / 4), layout="constrained")
     axes = figure.subplots()
-    for place, (_, ratio, target, met) in enumerate(bars):
-        axes.barh(place, ratio - 1, left=1, color="#2b7bba" if met else "#d9822b")
-        axes.plot(target, place, "k|", markersize=11)
-        axes.text(max(ratio, target, 1) * 1.03, place, f"{ratio:.2f}", va="center")
+    for place, (_, ratio) in enumerate(bars):
+        axes.barh(place, ratio - 1, left=1, color="#2b7bba" if ratio >= 1 else "#d9822b")
+        axes.text(max(ratio, 1) * 1.03, place, f"{ratio:.2f}", va="center")
     axes.set_yticks(range(len(bars)), [name for name, *_ in bars])
     axes.set_xscale("log")
     axes.minorticks_off()
@@ -111,5 +102,5 @@ def draw_chart(results: list[Result], path: Path) -> None:
     axes.set_xticks(ticks, [f"{tick:g}x" for tick in ticks])
     axes.axvline(1, color="grey", linewidth=0.8)
     axes.margins(x=0.1, y=0.01)
-    axes.set_xlabel("rdmarpc's speed over the peer's; a tick marks the target")
+    axes.set_xlabel("rdmarpc's speed over the peer's")
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)

@@ -41,9 +41,9 @@ std::shared_ptr<void> make_value() {
 /// the server, and be used on any thread.
 class PeerSession {
  public:
-  /// Unique within the server.
+  /// The id is unique within the server.
   uint64_t id() const;
-  /// As the client gave it.
+  /// The client chose this name, and nothing has checked it.
   const std::string& host_name() const;
 
   /// The session's one T, default-constructed on first use. The session lets go of it after
@@ -69,7 +69,7 @@ class PeerSession {
 /// the client's program has said that it is ready. On RDMA they must fit the inline thresholds.
 class Peer final : public Caller {
  public:
-  /// Unique within the process.
+  /// The id is unique within the process.
   uint64_t id() const;
   const Address& address() const;
   const Address& local_address() const;

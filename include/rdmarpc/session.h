@@ -23,7 +23,7 @@ struct Path {
   std::string url;
   /// The local address to connect from.
   std::optional<Address> source{};
-  /// 1 to 64.
+  /// The path may have 1 to 64 connections.
   unsigned connections = 1;
   /// Calls use the lowest among the paths that are up. Absent: 1 for tcp://, and otherwise 0.
   std::optional<unsigned> priority{};
@@ -75,7 +75,7 @@ class Session final : public Caller {
  public:
   /// Returns once a path is up. Throws Error if the first attempt on every path fails.
   explicit Session(const std::vector<Path>& paths, SessionOptions options = {});
-  /// URLs separated by commas.
+  /// Takes URLs separated by commas.
   explicit Session(std::string_view urls, SessionOptions options = {});
   /// Ends the asynchronous calls in flight with connection_lost. Must not run in one of their
   /// callbacks, nor while another thread is in a blocking call.
@@ -90,7 +90,7 @@ class Session final : public Caller {
   void remove_path(uint64_t id);
   std::vector<PathStatus> paths() const;
 
-  /// As for a Client.
+  /// These work as those of a Client do.
   void add(Program program);
   std::map<std::string, uint64_t> counters() const;
 

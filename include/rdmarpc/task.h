@@ -25,8 +25,7 @@ namespace detail {
 
 /// Each thread keeps a few frames for reuse, so that a steady coroutine allocates nothing.
 struct PooledFrame {
-  static void* operator new(
-      size_t size);  // NOLINT(misc-new-delete-overloads): delete needs the size
+  static void* operator new(size_t size);
   static void operator delete(void* frame, size_t size) noexcept;
 };
 
@@ -66,7 +65,7 @@ class Promise : public PromiseBase {
   void return_value(T value) { value_.emplace(std::move(value)); }
   T take() {
     rethrow();
-    return std::move(*value_);  // NOLINT(bugprone-unchecked-optional-access): or it has thrown
+    return std::move(*value_);
   }
 
  private:
@@ -83,7 +82,7 @@ class Promise<void> : public PromiseBase {
 
 /// A coroutine that starts at once and frees itself. What it throws is logged.
 struct Detached {
-  struct promise_type : PooledFrame {  // NOLINT(readability-identifier-naming): the language's name
+  struct promise_type : PooledFrame {
     Detached get_return_object() const { return {}; }
     std::suspend_never initial_suspend() const noexcept { return {}; }
     std::suspend_never final_suspend() const noexcept { return {}; }

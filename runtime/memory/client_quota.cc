@@ -6,7 +6,7 @@ namespace rdmarpc {
 namespace {
 
 // An address that holds nothing may have one call, however large.
-bool share_has_room(size_t held, size_t bytes, size_t limit) {
+bool quota_has_room(size_t held, size_t bytes, size_t limit) {
   return held == 0 || held + bytes <= limit;
 }
 
@@ -22,7 +22,7 @@ void wake(const std::shared_ptr<ClientQuota::Waiter>& waiter) {
 
 bool ClientQuota::take(size_t bytes, size_t limit) {
   size_t held = bytes_.load();
-  while (share_has_room(held, bytes, limit)) {
+  while (quota_has_room(held, bytes, limit)) {
     if (bytes_.compare_exchange_weak(held, held + bytes)) {
       return true;
     }
@@ -106,7 +106,7 @@ void ClientQuota::wake_next() {
   }
   const auto next =
       std::ranges::find_if(wanting_more_, [&, held = bytes_.load()](const auto& each) {
-        return share_has_room(held, each->wanted, limit_for_more_);
+        return quota_has_room(held, each->wanted, limit_for_more_);
       });
   if (next != wanting_more_.end()) {
     wake(*next);

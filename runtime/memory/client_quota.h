@@ -28,12 +28,12 @@ class ClientQuota {
     size_t wanted = 0;
   };
 
-  /// Each returns whether `bytes` now count against the share, of a pool of `budget`. If not, the
+  /// Each returns whether `bytes` now count against the quota, of a pool of `budget`. If not, the
   /// waiter will be told when to try again.
   bool take_more(size_t bytes, size_t budget, const std::shared_ptr<Waiter>& waiter);
   bool take_first(size_t bytes, size_t budget, const std::shared_ptr<Waiter>& waiter);
   void give_back(size_t bytes);
-  /// On the waiter's loop, whether it is in line or not.
+  /// The waiter's loop calls this, whether it is in line or not.
   void leave(const std::shared_ptr<Waiter>& waiter);
 
  private:

@@ -20,7 +20,7 @@ class Pool {
     size_t max_message = 0;
   };
 
-  /// A shard's side of the pool.
+  /// A Member is one shard, as the pool sees it.
   class Member {
    public:
     /// Its turn may have come, or it should give back what it can spare. Called under the pool's
@@ -65,7 +65,7 @@ class Pool {
   void lower_budget();
   /// Undoes that, to see whether the shortage has passed.
   void restore_budget();
-  /// Room for one largest call.
+  /// Returns the budget that one largest call needs.
   size_t least_budget() const;
 
   size_t budget() const { return budget_.load(std::memory_order_relaxed); }
@@ -91,7 +91,7 @@ class Pool {
   Charge charge_connection(size_t bytes, bool growth);
 
  private:
-  /// Exact, and without overflow.
+  /// This is exact, and cannot overflow.
   static size_t percent_of(size_t whole, size_t percent) {
     return whole / 100 * percent + whole % 100 * percent / 100;
   }

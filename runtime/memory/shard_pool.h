@@ -29,7 +29,7 @@ class Reservation : public ListHook<> {
  public:
   enum Part { arguments, reply };
 
-  /// 0 for a part that is not needed.
+  /// The size is 0 for a part that is not needed.
   std::array<size_t, 2> sizes{};
   std::array<Block*, 2> blocks{};
   /// This much counts against the client's quota.
@@ -92,7 +92,7 @@ class ShardPool final : private Pool::Member, private PostedWork {
   List<Reservation> waiting_;
   size_t blocks_in_use_ = 0;
   bool growing_ = false;
-  /// The first in line, once it has been counted as a wait.
+  /// This is the first reservation in line, once its wait has been counted.
   const Reservation* counted_ = nullptr;
   std::atomic<bool> woken_{false};
   Deferred serve_;

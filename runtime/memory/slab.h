@@ -58,11 +58,11 @@ struct Slab : ListHook<> {
     }
   }
 
-  Pool::Charge charge;  // First, so that it is refunded only once the memory is gone.
+  Pool::Charge charge;  // It is first, so that it is refunded only once the memory is gone.
   Mapping mapping;
   unsigned size_class;
   std::vector<Block> blocks;
-  /// Null once the arena is closed while calls still hold blocks.
+  /// This is null once the arena is closed while calls still hold blocks.
   Arena* arena = nullptr;
   size_t blocks_in_use = 0;
   bool used_lately = true;

@@ -1,6 +1,6 @@
-// What is behind a Call. Its shard owns it, and lends it out from deliver() until finish(): to a
-// handler, to the workers' queue or to the reply cache, and to one of them at a time. Whoever has
-// it may be on any thread, and touches it no more after finish().
+// A Call is a handle on a CallState. Its shard owns it, and lends it out from deliver() until
+// finish(): to a handler, to the workers' queue or to the reply cache, and to one of them at a
+// time. Whoever has it may be on any thread, and touches it no more after finish().
 #pragma once
 
 #include "rdmarpc/call.h"

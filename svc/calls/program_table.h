@@ -14,7 +14,7 @@ namespace rdmarpc::svc {
 /// Statistics are kept for each of these. All that is not served, and all that a catch-all takes,
 /// is one more of them, so that peers cannot make the set grow.
 struct ProcedureName {
-  /// Absent where several share the entry.
+  /// These are absent where several procedures share the entry.
   std::optional<uint32_t> program;
   std::optional<uint32_t> version;
   std::optional<uint32_t> procedure;

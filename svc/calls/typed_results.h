@@ -16,7 +16,7 @@ struct Conversion {
   };
 
   Verdict verdict = Verdict::done;
-  /// Why they were refused.
+  /// This says why the values were refused.
   std::string reason{};
 };
 
@@ -28,7 +28,7 @@ Conversion convert(std::span<const detail::XdrValue> values, const detail::XdrTy
 bool holds_results(std::span<const xdr::Piece> reply, const xdr::Encoder& encoder,
                    const detail::ResultType& type);
 
-/// As the source code would spell it.
+/// Returns the name as source code would spell it.
 std::string type_name(const detail::XdrType& type);
 
 }  // namespace rdmarpc::svc

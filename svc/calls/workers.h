@@ -21,7 +21,7 @@ class Workers {
   /// Whether the calling thread is a worker.
   static bool is_current();
 
-  /// From any thread. After stop() the call's connection is closed instead.
+  /// Any thread may call this. After stop() the call's connection is closed instead.
   void submit(CallState& call, uint64_t lane);
   /// Cuts short the calls that have not started.
   void stop();

@@ -16,9 +16,9 @@ struct Event {
   uint64_t sequence = 0;
   std::chrono::system_clock::time_point time;
   Kind kind = Kind::connected;
-  /// 0 where there is no connection.
+  /// This is 0 for an event of no connection.
   uint64_t connection = 0;
-  /// The peer's URL, or the listener's.
+  /// This is the URL of the peer, or of the listener.
   std::string subject;
   std::string reason;
 };
@@ -29,7 +29,7 @@ class EventLog {
   static constexpr size_t capacity = 1024;
 
   void add(Event::Kind kind, uint64_t connection, std::string subject, std::string reason = {});
-  /// Those after `sequence`, waiting up to `wait` for the first.
+  /// Returns the events after `sequence`, waiting up to `wait` for the first.
   std::vector<Event> after(uint64_t sequence, std::chrono::milliseconds wait = {});
 
  private:

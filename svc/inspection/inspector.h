@@ -20,9 +20,9 @@
 namespace rdmarpc::svc {
 
 struct ListenerReport {
-  /// With the real address and port.
+  /// The URL has the real address and port.
   Url url;
-  /// Why it is not listening now. Empty if it is.
+  /// This says why it is not listening now, and is empty if it is.
   std::string waiting_for;
 };
 
@@ -48,7 +48,7 @@ struct ConnectionReport {
 struct CallReport {
   uint64_t connection = 0;
   Address peer;
-  /// Absent until the call has arrived whole.
+  /// These are absent until the call has arrived whole.
   std::optional<uint32_t> xid;
   std::optional<ProcedureName> procedure;
   std::chrono::nanoseconds age{};
@@ -59,7 +59,7 @@ struct CallReport {
 
 struct ProcedureReport {
   ProcedureName name;
-  /// False once its program has been removed. Its counts remain.
+  /// This is false once its program has been removed. Its counts remain.
   bool served = true;
   bool blocking = false;
   bool idempotent = true;
@@ -85,19 +85,19 @@ class Inspector {
   void stop_listening(std::string_view url) const;
   /// As Acceptor::hold(). It does nothing once the server is stopping.
   void hold_new_connections(bool on) const;
-  /// Also true once it has stopped.
+  /// This stays true once the server has stopped.
   bool is_stopping() const;
 
   std::vector<ConnectionReport> connections() const;
-  /// False if there is no such connection.
+  /// Returns false if there is no such connection.
   bool close_connection(uint64_t id, const std::string& reason) const;
   /// Removes every listener, and has each connection close once its calls are answered. It returns
   /// at once, and the server can listen again.
   void drain() const;
 
-  /// The oldest first.
+  /// Returns the oldest calls first.
   std::vector<CallReport> calls(size_t limit) const;
-  /// Totals since the start. A reset is the reader's business.
+  /// Returns the totals since the start. A reader that wants to reset them subtracts.
   std::vector<ProcedureReport> procedures() const;
 
   std::vector<SessionReport> sessions() const;

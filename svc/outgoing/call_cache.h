@@ -22,13 +22,13 @@ class CallCache {
   /// A call that no take() has needed for this many of them is freed.
   static constexpr size_t trim_period = 4096;
 
-  /// Null if there is none just now.
+  /// Returns null if there is none just now.
   std::unique_ptr<OutgoingCall> take();
   void put(std::unique_ptr<OutgoingCall> call);
 
  private:
   std::mutex mutex_;
-  /// The longest unused is first.
+  /// The call that has been unused longest is first.
   std::vector<std::unique_ptr<OutgoingCall>> calls_;
   size_t takes_ = 0;
   /// The fewest calls that it has held in this period.

@@ -33,7 +33,8 @@ xdr::Decoder detail::results_of(const svc::OutgoingCall& call) {
 
 namespace svc {
 
-// A random start, so that a server's reply cache does not mistake a new process for an old one.
+// The first xid is random, so that a server's reply cache does not mistake a new process for an old
+// one.
 Route::Route() : id_(next_route_id()), xid_(std::random_device()()) {}
 
 bool Route::submit(OutgoingCall& call) {

@@ -1,4 +1,4 @@
-// What is behind a call that this side makes, and then behind its Result.
+// An OutgoingCall holds a call that this side makes, and then the reply that its Result views.
 //
 // The caller's thread encodes it, the loop carries it, and the completion gets to own it. Once
 // its Result is destroyed it goes back to its route's cache.
@@ -17,16 +17,17 @@ class Route {
   Route();
   virtual ~Route() = default;
 
-  /// On the loop: the connection for the next call, or null if there will be none.
+  /// The loop calls these three. This gives the connection for the next call, or null if there will
+  /// be none.
   virtual xprt::Connection* connection() = 0;
-  /// On the loop: takes a call that is starting. On false it fails, with connection_lost unless
+  /// Takes a call that is starting. On false it fails, with connection_lost unless
   /// fail() has said otherwise.
   virtual bool submit(OutgoingCall& call);
-  /// On the loop: a call that submit() took is about to end, with a reply if `status` is ok. On
+  /// A call that submit() took is about to end, with a reply if `status` is ok. On
   /// true the route keeps it instead, to send again or to end().
   virtual bool intercept(OutgoingCall& /*call*/, Status& /*status*/) { return false; }
 
-  /// Unique within the process.
+  /// The id is unique within the process.
   uint64_t id() const { return id_; }
   uint32_t next_xid() { return xid_.fetch_add(1, std::memory_order_relaxed); }
 
@@ -42,7 +43,7 @@ class OutgoingCall final : public xprt::Request, private PostedWork {
  public:
   using Completion = Callback<void(detail::CallPointer)>;
 
-  /// What a session needs to remember.
+  /// A session keeps this, to decide whether the call may be sent again.
   struct Failover {
     Route* leg = nullptr;
     bool may_repeat = false;
@@ -55,18 +56,18 @@ class OutgoingCall final : public xprt::Request, private PostedWork {
   /// Encodes a call. One that cannot be sent fails when it is started.
   static detail::CallPointer make(Route& route, size_t max_payload, const detail::CallSpec& spec,
                                   const CallOptions& options, const Credential& credential);
-  /// From any thread. `route` must last until `done` has run, which `keep` can see to.
+  /// Any thread may call this. `route` must last until `done` has run, which `keep` can see to.
   static void start(detail::CallPointer call, Loop* loop, Route& route, Completion done,
                     std::shared_ptr<void> keep = nullptr);
   /// Ends a call that was not started.
   void fail(Status status) { status_ = std::move(status); }
 
-  // For its route.
+  // The call's route uses these.
   void send_on(xprt::Connection& connection);
   void end(Status status) { complete(std::move(status)); }
 
   Failover failover;
-  /// As in CallOptions. What follows from it is the route's to decide.
+  /// This is CallOptions::batched. The route decides whether such a call awaits a reply.
   bool batched = false;
 
  private:

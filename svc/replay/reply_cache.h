@@ -19,12 +19,12 @@ namespace rdmarpc::svc {
 struct StreamStatus;
 
 struct CallKey {
-  uint32_t xid = 0;  // First, since it tells most keys apart.
+  uint32_t xid = 0;  // It comes first, since it tells most keys apart.
   uint32_t program = 0;
   uint32_t version = 0;
   uint32_t procedure = 0;
   uint64_t checksum = 0;
-  /// Without the port, which changes on a reconnect.
+  /// The address has no port, since that changes on a reconnect.
   std::array<uint8_t, 16> client{};
 
   auto operator<=>(const CallKey&) const = default;
@@ -66,7 +66,7 @@ class ReplyCache final : public ReplayPolicy {
   const Duration lifetime_;
   mutable std::mutex mutex_;
   boost::intrusive::multiset<CachedReply, boost::intrusive::key_of_value<KeyOf>> entries_;
-  List<CachedReply> finished_;  // Oldest first.
+  List<CachedReply> finished_;  // The oldest is first.
   size_t bytes_ = 0;
   /// The last entry removed, kept so that a full cache allocates nothing.
   std::unique_ptr<CachedReply> spare_;

@@ -3,7 +3,7 @@
 namespace rdmarpc::svc {
 namespace {
 
-// For the reply that the client names, and for its own calls to the session program.
+// These hold the reply that the client names, and those to its calls to the session program.
 constexpr size_t extra_entries = 8;
 // Memory up to this much stays with its entry, so that a steady call allocates nothing.
 constexpr size_t max_idle_cost = 1024;

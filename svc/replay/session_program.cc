@@ -44,7 +44,7 @@ bool is_running(const Shard& shard, const SessionConnection& member, uint32_t xi
   });
 }
 
-// On the shard of the failed connection, where nothing can start between the close and the look.
+// This runs on the failed connection's shard, so no call can start between the close and the check.
 protocol::FenceResults settle(Shard& shard, BoundSession& session, SessionConnection& failed,
                               const protocol::FenceArguments& arguments) {
   if (failed.connection != nullptr) {

@@ -18,7 +18,7 @@
 
 namespace rdmarpc::svc {
 
-/// What is behind a PeerSession.
+/// A PeerSession is a handle on this.
 struct SessionIdentity {
   static PeerSession handle(std::shared_ptr<SessionIdentity> identity) {
     return PeerSession(std::move(identity));
@@ -40,7 +40,7 @@ struct SessionConnection final : ReplayPolicy {
   bool outlasts_drain(uint32_t program) const override;
   void connection_finished() override;
 
-  BoundSession* session = nullptr;  // Valid until the connection has finished.
+  BoundSession* session = nullptr;  // It is valid until the connection has finished.
   std::weak_ptr<Shard> shard;
   uint64_t connection_id = 0;
   std::string path;
@@ -49,11 +49,11 @@ struct SessionConnection final : ReplayPolicy {
   xprt::Connection* connection = nullptr;
   ReplyLog log;
 
-  bool finished = false;  // Guarded by the Sessions' lock.
+  bool finished = false;  // The Sessions' lock guards this.
 };
 
 struct BoundSession {
-  /// When which session's replay of which xid is dropped.
+  /// This maps a time to the session and xid whose kept reply is dropped then.
   using ReplayExpiries = std::multimap<TimePoint, std::pair<BoundSession*, uint32_t>>;
 
   /// A reply from a failed connection, waiting for its call to be sent again.
@@ -68,7 +68,7 @@ struct BoundSession {
   std::shared_ptr<SessionIdentity> identity;
   TimePoint began_at;
 
-  // Guarded by the Sessions' lock.
+  // The Sessions' lock guards this.
   std::map<uint64_t, std::shared_ptr<SessionConnection>> connections;
   size_t live_connections = 0;
   bool has_ended = false;
@@ -80,15 +80,15 @@ struct BoundSession {
 struct SessionReport {
   struct Connection {
     uint64_t id = 0;
-    /// As the client names it.
+    /// This is the client's name for the path.
     std::string path;
   };
 
-  /// Not the client's secret id.
+  /// This is the server's number for it, and not the client's secret id.
   uint64_t id = 0;
   std::string host_name;
   std::chrono::nanoseconds age{};
-  /// Empty while the session waits for its client to come back.
+  /// This is empty while the session waits for its client to come back.
   std::vector<Connection> connections;
 };
 
@@ -129,9 +129,9 @@ class Sessions {
 
   /// Drops the replays whose time is up, and removes and returns such sessions.
   Identities expire(TimePoint now);
-  /// Or TimePoint::max().
+  /// Returns TimePoint::max() if nothing is due to expire.
   TimePoint next_expiry();
-  /// All of them, when the server has stopped.
+  /// Returns every session, once the server has stopped.
   Identities end_all();
 
   std::vector<SessionReport> report(TimePoint now);

@@ -23,19 +23,19 @@ struct StreamStatus {
   std::atomic<State> state{State::open};
 };
 
-/// What is behind a Peer. It outlives its connection for as long as users hold handles.
+/// A Peer is a handle on this. It outlives its connection for as long as users hold handles.
 struct PeerState final : Route {
   static Peer handle(std::shared_ptr<PeerState> state) { return Peer(std::move(state)); }
   static const std::shared_ptr<PeerState>& of(const Peer& peer) { return peer.state_; }
-  /// From any thread: drains the connection, and sets `hung_up`. `reason` is a literal.
+  /// Drains the connection, and sets `hung_up`, from any thread. `reason` is a literal.
   static void hang_up(const Peer& peer, const char* reason);
 
   xprt::Connection* connection() override { return open_connection; }
-  /// On the loop, when the connection begins to close.
+  /// The shard calls this when the connection begins to close.
   void disconnect();
   void set_session(std::shared_ptr<SessionIdentity> identity);
 
-  // Fixed before any handler sees them.
+  // These are fixed before any handler sees them.
   std::weak_ptr<Shard> shard;
   size_t max_payload = 0;
   Address address;

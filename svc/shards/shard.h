@@ -23,7 +23,7 @@ struct ProcedureStats {
 
 class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard> {
  public:
-  /// Told how a connection's set-up went, and when it begins to close.
+  /// An Observer is told how a connection's set-up went, and when it begins to close.
   class Observer {
    public:
     virtual void established(xprt::Connection& connection) = 0;
@@ -74,15 +74,15 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   void close_all(const std::string& reason);
   /// Every connection has let go of the network, and nothing is running off the loop.
   bool is_quiet() { return active_ == 0 && !loop().offloading(); }
-  /// Calls that handlers, workers or the reply cache have.
+  /// Counts the calls that handlers, workers or the reply cache have.
   size_t calls_lent() const { return lent_; }
-  /// Calls in any state, and connections in any state.
+  /// These count calls and connections in any state.
   size_t calls_in_use() const { return calls_in_use_; }
   size_t connection_count() const { return connections_.size(); }
   /// Closes the loop. The engine's workers must have been stopped.
   void finish();
 
-  /// From any thread: takes back a call that has its answer.
+  /// Takes back a call that has its answer, on any thread.
   void give_back(CallState& call) { loop().is_current() ? send_reply(call) : post_back(call); }
   void send_reply(CallState& call);
 

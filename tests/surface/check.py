@@ -41,7 +41,7 @@ def compare(kind, build, options):
                   f"Only for what was never released: {command} --record-breaks"]
     elif gained:
         lines += [f"Nothing is broken. If this is meant to be public, run: {command} --record"]
-    return facts.demangled(lines) if kind == "symbols" else lines
+    return lines
 
 
 def main():

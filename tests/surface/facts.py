@@ -5,7 +5,6 @@ import re
 import shutil
 import socket
 import struct
-import subprocess
 import urllib.request
 
 from google.protobuf import descriptor_pb2
@@ -14,16 +13,12 @@ from build import FIXTURES, SOURCE, TIMEOUT, NotComparable
 
 
 def symbols(build):
-    """With their versions, but not their binding, which differs between g++ and clang."""
-    if struct.calcsize("P") != 8:
-        raise NotComparable("the recorded names are mangled for 64 bits")
-    for library in (build.folder / "librdmarpc.so", build.folder / "mgmt/librdmarpc-mgmt.so"):
-        soname = re.search(r"soname: \[(.*)\]", build.run("readelf", "--dynamic", library))[1]
-        listing = build.run("nm", "--dynamic", "--defined-only", "--with-symbol-versions", library)
-        for line in listing.splitlines():
-            _, kind, name = line.split()
-            if kind != "A" and not name.endswith("@RDMARPC_PRIVATE"):
-                yield f"{soname} {name.replace('@@', '@')}"
+    """The C functions. C++ is promised as source, which library.cc.txt guards."""
+    library = build.folder / "librdmarpc.so"
+    for line in build.run("nm", "--dynamic", "--defined-only", library).splitlines():
+        name = line.split()[-1].split("@")[0]
+        if name.startswith("rdmarpc_"):
+            yield name
 
 
 def layouts(build):
@@ -32,7 +27,7 @@ def layouts(build):
         raise NotComparable("the recorded layouts are for 64 bits")
     header = re.sub(r"/\*.*?\*/", "", (SOURCE / "include/rdmarpc/tirpc.h").read_text(), flags=re.S)
     prints = []
-    for name, body in re.findall(r"^(struct \w+) \{(.*?)\};", header, re.M | re.S):
+    for name, body in re.findall(r"^(struct \w+[^_\W]) \{(.*?)\};", header, re.M | re.S):
         prints.append(f'printf("{name}: %zu bytes\\n", sizeof({name}));')
         prints += [f'printf("{name}: {member} at %zu\\n", offsetof({name}, {member.split()[-1]}));'
                    for member in re.findall(r"\s*([^;]+);", body)]
@@ -41,11 +36,6 @@ def layouts(build):
     build.run("cc", f"-I{SOURCE}/include", *build.run("pkg-config", "--cflags", "libtirpc").split(),
               "layouts.c", "-o", "layouts")
     return build.run("./layouts").splitlines()
-
-
-def demangled(lines):
-    return subprocess.run(["c++filt"], input="\n".join(lines), capture_output=True, text=True,
-                          check=True).stdout.splitlines()
 
 
 def command_facts(build, words):
