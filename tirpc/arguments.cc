@@ -19,8 +19,13 @@ void Arguments::transcode(xdr::Encoder& encoder, const Arguments& self) {
   } else if (encoder.space().size() < scratch.size()) {
     // These bytes do not fit, so they are only counted. That asks for room for the longest call.
     encoder(xdr::Raw{scratch.subspan(encoder.size())});
-  } else if (self.fault_ || (self.fault_ = encode(encoder, self.value_)) != Fault::none) {
+  } else if (self.fault_) {
     encoder.fail();
+  } else {
+    self.fault_ = encode(encoder, self.value_);
+    if (self.fault_ != Fault::none) {
+      encoder.fail();
+    }
   }
 }
 

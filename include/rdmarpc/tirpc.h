@@ -39,6 +39,7 @@ constexpr size_t rdmarpc_kind_(T* /*member*/) {
 constexpr size_t rdmarpc_kind_(char** /*member*/) { return RDMARPC_STRING_; }
 constexpr size_t rdmarpc_kind_(const char** /*member*/) { return RDMARPC_STRING_; }
 }
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): T is a type */
 #define RDMARPC_KIND_(T) rdmarpc_kind_(static_cast<T*>(nullptr))
 #else
 /* clang-format off */

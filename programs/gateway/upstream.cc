@@ -3,6 +3,8 @@
 #include <netinet/tcp.h>
 #include <sys/fsuid.h>
 
+#include <future>
+
 #include "base/address.h"
 #include "base/log.h"
 #include "programs/nfs3/numbers.h"
@@ -27,17 +29,17 @@ void keep_alive(const Fd& socket, std::chrono::milliseconds within) {
   setsockopt(socket.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
 }
 
-/// While it lives, the sockets that this thread of a root process makes belong to another user.
-class SocketOwner {
- public:
-  explicit SocketOwner(uid_t uid) : former_(::setfsuid(uid)) {}
-  ~SocketOwner() { ::setfsuid(static_cast<uid_t>(former_)); }
-  SocketOwner(const SocketOwner&) = delete;
-  SocketOwner& operator=(const SocketOwner&) = delete;
-
- private:
-  int former_;
-};
+// A socket belongs to the file-system uid of the thread that makes it. That cannot be a shard's,
+// since RDMA devices refuse a thread whose ids have ever changed.
+Fd connect_as(uid_t owner, const Address& address, const TransportOptions& options) try {
+  const auto connect = [&] {
+    ::setfsuid(owner);
+    return xprt::connect_socket(address, std::nullopt, options);
+  };
+  return std::async(std::launch::async, connect).get();
+} catch (const std::system_error& error) {
+  throw Error("cannot start a thread: " + error.code().message(), error.code().value());
+}
 
 }  // namespace
 
@@ -71,9 +73,10 @@ Fd Upstream::connect(const Address& address, const TransportOptions& options,
     if (!socket) {
       throw Error("every reserved port is in use");
     }
-  } else {
+  } else if (!client.privileged && ::geteuid() == 0) {
     // An upstream on this machine may trust root's sockets as it does reserved ports.
-    const SocketOwner owner(client.privileged ? ::geteuid() : client.uid);
+    socket = connect_as(client.uid, address, options);
+  } else {
     socket = xprt::connect_socket(address, std::nullopt, options);
   }
   keep_alive(socket, options.stall_timeout);

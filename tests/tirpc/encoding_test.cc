@@ -253,8 +253,9 @@ BOOST_AUTO_TEST_CASE(a_string_may_be_the_whole_of_arguments_and_results) {
   for (std::string text : {std::string(), std::string(8'001, 's')}) {
     char* sent = text.data();
     char* got = nullptr;
-    BOOST_TEST_REQUIRE(clnt_call(client.get(), ECHO_BARE, xdrproc(xdr_wrapstring), &sent,
-                                 xdrproc(xdr_wrapstring), &got, long_wait) == RPC_SUCCESS);
+    BOOST_TEST_REQUIRE(clnt_call(client.get(), ECHO_BARE, xdrproc(xdr_wrapstring),
+                                 static_cast<void*>(&sent), xdrproc(xdr_wrapstring),
+                                 static_cast<void*>(&got), long_wait) == RPC_SUCCESS);
     BOOST_TEST((got == text));
     xdr_free(xdrproc(xdr_wrapstring), static_cast<void*>(&got));
   }

@@ -169,8 +169,11 @@ const Caller& Remote::mount_server() {
 
 std::vector<Path> Remote::places_for_mount_on_tcp() const {
   std::vector<Path> places = paths_up();
-  const auto on_device = std::ranges::stable_partition(places, std::not_fn(is_on_device));
-  for (Path& path : on_device) {
+  std::erase_if(places, is_on_device);
+  for (Path& path : paths_up()) {
+    if (!is_on_device(path)) {
+      continue;
+    }
     const std::string host = Url::parse(path.url).host;
     uint16_t port = 0;
     try {
@@ -179,6 +182,7 @@ std::vector<Path> Remote::places_for_mount_on_tcp() const {
       log(LogLevel::debug, "rpcbind does not answer: {}", error.what());
     }
     path.url = Url{"tcp", host, port != 0 ? port : nfs_tcp_port, ""}.to_string();
+    places.push_back(std::move(path));
   }
   return places;
 }

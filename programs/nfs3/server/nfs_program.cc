@@ -14,13 +14,14 @@ std::optional<uint64_t> addressed_export(const Call& call) {
   return export_id_of_any(handle);
 }
 
-const Handle& first_handle(const Handle& handle) { return handle; }
 const Handle& first_handle(const Where& where) { return where.directory; }
 const Handle& first_handle(const RenameArguments& arguments) { return arguments.from.directory; }
 
 template <class A>
 const Handle& first_handle(const A& arguments) {
-  if constexpr (requires { arguments.file; }) {
+  if constexpr (std::is_same_v<A, Handle>) {
+    return arguments;  // NOLINT(bugprone-return-const-ref-from-parameter): it is no temporary
+  } else if constexpr (requires { arguments.file; }) {
     return arguments.file;
   } else if constexpr (requires { arguments.where; }) {
     return arguments.where.directory;

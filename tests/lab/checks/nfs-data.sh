@@ -118,7 +118,7 @@ survives_a_kill() {
   ratio=$(</proc/sys/vm/dirty_background_ratio)
   echo 1000000 >/proc/sys/vm/dirty_background_bytes
   cat <(head -c 20M original) gate <(tail -c 4M original) |
-    (umask 222 && exec dd of=mnt/a/b/copy bs=64k conv=excl,fsync status=none) &
+    (umask 222 && exec "${AS_USER[@]}" dd of=mnt/a/b/copy bs=64k conv=excl,fsync status=none) &
   local copy=$!
   wait_until 30 has_grown "$EXPORT/a/b/copy"
   stop_daemon KILL
