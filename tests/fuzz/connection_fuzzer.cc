@@ -241,7 +241,7 @@ class Rig final : private Environment {
     }
     require(shard_->is_quiet() && shard_->connection_count() == 0, "the connection ends");
     const auto waiter =
-        std::make_shared<xprt::Share::Waiter>(xprt::Share::Waiter{shard_->loop(), nullptr});
+        std::make_shared<ClientQuota::Waiter>(ClientQuota::Waiter{shard_->loop(), nullptr});
     // Only an empty share has room for one byte, of a pool of two.
     require(shard_->calls_in_use() == 0 && share_->take_more(1, 2, waiter),
             "every call and buffer comes back");
