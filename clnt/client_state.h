@@ -7,13 +7,13 @@
 
 namespace rdmarpc::clnt {
 
-/// What is behind a Client.
+/// This is the state behind a Client, which the libtirpc bridge uses too.
 struct ClientState {
-  /// Throws Error.
+  /// It throws Error.
   ClientState(xprt::TransportClass& transport, ClientOptions options);
   ~ClientState();
 
-  /// Takes the first address that answers. Throws Error.
+  /// This takes the first address that answers. It throws Error.
   void connect(const svc::Resolved& server);
 
   Runtime runtime;

@@ -13,7 +13,8 @@ xprt::Connection* Connector::connection() {
     std::unique_ptr<xprt::Connection> made = transport_.connect({&shard_, share_}, peer_, source_);
     xprt::Connection* const attempt = current_ = made.get();
     shard_.adopt(std::move(made), this);
-    // Even if it has failed already: a call left with it then ends with the cause.
+    // The attempt is returned even if it has failed already, so that a call on it ends with the
+    // cause.
     return attempt;
   }
   return current_;

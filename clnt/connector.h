@@ -7,23 +7,24 @@
 
 namespace rdmarpc::clnt {
 
-/// A client's way to one address: a connection, made anew whenever a call finds none. It has no
-/// thread, is used on its shard's loop, and must last until that shard is quiet.
+/// A Connector keeps a client's connection to one address, and makes a new one whenever a call
+/// finds none. It has no thread, is used on its shard's loop, and must last until that shard is
+/// quiet.
 class Connector final : public svc::Route, private svc::Shard::Observer {
  public:
-  /// Gets the cause of a failure, or nothing.
+  /// This gets the cause of a failure, or nothing.
   using Connected = std::function<void(std::optional<Error>)>;
 
   Connector(svc::Shard& shard, xprt::TransportClass& transport,
             const std::optional<Address>& source)
       : shard_(shard), transport_(transport), source_(source) {}
 
-  /// Connects to `peer`, now and from now on.
+  /// This connects to `peer`, which later connections go to as well.
   void connect(const Address& peer, Connected done);
-  /// Ends its calls, and fails later ones.
+  /// This ends its calls, and fails later ones.
   void close();
-  /// Closes the connection once the peer has all that was sent. It must be connected, and have no
-  /// calls. `done` gets the cause if the connection fails instead.
+  /// This closes the connection once the peer has all that was sent. It must be connected, and have
+  /// no calls. `done` gets the cause if the connection fails instead.
   void drain(Connected done);
 
   xprt::Connection* connection() override;

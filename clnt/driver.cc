@@ -82,7 +82,7 @@ void Driver::pass_on() {
 bool Driver::look_in() {
   const std::lock_guard lock(mutex_);
   watched_ = std::exchange(caller_left_, false);
-  // A caller who is here now will ask for another look when it leaves.
+  // A caller who is here now will ask for another check when it leaves.
   const bool is_deserted =
       waiters_.empty() && (holder_ == Holder::nobody || (holder_ == Holder::background && yield_));
   if (!watched_ && is_deserted) {

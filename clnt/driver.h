@@ -1,5 +1,5 @@
-// Decides which thread runs a client's loop. A blocking caller does so itself when it can, which
-// saves two wake-ups a call. Other blocking callers wait for their turn or their answer. A
+// A Driver decides which thread runs a client's loop. A blocking caller does so itself when it can,
+// which saves two wake-ups a call. Other blocking callers wait for their turn or their answer. A
 // background thread takes over when there are other calls to carry, or once the IdleMonitor finds
 // that callers have been away for a moment. The mutex hands the loop over, and is not held while it
 // runs.
@@ -23,17 +23,17 @@ class Driver final : IdleMonitor::Ward {
     std::condition_variable wake_;
   };
 
-  /// `has_work` is asked on the loop: whether it must go on running when a caller leaves. Nobody
-  /// runs the loop before the first wait() or hurry().
+  /// `has_work` is called on the loop, and tells whether the loop must go on running when a caller
+  /// leaves. Nobody runs the loop before the first wait() or hurry().
   Driver(Loop& loop, std::function<bool()> has_work);
   /// Nobody runs the loop afterwards.
   ~Driver();
 
-  /// Returns after signal(waiter). What leads to that must have been posted.
+  /// It returns after signal(waiter). The work that leads to the signal must have been posted.
   void wait(Waiter& waiter);
-  /// On the loop.
+  /// This is called on the loop.
   void signal(Waiter& waiter);
-  /// Something was posted that no caller waits for.
+  /// This has some thread run the loop soon, for posted work that no caller waits for.
   void hurry();
 
  private:
@@ -49,9 +49,11 @@ class Driver final : IdleMonitor::Ward {
   std::mutex mutex_;
   Holder holder_ = Holder::nobody;
   List<Waiter> waiters_;
-  const Waiter* leader_ = nullptr;  // Written by whoever holds the loop.
+  /// This is the caller that runs the loop. Only the thread that holds the loop uses it.
+  const Waiter* leader_ = nullptr;
   bool watched_ = false;
-  bool caller_left_ = false;  // Since the last look.
+  /// A caller has left since the last check_idle().
+  bool caller_left_ = false;
   bool hurry_ = false;
   bool stopping_ = false;
   std::atomic<bool> yield_{false};

@@ -1,5 +1,5 @@
-// One thread that looks in on all the busy clients of a process. With a timer each, a few hundred
-// of them would spend more on waking than on their calls.
+// The IdleMonitor is one thread that checks all the busy clients of a process for having gone idle.
+// With a timer each, a few hundred of them would spend more on waking than on their calls.
 //
 // The clients own the IdleMonitor together, and its thread ends with the last. Its lock is held
 // during Ward::look_in(), so a Ward must not hold a lock of its own when it calls the IdleMonitor.
@@ -18,16 +18,16 @@ class IdleMonitor : public std::enable_shared_from_this<IdleMonitor> {
  public:
   class Ward : public ListHook<IdleMonitor> {
    public:
-    /// On the IdleMonitor's thread, every 10 ms until it returns false.
+    /// The IdleMonitor's thread calls this every 10 ms until it returns false.
     virtual bool look_in() = 0;
 
    protected:
     ~Ward() = default;
   };
 
-  /// The process's own, also in the child of a fork().
+  /// This returns the process's monitor. The child of a fork() gets a new one.
   static std::shared_ptr<IdleMonitor> shared();
-  /// For shared() alone.
+  /// Only shared() calls this.
   IdleMonitor();
   ~IdleMonitor();
 

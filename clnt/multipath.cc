@@ -25,7 +25,8 @@ std::string own_host_name() {
   return name.data();
 }
 
-// Replies tend to come in the order of their calls, so an idle leg is seldom far from the last.
+// Replies tend to come in the order of their calls, so an idle leg is seldom far from the one last
+// chosen.
 PathConnection* least_busy(PathState& path) {
   PathConnection* best = nullptr;
   const size_t first = path.last_leg;
@@ -195,7 +196,7 @@ void Multipath::await_start(std::function<void(std::optional<Error>)> done) {
   check_start();
 }
 
-// It waits a little for all paths, so that the first calls do not go to a standby.
+// The start waits a little for all paths, so that the first calls do not go to a standby.
 void Multipath::check_start() {
   if (!on_start_) {
     return;

@@ -1,8 +1,8 @@
-// A session without its threads: its paths, their connections, and the choice among them. It is
-// used on its shard's loop, and must last until that shard is quiet.
+// A Multipath is a session without its threads: its paths, their connections, and the choice among
+// them. It is used on its shard's loop, and must last until that shard is quiet.
 //
-// A call is in exactly one place: the queue, a connection, or the doubt of a closed leg. Its
-// deadline runs in all three.
+// A call is in exactly one place: the queue, a connection, or the `in_doubt` list of a closed
+// connection. Its deadline runs in all three.
 #pragma once
 
 #include <random>
@@ -14,17 +14,17 @@ namespace rdmarpc::clnt {
 
 class Multipath final : public svc::Route, private PathConnection::Owner {
  public:
-  /// `seed` is for the jitter alone. Throws InvalidArgument.
+  /// `seed` is for the jitter alone. It throws InvalidArgument.
   Multipath(svc::Shard& shard, SessionOptions options, uint64_t seed);
 
-  /// Both throw InvalidArgument.
+  /// Adding and removing throw InvalidArgument.
   uint64_t add_path(const Path& path, svc::Resolved target);
   void remove_path(uint64_t id);
   std::vector<PathStatus> paths() const;
 
   /// `done` gets nothing once the session is fit to use, or why every path has failed.
   void await_start(std::function<void(std::optional<Error>)> done);
-  /// Ends its calls, tells the server, closes its connections, and then runs `done`.
+  /// This ends its calls, tells the server, closes its connections, and then runs `done`.
   void close(std::function<void()> done);
 
   bool has_calls() const { return calls_ != 0; }
@@ -60,13 +60,14 @@ class Multipath final : public svc::Route, private PathConnection::Owner {
   std::vector<std::shared_ptr<PathState>> paths_;
   uint64_t last_path_id_ = 0;
   size_t next_path_ = 0;
-  /// By ascending serial.
+  /// The connections are in the order of their serials.
   Legs legs_;
   Recovery recovery_;
 
   List<xprt::Request> queue_;
   List<xprt::Request> resends_;
-  size_t queued_ = 0;  // In queue_.
+  /// This counts the calls in `queue_`.
+  size_t queued_ = 0;
   size_t calls_ = 0;
   bool closed_ = false;
   bool legs_need_tending_ = false;

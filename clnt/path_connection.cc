@@ -45,7 +45,7 @@ void PathConnection::bound(const Result<protocol::BindResults>& result) {
     close("its first call failed: " + result.status().message(), true);
     return;
   }
-  // Any refusal is that of a server without the program, which is used as it is.
+  // A refusal means that the server lacks the session program. It is then used without one.
   if (result) {
     incarnation_ = result->incarnation;
     max_window_ = std::max(result->window, 1U);

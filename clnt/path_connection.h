@@ -1,4 +1,5 @@
-// One connection of a session, from the attempt to make it until its calls are settled.
+// A PathConnection is one connection of a session, from the attempt to make it until its calls are
+// settled.
 //
 //   connecting -> binding -> ready -> closed
 //
@@ -31,9 +32,9 @@ class PathConnection final : public svc::Route,
     virtual void ready(PathConnection& leg) = 0;
     virtual void closed(PathConnection& leg, bool was_ready,
                         const xprt::Connection& connection) = 0;
-    /// It has missed its heartbeat, which condemns the whole path.
+    /// The connection has missed its heartbeat, so its whole path counts as failed.
     virtual void silent(PathConnection& leg, const std::string& reason) = 0;
-    /// It may have room again.
+    /// A connection may have room for a call again.
     virtual void progressed() = 0;
 
    protected:
@@ -48,22 +49,22 @@ class PathConnection final : public svc::Route,
   State state() const { return state_; }
   PathState& path() const { return *path_; }
   uint64_t serial() const { return serial_; }
-  /// 0 for a server without the session program.
+  /// The incarnation is 0 for a server without the session program.
   uint64_t incarnation() const { return incarnation_; }
   std::optional<uint32_t> last_reply_xid() const { return last_reply_xid_; }
-  /// When it last showed that it is alive.
+  /// This is when the last reply arrived.
   TimePoint heard_at() const { return heard_at_; }
   size_t in_flight() const { return in_flight_; }
 
-  /// Whether it can send a call now and still keep a credit for heartbeats.
+  /// This tells whether it can send a call now and still keep a credit for heartbeats.
   bool has_room() const;
-  /// So that the server grants credits for calls that are queued in the session.
+  /// This asks the server to grant credits for calls that are queued in the session.
   void expect_calls(size_t queued);
   void send(svc::OutgoingCall& call);
   /// A call from send() has ended, or the connection has let go of it.
   void returned(const svc::OutgoingCall& call, bool with_reply);
 
-  /// Calls the session program. `done(Result<R>)` runs on the loop.
+  /// This calls the session program. `done(Result<R>)` runs on the loop.
   template <class A, class R, class Done>
   void ask(const Procedure<A, R>& procedure, const A& arguments, std::chrono::milliseconds timeout,
            Done done) {
@@ -72,7 +73,7 @@ class PathConnection final : public svc::Route,
   }
 
   List<xprt::Request> in_doubt;
-  /// Recovery's.
+  /// Recovery keeps its progress here. `fenced` says that the server has closed its end.
   bool fenced = false;
   bool asking = false;
   TimePoint asked_at;
@@ -105,10 +106,11 @@ class PathConnection final : public svc::Route,
   size_t questions_ = 0;
   std::optional<uint32_t> last_reply_xid_;
   TimePoint heard_at_;
-  TimePoint quiet_since_;  // That, or when the heartbeat was sent.
+  /// This is the later of `heard_at_` and the time when a heartbeat was last sent.
+  TimePoint quiet_since_;
   bool awaiting_heartbeat_ = false;
   Timer heartbeat_;
-  /// The batched calls in flight to a server that may not answer them, by xid.
+  /// This holds the batched calls in flight to a server that may not answer them, by xid.
   std::map<uint32_t, svc::OutgoingCall*> unconfirmed_;
 };
 

@@ -8,7 +8,8 @@ namespace rdmarpc::clnt {
 
 class PathConnection;
 
-/// One path of a session. Its legs hold it too, so it outlasts its removal until they are settled.
+/// This is one path of a session. Its legs hold it too, so it outlasts its removal until they are
+/// settled.
 struct PathState {
   PathState(svc::Resolved resolved, std::function<void()> reconnect)
       : target(std::move(resolved)), retry(std::move(reconnect)) {}
@@ -18,14 +19,14 @@ struct PathState {
 
   PathStatus status;
   const svc::Resolved target;
-  /// Those that have not closed.
+  /// These are the path's connections that have not closed.
   std::vector<PathConnection*> legs;
-  /// The index of the one that was last chosen.
+  /// This is the index of the connection that was last chosen.
   size_t last_leg = 0;
-  /// The errno behind status.last_error.
+  /// This is the errno behind status.last_error.
   int last_cause = 0;
   size_t next_address = 0;
-  /// Connections that did not come up, since one last did.
+  /// This counts the attempts that have failed since a connection last came up.
   size_t failed_attempts = 0;
   Duration backoff{};
   TimePoint up_at;

@@ -7,7 +7,7 @@ namespace protocol = rpc::session;
 using protocol::Fate;
 using svc::OutgoingCall;
 
-// How often to ask about a call that is still running.
+// FENCE is repeated at these intervals while a call is still running.
 constexpr Duration first_ask_period = std::chrono::milliseconds(1);
 constexpr Duration max_ask_period = std::chrono::milliseconds(200);
 

@@ -1,5 +1,6 @@
-// Settling the calls of a connection that failed. Before any of them is sent again, the server is
-// made to close that connection and to say what became of each, so that none is still running.
+// Recovery settles the calls of a connection that failed. Before any of them is sent again, the
+// server is made to close that connection and to say what became of each, so that none is still
+// running.
 #pragma once
 
 #include <list>
@@ -16,13 +17,14 @@ class Recovery {
   Recovery(Loop& loop, const Legs& legs, std::function<void(svc::OutgoingCall&)> resend,
            std::function<void()> changed);
 
-  /// Takes a closed leg one step further. Returns true once it is settled.
+  /// This takes a closed leg one step further. It returns true once it is settled.
   bool advance(PathConnection& failed);
-  /// The connections that the server should remember.
+  /// This lists the connections that the server should remember.
   rpc::session::Serials serials() const;
   uint64_t take_serial() { return ++last_serial_; }
 
-  /// Whether a call that has been through recovery is still sure to run at most once on `leg`.
+  /// This tells whether a call that has been through recovery is still sure to run at most once on
+  /// `leg`.
   bool is_safe(const svc::OutgoingCall& call, const PathConnection& leg) const;
   static void give_up(svc::OutgoingCall& call, const char* why);
 

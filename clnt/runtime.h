@@ -1,4 +1,5 @@
-// What a Client and a Session both stand on: one shard, and the threads that take turns to run it.
+// A Client and a Session each have a ClientCore: one shard, and the threads that take turns to run
+// it.
 #pragma once
 
 #include <future>
@@ -11,14 +12,14 @@ namespace rdmarpc::clnt {
 
 class Runtime {
  public:
-  /// `has_calls` is asked on the loop. Throws Error.
+  /// `has_calls` is called on the loop. It throws Error.
   Runtime(TransportOptions options, Credential credential, std::function<bool()> has_calls);
 
   svc::Shard& shard() const { return *shard_; }
   const Origin& origin() const { return shard_->loop().origin(); }
 
-  /// Runs `begin(done)` on the loop, and returns once `done()` has been called there. Throws
-  /// Error on that loop, and in the child of a fork().
+  /// This runs `begin(done)` on the loop, and returns once `done()` has been called there. It
+  /// throws Error on that loop, and in the child of a fork().
   template <class Begin>
   void await(Begin begin) {
     origin().require_own();
@@ -30,7 +31,7 @@ class Runtime {
     driver_->wait(waiter);
   }
 
-  /// Runs `function` on the loop, and passes on what it returns or throws.
+  /// This runs `function` on the loop, and passes on what it returns or throws.
   template <class Function>
   auto run(Function function) {
     std::packaged_task<decltype(function())()> task(std::move(function));
@@ -56,7 +57,8 @@ class Runtime {
  private:
   const Credential credential_;
   const std::shared_ptr<svc::Shard> shard_;
-  svc::ProgramTable programs_;  // The loop's.
+  /// Only the loop uses this.
+  svc::ProgramTable programs_;
   std::optional<Driver> driver_;
 };
 

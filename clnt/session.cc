@@ -34,7 +34,8 @@ struct Session::State {
     runtime.stop([this](std::function<void()> done) { multipath.close(std::move(done)); });
   }
 
-  bool started = false;  // The loop's.
+  // Only the loop uses this.
+  bool started = false;
   clnt::Runtime runtime;
   clnt::Multipath multipath;
 };

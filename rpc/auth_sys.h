@@ -4,7 +4,7 @@
 
 namespace rdmarpc::rpc {
 
-/// Reads the body of an AUTH_SYS credential (RFC 5531 appendix A).
+/// This decodes the body of an AUTH_SYS credential (RFC 5531 appendix A).
 bool decode_auth_sys(Bytes body, AuthSys& parameters);
 
 }  // namespace rdmarpc::rpc

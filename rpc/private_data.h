@@ -1,4 +1,4 @@
-// What RPC-over-RDMA peers tell each other while connecting (RFC 8797).
+// RPC-over-RDMA peers exchange this private data while they connect (RFC 8797).
 #pragma once
 
 #include <array>
@@ -22,7 +22,7 @@ struct PrivateData {
 /// The sizes are multiples of 1 KiB, within the two limits above.
 std::array<std::byte, 8> encode_private_data(const PrivateData& data);
 
-/// Looks at every offset, since a fabric may put bytes of its own in front.
+/// This looks at every offset, since a fabric may put bytes of its own in front.
 PrivateData find_private_data(Bytes bytes);
 
 }  // namespace rdmarpc::rpc

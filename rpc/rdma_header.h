@@ -1,4 +1,4 @@
-// The RPC-over-RDMA version 1 transport header (RFC 8166 section 4).
+// This file encodes and decodes the RPC-over-RDMA version 1 transport header (RFC 8166 section 4).
 #pragma once
 
 #include <span>
@@ -9,9 +9,9 @@
 namespace rdmarpc::rpc {
 
 inline constexpr uint32_t rdma_version = 1;
-/// RDMA_MSG without chunks.
+/// This is the size of an RDMA_MSG header without chunks.
 inline constexpr size_t min_rdma_header_size = 28;
-/// What one segment of a Read list adds to it.
+/// Each segment of a Read list adds this much to the header.
 inline constexpr size_t read_entry_size = 24;
 
 enum class RdmaProc : uint32_t { msg = 0, nomsg = 1, msgp = 2, done = 3, error = 4 };
@@ -28,7 +28,7 @@ struct ReadSegment {
   Segment target;
 };
 
-/// Meant to be reused: the lists keep their memory.
+/// A header is meant to be reused, since its lists keep their memory.
 struct RdmaHeader {
   uint32_t xid = 0;
   uint32_t version = rdma_version;
@@ -36,7 +36,7 @@ struct RdmaHeader {
   RdmaProc proc = RdmaProc::msg;
 
   std::vector<ReadSegment> read_list;
-  /// The segments of all Write chunks in a row, and how many each chunk has.
+  /// These hold the segments of all Write chunks in a row, and the number that each chunk has.
   std::vector<Segment> write_segments;
   std::vector<uint32_t> write_counts;
   bool has_reply_chunk = false;

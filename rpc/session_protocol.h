@@ -1,5 +1,5 @@
-// The RPC program by which a client names its session on each connection, and settles the calls of
-// one that failed. docs/sessions.md gives it in XDR.
+// This is the RPC program by which a client names its session on each connection, and settles the
+// calls of one that failed. docs/internals/sessions.md gives it in XDR.
 #pragma once
 
 #include <chrono>
@@ -14,7 +14,7 @@ inline constexpr uint32_t version = 1;
 inline constexpr uint32_t max_serials = 512;
 inline constexpr uint32_t max_xids = 128;
 
-/// Random, and the only proof of belonging to the session.
+/// The id is random, and is the only proof of belonging to the session.
 using Id = std::array<std::byte, 16>;
 using Name = xdr::Bounded<std::string, 255>;
 
@@ -27,7 +27,7 @@ struct Serials {
 struct BindArguments {
   Id id{};
   uint64_t serial = 0;
-  /// The most calls that it will have in flight on the connection.
+  /// The client will have at most so many calls in flight on the connection.
   uint32_t window = 0;
   Name host_name;
   Name path;
@@ -35,15 +35,17 @@ struct BindArguments {
 };
 
 struct BindResults {
-  /// Never 0. It changes when the server has lost the session: by a restart, or by expiry.
+  /// The incarnation is never 0. It changes when the server has lost the session: by a restart, or
+  /// by expiry.
   uint64_t incarnation = 0;
-  /// The most calls that the server takes on the connection.
+  /// The server takes at most so many calls at once on the connection.
   uint32_t window = 0;
 };
 
 struct FenceArguments {
   uint64_t serial = 0;
-  /// Of the last RPC reply that the client got on that connection, after the one to BIND.
+  /// This is the xid of the last RPC reply that the client got on that connection, after the one to
+  /// BIND.
   std::optional<uint32_t> last_reply_xid;
   xdr::Bounded<std::vector<uint32_t>, max_xids> xids;
   Serials serials;
@@ -51,11 +53,11 @@ struct FenceArguments {
 
 enum class Fate : uint32_t {
   never_ran = 0,
-  /// It ran. Sent again within `replay_period`, it gets its reply and does not run.
+  /// The call ran. If it is sent again within `replay_period`, it gets its reply and does not run.
   reply_kept = 1,
-  /// Ask again.
+  /// The call is still running, so the client must ask again.
   running = 2,
-  /// It may have run, and is not running now.
+  /// The call may have run, and is not running now.
   unknown = 3,
 };
 
@@ -68,7 +70,7 @@ inline constexpr auto null =
     Procedure<xdr::Void, xdr::Void>{program, version, 0, "NULL"}.as_idempotent();
 inline constexpr auto bind =
     Procedure<BindArguments, BindResults>{program, version, 1, "BIND"}.as_idempotent();
-/// Closes another connection of the session for good, and tells what became of its calls.
+/// This closes another connection of the session for good, and tells what became of its calls.
 inline constexpr auto fence =
     Procedure<FenceArguments, FenceResults>{program, version, 2, "FENCE"}.as_idempotent();
 /// The session need not linger once its connections have closed.

@@ -24,7 +24,7 @@ struct ExitList {
 };
 
 constinit ForkSafeMutex exit_list_mutex;
-// Never destroyed: handles may come and go while the process exits.
+// The list is never destroyed, since handles may come and go while the process exits.
 constinit std::atomic<ExitList*> exit_list{nullptr};
 
 void run_exit_list() noexcept try {
@@ -36,7 +36,8 @@ void run_exit_list() noexcept try {
   for (size_t left = lock ? list.entries.size() : 0; left != 0; --left) {
     const ExitWork& entry = list.entries[left - 1];
     if (const std::shared_ptr<void> owner = entry.owner.lock()) {
-      // On another thread: exit() may come from a signal handler, with any lock held.
+      // The work runs on another thread, since exit() may come from a signal handler, with any lock
+      // held.
       std::packaged_task<void()> task([owner, work = entry.work] { work(); });
       const std::future<void> done = task.get_future();
       start_thread("rpc-exit", std::move(task)).detach();

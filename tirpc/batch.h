@@ -7,12 +7,13 @@
 
 namespace rdmarpc::tirpc {
 
-/// The calls that nobody waits for, on RDMA or in a session. TCP would run them in order, and lose
-/// none without breaking the connection for the next call. Here a later call could overtake one
-/// that is still being pulled, or get a new connection.
+/// A Batch tracks the calls that nobody waits for, on RDMA or in a session. TCP would run them in
+/// order, and lose none without breaking the connection for the next call. Here a later call could
+/// overtake one that is still being pulled, or get a new connection.
 class Batch {
  public:
-  /// Waits until another call may be sent. One that is itself batched need not wait for all.
+  /// This waits until another call may be sent. A call that is itself batched need not wait for all
+  /// earlier ones.
   bool await_turn(bool batched, std::chrono::milliseconds timeout) {
     std::unique_lock lock(mutex_);
     return ended_.wait_for(lock, timeout, [&] {
@@ -20,13 +21,13 @@ class Batch {
     });
   }
 
-  /// Why one of them may not have run, once.
+  /// This returns why a batched call may not have run. It reports each loss once.
   Status take_loss() {
     const std::lock_guard lock(mutex_);
     return std::exchange(loss_, {});
   }
 
-  /// Waits for them all, and returns why one may not have run.
+  /// This waits for all batched calls, and returns why one may not have run.
   std::optional<Error> finish(std::chrono::milliseconds patience) {
     const bool all_ended = await_turn(false, patience);
     if (const Status loss = take_loss(); !loss.ok()) {
@@ -35,15 +36,15 @@ class Batch {
     return all_ended ? std::nullopt : std::optional(Error("it had no answer", ETIMEDOUT));
   }
 
-  /// `may_lag`: the next call could overtake this one.
+  /// `may_lag` says that the next call could overtake this one.
   void started(bool may_lag) {
     const std::lock_guard lock(mutex_);
     ++in_flight_;
     last_may_lag_ = may_lag;
   }
 
-  /// It may come before started(). `had_room`: ERR_CHUNK cannot mean that only its reply, which
-  /// nobody wants, did not fit.
+  /// This may come before started(). `had_room` says that the reply had room, so that ERR_CHUNK
+  /// means that the call itself was refused.
   void ended(const Status& status, bool had_room) {
     using Code = Status::Code;
     const std::lock_guard lock(mutex_);

@@ -16,7 +16,7 @@ constexpr const char* destroyed = "svc_destroy";
 BoundedLog sendreply_log;
 
 bool refuse_reply(std::string_view why) {
-  // Programs at most print that it failed.
+  // The cause is logged here, since programs at most print that the reply failed.
   sendreply_log(LogLevel::error, "cannot send a reply: {}", why);
   remember(why);
   return false;
@@ -160,7 +160,7 @@ bool_t CallerXprt::reply(SVCXPRT* xprt, rpc_msg* message) {
   }
   const bool sent =
       guarded([&] { return self.answer(*message); }, [](const Error&) { return false; });
-  // Now, since the handler may go on working.
+  // The reply goes out now, since the handler may go on working.
   if (!self.call_ && self.inbox_ != nullptr) {
     self.inbox_->send_reply();
   }

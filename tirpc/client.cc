@@ -1,4 +1,4 @@
-// rdmarpc_clnt_create: libtirpc's CLIENT on a Client.
+// This file implements rdmarpc_clnt_create(), which puts libtirpc's CLIENT on a Client.
 
 #include <mutex>
 #include <random>
@@ -23,10 +23,11 @@ namespace {
 using std::chrono::milliseconds;
 using Clock = std::chrono::steady_clock;
 
-/// What rpcgen's stubs use.
+/// The stubs that rpcgen writes use this timeout.
 constexpr timeval default_timeout{25, 0};
 constexpr std::chrono::seconds batch_exit_patience{default_timeout.tv_sec};
-/// The transport's and RPC's headers of a call without chunks, less the credential's body.
+/// This is the size of the transport's and RPC's headers of a call without chunks, less the
+/// credential's body.
 constexpr size_t call_overhead = rpc::min_rdma_header_size + rpc::call_head_size + 16;
 
 BoundedLog forked_call_log;
@@ -57,14 +58,14 @@ xdr::Extent result_bound(xdrproc_t routine, const rdmarpc_binding& binding) {
           binding.bulk_result != 0 ? xdr::unbounded : 0};
 }
 
-// No later call can tell.
+// The loss is logged, since no later call is there to report it.
 void warn_of_lost_batch(const std::optional<Error>& loss) {
   if (loss) {
     log(LogLevel::warning, "a batched call may not have run: {}", loss->what());
   }
 }
 
-/// Leaves the results for their own routine to decode.
+/// This leaves the results for their own routine to decode.
 struct Results {
   std::optional<xdr::Decoder> decoder;
 
@@ -83,7 +84,8 @@ class Handle final : public CLIENT {
         version_(version),
         max_message_(xprt::max_message_size(transport_options(options))),
         server_(urls, options) {
-    // Only now, with the size known to be valid. No page of it is touched until it is needed.
+    // The space is allocated only now that its size is known to be valid. No page of it is touched
+    // until it is needed.
     scratch_ = std::make_unique_for_overwrite<std::byte[]>(max_message_);
     cl_netid = server_.netid();
   }
@@ -207,7 +209,8 @@ class Handle final : public CLIENT {
                    status.message());
   }
 
-  // Any other goes on in the background, from a copy: the caller's memory is the caller's again.
+  // A batched call that is not on a stream goes on in the background. It is copied, since the
+  // caller may reuse its memory at once.
   rpc_err start(AnyProcedure procedure, Arguments& sent) {
     const size_t size = call_overhead + credential_.body.size() + sent.encode_ahead();
     if (sent.fault() != Fault::none) {
@@ -274,10 +277,10 @@ class Handle final : public CLIENT {
       case CLGET_SVC_ADDR:
         return get(netbuf_of(server_.address()));
       case CLGET_XID:
-        // A session chooses its own.
+        // A session chooses its own xids.
         return !server_.is_session() && get(xid_);
       case CLSET_XID:
-        // It is the next call's.
+        // The value is the xid of the next call.
         set(xid_);
         --xid_;
         return !server_.is_session();
@@ -332,7 +335,7 @@ class Handle final : public CLIENT {
   ForkSafeMutex mutex_;
   rpcprog_t program_;
   rpcvers_t version_;
-  /// The last call's.
+  /// This is the xid of the last call.
   uint32_t xid_ = std::random_device()();
   timeval timeout_ = default_timeout;
   bool timeout_is_set_ = false;
@@ -344,9 +347,9 @@ class Handle final : public CLIENT {
 
   bool has_written_batch_ = false;
   bool batching_ = false;
-  /// Null until a call goes on in the background.
+  /// This is null until a call goes on in the background.
   std::shared_ptr<Batch> batch_;
-  /// Last, since closing it ends the batch's calls.
+  /// This member comes last, since closing it ends the batch's calls.
   Destination server_;
 };
 

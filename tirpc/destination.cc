@@ -46,7 +46,7 @@ Destination::Destination(const char* urls, const rdmarpc_options& options) {
   const svc::Resolved& first = servers.front();
   const std::optional<Address> source = parse_source(options.source);
   TransportOptions transport = transport_options(options);
-  // libtirpc's clients take one too, and servers check for it.
+  // libtirpc's clients take a reserved port too, and servers check for it.
   transport.reserved_port = true;
   address_ = first.addresses.front();
   if (servers.size() > 1) {
@@ -57,7 +57,7 @@ Destination::Destination(const char* urls, const rdmarpc_options& options) {
     }
     caller_ = &session_.emplace(paths, SessionOptions{.transport = transport});
   }
-  // One address at a time, to know which it was.
+  // The addresses are tried one at a time, so that address() can tell which one answered.
   for (size_t i = 0; caller_ == nullptr; ++i) {
     address_ = first.addresses[i];
     try {

@@ -7,23 +7,24 @@
 
 namespace rdmarpc::tirpc {
 
-/// A URL is wrong, or its host is unknown.
+/// This error says that a URL is wrong, or its host is unknown.
 struct Unresolved : Error {
   Unresolved(const Error& cause, clnt_stat kind) : Error(cause), status(kind) {}
   clnt_stat status;
 };
 
-/// The way to a CLIENT's server: a Client or StreamClient for one URL, and a Session for several.
+/// This carries a CLIENT's calls: on a Client or StreamClient for one URL, and on a Session for
+/// several.
 class Destination {
  public:
-  /// Connects. Throws Error.
+  /// This connects. It throws Error.
   Destination(const char* urls, const rdmarpc_options& options);
 
   bool is_session() const { return session_.has_value(); }
-  /// Null on RDMA and with several URLs, where batched calls go on in the background.
+  /// It returns null on RDMA and with several URLs, where batched calls go on in the background.
   const std::shared_ptr<StreamClient>& stream() const { return stream_; }
   const Caller& caller() const { return *caller_; }
-  /// These two are the first URL's.
+  /// The address and the netid are those of the first URL.
   const Address& address() const { return address_; }
   char* netid() { return netid_.data(); }
 

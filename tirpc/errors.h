@@ -1,4 +1,4 @@
-// Our errors in libtirpc's terms.
+// These functions translate the library's errors into libtirpc's.
 #pragma once
 
 #include <string_view>
@@ -8,10 +8,10 @@
 
 namespace rdmarpc::tirpc {
 
-/// Sets this thread's rdmarpc_last_error().
+/// This sets this thread's rdmarpc_last_error().
 void remember(std::string_view error) noexcept;
 
-/// The nearest errno.
+/// This returns the errno that comes nearest to `error`.
 int errno_of(const Error& error) noexcept;
 
 rpc_err rpc_err_of(const Status& status);

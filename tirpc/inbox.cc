@@ -9,7 +9,7 @@
 namespace rdmarpc::tirpc {
 namespace {
 
-// Then the program's other transports get their turn.
+// After so long the program's other transports get their turn.
 constexpr std::chrono::microseconds longest_look{100};
 
 }  // namespace
@@ -42,7 +42,7 @@ bool Inbox::put(Call& call) {
   }
   calls_.push_back(std::move(call));
   if (holder_ == Holder::shard && !is_ready_) {
-    // At the end of the pass, which leaves the loop fit for another thread.
+    // The loan starts at the end of the pass, when the loop is fit for another thread.
     lend_.schedule(loop);
     if (loop_ == nullptr) {
       epoll_event event{};
@@ -74,7 +74,8 @@ void Inbox::lend() {
   }
 }
 
-// Not left to the shard: until that thread got a CPU, svc_run would spin on the loop's descriptor.
+// The caller stops watching the loop at once. Until the shard's thread got a CPU, svc_run would
+// spin on the loop's descriptor.
 void Inbox::end_loan() {
   if (holder_ == Holder::nobody) {
     holder_ = Holder::shard;

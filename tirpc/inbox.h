@@ -1,10 +1,11 @@
-// The calls that wait for the svc_run thread.
+// An Inbox holds the calls that wait for the svc_run thread.
 //
 // Passing a call to that thread and its reply back would cost two wake-ups. So while calls come one
 // at a time, the shard's thread waits here and lends its loop: the svc_run thread then runs it
 // between handlers. The shard takes it back when calls pile up, or once a moment has passed without
 // it being run, as during a slow handler. The mutex hands the loop over, and is not held while it
-// runs.
+// runs. Unlike the callers of a clnt::Driver, the borrower never waits for the loop and never
+// sleeps in it.
 #pragma once
 
 #include <condition_variable>
@@ -18,26 +19,27 @@ namespace rdmarpc::tirpc {
 
 class Inbox {
  public:
-  /// The shard looks every `loan_period` whether its loop is being run. Throws Error.
+  /// The shard checks every `loan_period` whether its loop is being run. It throws Error.
   explicit Inbox(Duration loan_period = std::chrono::milliseconds(2));
 
-  /// Readable while the svc_run thread has something to do here, and always in a child process.
+  /// The descriptor is readable while the svc_run thread has something to do here, and always in a
+  /// child process.
   int descriptor() const { return epoll_.get(); }
-  /// Whether this is the child of a fork(), which has no shard.
+  /// This tells whether this is the child of a fork(), which has no shard.
   bool is_inherited() const { return origin_.is_inherited(); }
 
-  /// On the loop. False, with the call left alone, after close().
+  /// This is called on the loop. After close() it returns false, and leaves the call alone.
   bool put(Call& call);
-  /// From any thread. Returns the calls that were not taken.
+  /// Any thread may call this. It returns the calls that were not taken.
   std::deque<Call> close();
 
-  // For the svc_run thread, in the process that made it.
+  // Only the svc_run thread calls the rest, and only in the process that made the Inbox.
 
-  /// Runs the loop, if it is lent, until it has a call or nothing to do, but not for long.
+  /// This runs the loop, if it is lent, until it has a call or nothing to do, but not for long.
   void look_for_calls();
-  /// Empty if there is none.
+  /// This returns the oldest call, or an empty one if there is none.
   Call take();
-  /// Runs one pass of the loop, if it is lent. Only the first use after take() counts.
+  /// This runs one pass of the loop, if it is lent. Only the first use after take() counts.
   void send_reply();
   /// While paused, the descriptor is not readable and the shard keeps its loop.
   void set_paused(bool paused);
@@ -57,7 +59,8 @@ class Inbox {
   const Fd epoll_;
   const ParentOnly parent_only_{epoll_.get()};
   Deferred lend_{[this] { lend(); }};
-  bool owes_pass_ = false;  // The svc_run thread's.
+  /// Only the svc_run thread uses this.
+  bool owes_pass_ = false;
 
   std::mutex mutex_;
   std::deque<Call> calls_;

@@ -1,4 +1,5 @@
-// rdmarpc_svc_create: a Server whose shard queues calls for the svc_run thread.
+// This file implements rdmarpc_svc_create(): a Server whose shard queues calls for the svc_run
+// thread.
 //
 // libtirpc sees two transports. The Listener's descriptor is its Inbox's. Only
 // svc_getreq_common reaches the registered programs, and it finds transports by descriptor, so the
@@ -21,7 +22,7 @@
 namespace rdmarpc::tirpc {
 namespace {
 
-// Then the program's other transports get their turn.
+// After so many calls the program's other transports get their turn.
 constexpr int calls_per_turn = 16;
 constexpr std::chrono::seconds exit_patience{1};
 
@@ -58,7 +59,7 @@ ServerOptions server_options(const rdmarpc_options& options) {
   return result;
 }
 
-/// The server, and the calls that wait for the svc_run thread. Any thread may use it.
+/// This holds the server and the calls that wait for the svc_run thread. Any thread may use it.
 class Service {
  public:
   explicit Service(const rdmarpc_options& options) : server_(server_options(options)) {
@@ -71,7 +72,7 @@ class Service {
   Inbox& inbox() { return inbox_; }
   bool is_inherited() const { return inbox_.is_inherited(); }
 
-  /// Sends the replies that have been made. Calls that have not run lose their connections.
+  /// This sends the replies that have been made. Calls that have not run lose their connections.
   void stop() {
     std::deque<Call> unstarted = inbox_.close();
     std::ranges::for_each(unstarted, turn_away);
@@ -91,7 +92,7 @@ class Service {
   Server server_;
 };
 
-// xprt_register does not tell.
+// xprt_register() does not report a failure.
 bool is_registered(int fd) {
   return std::any_of(svc_pollfd, svc_pollfd + svc_max_pollfd,
                      [fd](const pollfd& each) { return each.fd == fd; });

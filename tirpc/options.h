@@ -1,4 +1,4 @@
-// What servers and clients both take from rdmarpc_options.
+// These functions read the parts of rdmarpc_options that servers and clients share.
 #pragma once
 
 #include <span>
@@ -13,11 +13,11 @@ namespace rdmarpc::tirpc {
 
 class Bindings {
  public:
-  /// Both throw InvalidArgument.
+  /// The constructors throw InvalidArgument.
   explicit Bindings(std::span<const rdmarpc_binding> all);
   explicit Bindings(const rdmarpc_options& options);
 
-  /// All zero for a procedure that has none.
+  /// The result is all zero for a procedure that has no binding.
   rdmarpc_binding find(rpcprog_t program, rpcvers_t version, rpcproc_t procedure) const;
 
  private:
@@ -26,13 +26,13 @@ class Bindings {
 
 TransportOptions transport_options(const rdmarpc_options& options);
 
-/// Throws InvalidArgument for null.
+/// It throws InvalidArgument for null.
 std::string_view url_text(const char* url);
 
-/// As in RFC 5665, where RPC-over-RDMA has one name on every fabric.
+/// The netid follows RFC 5665, where RPC-over-RDMA has one name on every fabric.
 std::string netid_of(std::string_view scheme, const Address& address);
 
-/// A view of `address`.
+/// The result points into `address`.
 netbuf netbuf_of(const Address& address);
 
 }  // namespace rdmarpc::tirpc

@@ -5,7 +5,7 @@
 namespace rdmarpc {
 namespace {
 
-/// AUTH_SYS as libtirpc hands it to procedures.
+/// This is an AUTH_SYS credential in the form that libtirpc hands to procedures.
 struct UnixCredential : authunix_parms {
   explicit UnixCredential(const AuthSys& sys)
       : authunix_parms{sys.stamp, name, sys.uid, sys.gid, sys.gid_count, groups} {

@@ -7,8 +7,8 @@ namespace rdmarpc::tirpc {
 namespace {
 
 constexpr u_int unit = BYTES_PER_XDR_UNIT;
-// For more, glibc uses REP MOVSB. On AMD that is ten times slower when the target lies a few bytes
-// further into its page than the source, as a reply's data does against a large malloc().
+// For a longer copy, glibc uses REP MOVSB. On AMD that is ten times slower when the target lies a
+// few bytes further into its page than the source, as a reply's data does against a large malloc().
 constexpr size_t longest_copy = 2048;
 
 BoundedLog routine_log;
@@ -66,7 +66,7 @@ class Writer : public XDR {
         start_(encoder.size()),
         value_(value) {}
 
-  /// After a routine that has succeeded.
+  /// This is called after a routine has succeeded.
   Fault finish() {
     const bool is_empty = end_ == 0 || (end_ == unit && std::bit_cast<uint32_t>(held_) == 0);
     flush();
@@ -181,12 +181,12 @@ class Writer : public XDR {
   };
 
   xdr::Encoder& encoder_;
-  /// Where position 0 is in the encoder's space.
+  /// This is the offset of position 0 in the encoder's space.
   const size_t start_;
   Value value_;
   std::array<std::byte, unit> held_{};
   size_t held_size_ = 0;
-  /// What the routine has yet to write of a Bulk's padding, which the encoder has seen to.
+  /// The routine has yet to write so much of a Bulk's padding, which the encoder has already added.
   size_t padding_ = 0;
   /// The Bulk takes positions up to `bulk_end_`, padding included, but none of the encoder's space.
   size_t bulk_size_ = 0;
@@ -195,7 +195,7 @@ class Writer : public XDR {
   size_t end_ = 0;
 };
 
-/// libtirpc's memory stream, except that the bulk data may come from a Write chunk.
+/// This works like libtirpc's memory stream, except that the bulk data may come from a Write chunk.
 class Reader : public XDR {
  public:
   Reader(const xdr::Decoder& decoder, const Value& value) : XDR{}, start_(decoder), value_(value) {
@@ -212,7 +212,8 @@ class Reader : public XDR {
   Reader(const Reader&) = delete;
   Reader& operator=(const Reader&) = delete;
 
-  /// If so, the routine has taken other bytes for that data, or has left it out.
+  /// This is true if the routine has taken other bytes for the Write chunk's data, or has left that
+  /// data out.
   bool missed_chunk() const {
     return value_.bulk != 0 && !start_.chunks().empty() && !start_.chunks().front().empty();
   }

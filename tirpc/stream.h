@@ -1,4 +1,5 @@
-// Runs libtirpc's XDR routines on our encoder and decoder, with no buffer in between.
+// These functions run libtirpc's XDR routines on our encoder and decoder, with no buffer in
+// between.
 //
 // A stream sees only words and runs of bytes. It knows the bulk opaque or string by its data
 // pointer, which it finds in the C structure at the place that the binding gives.
@@ -9,25 +10,25 @@
 
 namespace rdmarpc::tirpc {
 
-/// A C object with its XDR routine.
+/// A Value is a C object with its XDR routine.
 struct Value {
   /// Null stands for void.
   xdrproc_t routine = nullptr;
   void* object = nullptr;
-  /// As in rdmarpc_binding.
+  /// This locates the bulk data, as the fields of rdmarpc_binding do.
   size_t bulk = 0;
 };
 
-/// Why a value was not encoded or decoded.
+/// A Fault says why a value was not encoded or decoded.
 enum class Fault { none, refused, not_whole, rewound, unread_chunk };
 
 /// `what` is "arguments" or "results".
 std::string describe(Fault fault, std::string_view what);
 
-/// Runs the routine once. Whether it all fitted is for the encoder to tell.
+/// This runs the routine once. Whether it all fitted is for the encoder to tell.
 Fault encode(xdr::Encoder& encoder, const Value& value);
 Fault decode(const xdr::Decoder& decoder, const Value& value);
-/// Frees what decoding allocated.
+/// This frees what decoding allocated.
 bool release(const Value& value);
 
 }  // namespace rdmarpc::tirpc

@@ -4,7 +4,7 @@
 
 namespace rdmarpc::tirpc {
 
-/// Puts pthread_cancel() off while it lives. The library's waits and wake-ups are cancellation
+/// This puts pthread_cancel() off while it lives. The library's waits and wake-ups are cancellation
 /// points, and unwinding from one would leave its other threads with this one's stack.
 class Uncancellable {
  public:

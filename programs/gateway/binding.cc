@@ -8,7 +8,7 @@ namespace {
 
 constexpr uint32_t nfs4_compound = 1;
 
-// A flavor that is not known here may wrap too.
+// A flavor that is not known here may wrap the body too.
 bool is_plain(const OpaqueAuth& credential) {
   constexpr AuthFlavor auth_dh{3};
   if (credential.flavor != AuthFlavor::rpcsec_gss) {

@@ -1,5 +1,6 @@
-// Upper-layer bindings (RFC 8267): which parts of a forwarded call and its reply may be in chunks.
-// A program without a binding has no such results, and nor has a body that RPCSEC_GSS has wrapped.
+// An upper-layer binding (RFC 8267) says which parts of a forwarded call and its reply may be in
+// chunks. A program without a binding has no such results, and nor has a body that RPCSEC_GSS has
+// wrapped.
 #pragma once
 
 #include <vector>
@@ -9,15 +10,15 @@
 
 namespace rdmarpc::gateway {
 
-/// False if the call's Read chunks disagree with its XDR, as far as that is known here.
+/// It returns false if the call's Read chunks disagree with its XDR, as far as that is known here.
 bool has_sound_chunks(const Call& call);
 
-/// Cuts replies into pieces for Call::reply_encoded(). It keeps its memory for the next one.
+/// This cuts replies into pieces for Call::reply_encoded(). It keeps its memory for the next one.
 class ReplyCutter {
  public:
   /// `reply` is the whole RPC message that answers `call`, which offered so many Write chunks.
   Walk cut(const CallHeader& call, size_t write_chunks, Bytes reply);
-  /// After Walk::done. They view the reply.
+  /// The pieces are valid after Walk::done, and point into the reply.
   std::span<const xdr::Piece> pieces() const { return pieces_; }
 
  private:

@@ -5,7 +5,7 @@
 namespace rdmarpc::gateway {
 namespace {
 
-// Twice the slots that Linux gives a session's backchannel.
+// This is twice the slots that Linux gives a session's backchannel.
 constexpr size_t max_callbacks = 32;
 
 BoundedLog undelivered_log;

@@ -1,4 +1,4 @@
-// An upstream's calls on their way to the client (RFC 8167), and their replies on the way back.
+// These classes carry an upstream's calls to the client (RFC 8167), and the replies back.
 //
 // They use no pool memory, since the calls that hold the pool may be waiting for one. A callback
 // is the Backchannel's from send() until it completes, and is then in the upstream's output
@@ -13,22 +13,23 @@
 
 namespace rdmarpc::gateway {
 
-/// One client connection's callbacks, from all of its upstreams. Replies are matched by xid alone,
-/// so one waits while an earlier one has its xid. An unanswered one would hold its credit for ever,
-/// so the connection is closed once the oldest has been that for the stall timeout.
+/// A Backchannel sends one client connection's callbacks, from all of its upstreams. Replies are
+/// matched by xid alone, so one waits while an earlier one has its xid. An unanswered one would
+/// hold its credit for ever, so the connection is closed once the oldest has waited for the stall
+/// timeout.
 class Backchannel {
  public:
   struct Entry : xprt::Request {
-    /// The request's own link is the connection's.
+    /// This is its position in `entries_`. The request's own list hook is used by the connection.
     std::list<Entry*>::iterator place;
 
    protected:
     ~Entry() = default;
   };
 
-  /// The client must be open, and always the same.
+  /// `client` must be open, and must be the same connection in every call.
   void send(xprt::Connection& client, Entry& entry);
-  /// From the entry's complete().
+  /// The entry's complete() calls this.
   void ended(Entry& entry);
 
  private:
@@ -36,30 +37,32 @@ class Backchannel {
   void restart_deadline();
   void time_out();
 
-  /// Valid while there are entries.
+  /// This is valid while there are entries.
   xprt::Connection* client_ = nullptr;
   std::list<Entry*> entries_;
   Timer deadline_{[this] { time_out(); }};
 };
 
-/// One upstream's.
+/// This holds the callbacks of one relay, from their arrival until their replies are written.
 class Callbacks {
  public:
-  /// Gets the reply for the upstream, to push on its output, or no pieces if the client has gone.
-  /// `genuine` is false for the error that stands in for a callback that could not be delivered.
+  /// This gets the reply for the upstream, to push on its output, or no pieces if the client has
+  /// gone. `genuine` is false for the error that stands in for a callback that could not be
+  /// delivered.
   using Return =
       std::function<void(xprt::tcp::Record&, std::span<const xdr::Piece> reply, bool genuine)>;
 
   Callbacks(std::shared_ptr<Backchannel> backchannel, Return give_back)
       : backchannel_(std::move(backchannel)), give_back_(std::move(give_back)) {}
 
-  /// Then the upstream has to wait. The client's credits hold back those that are taken.
+  /// While this is true, the relay must not read another callback. Those that it has read wait for
+  /// the client's credits.
   bool full();
-  /// Space for the next one, or none if there is no memory.
+  /// This returns space for the next callback, or an empty span if there is no memory.
   std::span<std::byte> begin(size_t size);
-  /// `message` lies in that space. The client must be open.
+  /// `message` lies in the space from begin(). The client must be open.
   void send(xprt::Connection& client, Bytes message);
-  /// While there are some, this must not be destroyed.
+  /// This counts the callbacks that the client has yet to answer. The object must outlive them.
   size_t with_client() const { return with_client_; }
 
  private:

@@ -3,7 +3,7 @@
 namespace rdmarpc::gateway {
 namespace {
 
-// RFC 7863, and from getxattr on RFC 8276.
+// The operations are those of RFC 7863, and from getxattr on those of RFC 8276.
 enum class Op : uint32_t {
   access = 3,
   close,
@@ -81,7 +81,7 @@ enum class Op : uint32_t {
 };
 static_assert(Op::sequence == Op{53} && Op::removexattr == Op{75});
 
-// The vocabulary in which results are described below. Each type only moves the walker on.
+// The types below describe the layout of results. Each of them only moves the walker on.
 
 struct Walker {
   uint32_t word() {
@@ -184,7 +184,7 @@ using Skip = void (*)(Walker&);
 template <class... Member>
 constexpr Skip shape = Struct<Member...>::skip;
 
-// What follows the status NFS4_OK. Null for an operation that is not known.
+// This returns the layout of what follows the status NFS4_OK, or null for an unknown operation.
 Skip shape_of(Op op) {
   switch (op) {
     case Op::allocate:
@@ -300,13 +300,15 @@ Skip shape_of(Op op) {
 
 Walk find_compound_data(Bytes results, size_t wanted, std::vector<Bytes>& found) {
   Walker walker{xdr::Decoder(results)};
-  Struct<Word, Blob>::skip(walker);  // The status and the tag.
+  // The results start with a status and a tag.
+  Struct<Word, Blob>::skip(walker);
   for (uint32_t left = walker.word(); left != 0 && wanted != 0 && walker.is_going(); --left) {
     const Op op{walker.word()};
     const bool succeeded = walker.word() == 0;
     if (succeeded && (op == Op::read || op == Op::readlink)) {
       if (op == Op::read) {
-        Word::skip(walker);  // eof
+        // This word is the eof flag.
+        Word::skip(walker);
       }
       if (xdr::Opaque data; walker.decoder(data)) {
         found.push_back(data.bytes);

@@ -1,5 +1,5 @@
-// Finding the results of an NFSv4 COMPOUND that go in Write chunks (RFC 8267 6.4.1). XDR has no
-// lengths to jump by, so each result before them is walked.
+// This file finds the results of an NFSv4 COMPOUND that go in Write chunks (RFC 8267 6.4.1). XDR
+// has no lengths to jump by, so each result before them is walked.
 #pragma once
 
 #include <vector>
@@ -15,8 +15,9 @@ enum class Walk {
   malformed,
 };
 
-/// Appends the data of the first `wanted` READ and READLINK results in `results`, a COMPOUND4res
-/// of any minor version. A failed operation is the last one, so it leaves its chunk unused.
+/// This appends the data of the first `wanted` READ and READLINK results in `results`, a
+/// COMPOUND4res of any minor version. A failed operation is the last one, so it leaves its chunk
+/// unused.
 Walk find_compound_data(Bytes results, size_t wanted, std::vector<Bytes>& found);
 
 }  // namespace rdmarpc::gateway

@@ -6,10 +6,10 @@
 
 namespace rdmarpc::gateway {
 
-/// Makes one connection to an upstream on a loop, trying each of its addresses in turn.
+/// This makes one connection to an upstream on a loop, trying each of its addresses in turn.
 class Dial {
  public:
-  /// Gets the socket, or why there is none. It may run within start().
+  /// This gets the socket, or why there is none. It may run within start().
   using Done = std::function<void(Fd socket, const std::string& error)>;
 
   Dial(Upstream& upstream, Loop& loop, const TransportOptions& options, ClientProof client,

@@ -13,7 +13,7 @@ namespace {
 
 constexpr uint32_t lock_program = 100021;
 constexpr uint32_t acl_program = 100227;
-/// Holds the results of any NFSv3 procedure that returns no data, even wrapped by RPCSEC_GSS.
+/// This holds the results of any NFSv3 procedure that returns no data, even wrapped by RPCSEC_GSS.
 constexpr size_t small_results = 1024;
 
 BoundedLog denial_log;
@@ -44,7 +44,8 @@ void check_route(const Route& route, const Options& options) {
   }
 }
 
-/// A client connection's relays, by upstream. The connection destroys this as it closes.
+/// This holds a client connection's relays, one for each upstream. The connection destroys this as
+/// it closes.
 struct ClientRelays {
   ~ClientRelays() {
     for (const std::shared_ptr<Relay>& relay : relays) {
@@ -64,13 +65,14 @@ struct ClientRelays {
   }
 
   std::vector<std::shared_ptr<Relay>> relays;
-  /// The last edition of the allow list that admitted the client.
+  /// This is the last version of the allow list that admitted the client.
   uint64_t admitted_by = 0;
 };
 
 }  // namespace
 
-/// Its routes never change, so shards share them without a lock.
+/// A Router checks each call and passes it to its upstream. The routes never change, so shards
+/// share them without a lock.
 class Router {
  public:
   explicit Router(const Options& options)
@@ -176,8 +178,8 @@ class Router {
 
 namespace {
 
-// Whether a call may run twice is not known, so a Session's are taken as ones that may not. Other
-// clients' retransmissions go upstream, to the server that knows.
+// The gateway does not know whether a call may run twice, so a Session's are taken as ones that may
+// not. Other clients' retransmissions go upstream, to the server that knows.
 RawProcedure forwarder(std::shared_ptr<const Router> router, std::string_view name = {},
                        size_t max_results = xdr::unbounded) {
   return {.handler = [router = std::move(router)](Call call) { router->forward(std::move(call)); },
@@ -188,8 +190,8 @@ RawProcedure forwarder(std::shared_ptr<const Router> router, std::string_view na
           .once_in_sessions = true};
 }
 
-// Known one by one, so that those which change something use the reply cache, and so that a TCP
-// client's small calls reserve no pool memory.
+// The procedures are added one by one, so that those which change something use the reply cache,
+// and so that a TCP client's small calls reserve no pool memory.
 Program make_nfs3(const std::shared_ptr<Router>& router) {
   namespace proc = nfs3::proc;
   Program program("nfs", nfs3::nfs_program, nfs3::nfs_version);

@@ -1,4 +1,4 @@
-// The gateway: forwards calls that a server does not serve itself to RPC servers on TCP.
+// The gateway forwards calls that a server does not serve itself to RPC servers on TCP.
 #pragma once
 
 #include <chrono>
@@ -12,11 +12,11 @@
 
 namespace rdmarpc::gateway {
 
-/// Where calls go. Of the routes that match a call, the one that names the most wins.
+/// A Route says where calls go. Of the routes that match a call, the one that names the most wins.
 struct Route {
-  /// tcp://HOST[:PORT]
+  /// The URL has the form tcp://HOST[:PORT].
   Url upstream;
-  /// Absent: any.
+  /// An absent program or version matches any.
   std::optional<uint32_t> program{};
   std::optional<uint32_t> version{};
 
@@ -25,39 +25,40 @@ struct Route {
 
 struct Options {
   std::vector<Route> routes;
-  /// Connect from a port below 1024, which upstreams take as a sign of root, for clients that are
-  /// privileged or on RDMA. Only the privileged may then mount.
+  /// The gateway connects from a port below 1024, which upstreams take as a sign of root, for
+  /// clients that are privileged or on RDMA. Only the privileged may then mount.
   bool reserved_port = false;
   /// An upstream that leaves a call unanswered for this long counts as down.
   std::chrono::milliseconds reply_timeout{300'000};
   /// The server has NFSv3 exports of its own. Their handles mean nothing to an upstream, so
   /// neither NFSv3 nor its side protocols are forwarded.
   bool own_nfs3 = false;
-  /// Calls from elsewhere are denied. Absent: whoever the server lets connect.
+  /// Calls from elsewhere are denied. Without a list, whoever the server lets connect may call.
   std::optional<std::vector<Network>> allow{};
 };
 
-/// Totals since the start, apart from the first two.
+/// The first two fields are current values, and the others are totals since the start.
 struct Traffic {
   uint64_t connections = 0;
   uint64_t pending_calls = 0;
   uint64_t calls = 0;
   uint64_t callbacks = 0;
   uint64_t callback_replies = 0;
-  /// Connections that could not be made, or ended badly.
+  /// This counts the connections that could not be made, or ended badly.
   uint64_t failures = 0;
-  /// From handing a call to the upstream's connection until its whole reply had come.
+  /// The time runs from handing a call to the upstream's connection until its whole reply had come.
   svc::LatencyHistogram latency;
 };
 
 struct UpstreamReport {
-  /// With its port.
+  /// The URL always has a port.
   Url url;
   std::vector<Address> addresses;
   std::vector<Route> routes;
-  /// "up", "idle" without a connection, or "down" from a failure until the next success.
+  /// The state is "up", "idle" without a connection, or "down" from a failure until the next
+  /// success.
   std::string_view state;
-  /// Why a connection last failed or was closed by the upstream, and how long ago.
+  /// These say why a connection last failed or was closed by the upstream, and how long ago.
   std::string last_error;
   std::chrono::nanoseconds last_error_age{};
   Traffic traffic;
@@ -68,20 +69,22 @@ class Router;
 /// A server keeps what it needs, so either may be destroyed first.
 class Gateway {
  public:
-  /// Looks the upstreams' names up, for good, and connects to none. Throws Error.
+  /// This looks the upstreams' names up, for good, and connects to none. It throws Error.
   explicit Gateway(const Options& options);
 
-  /// Adds the catch-all, and NFS versions 3 and 4 if they have a route. Without routes, nothing.
+  /// This adds the catch-all, and NFS versions 3 and 4 if they have a route. Without routes it adds
+  /// nothing.
   void add_to(Server& server) const;
-  /// What add_to() adds beside the catch-all.
+  /// This returns what add_to() adds beside the catch-all.
   std::vector<Program> programs() const;
 
   bool forwards(uint32_t program, uint32_t version) const;
-  /// Whether NFSv3 or its MOUNT is forwarded, so that the server can have no exports of its own.
+  /// This tells whether NFSv3 or its MOUNT is forwarded, so that the server can have no exports of
+  /// its own.
   bool takes_nfs3() const;
-  /// Replaces Options::allow, for open connections too. From any thread.
+  /// This replaces Options::allow, for open connections too. Any thread may call this.
   void set_allowed(std::vector<Network> networks) const;
-  /// From any thread.
+  /// Any thread may call this.
   std::vector<UpstreamReport> upstreams() const;
 
  private:

@@ -109,7 +109,7 @@ void Relay::shut_down() {
 
 void Relay::connect() {
   state_ = State::connecting;
-  // Whatever the listeners and the names were at the start, a loop shows at its second hop.
+  // A route that leads back to this server shows here, when the forwarded call arrives again.
   if (!client_->traits().is_rdma &&
       std::ranges::count(upstream_->addresses(), client_->local_address()) != 0) {
     fail("that is this server's own listener; forward to the upstream's port");
@@ -289,7 +289,7 @@ void Relay::take_reply(Pending& first) {
   answer(first, reply);
 }
 
-// `reply` is absent if it did not fit. Returns false if it is malformed.
+// `reply` is absent if it did not fit. It returns false if it is malformed.
 bool Relay::answer(Pending& pending, std::optional<Bytes> reply) {
   take_off_output(pending);
   Call& call = pending.call;
@@ -350,7 +350,7 @@ void Relay::retire(Pending& pending) {
   upstream_->count(loop_, [](Traffic& traffic) { --traffic.pending_calls; });
 }
 
-// Its reply is discarded, should it come.
+// The call's reply is discarded, should it still come.
 void Relay::give_up(Pending& pending) {
   take_off_output(pending);
   if (reading_ == Reading::reply && answered_ == &pending) {
@@ -365,7 +365,8 @@ void Relay::give_up(Pending& pending) {
   tend_.schedule(loop_);
 }
 
-// What has not been sent never is: it could overtake its own retransmission, and calls after that.
+// A call that has not been sent is dropped, since it could overtake its own retransmission, and
+// calls after that.
 void Relay::drop_unwanted_calls() {
   for (auto next = by_age_.begin(); next != by_age_.end();) {
     Pending& pending = *next++;
@@ -444,7 +445,8 @@ void Relay::dropped(int error) {
   close();
 }
 
-// Enough while the stream is in step. To close it would lose the replies to changes that have run.
+// This closes the client's connection but not the upstream's, which is enough while the stream is
+// in step. Closing that too would lose the replies to changes that have run.
 void Relay::blame(const std::string& why) {
   upstream_->ended(why, true, loop_.now());
   upstream_->count(loop_, [](Traffic& traffic) { ++traffic.failures; });

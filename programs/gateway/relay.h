@@ -22,7 +22,7 @@ namespace rdmarpc::gateway {
 
 class Relay final : private ShutdownHook {
  public:
-  /// Returns null if the client's connection has closed. It connects at the end of the pass.
+  /// It returns null if the client's connection has closed. It connects at the end of the pass.
   static std::shared_ptr<Relay> open(std::shared_ptr<Upstream> upstream, const Peer& peer);
   Relay(std::shared_ptr<Upstream> upstream, xprt::Connection& client, const Peer& peer);
 

@@ -55,7 +55,7 @@ Upstream::Upstream(const Url& url, const Options& options)
   }
   addresses_ = svc::resolve(url.to_string()).addresses;
   for (Address& address : addresses_) {
-    // Where a connection to a wildcard would really go.
+    // A connection to a wildcard really goes to loopback.
     if (address.is_wildcard()) {
       address = *Address::parse(address.family() == AF_INET6 ? "::1" : "127.0.0.1", address.port());
     }

@@ -10,34 +10,35 @@
 
 namespace rdmarpc::gateway {
 
-/// What an upstream's connection may show of the client that it is for.
+/// This says what an upstream's connection may show of the client that it is for.
 struct ClientProof {
   explicit ClientProof(const Peer& client);
 
   bool privileged;
   /// The client is on RDMA, where no privilege shows, and is not known to lack it.
   bool unknown;
-  /// Its own if it is on this machine, and otherwise nobody's.
+  /// This is the client's uid if it is on this machine, and otherwise that of the user nobody.
   uid_t uid;
 };
 
-/// A server that calls are forwarded to: how to reach it, and how that has gone. All shards use it.
+/// An Upstream is a server that calls are forwarded to, with its addresses and its recent failures.
+/// All shards use it.
 class Upstream {
  public:
-  /// May block. Throws Error.
+  /// It may block. It throws Error.
   Upstream(const Url& url, const Options& options);
 
   const Url& url() const { return url_; }
   const std::vector<Address>& addresses() const { return addresses_; }
   Duration reply_timeout() const { return reply_timeout_; }
 
-  /// Starts to connect, as xprt::connect_socket() does.
+  /// This starts to connect, as xprt::connect_socket() does.
   Fd connect(const Address& address, const TransportOptions& options,
              const ClientProof& client) const;
-  /// The place in addresses() to try first.
+  /// This returns the index in addresses() to try first.
   size_t preferred() const { return preferred_; }
-  /// How long to wait before connecting. Clients come back at once when their connection closes,
-  /// and would otherwise spin on an upstream that is down.
+  /// This returns how long to wait before connecting. Clients come back at once when their
+  /// connection closes, and would otherwise spin on an upstream that is down.
   Duration rest(TimePoint now) const;
 
   void connected(size_t place);
@@ -45,11 +46,12 @@ class Upstream {
   /// `fault` tells a failure from the upstream's closing an idle connection.
   void ended(const std::string& why, bool fault, TimePoint now);
 
-  /// A place for a connection on which nobody waits any more. No other limit counts those.
+  /// This takes one of the few places for connections on which no call is wanted any more, or
+  /// returns false. No other limit counts such connections.
   bool start_lingering();
   void stop_lingering() { --lingering_; }
 
-  /// Runs `change(Traffic&)` on the loop's own part of the totals.
+  /// This runs `change(Traffic&)` on the loop's own part of the totals.
   template <class Change>
   void count(const Loop& loop, Change change) {
     Tally& tally = tallies_[loop.index() % tallies_.size()];
@@ -57,7 +59,7 @@ class Upstream {
     change(tally.traffic);
   }
 
-  /// Without the routes.
+  /// The caller fills in the routes.
   UpstreamReport report() const;
 
  private:

@@ -1,5 +1,6 @@
-// A fabric's listener, for any protocol. Connection requests wait in a queue. A few at a time are
-// prepared off the loop, since making queues and buffers blocks, and are then handed on.
+// An AcceptQueue is a fabric's listener, for any protocol. Connection requests wait in a queue. A
+// few at a time are prepared off the loop, since making queues and buffers blocks, and are then
+// handed on.
 //
 // The queue owns each PendingConnection. One that was prepared but not handed on is destroyed off
 // the loop, also if the queue itself has gone meanwhile.
@@ -12,7 +13,7 @@
 
 namespace rdmarpc::xprt::fabric {
 
-/// A protocol's part of one connection that is being set up.
+/// This is a protocol's part of one connection that is being set up.
 class PendingConnection {
  public:
   virtual ~PendingConnection() = default;
@@ -29,7 +30,7 @@ class AcceptQueue final : private ListenerEvents {
   class Protocol {
    public:
     virtual bool allows(const Address& peer) = 0;
-    /// Returns null to reject the request.
+    /// It returns null to reject the request.
     virtual std::unique_ptr<PendingConnection> admit(const Endpoint& request) = 0;
     virtual void refused(const Address& peer, Counter counter, std::string_view reason) = 0;
     /// The listener is of no more use, and should be made anew.
@@ -39,7 +40,7 @@ class AcceptQueue final : private ListenerEvents {
     ~Protocol() = default;
   };
 
-  /// Listens. Throws as Fabric::listen() does.
+  /// This listens. It throws as Fabric::listen() does.
   AcceptQueue(Fabric& fabric, Loop& loop, const Address& address, unsigned backlog,
               const TransportOptions& options, Protocol& protocol);
   ~AcceptQueue();

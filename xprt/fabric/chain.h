@@ -7,8 +7,8 @@
 
 namespace rdmarpc::xprt::fabric {
 
-/// Work requests that belong together: the Reads of a call, or the Writes and Send of a reply.
-/// Meant to be reused: the lists keep their memory.
+/// A Chain holds work requests that belong together: the Reads of a call, or the Writes and Send of
+/// a reply. It is meant to be reused, since its lists keep their memory.
 struct Chain : ListHook<> {
   struct Step {
     Opcode opcode;
@@ -23,7 +23,7 @@ struct Chain : ListHook<> {
   /// Somebody waits for it to finish, so it is signalled.
   bool urgent = false;
 
-  // The send queue's.
+  // Only the send queue uses the fields from here on.
   size_t next_step = 0;
   bool inlined = false;
   uint16_t end_slot = 0;
@@ -38,7 +38,7 @@ struct Chain : ListHook<> {
     steps.push_back({opcode, handle, offset, static_cast<uint32_t>(sges.size()), 0});
   }
 
-  /// To the last step.
+  /// This adds the element to the last step.
   void add_sge(const Sge& sge) {
     sges.push_back(sge);
     ++steps.back().sge_count;

@@ -1,4 +1,4 @@
-// RDMA cut down to what RPC needs: reliable connections with Send, Read and Write.
+// A fabric is RDMA cut down to reliable connections with Send, Read and Write.
 //
 // An Endpoint is one connection. It comes from a Listener or from Fabric::dial(), and lives thus:
 //
@@ -30,8 +30,8 @@
 
 namespace rdmarpc::xprt::fabric {
 
-/// A scatter/gather element. `key` is its Region's; inline Sends and fabrics without a domain
-/// ignore it.
+/// This is a scatter/gather element. `key` is its Region's; inline Sends and fabrics without a
+/// domain ignore it.
 struct Sge {
   std::byte* data;
   uint32_t size;
@@ -40,24 +40,24 @@ struct Sge {
 
 enum class Opcode : uint8_t { send, send_invalidate, write, read };
 
-/// Work on the send queue. It starts and completes in order. An unsignalled request gives no
+/// Work requests on the send queue start and complete in order. An unsignalled request gives no
 /// completion: it holds its slot and its buffers until a later signalled one completes.
 struct WorkRequest {
   Opcode opcode = Opcode::send;
   bool signalled = false;
-  /// For a plain Send within Limits::max_inline: the buffers are free again once posting returns.
-  /// siw takes no inline send_invalidate.
+  /// A plain Send within Limits::max_inline may be inlined. Its buffers are then free again once
+  /// posting returns. siw takes no inline send_invalidate.
   bool inlined = false;
   uint32_t id = 0;
   /// The list itself is copied by posting. No element is empty.
   std::span<const Sge> sges{};
-  /// The peer's key: of the memory to read or write, or to invalidate.
+  /// This is the peer's key for the memory to read, write or invalidate.
   uint32_t handle = 0;
   uint64_t offset = 0;
 };
 
-/// Moves nothing, and needs no RemoteRegion and no Receive. Its handle is not to be checked, but
-/// some iWARP adapters refuse 0.
+/// An empty Write moves nothing, and needs no RemoteRegion and no Receive. Its rkey is not to be
+/// checked, but some iWARP adapters refuse 0.
 constexpr WorkRequest empty_write(uint32_t id = 0) {
   return {.opcode = Opcode::write, .id = id, .handle = 1};
 }
@@ -68,50 +68,51 @@ struct ReceiveRequest {
   Sge sge{};
 };
 
-/// What open() asks for.
+/// open() asks for queues of these sizes.
 struct QueueSizes {
   uint32_t send = 0;
   uint32_t receive = 0;
 };
 
-/// What it got: never more than was asked, and perhaps much less.
+/// open() got these limits, which are never more than was asked and may be much less.
 struct Limits {
   QueueSizes queues;
   uint32_t max_sge = 1;
   uint32_t max_read_sge = 1;
   uint32_t max_inline = 0;
-  /// Reads that may be outstanding. Final once established; 0 if the peer takes none.
+  /// So many Reads may be outstanding. The figure is final once the connection is established, and
+  /// is 0 if the peer takes none.
   uint32_t read_depth = 0;
   /// This side can post send_invalidate.
   bool can_invalidate = false;
-  /// The peer can invalidate this side's Windows, and nothing else.
+  /// The peer can invalidate this side's RemoteRegions, and nothing else.
   bool windows_invalidate = false;
-  /// About how much the queues themselves count against RLIMIT_MEMLOCK.
+  /// The queues themselves count about this much against RLIMIT_MEMLOCK.
   size_t queue_bytes = 0;
 };
 
-/// Memory that the peer of one Endpoint can reach, until this is destroyed or the peer invalidates
-/// it. It must be destroyed on the loop, and before its Endpoint is. Once it is, the fabric
-/// touches the memory no more, even if that breaks the connection.
+/// This is memory that the peer of one Endpoint can reach, until this is destroyed or the peer
+/// invalidates it. It must be destroyed on the loop, and before its Endpoint is. Once it is, the
+/// fabric touches the memory no more, even if that breaks the connection.
 class RemoteRegion {
  public:
   enum class Access { remote_read, remote_write };
 
   virtual ~RemoteRegion() = default;
   virtual uint32_t handle() const = 0;
-  /// The offset by which the peer names the first byte.
+  /// The peer names the first byte by this offset.
   virtual uint64_t offset() const = 0;
 };
 
 class Events {
  public:
-  /// Comes before any completion. Endpoint::private_data() and limits() are final now.
+  /// This comes before any completion. Endpoint::private_data() and limits() are final now.
   virtual void established() = 0;
   virtual void received(uint32_t id, uint32_t size) = 0;
   /// A signalled request succeeded, and so did all before it.
   virtual void completed(uint32_t id) = 0;
-  /// The last event. `fault` is false for a plain disconnect and the flushes that follow one.
-  /// `reason` names the cause and, for a failure to connect, the fix.
+  /// This is the last event. `fault` is false for a plain disconnect and the flushes that follow
+  /// one. `reason` names the cause and, for a failure to connect, the fix.
   virtual void closed(std::string reason, bool fault) = 0;
 
  protected:
@@ -120,31 +121,34 @@ class Events {
 
 class Endpoint {
  public:
-  /// Disconnects, or rejects a request that was never answered.
+  /// This disconnects, or rejects a request that was never answered.
   virtual ~Endpoint() = default;
 
   virtual Address peer_address() const = 0;
-  /// Known once open() has returned.
+  /// The address is known once open() has returned.
   virtual Address local_address() const = 0;
-  /// For people, once established. Empty where there is no device.
+  /// This names the device and port for reports, once established. The name is empty where there is
+  /// no device.
   virtual std::pair<std::string, unsigned> device_port() const { return {}; }
-  /// The peer's: of its request at once, of its answer when established or rejected.
+  /// This returns the peer's private data: that of its request at once, or that of its answer once
+  /// established or rejected.
   virtual Bytes private_data() const = 0;
 
-  /// The errno behind Events::closed(), or 0 if there is none.
+  /// This returns the errno behind Events::closed(), or 0 if there is none.
   virtual int close_cause() const { return 0; }
 
-  /// Refuses a request in place of open(). Neither this nor the destructor then blocks for long.
+  /// This refuses a request in place of open(). Neither this nor the destructor then blocks for
+  /// long.
   virtual void reject(Bytes private_data) = 0;
 
-  /// `loop` is the one to be attached to, which another thread is running. Throws Error, as
+  /// `loop` is the one to be attached to, which another thread is running. It throws Error, as
   /// attach() does too.
   virtual void open(Loop& loop, QueueSizes sizes) = 0;
-  /// From any thread: open() is to wait no longer for the network, and may throw instead.
+  /// Any thread may call this, to make open() stop waiting for the network. open() may then throw.
   virtual void cancel_open() {}
   virtual const Limits& limits() const = 0;
-  /// Where buffers must be registered, or null if any memory will do. Endpoints share a domain
-  /// only if no peer can reach memory in it, Windows aside.
+  /// This returns where buffers must be registered, or null if any memory will do. Endpoints share
+  /// a domain only if no peer can reach memory in it, RemoteRegions aside.
   virtual std::shared_ptr<MemoryDomain> domain() const = 0;
 
   virtual void attach(Events& events) = 0;
@@ -159,16 +163,17 @@ class Endpoint {
   virtual size_t post(std::span<const WorkRequest> requests) = 0;
   virtual size_t post(std::span<const ReceiveRequest> requests) = 0;
 
-  /// `memory` is not empty and need not be registered. Throws Error.
+  /// `memory` is not empty and need not be registered. It throws Error.
   virtual std::unique_ptr<RemoteRegion> expose(Bytes memory, RemoteRegion::Access access) = 0;
 };
 
-/// Called on the listener's loop. None of them destroys the Listener.
+/// These are called on the listener's loop. None of them destroys the Listener.
 class ListenerEvents {
  public:
-  /// Asked first. On false the fabric refuses the peer as cheaply as it can.
+  /// This is asked first. On false the fabric refuses the peer as cheaply as it can.
   virtual bool allows(const Address& peer) = 0;
-  /// A connection request. The Endpoint is tied to no thread yet, and may outlive the Listener.
+  /// A connection request has arrived. The Endpoint is tied to no thread yet, and may outlive the
+  /// Listener.
   virtual void requested(std::unique_ptr<Endpoint> endpoint) = 0;
   /// The fabric itself refused a peer: a malformed or late handshake, say.
   virtual void refused(const Address& peer, std::string_view reason) = 0;
@@ -179,37 +184,37 @@ class ListenerEvents {
   ~ListenerEvents() = default;
 };
 
-/// Made and destroyed on its loop, which carries no calls, so both may block briefly.
+/// A Listener is made and destroyed on its loop, which carries no calls, so both may block briefly.
 class Listener {
  public:
   virtual ~Listener() = default;
-  /// With the real port.
+  /// The address has the port that was really bound.
   virtual Address address() const = 0;
-  /// The most that Limits::queue_bytes will be for its connections. Throws Error.
+  /// This returns the most that Limits::queue_bytes will be for its connections. It throws Error.
   virtual size_t queue_bytes(QueueSizes /*sizes*/) const { return 0; }
 };
 
-/// Used from any thread.
+/// Any thread may use a Fabric.
 class Fabric {
  public:
   virtual ~Fabric() = default;
 
-  /// Whether registered memory counts against RLIMIT_MEMLOCK.
+  /// This tells whether registered memory counts against RLIMIT_MEMLOCK.
   virtual bool locks_memory() const = 0;
 
-  /// Throws AddressUnavailable if the address or device may yet appear, and otherwise Error.
+  /// It throws AddressUnavailable if the address or device may yet appear, and otherwise Error.
   virtual std::unique_ptr<Listener> listen(Loop& loop, const Address& address, unsigned backlog,
                                            const TransportOptions& options,
                                            ListenerEvents& events) = 0;
 
-  /// Neither blocks nor fails: that is left to open().
+  /// This neither blocks nor fails, since the work is left to open().
   virtual std::unique_ptr<Endpoint> dial(const Address& peer, const std::optional<Address>& source,
                                          const TransportOptions& options) = 0;
 };
 
-/// rdma-core's devices.
+/// This fabric uses rdma-core's devices.
 std::shared_ptr<Fabric> make_verbs_fabric();
-/// MPA, DDP and RDMAP on a TCP socket.
+/// This fabric speaks MPA, DDP and RDMAP on a TCP socket.
 std::shared_ptr<Fabric> make_iwarp_fabric();
 
 }  // namespace rdmarpc::xprt::fabric

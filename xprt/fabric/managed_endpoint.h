@@ -1,4 +1,4 @@
-// Takes an Endpoint through the life cycle in fabric.h, for any protocol.
+// This takes an Endpoint through the life cycle in fabric.h, for any protocol.
 //
 // Whatever blocks runs off the loop, one job at a time, and closing waits for that job. Posted
 // buffers stay the fabric's until the endpoint has been destroyed, since not every device flushes.
@@ -12,7 +12,8 @@ class ManagedEndpoint {
  public:
   class Owner {
    public:
-    /// Returns what else must be destroyed off the loop, after the endpoint: a job that holds it.
+    /// It returns what else must be destroyed off the loop, after the endpoint: a job that holds
+    /// it.
     virtual Job take_blocking_resources() = 0;
     /// The endpoint is gone, so every posted buffer is the owner's again.
     virtual void endpoint_destroyed() = 0;
@@ -29,12 +30,12 @@ class ManagedEndpoint {
   Endpoint* operator->() const { return endpoint_.get(); }
 
   bool is_running_job() const { return running_job_; }
-  /// Runs `work` off the loop, and then `then` on it, unless close() has come between.
+  /// This runs `work` off the loop, and then `then` on it, unless close() has come between.
   void run_off_loop(Job work, Job then);
-  /// Throws Error.
+  /// It throws Error.
   void attach(Events& events);
-  /// Ends the events, and leads to Owner::endpoint_destroyed(). With `fault`, what was sent need
-  /// not reach the peer.
+  /// This ends the events, and leads to Owner::endpoint_destroyed(). With `fault`, what was sent
+  /// need not reach the peer.
   void close(bool fault);
 
  private:

@@ -1,4 +1,5 @@
-// The one owner of a connection's send slots and of its count of outstanding Reads.
+// The SendQueue is the one owner of a connection's send slots and of its count of outstanding
+// Reads.
 //
 // A chain is the queue's from submit() until take_finished() returns it. It takes as many slots as
 // are free and parks, first in first out, for the rest. Whenever something is parked a signalled
@@ -15,19 +16,20 @@ class SendQueue {
   explicit SendQueue(Counters& counters) : counters_(counters) {}
 
   void set_limits(const Limits& limits);
-  /// How many chains may sit unsignalled on their buffers.
+  /// At most so many chains may hold their buffers unsignalled.
   void set_max_unsignalled(size_t chains) { max_unsignalled_chains_ = chains; }
   /// From now on is_waiting() covers all that is unsent, even if it was posted unsignalled.
   void signal_all();
 
   void submit(Chain& chain);
-  /// Posts all that has its slots, with one doorbell. False if the connection is broken.
+  /// This posts all that has its slots, with one doorbell. It returns false if the connection is
+  /// broken.
   bool flush(Endpoint& endpoint);
   void completed(uint32_t id);
 
-  /// A chain whose buffers are free again, or null.
+  /// This returns a chain whose buffers are free again, or null.
   Chain* take_finished() { return finished_.empty() ? nullptr : &take_front(finished_); }
-  /// Finishes every chain. The endpoint must be destroyed by now.
+  /// This finishes every chain. The endpoint must be destroyed by now.
   void abandon();
 
   bool has_parked() const { return !parked_.empty(); }
@@ -35,11 +37,11 @@ class SendQueue {
   size_t posted_count() const { return outstanding_.size(); }
   uint32_t used_slots() const { return depth_ - free_slots(); }
   bool has_unposted() const { return !batch_.empty(); }
-  /// Whether a completion is due.
+  /// This tells whether a completion is due.
   bool is_waiting() const { return last_signalled_.slots != done_.slots; }
 
  private:
-  /// Running totals, which wrap. A work id is the totals up to and including its request.
+  /// These running totals wrap around. A work id is the totals up to and including its request.
   struct Tally {
     uint16_t slots = 0;
     uint16_t reads = 0;
@@ -68,7 +70,8 @@ class SendQueue {
 
   std::vector<WorkRequest> batch_;
   List<Chain> parked_;
-  List<Chain> inlined_;  // In the batch, and finished once that is posted.
+  /// These chains are in the batch, and are finished once that is posted.
+  List<Chain> inlined_;
   List<Chain> outstanding_;
   List<Chain> finished_;
 };

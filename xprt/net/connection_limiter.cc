@@ -11,7 +11,7 @@ ConnectionLimiter::Verdict ConnectionLimiter::admit(const Address& peer) {
   if (client->second.connections >= max_per_address_) {
     return {.refusal = "its address is at the connection limit per address"};
   }
-  // The least loaded shard, taking turns among equals.
+  // The least loaded shard is chosen, and equals take turns.
   size_t shard = next_shard_;
   for (size_t step = 1; step < loads_.size(); ++step) {
     const size_t other = (next_shard_ + step) % loads_.size();

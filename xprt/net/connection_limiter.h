@@ -11,12 +11,13 @@
 
 namespace rdmarpc::xprt {
 
-/// Counts connections in all, by address and by shard, and so decides whether and where a new
-/// one lives. Must be owned by a shared_ptr, and may be used from any thread.
+/// This counts connections in all, by address and by shard, and so decides whether and where a new
+/// one lives. It must be owned by a shared_ptr, and may be used from any thread.
 class ConnectionLimiter : public std::enable_shared_from_this<ConnectionLimiter> {
  public:
   struct Verdict {
-    /// Holds the connection's place until it is let go. Null if there is none.
+    /// This holds the connection's place until it is let go. It is null if the connection is
+    /// refused.
     std::shared_ptr<ClientQuota> quota;
     size_t shard = 0;
     const char* refusal = nullptr;

@@ -1,4 +1,4 @@
-// What this machine's kernel can tell of who is at the other end of a TCP connection.
+// This file asks the kernel who is at the other end of a TCP connection.
 #pragma once
 
 #include <cstdint>
@@ -15,11 +15,11 @@ struct PeerOrigin {
   std::optional<uint32_t> local_uid{};
 };
 
-/// Asks sock_diag(7). It keeps its socket, so that it answers while descriptors are short too.
+/// This asks sock_diag(7). It keeps its socket, so that it answers while descriptors are short too.
 /// One thread at a time may use it.
 class PeerOriginFinder {
  public:
-  /// Logs a warning if the kernel cannot be asked. No peer counts as local then.
+  /// This logs a warning if the kernel cannot be asked. No peer counts as local then.
   PeerOriginFinder();
 
   PeerOrigin find(const Address& local, const Address& peer);
@@ -29,7 +29,7 @@ class PeerOriginFinder {
   bool needs_privilege_here(uint16_t port) const;
 
   Fd netlink_;
-  /// The sysctl that says which ports need privilege. Containers often set it to 0.
+  /// This is the sysctl that says which ports need privilege. Containers often set it to 0.
   Fd first_unprivileged_port_;
 };
 

@@ -12,7 +12,7 @@
 namespace rdmarpc::xprt {
 namespace {
 
-// The range that Linux's own RPC client uses, which spares most well-known services.
+// This is the range that Linux's own RPC client uses, which spares most well-known services.
 constexpr unsigned first_reserved_port = 665;
 constexpr unsigned reserved_port_count = IPPORT_RESERVED - first_reserved_port;
 
@@ -140,7 +140,7 @@ Fd connect_socket(const Address& peer, const std::optional<Address>& source,
 
 Fd connect_from_reserved_port(const Address& peer, const Address& host,
                               const TransportOptions& options, int max_segment) {
-  // So that two processes seldom try the same ports.
+  // The start is random, so that two processes seldom try the same ports.
   const unsigned start = std::random_device()() % reserved_port_count;
   for (unsigned turn = start; turn < start + reserved_port_count; ++turn) {
     const auto port = static_cast<uint16_t>(first_reserved_port + turn % reserved_port_count);

@@ -7,7 +7,8 @@
 
 namespace rdmarpc::xprt {
 
-/// A connection's handshake, idle and stall timeouts. It is used only on the connection's loop.
+/// This keeps a connection's handshake, idle and stall timeouts. It is used only on the
+/// connection's loop.
 class Timeouts {
  public:
   enum class Kind { handshake, idle, stall };
@@ -17,7 +18,7 @@ class Timeouts {
            std::function<void(Kind)> expired);
 
   void start_handshake();
-  /// Ends the handshake's timeout. Only a server's connections close when idle.
+  /// This ends the handshake's timeout. Only a server's connections close when idle.
   void established(bool closes_when_idle);
   void stop();
 

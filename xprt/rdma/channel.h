@@ -7,14 +7,14 @@
 
 namespace rdmarpc::xprt::rdma {
 
-/// What the two ends agreed on while connecting (RFC 8797).
+/// The two ends agreed on these terms while connecting (RFC 8797).
 struct Terms {
   uint32_t send_threshold = 0;
   uint32_t receive_threshold = 0;
   bool remote_invalidation = false;
 };
 
-/// What a connection's responder and requester both work with.
+/// A Channel holds what a connection's responder and requester both work with.
 struct Channel {
   Channel(Connection& owner, std::unique_ptr<fabric::Endpoint> made,
           fabric::ManagedEndpoint::Owner& endpoint_owner, std::function<void()> on_flush)
@@ -26,7 +26,7 @@ struct Channel {
 
   bool is_server() const { return connection.role() == Connection::Role::server; }
 
-  /// Both take effect at the end of the pass.
+  /// submit() and repost() take effect at the end of the pass.
   void submit(Chain& chain) {
     send_queue.submit(chain);
     flush.schedule(connection.host().loop());
@@ -39,13 +39,15 @@ struct Channel {
   Connection& connection;
   ConnectionCounters& counters;
   Contexts::Shape shape;
-  Contexts contexts;  // Before the endpoint, which must be destroyed while its buffers exist.
+  /// The contexts are declared before the endpoint, which must be destroyed while its buffers
+  /// exist.
+  Contexts contexts;
   fabric::ManagedEndpoint endpoint;
   fabric::Limits limits;
   Terms terms;
   fabric::SendQueue send_queue;
   Deferred flush;
-  /// The forward credits that the requester would like to have.
+  /// The requester would like to have so many forward credits.
   uint32_t wanted_credits = 0;
 };
 

@@ -7,14 +7,14 @@
 
 namespace rdmarpc::xprt::rdma {
 
-/// Turns a chunk's segments and a list of local buffers into Reads or Writes. A work request
+/// This turns a chunk's segments and a list of local buffers into Reads or Writes. A work request
 /// covers at most one segment and `max_sge` buffers, and nothing empty is ever posted.
 class ChunkIo {
  public:
   ChunkIo(Chain& chain, Opcode opcode, uint32_t max_sge, std::span<const Sge> local)
       : chain_(chain), opcode_(opcode), max_sge_(max_sge), local_(local) {}
 
-  /// Pairs the next local bytes with `segment`, and returns how many there were.
+  /// This pairs the next local bytes with `segment`, and returns how many there were.
   uint32_t transfer(const rpc::Segment& segment) {
     uint32_t done = 0;
     while (done < segment.length && !local_.empty()) {
@@ -36,7 +36,7 @@ class ChunkIo {
     return done;
   }
 
-  /// Fills a chunk front to back, and sets each segment's length to the bytes that it got.
+  /// This fills a chunk front to back, and sets each segment's length to the bytes that it got.
   void fill(std::span<rpc::Segment> chunk) {
     for (rpc::Segment& segment : chunk) {
       segment.length = transfer(segment);

@@ -1,5 +1,5 @@
-// One RPC-over-RDMA connection, on any fabric: its set-up, its credits' growth and its teardown.
-// It sorts what arrives between a Responder and a Requester.
+// This is one RPC-over-RDMA connection, on any fabric: its set-up, its credits' growth and its
+// teardown. It sorts what arrives between a Responder and a Requester.
 #pragma once
 
 #include "rpc/private_data.h"
@@ -15,19 +15,19 @@ class RdmaConnection final : public Connection,
   RdmaConnection(Placement placement, Role role, const TransportTraits& traits,
                  std::unique_ptr<fabric::Endpoint> endpoint, bool locks_memory);
 
-  /// The most locked memory that a new connection takes.
+  /// This returns the most locked memory that a new connection takes.
   static size_t first_buffers_size(const TransportOptions& options);
   static fabric::QueueSizes queue_sizes(const TransportOptions& options);
 
-  /// Makes the queues and the first buffers, off the loop. Returns why not, or nothing. A listener
-  /// does this before start(), and a client's connection by itself.
+  /// This makes the queues and the first buffers, off the loop. It returns why it failed, or
+  /// nothing. A listener does this before start(), and a client's connection by itself.
   std::string prepare();
 
   /// Once the connection is at rest, every Receive is posted and every send context is spare.
   struct ContextCounts {
     size_t receive_contexts = 0;
     size_t send_contexts = 0;
-    /// Free, or waiting only for a later request to be signalled.
+    /// These are free, or wait only for a later request to be signalled.
     size_t spare_send_contexts = 0;
   };
   ContextCounts context_counts() const;
@@ -74,7 +74,7 @@ class RdmaConnection final : public Connection,
   uint32_t max_credits_ = 0;
   uint64_t calls_before_growth_ = 0;
   TimePoint growth_retry_at_;
-  /// Made off the loop, and not yet added.
+  /// This batch was made off the loop, and has not been added yet.
   std::unique_ptr<Contexts::Batch> new_batch_;
   std::string setup_error_;
   int setup_cause_ = 0;

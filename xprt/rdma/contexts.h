@@ -1,4 +1,4 @@
-// A connection's registered message buffers, each with the state of the message in it.
+// Contexts are a connection's registered message buffers, each with the state of the message in it.
 //
 // A receive context is posted, or holds a message that is being looked at, or a call that has not
 // been answered. It is posted again before the reply is, so every credit that a reply grants has
@@ -26,11 +26,11 @@ struct ReceiveContext : ListHook<> {
   rpc::RdmaHeaderFault fault = rpc::RdmaHeaderFault::none;
   rpc::RdmaHeader header;
   Bytes payload;
-  /// It has no chunks and is sound, down to the xid and type of its RPC message.
+  /// The message has no chunks and is sound, down to the xid and type of its RPC message.
   bool is_short_call = false;
 };
 
-/// One incoming call, from its start until its reply has been sent.
+/// A SendContext carries one incoming call, from its start until its reply has been sent.
 struct SendContext : Chain, TransportContext {
   /// A call goes through these in order, and skips those that it does not need.
   enum class State : uint8_t {
@@ -43,7 +43,7 @@ struct SendContext : Chain, TransportContext {
     replying,       ///< Its chain holds the reply.
   };
 
-  /// Makes an empty chain one Send, of the start of the buffer.
+  /// This makes an empty chain one Send, of the start of the buffer.
   void add_send(uint32_t size) {
     steps.push_back({Opcode::send, 0, 0, 0, 1});
     sges.push_back({buffer.data, size, buffer.key});
@@ -62,13 +62,13 @@ class Contexts {
   struct Shape {
     uint32_t receive_size = 0;
     uint32_t send_size = 0;
-    /// For the backchannel, on top of the credits.
+    /// The backchannel has these credits on top of the forward ones.
     uint32_t reverse_credits = 0;
   };
 
-  /// The contexts that raise the credits from one figure to another.
+  /// A Batch holds the contexts that raise the credits from one figure to another.
   struct Batch {
-    /// Blocks, and throws Error.
+    /// This blocks, and may throw Error.
     Batch(const Shape& shape, uint32_t from, uint32_t to, MemoryDomain* domain, Pool::Charge cost);
     static size_t bytes(const Shape& shape, uint32_t from, uint32_t to);
 
@@ -79,18 +79,19 @@ class Contexts {
     std::vector<SendContext> sends;
   };
 
-  /// Send contexts beyond those that calls can hold, so that some Sends can go unsignalled.
+  /// There are so many send contexts beyond those that calls can hold, so that some Sends can go
+  /// unsignalled.
   static uint32_t spare_sends(uint32_t credits) { return (credits + 3) / 4; }
 
   void add(std::unique_ptr<Batch> batch);
-  /// Forward credits that have their buffers.
+  /// This counts the forward credits that have their buffers.
   uint32_t credits() const { return batches_.empty() ? 0 : batches_.back()->credits; }
-  /// Registered zeros, for padding.
+  /// This returns registered zeros, for padding.
   Sge zeros(uint32_t size) const;
 
   ReceiveContext& receive_context(uint32_t id) { return *receives_[id]; }
   void repost(const ReceiveContext& context) { to_post_.push_back({context.id, context.buffer}); }
-  /// False if the connection is broken.
+  /// It returns false if the connection is broken.
   bool post_receives(fabric::Endpoint& endpoint);
 
   bool has_send_context() const { return !free_sends_.empty(); }
@@ -117,7 +118,8 @@ class Contexts {
     }
   }
 
-  /// Frees the device while handlers may still hold the memory. Destroy them off the loop.
+  /// This frees the device while handlers may still hold the memory. The caller destroys the
+  /// regions off the loop.
   std::vector<std::unique_ptr<Region>> take_regions();
 
  private:

@@ -5,7 +5,7 @@
 
 namespace rdmarpc::xprt::rdma {
 
-/// Makes an RPC-over-RDMA connection of each request that its host admits.
+/// This makes an RPC-over-RDMA connection of each request that its host admits.
 class RdmaListener final : public Listener, private fabric::AcceptQueue::Protocol {
  public:
   RdmaListener(fabric::Fabric& fabric, const TransportTraits& traits, const Address& address,

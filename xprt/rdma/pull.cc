@@ -24,8 +24,8 @@ ReadChunk take_chunk(std::span<const rpc::ReadSegment>& list) {
   return chunk;
 }
 
-// Stable, since a chunk's segments join in list order. Unlike std::stable_sort it does not
-// allocate.
+// The sort is stable, since a chunk's segments join in list order. Unlike std::stable_sort it does
+// not allocate.
 void sort_by_position(std::vector<rpc::ReadSegment>& list) {
   for (auto next = list.begin(); next != list.end(); ++next) {
     const auto place = std::ranges::upper_bound(list.begin(), next, next->position, {},

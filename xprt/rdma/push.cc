@@ -18,8 +18,8 @@ Sge sge_of(const SendContext& context, Bytes bytes) {
   return {const_cast<std::byte*>(bytes.data()), static_cast<uint32_t>(bytes.size()), key};
 }
 
-// A handle is sure to belong to this call alone only if the call has no other (RFC 8797 4.1).
-// That of an empty segment may name nothing at all.
+// A handle is sure to belong to this call alone only if the call has no other (RFC 8797 4.1). The
+// handle of an empty segment may name nothing at all.
 std::optional<uint32_t> sole_handle(const rpc::RdmaHeader& call) {
   std::optional<uint32_t> handle;
   bool sole = true;
@@ -43,7 +43,7 @@ struct Placed {
   size_t rest_size = 0;
 };
 
-// Pairs results with Write chunks in order, and gathers all else in `rest`.
+// This pairs results with Write chunks in order, and gathers all else in `rest`.
 std::optional<Placed> place_results(Channel& channel, SendContext& context,
                                     std::vector<Sge>& rest) {
   rpc::RdmaHeader& header = context.call->header;
@@ -83,7 +83,7 @@ std::optional<Placed> place_results(Channel& channel, SendContext& context,
   return placed;
 }
 
-// Adds the payload to the Send, whose one element so far is the header.
+// This adds the payload to the Send, whose one element so far is the header.
 void append_payload(Channel& channel, SendContext& context, std::span<const Sge> rest,
                     size_t size) {
   Sge& message = context.sges.back();
@@ -99,7 +99,8 @@ void append_payload(Channel& channel, SendContext& context, std::span<const Sge>
     context.urgent = true;
     return;
   }
-  // By way of the scratch, since the pieces may lie in the very place that they are going to.
+  // The copy goes through the scratch space, since the pieces may lie in the very place that they
+  // are going to.
   std::byte* const scratch = channel.connection.host().loop().scratch().data();
   std::byte* end = scratch;
   for (const Sge& sge : rest) {

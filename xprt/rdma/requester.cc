@@ -115,7 +115,7 @@ void Requester::offer_chunks(Request& request, Slot& slot) {
     return;
   }
   if (request.max_bulk != 0) {
-    // With room for padding, which a responder must not write and some do.
+    // The buffer has room for padding, which a responder must not write and some do.
     const Bytes memory = ensure(request.bulk_buffer, xdr::padded(request.max_bulk));
     header_.write_counts.push_back(1);
     header_.write_segments.push_back(offer(slot, slot.write_chunk, memory));
@@ -163,7 +163,7 @@ void Requester::choose_read_chunks(Request& request, Slot& slot) {
   channel_.counters.add(Counter::long_calls);
 }
 
-// Throws Error, having sent nothing.
+// It throws Error, having sent nothing.
 void Requester::send(Request& request, Slot& slot) {
   const bool reverse = channel_.is_server();
   header_.clear_chunks();

@@ -1,8 +1,8 @@
-// Making calls: the forward direction on a client, the backchannel on a server.
+// A Requester makes calls: the forward direction on a client, the backchannel on a server.
 //
-// A call in flight has a Slot, which stands for one credit and owns the Windows on the request's
-// memory. They are destroyed before the request ends. A call that is withdrawn leaves its Slot
-// behind, since the credit is spent until the reply comes.
+// A call in flight has a Slot, which stands for one credit and owns the RemoteRegions on the
+// request's memory. They are destroyed before the request ends. A call that is withdrawn leaves its
+// Slot behind, since the credit is spent until the reply comes.
 #pragma once
 
 #include <memory>
@@ -17,24 +17,25 @@ class Requester {
  public:
   explicit Requester(Channel& channel) : channel_(channel) {}
 
-  /// Sends waiting requests, as far as there are credits and room.
+  /// This sends waiting requests, as far as there are credits and room.
   void advance();
-  /// Takes a reply or an RDMA_ERROR. False if it answers nothing, or cannot be understood.
+  /// This takes a reply or an RDMA_ERROR. It returns false if it answers nothing, or cannot be
+  /// understood.
   bool received(const ReceiveContext& reply);
   bool withdraw(Request& request);
   Connection::CallWindow window() const;
 
-  /// Before the endpoint is destroyed, and after.
+  /// release_regions() comes before the endpoint is destroyed, and abort() after.
   void close_windows();
   void abort();
 
  private:
-  /// A chunk of one segment. Empty if it was not offered.
+  /// An Offer is a chunk of one segment. Its memory is empty if it was not offered.
   struct Offer {
     Bytes memory;
     uint32_t handle = 0;
 
-    /// What the responder wrote, or nothing if it did not give back what was offered.
+    /// This returns what the responder wrote, or nothing if it did not give back what was offered.
     std::optional<Bytes> written(std::span<const rpc::Segment> returned) const;
   };
 

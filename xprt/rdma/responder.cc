@@ -9,7 +9,8 @@ uint32_t Responder::backed_credits() const {
   return channel_.is_server() ? channel_.contexts.credits() : channel_.shape.reverse_credits;
 }
 
-// One more at a time: the Linux client posts its Receives only after its window has opened.
+// The grant grows by one at a time, since the Linux client posts its Receives only after it has
+// been given the credits.
 uint32_t Responder::next_grant() {
   grant_ = grant_ == 0 ? backed_credits() : std::min(grant_ + 1, backed_credits());
   return grant_;
@@ -21,7 +22,7 @@ void Responder::arrived(ReceiveContext& call) {
     return;
   }
   if (channel_.connection.turns_away(call.payload)) {
-    // It keeps its Receive and gets no answer, so the client sends it again elsewhere.
+    // The call keeps its Receive and gets no answer, so the client sends it again elsewhere.
     --unanswered_;
     return;
   }
@@ -57,7 +58,8 @@ bool Responder::may_start() const {
   }
 }
 
-// As begin(), for a call that has nothing to pull and whose reply must fit its send buffer.
+// This does what begin() does, for a call that has nothing to pull and whose reply must fit its
+// send buffer.
 void Responder::begin_short(ReceiveContext& call) {
   SendContext& context = channel_.contexts.take_send_context();
   Exchange& exchange = channel_.connection.open_exchange(context);

@@ -1,4 +1,4 @@
-// Answering calls: the forward direction on a server, the backchannel on a client.
+// A Responder answers calls: the forward direction on a server, the backchannel on a client.
 //
 // A call that has arrived waits for a send context, and then goes through SendContext::State.
 // Nothing starts while the send queue has anything parked.
@@ -12,22 +12,22 @@ class Responder {
  public:
   explicit Responder(Channel& channel) : channel_(channel) {}
 
-  /// Takes a call, or a message that must be answered with RDMA_ERROR.
+  /// This takes a call, or a message that must be answered with RDMA_ERROR.
   void arrived(ReceiveContext& call);
-  /// Moves waiting calls on, as far as there is room.
+  /// This moves waiting calls on, as far as there is room.
   void advance();
   void reserved(SendContext& context);
   /// The context's chain has left the send queue.
   void finished(SendContext& context);
   void send_reply(SendContext& context);
-  /// Ends the exchanges that no handler has. The send queue must have been abandoned.
+  /// This ends the exchanges that no handler has. The send queue must have been abandoned.
   void abort();
 
   bool is_busy() const { return unanswered_ != 0; }
   uint32_t unanswered() const { return unanswered_; }
-  /// The latest grant, or the one credit that a connection starts with.
+  /// This returns the latest grant, or the one credit that a connection starts with.
   uint32_t grant() const { return std::max(grant_, 1U); }
-  /// Calls so far, which is what earns more credits.
+  /// This counts the calls so far, on which the growth of credits depends.
   uint64_t calls() const { return calls_; }
 
  private:

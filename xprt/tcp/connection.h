@@ -19,7 +19,7 @@ namespace rdmarpc::xprt::tcp {
 
 class TcpConnection final : public Connection {
  public:
-  /// Returns a non-blocking socket that is connected, or connecting. Throws Error.
+  /// It returns a non-blocking socket that is connected, or connecting. It throws Error.
   using Dial = std::function<Fd()>;
 
   /// A server's, on an accepted socket.

@@ -4,7 +4,7 @@
 
 namespace rdmarpc::xprt::tcp {
 
-// Enough for many small records at a time, and little to copy of a large one.
+// The buffer holds many small records at a time, and leaves little to copy of a large one.
 constexpr size_t buffer_size = size_t{16} << 10;
 
 Input::Input(size_t max_record)

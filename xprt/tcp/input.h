@@ -1,4 +1,4 @@
-// Reading records from a socket. The first bytes of each are held back until the user has said
+// Input reads records from a socket. The first bytes of each are held back until the user has said
 // where it goes. After that, whatever was not read ahead is received straight into that place.
 #pragma once
 
@@ -14,15 +14,15 @@ class Input {
  public:
   enum class Event {
     need_more,
-    /// Repeats until place() or discard().
+    /// This event repeats until place() or discard().
     record_started,
-    /// Repeats until next_record().
+    /// This event repeats until next_record().
     record_complete,
     record_too_long,
   };
 
   struct Received {
-    /// As recv() returns it.
+    /// This is what recv() returned.
     ssize_t size;
     /// The socket may hold more.
     bool filled;
@@ -30,13 +30,13 @@ class Input {
 
   explicit Input(size_t max_record);
 
-  /// Only after Event::need_more.
+  /// This may be called only after Event::need_more.
   Received receive(int socket);
   Event parse();
 
-  /// Up to a call's procedure number, unless the record is shorter.
+  /// The head reaches up to a call's procedure number, unless the record is shorter.
   Bytes head() const { return {head_.data(), std::min(filled_, head_.size())}; }
-  /// The record's size, or the limit if more fragments are to come.
+  /// This returns the record's size, or the limit if more fragments are to come.
   size_t size_bound() const { return reader_.size_is_final() ? reader_.size() : max_record_; }
   /// `target` holds size_bound() bytes.
   void place(std::byte* target) { place({target, size_bound()}); }

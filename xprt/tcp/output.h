@@ -1,5 +1,5 @@
-// The records that a TCP connection has yet to write. They are gathered, never copied, so a
-// record's pieces must stay as they are until take_written() returns it.
+// Output queues the records that a TCP connection has yet to write. They are gathered, never
+// copied, so a record's pieces must stay as they are until take_written() returns it.
 #pragma once
 
 #include <sys/uio.h>
@@ -21,9 +21,9 @@ struct Record : ListHook<> {
 
 class Output {
  public:
-  /// Returns the record's size.
+  /// It returns the record's size.
   size_t push(Record& record, std::span<const xdr::Piece> pieces);
-  /// Writes what the socket takes. Returns the bytes written, or -1 with errno set.
+  /// Writes what the socket takes. It returns the bytes written, or -1 with errno set.
   ssize_t write(int socket);
 
   bool empty() const { return queue_.empty(); }

@@ -1,4 +1,5 @@
-// One connection: the socket, the handshake, and when the Sender and the Receiver get to run.
+// This file holds one connection: its socket, its handshake, and the turns of its Sender and
+// Receiver.
 //
 // An Event may detach the endpoint, after which another thread may destroy it at once. So Events
 // are called only by report(), which is the last thing that any handler does.
@@ -15,7 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// What one connection may move in one pass of the loop.
+// One connection may move this much in one pass of the loop.
 constexpr size_t send_budget = size_t{2} << 20;
 constexpr size_t receive_budget = size_t{1} << 20;
 
@@ -192,7 +193,8 @@ class Stream final : public Endpoint {
     } else if ((ready & (EPOLLERR | EPOLLHUP)) != 0) {
       lose(socket_error(socket_.get()));
     } else {
-      watch_->want(0);  // Until start().
+      // Nothing is watched until start().
+      watch_->want(0);
     }
     if (worked) {
       if (may_send() && sender_.has_output()) {
@@ -433,7 +435,8 @@ class Stream final : public Endpoint {
   Keys keys_;
   Sender sender_{keys_};
   Receiver receiver_{keys_, sender_};
-  bool blocked_ = false;  // Sending resumes on EPOLLOUT.
+  // Sending is blocked, and resumes on EPOLLOUT.
+  bool blocked_ = false;
   bool progressed_ = false;
   int send_error_ = 0;
   size_t budget_ = send_budget;
@@ -442,7 +445,8 @@ class Stream final : public Endpoint {
 
   Loop* loop_ = nullptr;
   Events* events_ = nullptr;
-  bool* detached_ = nullptr;  // On the stack of report().
+  // This points to a flag on the stack of report(), while that runs.
+  bool* detached_ = nullptr;
   std::optional<Watch> watch_;
   Timer nudge_timer_{[this] { nudge(); }};
   Timer stall_timer_{[this] { check_stall(); }};

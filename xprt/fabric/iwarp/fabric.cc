@@ -1,4 +1,5 @@
-// The iWARP fabric, and its listener, which holds a socket until a valid MPA Request has come.
+// This file has the iWARP fabric, and its listener, which holds a socket until a valid MPA Request
+// has come.
 #include "xprt/fabric/fabric.h"
 
 #include <atomic>
@@ -12,7 +13,7 @@ namespace rdmarpc::xprt::fabric {
 namespace iwarp {
 namespace {
 
-/// Spreads connections over the STags, so that one used on the wrong connection is most likely
+/// This spreads connections over the STags, so that one used on the wrong connection is most likely
 /// refused. Safety does not rest on it: each connection knows only its own.
 class StagSpreader {
  public:
@@ -54,7 +55,8 @@ class MpaListener final : public Listener {
     if (!events_.allows(peer)) {
       return;
     }
-    // These count against no connection limit yet, and one address must not fill the backlog.
+    // Unfinished handshakes count against no connection limit yet, and one address must not fill
+    // the backlog.
     unsigned& unfinished = unfinished_[peer.host_bytes()];
     if (unfinished >= std::max(backlog_ / 4, min_handshakes_per_address)) {
       events_.refused(peer, "its address has too many unfinished handshakes");
@@ -82,7 +84,7 @@ class MpaListener final : public Listener {
     socket_.pause(handshakes_.size() >= backlog_);
   }
 
-  // Returns whether the handshake is over.
+  // It returns whether the handshake is over.
   bool read(Position handshake) {
     const StartFrameReader::Result result = handshake->reader.read(handshake->socket.get());
     StartFrame& request = handshake->reader.frame();

@@ -11,7 +11,7 @@ namespace rdmarpc::xprt::fabric::iwarp {
 namespace {
 
 constexpr size_t length_size = 2;
-// The length and the two control bytes.
+// The length and the two control bytes end here.
 constexpr size_t control_end = 4;
 
 constexpr uint16_t tagged_flag = 0x8000;

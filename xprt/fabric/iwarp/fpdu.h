@@ -1,5 +1,5 @@
-// What travels after the handshake: MPA frames (RFC 5044) around DDP segments (RFC 5041) of RDMAP
-// messages (RFC 5040). No I/O.
+// This file encodes and decodes what travels after the handshake: MPA frames (RFC 5044) around DDP
+// segments (RFC 5041) of RDMAP messages (RFC 5040). It does no I/O.
 #pragma once
 
 #include <array>
@@ -31,7 +31,7 @@ constexpr bool is_tagged(Operation operation) {
 constexpr size_t tagged_header_size = 16;
 constexpr size_t untagged_header_size = 20;
 constexpr size_t crc_size = 4;
-/// The most that we send in one FPDU: a multiple of 4 within RFC 5044's 64768-byte ULPDU.
+/// This is the most that we send in one FPDU: a multiple of 4 within RFC 5044's 64768-byte ULPDU.
 constexpr uint32_t max_fpdu_payload = 64748;
 
 constexpr size_t header_size(Operation operation) {
@@ -40,7 +40,8 @@ constexpr size_t header_size(Operation operation) {
 constexpr size_t padding_size(size_t payload) { return -payload % 4; }
 constexpr size_t trailer_size(size_t payload) { return padding_size(payload) + crc_size; }
 
-/// Why a stream is terminated: four bits of layer, four of error type, and the error code.
+/// A Fault says why a stream is terminated: four bits of layer, four of error type, and the error
+/// code.
 enum class Fault : uint16_t {
   source_stag = 0x0100,
   source_bounds = 0x0101,
@@ -68,22 +69,23 @@ std::string describe(Fault fault);
 struct Header {
   Operation operation = Operation::send;
   bool last = true;
-  /// Bytes of payload.
+  /// This counts the bytes of payload.
   uint32_t size = 0;
-  /// The sink's, or the one to invalidate.
+  /// This is the sink's STag, or the one to invalidate.
   uint32_t stag = 0;
-  /// Untagged only.
+  /// Only untagged messages have a sequence number.
   uint32_t msn = 0;
-  /// The tagged offset, or the message offset.
+  /// This is the tagged offset, or the message offset.
   uint64_t offset = 0;
 };
 
-/// Writes header_size() bytes.
+/// This writes header_size() bytes.
 void encode(const Header& header, std::byte* out);
 
-/// How long a header is, as far as its first bytes tell. Ask again on having that many.
+/// This returns the header's size, as far as its first bytes tell. The caller asks again once it
+/// has that many.
 size_t header_size(Bytes start);
-/// Takes as many bytes as header_size() asks for, and checks all that needs no state.
+/// This takes as many bytes as header_size() asks for, and checks all that needs no state.
 std::optional<Fault> decode(Bytes bytes, Header& header);
 
 struct ReadRequest {
@@ -99,16 +101,16 @@ struct ReadRequest {
   static ReadRequest decode(std::span<const std::byte, encoded_size> bytes);
 };
 
-/// The payload of a Terminate.
+/// This is the payload of a Terminate.
 class Terminate {
  public:
-  /// Quotes the offending header and Read Request, where there are any.
+  /// This quotes the offending header and Read Request, where there are any.
   explicit Terminate(Fault fault, Bytes header = {}, Bytes read_request = {});
 
   Fault fault() const;
   Bytes bytes() const { return Bytes(bytes_).first(size_); }
 
-  /// Puts a peer's into words.
+  /// This puts the payload of a peer's Terminate into words.
   static std::string describe(Bytes payload);
 
  private:
@@ -119,7 +121,7 @@ class Terminate {
 class Crc32c {
  public:
   void add(Bytes bytes);
-  /// In wire order.
+  /// The bytes are in wire order.
   std::array<std::byte, crc_size> bytes() const;
 
  private:

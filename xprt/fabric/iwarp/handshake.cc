@@ -81,8 +81,8 @@ const char* StartFrame::objection() const {
 }
 
 uint32_t StartFrame::read_depth() const {
-  // One is all that can be assumed of a peer that does not say. One that declines to negotiate
-  // leaves our own depth as it is (RFC 6581 section 9.1).
+  // One Read is all that can be assumed of a peer that does not say. A peer that declines to
+  // negotiate leaves our own depth as it is (RFC 6581 section 9.1).
   return enhanced ? std::min(enhanced->ird, max_read_depth) : 1;
 }
 
@@ -106,7 +106,8 @@ StartFrame make_reply(const StartFrame& request, bool require_crc, Bytes private
   if (const auto& offer = request.enhanced) {
     StartFrame::Enhanced answer{.ird = answer_depth(offer->ord), .ord = answer_depth(offer->ird)};
     if (offer->peer_to_peer) {
-      // Exactly one option, so that there is no doubt about what an empty first Send means.
+      // The answer names exactly one option, so that there is no doubt about what an empty first
+      // Send means.
       answer.peer_to_peer = true;
       answer.read_rtr = !offer->write_rtr && offer->read_rtr;
       answer.send_rtr = !offer->write_rtr && !offer->read_rtr && offer->send_rtr;

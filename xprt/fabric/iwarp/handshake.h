@@ -1,5 +1,5 @@
-// MPA start-up: the Request and Reply frames (RFC 5044 section 7.1) and what they settle (RFC
-// 6581).
+// This file implements MPA start-up: the Request and Reply frames (RFC 5044 section 7.1) and what
+// they settle (RFC 6581).
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,8 @@
 
 namespace rdmarpc::xprt::fabric::iwarp {
 
-/// The most Reads outstanding in either direction, which is also the most that siw agrees to.
+/// At most so many Reads are outstanding in either direction, which is also the most that siw
+/// agrees to.
 constexpr uint16_t max_read_depth = 128;
 
 struct StartFrame {
@@ -26,7 +27,7 @@ struct StartFrame {
     bool read_rtr = false;
   };
 
-  /// What fits whether or not the frame is enhanced.
+  /// This much fits whether or not the frame is enhanced.
   static constexpr size_t max_private_data = 508;
 
   Kind kind = Kind::request;
@@ -38,16 +39,16 @@ struct StartFrame {
   std::vector<std::byte> private_data;
 
   std::vector<std::byte> encode() const;
-  /// Returns 0 or an errno. A new socket always has room for a frame.
+  /// It returns 0 or an errno. A new socket always has room for a frame.
   int send(int socket) const;
 
-  /// Why we cannot work with the peer that sent this, or null.
+  /// This returns why we cannot work with the peer that sent this, or null.
   const char* objection() const;
-  /// How many Reads the peer that sent this takes at once.
+  /// This returns how many Reads the peer that sent this takes at once.
   uint32_t read_depth() const;
-  /// Whether the ready-to-receive message that this reply calls for is an empty Send.
+  /// This tells whether the ready-to-receive message that this reply calls for is an empty Send.
   bool wants_send_rtr() const { return enhanced && enhanced->send_rtr; }
-  /// Whether the peer that sent this would issue more Reads than we take.
+  /// This tells whether the peer that sent this would issue more Reads than we take.
   bool exceeds_our_ird() const;
 };
 
@@ -55,7 +56,7 @@ StartFrame make_request(uint8_t revision, bool crc, Bytes private_data);
 StartFrame make_reply(const StartFrame& request, bool require_crc, Bytes private_data);
 StartFrame make_rejection(const StartFrame& request, Bytes private_data);
 
-/// Collects one frame, and never takes a byte beyond it.
+/// This collects one frame, and never takes a byte beyond it.
 class StartFrameReader {
  public:
   enum class Result { incomplete, complete, failed };
@@ -63,9 +64,9 @@ class StartFrameReader {
   explicit StartFrameReader(StartFrame::Kind kind) { frame_.kind = kind; }
 
   size_t wanted() const;
-  /// Takes up to wanted() bytes.
+  /// This takes up to wanted() bytes.
   Result add(Bytes bytes);
-  /// Takes what the socket has.
+  /// This takes what the socket has.
   Result read(int socket);
 
   StartFrame& frame() { return frame_; }

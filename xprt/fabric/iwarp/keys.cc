@@ -5,7 +5,8 @@
 
 namespace rdmarpc::xprt::fabric::iwarp {
 
-// A client exposes memory for every bulk call, so Windows live in blocks that the table recycles.
+// A client exposes memory for every bulk call, so RemoteRegions live in blocks that the table
+// recycles.
 class Keys::Lease final : public RemoteRegion {
  public:
   Lease(Keys& keys, uint32_t stag) : keys_(keys), stag_(stag) {}

@@ -1,13 +1,13 @@
-// Closing a socket without losing output. Input that meets a closed socket, or lies unread in one,
-// resets the connection, and that drops what is yet to be sent.
+// These functions close a socket without losing output. Input that meets a closed socket, or lies
+// unread in one, resets the connection, and that drops what is yet to be sent.
 #pragma once
 
 namespace rdmarpc::xprt::fabric::iwarp {
 
-/// Returns whether the peer may send more.
+/// It returns whether the peer may send more.
 bool discard_input(int socket);
 
-/// Discards input until the output has gone, for two seconds at the most.
+/// This discards input until the output has gone, for two seconds at the most.
 void linger(int socket, bool loopback);
 
 }  // namespace rdmarpc::xprt::fabric::iwarp

@@ -10,14 +10,15 @@ namespace {
 
 // From this size on, a system call for an FPDU costs less than copying it.
 constexpr size_t bulk_payload = size_t{16} << 10;
-// How far to read past the payload that has a known place.
+// A read goes this far past the payload that has a known place.
 constexpr size_t bulk_lookahead = 512;
 constexpr size_t lookahead = size_t{64} << 10;
 
 }  // namespace
 
-/// Where the next bytes of the stream are to go. Each has its place in the scratch buffer, at its
-/// distance from the first, except that some stretches are diverted to where payload belongs.
+/// A Plan says where the next bytes of the stream are to go. Each has its place in the scratch
+/// buffer, at its distance from the first, except that some stretches are diverted to where payload
+/// belongs.
 class Receiver::Plan {
  public:
   struct Diversion {
@@ -91,7 +92,8 @@ Receiver::Result Receiver::read(int socket, std::span<std::byte> scratch) {
   const ssize_t size = next.receive(socket);
   const bool full = size == static_cast<ssize_t>(next.size());
   if (full && next.diversions().empty()) {
-    bulk_ = false;  // Until a header says otherwise.
+    // FPDUs count as small until a header says otherwise.
+    bulk_ = false;
   }
   if (size > 0) {
     follow(next, scratch.first(size));
@@ -99,9 +101,9 @@ Receiver::Result Receiver::read(int socket, std::span<std::byte> scratch) {
   return {size, full};
 }
 
-// Guesses that a Read Response goes on in FPDUs of the same size. A wrong guess does no harm: it
-// soils only the part of the sink that must yet be filled before the Read can complete. There is no
-// such part in a RemoteRegion, since a Write does not say how long it is.
+// This guesses that a Read Response goes on in FPDUs of the same size. A wrong guess does no harm:
+// it soils only the part of the sink that must yet be filled before the Read can complete. There is
+// no such part in a RemoteRegion, since a Write does not say how long it is.
 void Receiver::plan(Plan& plan, size_t limit) {
   size_t trailer = 0;
   if (phase_ == Phase::payload) {
@@ -174,7 +176,7 @@ void Receiver::consume(Bytes bytes) {
   }
 }
 
-// Returns whether `buffer` now holds `size` bytes.
+// It returns whether `buffer` now holds `size` bytes.
 bool Receiver::collect(Bytes& bytes, std::byte* buffer, size_t size) {
   const size_t taken = std::min(bytes.size(), size - collected_);
   std::memcpy(buffer + collected_, bytes.data(), taken);
@@ -262,7 +264,8 @@ std::optional<Fault> Receiver::begin_fpdu() {
 
 std::optional<Fault> Receiver::begin_write() {
   if (header_.size == 0) {
-    return std::nullopt;  // RFC 5041 section 5.2: its STag and offset are not to be checked.
+    // The STag and offset of an empty message are not to be checked (RFC 5041 section 5.2).
+    return std::nullopt;
   }
   const Keys::Exposure* const window = keys_.find(header_.stag);
   if (window == nullptr || window->invalidated) {
@@ -387,7 +390,8 @@ std::optional<Fault> Receiver::end_send() {
 
 std::optional<Fault> Receiver::end_read_request() {
   const auto request = ReadRequest::decode(read_request_bytes().first<ReadRequest::encoded_size>());
-  if (request.size != 0) {  // RFC 5040 section 5.2.1
+  // The source of an empty Read is not to be checked (RFC 5040 section 5.2.1).
+  if (request.size != 0) {
     const Keys::Exposure* const window = keys_.find(request.source_stag);
     if (window == nullptr || window->invalidated) {
       return Fault::source_stag;

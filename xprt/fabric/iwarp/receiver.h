@@ -1,4 +1,5 @@
-// The inbound half of a stream: checks each FPDU's header, and places its payload.
+// The Receiver is the inbound half of a stream. It checks each FPDU's header, and places its
+// payload.
 //
 // It calls nobody back. Payload is placed as it arrives, but a message counts as received only once
 // its last CRC has been checked, and the owner collects those afterwards.
@@ -19,9 +20,9 @@ class Receiver {
   };
 
   struct Result {
-    /// As from recv().
+    /// This is what recv() returned.
     ssize_t size;
-    /// It got all that it asked for, so the socket may have more.
+    /// The read got all that it asked for, so the socket may have more.
     bool full;
   };
 
@@ -29,21 +30,21 @@ class Receiver {
   /// With `send_rtr`, an empty first Send only says that the peer is ready, and takes no buffer.
   void configure(bool crc, bool send_rtr);
 
-  /// Receives that have not been collected.
+  /// This counts the Receives that have not been collected.
   size_t posted() const { return receives_.size(); }
   void post(const ReceiveRequest& request) { receives_.push(request); }
   std::optional<Received> take_received();
 
-  /// Makes one system call. `scratch` holds at least 128 KiB.
+  /// This makes one system call. `scratch` holds at least 128 KiB.
   Result read(int socket, std::span<std::byte> scratch);
-  /// Takes the next bytes of the stream.
+  /// This takes the next bytes of the stream.
   void consume(Bytes bytes);
 
-  /// Whether a whole FPDU has arrived.
+  /// This tells whether a whole FPDU has arrived.
   bool heard() const { return heard_; }
   bool in_mid_message() const;
 
-  /// After either of these, nothing more is taken.
+  /// After a violation or the peer's Terminate, no more input is taken.
   const std::optional<Terminate>& violation() const { return violation_; }
   const std::optional<std::string>& peer_terminated() const { return peer_terminated_; }
   bool stopped() const { return phase_ == Phase::stopped; }
@@ -80,17 +81,19 @@ class Receiver {
   bool heard_ = false;
   bool bulk_ = false;  // Large FPDUs are coming, so reading far ahead would mean copying them.
 
-  // The FPDU in hand.
+  // These fields describe the FPDU that is being read.
   Phase phase_ = Phase::header;
   uint8_t collected_ = 0;
   std::array<std::byte, untagged_header_size> header_bytes_{};
   std::array<std::byte, 3 + crc_size> trailer_{};
   Header header_;
-  std::span<std::byte> target_;  // For the payload still to come.
+  /// The rest of the payload goes here.
+  std::span<std::byte> target_;
   Crc32c crc_;
-  std::array<std::byte, 64> control_{};  // The payload of a Read Request or a Terminate.
+  /// This holds the payload of a Read Request or a Terminate.
+  std::array<std::byte, 64> control_{};
 
-  // The messages in hand.
+  // These fields describe the messages that are partly received.
   std::optional<Operation> open_send_;
   bool open_write_ = false;
   uint32_t send_offset_ = 0;
@@ -98,7 +101,8 @@ class Receiver {
   uint32_t send_msn_ = 1;
   uint32_t read_msn_ = 1;
 
-  Fifo<ReceiveRequest> receives_;  // Those before `filled_` have the message's size.
+  /// The Receives before `filled_` hold the size of their message.
+  Fifo<ReceiveRequest> receives_;
   uint64_t filled_ = 0;
 
   std::optional<Terminate> violation_;

@@ -12,16 +12,17 @@ namespace rdmarpc::xprt::fabric::iwarp {
 namespace {
 
 constexpr size_t max_overhead = untagged_header_size + crc_size;
-// Room for 1 MiB and the Send behind it.
+// A batch has room for 1 MiB and the Send behind it.
 constexpr size_t plain_batch_size = size_t{1088} << 10;
-// Smaller, so that what was summed is still cached when it is copied, and little is summed twice.
+// With CRC a batch is smaller, so that what was summed is still cached when it is copied, and
+// little is summed twice.
 constexpr size_t crc_batch_size = size_t{256} << 10;
 constexpr uint32_t min_mss = 88;
 
 }  // namespace
 
-/// The FPDUs of one system call. Headers, trailers and short pieces of payload are laid side by
-/// side in a buffer; the rest stays where it is.
+/// A Batch holds the FPDUs of one system call. Headers, trailers and short pieces of payload are
+/// laid side by side in a buffer; the rest stays where it is.
 class Sender::Batch {
  public:
   struct Frame {
@@ -67,7 +68,7 @@ class Sender::Batch {
     }
   }
 
-  /// Sends all but the first `skip` bytes.
+  /// This sends all but the first `skip` bytes.
   ssize_t send(int socket, size_t skip) {
     std::span<iovec> pieces = std::span(pieces_).first(piece_count_);
     for (; skip >= pieces[0].iov_len; pieces = pieces.subspan(1)) {
@@ -244,7 +245,7 @@ Sender::Result Sender::flush(int socket, size_t& budget) {
   return Result::drained;
 }
 
-// Returns false if it stopped at a Read Response whose RemoteRegion has gone.
+// It returns false if it stopped at a Read Response whose RemoteRegion has gone.
 bool Sender::fill(Batch& batch) {
   uint32_t offset = offset_;
   for (uint64_t number = messages_.head(); number != messages_.tail() && batch.has_room();) {

@@ -1,4 +1,4 @@
-// The outbound half of a stream: the send queue, and the answers to the peer's Reads.
+// The Sender is the outbound half of a stream: the send queue, and the answers to the peer's Reads.
 //
 // Nothing is kept in framed form. Each flush frames messages afresh from where the socket stopped,
 // straight out of the posted buffers, so a peer that does not read costs only the queue entries.
@@ -21,12 +21,12 @@ class Sender {
   struct Options {
     bool crc = false;
     uint32_t read_depth = 0;
-    /// The size of a TCP segment, and whether it will stay a multiple of 4.
+    /// These give the size of a TCP segment, and whether it will stay a multiple of 4.
     uint32_t mss = 0;
     bool mss_aligned = true;
   };
 
-  /// Where a Read Response goes. Its first byte has offset 0.
+  /// A Read Response goes to a Sink, whose first byte has offset 0.
   struct Sink {
     uint32_t stag;
     std::span<std::byte> memory;
@@ -42,27 +42,29 @@ class Sender {
   explicit Sender(Keys& keys) : keys_(keys) {}
   void configure(const Options& options);
 
-  /// Requests that have not completed.
+  /// This counts the requests that have not completed.
   size_t posted() const { return work_.size(); }
-  /// False if the request is beyond the limits.
+  /// It returns false if the request is beyond the limits.
   bool post(const WorkRequest& request);
-  /// Queues an empty Write, which the peer ignores.
+  /// This queues an empty Write, which the peer ignores.
   void nudge();
 
-  /// Queues the answer to a request that has been checked. False if the peer has too many out.
+  /// This queues the answer to a request that has been checked. It returns false if the peer has
+  /// too many out.
   bool respond(const ReadRequest& request);
 
-  /// Of the oldest Read that was asked of the peer, or null.
+  /// This returns the sink of the oldest Read that was asked of the peer, or null.
   const Sink* sink() { return sinks_.empty() ? nullptr : &sinks_.front(); }
   void sink_filled();
 
   bool has_output() const { return !messages_.empty(); }
-  /// Takes the bytes that it sends off `budget`.
+  /// This takes the bytes that it sends off `budget`.
   Result flush(int socket, size_t& budget);
-  /// Sends it if the stream is between FPDUs and the socket has room. Nothing may follow.
+  /// This sends the Terminate if the stream is between FPDUs and the socket has room. Nothing may
+  /// follow.
   void terminate(int socket, const Terminate& terminate);
 
-  /// The id of the next signalled request that is done.
+  /// This returns the id of the next signalled request that is done.
   std::optional<uint32_t> take_completion();
 
  private:
@@ -71,12 +73,12 @@ class Sender {
   enum class Source : uint8_t { none, copy, sges, window };
 
   struct Message {
-    /// As if the message were one FPDU.
+    /// The header is filled in as if the message were one FPDU.
     Header header;
     Source source = Source::none;
-    /// The number of the first copied byte or SGE, or the offset in the RemoteRegion.
+    /// This is the number of the first copied byte or SGE, or the offset in the RemoteRegion.
     uint64_t first = 0;
-    /// How many SGEs, or the RemoteRegion's STag.
+    /// This is the number of SGEs, or the RemoteRegion's STag.
     uint32_t extent = 0;
   };
 
@@ -111,9 +113,11 @@ class Sender {
   uint32_t send_msn_ = 1;
   uint32_t read_msn_ = 1;
 
-  Fifo<Message> messages_;  // In wire order.
-  uint32_t offset_ = 0;     // Payload of the first message that went in whole FPDUs.
-  // The FPDU that the socket took only part of.
+  /// The messages are in wire order.
+  Fifo<Message> messages_;
+  /// This much of the first message's payload has gone in whole FPDUs.
+  uint32_t offset_ = 0;
+  // These fields describe the FPDU that the socket took only part of.
   uint32_t partial_sent_ = 0;
   uint32_t partial_payload_ = 0;
 };

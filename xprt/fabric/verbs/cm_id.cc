@@ -31,8 +31,8 @@ bool is_local(const Address& address) {
   return rdma_bind_addr(probe.get(), sockaddr_of(address.with_port(0))) == 0;
 }
 
-// Makes a call that binds an id to `address`, and returns 0 or an errno. If either party to a clash
-// of ports is a wildcard, the kernel gives the errno of a missing address.
+// This makes a call that binds an id to `address`, and returns 0 or an errno. If either party to a
+// clash of ports is a wildcard, the kernel gives the errno of a missing address.
 int binding(const std::optional<Address>& address, const auto& call) {
   const auto attempt = [&] { return call() != 0 ? errno : 0; };
   int error = attempt();
@@ -117,7 +117,7 @@ std::optional<CmEvent> CmId::next_event() {
   };
 }
 
-// Returns 0 or an errno.
+// It returns 0 or an errno.
 int CmId::await(rdma_cm_event_type wanted, TimePoint deadline, const std::stop_token& stop) {
   for (;;) {
     if (const auto event = next_event()) {
@@ -143,7 +143,7 @@ int CmId::await(rdma_cm_event_type wanted, TimePoint deadline, const std::stop_t
 }
 
 // The kernel can miss a neighbour's prompt answer, and then looks again only when its time is up.
-// So it gets a little time at once.
+// So it gets only a little time for each try.
 int CmId::resolve_address(const Address& peer, const std::optional<Address>& source,
                           TimePoint deadline, const std::stop_token& stop) {
   for (int milliseconds = 100;; milliseconds = std::min(milliseconds * 2, 1000)) {

@@ -14,41 +14,43 @@ namespace rdmarpc::xprt::fabric::verbs {
 
 using IdHandle = Handle<rdma_cm_id, rdma_destroy_id>;
 
-/// A copy of an event, which has been acknowledged.
+/// This is a copy of an event, which has been acknowledged.
 struct CmEvent {
   rdma_cm_event_type type{};
-  /// A negative errno, or on InfiniBand and RoCE the reason for a reject.
+  /// This is a negative errno, or on InfiniBand and RoCE the reason for a reject.
   int status = 0;
-  /// The new id of a connection request, still on its listener's channel.
+  /// This is the new id of a connection request, still on its listener's channel.
   IdHandle request;
   std::vector<std::byte> private_data;
-  /// The most Reads that this side may issue, and that the peer wants to.
+  /// This side may issue so many Reads at once, and the peer wants to issue so many.
   uint8_t initiator_depth = 0;
   uint8_t responder_resources = 0;
 };
 
-/// A connection manager id with an event channel to itself, so that it can move between threads.
+/// This is a connection manager id with an event channel to itself, so that it can move between
+/// threads.
 class CmId {
  public:
-  /// Throws AddressUnavailable if there is no device, and otherwise Error.
+  /// It throws AddressUnavailable if there is no device, and otherwise Error.
   CmId();
-  /// Takes over a request's id, unless it throws.
+  /// This takes over a request's id, unless it throws.
   explicit CmId(IdHandle& request);
 
   rdma_cm_id* get() const { return id_.get(); }
   int fd() const { return channel_->fd; }
   Address local_address() const { return Address(rdma_get_local_addr(get())); }
 
-  /// Sets the type of service and the ACK timeout. Throws Error.
+  /// This sets the type of service and the ACK timeout. It throws Error.
   void configure(const TransportOptions& options);
   void set_ipv6_only();
-  /// Returns 0 or an errno, which is EADDRINUSE for any port that is taken. Throws Error.
+  /// It returns 0 or an errno, which is EADDRINUSE for any port that is taken. It throws Error.
   int bind(const Address& address);
 
-  /// Never blocks.
+  /// This never blocks.
   std::optional<CmEvent> next_event();
 
-  /// Finds the device and the route to `peer`, by `deadline` and unless stopped. Throws Error.
+  /// This finds the device and the route to `peer`, by `deadline` and unless stopped. It throws
+  /// Error.
   void resolve(const Address& peer, const std::optional<Address>& source,
                std::chrono::steady_clock::time_point deadline, const std::stop_token& stop = {});
 
@@ -67,7 +69,7 @@ class CmId {
 /// round. This many are tried for one that is free to both.
 inline constexpr int free_port_attempts = 16;
 
-/// What to do about a missing device.
+/// This text tells the user what to do about a missing device.
 inline constexpr const char* no_device_fix =
     "add one ('rdma link' lists them) or use rdma+tcp://, which needs none";
 

@@ -18,7 +18,7 @@ constexpr Ticket ticket_mask = (Ticket{1} << 30) - 1;
 
 }  // namespace
 
-/// The span of calls to Members. Nothing of the queue may be touched after it.
+/// A Pass spans the calls to Members. Nothing of the queue may be touched after it ends.
 class CompletionQueue::Pass {
  public:
   explicit Pass(CompletionQueue& queue) : queue_(queue) { queue_.in_pass_ = true; }
@@ -208,8 +208,8 @@ void CompletionQueue::drain(Ticket ticket) {
   end_unexplained(ticket, false);
 }
 
-// A flush or a disconnect may be the echo of a fault that only an asynchronous event names. That
-// has rung the alarm, which ends the Member.
+// A flush or a disconnect may be the result of a fault that only an asynchronous event names. That
+// event has signalled the queue, which ends the Member.
 void CompletionQueue::end_unexplained(Ticket ticket, bool is_fault) {
   if (Member* const member = find(ticket)) {
     device_->route_async_events();

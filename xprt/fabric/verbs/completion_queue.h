@@ -1,4 +1,5 @@
-// A completion queue that the connections of one loop share, if the driver is known to let them.
+// This is a completion queue that the connections of one loop share, if the driver is known to let
+// them.
 //
 // Queue pairs own it, so it is made and destroyed off the loop. It is part of the loop only while
 // it has Members. A Member may leave, and its owner be destroyed by another thread, during any call
@@ -12,7 +13,7 @@
 
 namespace rdmarpc::xprt::fabric::verbs {
 
-/// A Member's index and generation: the high bits of its work ids.
+/// This holds a Member's index and generation, and forms the high bits of its work ids.
 using Ticket = uint32_t;
 
 struct WorkId {
@@ -36,7 +37,7 @@ class CompletionQueue final : public Poller, public std::enable_shared_from_this
   class Member {
    public:
     virtual void complete(WorkId work, uint32_t size) = 0;
-    /// The queue pair has stopped. Called for each flush while the Member stays.
+    /// The queue pair has stopped. This is called for each flush while the Member stays.
     virtual void end(std::string reason, bool fault) = 0;
 
    protected:
@@ -47,30 +48,31 @@ class CompletionQueue final : public Poller, public std::enable_shared_from_this
     std::atomic<const char*> fault_{nullptr};
   };
 
-  /// Has `size` entries, or fewer if it must, and `room` of them reserved. Throws Error.
+  /// The queue has `size` entries, or fewer if it must, and `room` of them reserved. It throws
+  /// Error.
   CompletionQueue(std::shared_ptr<Device> device, Loop& loop, unsigned vector, uint32_t size,
                   uint32_t room);
   ~CompletionQueue();
 
-  // From any thread.
+  // Any thread may call the functions of this group.
 
   ibv_cq* get() const { return cq_.get(); }
   bool serves(const Loop& loop, unsigned vector) const;
-  /// One thread at a time.
+  /// Only one thread at a time may reserve.
   bool reserve(uint32_t room);
   /// The room is free once the loop has next emptied the queue: some devices leave the
   /// completions of a destroyed queue pair in it.
   void release(uint32_t room) { retiring_ += charge(room); }
-  /// Ends one Member, or all. `cause` is a constant.
+  /// This ends one Member, or all. `cause` is a constant.
   void report_fault(Member& member, const char* cause);
   void report_fault(const char* cause);
 
-  // On the loop.
+  // The functions of this group are called on the loop.
 
-  /// Throws Error.
+  /// It throws Error.
   Ticket join(Member& member);
   void leave(Ticket ticket);
-  /// Delivers what has completed so far, and then ends the Member as disconnected.
+  /// This delivers what has completed so far, and then ends the Member as disconnected.
   void drain(Ticket ticket);
 
   bool poll() override;
@@ -105,7 +107,8 @@ class CompletionQueue final : public Poller, public std::enable_shared_from_this
   std::shared_ptr<Device> device_;
   Loop& loop_;
   unsigned vector_;
-  Fd async_events_;  // A duplicate, since a loop can watch a descriptor only once.
+  /// This descriptor is a duplicate, since a loop can watch a descriptor only once.
+  Fd async_events_;
   Fd alarm_;
   std::atomic<const char*> fault_{nullptr};
   Handle<ibv_comp_channel, ibv_destroy_comp_channel> channel_;

@@ -1,6 +1,6 @@
-// Who keeps a device open: queue pairs hold their Domain and CompletionQueue, Regions hold their
-// Domain, and those hold the Device. Nothing holds them in turn, so that a device which is being
-// removed is let go with its last user.
+// Queue pairs hold their Domain and CompletionQueue, Regions hold their Domain, and those hold the
+// Device. Nothing holds them in turn, so that a device which is being removed is let go with its
+// last user.
 //
 // A Device is a context of our own, not the one that librdmacm lends with an id. That one may be
 // closed with the last id, while Regions live on, and its asynchronous events may be the
@@ -24,10 +24,10 @@ namespace rdmarpc::xprt::fabric::verbs {
 class CompletionQueue;
 class Domain;
 
-/// Used from any thread.
+/// Any thread may use a Device.
 class Device : public std::enable_shared_from_this<Device> {
  public:
-  /// The process's one Device for `device`. Throws Error.
+  /// This returns the process's one Device for `device`. It throws Error.
   static std::shared_ptr<Device> open(ibv_device* device);
 
   explicit Device(ibv_device* device);
@@ -38,24 +38,26 @@ class Device : public std::enable_shared_from_this<Device> {
   std::string name() const { return context_->device->name; }
   bool is_iwarp() const { return context_->device->transport_type == IBV_TRANSPORT_IWARP; }
   bool is_siw() const { return vendor() == Vendor::siw; }
-  /// Whether Send With Invalidate is known to work from user space.
+  /// This tells whether Send With Invalidate is known to work from user space.
   bool can_invalidate() const;
-  /// Whether its queues count against RLIMIT_MEMLOCK. The software devices' are kernel memory.
+  /// This tells whether its queues count against RLIMIT_MEMLOCK. The software devices' are kernel
+  /// memory.
   bool locks_queues() const { return !is_siw() && vendor() != Vendor::rxe; }
-  /// Whether it has reported a fatal error.
+  /// This tells whether it has reported a fatal error.
   bool failed() const { return failed_; }
 
-  /// The domain of all connections whose peers need no key to it. Throws Error.
+  /// This returns the domain of all connections whose peers need no key to it. It throws Error.
   std::shared_ptr<Domain> shared_domain();
 
-  /// A queue of this loop and vector in which `room` entries are now reserved. Throws Error.
+  /// This returns a queue of this loop and vector in which `room` entries are now reserved. It
+  /// throws Error.
   std::shared_ptr<CompletionQueue> reserve_completions(Loop& loop, unsigned vector, uint32_t room);
 
-  /// Hands each pending asynchronous event to the queue that it concerns, on whichever loop.
+  /// This hands each pending asynchronous event to the queue that it concerns, on whichever loop.
   void route_async_events();
 
  private:
-  /// For what the drivers' attributes do not tell.
+  /// The vendor decides what the drivers' attributes do not tell.
   enum class Vendor : uint32_t {
     mellanox = 0x02c9,
     qlogic = 0x1077,
@@ -78,16 +80,17 @@ class Device : public std::enable_shared_from_this<Device> {
   std::vector<std::weak_ptr<CompletionQueue>> queues_;
 };
 
-/// False from the moment that the kernel starts to remove it.
+/// It returns false from the moment that the kernel starts to remove it.
 bool is_present(const ibv_device* device);
 
-/// Makes librdmacm close removed devices, each with its last id. Until then the removal of a
+/// This makes librdmacm close removed devices, each with its last id. Until then the removal of a
 /// software device blocks. librdmacm does so only while some other device remains.
 void release_removed_devices();
 
-/// Calls its handler within a second of a device coming or going. The connection manager's word
-/// is not enough: it tells no wildcard listener, and nobody at all if rdma_cm was loaded before
-/// ib_uverbs. The handler may destroy the DeviceWatch, if it touches nothing of its own afterwards.
+/// A DeviceWatch calls its handler within a second of a device coming or going. The connection
+/// manager's word is not enough: it tells no wildcard listener, and nobody at all if rdma_cm was
+/// loaded before ib_uverbs. The handler may destroy the DeviceWatch, if it touches nothing of its
+/// own afterwards.
 class DeviceWatch {
  public:
   DeviceWatch(Loop& loop, std::function<void()> handler);
@@ -101,7 +104,7 @@ class DeviceWatch {
   Timer timer_{[this] { look(); }};
 };
 
-/// Throws the Error for a verb that failed to `action`, with the limit to raise if one was hit.
+/// It throws the Error for a verb that failed to `action`, with the limit to raise if one was hit.
 [[noreturn]] void throw_verb_error(const std::string& action, int error);
 
 }  // namespace rdmarpc::xprt::fabric::verbs

@@ -8,13 +8,14 @@
 
 namespace rdmarpc::xprt::fabric::verbs {
 
-/// The machine's RDMA devices at this moment. One that is not opened lasts only as long as this.
+/// This lists the machine's RDMA devices at this moment. One that is not opened lasts only as long
+/// as this.
 class DeviceList {
  public:
   DeviceList() { list_.reset(ibv_get_device_list(&count_)); }
 
   bool failed() const { return !list_; }
-  /// Empty if it failed.
+  /// The span is empty if the listing failed.
   std::span<ibv_device* const> devices() const {
     return {list_.get(), failed() ? 0 : static_cast<size_t>(count_)};
   }

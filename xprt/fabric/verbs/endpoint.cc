@@ -12,7 +12,7 @@ namespace {
 // To librdmacm 255 means "the device's most".
 constexpr int max_read_depth = 254;
 constexpr uint8_t transport_retries = 7;
-// InfiniBand's reasons for a reject.
+// InfiniBand gives these reasons for a reject.
 constexpr int invalid_service_id = 8;
 constexpr int consumer_reject = 28;
 
@@ -88,8 +88,8 @@ void VerbsEndpoint::open(Loop& loop, QueueSizes sizes) {
     device_ = Device::open(id_->get()->verbs->device);
   }
 
-  // A key is good on every connection of its domain. A client gives out keys to its Windows, and
-  // on iWARP each Read gives out the key of its sink.
+  // A key is good on every connection of its domain. A client gives out keys to its RemoteRegions,
+  // and on iWARP each Read gives out the key of its sink.
   auto domain =
       active_ || device_->is_iwarp() ? std::make_shared<Domain>(device_) : device_->shared_domain();
   CompletionQueue::Member& member = *this;
@@ -103,7 +103,7 @@ void VerbsEndpoint::open(Loop& loop, QueueSizes sizes) {
   limits_.read_depth = initiator_depth_;
 }
 
-// Changes nothing if it throws.
+// This changes nothing if it throws.
 void VerbsEndpoint::resolve(const std::optional<Address>& source, TimePoint deadline) {
   CmId id;
   id.configure(options_);
@@ -207,7 +207,7 @@ int VerbsEndpoint::connect() {
   return 0;
 }
 
-// The third leg of the handshake on InfiniBand and RoCE.
+// This is the third message of the handshake on InfiniBand and RoCE.
 int VerbsEndpoint::confirm() {
   if (const int error = make_ready()) {
     return error;
@@ -250,7 +250,7 @@ void VerbsEndpoint::run_step(Step step) {
 
 void VerbsEndpoint::attach(Events& events) {
   watch_.emplace(*loop_, id_->fd(), [this](uint32_t) {
-    // One at a time, since any of them may be the endpoint's last.
+    // Events are taken one at a time, since any of them may be the endpoint's last.
     std::optional<CmEvent> event = id_->next_event();
     if (event) {
       handle(std::move(*event));

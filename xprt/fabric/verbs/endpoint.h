@@ -1,8 +1,8 @@
-// One connection on an RDMA device.
+// This is one connection on an RDMA device.
 //
 // The steps of the handshake take a device milliseconds, so they run on helper threads, while the
-// owner may detach and destroy the endpoint at any time. They reach it through a Tether, which the
-// destructor cuts once a running step is over.
+// owner may detach and destroy the endpoint at any time. They first check a shared Liveness, which
+// the destructor marks once a running step is over.
 #pragma once
 
 #include "base/fd.h"
@@ -14,10 +14,10 @@ namespace rdmarpc::xprt::fabric::verbs {
 
 class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
  public:
-  /// The active side.
+  /// This makes the active side.
   VerbsEndpoint(const Address& peer, const std::optional<Address>& source,
                 TransportOptions options);
-  /// The passive side. Takes the request's id, unless it throws Error.
+  /// This makes the passive side. It takes the request's id, unless it throws Error.
   VerbsEndpoint(CmEvent& request, TransportOptions options);
   ~VerbsEndpoint() override;
 
@@ -43,8 +43,10 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
  private:
   struct Tether {
     std::mutex mutex;
-    bool cut = false;        // Under the mutex.
-    bool listening = false;  // On the loop: attached, and not closed.
+    /// The mutex guards this flag.
+    bool cut = false;
+    /// The endpoint is attached and has not closed. Only the loop uses this flag.
+    bool listening = false;
   };
 
   struct Arrival {
@@ -52,7 +54,7 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
     uint32_t size;
   };
 
-  /// Returns 0 or an errno.
+  /// A step returns 0 or an errno.
   using Step = int (VerbsEndpoint::*)();
 
   void resolve(const std::optional<Address>& source, TimePoint deadline);
@@ -86,12 +88,12 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   Limits limits_;
   uint8_t responder_resources_ = UINT8_MAX;
   uint8_t initiator_depth_ = UINT8_MAX;
-  /// Whether a request has been sent, or the peer's has been accepted or rejected.
+  /// This tells whether a request has been sent, or the peer's has been accepted or rejected.
   enum class Said { nothing, yes, no } said_ = Said::nothing;
 
   std::stop_source stop_resolving_;
   std::optional<CmId> id_;
-  /// On siw, keeps the id's port free in TCP from open() until connect().
+  /// On siw, this socket keeps the id's port free in TCP from open() until connect().
   Fd tcp_port_;
   std::shared_ptr<Device> device_;
   std::optional<QueuePair> queue_pair_;
@@ -106,7 +108,7 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   Timer nudge_timer_{[this] { nudge(); }};
   Duration nudge_delay_ = std::chrono::milliseconds(50);
   bool heard_ = false;
-  /// Messages that overtook the event which establishes the connection.
+  /// These messages overtook the event which establishes the connection.
   std::vector<Arrival> early_;
 };
 

@@ -11,7 +11,7 @@ struct Destroy {
   void operator()(auto* object) const { destroy(object); }
 };
 
-/// Owns an object of rdma-core.
+/// This owns an object of rdma-core.
 template <class T, auto destroy>
 using Handle = std::unique_ptr<T, Destroy<destroy>>;
 

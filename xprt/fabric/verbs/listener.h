@@ -9,7 +9,7 @@ namespace rdmarpc::xprt::fabric::verbs {
 
 class VerbsListener final : public Listener {
  public:
-  /// Throws as Fabric::listen() does.
+  /// It throws as Fabric::listen() does.
   VerbsListener(Loop& loop, const Address& address, unsigned backlog, TransportOptions options,
                 ListenerEvents& events);
 
@@ -30,7 +30,7 @@ class VerbsListener final : public Listener {
   Address address_;
   std::optional<Watch> watch_;
   DeviceWatch device_watch_;
-  /// Only for a wildcard, which listens on later devices too.
+  /// Only a wildcard has this, since it listens on later devices too.
   std::optional<NewDeviceWatch> new_device_watch_;
 };
 

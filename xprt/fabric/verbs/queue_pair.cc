@@ -6,7 +6,7 @@
 namespace rdmarpc::xprt::fabric::verbs {
 namespace {
 
-// More would widen every entry of the send queue.
+// More elements would widen every entry of the send queue.
 constexpr uint32_t wanted_sge = 16;
 // No device tells its inline limit, except by refusing.
 constexpr std::array<uint32_t, 7> inline_sizes{256, 128, 96, 80, 64, 48, 0};
@@ -14,7 +14,7 @@ constexpr std::array<uint32_t, 7> inline_sizes{256, 128, 96, 80, 64, 48, 0};
 constexpr uint32_t least_depth = 4;
 constexpr uint32_t siw_nudges = 4;
 
-// One doorbell's worth, built on the stack. Only a longer chain takes another.
+// So many requests are built on the stack for one doorbell. Only a longer chain takes another.
 constexpr size_t chain_requests = 128;
 constexpr size_t chain_sges = 512;
 

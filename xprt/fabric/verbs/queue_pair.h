@@ -6,28 +6,28 @@
 
 namespace rdmarpc::xprt::fabric::verbs {
 
-/// What a NIC's library locks for a queue pair of these sizes, at about the most.
+/// This estimates the most that a NIC's library locks for a queue pair of these sizes.
 size_t locked_bytes_of(QueueSizes sizes);
 
-/// A reliable queue pair, with its room in a completion queue.
+/// This is a reliable queue pair, with its room in a completion queue.
 class QueuePair {
  public:
-  /// As large as `sizes`, or as the device will make it. `member` gets its asynchronous faults and
-  /// outlives it. Throws Error.
+  /// The queues are as large as `sizes`, or as the device will make it. `member` gets its
+  /// asynchronous faults and outlives it. It throws Error.
   QueuePair(Device& device, std::shared_ptr<Domain> domain, Loop& loop, unsigned vector,
             QueueSizes sizes, CompletionQueue::Member& member);
 
   ibv_qp* get() const { return qp_.get(); }
   const std::shared_ptr<Domain>& domain() const { return domain_; }
   CompletionQueue& completions() const { return *reservation_.queue; }
-  /// All but the Read depth, which is for the peers to agree.
+  /// The limits lack the Read depth, which is for the peers to agree.
   const Limits& limits() const { return limits_; }
 
   size_t post(Ticket ticket, std::span<const WorkRequest> requests);
   size_t post(Ticket ticket, std::span<const ReceiveRequest> requests);
 
-  /// On siw, posts an empty Write in a slot of its own, while it has any left. Returns whether it
-  /// did.
+  /// On siw, this posts an empty Write in a slot of its own, while any such slot is left. It
+  /// returns whether it did.
   bool nudge(Ticket ticket);
 
  private:
