@@ -6,13 +6,13 @@
 namespace rdmarpc {
 
 clnt::ClientState::ClientState(xprt::TransportClass& transport, ClientOptions options)
-    : runtime(std::move(options.transport), std::move(options.credential),
-              [this] { return link.has_calls(); }),
-      link(runtime.shard(), transport, options.source) {}
+    : core(std::move(options.transport), std::move(options.credential),
+           [this] { return connector.has_calls(); }),
+      connector(core.shard(), transport, options.source) {}
 
 clnt::ClientState::~ClientState() {
-  runtime.stop([this](const std::function<void()>& done) {
-    link.close();
+  core.stop([this](const std::function<void()>& done) {
+    connector.close();
     done();
   });
 }
@@ -20,8 +20,8 @@ clnt::ClientState::~ClientState() {
 void clnt::ClientState::connect(const svc::Resolved& server) {
   std::optional<Error> failure;
   for (const Address& peer : server.addresses) {
-    runtime.await([&](auto done) {
-      link.connect(peer, [&failure, done](std::optional<Error> why) {
+    core.await([&](auto done) {
+      connector.connect(peer, [&failure, done](std::optional<Error> why) {
         failure = std::move(why);
         done();
       });
@@ -45,19 +45,19 @@ Client::Client(std::string_view url, ClientOptions options) {
   state_->connect(resolved);
 }
 
-Client::~Client() { state_->runtime.origin().abandon_if_inherited(state_); }
+Client::~Client() { state_->core.origin().abandon_if_inherited(state_); }
 
-void Client::add(Program program) { state_->runtime.add(std::move(program)); }
+void Client::add(Program program) { state_->core.add(std::move(program)); }
 
-std::map<std::string, uint64_t> Client::counters() const { return state_->runtime.counters(); }
+std::map<std::string, uint64_t> Client::counters() const { return state_->core.counters(); }
 
 detail::CallPointer Client::run(const detail::CallSpec& spec, const CallOptions& options) const {
-  return state_->runtime.call(state_->link, spec, options);
+  return state_->core.call(state_->connector, spec, options);
 }
 
 void Client::start(const detail::CallSpec& spec, const CallOptions& options,
                    Completion done) const {
-  state_->runtime.start(state_->link, spec, options, std::move(done));
+  state_->core.start(state_->connector, spec, options, std::move(done));
 }
 
 }  // namespace rdmarpc

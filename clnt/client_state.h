@@ -1,7 +1,7 @@
 #pragma once
 
+#include "clnt/client_core.h"
 #include "clnt/connector.h"
-#include "clnt/runtime.h"
 #include "rdmarpc/client.h"
 #include "svc/resolve.h"
 
@@ -16,8 +16,8 @@ struct ClientState {
   /// This takes the first address that answers. It throws Error.
   void connect(const svc::Resolved& server);
 
-  Runtime runtime;
-  Connector link;
+  ClientCore core;
+  Connector connector;
 };
 
 }  // namespace rdmarpc::clnt

@@ -12,7 +12,7 @@ namespace rdmarpc::clnt {
 /// quiet.
 class Connector final : public svc::Route, private svc::Shard::Observer {
  public:
-  /// This gets the cause of a failure, or nothing.
+  /// The callback gets the cause of a failure, or nothing.
   using Connected = std::function<void(std::optional<Error>)>;
 
   Connector(svc::Shard& shard, xprt::TransportClass& transport,
@@ -39,7 +39,7 @@ class Connector final : public svc::Route, private svc::Shard::Observer {
   xprt::TransportClass& transport_;
   std::optional<Address> source_;
   Address peer_;
-  std::shared_ptr<ClientQuota> share_ = std::make_shared<ClientQuota>();
+  std::shared_ptr<ClientQuota> quota_ = std::make_shared<ClientQuota>();
   xprt::Connection* current_ = nullptr;
   Connected on_connect_;
   Connected on_drained_;

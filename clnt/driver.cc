@@ -10,7 +10,7 @@ Driver::Driver(Loop& loop, std::function<bool()> has_work)
       background_(start_thread("rpc-client", [this] { run_background(); })) {}
 
 Driver::~Driver() {
-  lookout_->forget(*this);
+  monitor_->forget(*this);
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
@@ -32,28 +32,28 @@ void Driver::wait(Waiter& waiter) {
   if (!waiter.done_) {
     holder_ = Holder::caller;
     // This turn runs what was posted. What is left after it falls to has_work_ or the IdleMonitor.
-    hurry_ = false;
-    leader_ = &waiter;
+    run_requested_ = false;
+    running_caller_ = &waiter;
     lock.unlock();
     while (!waiter.done_) {
       loop_.run_once();
     }
     const bool has_work = has_work_();
-    leader_ = nullptr;
+    running_caller_ = nullptr;
     lock.lock();
     holder_ = Holder::nobody;
-    hurry_ |= has_work;
+    run_requested_ |= has_work;
   }
-  pass_on();
+  wake_next();
   caller_left_ = true;
   if (!std::exchange(watched_, true)) {
     lock.unlock();
-    lookout_->watch(*this);
+    monitor_->watch(*this);
   }
 }
 
 void Driver::signal(Waiter& waiter) {
-  if (&waiter == leader_) {
+  if (&waiter == running_caller_) {
     waiter.done_ = true;
     return;
   }
@@ -62,32 +62,32 @@ void Driver::signal(Waiter& waiter) {
   waiter.wake_.notify_one();
 }
 
-void Driver::hurry() {
+void Driver::request_run() {
   const std::lock_guard lock(mutex_);
-  hurry_ = true;
-  pass_on();
+  run_requested_ = true;
+  wake_next();
 }
 
-void Driver::pass_on() {
+void Driver::wake_next() {
   if (holder_ != Holder::nobody) {
     return;
   }
   if (!waiters_.empty()) {
     waiters_.front().wake_.notify_one();
-  } else if (hurry_) {
+  } else if (run_requested_) {
     background_wake_.notify_one();
   }
 }
 
-bool Driver::look_in() {
+bool Driver::check_idle() {
   const std::lock_guard lock(mutex_);
   watched_ = std::exchange(caller_left_, false);
   // A caller who is here now will ask for another check when it leaves.
-  const bool is_deserted =
+  const bool is_idle =
       waiters_.empty() && (holder_ == Holder::nobody || (holder_ == Holder::background && yield_));
-  if (!watched_ && is_deserted) {
-    hurry_ = true;
-    pass_on();
+  if (!watched_ && is_idle) {
+    run_requested_ = true;
+    wake_next();
   }
   return watched_;
 }
@@ -96,13 +96,13 @@ void Driver::run_background() {
   std::unique_lock lock(mutex_);
   while (true) {
     background_wake_.wait(lock, [this] {
-      return stopping_ || (hurry_ && holder_ == Holder::nobody && waiters_.empty());
+      return stopping_ || (run_requested_ && holder_ == Holder::nobody && waiters_.empty());
     });
     if (stopping_) {
       return;
     }
     holder_ = Holder::background;
-    hurry_ = false;
+    run_requested_ = false;
     yield_ = false;
     lock.unlock();
     while (!yield_) {
@@ -111,8 +111,8 @@ void Driver::run_background() {
     const bool has_work = has_work_();
     lock.lock();
     holder_ = Holder::nobody;
-    hurry_ |= has_work;
-    pass_on();
+    run_requested_ |= has_work;
+    wake_next();
   }
 }
 

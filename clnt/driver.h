@@ -15,7 +15,7 @@
 
 namespace rdmarpc::clnt {
 
-class Driver final : IdleMonitor::Ward {
+class Driver final : IdleMonitor::Subject {
  public:
   class Waiter : public ListHook<> {
     friend Driver;
@@ -24,7 +24,7 @@ class Driver final : IdleMonitor::Ward {
   };
 
   /// `has_work` is called on the loop, and tells whether the loop must go on running when a caller
-  /// leaves. Nobody runs the loop before the first wait() or hurry().
+  /// leaves. Nobody runs the loop before the first wait() or request_run().
   Driver(Loop& loop, std::function<bool()> has_work);
   /// Nobody runs the loop afterwards.
   ~Driver();
@@ -34,27 +34,27 @@ class Driver final : IdleMonitor::Ward {
   /// This is called on the loop.
   void signal(Waiter& waiter);
   /// This has some thread run the loop soon, for posted work that no caller waits for.
-  void hurry();
+  void request_run();
 
  private:
   enum class Holder { nobody, caller, background };
 
-  bool look_in() override;
+  bool check_idle() override;
   void run_background();
-  void pass_on();
+  void wake_next();
 
   Loop& loop_;
   std::function<bool()> has_work_;
-  const std::shared_ptr<IdleMonitor> lookout_ = IdleMonitor::shared();
+  const std::shared_ptr<IdleMonitor> monitor_ = IdleMonitor::shared();
   std::mutex mutex_;
   Holder holder_ = Holder::nobody;
   List<Waiter> waiters_;
   /// This is the caller that runs the loop. Only the thread that holds the loop uses it.
-  const Waiter* leader_ = nullptr;
+  const Waiter* running_caller_ = nullptr;
   bool watched_ = false;
   /// A caller has left since the last check_idle().
   bool caller_left_ = false;
-  bool hurry_ = false;
+  bool run_requested_ = false;
   bool stopping_ = false;
   std::atomic<bool> yield_{false};
   std::condition_variable background_wake_;

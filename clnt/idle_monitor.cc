@@ -7,12 +7,12 @@
 namespace rdmarpc::clnt {
 namespace {
 
-constexpr std::chrono::milliseconds look_period{10};
+constexpr std::chrono::milliseconds check_period{10};
 
 // Nothing here has a destructor, so clients may come and go while the process exits.
 constinit struct {
   std::mutex mutex;
-  IdleMonitor* lookout = nullptr;
+  IdleMonitor* monitor = nullptr;
 } of_process;
 
 // A child has neither the IdleMonitor's thread nor one that held the mutex.
@@ -22,25 +22,25 @@ constinit struct {
 }  // namespace
 
 std::shared_ptr<IdleMonitor> IdleMonitor::shared() {
-  std::shared_ptr<IdleMonitor> lookout;
+  std::shared_ptr<IdleMonitor> monitor;
   const std::lock_guard lock(of_process.mutex);
-  if (of_process.lookout != nullptr) {
-    lookout = of_process.lookout->weak_from_this().lock();
+  if (of_process.monitor != nullptr) {
+    monitor = of_process.monitor->weak_from_this().lock();
   }
-  if (!lookout) {
-    lookout = std::make_shared<IdleMonitor>();
-    of_process.lookout = lookout.get();
+  if (!monitor) {
+    monitor = std::make_shared<IdleMonitor>();
+    of_process.monitor = monitor.get();
   }
-  return lookout;
+  return monitor;
 }
 
-IdleMonitor::IdleMonitor() : thread_(start_thread("rpc-lookout", [this] { run(); })) {}
+IdleMonitor::IdleMonitor() : thread_(start_thread("rpc-idle", [this] { run(); })) {}
 
 IdleMonitor::~IdleMonitor() {
   {
     const std::scoped_lock lock(of_process.mutex, mutex_);
-    if (of_process.lookout == this) {
-      of_process.lookout = nullptr;
+    if (of_process.monitor == this) {
+      of_process.monitor = nullptr;
     }
     stopping_ = true;
   }
@@ -48,26 +48,26 @@ IdleMonitor::~IdleMonitor() {
   thread_.join();
 }
 
-void IdleMonitor::watch(Ward& ward) {
+void IdleMonitor::watch(Subject& subject) {
   const std::lock_guard lock(mutex_);
-  if (wards_.empty()) {
+  if (subjects_.empty()) {
     wake_.notify_one();
   }
-  wards_.push_back(ward);
+  subjects_.push_back(subject);
 }
 
-void IdleMonitor::forget(Ward& ward) {
+void IdleMonitor::forget(Subject& subject) {
   const std::lock_guard lock(mutex_);
-  ward.unlink();
+  subject.unlink();
 }
 
 void IdleMonitor::run() {
   std::unique_lock lock(mutex_);
   while (!stopping_) {
-    wake_.wait(lock, [this] { return stopping_ || !wards_.empty(); });
-    wake_.wait_for(lock, look_period, [this] { return stopping_; });
-    for (auto ward = wards_.begin(); ward != wards_.end();) {
-      ward = ward->look_in() ? std::next(ward) : wards_.erase(ward);
+    wake_.wait(lock, [this] { return stopping_ || !subjects_.empty(); });
+    wake_.wait_for(lock, check_period, [this] { return stopping_; });
+    for (auto subject = subjects_.begin(); subject != subjects_.end();) {
+      subject = subject->check_idle() ? std::next(subject) : subjects_.erase(subject);
     }
   }
 }

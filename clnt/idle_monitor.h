@@ -2,7 +2,8 @@
 // With a timer each, a few hundred of them would spend more on waking than on their calls.
 //
 // The clients own the IdleMonitor together, and its thread ends with the last. Its lock is held
-// during Ward::look_in(), so a Ward must not hold a lock of its own when it calls the IdleMonitor.
+// during Subject::check_idle(), so a Subject must not hold a lock of its own when it calls the
+// IdleMonitor.
 #pragma once
 
 #include <condition_variable>
@@ -16,13 +17,13 @@ namespace rdmarpc::clnt {
 
 class IdleMonitor : public std::enable_shared_from_this<IdleMonitor> {
  public:
-  class Ward : public ListHook<IdleMonitor> {
+  class Subject : public ListHook<IdleMonitor> {
    public:
     /// The IdleMonitor's thread calls this every 10 ms until it returns false.
-    virtual bool look_in() = 0;
+    virtual bool check_idle() = 0;
 
    protected:
-    ~Ward() = default;
+    ~Subject() = default;
   };
 
   /// This returns the process's monitor. The child of a fork() gets a new one.
@@ -31,16 +32,16 @@ class IdleMonitor : public std::enable_shared_from_this<IdleMonitor> {
   IdleMonitor();
   ~IdleMonitor();
 
-  /// `ward` must not be watched already.
-  void watch(Ward& ward);
-  /// No look_in() runs afterwards.
-  void forget(Ward& ward);
+  /// `subject` must not be watched already.
+  void watch(Subject& subject);
+  /// No check_idle() runs afterwards.
+  void forget(Subject& subject);
 
  private:
   void run();
 
   std::mutex mutex_;
-  List<Ward, IdleMonitor> wards_;
+  List<Subject, IdleMonitor> subjects_;
   bool stopping_ = false;
   std::condition_variable wake_;
   std::thread thread_;

@@ -1,4 +1,4 @@
 library_sources += files(
-  'client.cc', 'driver.cc', 'connector.cc', 'idle_monitor.cc', 'path_connection.cc', 'multipath.cc', 'recovery.cc',
-  'runtime.cc', 'session.cc',
+  'client.cc', 'client_core.cc', 'connector.cc', 'driver.cc', 'idle_monitor.cc', 'multipath.cc',
+  'path_connection.cc', 'recovery.cc', 'session.cc',
 )

@@ -17,7 +17,7 @@ constexpr unsigned max_connections = 256;
 constexpr Duration first_backoff = std::chrono::milliseconds(10);
 // Room can appear without a reply: when a send queue drains, or buffers have been added.
 constexpr Duration recheck_period = std::chrono::milliseconds(5);
-constexpr std::chrono::milliseconds goodbye_timeout{200};
+constexpr std::chrono::milliseconds end_timeout{200};
 
 std::string own_host_name() {
   std::array<char, 256> name{};
@@ -25,18 +25,19 @@ std::string own_host_name() {
   return name.data();
 }
 
-// Replies tend to come in the order of their calls, so an idle leg is seldom far from the one last
-// chosen.
+// Replies tend to come in the order of their calls, so an idle connection is seldom far from the
+// one last chosen.
 PathConnection* least_busy(PathState& path) {
   PathConnection* best = nullptr;
-  const size_t first = path.last_leg;
-  for (size_t step = 0; step < path.legs.size() && (best == nullptr || best->in_flight() != 0);
-       ++step) {
-    const size_t index = (first + step) % path.legs.size();
-    PathConnection* const leg = path.legs[index];
-    if ((best == nullptr || leg->in_flight() < best->in_flight()) && leg->has_room()) {
-      best = leg;
-      path.last_leg = index;
+  const size_t first = path.last_chosen;
+  for (size_t step = 0;
+       step < path.connections.size() && (best == nullptr || best->in_flight() != 0); ++step) {
+    const size_t index = (first + step) % path.connections.size();
+    PathConnection* const connection = path.connections[index];
+    if ((best == nullptr || connection->in_flight() < best->in_flight()) &&
+        connection->has_room()) {
+      best = connection;
+      path.last_chosen = index;
     }
   }
   return best;
@@ -50,13 +51,13 @@ Multipath::Multipath(svc::Shard& shard, SessionOptions options, uint64_t seed)
       host_name_(own_host_name()),
       jitter_(seed),
       recovery_(
-          shard.loop(), legs_, [this](OutgoingCall& call) { resends_.push_back(call); },
+          shard.loop(), connections_, [this](OutgoingCall& call) { resends_.push_back(call); },
           [this] {
-            legs_need_tending_ = true;
-            pump_.schedule(shard_.loop());
+            needs_settling_ = true;
+            advance_.schedule(shard_.loop());
           }),
-      pump_([this] { pump(); }),
-      recheck_([this] { pump(); }),
+      advance_([this] { advance(); }),
+      recheck_([this] { advance(); }),
       start_grace_([this] { std::exchange(on_start_, nullptr)({}); }) {
   for (const auto time :
        {options_.heartbeat_interval, options_.heartbeat_timeout, options_.max_backoff}) {
@@ -102,8 +103,8 @@ void Multipath::remove_path(uint64_t id) {
   (*found)->removed = true;
   (*found)->retry.cancel();
   paths_.erase(found);
-  legs_need_tending_ = true;
-  pump_.schedule(shard_.loop());
+  needs_settling_ = true;
+  advance_.schedule(shard_.loop());
 }
 
 std::vector<PathStatus> Multipath::paths() const {
@@ -117,47 +118,49 @@ std::vector<PathStatus> Multipath::paths() const {
 
 void Multipath::connect(const std::shared_ptr<PathState>& path) {
   const Address& peer = path->target.addresses[path->next_address % path->target.addresses.size()];
-  for (size_t count = path->legs.size(); count < path->status.path.connections; ++count) {
-    PathConnection& leg = *legs_.emplace_back(std::make_shared<PathConnection>(
+  for (size_t count = path->connections.size(); count < path->status.path.connections; ++count) {
+    PathConnection& connection = *connections_.emplace_back(std::make_shared<PathConnection>(
         static_cast<PathConnection::Owner&>(*this), shard_, path, recovery_.take_serial()));
-    path->legs.push_back(&leg);
-    leg.open(path->target.transport.connect({&shard_, share_}, peer, path->status.path.source));
+    path->connections.push_back(&connection);
+    connection.open(
+        path->target.transport.connect({&shard_, quota_}, peer, path->status.path.source));
   }
 }
 
-rpc::session::BindArguments Multipath::introduce(const PathConnection& leg) const {
+rpc::session::BindArguments Multipath::bind_arguments(const PathConnection& connection) const {
   return {.id = id_,
-          .serial = leg.serial(),
+          .serial = connection.serial(),
           .window = shard_.options().credits,
           .host_name = {host_name_},
-          .path = {leg.path().status.path.url.substr(0, rpc::session::Name::max_length)},
+          .path = {connection.path().status.path.url.substr(0, rpc::session::Name::max_length)},
           .serials = recovery_.serials()};
 }
 
-void Multipath::ready(PathConnection& leg) {
-  PathState& path = leg.path();
+void Multipath::ready(PathConnection& connection) {
+  PathState& path = connection.path();
   path.failed_attempts = 0;
   path.up_at = shard_.loop().now();
-  leg.expect_calls(queued_);
-  legs_need_tending_ = true;
-  pump_.schedule(shard_.loop());
+  connection.expect_calls(queued_);
+  needs_settling_ = true;
+  advance_.schedule(shard_.loop());
   if (++path.status.connections_up == 1) {
     announce(path);
   }
   check_start();
 }
 
-void Multipath::closed(PathConnection& leg, bool was_ready, const xprt::Connection& connection) {
-  PathState& path = leg.path();
-  std::erase(path.legs, &leg);
+void Multipath::closed(PathConnection& connection, bool was_ready,
+                       const xprt::Connection& transport) {
+  PathState& path = connection.path();
+  std::erase(path.connections, &connection);
   path.status.connections_up -= was_ready ? 1 : 0;
-  legs_need_tending_ = true;
-  pump_.schedule(shard_.loop());
+  needs_settling_ = true;
+  advance_.schedule(shard_.loop());
   if (closed_ || path.removed) {
     return;
   }
-  path.status.last_error = connection.close_reason();
-  path.last_cause = connection.close_cause();
+  path.status.last_error = transport.close_reason();
+  path.last_cause = transport.close_cause();
   path.status.failures += was_ready ? 1 : 0;
   if (!path.retry.running()) {
     path.failed_attempts += was_ready ? 0 : 1;
@@ -175,8 +178,8 @@ void Multipath::closed(PathConnection& leg, bool was_ready, const xprt::Connecti
   check_start();
 }
 
-void Multipath::silent(PathConnection& leg, const std::string& reason) {
-  for (PathConnection* each : std::vector(leg.path().legs)) {
+void Multipath::silent(PathConnection& connection, const std::string& reason) {
+  for (PathConnection* each : std::vector(connection.path().connections)) {
     each->close(reason, true);
   }
 }
@@ -237,8 +240,8 @@ PathConnection* Multipath::choose() {
                              path.status.in_flight >= best->path().status.in_flight))) {
       continue;
     }
-    if (PathConnection* const leg = least_busy(path)) {
-      best = leg;
+    if (PathConnection* const connection = least_busy(path)) {
+      best = connection;
       next_path_ = index + 1;
     }
   }
@@ -249,33 +252,35 @@ bool Multipath::submit(OutgoingCall& call) {
   if (closed_) {
     return false;
   }
-  PathConnection* const leg = queue_.empty() && resends_.empty() ? choose() : nullptr;
-  if (leg == nullptr && queued_ >= options_.max_queued) {
+  PathConnection* const connection = queue_.empty() && resends_.empty() ? choose() : nullptr;
+  if (connection == nullptr && queued_ >= options_.max_queued) {
     call.fail({.code = Status::Code::congested});
     return false;
   }
   ++calls_;
-  if (leg != nullptr) {
-    leg->send(call);
+  if (connection != nullptr) {
+    connection->send(call);
   } else {
     ++queued_;
     queue_.push_back(call);
-    pump_.schedule(shard_.loop());
+    advance_.schedule(shard_.loop());
   }
   return true;
 }
 
 bool Multipath::intercept(OutgoingCall& call, Status& status) {
-  auto* const leg = static_cast<PathConnection*>(std::exchange(call.failover.leg, nullptr));
-  if (leg == nullptr) {
+  auto* const connection =
+      static_cast<PathConnection*>(std::exchange(call.failover.sent_on, nullptr));
+  if (connection == nullptr) {
     queued_ -= call.failover.sent_before ? 0 : 1;
     call.unlink();
   } else {
-    leg->returned(call, status.ok());
-    legs_need_tending_ |= leg->state() == PathConnection::State::closed || leg->path().removed;
+    connection->returned(call, status.ok());
+    needs_settling_ |=
+        connection->state() == PathConnection::State::closed || connection->path().removed;
     progressed();
     if (status.code == Status::Code::connection_lost && !closed_) {
-      leg->in_doubt.push_back(call);
+      connection->in_doubt.push_back(call);
       return true;
     }
   }
@@ -284,27 +289,27 @@ bool Multipath::intercept(OutgoingCall& call, Status& status) {
 }
 
 void Multipath::progressed() {
-  if (legs_need_tending_ || !queue_.empty() || !resends_.empty()) {
-    pump_.schedule(shard_.loop());
+  if (needs_settling_ || !queue_.empty() || !resends_.empty()) {
+    advance_.schedule(shard_.loop());
   }
 }
 
-void Multipath::pump() {
-  if (std::exchange(legs_need_tending_, false)) {
-    tend_legs();
+void Multipath::advance() {
+  if (std::exchange(needs_settling_, false)) {
+    settle_connections();
   }
-  PathConnection* leg = nullptr;
-  while ((!resends_.empty() || !queue_.empty()) && (leg = choose()) != nullptr) {
+  PathConnection* connection = nullptr;
+  while ((!resends_.empty() || !queue_.empty()) && (connection = choose()) != nullptr) {
     queued_ -= resends_.empty() ? 1 : 0;
     auto& call = static_cast<OutgoingCall&>(take_front(resends_.empty() ? queue_ : resends_));
-    if (recovery_.is_safe(call, *leg)) {
-      leg->send(call);
+    if (recovery_.is_safe(call, *connection)) {
+      connection->send(call);
     } else {
       Recovery::give_up(call, "the server lost its reply before it could be sent again");
     }
   }
   bool any_ready = false;
-  for (const std::shared_ptr<PathConnection>& each : legs_) {
+  for (const std::shared_ptr<PathConnection>& each : connections_) {
     each->expect_calls(queued_);
     any_ready |= each->state() == PathConnection::State::ready;
   }
@@ -313,14 +318,15 @@ void Multipath::pump() {
   }
 }
 
-void Multipath::tend_legs() {
-  for (auto next = legs_.begin(); next != legs_.end() && !closed_;) {
-    PathConnection& leg = **next;
-    if (leg.path().removed && leg.in_flight() == 0) {
-      leg.close("its path was removed", false);
+void Multipath::settle_connections() {
+  for (auto next = connections_.begin(); next != connections_.end() && !closed_;) {
+    PathConnection& connection = **next;
+    if (connection.path().removed && connection.in_flight() == 0) {
+      connection.close("its path was removed", false);
     }
-    const bool settled = leg.state() == PathConnection::State::closed && recovery_.advance(leg);
-    next = settled ? legs_.erase(next) : std::next(next);
+    const bool settled =
+        connection.state() == PathConnection::State::closed && recovery_.advance(connection);
+    next = settled ? connections_.erase(next) : std::next(next);
   }
 }
 
@@ -337,27 +343,28 @@ void Multipath::close(std::function<void()> done) {
   for (const std::shared_ptr<PathState>& path : paths_) {
     path->retry.cancel();
   }
-  PathConnection* messenger = nullptr;
-  for (const std::shared_ptr<PathConnection>& leg : legs_) {
-    end_calls(leg->in_doubt);
-    messenger = leg->state() == PathConnection::State::ready && leg->incarnation() != 0 ? leg.get()
-                                                                                        : messenger;
+  PathConnection* end_on = nullptr;
+  for (const std::shared_ptr<PathConnection>& connection : connections_) {
+    end_calls(connection->in_doubt);
+    end_on = connection->state() == PathConnection::State::ready && connection->incarnation() != 0
+                 ? connection.get()
+                 : end_on;
   }
   const auto finish = [this, done = std::move(done)] {
-    close_legs();
+    close_connections();
     done();
   };
-  if (messenger == nullptr) {
+  if (end_on == nullptr) {
     finish();
   } else {
-    messenger->ask(rpc::session::end, {}, goodbye_timeout,
-                   [finish](const Result<xdr::Void>&) { finish(); });
+    end_on->control_call(rpc::session::end, {}, end_timeout,
+                         [finish](const Result<xdr::Void>&) { finish(); });
   }
 }
 
-void Multipath::close_legs() {
-  for (const std::shared_ptr<PathConnection>& leg : legs_) {
-    leg->close("the session was closed", false);
+void Multipath::close_connections() {
+  for (const std::shared_ptr<PathConnection>& connection : connections_) {
+    connection->close("the session was closed", false);
   }
 }
 

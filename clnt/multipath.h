@@ -36,32 +36,33 @@ class Multipath final : public svc::Route, private PathConnection::Owner {
 
   const SessionOptions& options() const override { return options_; }
   uint32_t take_xid() override { return next_xid(); }
-  rpc::session::BindArguments introduce(const PathConnection& leg) const override;
-  void ready(PathConnection& leg) override;
-  void closed(PathConnection& leg, bool was_ready, const xprt::Connection& connection) override;
-  void silent(PathConnection& leg, const std::string& reason) override;
+  rpc::session::BindArguments bind_arguments(const PathConnection& connection) const override;
+  void ready(PathConnection& connection) override;
+  void closed(PathConnection& connection, bool was_ready,
+              const xprt::Connection& transport) override;
+  void silent(PathConnection& connection, const std::string& reason) override;
   void progressed() override;
 
   void connect(const std::shared_ptr<PathState>& path);
   void announce(const PathState& path) const;
   void check_start();
   PathConnection* choose();
-  void pump();
-  void tend_legs();
-  void close_legs();
+  void advance();
+  void settle_connections();
+  void close_connections();
 
   svc::Shard& shard_;
   const SessionOptions options_;
   rpc::session::Id id_{};
   std::string host_name_;
   std::minstd_rand jitter_;
-  std::shared_ptr<ClientQuota> share_ = std::make_shared<ClientQuota>();
+  std::shared_ptr<ClientQuota> quota_ = std::make_shared<ClientQuota>();
 
   std::vector<std::shared_ptr<PathState>> paths_;
   uint64_t last_path_id_ = 0;
   size_t next_path_ = 0;
   /// The connections are in the order of their serials.
-  Legs legs_;
+  PathConnections connections_;
   Recovery recovery_;
 
   List<xprt::Request> queue_;
@@ -70,8 +71,8 @@ class Multipath final : public svc::Route, private PathConnection::Owner {
   size_t queued_ = 0;
   size_t calls_ = 0;
   bool closed_ = false;
-  bool legs_need_tending_ = false;
-  Deferred pump_;
+  bool needs_settling_ = false;
+  Deferred advance_;
   Timer recheck_;
 
   std::function<void(std::optional<Error>)> on_start_;

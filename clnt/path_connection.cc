@@ -31,13 +31,13 @@ void PathConnection::closing(xprt::Connection& connection) {
 }
 
 void PathConnection::established(xprt::Connection& /*connection*/) {
-  state_ = State::binding;
-  ask(protocol::bind, owner_.introduce(*this), shard_.options().handshake_timeout,
-      [this](const Result<protocol::BindResults>& result) { bound(result); });
+  state_ = State::joining;
+  control_call(protocol::bind, owner_.bind_arguments(*this), shard_.options().handshake_timeout,
+               [this](const Result<protocol::BindResults>& result) { joined(result); });
 }
 
-void PathConnection::bound(const Result<protocol::BindResults>& result) {
-  if (state_ != State::binding) {
+void PathConnection::joined(const Result<protocol::BindResults>& result) {
+  if (state_ != State::joining) {
     return;
   }
   const Status::Code code = result.status().code;
@@ -57,9 +57,9 @@ void PathConnection::bound(const Result<protocol::BindResults>& result) {
   owner_.ready(*this);
 }
 
-void PathConnection::ask(const detail::CallSpec& spec, std::chrono::milliseconds timeout,
-                         svc::OutgoingCall::Completion done) {
-  ++questions_;
+void PathConnection::control_call(const detail::CallSpec& spec, std::chrono::milliseconds timeout,
+                                  svc::OutgoingCall::Completion done) {
+  ++control_calls_;
   const CallOptions options{.timeout = timeout, .xid = owner_.take_xid()};
   svc::OutgoingCall::start(
       svc::OutgoingCall::make(*this, shard_.options().max_payload, spec, options, {}),
@@ -67,7 +67,7 @@ void PathConnection::ask(const detail::CallSpec& spec, std::chrono::milliseconds
 }
 
 bool PathConnection::intercept(svc::OutgoingCall& call, Status& status) {
-  --questions_;
+  --control_calls_;
   if (status.ok()) {
     heard(call.xid);
   }
@@ -85,7 +85,7 @@ bool PathConnection::has_room() const {
     return false;
   }
   const auto [limit, used, blocked] = window();
-  const uint32_t reserved = limit > 1 && questions_ == 0 ? 1 : 0;
+  const uint32_t reserved = limit > 1 && control_calls_ == 0 ? 1 : 0;
   return !blocked && used + reserved < limit;
 }
 
@@ -101,7 +101,7 @@ void PathConnection::send(svc::OutgoingCall& call) {
   ++path_->status.calls;
   path_->status.resends += call.failover.sent_before ? 1 : 0;
   call.failover.sent_before = true;
-  call.failover.leg = this;
+  call.failover.sent_on = this;
   call.send_on(*connection_);
   if (call.batched && incarnation_ == 0 && !connection_->traits().is_rdma) {
     confirm(call);
@@ -112,15 +112,15 @@ void PathConnection::send(svc::OutgoingCall& call) {
 // answer to a heartbeat behind the call shows that the call has run.
 void PathConnection::confirm(svc::OutgoingCall& call) {
   unconfirmed_.emplace(call.xid, &call);
-  ask(protocol::null, {}, std::chrono::milliseconds::max(),
-      [this, xid = call.xid](const Result<xdr::Void>& /*any*/) {
-        const auto found = unconfirmed_.find(xid);
-        if (state_ == State::ready && found != unconfirmed_.end() &&
-            connection_->cancel(*found->second)) {
-          found->second->one_way = true;
-          found->second->end({});
-        }
-      });
+  control_call(protocol::null, {}, std::chrono::milliseconds::max(),
+               [this, xid = call.xid](const Result<xdr::Void>& /*any*/) {
+                 const auto found = unconfirmed_.find(xid);
+                 if (state_ == State::ready && found != unconfirmed_.end() &&
+                     connection_->cancel(*found->second)) {
+                   found->second->one_way = true;
+                   found->second->end({});
+                 }
+               });
 }
 
 void PathConnection::returned(const svc::OutgoingCall& call, bool with_reply) {
@@ -141,16 +141,15 @@ void PathConnection::heard(uint32_t xid) {
 void PathConnection::check_heartbeat() {
   const SessionOptions& options = owner_.options();
   Loop& loop = shard_.loop();
-  const auto patience =
-      awaiting_heartbeat_ ? options.heartbeat_timeout : options.heartbeat_interval;
+  const auto timeout = awaiting_heartbeat_ ? options.heartbeat_timeout : options.heartbeat_interval;
   const auto [limit, used, blocked] = window();
-  if (in_flight_ == 0 && questions_ == 0 && used != 0 && !blocked && !has_room()) {
+  if (in_flight_ == 0 && control_calls_ == 0 && used != 0 && !blocked && !has_room()) {
     close("every credit is held by a call that timed out", true);
-  } else if (loop.now() < quiet_since_ + patience) {
-    heartbeat_.start(loop, quiet_since_ + patience - loop.now());
+  } else if (loop.now() < quiet_since_ + timeout) {
+    heartbeat_.start(loop, quiet_since_ + timeout - loop.now());
   } else if (awaiting_heartbeat_) {
-    owner_.silent(*this, fmt::format("a heartbeat got no answer for {} ms", patience.count()));
-  } else if (used >= limit && questions_ == 0) {
+    owner_.silent(*this, fmt::format("a heartbeat got no answer for {} ms", timeout.count()));
+  } else if (used >= limit && control_calls_ == 0) {
     // The server left no credit to spare, and a slow call must not pass for a dead path.
     heartbeat_.start(loop, options.heartbeat_interval);
   } else {
@@ -158,12 +157,13 @@ void PathConnection::check_heartbeat() {
     quiet_since_ = loop.now();
     ++path_->status.heartbeats;
     heartbeat_.start(loop, options.heartbeat_timeout);
-    ask(protocol::null, {}, std::chrono::milliseconds::max(), [this](const Result<xdr::Void>&) {
-      awaiting_heartbeat_ = false;
-      if (state_ == State::ready) {
-        heartbeat_.start(shard_.loop(), owner_.options().heartbeat_interval);
-      }
-    });
+    control_call(protocol::null, {}, std::chrono::milliseconds::max(),
+                 [this](const Result<xdr::Void>&) {
+                   awaiting_heartbeat_ = false;
+                   if (state_ == State::ready) {
+                     heartbeat_.start(shard_.loop(), owner_.options().heartbeat_interval);
+                   }
+                 });
   }
 }
 

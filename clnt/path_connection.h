@@ -1,7 +1,7 @@
 // A PathConnection is one connection of a session, from the attempt to make it until its calls are
 // settled.
 //
-//   connecting -> binding -> ready -> closed
+//   connecting -> joining -> ready -> closed
 //
 // The session's calls go on it only while it is ready. Once it has closed, the transport lets go of
 // their memory and then ends them, and they wait here, in doubt, to learn what became of them.
@@ -22,18 +22,18 @@ class PathConnection final : public svc::Route,
                              public std::enable_shared_from_this<PathConnection>,
                              private svc::Shard::Observer {
  public:
-  enum class State { connecting, binding, ready, closed };
+  enum class State { connecting, joining, ready, closed };
 
   class Owner {
    public:
     virtual const SessionOptions& options() const = 0;
     virtual uint32_t take_xid() = 0;
-    virtual rpc::session::BindArguments introduce(const PathConnection& leg) const = 0;
-    virtual void ready(PathConnection& leg) = 0;
-    virtual void closed(PathConnection& leg, bool was_ready,
-                        const xprt::Connection& connection) = 0;
+    virtual rpc::session::BindArguments bind_arguments(const PathConnection& connection) const = 0;
+    virtual void ready(PathConnection& connection) = 0;
+    virtual void closed(PathConnection& connection, bool was_ready,
+                        const xprt::Connection& transport) = 0;
     /// The connection has missed its heartbeat, so its whole path counts as failed.
-    virtual void silent(PathConnection& leg, const std::string& reason) = 0;
+    virtual void silent(PathConnection& connection, const std::string& reason) = 0;
     /// A connection may have room for a call again.
     virtual void progressed() = 0;
 
@@ -64,21 +64,23 @@ class PathConnection final : public svc::Route,
   /// A call from send() has ended, or the connection has let go of it.
   void returned(const svc::OutgoingCall& call, bool with_reply);
 
-  /// This calls the session program. `done(Result<R>)` runs on the loop.
+  /// A control call goes to the session program, and does not count as in flight. `done(Result<R>)`
+  /// runs on the loop.
   template <class A, class R, class Done>
-  void ask(const Procedure<A, R>& procedure, const A& arguments, std::chrono::milliseconds timeout,
-           Done done) {
-    ask(detail::erase(procedure, arguments), timeout,
+  void control_call(const Procedure<A, R>& procedure, const A& arguments,
+                    std::chrono::milliseconds timeout, Done done) {
+    control_call(
+        detail::erase(procedure, arguments), timeout,
         [done = std::move(done)](detail::CallPointer call) { done(Result<R>(std::move(call))); });
   }
 
   List<xprt::Request> in_doubt;
   /// Recovery keeps its progress here. `fenced` says that the server has closed its end.
   bool fenced = false;
-  bool asking = false;
-  TimePoint asked_at;
-  TimePoint ask_at;
-  Duration ask_period{};
+  bool fence_in_flight = false;
+  TimePoint fence_sent_at;
+  TimePoint next_fence_at;
+  Duration fence_period{};
 
  private:
   xprt::Connection* connection() override { return connection_; }
@@ -86,9 +88,9 @@ class PathConnection final : public svc::Route,
   void established(xprt::Connection& connection) override;
   void closing(xprt::Connection& connection) override;
 
-  void ask(const detail::CallSpec& spec, std::chrono::milliseconds timeout,
-           svc::OutgoingCall::Completion done);
-  void bound(const Result<rpc::session::BindResults>& result);
+  void control_call(const detail::CallSpec& spec, std::chrono::milliseconds timeout,
+                    svc::OutgoingCall::Completion done);
+  void joined(const Result<rpc::session::BindResults>& result);
   void heard(uint32_t xid);
   xprt::Connection::CallWindow window() const;
   void check_heartbeat();
@@ -103,7 +105,7 @@ class PathConnection final : public svc::Route,
   uint64_t incarnation_ = 0;
   uint32_t max_window_ = UINT32_MAX;
   size_t in_flight_ = 0;
-  size_t questions_ = 0;
+  size_t control_calls_ = 0;
   std::optional<uint32_t> last_reply_xid_;
   TimePoint heard_at_;
   /// This is the later of `heard_at_` and the time when a heartbeat was last sent.

@@ -8,8 +8,8 @@ namespace rdmarpc::clnt {
 
 class PathConnection;
 
-/// This is one path of a session. Its legs hold it too, so it outlasts its removal until they are
-/// settled.
+/// This is one path of a session. Its connections hold it too, so it outlasts its removal until
+/// they are settled.
 struct PathState {
   PathState(svc::Resolved resolved, std::function<void()> reconnect)
       : target(std::move(resolved)), retry(std::move(reconnect)) {}
@@ -20,9 +20,9 @@ struct PathState {
   PathStatus status;
   const svc::Resolved target;
   /// These are the path's connections that have not closed.
-  std::vector<PathConnection*> legs;
+  std::vector<PathConnection*> connections;
   /// This is the index of the connection that was last chosen.
-  size_t last_leg = 0;
+  size_t last_chosen = 0;
   /// This is the errno behind status.last_error.
   int last_cause = 0;
   size_t next_address = 0;

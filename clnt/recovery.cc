@@ -8,34 +8,34 @@ using protocol::Fate;
 using svc::OutgoingCall;
 
 // FENCE is repeated at these intervals while a call is still running.
-constexpr Duration first_ask_period = std::chrono::milliseconds(1);
-constexpr Duration max_ask_period = std::chrono::milliseconds(200);
+constexpr Duration first_fence_period = std::chrono::milliseconds(1);
+constexpr Duration max_fence_period = std::chrono::milliseconds(200);
 
 }  // namespace
 
-Recovery::Recovery(Loop& loop, const Legs& legs, std::function<void(OutgoingCall&)> resend,
-                   std::function<void()> changed)
+Recovery::Recovery(Loop& loop, const PathConnections& connections,
+                   std::function<void(OutgoingCall&)> resend, std::function<void()> changed)
     : loop_(loop),
-      legs_(legs),
+      connections_(connections),
       resend_(std::move(resend)),
       changed_(std::move(changed)),
       wake_(changed_) {}
 
 protocol::Serials Recovery::serials() const {
   protocol::Serials serials{.last = last_serial_};
-  for (const std::shared_ptr<PathConnection>& leg : legs_) {
+  for (const std::shared_ptr<PathConnection>& connection : connections_) {
     if (serials.wanted.value.size() == protocol::max_serials) {
       // They ascend, so this leaves the rest out of the statement.
-      serials.last = leg->serial() - 1;
+      serials.last = connection->serial() - 1;
       break;
     }
-    serials.wanted.value.push_back(leg->serial());
+    serials.wanted.value.push_back(connection->serial());
   }
   return serials;
 }
 
 bool Recovery::advance(PathConnection& failed) {
-  if (failed.in_flight() != 0 || failed.asking) {
+  if (failed.in_flight() != 0 || failed.fence_in_flight) {
     return false;
   }
   if (failed.incarnation() == 0) {
@@ -46,26 +46,28 @@ bool Recovery::advance(PathConnection& failed) {
   if (failed.fenced && failed.in_doubt.empty()) {
     return true;
   }
-  if (loop_.now() < failed.ask_at) {
-    if (!wake_.running() || failed.ask_at < wake_at_) {
-      wake_at_ = failed.ask_at;
+  if (loop_.now() < failed.next_fence_at) {
+    if (!wake_.running() || failed.next_fence_at < wake_at_) {
+      wake_at_ = failed.next_fence_at;
       wake_.start(loop_, wake_at_ - loop_.now());
     }
     return false;
   }
   bool newer_incarnation = false;
   PathConnection* through = nullptr;
-  for (const std::shared_ptr<PathConnection>& leg : legs_) {
-    if (leg->state() == PathConnection::State::ready &&
-        leg->incarnation() == failed.incarnation()) {
-      through = through == nullptr || leg->heard_at() > through->heard_at() ? leg.get() : through;
-    } else if (leg->state() == PathConnection::State::ready &&
-               leg->heard_at() >= failed.heard_at()) {
+  for (const std::shared_ptr<PathConnection>& connection : connections_) {
+    if (connection->state() == PathConnection::State::ready &&
+        connection->incarnation() == failed.incarnation()) {
+      through = through == nullptr || connection->heard_at() > through->heard_at()
+                    ? connection.get()
+                    : through;
+    } else if (connection->state() == PathConnection::State::ready &&
+               connection->heard_at() >= failed.heard_at()) {
       newer_incarnation = true;
     }
   }
   if (through != nullptr) {
-    ask(failed, *through);
+    fence(failed, *through);
   } else if (newer_incarnation) {
     settle_all_unknown(failed, "the server has restarted, or has forgotten the session");
     return true;
@@ -73,28 +75,29 @@ bool Recovery::advance(PathConnection& failed) {
   return false;
 }
 
-void Recovery::ask(PathConnection& failed, PathConnection& through) {
+void Recovery::fence(PathConnection& failed, PathConnection& through) {
   protocol::FenceArguments arguments{failed.serial(), failed.last_reply_xid(), {}, serials()};
   std::vector<uint32_t>& xids = arguments.xids.value;
   for (auto call = failed.in_doubt.begin();
        call != failed.in_doubt.end() && xids.size() < protocol::max_xids; ++call) {
     xids.push_back(call->xid);
   }
-  failed.asking = true;
-  failed.asked_at = loop_.now();
+  failed.fence_in_flight = true;
+  failed.fence_sent_at = loop_.now();
   // It needs no deadline: heartbeats end it if its own connection goes silent.
-  through.ask(
-      protocol::fence, arguments, std::chrono::milliseconds::max(),
-      [this, leg = failed.shared_from_this(), xids](const Result<protocol::FenceResults>& result) {
-        leg->asking = false;
-        if (result && result->value.size() == xids.size()) {
-          apply(*leg, xids, result->value);
-        } else if (result.status().code != Status::Code::connection_lost) {
-          // Without the fence a resend could overtake its original, so try again.
-          leg->ask_at = loop_.now() + max_ask_period;
-        }
-        changed_();
-      });
+  through.control_call(protocol::fence, arguments, std::chrono::milliseconds::max(),
+                       [this, connection = failed.shared_from_this(),
+                        xids](const Result<protocol::FenceResults>& result) {
+                         connection->fence_in_flight = false;
+                         if (result && result->value.size() == xids.size()) {
+                           apply(*connection, xids, result->value);
+                         } else if (result.status().code != Status::Code::connection_lost) {
+                           // Without the fence a resend could overtake its original, so try
+                           // again.
+                           connection->next_fence_at = loop_.now() + max_fence_period;
+                         }
+                         changed_();
+                       });
 }
 
 void Recovery::apply(PathConnection& failed, const std::vector<uint32_t>& xids,
@@ -116,22 +119,22 @@ void Recovery::apply(PathConnection& failed, const std::vector<uint32_t>& xids,
     } else if (fates[i] == Fate::reply_kept) {
       call.failover.incarnation = failed.incarnation();
       call.failover.resend_by =
-          std::min(call.failover.resend_by, failed.asked_at + protocol::replay_period / 2);
+          std::min(call.failover.resend_by, failed.fence_sent_at + protocol::replay_period / 2);
       resend_(call);
     } else {
       settle_unknown(call, "the server no longer has its reply");
     }
   }
-  failed.ask_period = any_settled
-                          ? Duration{}
-                          : std::clamp(failed.ask_period * 2, first_ask_period, max_ask_period);
-  failed.ask_at = loop_.now() + failed.ask_period;
+  failed.fence_period =
+      any_settled ? Duration{}
+                  : std::clamp(failed.fence_period * 2, first_fence_period, max_fence_period);
+  failed.next_fence_at = loop_.now() + failed.fence_period;
 }
 
-bool Recovery::is_safe(const OutgoingCall& call, const PathConnection& leg) const {
+bool Recovery::is_safe(const OutgoingCall& call, const PathConnection& connection) const {
   const OutgoingCall::Failover& failover = call.failover;
   return failover.may_repeat || failover.incarnation == 0 ||
-         (failover.incarnation == leg.incarnation() && loop_.now() < failover.resend_by);
+         (failover.incarnation == connection.incarnation() && loop_.now() < failover.resend_by);
 }
 
 void Recovery::give_up(OutgoingCall& call, const char* why) {

@@ -9,34 +9,34 @@
 
 namespace rdmarpc::clnt {
 
-using Legs = std::list<std::shared_ptr<PathConnection>>;
+using PathConnections = std::list<std::shared_ptr<PathConnection>>;
 
 class Recovery {
  public:
   /// `resend` takes a call that may be sent again. `changed` asks for another advance().
-  Recovery(Loop& loop, const Legs& legs, std::function<void(svc::OutgoingCall&)> resend,
-           std::function<void()> changed);
+  Recovery(Loop& loop, const PathConnections& connections,
+           std::function<void(svc::OutgoingCall&)> resend, std::function<void()> changed);
 
-  /// This takes a closed leg one step further. It returns true once it is settled.
+  /// This takes a closed connection one step further. It returns true once it is settled.
   bool advance(PathConnection& failed);
   /// This lists the connections that the server should remember.
   rpc::session::Serials serials() const;
   uint64_t take_serial() { return ++last_serial_; }
 
   /// This tells whether a call that has been through recovery is still sure to run at most once on
-  /// `leg`.
-  bool is_safe(const svc::OutgoingCall& call, const PathConnection& leg) const;
+  /// `connection`.
+  bool is_safe(const svc::OutgoingCall& call, const PathConnection& connection) const;
   static void give_up(svc::OutgoingCall& call, const char* why);
 
  private:
-  void ask(PathConnection& failed, PathConnection& through);
+  void fence(PathConnection& failed, PathConnection& through);
   void apply(PathConnection& failed, const std::vector<uint32_t>& xids,
              const std::vector<rpc::session::Fate>& fates);
   void settle_unknown(svc::OutgoingCall& call, const char* why);
   void settle_all_unknown(PathConnection& failed, const char* why);
 
   Loop& loop_;
-  const Legs& legs_;
+  const PathConnections& connections_;
   std::function<void(svc::OutgoingCall&)> resend_;
   std::function<void()> changed_;
   uint64_t last_serial_ = 0;

@@ -1,7 +1,7 @@
 #include "rdmarpc/session.h"
 
+#include "clnt/client_core.h"
 #include "clnt/multipath.h"
-#include "clnt/runtime.h"
 
 namespace rdmarpc {
 namespace {
@@ -26,17 +26,17 @@ CallOptions without_xid(CallOptions options) {
 
 struct Session::State {
   explicit State(SessionOptions options)
-      : runtime(options.transport, options.credential,
-                [this] { return started && multipath.has_calls(); }),
-        multipath(runtime.shard(), std::move(options), std::random_device()()) {}
+      : core(options.transport, options.credential,
+             [this] { return started && multipath.has_calls(); }),
+        multipath(core.shard(), std::move(options), std::random_device()()) {}
 
   ~State() {
-    runtime.stop([this](std::function<void()> done) { multipath.close(std::move(done)); });
+    core.stop([this](std::function<void()> done) { multipath.close(std::move(done)); });
   }
 
   // Only the loop uses this.
   bool started = false;
-  clnt::Runtime runtime;
+  clnt::ClientCore core;
   clnt::Multipath multipath;
 };
 
@@ -49,7 +49,7 @@ Session::Session(const std::vector<Path>& paths, SessionOptions options) {
     add_path(path);
   }
   std::optional<Error> error;
-  state_->runtime.await([&](auto done) {
+  state_->core.await([&](auto done) {
     state_->started = true;
     state_->multipath.await_start([&error, done](std::optional<Error> why) {
       error = std::move(why);
@@ -64,32 +64,32 @@ Session::Session(const std::vector<Path>& paths, SessionOptions options) {
 Session::Session(std::string_view urls, SessionOptions options)
     : Session(split_paths(urls), std::move(options)) {}
 
-Session::~Session() { state_->runtime.origin().abandon_if_inherited(state_); }
+Session::~Session() { state_->core.origin().abandon_if_inherited(state_); }
 
 uint64_t Session::add_path(const Path& path) {
   const svc::Resolved target = svc::resolve(path.url);
-  return state_->runtime.run([&] { return state_->multipath.add_path(path, target); });
+  return state_->core.run([&] { return state_->multipath.add_path(path, target); });
 }
 
 void Session::remove_path(uint64_t id) {
-  state_->runtime.run([&] { state_->multipath.remove_path(id); });
+  state_->core.run([&] { state_->multipath.remove_path(id); });
 }
 
 std::vector<PathStatus> Session::paths() const {
-  return state_->runtime.run([&] { return state_->multipath.paths(); });
+  return state_->core.run([&] { return state_->multipath.paths(); });
 }
 
-void Session::add(Program program) { state_->runtime.add(std::move(program)); }
+void Session::add(Program program) { state_->core.add(std::move(program)); }
 
-std::map<std::string, uint64_t> Session::counters() const { return state_->runtime.counters(); }
+std::map<std::string, uint64_t> Session::counters() const { return state_->core.counters(); }
 
 detail::CallPointer Session::run(const detail::CallSpec& spec, const CallOptions& options) const {
-  return state_->runtime.call(state_->multipath, spec, without_xid(options));
+  return state_->core.call(state_->multipath, spec, without_xid(options));
 }
 
 void Session::start(const detail::CallSpec& spec, const CallOptions& options,
                     Completion done) const {
-  state_->runtime.start(state_->multipath, spec, without_xid(options), std::move(done));
+  state_->core.start(state_->multipath, spec, without_xid(options), std::move(done));
 }
 
 }  // namespace rdmarpc

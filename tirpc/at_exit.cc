@@ -13,7 +13,7 @@ namespace {
 
 struct ExitWork {
   std::weak_ptr<void> owner;
-  std::chrono::seconds patience;
+  std::chrono::seconds timeout;
   std::function<void()> work;
 };
 
@@ -41,7 +41,7 @@ void run_exit_list() noexcept try {
       std::packaged_task<void()> task([owner, work = entry.work] { work(); });
       const std::future<void> done = task.get_future();
       start_thread("rpc-exit", std::move(task)).detach();
-      done.wait_for(entry.patience);
+      done.wait_for(entry.timeout);
     }
   }
 } catch (const std::exception& error) {
@@ -61,12 +61,12 @@ ExitList& own_exit_list() {
 
 }  // namespace
 
-void run_at_exit(std::weak_ptr<void> owner, std::chrono::seconds patience,
+void run_at_exit(std::weak_ptr<void> owner, std::chrono::seconds timeout,
                  std::function<void()> work) {
   ExitList& list = own_exit_list();
   const std::lock_guard lock(list.mutex);
   std::erase_if(list.entries, [](const ExitWork& each) { return each.owner.expired(); });
-  list.entries.push_back({std::move(owner), patience, std::move(work)});
+  list.entries.push_back({std::move(owner), timeout, std::move(work)});
 }
 
 }  // namespace rdmarpc::tirpc

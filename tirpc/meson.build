@@ -1,6 +1,7 @@
 library_sources += files(
-  'arguments.cc', 'at_exit.cc', 'caller_xprt.cc', 'client.cc', 'destination.cc', 'errors.cc', 'inbox.cc',
-  'listener.cc', 'options.cc', 'rpcgen.cc', 'stream.cc', 'stream_client.cc',
+  'at_exit.cc', 'errors.cc', 'options.cc', 'stream.cc',
+  'client/arguments.cc', 'client/client.cc', 'client/destination.cc', 'client/stream_client.cc',
+  'server/caller_xprt.cc', 'server/inbox.cc', 'server/listener.cc', 'server/rpcgen.cc',
 )
 tirpc_dep = dependency('libtirpc', include_type: 'system')
 library_deps += tirpc_dep

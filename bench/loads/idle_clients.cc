@@ -6,8 +6,8 @@
 #include <list>
 
 #include "bench/loads/load.h"
+#include "clnt/client_core.h"
 #include "clnt/connector.h"
-#include "clnt/runtime.h"
 #include "programs/echo/echo.h"
 #include "svc/resolve.h"
 
@@ -24,18 +24,19 @@ constexpr size_t calls_each = 8;
 
   const svc::Resolved server = svc::resolve(operands[0]);
   const std::vector<std::byte> data(3900);
-  clnt::Runtime runtime({}, {}, [] { return false; });
-  std::list<clnt::Connector> links;
-  while (links.size() < std::stoul(operands[1])) {
-    clnt::Connector& link = links.emplace_back(runtime.shard(), server.transport, std::nullopt);
-    runtime.await([&](auto done) {
-      link.connect(server.addresses.front(), [done](const auto&... /*outcome*/) { done(); });
+  clnt::ClientCore core({}, {}, [] { return false; });
+  std::list<clnt::Connector> connectors;
+  while (connectors.size() < std::stoul(operands[1])) {
+    clnt::Connector& connector =
+        connectors.emplace_back(core.shard(), server.transport, std::nullopt);
+    core.await([&](auto done) {
+      connector.connect(server.addresses.front(), [done](const auto&... /*outcome*/) { done(); });
     });
     for (size_t call = 0; call < calls_each; ++call) {
-      const Result<xdr::Bulk> reply(runtime.call(link, detail::erase(echo::echo, xdr::Bulk{data}),
-                                                 {.max_bulk = data.size()}));
+      const Result<xdr::Bulk> reply(core.call(connector, detail::erase(echo::echo, xdr::Bulk{data}),
+                                              {.max_bulk = data.size()}));
       if (!reply) {
-        std::fprintf(stderr, "connection %zu: %s\n", links.size(),
+        std::fprintf(stderr, "connection %zu: %s\n", connectors.size(),
                      reply.status().message().c_str());
         std::_Exit(1);
       }

@@ -46,9 +46,9 @@ class Backchannel {
 /// This holds the callbacks of one relay, from their arrival until their replies are written.
 class Callbacks {
  public:
-  /// This gets the reply for the upstream, to push on its output, or no pieces if the client has
-  /// gone. `genuine` is false for the error that stands in for a callback that could not be
-  /// delivered.
+  /// The callback gets the reply for the upstream, to push on its output, or no pieces if the
+  /// client has gone. `genuine` is false for the error that stands in for a callback that could not
+  /// be delivered.
   using Return =
       std::function<void(xprt::tcp::Record&, std::span<const xdr::Piece> reply, bool genuine)>;
 

@@ -13,22 +13,22 @@ Dial::Dial(Upstream& upstream, Loop& loop, const TransportOptions& options, Clie
       client_(client),
       done_(std::move(done)),
       first_(upstream.preferred()),
-      rest_([this] { try_address(); }),
+      backoff_([this] { try_address(); }),
       deadline_([this] {
         give_up_address(fmt::format("no answer for {} ms; check the route to it and any firewall",
                                     options_.handshake_timeout.count()));
       }) {}
 
 void Dial::start() {
-  if (const Duration rest = upstream_.rest(loop_.now()); rest.count() != 0) {
-    rest_.start(loop_, rest);
+  if (const Duration backoff = upstream_.backoff(loop_.now()); backoff.count() != 0) {
+    backoff_.start(loop_, backoff);
   } else {
     try_address();
   }
 }
 
 void Dial::cancel() {
-  rest_.cancel();
+  backoff_.cancel();
   deadline_.cancel();
   watch_.reset();
   socket_.reset();

@@ -9,7 +9,7 @@ namespace rdmarpc::gateway {
 /// This makes one connection to an upstream on a loop, trying each of its addresses in turn.
 class Dial {
  public:
-  /// This gets the socket, or why there is none. It may run within start().
+  /// The callback gets the socket, or why there is none. It may run within start().
   using Done = std::function<void(Fd socket, const std::string& error)>;
 
   Dial(Upstream& upstream, Loop& loop, const TransportOptions& options, ClientProof client,
@@ -33,7 +33,7 @@ class Dial {
   size_t tried_ = 0;
   Fd socket_;
   std::optional<Watch> watch_;
-  Timer rest_;
+  Timer backoff_;
   Timer deadline_;
 };
 

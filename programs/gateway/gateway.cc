@@ -13,7 +13,8 @@ namespace {
 
 constexpr uint32_t lock_program = 100021;
 constexpr uint32_t acl_program = 100227;
-/// This holds the results of any NFSv3 procedure that returns no data, even wrapped by RPCSEC_GSS.
+/// This many bytes hold the results of any NFSv3 procedure that returns no data, even wrapped by
+/// RPCSEC_GSS.
 constexpr size_t small_results = 1024;
 
 BoundedLog denial_log;
@@ -131,7 +132,7 @@ class Router {
   void set_allowed(std::vector<Network> networks) {
     const std::lock_guard lock(allow_mutex_);
     allow_ = std::move(networks);
-    ++allow_edition_;
+    ++allow_version_;
   }
 
   std::vector<UpstreamReport> reports() const {
@@ -156,14 +157,14 @@ class Router {
   };
 
   bool admits(ClientRelays& client, const Address& address) const {
-    if (client.admitted_by == allow_edition_) {
+    if (client.admitted_by == allow_version_) {
       return true;
     }
     const std::lock_guard lock(allow_mutex_);
     if (allow_ && !is_among(address, *allow_)) {
       return false;
     }
-    client.admitted_by = allow_edition_;
+    client.admitted_by = allow_version_;
     return true;
   }
 
@@ -171,7 +172,7 @@ class Router {
   bool reserved_port_;
   mutable std::mutex allow_mutex_;
   std::optional<std::vector<Network>> allow_;
-  std::atomic<uint64_t> allow_edition_{1};
+  std::atomic<uint64_t> allow_version_{1};
   std::vector<Entry> entries_;
   std::vector<std::shared_ptr<Upstream>> upstreams_;
 };
@@ -190,6 +191,17 @@ RawProcedure forwarder(std::shared_ptr<const Router> router, std::string_view na
           .once_in_sessions = true};
 }
 
+// A READ returns at most `count` bytes. A body that RPCSEC_GSS has wrapped may start like
+// READ3args, but it does not end where they do, so it gets no bound.
+size_t bound_read_results(Bytes arguments) {
+  xdr::Decoder decoder(arguments);
+  xdr::Opaque file;
+  uint64_t offset = 0;
+  uint32_t count = 0;
+  const bool is_plain_read = decoder(file, offset, count) && decoder.rest().empty();
+  return is_plain_read ? small_results + xdr::padded(size_t{count}) : xdr::unbounded;
+}
+
 // The procedures are added one by one, so that those which change something use the reply cache,
 // and so that a TCP client's small calls reserve no pool memory.
 Program make_nfs3(const std::shared_ptr<Router>& router) {
@@ -202,6 +214,9 @@ Program make_nfs3(const std::shared_ptr<Router>& router) {
     procedure.idempotent = known.idempotent;
     procedure.once_in_sessions = false;
     procedure.retransmitted_freely = true;
+    if (known.number == proc::read.number) {
+      procedure.bound_results = bound_read_results;
+    }
     program.add(known.number, std::move(procedure));
   };
   std::apply(

@@ -12,7 +12,7 @@
 namespace rdmarpc::gateway {
 namespace {
 
-constexpr std::chrono::milliseconds rest_after_failure{500};
+constexpr std::chrono::milliseconds backoff_after_failure{500};
 constexpr unsigned max_lingering = 32;
 
 // A machine that has crashed says nothing, and its calls would wait for the whole reply timeout.
@@ -80,9 +80,9 @@ Fd Upstream::connect(const Address& address, const TransportOptions& options,
   return socket;
 }
 
-Duration Upstream::rest(TimePoint now) const {
+Duration Upstream::backoff(TimePoint now) const {
   const std::lock_guard lock(mutex_);
-  return down_ ? std::max(last_error_at_ + rest_after_failure - now, Duration{}) : Duration{};
+  return down_ ? std::max(last_error_at_ + backoff_after_failure - now, Duration{}) : Duration{};
 }
 
 void Upstream::connected(size_t place) {

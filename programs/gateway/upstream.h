@@ -39,7 +39,7 @@ class Upstream {
   size_t preferred() const { return preferred_; }
   /// This returns how long to wait before connecting. Clients come back at once when their
   /// connection closes, and would otherwise spin on an upstream that is down.
-  Duration rest(TimePoint now) const;
+  Duration backoff(TimePoint now) const;
 
   void connected(size_t place);
   void answered();

@@ -44,7 +44,7 @@ class OutgoingCall final : public xprt::Request, private PostedWork {
 
   /// What a session needs to remember.
   struct Failover {
-    Route* leg = nullptr;
+    Route* sent_on = nullptr;
     bool may_repeat = false;
     bool sent_before = false;
     /// Unless this is 0 the call has run, and only this incarnation has its reply, for a while.

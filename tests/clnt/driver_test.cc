@@ -26,7 +26,7 @@ struct Driven {
     driver.wait(waiter);
   }
 
-  /// Only the background thread can answer this, and nothing hurries it.
+  /// Only the background thread can answer this, and nothing asks it to run.
   long sleeps_of_background_thread() {
     loop.post([this] {
       rusage usage{};

@@ -10,21 +10,21 @@
 namespace rdmarpc::clnt {
 namespace {
 
-struct Counting final : IdleMonitor::Ward {
-  explicit Counting(int most) : wanted(most) { lookout->watch(*this); }
-  ~Counting() { lookout->forget(*this); }
+struct Counting final : IdleMonitor::Subject {
+  explicit Counting(int most) : wanted(most) { monitor->watch(*this); }
+  ~Counting() { monitor->forget(*this); }
 
-  bool look_in() override { return ++looks < wanted; }
+  bool check_idle() override { return ++checks < wanted; }
   bool gets(int count) const {
-    return test::eventually([&] { return looks >= count; });
+    return test::eventually([&] { return checks >= count; });
   }
 
   const int wanted;
-  std::atomic<int> looks = 0;
-  const std::shared_ptr<IdleMonitor> lookout = IdleMonitor::shared();
+  std::atomic<int> checks = 0;
+  const std::shared_ptr<IdleMonitor> monitor = IdleMonitor::shared();
 };
 
-BOOST_AUTO_TEST_SUITE(looking_out)
+BOOST_AUTO_TEST_SUITE(idle_monitoring)
 
 BOOST_AUTO_TEST_CASE(there_is_one_and_it_ends_with_its_last_user) {
   std::shared_ptr<IdleMonitor> first = IdleMonitor::shared();
@@ -34,15 +34,15 @@ BOOST_AUTO_TEST_CASE(there_is_one_and_it_ends_with_its_last_user) {
   BOOST_TEST(Counting(1).gets(1));
 }
 
-BOOST_AUTO_TEST_CASE(looks_end_when_declined_or_forgotten) {
+BOOST_AUTO_TEST_CASE(checks_end_when_declined_or_forgotten) {
   Counting declining(2);
   Counting forgotten(INT_MAX);
   BOOST_TEST_REQUIRE((declining.gets(2) && forgotten.gets(2)));
-  forgotten.lookout->forget(forgotten);
-  const int looks = forgotten.looks;
+  forgotten.monitor->forget(forgotten);
+  const int checks = forgotten.checks;
   BOOST_TEST_REQUIRE(Counting(3).gets(3));
-  BOOST_TEST(declining.looks == 2);
-  BOOST_TEST(forgotten.looks == looks);
+  BOOST_TEST(declining.checks == 2);
+  BOOST_TEST(forgotten.checks == checks);
 }
 
 BOOST_AUTO_TEST_CASE(the_child_of_a_fork_gets_its_own) {

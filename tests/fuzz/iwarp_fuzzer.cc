@@ -66,11 +66,11 @@ struct End : SocketPair {
     sender.post({.opcode = Opcode::read, .signalled = true, .sges = {&sge, 1}});
   }
   void expose(uint32_t size, RemoteRegion::Access access) {
-    windows.push_back(keys.expose(exposed.emplace_back(size + 1), access));
+    remote_regions.push_back(keys.expose(exposed.emplace_back(size + 1), access));
   }
   void withdraw() {
-    if (!windows.empty()) {
-      windows.pop_front();
+    if (!remote_regions.empty()) {
+      remote_regions.pop_front();
       exposed.pop_front();
     }
   }
@@ -94,7 +94,7 @@ struct End : SocketPair {
   std::deque<Buffer> sinks;
   std::deque<Buffer> filled;
   std::deque<Buffer> exposed;
-  std::deque<std::unique_ptr<RemoteRegion>> windows;
+  std::deque<std::unique_ptr<RemoteRegion>> remote_regions;
   std::vector<uint32_t> sizes;
 };
 

@@ -1,25 +1,25 @@
 // The shard's thread and the svc_run thread take turns at one loop.
-#include "tirpc/inbox.h"
+#include "tirpc/server/inbox.h"
 
 #include <poll.h>
 
 #include "rdmarpc/session.h"
 #include "rpc/session_protocol.h"
 #include "tests/tirpc/svc_fixture.h"
-#include "tirpc/caller_xprt.h"
+#include "tirpc/server/caller_xprt.h"
 
 namespace rdmarpc::test {
 namespace {
 
 constexpr auto run_number = procedure<int32_t, int32_t>(RUN);
 
-bool turns_readable(int fd, std::chrono::milliseconds within = patience) {
+bool passes_readable(int fd, std::chrono::milliseconds within = patience) {
   pollfd wanted{fd, POLLIN, 0};
   return poll(&wanted, 1, static_cast<int>(within.count())) != 0;
 }
 
 bool falls_quiet(int fd) {
-  return eventually([fd] { return !turns_readable(fd, std::chrono::milliseconds(20)); });
+  return eventually([fd] { return !passes_readable(fd, std::chrono::milliseconds(20)); });
 }
 
 /// The test's thread plays svc_run. The loan never runs out, so that cannot hide a lost wake-up.
@@ -40,8 +40,8 @@ struct EndlessLoan {
     native.start(*client, run_number);
     Call call;
     while (!call) {
-      BOOST_REQUIRE(turns_readable(inbox.descriptor()));
-      inbox.look_for_calls();
+      BOOST_REQUIRE(passes_readable(inbox.descriptor()));
+      inbox.poll_for_calls();
       call = inbox.take();
     }
     return call;
@@ -49,8 +49,8 @@ struct EndlessLoan {
 
   void rest() {
     BOOST_REQUIRE(eventually([this] {
-      inbox.look_for_calls();
-      return !inbox.take() && !turns_readable(inbox.descriptor(), {});
+      inbox.poll_for_calls();
+      return !inbox.take() && !passes_readable(inbox.descriptor(), {});
     }));
   }
 
@@ -80,7 +80,7 @@ BOOST_FIXTURE_TEST_CASE(a_pause_and_closing_each_give_the_loop_back, EndlessLoan
   next_call().reply(1);
   inbox.set_paused(true);
   BOOST_TEST(native.ended.take() == Code::ok);
-  BOOST_TEST(!turns_readable(inbox.descriptor(), {}));
+  BOOST_TEST(!passes_readable(inbox.descriptor(), {}));
   inbox.set_paused(false);
   rest();
 
@@ -117,7 +117,7 @@ BOOST_FIXTURE_TEST_CASE(during_a_slow_handler_others_connect_and_heartbeat, SvcF
 
 BOOST_FIXTURE_TEST_CASE(calls_that_pile_up_run_in_order_and_then_it_is_idle, SvcFixture) {
   serve();
-  BOOST_TEST(!turns_readable(transport->xp_fd, {}));
+  BOOST_TEST(!passes_readable(transport->xp_fd, {}));
   set_behaviour([runs = std::make_shared<int>()](int, svc_req&) { return (*runs)++; });
   Mailbox<bool> in_turn;
   std::optional<Client> client(std::in_place, url);
@@ -176,7 +176,7 @@ BOOST_FIXTURE_TEST_CASE(a_loop_within_a_handler_does_not_spin_on_it, SvcFixture)
     client.call_async(run_number, 0,
                       [&](const Result<int32_t>& result) { ended.put(result.status().code); });
     // The shard itself answers this, after it has queued that.
-    return client.call(rpc::session::null) && !turns_readable(transport->xp_fd, {}) ? 1 : 0;
+    return client.call(rpc::session::null) && !passes_readable(transport->xp_fd, {}) ? 1 : 0;
   });
   int was_quiet = 0;
   BOOST_TEST(run(connect(url), 1, &was_quiet) == RPC_SUCCESS);

@@ -40,7 +40,7 @@ class AcceptQueue final : private ListenerEvents {
     ~Protocol() = default;
   };
 
-  /// This listens. It throws as Fabric::listen() does.
+  /// The constructor listens, and throws as Fabric::listen() does.
   AcceptQueue(Fabric& fabric, Loop& loop, const Address& address, unsigned backlog,
               const TransportOptions& options, Protocol& protocol);
   ~AcceptQueue();

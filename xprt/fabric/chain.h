@@ -12,7 +12,7 @@ namespace rdmarpc::xprt::fabric {
 struct Chain : ListHook<> {
   struct Step {
     Opcode opcode;
-    uint32_t handle;
+    uint32_t rkey;
     uint64_t offset;
     uint32_t first_sge;
     uint32_t sge_count;
@@ -34,8 +34,8 @@ struct Chain : ListHook<> {
     urgent = false;
   }
 
-  void add_step(Opcode opcode, uint32_t handle = 0, uint64_t offset = 0) {
-    steps.push_back({opcode, handle, offset, static_cast<uint32_t>(sges.size()), 0});
+  void add_step(Opcode opcode, uint32_t rkey = 0, uint64_t offset = 0) {
+    steps.push_back({opcode, rkey, offset, static_cast<uint32_t>(sges.size()), 0});
   }
 
   /// This adds the element to the last step.

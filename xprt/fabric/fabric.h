@@ -52,14 +52,14 @@ struct WorkRequest {
   /// The list itself is copied by posting. No element is empty.
   std::span<const Sge> sges{};
   /// This is the peer's key for the memory to read, write or invalidate.
-  uint32_t handle = 0;
+  uint32_t rkey = 0;
   uint64_t offset = 0;
 };
 
 /// An empty Write moves nothing, and needs no RemoteRegion and no Receive. Its rkey is not to be
 /// checked, but some iWARP adapters refuse 0.
 constexpr WorkRequest empty_write(uint32_t id = 0) {
-  return {.opcode = Opcode::write, .id = id, .handle = 1};
+  return {.opcode = Opcode::write, .id = id, .rkey = 1};
 }
 
 /// Receives complete in the order posted.
@@ -86,7 +86,7 @@ struct Limits {
   /// This side can post send_invalidate.
   bool can_invalidate = false;
   /// The peer can invalidate this side's RemoteRegions, and nothing else.
-  bool windows_invalidate = false;
+  bool peer_can_invalidate = false;
   /// The queues themselves count about this much against RLIMIT_MEMLOCK.
   size_t queue_bytes = 0;
 };
@@ -99,7 +99,7 @@ class RemoteRegion {
   enum class Access { remote_read, remote_write };
 
   virtual ~RemoteRegion() = default;
-  virtual uint32_t handle() const = 0;
+  virtual uint32_t rkey() const = 0;
   /// The peer names the first byte by this offset.
   virtual uint64_t offset() const = 0;
 };

@@ -77,7 +77,7 @@ void SendQueue::take_slot(const Chain& chain, const Chain::Step& step) {
                     .inlined = chain.inlined,
                     .id = taken_.id(),
                     .sges = std::span(chain.sges).subspan(step.first_sge, step.sge_count),
-                    .handle = step.handle,
+                    .rkey = step.rkey,
                     .offset = step.offset});
 }
 
@@ -114,7 +114,7 @@ bool SendQueue::flush(Endpoint& endpoint) {
 }
 
 void SendQueue::completed(uint32_t id) {
-  const Tally before =
+  const Totals before =
       std::exchange(done_, {static_cast<uint16_t>(id), static_cast<uint16_t>(id >> 16)});
   const auto since_before = [&](uint16_t slot) { return uint16_t(slot - before.slots); };
   while (!outstanding_.empty() &&

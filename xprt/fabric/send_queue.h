@@ -42,7 +42,7 @@ class SendQueue {
 
  private:
   /// These running totals wrap around. A work id is the totals up to and including its request.
-  struct Tally {
+  struct Totals {
     uint16_t slots = 0;
     uint16_t reads = 0;
 
@@ -63,9 +63,9 @@ class SendQueue {
   size_t max_unsignalled_chains_ = 0;
   bool signal_all_ = false;
 
-  Tally taken_;
-  Tally last_signalled_;
-  Tally done_;
+  Totals taken_;
+  Totals last_signalled_;
+  Totals done_;
   size_t unsignalled_chains_ = 0;
 
   std::vector<WorkRequest> batch_;

@@ -62,7 +62,7 @@ void RdmaConnection::open_endpoint() {
   max_credits_ = std::min(options.credits, receives - reverse);
 
   const bool can_invalidate =
-      channel_.is_server() ? limits.can_invalidate : limits.windows_invalidate;
+      channel_.is_server() ? limits.can_invalidate : limits.peer_can_invalidate;
   offer_ = {options.remote_invalidation && can_invalidate, options.inline_send,
             options.inline_receive};
   if (channel_.is_server()) {
@@ -288,7 +288,7 @@ void RdmaConnection::grow_credits() {
 }
 
 void RdmaConnection::shut_down() {
-  requester_.close_windows();
+  requester_.release_regions();
   channel_.endpoint.close(failed());
 }
 

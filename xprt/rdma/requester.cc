@@ -45,7 +45,7 @@ uint32_t Requester::credit_limit() const {
 
 Connection::CallWindow Requester::window() const {
   return {credit_limit(), static_cast<uint32_t>(channel_.connection.request_count() + withdrawn_),
-          short_of_windows_ || channel_.send_queue.has_parked()};
+          short_of_regions_ || channel_.send_queue.has_parked()};
 }
 
 Requester::Slot& Requester::take_slot() {
@@ -59,7 +59,7 @@ Requester::Slot& Requester::take_slot() {
 
 void Requester::put_back(Slot& slot) {
   pending_.erase(slot);
-  slot.windows.clear();
+  slot.remote_regions.clear();
   slot.request = nullptr;
   slot.write_chunk = slot.reply_chunk = {};
   free_slots_.push_back(&slot);
@@ -74,7 +74,7 @@ void Requester::advance() {
                            connection.host().options().credits));
   }
   while (connection.is_open() && !unsent.empty() && in_flight() < credit_limit() &&
-         !short_of_windows_ && channel_.contexts.has_send_context() &&
+         !short_of_regions_ && channel_.contexts.has_send_context() &&
          !channel_.send_queue.has_parked()) {
     Request& request = unsent.front();
     Slot& slot = take_slot();
@@ -83,8 +83,8 @@ void Requester::advance() {
       unsent.pop_front();
     } catch (const Error& error) {
       put_back(slot);
-      short_of_windows_ = !channel_.is_server() && in_flight() > withdrawn_;
-      if (!short_of_windows_) {
+      short_of_regions_ = !channel_.is_server() && in_flight() > withdrawn_;
+      if (!short_of_regions_) {
         unsent.pop_front();
         connection.complete(
             request,
@@ -98,9 +98,9 @@ void Requester::advance() {
 }
 
 rpc::Segment Requester::expose(Slot& slot, Bytes memory, Access access) {
-  const fabric::RemoteRegion& window =
-      *slot.windows.emplace_back(channel_.endpoint->expose(memory, access));
-  return {window.handle(), static_cast<uint32_t>(memory.size()), window.offset()};
+  const fabric::RemoteRegion& region =
+      *slot.remote_regions.emplace_back(channel_.endpoint->expose(memory, access));
+  return {region.rkey(), static_cast<uint32_t>(memory.size()), region.offset()};
 }
 
 rpc::Segment Requester::offer(Slot& slot, Offer& chunk, Bytes memory) {
@@ -213,9 +213,9 @@ bool Requester::received(const ReceiveContext& reply) {
     return false;
   }
   grant_ = std::max(reply.header.credits, 1U);
-  short_of_windows_ = false;
+  short_of_regions_ = false;
   // The peer loses its access before anything that it wrote is looked at.
-  slot->windows.clear();
+  slot->remote_regions.clear();
   Request* const request = slot->request;
   Status status = request != nullptr ? take_reply(reply, *slot, *request) : Status{};
   put_back(*slot);
@@ -268,19 +268,19 @@ Status Requester::take_reply(const ReceiveContext& reply, const Slot& slot, Requ
 
 bool Requester::withdraw(Request& request) {
   Slot& slot = *static_cast<Slot*>(request.context);
-  if (!slot.windows.empty() || !channel_.connection.is_open()) {
+  if (!slot.remote_regions.empty() || !channel_.connection.is_open()) {
     return false;
   }
   slot.request = nullptr;
   ++withdrawn_;
-  short_of_windows_ = false;
+  short_of_regions_ = false;
   channel_.flush.schedule(channel_.connection.host().loop());
   return true;
 }
 
-void Requester::close_windows() {
+void Requester::release_regions() {
   for (const std::unique_ptr<Slot>& slot : slots_) {
-    slot->windows.clear();
+    slot->remote_regions.clear();
   }
 }
 

@@ -26,7 +26,7 @@ class Requester {
   Connection::CallWindow window() const;
 
   /// release_regions() comes before the endpoint is destroyed, and abort() after.
-  void close_windows();
+  void release_regions();
   void abort();
 
  private:
@@ -41,7 +41,7 @@ class Requester {
 
   struct Slot : XidEntry, TransportContext {
     Request* request = nullptr;
-    std::vector<std::unique_ptr<fabric::RemoteRegion>> windows;
+    std::vector<std::unique_ptr<fabric::RemoteRegion>> remote_regions;
     Offer write_chunk;
     Offer reply_chunk;
   };
@@ -65,7 +65,7 @@ class Requester {
   size_t withdrawn_ = 0;
   uint32_t grant_ = 1;
   /// Memory could not be exposed, so nothing is sent until a call ends and gives some back.
-  bool short_of_windows_ = false;
+  bool short_of_regions_ = false;
   rpc::RdmaHeader header_;
 };
 

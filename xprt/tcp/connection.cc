@@ -8,24 +8,24 @@
 
 namespace rdmarpc::xprt::tcp {
 
-// Then other connections get their turn.
-constexpr int reads_per_pass = 4;
 constexpr size_t min_input_progress = 4096;
 constexpr std::chrono::milliseconds drain_check_period{2};
 
 TcpConnection::TcpConnection(Placement placement, Role role, const TransportTraits& traits,
                              const Address& peer)
     : Connection(std::move(placement), role, traits, peer),
-      input_(max_message_size(host().options())),
       flush_([this] { flush(); }),
+      stream_(*this, host().loop(), flush_, max_message_size(host().options()),
+              role == Role::server ? RecordStream::WhenPeerCloses::keep_input
+                                   : RecordStream::WhenPeerCloses::fail),
       tear_down_([this] { tear_down(); }),
       drain_check_([this] { check_drained(); }) {}
 
 TcpConnection::TcpConnection(Placement placement, const TransportTraits& traits,
                              const Address& peer, Fd socket)
     : TcpConnection(std::move(placement), Role::server, traits, peer) {
-  socket_ = std::move(socket);
-  local_address_ = local_address_of(socket_.get());
+  stream_.adopt(std::move(socket));
+  local_address_ = local_address_of(stream_.socket());
 }
 
 TcpConnection::TcpConnection(Placement placement, const TransportTraits& traits,
@@ -36,161 +36,105 @@ TcpConnection::TcpConnection(Placement placement, const TransportTraits& traits,
 
 void TcpConnection::describe(TransportReport& report) const {
   report.credits = report.max_credits = host().options().credits;
-  report.parked = static_cast<uint32_t>(output_.size());
+  report.parked = static_cast<uint32_t>(stream_.output().size());
 }
 
 void TcpConnection::begin() {
   try {
-    if (!socket_) {
-      socket_ = dial_();
-      local_address_ = local_address_of(socket_.get());
+    if (dial_) {
+      stream_.adopt(dial_());
+      local_address_ = local_address_of(stream_.socket());
     }
-    watch_.emplace(
-        host().loop(), socket_.get(), [this](uint32_t events) { return on_events(events); },
-        Watch::Kind::stream);
+    stream_.start();
   } catch (const Error& error) {
     close(error.what(), true, error.cause());
     return;
   }
   use_domain(nullptr);
   if (role() == Role::server) {
-    connected();
+    established();
   } else {
-    watch_->want(EPOLLOUT);
+    stream_.await_connect();
   }
 }
 
-void TcpConnection::connected() {
-  watch_->want(EPOLLIN);
-  established();
+void TcpConnection::connect_ended(int error) {
+  if (error == 0) {
+    established();
+  } else {
+    close(connect_error_text(error), true, error);
+  }
 }
 
-bool TcpConnection::on_events(uint32_t events) {
-  if (state() == State::connecting) {
-    if (const int error = socket_error(socket_.get()); error != 0) {
-      close(connect_error_text(error), true, error);
-    } else {
-      connected();
-    }
-    return true;
-  }
-  if ((events & EPOLLOUT) != 0) {
-    flush_.schedule(host().loop());
-  }
-  if (paused_ && (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0) {
-    if (role() == Role::server && (events & (EPOLLHUP | EPOLLERR)) == 0) {
-      // A client may close right after one-way calls, which have yet to be read.
-      peer_closed_ = true;
-      update_watch();
-    } else {
-      fail(socket_error(socket_.get()));
-    }
-  }
-  return (is_open() && !paused_ && events != EPOLLOUT && read()) || events != EPOLLIN;
-}
-
-void TcpConnection::fail(int error) {
+void TcpConnection::stream_failed(int error) {
   const bool ordinary = error == 0 || error == ECONNRESET || error == EPIPE;
   close(ordinary ? "closed by the peer" : errno_text(error), !ordinary, error);
 }
 
-bool TcpConnection::read() {
-  for (int round = 0; round < reads_per_pass && is_open() && !paused_; ++round) {
-    const Input::Received received = input_.receive(socket_.get());
-    if (received.size < 0 && (errno == EAGAIN || errno == EINTR)) {
-      return round != 0;
-    }
-    if (received.size <= 0) {
-      received.size == 0 ? end_input() : fail(errno);
-      break;
-    }
-    note_input(received.size);
-    parse();
-    if (!received.filled) {
-      break;
-    }
+void TcpConnection::peer_violated(RecordStream::Violation violation) {
+  if (violation == RecordStream::Violation::not_rpc) {
+    close("the peer does not speak RPC over TCP; check that both ends use tcp://", true);
+  } else {
+    close(fmt::format("the peer sent a record over the payload limit of {}",
+                      size_text(host().options().max_payload)),
+          true);
   }
-  return true;
 }
 
-void TcpConnection::end_input() {
+void TcpConnection::input_ended() {
   const auto awaits_memory = [this](const std::unique_ptr<Context>& context) {
     return context->exchange != nullptr && !context->has_memory && context.get() != reading_;
   };
   if (role() == Role::server && std::ranges::any_of(contexts_, awaits_memory)) {
     // Closing would drop those calls. A later flush resumes reading, and finds the end again.
-    paused_ = peer_closed_ = true;
-    update_watch();
+    stream_.pause_before_end();
   } else {
     // A socket that is closed with data unread sends a reset, so it does not come here.
-    const bool unacknowledged = has_unacknowledged(socket_.get());
+    const bool unacknowledged = has_unacknowledged(stream_.socket());
     peer_read_all_ = calls_in_ == 0 && !unacknowledged;
     // A peer that closed without taking the end of our stream may have missed calls.
-    fail(half_closed_ && unacknowledged ? EPIPE : 0);
+    stream_failed(half_closed_ && unacknowledged ? EPIPE : 0);
   }
 }
 
 // A trickle is no progress, and nor is any input while replies are stuck: either would let a peer
 // hold memory for ever.
-void TcpConnection::note_input(size_t size) {
+void TcpConnection::bytes_received(size_t size) {
   input_since_progress_ += size;
-  if (input_since_progress_ >= min_input_progress && output_.empty()) {
+  if (input_since_progress_ >= min_input_progress && stream_.output().empty()) {
     input_since_progress_ = 0;
     made_progress();
   }
 }
 
-void TcpConnection::parse() {
-  while (is_open() && !paused_) {
-    const Input::Event event = input_.parse();
-    if (event == Input::Event::need_more) {
-      break;
-    }
-    if (event == Input::Event::record_started) {
-      start_record();
-    } else if (event == Input::Event::record_complete) {
-      end_record();
-    } else {
-      close(fmt::format("the peer sent a record over the payload limit of {}",
-                        size_text(host().options().max_payload)),
-            true);
-    }
-  }
-  update_watch();
-}
-
-void TcpConnection::start_record() {
-  const auto head = rpc::peek(input_.head());
-  if (!head || (head->type != rpc::MsgType::call && head->type != rpc::MsgType::reply)) {
-    close("the peer does not speak RPC over TCP; check that both ends use tcp://", true);
-    return;
-  }
-  if (head->type == rpc::MsgType::call) {
+void TcpConnection::start_record(const rpc::MessageHead& head) {
+  if (head.type == rpc::MsgType::call) {
     start_call();
     return;
   }
-  reading_ = pending_.find(head->xid);
+  reading_ = pending_.find(head.xid);
   if (reading_ == nullptr || !reading_->started) {
     reading_ = nullptr;
-    input_.discard();
+    stream_.input().discard();
     return;
   }
-  const std::span<std::byte> target = reading_->request->reply_buffer.ensure(input_.size_bound());
+  const std::span<std::byte> target =
+      reading_->request->reply_buffer.ensure(stream_.input().size_bound());
   if (target.empty()) {
     close("there is no memory for a reply", true);
   } else {
-    input_.place(target.data());
+    stream_.input().place(target.data());
   }
 }
 
 void TcpConnection::start_call() {
   const TransportOptions& options = host().options();
-  if (turns_away(input_.head())) {
-    input_.discard();
+  if (turns_away(stream_.input().head())) {
+    stream_.input().discard();
     return;
   }
   if (calls_in_ == options.credits) {
-    paused_ = true;
+    stream_.pause();
     return;
   }
   ++calls_in_;
@@ -199,14 +143,15 @@ void TcpConnection::start_call() {
     reading_->buffers = std::make_unique_for_overwrite<std::byte[]>(2 * small_message);
   }
   reading_->exchange = &open_exchange(*reading_);
-  const size_t size = input_.size_bound();
+  const size_t size = stream_.input().size_bound();
   // A small call is read first, since its arguments may bound its reply.
   const bool is_small = size <= small_message;
-  reading_->has_memory = !is_small && reserve_for(*reading_, input_.head(), size);
+  reading_->has_memory = !is_small && reserve_for(*reading_, stream_.input().head(), size);
   if (reading_->has_memory || is_small) {
     place_call();
   } else {
-    paused_ = awaiting_memory_ = true;
+    awaiting_memory_ = true;
+    stream_.pause();
   }
 }
 
@@ -217,13 +162,13 @@ bool TcpConnection::reserve_for(Context& context, Bytes head, size_t argument_si
 
 void TcpConnection::place_call() {
   const Block* block = reading_->exchange->blocks[Reservation::arguments];
-  input_.place(block != nullptr ? block->bytes.data() : reading_->buffers.get());
+  stream_.input().place(block != nullptr ? block->bytes.data() : reading_->buffers.get());
 }
 
 void TcpConnection::reserved(Exchange& exchange) {
   Context& context = *static_cast<Context*>(exchange.context);
   context.has_memory = true;
-  if (peer_closed_) {
+  if (stream_.has_peer_closed()) {
     flush_.schedule(host().loop());
   }
   if (&context != reading_) {
@@ -241,9 +186,9 @@ void TcpConnection::deliver(Context& context) {
 
 void TcpConnection::end_record() {
   Context* const context = std::exchange(reading_, nullptr);
-  const Bytes record = context != nullptr ? input_.record() : Bytes{};
-  input_.next_record();
-  note_input(min_input_progress);
+  const Bytes record = context != nullptr ? stream_.input().record() : Bytes{};
+  stream_.input().next_record();
+  bytes_received(min_input_progress);
   counters().add(Counter::inline_bytes, record.size());
   if (context == nullptr) {
     host().counters().add(Counter::dropped_messages);
@@ -277,21 +222,12 @@ void TcpConnection::take_reply(Context& context, Bytes reply) {
 
 // The caller gets its memory back, and the stream must still carry the whole record.
 bool TcpConnection::copy_remainder(Context& context) {
-  const std::span<const iovec> parts = std::span(context.parts).subspan(context.next_part);
-  size_t size = 0;
-  for (const iovec& part : parts) {
-    size += part.iov_len;
-  }
+  const size_t size = context.unwritten_size();
   const std::span<std::byte> copy = context.remainder.ensure(size);
   if (copy.size() != size) {
     return false;
   }
-  std::byte* out = copy.data();
-  for (const iovec& part : parts) {
-    out = std::copy_n(static_cast<const std::byte*>(part.iov_base), part.iov_len, out);
-  }
-  context.parts.assign(1, {copy.data(), size});
-  context.next_part = 0;
+  context.move_unwritten_to(copy);
   return true;
 }
 
@@ -306,7 +242,7 @@ void TcpConnection::send_reply(Exchange& exchange) {
       exchange.outcome == Exchange::Outcome::no_reply) {
     end_exchange(context);
   } else {
-    counters().add(Counter::inline_bytes, output_.push(context, exchange.reply_pieces));
+    counters().add(Counter::inline_bytes, stream_.output().push(context, exchange.reply_pieces));
   }
   flush_.schedule(host().loop());
 }
@@ -324,7 +260,7 @@ void TcpConnection::send_requests() {
       pending_.insert(context);
     }
     host().counters().add(Counter::calls_sent);
-    counters().add(Counter::inline_bytes, output_.push(context, context.request->pieces));
+    counters().add(Counter::inline_bytes, stream_.output().push(context, context.request->pieces));
     flush_.schedule(host().loop());
   }
 }
@@ -336,7 +272,7 @@ bool TcpConnection::withdraw(Request& request) {
   }
   if (reading_ == &context) {
     reading_ = nullptr;
-    input_.discard();
+    stream_.input().discard();
   }
   end_request(context);
   return true;
@@ -348,30 +284,22 @@ void TcpConnection::flush() {
   }
   send_requests();
   flush_.cancel();
-  const ssize_t size = output_.write(socket_.get());
-  const int error = errno;
-  if (size > 0) {
-    made_progress();
-  }
-  while (Record* record = output_.take_written()) {
-    written(static_cast<Context&>(*record));
-  }
-  if (size < 0) {
+  if (const int error = stream_.write(); error != 0) {
     // A peer may have answered before it closed.
-    while (calls_out_ != 0 && is_open() && !paused_ && read()) {
+    while (calls_out_ != 0 && stream_.is_reading() && stream_.read()) {
     }
-    fail(error);
+    stream_failed(error);
     return;
   }
-  if (paused_ && !awaiting_memory_) {
-    paused_ = false;
-    parse();
+  if (!awaiting_memory_) {
+    stream_.resume();
   }
-  update_watch();
+  stream_.update_watch();
   check_drained();
 }
 
-void TcpConnection::written(Context& context) {
+void TcpConnection::record_written(Record& record) {
+  auto& context = static_cast<Context&>(record);
   if (context.exchange != nullptr) {
     end_exchange(context);
   } else if (context.request == nullptr) {
@@ -382,15 +310,10 @@ void TcpConnection::written(Context& context) {
   }
 }
 
-void TcpConnection::update_watch() {
-  if (is_open()) {
-    // A flush that is due will find out whether the socket is full.
-    const bool blocked = !output_.empty() && !flush_.is_linked();
-    const uint32_t while_paused = peer_closed_ ? 0 : uint32_t{EPOLLRDHUP};
-    watch_->want((paused_ ? while_paused : EPOLLIN) | (blocked ? uint32_t{EPOLLOUT} : 0));
-    // While paused, the replies to our own calls are stuck behind the peer's.
-    await_peer(!output_.empty() || (paused_ ? calls_out_ != 0 : input_.in_record()));
-  }
+void TcpConnection::watch_updated() {
+  // While paused, the replies to our own calls are stuck behind the peer's.
+  await_peer(!stream_.output().empty() ||
+             (stream_.is_paused() ? calls_out_ != 0 : stream_.input().in_record()));
 }
 
 TcpConnection::Context& TcpConnection::take_context() {
@@ -426,14 +349,14 @@ void TcpConnection::end_call_out(Context& context) {
 // first would also answer any late reply with a reset, and the peer would drop what it has not
 // read.
 void TcpConnection::finish_sending() {
-  if (!sent_one_way_ || !output_.empty()) {
+  if (!sent_one_way_ || !stream_.output().empty()) {
     return;
   }
-  if (pollfd closed{socket_.get(), POLLRDHUP, 0}; poll(&closed, 1, 0) > 0) {
-    fail(EPIPE);
+  if (pollfd closed{stream_.socket(), POLLRDHUP, 0}; poll(&closed, 1, 0) > 0) {
+    stream_failed(EPIPE);
   } else {
     half_closed_ = true;
-    shutdown(socket_.get(), SHUT_WR);
+    shutdown(stream_.socket(), SHUT_WR);
   }
 }
 
@@ -442,18 +365,20 @@ bool TcpConnection::is_busy() const {
   if (half_closed_) {
     return true;
   }
-  if (output_.empty() && has_unacknowledged(socket_.get())) {
+  if (stream_.output().empty() && has_unacknowledged(stream_.socket())) {
     drain_check_.start(host().loop(), drain_check_period);
     return true;
   }
-  return !output_.empty();
+  return !stream_.output().empty();
 }
 
-void TcpConnection::shut_down() { tear_down_.schedule(host().loop()); }
+void TcpConnection::shut_down() {
+  stream_.stop();
+  tear_down_.schedule(host().loop());
+}
 
 void TcpConnection::tear_down() {
-  watch_.reset();
-  socket_.reset();
+  stream_.close();
   for (const std::unique_ptr<Context>& context : contexts_) {
     if (context->request != nullptr) {
       abort(end_request(*context));

@@ -1,4 +1,4 @@
-// Record-marked RPC on a TCP socket, with calls in both directions.
+// A TcpConnection carries calls in both directions on a RecordStream.
 //
 // TCP has no credits, so a connection stops reading while it has as many calls unanswered as the
 // options allow, or while a large one waits for memory. A small one waits in its own buffer, and
@@ -7,24 +7,21 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 
-#include "base/fd.h"
 #include "xprt/connection.h"
-#include "xprt/tcp/input.h"
-#include "xprt/tcp/output.h"
+#include "xprt/tcp/record_stream.h"
 #include "xprt/xid_table.h"
 
 namespace rdmarpc::xprt::tcp {
 
-class TcpConnection final : public Connection {
+class TcpConnection final : public Connection, private RecordStream::Owner {
  public:
-  /// It returns a non-blocking socket that is connected, or connecting. It throws Error.
+  /// A Dial returns a non-blocking socket that is connected, or connecting. It throws Error.
   using Dial = std::function<Fd()>;
 
-  /// A server's, on an accepted socket.
+  /// This makes a server's connection, on an accepted socket.
   TcpConnection(Placement placement, const TransportTraits& traits, const Address& peer, Fd socket);
-  /// A client's.
+  /// This makes a client's connection.
   TcpConnection(Placement placement, const TransportTraits& traits, const Address& peer, Dial dial);
 
   Address local_address() const override { return local_address_; }
@@ -39,9 +36,9 @@ class TcpConnection final : public Connection {
     bool has_memory = false;
     bool delivered = false;
     Request* request = nullptr;
-    /// For an incoming call and its reply, when they are small.
+    /// These hold an incoming call and its reply, when they are small.
     std::unique_ptr<std::byte[]> buffers;
-    /// What is still to be written of an outgoing call that has had its reply.
+    /// This holds what is unwritten of an outgoing call that has had its reply.
     GrowingBuffer remainder;
   };
 
@@ -56,24 +53,24 @@ class TcpConnection final : public Connection {
   bool is_busy() const override;
   void finish_sending() override;
 
-  bool on_events(uint32_t events);
-  void connected();
-  bool read();
-  void parse();
-  void start_record();
+  void start_record(const rpc::MessageHead& head) override;
+  void end_record() override;
+  void input_ended() override;
+  void stream_failed(int error) override;
+  void peer_violated(RecordStream::Violation violation) override;
+  void connect_ended(int error) override;
+  void bytes_received(size_t size) override;
+  void bytes_written() override { made_progress(); }
+  void record_written(Record& record) override;
+  void watch_updated() override;
+
   void start_call();
   bool reserve_for(Context& context, Bytes head, size_t argument_size);
   void place_call();
-  void end_record();
-  void end_input();
-  void take_reply(Context& context, Bytes reply);
-  bool copy_remainder(Context& context);
-  void written(Context& context);
   void deliver(Context& context);
-  void note_input(size_t size);
+  void take_reply(Context& context, Bytes reply);
+  static bool copy_remainder(Context& context);
   void flush();
-  void update_watch();
-  void fail(int error);
   void tear_down();
 
   Context& take_context();
@@ -81,25 +78,19 @@ class TcpConnection final : public Connection {
   Request& end_request(Context& context);
   void end_call_out(Context& context);
 
-  Fd socket_;
   Dial dial_;
   Address local_address_;
-  std::optional<Watch> watch_;
-  Input input_;
-  Output output_;
   Deferred flush_;
+  RecordStream stream_;
   Deferred tear_down_;
   mutable Timer drain_check_;
 
   std::vector<std::unique_ptr<Context>> contexts_;
   List<Record> free_contexts_;
   XidTable<Context> pending_;
-  /// Whose record is being read. Null for one that is being discarded.
+  /// This is the context whose record is being read. It is null while one is being discarded.
   Context* reading_ = nullptr;
-  bool paused_ = false;
   bool awaiting_memory_ = false;
-  /// The peer has sent all that it will, and the calls among that are still to be delivered.
-  bool peer_closed_ = false;
   bool peer_read_all_ = false;
   bool sent_one_way_ = false;
   /// This side has shut its direction down, and waits for the peer to close.

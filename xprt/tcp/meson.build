@@ -1,1 +1,1 @@
-library_sources += files('connection.cc', 'input.cc', 'output.cc', 'transport.cc')
+library_sources += files('connection.cc', 'input.cc', 'output.cc', 'record_stream.cc', 'transport.cc')

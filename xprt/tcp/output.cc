@@ -14,6 +14,23 @@ constexpr std::array<std::byte, 4> zeros{};
 
 }  // namespace
 
+size_t Record::unwritten_size() const {
+  size_t size = 0;
+  for (const iovec& part : std::span(parts).subspan(next_part)) {
+    size += part.iov_len;
+  }
+  return size;
+}
+
+void Record::move_unwritten_to(std::span<std::byte> copy) {
+  std::byte* out = copy.data();
+  for (const iovec& part : std::span(parts).subspan(next_part)) {
+    out = std::copy_n(static_cast<const std::byte*>(part.iov_base), part.iov_len, out);
+  }
+  parts.assign(1, {copy.data(), copy.size()});
+  next_part = 0;
+}
+
 size_t Output::push(Record& record, std::span<const xdr::Piece> pieces) {
   size_t total = 0;
   const auto add = [&](const std::byte* data, size_t size) {

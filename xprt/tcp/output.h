@@ -13,6 +13,11 @@
 namespace rdmarpc::xprt::tcp {
 
 struct Record : ListHook<> {
+  size_t unwritten_size() const;
+  /// This copies what is unwritten to `copy`, which has that size. The record is then written from
+  /// there, so its pieces are free.
+  void move_unwritten_to(std::span<std::byte> copy);
+
   std::array<std::byte, 4> mark{};
   std::vector<iovec> parts;
   size_t next_part = 0;
@@ -23,7 +28,7 @@ class Output {
  public:
   /// It returns the record's size.
   size_t push(Record& record, std::span<const xdr::Piece> pieces);
-  /// Writes what the socket takes. It returns the bytes written, or -1 with errno set.
+  /// This writes what the socket takes. It returns the bytes written, or -1 with errno set.
   ssize_t write(int socket);
 
   bool empty() const { return queue_.empty(); }

@@ -31,10 +31,10 @@ struct Between : World {
   /// Sends `call`, which must reach the upstream as `arrives`, on a new connection if need be.
   void pass(const Message& call, const Data& arrives) {
     client->put(call);
-    if (!link) {
-      link = upstream.accept(step);
+    if (!upstream_end) {
+      upstream_end = upstream.accept(step);
     }
-    BOOST_REQUIRE(link->take() == arrives);
+    BOOST_REQUIRE(upstream_end->take() == arrives);
   }
   void pass(const Message& call) { pass(call, call.payload); }
 
@@ -45,7 +45,7 @@ struct Between : World {
 
   Message exchange(const Message& call, const Data& results, size_t fragment = SIZE_MAX) {
     pass(call);
-    link->put(rpc_reply(call.xid) + results, fragment);
+    upstream_end->put(rpc_reply(call.xid) + results, fragment);
     return next();
   }
 
@@ -61,7 +61,7 @@ struct Between : World {
     BOOST_TEST(report().state == "down");
     BOOST_TEST(mentions(report().last_error, why), report().last_error);
     BOOST_TEST(report().traffic.pending_calls == 0);
-    link.reset();
+    upstream_end.reset();
     scheduler.settle();
     BOOST_TEST(server->blocks_in_use() == 0);
   }
@@ -90,7 +90,7 @@ struct Between : World {
   Address address;
   std::list<ScriptedPeer> peers;
   ScriptedPeer* client = nullptr;
-  std::optional<Stream> link;
+  std::optional<Stream> upstream_end;
   Step step = [this] {
     server->shard().wake();
     scheduler.settle();
@@ -157,7 +157,7 @@ BOOST_AUTO_TEST_CASE(a_read_chunk_in_mid_message_is_put_back_with_its_padding) {
   Message write{.xid = 1, .payload = head + words({9001, 9, 0})};
   write.add_read_chunk(static_cast<uint32_t>(head.size() + 4), client->source(data, {4000}));
   pass(write, head + opaque(data) + words({9, 0}));
-  link->put(rpc_reply(1));
+  upstream_end->put(rpc_reply(1));
   BOOST_TEST(next() == reply_to(write));
 
   write.payload = head + words({9005, 9, 0});
@@ -185,9 +185,9 @@ BOOST_AUTO_TEST_CASE(calls_are_pipelined_and_answered_in_any_order) {
     pass(call(xid));
   }
   BOOST_TEST(report().traffic.pending_calls == 3);
-  link->put(rpc_reply(77) + pattern(50000));  // For no call.
+  upstream_end->put(rpc_reply(77) + pattern(50000));  // For no call.
   for (const uint32_t xid : {4, 2, 3}) {
-    link->put(rpc_reply(xid) + words({xid}));
+    upstream_end->put(rpc_reply(xid) + words({xid}));
     BOOST_TEST(next() == reply_to(call(xid), words({xid})));
   }
 }
@@ -211,9 +211,9 @@ BOOST_AUTO_TEST_CASE(a_change_runs_once_though_its_client_reconnects_before_the_
   reconnect();
   client->put(remove);
   BOOST_TEST(client->drain().empty());
-  link->put(rpc_reply(1) + words({0, 0, 0}));
+  upstream_end->put(rpc_reply(1) + words({0, 0, 0}));
   BOOST_TEST(next() == reply_to(remove, words({0, 0, 0})));
-  BOOST_TEST(link->take().empty());
+  BOOST_TEST(upstream_end->take().empty());
   BOOST_TEST(client->exchange(remove) == reply_to(remove, words({0, 0, 0})));
   BOOST_TEST(report().traffic.calls == 1);
 }
@@ -222,8 +222,8 @@ BOOST_AUTO_TEST_CASE(a_change_runs_once_though_a_call_beside_it_fails) {
   start(3);
   const std::vector<std::function<void(uint32_t)>> mishaps{
       [&](uint32_t) { scheduler.run_for(2s); },
-      [&](uint32_t xid) { link->put(words({xid, 1, 5, 0, 0, 0})); },
-      [&](uint32_t) { link->put(rpc_call(5, 1, 1) + Data(1)); }};
+      [&](uint32_t xid) { upstream_end->put(words({xid, 1, 5, 0, 0, 0})); },
+      [&](uint32_t) { upstream_end->put(rpc_call(5, 1, 1) + Data(1)); }};
   uint32_t xid = 0;
   for (const auto& mishap : mishaps) {
     xid += 2;
@@ -236,11 +236,11 @@ BOOST_AUTO_TEST_CASE(a_change_runs_once_though_a_call_beside_it_fails) {
     scheduler.run_for(100s);
     reconnect();
     client->put(remove);
-    link->put(rpc_reply(xid) + words({0, 0, 0}));
+    upstream_end->put(rpc_reply(xid) + words({0, 0, 0}));
     BOOST_TEST(next() == reply_to(remove, words({0, 0, 0})));
     BOOST_TEST(report().traffic.calls == xid);
     BOOST_TEST(report().traffic.failures == xid / 2);
-    link.reset();
+    upstream_end.reset();
   }
 }
 
@@ -264,18 +264,18 @@ BOOST_AUTO_TEST_CASE(a_connection_lingers_from_when_its_client_left_and_ends_wit
   scheduler.run_for(29s);
   BOOST_TEST(report().traffic.connections == 1);
   scheduler.run_for(2s);
-  BOOST_TEST(link->take().empty());
+  BOOST_TEST(upstream_end->take().empty());
   BOOST_TEST(report().state == "idle");
   BOOST_TEST(report().traffic.failures == 0);
 }
 
 BOOST_AUTO_TEST_CASE(only_so_many_connections_linger) {
   start(4);
-  std::list<Stream> links;
+  std::list<Stream> upstream_ends;
   const auto come_and_go = [&] {
     pass(call(1));
     leave();
-    links.push_back(std::exchange(link, std::nullopt).value());
+    upstream_ends.push_back(std::exchange(upstream_end, std::nullopt).value());
     reconnect();
   };
   for (int round = 0; round < 34; ++round) {
@@ -293,18 +293,18 @@ BOOST_AUTO_TEST_CASE(a_signed_retransmission_that_gets_no_reply_ends_without_a_f
     for (const uint32_t sequence : {1, 2}) {
       pass({.xid = 1, .payload = call_of(1, nfs, 4, 1, gss_credential(2, sequence))});
     }
-    link->put(rpc_reply(1));
+    upstream_end->put(rpc_reply(1));
     BOOST_TEST(next().xid == 1);
     BOOST_TEST(report().traffic.pending_calls == 1);
     if (upstream_closes) {
-      link->close();
+      upstream_end->close();
     } else {
       scheduler.run_for(301s);
     }
     await(step, [&] { return client->is_closed(); });
     BOOST_TEST(report().traffic.failures == 0);
     BOOST_TEST(server->counter("connection_faults") == 0);
-    link.reset();
+    upstream_end.reset();
     reconnect();
   }
 }
@@ -323,7 +323,7 @@ BOOST_AUTO_TEST_CASE(a_change_that_the_upstream_dropped_runs_again) {
   start(3);
   const Message remove = call(1, 3, 12);
   pass(remove);
-  link->close();
+  upstream_end->close();
   expect_failure("it closed the connection");
   scheduler.skip(1s);
   reconnect();
@@ -336,14 +336,15 @@ BOOST_AUTO_TEST_CASE(a_client_that_leaves_frees_its_memory_but_not_yet_its_conne
   read.writes = {client->sink({100000})};
   pass(read);
   const Data reply = rpc_reply(1) + compound_of(1) + read_result(pattern(100000));
-  link->put_bytes(words({0x80000000 | static_cast<uint32_t>(reply.size())}) + slice(reply, 0, 500));
+  upstream_end->put_bytes(words({0x80000000 | static_cast<uint32_t>(reply.size())}) +
+                          slice(reply, 0, 500));
   step();
   BOOST_TEST(server->blocks_in_use() == 1);
   leave();
   BOOST_TEST(server->blocks_in_use() == 0);
   BOOST_TEST(report().traffic.connections == 1);
-  link->put_bytes(slice(reply, 500));
-  BOOST_TEST(link->take().empty());
+  upstream_end->put_bytes(slice(reply, 500));
+  BOOST_TEST(upstream_end->take().empty());
   BOOST_TEST(report().traffic.failures == 0);
 }
 
@@ -352,7 +353,7 @@ BOOST_AUTO_TEST_CASE(a_server_can_end_while_an_upstream_owes_replies) {
   pass(call(1, 3, 12));
   leave();
   server.reset();
-  BOOST_TEST(link->has_input());
+  BOOST_TEST(upstream_end->has_input());
   BOOST_TEST(report().traffic.pending_calls == 0);
 }
 
@@ -374,8 +375,8 @@ BOOST_AUTO_TEST_CASE(a_malformed_or_oversized_reply_costs_one_connection) {
   start(4);
   exchange(call(1), {});
   ScriptedPeer* const bystander = client;
-  Stream bystanders_link = std::move(link.value());
-  link.reset();
+  Stream bystanders_end = std::move(upstream_end.value());
+  upstream_end.reset();
 
   const auto record = [](const Data& bytes) {
     return words({0x80000000 | static_cast<uint32_t>(bytes.size())}) + bytes;
@@ -396,12 +397,12 @@ BOOST_AUTO_TEST_CASE(a_malformed_or_oversized_reply_costs_one_connection) {
     Message read = call(1);
     read.writes = {client->sink({100})};
     pass(read);
-    link->put_bytes(bytes);
+    upstream_end->put_bytes(bytes);
     expect_failure(why);
   }
   BOOST_TEST(report().traffic.failures == cases.size());
   client = bystander;
-  link = std::move(bystanders_link);
+  upstream_end = std::move(bystanders_end);
   BOOST_TEST(exchange(call(2), {}) == reply_to(call(2)));
   BOOST_TEST(report().state == "up");
 }
@@ -409,7 +410,7 @@ BOOST_AUTO_TEST_CASE(a_malformed_or_oversized_reply_costs_one_connection) {
 BOOST_AUTO_TEST_CASE(a_malformed_callback_costs_one_connection) {
   start(4);
   exchange(call(1), {});
-  link->put(rpc_call(5, 1, 1) + Data(1));
+  upstream_end->put(rpc_call(5, 1, 1) + Data(1));
   expect_failure("malformed callback");
   expect_recovery();
 }
@@ -432,8 +433,8 @@ BOOST_AUTO_TEST_CASE(an_idle_close_reaches_the_client_after_its_last_reply) {
   Message read = call(1);
   read.writes = {client->sink({500000})};
   pass(read);
-  link->put(rpc_reply(1) + compound_of(1) + read_result(data));
-  link->close();
+  upstream_end->put(rpc_reply(1) + compound_of(1) + read_result(data));
+  upstream_end->close();
   await(step, [&] { return client->is_closed(); });
   BOOST_CHECK(client->contents(client->take().writes.at(0)) == data);
   BOOST_TEST(report().state == "idle");
@@ -455,16 +456,16 @@ BOOST_AUTO_TEST_CASE(a_callback_is_answered_while_a_call_holds_the_whole_pool) {
 
   // With the xid of a call in flight, and a credential and a verifier of the upstream's own.
   const Data callback = call_of(2, 0x40000000, 1, 1, gss_credential(2)) + pattern(100);
-  link->put(callback, 50);
+  upstream_end->put(callback, 50);
   BOOST_TEST(next() == (Message{.xid = 2, .payload = callback}));
   const Data answer = words({2, 1, 0, 6}) + opaque(pattern(28)) + words({0}) + pattern(40);
   client->put(Message{.xid = 2, .payload = answer});
-  BOOST_CHECK(link->take() == answer);
+  BOOST_CHECK(upstream_end->take() == answer);
   BOOST_TEST(report().traffic.callbacks == 1);
   BOOST_TEST(report().traffic.callback_replies == 1);
 
-  link->put(rpc_reply(2) + compound_of(0));
-  BOOST_CHECK(link->take() == call(3).payload);
+  upstream_end->put(rpc_reply(2) + compound_of(0));
+  BOOST_CHECK(upstream_end->take() == call(3).payload);
 }
 
 BOOST_AUTO_TEST_CASE(a_flood_of_callbacks_keeps_to_the_clients_credits) {
@@ -472,7 +473,7 @@ BOOST_AUTO_TEST_CASE(a_flood_of_callbacks_keeps_to_the_clients_credits) {
   exchange(call(1), {});
   constexpr uint32_t count = 100;
   for (uint32_t xid = 0; xid < count; ++xid) {
-    link->put(rpc_call(xid, 0x40000000, 1));
+    upstream_end->put(rpc_call(xid, 0x40000000, 1));
   }
   await(step, [&] { return report().traffic.callbacks >= 32; });
   step();
@@ -480,7 +481,7 @@ BOOST_AUTO_TEST_CASE(a_flood_of_callbacks_keeps_to_the_clients_credits) {
   for (uint32_t xid = 0; xid < count; ++xid) {
     BOOST_TEST(next().xid == xid);
     client->put(Message{.xid = xid, .credits = 1, .payload = rpc_reply(xid)});
-    BOOST_CHECK(link->take() == rpc_reply(xid));
+    BOOST_CHECK(upstream_end->take() == rpc_reply(xid));
   }
 }
 
@@ -488,7 +489,7 @@ BOOST_AUTO_TEST_CASE(a_client_that_leaves_a_callback_unanswered_is_closed) {
   start(4);
   exchange(call(1), {});
   for (const uint32_t xid : {5, 6, 6}) {
-    link->put(rpc_call(xid, 0x40000000, 1));
+    upstream_end->put(rpc_call(xid, 0x40000000, 1));
   }
   await(step, [&] { return report().traffic.callbacks == 3; });
   BOOST_TEST(next().xid == 5);
@@ -507,12 +508,12 @@ BOOST_AUTO_TEST_CASE(a_client_that_leaves_a_callback_unanswered_is_closed) {
 BOOST_AUTO_TEST_CASE(a_callback_that_cannot_be_delivered_is_refused_or_forgotten) {
   start(4);
   exchange(call(1), {});
-  link->put(rpc_call(5, 0x40000000, 1) + pattern(4096));
-  BOOST_CHECK(link->take() == rpc_reply(5, 5));
-  link->put(rpc_call(6, 0x40000000, 1));
+  upstream_end->put(rpc_call(5, 0x40000000, 1) + pattern(4096));
+  BOOST_CHECK(upstream_end->take() == rpc_reply(5, 5));
+  upstream_end->put(rpc_call(6, 0x40000000, 1));
   BOOST_TEST(next().xid == 6);
   leave();
-  BOOST_TEST(link->take().empty());
+  BOOST_TEST(upstream_end->take().empty());
   BOOST_TEST(report().traffic.callback_replies == 0);
 }
 

@@ -62,12 +62,12 @@ std::jthread answer_with(ScriptedUpstream& upstream, std::function<Data(uint32_t
   return std::jthread([&upstream, results = std::move(results)] {
     pollfd listener{upstream.fd(), POLLIN, 0};
     poll(&listener, 1, 60'000);
-    const Fd link(accept(upstream.fd(), nullptr, nullptr));
+    const Fd upstream_end(accept(upstream.fd(), nullptr, nullptr));
     Data call(4 + call_header_size + 4);
-    while (recv(link.get(), call.data(), call.size(), MSG_WAITALL) == std::ssize(call)) {
+    while (recv(upstream_end.get(), call.data(), call.size(), MSG_WAITALL) == std::ssize(call)) {
       const Data reply = rpc_reply(word_at(call, 1)) + results(word_at(call, 11));
       const Data record = words({0x80000000 | static_cast<uint32_t>(reply.size())}) + reply;
-      send(link.get(), record.data(), record.size(), MSG_NOSIGNAL);
+      send(upstream_end.get(), record.data(), record.size(), MSG_NOSIGNAL);
     }
   });
 }
@@ -160,18 +160,58 @@ BOOST_AUTO_TEST_CASE(a_retransmission_shares_the_first_reply_unless_it_is_signed
   for (const Data& call : calls) {
     client.put(call, 10);
   }
-  Stream link = upstream.accept();
+  Stream upstream_end = upstream.accept();
   for (const Data& call : calls) {
-    BOOST_CHECK(link.take() == call);
+    BOOST_CHECK(upstream_end.take() == call);
   }
   for (const auto& [xid, copies] : {std::pair{1U, 2}, {2U, 2}, {2U, 1}}) {
     const Data reply = rpc_reply(xid) + pattern(9000, copies);
-    link.put(reply);
+    upstream_end.put(reply);
     for (int copy = 0; copy < copies; ++copy) {
       BOOST_CHECK(client.take() == reply);
     }
   }
   BOOST_TEST(traffic().pending_calls == 0);
+}
+
+// The pool holds only a few whole payloads, and the upstream answers once it has all the calls.
+BOOST_AUTO_TEST_CASE(an_nfs3_read_on_tcp_reserves_only_what_it_asks_for) {
+  constexpr uint32_t reads = 64;
+  constexpr uint32_t count = 4096;
+  options.pool_budget = size_t{16} << 20;
+  serve();
+  Stream client = Stream::to(tcp);
+  const auto read = [](uint32_t xid) {
+    return call_of(xid, nfs, 3, 6) + opaque(pattern(32)) + words({0, 0, count});
+  };
+  for (uint32_t xid = 1; xid <= reads; ++xid) {
+    client.put(read(xid));
+  }
+  Stream upstream_end = upstream.accept();
+  for (uint32_t xid = 1; xid <= reads; ++xid) {
+    BOOST_REQUIRE(upstream_end.take() == read(xid));
+  }
+  for (uint32_t xid = 1; xid <= reads; ++xid) {
+    const Data reply = rpc_reply(xid) + words({0, 1}) + pattern(84) + words({count, 0}) +
+                       opaque(pattern(count, xid));
+    upstream_end.put(reply);
+    BOOST_REQUIRE(client.take() == reply);
+  }
+}
+
+// The wrapped body looks like a file handle, and the checksum like an offset and a count of 0.
+BOOST_AUTO_TEST_CASE(an_nfs3_read_under_gss_integrity_keeps_room_for_a_whole_payload) {
+  constexpr uint32_t count = 512 << 10;
+  serve();
+  Stream client = Stream::to(tcp);
+  const Data wrapped = words({1}) + opaque(pattern(32)) + words({0, 0, count});
+  const Data call = call_of(1, nfs, 3, 6, gss_credential(2)) + opaque(wrapped) + opaque(Data(28));
+  client.put(call);
+  Stream upstream_end = upstream.accept();
+  BOOST_REQUIRE(upstream_end.take() == call);
+  const Data reply = rpc_reply(1) + opaque(pattern(count)) + opaque(Data(28));
+  upstream_end.put(reply);
+  BOOST_TEST(test::same(client.take(), reply));
 }
 
 BOOST_AUTO_TEST_CASE(callbacks_of_two_upstreams_with_one_xid_take_turns) {
@@ -181,21 +221,21 @@ BOOST_AUTO_TEST_CASE(callbacks_of_two_upstreams_with_one_xid_take_turns) {
   Stream client = Stream::to(tcp);
   client.put(call_of(1, nfs, 4, 0));
   client.put(call_of(2, other_program, 1, 0));
-  std::array links{upstream.accept(), other.accept()};
-  for (Stream& link : links) {
-    link.put(rpc_reply(word_at(link.take(), 0)));
+  std::array upstream_ends{upstream.accept(), other.accept()};
+  for (Stream& upstream_end : upstream_ends) {
+    upstream_end.put(rpc_reply(word_at(upstream_end.take(), 0)));
     BOOST_TEST(!client.take().empty());
   }
-  links[0].put(call_of(7, 0x40000000, 1, 0));
+  upstream_ends[0].put(call_of(7, 0x40000000, 1, 0));
   BOOST_CHECK(client.take() == call_of(7, 0x40000000, 1, 0));
-  links[1].put(call_of(7, 0x40000000, 1, 1));
-  links[1].put(call_of(8, 0x40000000, 1, 1));
+  upstream_ends[1].put(call_of(7, 0x40000000, 1, 1));
+  upstream_ends[1].put(call_of(8, 0x40000000, 1, 1));
   BOOST_CHECK(client.take() == call_of(8, 0x40000000, 1, 1));
   client.put(rpc_reply(7) + words({0}));
   BOOST_CHECK(client.take() == call_of(7, 0x40000000, 1, 1));
   client.put(rpc_reply(7) + words({1}));
-  BOOST_CHECK(links[0].take() == rpc_reply(7) + words({0}));
-  BOOST_CHECK(links[1].take() == rpc_reply(7) + words({1}));
+  BOOST_CHECK(upstream_ends[0].take() == rpc_reply(7) + words({0}));
+  BOOST_CHECK(upstream_ends[1].take() == rpc_reply(7) + words({1}));
 }
 
 BOOST_AUTO_TEST_CASE(only_clients_on_the_allow_list_are_forwarded) {
@@ -211,8 +251,8 @@ BOOST_AUTO_TEST_CASE(only_clients_on_the_allow_list_are_forwarded) {
   expect_denial(3, other_program, 1);
   forwarder->set_allowed(Network::loopback());
   client.put(call_of(4, nfs, 4, 1));
-  Stream link = upstream.accept();
-  BOOST_CHECK(link.take() == call_of(4, nfs, 4, 1));
+  Stream upstream_end = upstream.accept();
+  BOOST_CHECK(upstream_end.take() == call_of(4, nfs, 4, 1));
   forwarder->set_allowed({});
   expect_denial(5, nfs, 4);
   BOOST_TEST(traffic().calls == 1);
@@ -229,13 +269,13 @@ BOOST_AUTO_TEST_CASE(an_upstream_that_stops_reading_holds_its_client_back) {
   for (size_t i = 0; i < count; ++i) {
     client.call_async(store, {data}, [&](const auto& result) { ended.put(result.status().code); });
   }
-  Stream link = upstream.accept();
+  Stream upstream_end = upstream.accept();
   for (size_t done = 0; done < count; ++done) {
     await({}, [&] { return traffic().calls >= std::min(done + 4, count); });
     BOOST_TEST(traffic().calls == std::min(done + 4, count));
-    const Data call = link.take();
+    const Data call = upstream_end.take();
     BOOST_REQUIRE(test::same(Bytes(call).subspan(call_header_size + 4), data));
-    link.put(rpc_reply(word_at(call, 0)));
+    upstream_end.put(rpc_reply(word_at(call, 0)));
     BOOST_TEST(ended.take() == Status::Code::ok);
   }
 }
@@ -263,14 +303,15 @@ BOOST_AUTO_TEST_CASE(a_call_may_be_refused_before_it_has_all_been_written) {
   const Data first = call_of(1, other_program, 1, 1) + pattern(12 << 20, 1);
   const Data second = call_of(2, other_program, 1, 1) + pattern(12 << 20, 2);
   client.put(first);
-  Stream link = upstream.accept();
-  const Data head = link.take_bytes(4 + call_header_size);
-  link.put(rpc_reply(1, 3));
+  Stream upstream_end = upstream.accept();
+  const Data head = upstream_end.take_bytes(4 + call_header_size);
+  upstream_end.put(rpc_reply(1, 3));
   BOOST_CHECK(client.take() == rpc_reply(1, 3));
   client.put(second);  // Into the memory that the first had.
   await({}, [&] { return traffic().calls == 2; });
-  BOOST_TEST(test::same(slice(head, 4) + link.take_bytes(first.size() - call_header_size), first));
-  BOOST_TEST(test::same(link.take(), second));
+  BOOST_TEST(
+      test::same(slice(head, 4) + upstream_end.take_bytes(first.size() - call_header_size), first));
+  BOOST_TEST(test::same(upstream_end.take(), second));
 }
 
 BOOST_AUTO_TEST_CASE(calls_not_yet_wholly_sent_are_dropped_when_their_client_leaves) {
@@ -279,12 +320,12 @@ BOOST_AUTO_TEST_CASE(calls_not_yet_wholly_sent_are_dropped_when_their_client_lea
   Stream client = Stream::to(tcp);
   const Data first = call_of(1, other_program, 1, 1) + pattern(12 << 20);
   client.put(first);
-  Stream link = upstream.accept();
+  Stream upstream_end = upstream.accept();
   client.put(call_of(2, nfs, 3, 12));
-  await({}, [&] { return traffic().calls == 2 && link.has_input(); });
+  await({}, [&] { return traffic().calls == 2 && upstream_end.has_input(); });
   client.close();
   await({}, [&] { return traffic().connections == 0; });
-  BOOST_TEST(link.take().size() < first.size());
+  BOOST_TEST(upstream_end.take().size() < first.size());
   BOOST_TEST(traffic().failures == 0);
 }
 
@@ -293,18 +334,18 @@ BOOST_AUTO_TEST_CASE(a_half_written_call_is_finished_while_a_change_is_due) {
   serve();
   Stream client = Stream::to(tcp);
   client.put(call_of(1, nfs, 3, 12));
-  Stream link = upstream.accept();
-  BOOST_CHECK(link.take() == call_of(1, nfs, 3, 12));
+  Stream upstream_end = upstream.accept();
+  BOOST_CHECK(upstream_end.take() == call_of(1, nfs, 3, 12));
   const Data large = call_of(2, other_program, 1, 1) + pattern(12 << 20);
   client.put(large);
   client.put(call_of(3, nfs, 3, 12));
-  await({}, [&] { return traffic().calls == 3 && link.has_input(); });
+  await({}, [&] { return traffic().calls == 3 && upstream_end.has_input(); });
   client.close();
   await({}, [&] { return traffic().pending_calls == 2; });
-  BOOST_TEST(test::same(link.take(), large));
-  link.put(rpc_reply(1));
-  link.put(rpc_reply(2));
-  BOOST_TEST(link.take().empty());
+  BOOST_TEST(test::same(upstream_end.take(), large));
+  upstream_end.put(rpc_reply(1));
+  upstream_end.put(rpc_reply(2));
+  BOOST_TEST(upstream_end.take().empty());
 }
 
 BOOST_AUTO_TEST_CASE(the_most_exact_route_wins_and_the_servers_own_programs_stay) {
@@ -315,12 +356,12 @@ BOOST_AUTO_TEST_CASE(the_most_exact_route_wins_and_the_servers_own_programs_stay
   serve({.routes = {{by_version.url, 100005, 1}, {upstream.url}, {by_program.url, 100005}}});
   server->add(Program("own", other_program, 1));
   Stream client = Stream::to(tcp);
-  std::list<Stream> links;
+  std::list<Stream> upstream_ends;
   const auto expect = [&](ScriptedUpstream& where, uint32_t program, uint32_t version) {
     client.put(call_of(1, program, version, 0));
-    Stream& link = links.emplace_back(where.accept());
-    BOOST_CHECK(link.take() == call_of(1, program, version, 0));
-    link.put(rpc_reply(1) + words({version}));
+    Stream& upstream_end = upstream_ends.emplace_back(where.accept());
+    BOOST_CHECK(upstream_end.take() == call_of(1, program, version, 0));
+    upstream_end.put(rpc_reply(1) + words({version}));
     BOOST_CHECK(client.take() == rpc_reply(1) + words({version}));
   };
   expect(by_version, 100005, 1);
@@ -373,11 +414,11 @@ BOOST_AUTO_TEST_CASE(stopping_waits_for_an_upstream_only_so_long) {
   serve();
   Stream client = Stream::to(tcp);
   client.put(call_of(1, nfs, 3, 12));
-  Stream link = upstream.accept();
-  BOOST_TEST(!link.take().empty());
+  Stream upstream_end = upstream.accept();
+  BOOST_TEST(!upstream_end.take().empty());
   BOOST_TEST(!server->stop());
   BOOST_TEST(client.take().empty());
-  BOOST_TEST(link.take().empty());
+  BOOST_TEST(upstream_end.take().empty());
 }
 
 BOOST_AUTO_TEST_SUITE_END()

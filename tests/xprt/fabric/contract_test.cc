@@ -101,12 +101,9 @@ class Rig {
   }
 
   /// The server reads or writes all of `sge`.
-  void access(Opcode opcode, const Sge& sge, uint32_t handle, uint64_t offset) {
-    BOOST_REQUIRE(server->post({.opcode = opcode,
-                                .signalled = true,
-                                .sges = {&sge, 1},
-                                .handle = handle,
-                                .offset = offset}));
+  void access(Opcode opcode, const Sge& sge, uint32_t rkey, uint64_t offset) {
+    BOOST_REQUIRE(server->post(
+        {.opcode = opcode, .signalled = true, .sges = {&sge, 1}, .rkey = rkey, .offset = offset}));
   }
 
   void expect_refusal() {
@@ -139,7 +136,7 @@ class Rig {
   Loop loop_;
 
  public:
-  /// For windows, which it must outlive.
+  /// For remote_regions, which it must outlive.
   Data memory;
   std::shared_ptr<fabric::Fabric> host;
   Requests requests;
@@ -294,13 +291,13 @@ CONTRACT(one_signalled_request_frees_the_whole_queue) {
   rig.connect({8, 8});
   const uint32_t depth = (*rig.server)->limits().queues.send;
   rig.memory.resize(64);
-  const fabric::RemoteRegion& window = rig.client->expose(rig.memory, Access::remote_write);
+  const fabric::RemoteRegion& region = rig.client->expose(rig.memory, Access::remote_write);
   const Sge source = rig.server->buffer(pattern(64));
   std::vector<WorkRequest> chain(depth, {.opcode = Opcode::write,
                                          .id = 999,
                                          .sges = {&source, 1},
-                                         .handle = window.handle(),
-                                         .offset = window.offset()});
+                                         .rkey = region.rkey(),
+                                         .offset = region.offset()});
   chain.back().signalled = true;
   for (uint32_t round = 0; round < 20; ++round) {
     chain.back().id = round;
@@ -315,13 +312,13 @@ CONTRACT(writes_are_placed_before_the_send_behind_them) {
   rig.connect();
   constexpr uint32_t size = (1 << 20) + 3;
   rig.memory.resize(size + 2);
-  const fabric::RemoteRegion& window = rig.client->expose(rig.memory, Access::remote_write);
+  const fabric::RemoteRegion& region = rig.client->expose(rig.memory, Access::remote_write);
   rig.client->receive(0, rig.client->buffer(Data(8)));
   const Sge source = rig.server->buffer(pattern(size), MemoryDomain::Use::messages);
   const std::array sges{part(source, 0, 5), part(source, 5, size - 5), part(source, 0, 8)};
   const std::array<WorkRequest, 3> chain{{
-      {Opcode::write, false, false, 0, {&sges[0], 1}, window.handle(), window.offset() + 1},
-      {Opcode::write, false, false, 0, {&sges[1], 1}, window.handle(), window.offset() + 6},
+      {Opcode::write, false, false, 0, {&sges[0], 1}, region.rkey(), region.offset() + 1},
+      {Opcode::write, false, false, 0, {&sges[1], 1}, region.rkey(), region.offset() + 6},
       {.signalled = true, .sges = {&sges[2], 1}},
   }};
   BOOST_REQUIRE((*rig.server)->post(chain) == chain.size());
@@ -337,7 +334,7 @@ CONTRACT(reads_scatter_and_complete_in_order_at_full_depth) {
   const uint32_t pieces = std::min(limits.max_read_sge, 3U);
   constexpr uint32_t piece = 33'333;
   rig.memory = pattern(reads * pieces * piece);
-  const fabric::RemoteRegion& window = rig.client->expose(rig.memory, Access::remote_read);
+  const fabric::RemoteRegion& region = rig.client->expose(rig.memory, Access::remote_read);
   const Sge sink = rig.server->buffer(Data(rig.memory.size()));
   for (uint32_t i = 0; i < reads; ++i) {
     std::vector<Sge> sges;
@@ -345,8 +342,8 @@ CONTRACT(reads_scatter_and_complete_in_order_at_full_depth) {
     for (uint32_t j = 0; j < pieces; ++j) {
       sges.push_back(part(sink, (i * pieces + j) * piece, piece));
     }
-    BOOST_REQUIRE(rig.server->post({Opcode::read, true, false, i, sges, window.handle(),
-                                    window.offset() + i * pieces * piece}));
+    BOOST_REQUIRE(rig.server->post(
+        {Opcode::read, true, false, i, sges, region.rkey(), region.offset() + i * pieces * piece}));
   }
   BOOST_REQUIRE(rig.wait([&] { return rig.server->completions.size() == reads; }));
   BOOST_TEST(std::ranges::is_sorted(rig.server->completions));
@@ -354,7 +351,7 @@ CONTRACT(reads_scatter_and_complete_in_order_at_full_depth) {
 }
 
 // A closing connection uses one to learn that its unsignalled Sends have gone.
-CONTRACT(an_empty_write_needs_no_window) {
+CONTRACT(an_empty_write_needs_no_remote_region) {
   rig.connect();
   rig.client->receive(0, rig.client->buffer(Data(8)));
   WorkRequest empty = fabric::empty_write();
@@ -365,30 +362,30 @@ CONTRACT(an_empty_write_needs_no_window) {
   BOOST_TEST(rig.wait([&] { return !rig.client->receipts.empty(); }));
 }
 
-CONTRACT(a_write_past_a_window_breaks_the_connection) {
+CONTRACT(a_write_past_a_remote_region_breaks_the_connection) {
   rig.connect();
   rig.memory.resize(128);
-  const auto& window = rig.client->expose(std::span(rig.memory).first(64), Access::remote_write);
-  rig.access(Opcode::write, rig.server->buffer(pattern(64)), window.handle(), window.offset() + 1);
+  const auto& region = rig.client->expose(std::span(rig.memory).first(64), Access::remote_write);
+  rig.access(Opcode::write, rig.server->buffer(pattern(64)), region.rkey(), region.offset() + 1);
   rig.expect_break();
   BOOST_TEST((rig.memory[64] == std::byte{}));
 }
 
-CONTRACT(a_window_for_reading_cannot_be_written) {
+CONTRACT(a_remote_region_for_reading_cannot_be_written) {
   rig.connect();
   rig.memory.resize(64);
-  const fabric::RemoteRegion& window = rig.client->expose(rig.memory, Access::remote_read);
-  rig.access(Opcode::write, rig.server->buffer(pattern(64)), window.handle(), window.offset());
+  const fabric::RemoteRegion& region = rig.client->expose(rig.memory, Access::remote_read);
+  rig.access(Opcode::write, rig.server->buffer(pattern(64)), region.rkey(), region.offset());
   rig.expect_break();
   BOOST_TEST((rig.memory == Data(64)));
 }
 
-CONTRACT(a_window_for_writing_cannot_be_read) {
+CONTRACT(a_remote_region_for_writing_cannot_be_read) {
   rig.connect();
   rig.memory = pattern(64);
-  const fabric::RemoteRegion& window = rig.client->expose(rig.memory, Access::remote_write);
+  const fabric::RemoteRegion& region = rig.client->expose(rig.memory, Access::remote_write);
   const Sge sink = rig.server->buffer(Data(64));
-  rig.access(Opcode::read, sink, window.handle(), window.offset());
+  rig.access(Opcode::read, sink, region.rkey(), region.offset());
   BOOST_REQUIRE(rig.wait([&] {
     return !rig.server->completions.empty() || rig.client->close_reason || rig.server->close_reason;
   }));
@@ -400,32 +397,32 @@ CONTRACT(a_window_for_writing_cannot_be_read) {
   BOOST_TEST((contents(sink) != rig.memory));
 }
 
-CONTRACT(a_destroyed_window_is_out_of_reach) {
+CONTRACT(a_destroyed_remote_region_is_out_of_reach) {
   rig.connect();
   rig.memory.resize(64);
-  const fabric::RemoteRegion& window = rig.client->expose(rig.memory, Access::remote_write);
-  const uint32_t handle = window.handle();
-  const uint64_t offset = window.offset();
-  rig.client->windows.clear();
-  rig.access(Opcode::write, rig.server->buffer(pattern(64)), handle, offset);
+  const fabric::RemoteRegion& region = rig.client->expose(rig.memory, Access::remote_write);
+  const uint32_t rkey = region.rkey();
+  const uint64_t offset = region.offset();
+  rig.client->remote_regions.clear();
+  rig.access(Opcode::write, rig.server->buffer(pattern(64)), rkey, offset);
   // siw closes on a Write to an unknown key, but raises no event and fails no request.
   rig.expect_break(!device_url());
   BOOST_TEST((rig.memory == Data(64)));
 }
 
-CONTRACT(an_invalidated_window_is_out_of_reach) {
+CONTRACT(an_invalidated_remote_region_is_out_of_reach) {
   rig.connect();
-  if (!(*rig.server)->limits().can_invalidate || !(*rig.client)->limits().windows_invalidate) {
+  if (!(*rig.server)->limits().can_invalidate || !(*rig.client)->limits().peer_can_invalidate) {
     BOOST_TEST_MESSAGE("this fabric does not promise invalidation");
     return;
   }
   rig.memory.resize(64);
-  const fabric::RemoteRegion& window = rig.client->expose(rig.memory, Access::remote_write);
+  const fabric::RemoteRegion& region = rig.client->expose(rig.memory, Access::remote_write);
   rig.client->receive(0, rig.client->buffer(Data(64)));
   const Sge source = rig.server->buffer(pattern(64));
-  rig.access(Opcode::send_invalidate, source, window.handle(), 0);
+  rig.access(Opcode::send_invalidate, source, region.rkey(), 0);
   BOOST_REQUIRE(rig.wait([&] { return !rig.client->receipts.empty(); }));
-  rig.access(Opcode::write, source, window.handle(), window.offset());
+  rig.access(Opcode::write, source, region.rkey(), region.offset());
   rig.expect_break();
   BOOST_TEST((rig.memory == Data(64)));
 }

@@ -318,7 +318,7 @@ BOOST_AUTO_TEST_CASE(rfc8166_4_5_3_a_segment_that_cannot_be_reached_ends_the_con
   for (const bool read : {true, false}) {
     ScriptedPeer& peer = connect();
     const Message call = read ? store_call(peer, 5000) : fetch_call(peer, 5000);
-    peer.windows.clear();
+    peer.remote_regions.clear();
     peer.put(call);
     BOOST_TEST(peer.drain().empty());
     BOOST_TEST(peer.is_closed());

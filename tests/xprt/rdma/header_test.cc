@@ -189,7 +189,7 @@ BOOST_AUTO_TEST_CASE(rfc8797_4_1_invalidation_needs_a_call_with_one_handle) {
   Words invalidated;
   server_fabric.on_post = [&](const fabric::WorkRequest& request) {
     if (request.opcode == fabric::Opcode::send_invalidate) {
-      invalidated.push_back(request.handle);
+      invalidated.push_back(request.rkey);
     }
   };
   Message split = fetch_call(peer, 100);

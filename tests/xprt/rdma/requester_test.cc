@@ -206,19 +206,20 @@ BOOST_AUTO_TEST_CASE(rfc8166_4_3_3_a_reply_chunk_is_offered_and_may_go_unused) {
 BOOST_AUTO_TEST_CASE(rfc8166_4_4_1_memory_is_out_of_reach_before_a_call_ends) {
   ScriptedPeer& peer = accept();
   const Data data = pattern(9000);
-  std::vector<size_t> windows;
+  std::vector<size_t> remote_regions;
   const auto start = [&] {
-    client->call_async(mirror, {.first = {data}},
-                       [&](const auto&) { windows.push_back(client_fabric.counters().windows); },
-                       {.timeout = 1s});
+    client->call_async(
+        mirror, {.first = {data}},
+        [&](const auto&) { remote_regions.push_back(client_fabric.counters().remote_regions); },
+        {.timeout = 1s});
     return peer.take();
   };
   deliver(peer, reply_to(start(), items({})));
   deliver(peer, chunk_error(start()));
   start();
-  BOOST_TEST(client_fabric.counters().windows != 0U);
+  BOOST_TEST(client_fabric.counters().remote_regions != 0U);
   scheduler.run_for(2s);
-  BOOST_TEST(windows == (std::vector<size_t>{0, 0, 0}));
+  BOOST_TEST(remote_regions == (std::vector<size_t>{0, 0, 0}));
   BOOST_TEST(peer.is_closed());
 }
 
@@ -291,12 +292,12 @@ BOOST_AUTO_TEST_CASE(rfc8166_3_4_6_and_6_1_chunks_that_were_not_offered_never_ma
   }
 }
 
-BOOST_AUTO_TEST_CASE(rfc8797_4_1_r_is_set_only_where_windows_can_be_invalidated) {
+BOOST_AUTO_TEST_CASE(rfc8797_4_1_r_is_set_only_where_remote_regions_can_be_invalidated) {
   client_options.transport.inline_send = 2048;
   client_options.transport.inline_receive = 3072;
   BOOST_TEST((copy_of(accept()->private_data()) == private_data(2, 3, 0)));
 
-  client_fabric.device().limits.windows_invalidate = true;
+  client_fabric.device().limits.peer_can_invalidate = true;
   ScriptedPeer& peer = accept(private_data(4, 4, 1));
   BOOST_TEST((copy_of(peer->private_data()) == private_data(2, 3, 1)));
   call(fetch, 0, {.max_bulk = 9000});
@@ -304,7 +305,7 @@ BOOST_AUTO_TEST_CASE(rfc8797_4_1_r_is_set_only_where_windows_can_be_invalidated)
   const fabric::Sge reply = peer.buffer(reply_to(message, words({0})).encode());
   peer.post({.opcode = fabric::Opcode::send_invalidate,
              .sges = {&reply, 1},
-             .handle = message.writes.at(0).at(0).handle});
+             .rkey = message.writes.at(0).at(0).handle});
   scheduler.settle();
   BOOST_TEST((endings == Endings{Code::ok}));
 

@@ -336,7 +336,7 @@ BOOST_AUTO_TEST_CASE(one_client_cannot_take_the_whole_pool) {
   server().audit();
 }
 
-BOOST_AUTO_TEST_CASE(calls_beside_parked_ones_start_when_other_connections_free_the_share) {
+BOOST_AUTO_TEST_CASE(calls_beside_parked_ones_start_when_other_connections_free_the_quota) {
   options.shards = 3;
   options.pool_budget = 16 * large_block;
   service.hold_all();

@@ -48,7 +48,7 @@ Device draw_device(Random& random, MemoryRules rules) {
   limits.max_read_sge = std::min(limits.max_read_sge, limits.max_sge);
   limits.max_inline = random.pick({0U, 64U, 512U});
   limits.read_depth = random.pick({1U, 2U, 16U});
-  limits.windows_invalidate |= rules == MemoryRules::roce && random.one_in(2);
+  limits.peer_can_invalidate |= rules == MemoryRules::roce && random.one_in(2);
   return device;
 }
 

@@ -55,21 +55,21 @@ Message ScriptedPeer::exchange(const Data& bytes) {
   return take();
 }
 
-Segment ScriptedPeer::add_window(const Data& data, Access access) {
+Segment ScriptedPeer::add_region(const Data& data, Access access) {
   if (data.empty()) {
     return {.handle = 0xdead, .offset = 0xdead};
   }
   const fabric::Sge memory = buffer(data);
-  const fabric::RemoteRegion& window = expose({memory.data, memory.size}, access);
-  exposed_[window.handle()] = {{memory.data, memory.size}, window.offset()};
-  return {window.handle(), memory.size, window.offset()};
+  const fabric::RemoteRegion& region = expose({memory.data, memory.size}, access);
+  exposed_[region.rkey()] = {{memory.data, memory.size}, region.offset()};
+  return {region.rkey(), memory.size, region.offset()};
 }
 
 Chunk ScriptedPeer::source(const Data& data, Words lengths) {
   Chunk chunk;
   lengths.push_back(UINT32_MAX);
   for (const uint32_t length : lengths) {
-    chunk.push_back(add_window(slice(data, length_of(chunk), length), Access::remote_read));
+    chunk.push_back(add_region(slice(data, length_of(chunk), length), Access::remote_read));
   }
   return chunk;
 }
@@ -77,7 +77,7 @@ Chunk ScriptedPeer::source(const Data& data, Words lengths) {
 Chunk ScriptedPeer::sink(const Words& lengths) {
   Chunk chunk;
   for (const uint32_t length : lengths) {
-    chunk.push_back(add_window(blank(length), Access::remote_write));
+    chunk.push_back(add_region(blank(length), Access::remote_write));
   }
   return chunk;
 }
@@ -86,9 +86,9 @@ Data ScriptedPeer::contents(const Chunk& chunk) const {
   Data data;
   for (const Segment& segment : chunk) {
     if (segment.length != 0) {
-      const Exposed& window = exposed_.at(segment.handle);
+      const Exposed& region = exposed_.at(segment.handle);
       data = std::move(data) +
-             slice(copy_of(window.memory), segment.offset - window.offset, segment.length);
+             slice(copy_of(region.memory), segment.offset - region.offset, segment.length);
     }
   }
   return data;

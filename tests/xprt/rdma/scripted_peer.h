@@ -28,7 +28,7 @@ class ScriptedPeer final : public End {
   Message exchange(const Message& message) { return exchange(message.encode()); }
 
   /// As a requester. `data` is cut at `lengths`, and the rest is one more segment. Each segment
-  /// has a window of its own.
+  /// has a region of its own.
   Chunk source(const Data& data, Words lengths = {});
   Chunk sink(const Words& lengths);
   /// What `chunk`'s segments hold, joined.
@@ -55,7 +55,7 @@ class ScriptedPeer final : public End {
     uint64_t offset;
   };
 
-  Segment add_window(const Data& data, fabric::RemoteRegion::Access access);
+  Segment add_region(const Data& data, fabric::RemoteRegion::Access access);
   void transfer(fabric::Opcode opcode, const fabric::Sge& local, const Segment& remote);
 
   Scheduler& scheduler_;

@@ -68,7 +68,7 @@ struct Node {
            0);
     expect("connections", sum([](svc::Shard& shard) { return shard.connection_count(); }),
            fabric.counters().endpoints);
-    expect("windows", fabric.counters().windows, 0);
+    expect("remote_regions", fabric.counters().remote_regions, 0);
     size_t receives = 0;
     size_t slots = 0;
     for (const auto& shard : shards) {
@@ -214,15 +214,15 @@ struct SteppedClient::State : Node {
   State(Scheduler& its_scheduler, MemoryFabric& its_fabric, const ClientOptions& options,
         Program program)
       : Node(its_scheduler, its_fabric, {.transport = options.transport}, {std::move(program)}),
-        link(*shards[0], *transport, options.source) {}
+        connector(*shards[0], *transport, options.source) {}
 
-  clnt::Connector link;
+  clnt::Connector connector;
 };
 
 SteppedClient::SteppedClient(Scheduler& scheduler, MemoryFabric& fabric, const Address& server,
                              const ClientOptions& options, Program program)
     : state_(std::make_unique<State>(scheduler, fabric, options, std::move(program))) {
-  state_->shards[0]->loop().post([this, server] { state_->link.connect(server, {}); });
+  state_->shards[0]->loop().post([this, server] { state_->connector.connect(server, {}); });
 }
 
 SteppedClient::~SteppedClient() {
@@ -231,19 +231,19 @@ SteppedClient::~SteppedClient() {
 }
 
 void SteppedClient::close() {
-  state_->shards[0]->loop().post([this] { state_->link.close(); });
+  state_->shards[0]->loop().post([this] { state_->connector.close(); });
 }
 
 void SteppedClient::audit() const { state_->audit(); }
 
 detail::CallPointer SteppedClient::run(const detail::CallSpec& spec,
                                        const CallOptions& options) const {
-  return state_->run(state_->link, spec, options);
+  return state_->run(state_->connector, spec, options);
 }
 
 void SteppedClient::start(const detail::CallSpec& spec, const CallOptions& options,
                           Completion done) const {
-  state_->start(state_->link, spec, options, std::move(done));
+  state_->start(state_->connector, spec, options, std::move(done));
 }
 
 struct SteppedSession::State : Node {

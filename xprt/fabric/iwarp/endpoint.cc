@@ -20,8 +20,8 @@ using namespace std::chrono_literals;
 constexpr size_t send_budget = size_t{2} << 20;
 constexpr size_t receive_budget = size_t{1} << 20;
 
-constexpr Duration first_nudge = 10ms;
-constexpr Duration last_nudge = 3s;
+constexpr Duration first_empty_write = 10ms;
+constexpr Duration last_empty_write = 3s;
 
 // With CRC, many FPDUs can share a send only if TCP's segments are a multiple of 4, which those of
 // loopback are not. So our client asks for this size, of which two fill a buffer of the kernel's.
@@ -90,7 +90,7 @@ class Stream final : public Endpoint {
                .max_inline = max_inline,
                .read_depth = responder_ ? peer_frame_.read_depth() : max_read_depth,
                .can_invalidate = true,
-               .windows_invalidate = true};
+               .peer_can_invalidate = true};
     if (!responder_) {
       socket_ = connect_socket(peer_, source_, options_, wants_crc() ? crc_segment : 0);
       local_ = local_address_of(socket_.get());
@@ -251,7 +251,7 @@ class Stream final : public Endpoint {
         established_ = false;
         terminate(Terminate(Fault::no_matching_rtr));
       } else {
-        nudge_timer_.start(*loop_, nudge_delay_);
+        empty_write_timer_.start(*loop_, empty_write_delay_);
       }
     }
     return true;
@@ -268,13 +268,13 @@ class Stream final : public Endpoint {
 
   // Linux's siw overlooks an FPDU that follows its MPA Reply too closely, until more data arrives.
   // This also frees a responder that wants to speak first.
-  void nudge() {
+  void send_empty_write() {
     if (!receiver_.heard()) {
-      sender_.nudge();
+      sender_.send_empty_write();
       flush_.schedule(*loop_);
-      nudge_delay_ *= 4;
-      if (nudge_delay_ <= last_nudge) {
-        nudge_timer_.start(*loop_, nudge_delay_);
+      empty_write_delay_ *= 4;
+      if (empty_write_delay_ <= last_empty_write) {
+        empty_write_timer_.start(*loop_, empty_write_delay_);
       }
     }
   }
@@ -380,7 +380,7 @@ class Stream final : public Endpoint {
 
   void quiesce() {
     watch_.reset();
-    nudge_timer_.cancel();
+    empty_write_timer_.cancel();
     stall_timer_.cancel();
   }
 
@@ -441,14 +441,14 @@ class Stream final : public Endpoint {
   int send_error_ = 0;
   size_t budget_ = send_budget;
   TimePoint budget_time_;
-  Duration nudge_delay_ = first_nudge;
+  Duration empty_write_delay_ = first_empty_write;
 
   Loop* loop_ = nullptr;
   Events* events_ = nullptr;
   // This points to a flag on the stack of report(), while that runs.
   bool* detached_ = nullptr;
   std::optional<Watch> watch_;
-  Timer nudge_timer_{[this] { nudge(); }};
+  Timer empty_write_timer_{[this] { send_empty_write(); }};
   Timer stall_timer_{[this] { check_stall(); }};
   Deferred flush_{[this] {
     send();

@@ -7,17 +7,17 @@ namespace rdmarpc::xprt::fabric::iwarp {
 
 // A client exposes memory for every bulk call, so RemoteRegions live in blocks that the table
 // recycles.
-class Keys::Lease final : public RemoteRegion {
+class Keys::ExposedRegion final : public RemoteRegion {
  public:
-  Lease(Keys& keys, uint32_t stag) : keys_(keys), stag_(stag) {}
-  ~Lease() override { keys_.slot(stag_) = {}; }
+  ExposedRegion(Keys& keys, uint32_t stag) : keys_(keys), stag_(stag) {}
+  ~ExposedRegion() override { keys_.slot(stag_) = {}; }
 
-  uint32_t handle() const override { return stag_; }
+  uint32_t rkey() const override { return stag_; }
   uint64_t offset() const override { return 0; }
 
-  void operator delete(Lease* lease, std::destroying_delete_t) {
+  void operator delete(ExposedRegion* lease, std::destroying_delete_t) {
     Keys& keys = lease->keys_;
-    lease->~Lease();
+    lease->~ExposedRegion();
     keys.spare_blocks_.push_back(lease);
   }
 
@@ -36,7 +36,7 @@ uint32_t Keys::fresh() {
 std::unique_ptr<RemoteRegion> Keys::expose(Bytes memory, RemoteRegion::Access access) {
   if (spare_blocks_.empty()) {
     spare_blocks_.push_back(
-        blocks_.emplace_back(std::make_unique<std::byte[]>(sizeof(Lease))).get());
+        blocks_.emplace_back(std::make_unique<std::byte[]>(sizeof(ExposedRegion))).get());
     if (blocks_.size() * 2 > slots_.size()) {
       grow();
     }
@@ -45,7 +45,7 @@ std::unique_ptr<RemoteRegion> Keys::expose(Bytes memory, RemoteRegion::Access ac
   slot(stag) = {stag, access, false, {const_cast<std::byte*>(memory.data()), memory.size()}};
   void* const block = spare_blocks_.back();
   spare_blocks_.pop_back();
-  return std::unique_ptr<RemoteRegion>(::new (block) Lease(*this, stag));
+  return std::unique_ptr<RemoteRegion>(::new (block) ExposedRegion(*this, stag));
 }
 
 Keys::Exposure* Keys::find(uint32_t stag) {

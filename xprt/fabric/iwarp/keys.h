@@ -40,7 +40,7 @@ class Keys {
   Exposure* find(uint32_t stag);
 
  private:
-  class Lease;
+  class ExposedRegion;
 
   Exposure& slot(uint32_t stag) { return slots_[stag & (slots_.size() - 1)]; }
   void grow();

@@ -86,7 +86,7 @@ bool Receiver::in_mid_message() const {
 }
 
 Receiver::Result Receiver::read(int socket, std::span<std::byte> scratch) {
-  check_window();
+  check_region();
   Plan next(scratch.data());
   plan(next, scratch.size());
   const ssize_t size = next.receive(socket);
@@ -150,7 +150,7 @@ void Receiver::follow(const Plan& plan, std::span<std::byte> stream) {
   consume(stream.subspan(done));
 }
 
-void Receiver::check_window() {
+void Receiver::check_region() {
   if (phase_ == Phase::payload && header_.operation == Operation::write &&
       keys_.find(header_.stag) == nullptr) {
     stop(Fault::sink_stag);
@@ -158,7 +158,7 @@ void Receiver::check_window() {
 }
 
 void Receiver::consume(Bytes bytes) {
-  check_window();
+  check_region();
   while (!bytes.empty()) {
     switch (phase_) {
       case Phase::header:
@@ -267,17 +267,17 @@ std::optional<Fault> Receiver::begin_write() {
     // The STag and offset of an empty message are not to be checked (RFC 5041 section 5.2).
     return std::nullopt;
   }
-  const Keys::Exposure* const window = keys_.find(header_.stag);
-  if (window == nullptr || window->invalidated) {
+  const Keys::Exposure* const region = keys_.find(header_.stag);
+  if (region == nullptr || region->invalidated) {
     return Fault::sink_stag;
   }
-  if (window->access != RemoteRegion::Access::remote_write) {
+  if (region->access != RemoteRegion::Access::remote_write) {
     return Fault::access_rights;
   }
-  if (!window->holds(header_.offset, header_.size)) {
+  if (!region->holds(header_.offset, header_.size)) {
     return Fault::sink_bounds;
   }
-  target_ = window->memory.subspan(header_.offset, header_.size);
+  target_ = region->memory.subspan(header_.offset, header_.size);
   return std::nullopt;
 }
 
@@ -373,11 +373,11 @@ std::optional<Fault> Receiver::end_send() {
   }
   if (header_.operation == Operation::send_invalidate ||
       header_.operation == Operation::send_solicited_invalidate) {
-    Keys::Exposure* const window = keys_.find(header_.stag);
-    if (window == nullptr) {
+    Keys::Exposure* const region = keys_.find(header_.stag);
+    if (region == nullptr) {
       return Fault::cannot_invalidate;
     }
-    window->invalidated = true;
+    region->invalidated = true;
   }
   if (!send_rtr_) {
     receives_[filled_++].sge.size = send_offset_;
@@ -392,14 +392,14 @@ std::optional<Fault> Receiver::end_read_request() {
   const auto request = ReadRequest::decode(read_request_bytes().first<ReadRequest::encoded_size>());
   // The source of an empty Read is not to be checked (RFC 5040 section 5.2.1).
   if (request.size != 0) {
-    const Keys::Exposure* const window = keys_.find(request.source_stag);
-    if (window == nullptr || window->invalidated) {
+    const Keys::Exposure* const region = keys_.find(request.source_stag);
+    if (region == nullptr || region->invalidated) {
       return Fault::source_stag;
     }
-    if (window->access != RemoteRegion::Access::remote_read) {
+    if (region->access != RemoteRegion::Access::remote_read) {
       return Fault::access_rights;
     }
-    if (!window->holds(request.source_offset, request.size)) {
+    if (!region->holds(request.source_offset, request.size)) {
       return Fault::source_bounds;
     }
   }

@@ -55,7 +55,7 @@ class Receiver {
 
   void plan(Plan& plan, size_t limit);
   void follow(const Plan& plan, std::span<std::byte> stream);
-  void check_window();
+  void check_region();
 
   bool collect(Bytes& bytes, std::byte* buffer, size_t size);
   void take_header(Bytes& bytes);

@@ -155,7 +155,7 @@ bool Sender::post(const WorkRequest& request) {
   if (read) {
     work.sink = {keys_.fresh(), {size == 0 ? nullptr : request.sges[0].data, size}};
     copies_.append(
-        ReadRequest{work.sink.stag, 0, header.size, request.handle, request.offset}.encode());
+        ReadRequest{work.sink.stag, 0, header.size, request.rkey, request.offset}.encode());
     header = {.operation = Operation::read_request,
               .size = ReadRequest::encoded_size,
               .msn = read_msn_++};
@@ -171,12 +171,12 @@ bool Sender::post(const WorkRequest& request) {
   }
   if (request.opcode == Opcode::write) {
     header.operation = Operation::write;
-    header.stag = request.handle;
+    header.stag = request.rkey;
     header.offset = request.offset;
   } else if (!read) {
     const bool invalidate = request.opcode == Opcode::send_invalidate;
     header.operation = invalidate ? Operation::send_invalidate : Operation::send;
-    header.stag = invalidate ? request.handle : 0;
+    header.stag = invalidate ? request.rkey : 0;
     header.msn = send_msn_++;
   }
   work_.push(work);
@@ -197,8 +197,8 @@ void Sender::admit() {
   }
 }
 
-void Sender::nudge() {
-  messages_.push({.header = {.operation = Operation::write, .stag = empty_write().handle}});
+void Sender::send_empty_write() {
+  messages_.push({.header = {.operation = Operation::write, .stag = empty_write().rkey}});
 }
 
 bool Sender::respond(const ReadRequest& request) {
@@ -210,7 +210,7 @@ bool Sender::respond(const ReadRequest& request) {
                              .size = request.size,
                              .stag = request.sink_stag,
                              .offset = request.sink_offset},
-                  .source = request.size == 0 ? Source::none : Source::window,
+                  .source = request.size == 0 ? Source::none : Source::region,
                   .first = request.source_offset,
                   .extent = request.source_stag});
   return true;
@@ -281,10 +281,10 @@ uint32_t Sender::next_payload_size(const Batch& batch, const Header& message, ui
 }
 
 bool Sender::frame(Batch& batch, const Message& message, uint32_t offset, uint32_t size) {
-  const Keys::Exposure* window = nullptr;
-  if (message.source == Source::window) {
-    window = keys_.find(message.extent);
-    if (window == nullptr || !window->holds(message.first, message.header.size)) {
+  const Keys::Exposure* region = nullptr;
+  if (message.source == Source::region) {
+    region = keys_.find(message.extent);
+    if (region == nullptr || !region->holds(message.first, message.header.size)) {
       return false;
     }
   }
@@ -293,8 +293,8 @@ bool Sender::frame(Batch& batch, const Message& message, uint32_t offset, uint32
   header.size = size;
   header.offset += offset;
   batch.begin(header);
-  if (window != nullptr) {
-    batch.add(window->memory.subspan(message.first + offset, size));
+  if (region != nullptr) {
+    batch.add(region->memory.subspan(message.first + offset, size));
   } else if (message.source == Source::copy) {
     batch.add(copies_.range(message.first + offset, size));
   } else if (message.source == Source::sges) {

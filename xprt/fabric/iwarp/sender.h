@@ -47,7 +47,7 @@ class Sender {
   /// It returns false if the request is beyond the limits.
   bool post(const WorkRequest& request);
   /// This queues an empty Write, which the peer ignores.
-  void nudge();
+  void send_empty_write();
 
   /// This queues the answer to a request that has been checked. It returns false if the peer has
   /// too many out.
@@ -70,7 +70,7 @@ class Sender {
  private:
   class Batch;
 
-  enum class Source : uint8_t { none, copy, sges, window };
+  enum class Source : uint8_t { none, copy, sges, region };
 
   struct Message {
     /// The header is filled in as if the message were one FPDU.

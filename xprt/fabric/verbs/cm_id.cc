@@ -33,7 +33,7 @@ bool is_local(const Address& address) {
 
 // This makes a call that binds an id to `address`, and returns 0 or an errno. If either party to a
 // clash of ports is a wildcard, the kernel gives the errno of a missing address.
-int binding(const std::optional<Address>& address, const auto& call) {
+int bind_through(const std::optional<Address>& address, const auto& call) {
   const auto attempt = [&] { return call() != 0 ? errno : 0; };
   int error = attempt();
   if (error != EADDRNOTAVAIL || !address || address->port() == 0 || !is_local(*address)) {
@@ -56,7 +56,7 @@ CmId::CmId() {
   id_.reset(id);
 }
 
-CmId::CmId(IdHandle& request) {
+CmId::CmId(OwnedId& request) {
   open_channel();
   if (rdma_migrate_id(request.get(), channel_.get()) != 0) {
     const int error = errno;
@@ -96,7 +96,7 @@ void CmId::configure(const TransportOptions& options) {
 void CmId::set_ipv6_only() { set_option(get(), RDMA_OPTION_ID_AFONLY, 1); }
 
 int CmId::bind(const Address& address) {
-  return binding(address, [&] { return rdma_bind_addr(get(), sockaddr_of(address)); });
+  return bind_through(address, [&] { return rdma_bind_addr(get(), sockaddr_of(address)); });
 }
 
 std::optional<CmEvent> CmId::next_event() {
@@ -104,13 +104,13 @@ std::optional<CmEvent> CmId::next_event() {
   if (rdma_get_cm_event(channel_.get(), &raw) != 0) {
     return std::nullopt;
   }
-  const Handle<rdma_cm_event, rdma_ack_cm_event> event(raw);
+  const Owned<rdma_cm_event, rdma_ack_cm_event> event(raw);
   const rdma_conn_param& peer = event->param.conn;
   const auto* const data = static_cast<const std::byte*>(peer.private_data);
   return CmEvent{
       .type = event->event,
       .status = event->status,
-      .request = IdHandle(event->event == RDMA_CM_EVENT_CONNECT_REQUEST ? event->id : nullptr),
+      .request = OwnedId(event->event == RDMA_CM_EVENT_CONNECT_REQUEST ? event->id : nullptr),
       .private_data{data, data + (data != nullptr ? peer.private_data_len : 0)},
       .initiator_depth = peer.initiator_depth,
       .responder_resources = peer.responder_resources,
@@ -151,7 +151,7 @@ int CmId::resolve_address(const Address& peer, const std::optional<Address>& sou
       return rdma_resolve_addr(get(), source ? sockaddr_of(*source) : nullptr, sockaddr_of(peer),
                                milliseconds);
     };
-    if (const int error = binding(source, start)) {
+    if (const int error = bind_through(source, start)) {
       return error;
     }
     const int error = await(RDMA_CM_EVENT_ADDR_RESOLVED, deadline, stop);

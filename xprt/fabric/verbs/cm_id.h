@@ -8,11 +8,11 @@
 
 #include "rdmarpc/address.h"
 #include "rdmarpc/options.h"
-#include "xprt/fabric/verbs/handle.h"
+#include "xprt/fabric/verbs/owned.h"
 
 namespace rdmarpc::xprt::fabric::verbs {
 
-using IdHandle = Handle<rdma_cm_id, rdma_destroy_id>;
+using OwnedId = Owned<rdma_cm_id, rdma_destroy_id>;
 
 /// This is a copy of an event, which has been acknowledged.
 struct CmEvent {
@@ -20,7 +20,7 @@ struct CmEvent {
   /// This is a negative errno, or on InfiniBand and RoCE the reason for a reject.
   int status = 0;
   /// This is the new id of a connection request, still on its listener's channel.
-  IdHandle request;
+  OwnedId request;
   std::vector<std::byte> private_data;
   /// This side may issue so many Reads at once, and the peer wants to issue so many.
   uint8_t initiator_depth = 0;
@@ -34,7 +34,7 @@ class CmId {
   /// It throws AddressUnavailable if there is no device, and otherwise Error.
   CmId();
   /// This takes over a request's id, unless it throws.
-  explicit CmId(IdHandle& request);
+  explicit CmId(OwnedId& request);
 
   rdma_cm_id* get() const { return id_.get(); }
   int fd() const { return channel_->fd; }
@@ -61,8 +61,8 @@ class CmId {
   int await(rdma_cm_event_type wanted, std::chrono::steady_clock::time_point deadline,
             const std::stop_token& stop);
 
-  Handle<rdma_event_channel, rdma_destroy_event_channel> channel_;
-  IdHandle id_;
+  Owned<rdma_event_channel, rdma_destroy_event_channel> channel_;
+  OwnedId id_;
 };
 
 /// On iWARP a port that is free to the connection manager may be taken in TCP, and the other way

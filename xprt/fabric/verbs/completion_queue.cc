@@ -12,9 +12,9 @@ namespace {
 
 constexpr int batch_size = 32;
 
-// Of a Ticket's 30 bits, the low 11 are the index and the rest the generation.
+// Of a MemberId's 30 bits, the low 11 are the index and the rest the generation.
 constexpr uint32_t max_members = 1 << 11;
-constexpr Ticket ticket_mask = (Ticket{1} << 30) - 1;
+constexpr MemberId ticket_mask = (MemberId{1} << 30) - 1;
 
 }  // namespace
 
@@ -41,11 +41,11 @@ CompletionQueue::Watches::Watches(CompletionQueue& queue)
                      queue.device_->route_async_events();
                      return false;
                    }),
-      alarm(queue.loop_, queue.alarm_.get(),
-            [&queue](uint32_t) {
-              queue.end_faulty();
-              return true;
-            }),
+      wake_up(queue.loop_, queue.wake_up_.get(),
+              [&queue](uint32_t) {
+                queue.end_faulty();
+                return true;
+              }),
       removal(queue.loop_, [&queue] {
         if (!is_present(queue.device_->context()->device)) {
           queue.report_fault("it was removed");
@@ -64,8 +64,8 @@ CompletionQueue::CompletionQueue(std::shared_ptr<Device> device, Loop& loop, uns
   ibv_context* const context = device_->context();
   async_events_.reset(fcntl(context->async_fd, F_DUPFD_CLOEXEC, 0));
   check(bool{async_events_});
-  alarm_.reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-  check(bool{alarm_});
+  wake_up_.reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  check(bool{wake_up_});
   channel_.reset(ibv_create_comp_channel(context));
   check(channel_ != nullptr);
   make_nonblocking(channel_->fd);
@@ -87,7 +87,7 @@ bool CompletionQueue::serves(const Loop& loop, unsigned vector) const {
   return &loop == &loop_ && vector == vector_ && fault_.load() == nullptr;
 }
 
-// The least charge keeps the number of Members within what a Ticket can name.
+// The least charge keeps the number of Members within what a MemberId can name.
 uint32_t CompletionQueue::charge(uint32_t room) const {
   return std::max(room, (size_ + max_members - 1) / max_members);
 }
@@ -102,18 +102,18 @@ bool CompletionQueue::reserve(uint32_t room) {
 
 void CompletionQueue::report_fault(Member& member, const char* cause) {
   member.fault_ = cause;
-  eventfd_write(alarm_.get(), 1);
+  eventfd_write(wake_up_.get(), 1);
 }
 
 void CompletionQueue::report_fault(const char* cause) {
   fault_ = cause;
-  eventfd_write(alarm_.get(), 1);
+  eventfd_write(wake_up_.get(), 1);
 }
 
-Ticket CompletionQueue::join(Member& member) {
+MemberId CompletionQueue::join(Member& member) {
   auto slot = std::ranges::find(slots_, nullptr, &Slot::member);
   if (slot == slots_.end()) {
-    slot = slots_.insert(slot, {nullptr, static_cast<Ticket>(slots_.size())});
+    slot = slots_.insert(slot, {nullptr, static_cast<MemberId>(slots_.size())});
   }
   if (members_ == 0) {
     watches_.emplace(*this);
@@ -123,13 +123,13 @@ Ticket CompletionQueue::join(Member& member) {
   ++members_;
   slot->member = &member;
   if (fault_of(member) != nullptr) {
-    eventfd_write(alarm_.get(), 1);
+    eventfd_write(wake_up_.get(), 1);
   }
-  return slot->ticket;
+  return slot->member_id;
 }
 
-void CompletionQueue::leave(Ticket ticket) {
-  slots_[ticket % max_members] = {nullptr, (ticket + max_members) & ticket_mask};
+void CompletionQueue::leave(MemberId member_id) {
+  slots_[member_id % max_members] = {nullptr, (member_id + max_members) & ticket_mask};
   if (--members_ == 0) {
     watches_.reset();
     unlink();
@@ -139,9 +139,10 @@ void CompletionQueue::leave(Ticket ticket) {
   }
 }
 
-CompletionQueue::Member* CompletionQueue::find(Ticket ticket) const {
-  const size_t index = ticket % max_members;
-  return index < slots_.size() && slots_[index].ticket == ticket ? slots_[index].member : nullptr;
+CompletionQueue::Member* CompletionQueue::find(MemberId member_id) const {
+  const size_t index = member_id % max_members;
+  return index < slots_.size() && slots_[index].member_id == member_id ? slots_[index].member
+                                                                       : nullptr;
 }
 
 bool CompletionQueue::poll() {
@@ -169,7 +170,7 @@ int CompletionQueue::poll_batch() {
 
 void CompletionQueue::dispatch(const ibv_wc& completion) {
   const WorkId work = WorkId::unpack(completion.wr_id);
-  Member* const member = find(work.ticket);
+  Member* const member = find(work.member_id);
   if (member == nullptr) {
     return;
   }
@@ -180,7 +181,7 @@ void CompletionQueue::dispatch(const ibv_wc& completion) {
   } else if (completion.status == IBV_WC_WR_FLUSH_ERR) {
     // Only on iWARP does a peer's leaving flush the queues. Linux 6.12's rxe reports a request
     // that failed locally with nothing but a flush.
-    end_unexplained(work.ticket, !device_->is_iwarp());
+    end_unexplained(work.member_id, !device_->is_iwarp());
   } else if (completion.status == IBV_WC_LOC_QP_OP_ERR && work.kind != WorkId::Kind::receive &&
              device_->is_siw()) {
     // siw says this whenever its socket closes under a request, even one that has arrived whole.
@@ -202,16 +203,16 @@ void CompletionQueue::poll_backlog() {
   }
 }
 
-void CompletionQueue::drain(Ticket ticket) {
+void CompletionQueue::drain(MemberId member_id) {
   const Pass pass(*this);
   poll_backlog();
-  end_unexplained(ticket, false);
+  end_unexplained(member_id, false);
 }
 
 // A flush or a disconnect may be the result of a fault that only an asynchronous event names. That
 // event has signalled the queue, which ends the Member.
-void CompletionQueue::end_unexplained(Ticket ticket, bool is_fault) {
-  if (Member* const member = find(ticket)) {
+void CompletionQueue::end_unexplained(MemberId member_id, bool is_fault) {
+  if (Member* const member = find(member_id)) {
     device_->route_async_events();
     if (fault_of(*member) == nullptr) {
       member->end(is_fault ? fmt::format("RDMA device {} broke the connection and gave no cause",
@@ -230,7 +231,7 @@ const char* CompletionQueue::fault_of(const Member& member) const {
 void CompletionQueue::end_faulty() {
   const Pass pass(*this);
   eventfd_t count = 0;
-  eventfd_read(alarm_.get(), &count);
+  eventfd_read(wake_up_.get(), &count);
   // A failed completion says more than its event does.
   if (fault_.load() == nullptr) {
     poll_backlog();

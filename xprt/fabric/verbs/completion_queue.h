@@ -3,7 +3,7 @@
 //
 // Queue pairs own it, so it is made and destroyed off the loop. It is part of the loop only while
 // it has Members. A Member may leave, and its owner be destroyed by another thread, during any call
-// to it; so the queue holds itself until the pass is over, and finds Members by Ticket each time.
+// to it; so the queue holds itself until the pass is over, and finds Members by MemberId each time.
 #pragma once
 
 #include <optional>
@@ -14,20 +14,22 @@
 namespace rdmarpc::xprt::fabric::verbs {
 
 /// This holds a Member's index and generation, and forms the high bits of its work ids.
-using Ticket = uint32_t;
+using MemberId = uint32_t;
 
 struct WorkId {
   /// A failed completion does not say which queue it is from. A quiet request is one whose poster
   /// did not ask for a completion.
   enum class Kind : uint8_t { receive, signalled, quiet };
 
-  Ticket ticket;
+  MemberId member_id;
   Kind kind;
   uint32_t id;
 
-  uint64_t pack() const { return uint64_t{ticket} << 34 | static_cast<uint64_t>(kind) << 32 | id; }
+  uint64_t pack() const {
+    return uint64_t{member_id} << 34 | static_cast<uint64_t>(kind) << 32 | id;
+  }
   static WorkId unpack(uint64_t bits) {
-    return {static_cast<Ticket>(bits >> 34), static_cast<Kind>(bits >> 32 & 3),
+    return {static_cast<MemberId>(bits >> 34), static_cast<Kind>(bits >> 32 & 3),
             static_cast<uint32_t>(bits)};
   }
 };
@@ -70,10 +72,10 @@ class CompletionQueue final : public Poller, public std::enable_shared_from_this
   // The functions of this group are called on the loop.
 
   /// It throws Error.
-  Ticket join(Member& member);
-  void leave(Ticket ticket);
+  MemberId join(Member& member);
+  void leave(MemberId member_id);
   /// This delivers what has completed so far, and then ends the Member as disconnected.
-  void drain(Ticket ticket);
+  void drain(MemberId member_id);
 
   bool poll() override;
   void arm() override;
@@ -81,25 +83,25 @@ class CompletionQueue final : public Poller, public std::enable_shared_from_this
  private:
   struct Slot {
     Member* member = nullptr;
-    Ticket ticket = 0;
+    MemberId member_id = 0;
   };
 
   struct Watches {
     explicit Watches(CompletionQueue& queue);
     Watch completions;
     Watch async_events;
-    Watch alarm;
+    Watch wake_up;
     DeviceWatch removal;
   };
 
   class Pass;
 
   uint32_t charge(uint32_t room) const;
-  Member* find(Ticket ticket) const;
+  Member* find(MemberId member_id) const;
   int poll_batch();
   void poll_backlog();
   void dispatch(const ibv_wc& completion);
-  void end_unexplained(Ticket ticket, bool is_fault);
+  void end_unexplained(MemberId member_id, bool is_fault);
   const char* fault_of(const Member& member) const;
   void end_faulty();
   bool take_notification();
@@ -109,10 +111,10 @@ class CompletionQueue final : public Poller, public std::enable_shared_from_this
   unsigned vector_;
   /// This descriptor is a duplicate, since a loop can watch a descriptor only once.
   Fd async_events_;
-  Fd alarm_;
+  Fd wake_up_;
   std::atomic<const char*> fault_{nullptr};
-  Handle<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
-  Handle<ibv_cq, ibv_destroy_cq> cq_;
+  Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
+  Owned<ibv_cq, ibv_destroy_cq> cq_;
 
   uint32_t size_;
   std::atomic<uint32_t> free_{0};

@@ -201,7 +201,7 @@ bool is_present(const ibv_device* device) {
 }
 
 void release_removed_devices() {
-  const Handle<ibv_context*, rdma_free_devices> list(rdma_get_devices(nullptr));
+  const Owned<ibv_context*, rdma_free_devices> list(rdma_get_devices(nullptr));
 }
 
 DeviceWatch::DeviceWatch(Loop& loop, std::function<void()> handler)

@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "runtime/loop.h"
-#include "xprt/fabric/verbs/handle.h"
+#include "xprt/fabric/verbs/owned.h"
 
 namespace rdmarpc::xprt::fabric::verbs {
 
@@ -71,7 +71,7 @@ class Device : public std::enable_shared_from_this<Device> {
   bool can_share_completion_queues() const;
   void route(const ibv_async_event& event);
 
-  Handle<ibv_context, ibv_close_device> context_;
+  Owned<ibv_context, ibv_close_device> context_;
   ibv_device_attr attributes_{};
   std::atomic<bool> failed_{false};
 

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "xprt/fabric/verbs/handle.h"
+#include "xprt/fabric/verbs/owned.h"
 
 namespace rdmarpc::xprt::fabric::verbs {
 
@@ -21,7 +21,7 @@ class DeviceList {
   }
 
  private:
-  Handle<ibv_device*, ibv_free_device_list> list_;
+  Owned<ibv_device*, ibv_free_device_list> list_;
   int count_ = 0;
 };
 

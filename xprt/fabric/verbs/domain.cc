@@ -20,12 +20,12 @@ class MemoryRegion final : public Region, public RemoteRegion {
   }
 
   uint32_t key() const override { return mr_->lkey; }
-  uint32_t handle() const override { return mr_->rkey; }
+  uint32_t rkey() const override { return mr_->rkey; }
   uint64_t offset() const override { return reinterpret_cast<uintptr_t>(mr_->addr); }
 
  private:
   std::shared_ptr<Domain> domain_;
-  Handle<ibv_mr, ibv_dereg_mr> mr_;
+  Owned<ibv_mr, ibv_dereg_mr> mr_;
 };
 
 constexpr unsigned remote_write = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;

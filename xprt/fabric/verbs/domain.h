@@ -19,7 +19,7 @@ class Domain final : public MemoryDomain, public std::enable_shared_from_this<Do
 
  private:
   std::shared_ptr<Device> device_;
-  Handle<ibv_pd, ibv_dealloc_pd> pd_;
+  Owned<ibv_pd, ibv_dealloc_pd> pd_;
 };
 
 }  // namespace rdmarpc::xprt::fabric::verbs

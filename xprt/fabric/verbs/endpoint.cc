@@ -52,10 +52,10 @@ VerbsEndpoint::VerbsEndpoint(CmEvent& request, TransportOptions options)
 
 VerbsEndpoint::~VerbsEndpoint() {
   {
-    const std::lock_guard lock(tether_->mutex);
-    tether_->cut = true;
+    const std::lock_guard lock(liveness_->mutex);
+    liveness_->destroyed = true;
   }
-  if (said_ == Said::yes) {
+  if (sent_ == Sent::request_or_accept) {
     rdma_disconnect(id_->get());
   } else {
     reject({});
@@ -70,8 +70,8 @@ std::pair<std::string, unsigned> VerbsEndpoint::device_port() const {
 }
 
 void VerbsEndpoint::reject(Bytes private_data) {
-  if (!active_ && said_ == Said::nothing) {
-    said_ = Said::no;
+  if (!active_ && sent_ == Sent::nothing) {
+    sent_ = Sent::reject;
     rdma_reject(id_->get(), private_data.data(), length_of(private_data));
   }
 }
@@ -193,7 +193,7 @@ int VerbsEndpoint::accept() {
   if (rdma_accept(id_->get(), &answer) != 0) {
     return errno;
   }
-  said_ = Said::yes;
+  sent_ = Sent::request_or_accept;
   return 0;
 }
 
@@ -203,7 +203,7 @@ int VerbsEndpoint::connect() {
   if (rdma_connect(id_->get(), &request) != 0) {
     return errno;
   }
-  said_ = Said::yes;
+  sent_ = Sent::request_or_accept;
   return 0;
 }
 
@@ -226,14 +226,14 @@ int VerbsEndpoint::settle() {
 void VerbsEndpoint::run_step(Step step) {
   auto error = std::make_shared<int>(0);
   loop_->offload(
-      [this, step, error, tether = tether_] {
-        const std::lock_guard lock(tether->mutex);
-        if (!tether->cut) {
+      [this, step, error, liveness = liveness_] {
+        const std::lock_guard lock(liveness->mutex);
+        if (!liveness->destroyed) {
           *error = (this->*step)();
         }
       },
-      [this, step, error, tether = tether_] {
-        if (!tether->listening) {
+      [this, step, error, liveness = liveness_] {
+        if (!liveness->reports_events) {
           return;
         }
         if (*error != 0) {
@@ -243,7 +243,7 @@ void VerbsEndpoint::run_step(Step step) {
           watch_->want(EPOLLIN);
           establish();
         } else if (step == &VerbsEndpoint::settle) {
-          queue_pair_->completions().drain(ticket_);
+          queue_pair_->completions().drain(member_id_);
         }
       });
 }
@@ -253,18 +253,18 @@ void VerbsEndpoint::attach(Events& events) {
     // Events are taken one at a time, since any of them may be the endpoint's last.
     std::optional<CmEvent> event = id_->next_event();
     if (event) {
-      handle(std::move(*event));
+      on_cm_event(std::move(*event));
     }
     return event.has_value();
   });
   try {
-    ticket_ = queue_pair_->completions().join(*this);
+    member_id_ = queue_pair_->completions().join(*this);
   } catch (...) {
     watch_.reset();
     throw;
   }
   events_ = &events;
-  tether_->listening = true;
+  liveness_->reports_events = true;
 }
 
 void VerbsEndpoint::start(Bytes private_data) {
@@ -273,14 +273,14 @@ void VerbsEndpoint::start(Bytes private_data) {
 }
 
 void VerbsEndpoint::detach() {
-  if (std::exchange(tether_->listening, false)) {
+  if (std::exchange(liveness_->reports_events, false)) {
     watch_.reset();
-    nudge_timer_.cancel();
-    queue_pair_->completions().leave(ticket_);
+    empty_write_timer_.cancel();
+    queue_pair_->completions().leave(member_id_);
   }
 }
 
-void VerbsEndpoint::handle(CmEvent event) {
+void VerbsEndpoint::on_cm_event(CmEvent event) {
   switch (event.type) {
     case RDMA_CM_EVENT_CONNECT_RESPONSE:
       take_answer(event);
@@ -309,7 +309,7 @@ void VerbsEndpoint::handle(CmEvent event) {
         return close("the peer disconnected during the handshake", active_);
       }
       return device_->is_siw() ? run_step(&VerbsEndpoint::settle)
-                               : queue_pair_->completions().drain(ticket_);
+                               : queue_pair_->completions().drain(member_id_);
     case RDMA_CM_EVENT_DEVICE_REMOVAL:
       return close(fmt::format("RDMA device {} was removed", device_->name()), true, ENODEV);
     case RDMA_CM_EVENT_ADDR_CHANGE:
@@ -336,13 +336,13 @@ void VerbsEndpoint::establish() {
     return;
   }
   if (active_) {
-    nudge_timer_.start(*loop_, nudge_delay_);
+    empty_write_timer_.start(*loop_, empty_write_delay_);
   }
-  const std::shared_ptr<Tether> tether = tether_;
+  const std::shared_ptr<Liveness> liveness = liveness_;
   const std::vector<Arrival> early = std::move(early_);
   events_->established();
   for (const Arrival& arrival : early) {
-    if (tether->listening) {
+    if (liveness->reports_events) {
       events_->received(arrival.id, arrival.size);
     }
   }
@@ -350,10 +350,10 @@ void VerbsEndpoint::establish() {
 
 // A passive siw sends its MPA reply before it starts to watch the socket, and overlooks a message
 // that comes in between until more data follows.
-void VerbsEndpoint::nudge() {
-  if (!heard_ && queue_pair_->nudge(ticket_)) {
-    nudge_delay_ *= 4;
-    nudge_timer_.start(*loop_, nudge_delay_);
+void VerbsEndpoint::send_empty_write() {
+  if (!heard_ && queue_pair_->send_empty_write(member_id_)) {
+    empty_write_delay_ *= 4;
+    empty_write_timer_.start(*loop_, empty_write_delay_);
   }
 }
 
@@ -386,11 +386,11 @@ void VerbsEndpoint::close(std::string reason, bool fault, int cause) {
 }
 
 size_t VerbsEndpoint::post(std::span<const WorkRequest> requests) {
-  return queue_pair_->post(ticket_, requests);
+  return queue_pair_->post(member_id_, requests);
 }
 
 size_t VerbsEndpoint::post(std::span<const ReceiveRequest> requests) {
-  return queue_pair_->post(ticket_, requests);
+  return queue_pair_->post(member_id_, requests);
 }
 
 std::unique_ptr<RemoteRegion> VerbsEndpoint::expose(Bytes memory, RemoteRegion::Access access) {

@@ -41,12 +41,12 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   std::unique_ptr<RemoteRegion> expose(Bytes memory, RemoteRegion::Access access) override;
 
  private:
-  struct Tether {
+  struct Liveness {
     std::mutex mutex;
     /// The mutex guards this flag.
-    bool cut = false;
+    bool destroyed = false;
     /// The endpoint is attached and has not closed. Only the loop uses this flag.
-    bool listening = false;
+    bool reports_events = false;
   };
 
   struct Arrival {
@@ -69,10 +69,10 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   int settle();
   void run_step(Step step);
 
-  void handle(CmEvent event);
+  void on_cm_event(CmEvent event);
   void take_answer(CmEvent& event);
   void establish();
-  void nudge();
+  void send_empty_write();
   void complete(WorkId work, uint32_t size) override;
   void end(std::string reason, bool fault) override;
   void close(std::string reason, bool fault, int cause = 0);
@@ -89,7 +89,7 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   uint8_t responder_resources_ = UINT8_MAX;
   uint8_t initiator_depth_ = UINT8_MAX;
   /// This tells whether a request has been sent, or the peer's has been accepted or rejected.
-  enum class Said { nothing, yes, no } said_ = Said::nothing;
+  enum class Sent { nothing, request_or_accept, reject } sent_ = Sent::nothing;
 
   std::stop_source stop_resolving_;
   std::optional<CmId> id_;
@@ -100,13 +100,13 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
 
   Loop* loop_ = nullptr;
   Events* events_ = nullptr;
-  std::shared_ptr<Tether> tether_ = std::make_shared<Tether>();
+  std::shared_ptr<Liveness> liveness_ = std::make_shared<Liveness>();
   std::optional<Watch> watch_;
-  Ticket ticket_ = 0;
+  MemberId member_id_ = 0;
   bool established_ = false;
   int cause_ = 0;
-  Timer nudge_timer_{[this] { nudge(); }};
-  Duration nudge_delay_ = std::chrono::milliseconds(50);
+  Timer empty_write_timer_{[this] { send_empty_write(); }};
+  Duration empty_write_delay_ = std::chrono::milliseconds(50);
   bool heard_ = false;
   /// These messages overtook the event which establishes the connection.
   std::vector<Arrival> early_;

@@ -15,7 +15,7 @@ namespace rdmarpc::xprt::fabric::verbs {
 namespace {
 
 // A container with a user namespace of its own gets no uevents, so the clock must do there.
-constexpr std::chrono::seconds look_period{1};
+constexpr std::chrono::seconds check_period{1};
 constexpr int uevents_per_pass = 256;
 
 bool siw_is_allowed() {
@@ -164,13 +164,13 @@ NewDeviceWatch::NewDeviceWatch(Loop& loop, std::function<void()> handler)
         look();
         return true;
       }) {
-  timer_.start(loop_, look_period);
+  timer_.start(loop_, check_period);
 }
 
 void NewDeviceWatch::look() {
   for (int i = 0; i < uevents_per_pass && recv(uevents_.get(), nullptr, 0, 0) >= 0; ++i) {
   }
-  timer_.start(loop_, look_period);
+  timer_.start(loop_, check_period);
   handler_();
 }
 

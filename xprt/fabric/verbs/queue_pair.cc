@@ -12,7 +12,7 @@ constexpr uint32_t wanted_sge = 16;
 constexpr std::array<uint32_t, 7> inline_sizes{256, 128, 96, 80, 64, 48, 0};
 // Half may go to the backchannel, and a Session needs a second credit for its heartbeats.
 constexpr uint32_t least_depth = 4;
-constexpr uint32_t siw_nudges = 4;
+constexpr uint32_t siw_empty_writes = 4;
 
 // So many requests are built on the stack for one doorbell. Only a longer chain takes another.
 constexpr size_t chain_requests = 128;
@@ -48,22 +48,22 @@ ibv_wr_opcode to_verbs(Opcode opcode) {
 size_t sge_count(const WorkRequest& request) { return request.sges.size(); }
 size_t sge_count(const ReceiveRequest& /*request*/) { return 1; }
 
-void fill(ibv_send_wr& wr, Ticket ticket, const WorkRequest& request) {
+void fill(ibv_send_wr& wr, MemberId member_id, const WorkRequest& request) {
   const auto kind = request.signalled ? WorkId::Kind::signalled : WorkId::Kind::quiet;
-  wr.wr_id = WorkId{ticket, kind, request.id}.pack();
+  wr.wr_id = WorkId{member_id, kind, request.id}.pack();
   std::ranges::transform(request.sges, wr.sg_list, [](const Sge& sge) { return to_verbs(sge); });
   wr.opcode = to_verbs(request.opcode);
   wr.send_flags =
       (request.signalled ? IBV_SEND_SIGNALED : 0) | (request.inlined ? IBV_SEND_INLINE : 0);
   // siw takes the key to invalidate from here too.
-  wr.wr.rdma = {request.offset, request.handle};
+  wr.wr.rdma = {request.offset, request.rkey};
   if (request.opcode == Opcode::send_invalidate) {
-    wr.invalidate_rkey = request.handle;
+    wr.invalidate_rkey = request.rkey;
   }
 }
 
-void fill(ibv_recv_wr& wr, Ticket ticket, const ReceiveRequest& request) {
-  wr.wr_id = WorkId{ticket, WorkId::Kind::receive, request.id}.pack();
+void fill(ibv_recv_wr& wr, MemberId member_id, const ReceiveRequest& request) {
+  wr.wr_id = WorkId{member_id, WorkId::Kind::receive, request.id}.pack();
   *wr.sg_list = to_verbs(request.sge);
 }
 
@@ -85,7 +85,7 @@ int post_send_on_siw(ibv_qp* qp, ibv_send_wr* chain, ibv_send_wr** refused) {
 }
 
 template <class Wr, auto post_chain, class Request>
-size_t post_chains(ibv_qp* qp, Ticket ticket, std::span<const Request> requests) {
+size_t post_chains(ibv_qp* qp, MemberId member_id, std::span<const Request> requests) {
   std::array<Wr, chain_requests> chain;
   std::array<ibv_sge, chain_sges> sges;
   size_t posted = 0;
@@ -101,7 +101,7 @@ size_t post_chains(ibv_qp* qp, Ticket ticket, std::span<const Request> requests)
       wr.next = &wr + 1;
       wr.sg_list = sges.data() + sges_used;
       wr.num_sge = static_cast<int>(sge_count(request));
-      fill(wr, ticket, request);
+      fill(wr, member_id, request);
       sges_used += sge_count(request);
     }
     if (length == 0) {
@@ -132,14 +132,16 @@ size_t locked_bytes_of(QueueSizes sizes) {
 
 QueuePair::QueuePair(Device& device, std::shared_ptr<Domain> domain, Loop& loop, unsigned vector,
                      QueueSizes sizes, CompletionQueue::Member& member)
-    : domain_(std::move(domain)), on_siw_(device.is_siw()), nudges_left_(on_siw_ ? siw_nudges : 0) {
+    : domain_(std::move(domain)),
+      on_siw_(device.is_siw()),
+      empty_writes_left_(on_siw_ ? siw_empty_writes : 0) {
   const ibv_device_attr& most = device.attributes();
   sizes.send = std::min<uint32_t>(sizes.send, most.max_qp_wr);
   sizes.receive = std::min<uint32_t>(sizes.receive, most.max_qp_wr);
   while (sizes.send + sizes.receive > static_cast<uint32_t>(most.max_cqe) && halve_larger(sizes)) {
   }
   // After an error even unsignalled requests complete.
-  reservation_.room = std::max(sizes.send + nudges_left_ + sizes.receive, 1U);
+  reservation_.room = std::max(sizes.send + empty_writes_left_ + sizes.receive, 1U);
   reservation_.queue = device.reserve_completions(loop, vector, reservation_.room);
 
   create_largest(device, sizes, member);
@@ -174,11 +176,11 @@ bool QueuePair::create(QueueSizes sizes, uint32_t max_sge, CompletionQueue::Memb
     ibv_qp_init_attr wish{};
     wish.qp_context = &member;
     wish.send_cq = wish.recv_cq = completions().get();
-    wish.cap = {sizes.send + nudges_left_, sizes.receive, max_sge, 1, max_inline};
+    wish.cap = {sizes.send + empty_writes_left_, sizes.receive, max_sge, 1, max_inline};
     wish.qp_type = IBV_QPT_RC;
     qp_.reset(ibv_create_qp(domain_->get(), &wish));
     if (qp_) {
-      limits_.queues = {std::min(sizes.send, wish.cap.max_send_wr - nudges_left_),
+      limits_.queues = {std::min(sizes.send, wish.cap.max_send_wr - empty_writes_left_),
                         std::min(sizes.receive, wish.cap.max_recv_wr)};
       limits_.max_sge = std::clamp(wish.cap.max_send_sge, 1U, max_sge);
       limits_.max_inline = std::min(max_inline, wish.cap.max_inline_data);
@@ -189,22 +191,22 @@ bool QueuePair::create(QueueSizes sizes, uint32_t max_sge, CompletionQueue::Memb
   return false;
 }
 
-bool QueuePair::nudge(Ticket ticket) {
-  if (nudges_left_ == 0) {
+bool QueuePair::send_empty_write(MemberId member_id) {
+  if (empty_writes_left_ == 0) {
     return false;
   }
-  --nudges_left_;
+  --empty_writes_left_;
   const WorkRequest empty = empty_write();
-  return post(ticket, {&empty, 1}) == 1;
+  return post(member_id, {&empty, 1}) == 1;
 }
 
-size_t QueuePair::post(Ticket ticket, std::span<const WorkRequest> requests) {
-  return on_siw_ ? post_chains<ibv_send_wr, post_send_on_siw>(get(), ticket, requests)
-                 : post_chains<ibv_send_wr, ibv_post_send>(get(), ticket, requests);
+size_t QueuePair::post(MemberId member_id, std::span<const WorkRequest> requests) {
+  return on_siw_ ? post_chains<ibv_send_wr, post_send_on_siw>(get(), member_id, requests)
+                 : post_chains<ibv_send_wr, ibv_post_send>(get(), member_id, requests);
 }
 
-size_t QueuePair::post(Ticket ticket, std::span<const ReceiveRequest> requests) {
-  return post_chains<ibv_recv_wr, ibv_post_recv>(get(), ticket, requests);
+size_t QueuePair::post(MemberId member_id, std::span<const ReceiveRequest> requests) {
+  return post_chains<ibv_recv_wr, ibv_post_recv>(get(), member_id, requests);
 }
 
 }  // namespace rdmarpc::xprt::fabric::verbs

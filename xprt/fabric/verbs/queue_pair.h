@@ -23,12 +23,12 @@ class QueuePair {
   /// The limits lack the Read depth, which is for the peers to agree.
   const Limits& limits() const { return limits_; }
 
-  size_t post(Ticket ticket, std::span<const WorkRequest> requests);
-  size_t post(Ticket ticket, std::span<const ReceiveRequest> requests);
+  size_t post(MemberId member_id, std::span<const WorkRequest> requests);
+  size_t post(MemberId member_id, std::span<const ReceiveRequest> requests);
 
   /// On siw, this posts an empty Write in a slot of its own, while any such slot is left. It
   /// returns whether it did.
-  bool nudge(Ticket ticket);
+  bool send_empty_write(MemberId member_id);
 
  private:
   struct Reservation {
@@ -47,9 +47,9 @@ class QueuePair {
   std::shared_ptr<Domain> domain_;
   bool on_siw_;
   bool was_short_of_memory_ = false;
-  uint32_t nudges_left_;
+  uint32_t empty_writes_left_;
   Reservation reservation_;
-  Handle<ibv_qp, ibv_destroy_qp> qp_;
+  Owned<ibv_qp, ibv_destroy_qp> qp_;
   Limits limits_;
 };
 

@@ -240,7 +240,7 @@ BOOST_AUTO_TEST_CASE(rfc6581_9_2_a_responder_that_wants_an_rtr_unasked_is_termin
 }
 
 // A passive siw overlooks what arrives right behind its reply.
-BOOST_AUTO_TEST_CASE(an_initiator_nudges_a_silent_responder_until_it_speaks) {
+BOOST_AUTO_TEST_CASE(an_initiator_sends_empty_writes_to_a_silent_responder_until_it_speaks) {
   be_dialled();
   put(start_frame("Rep", enhanced, 2, depths(1, 1)));
   BOOST_TEST(silent());

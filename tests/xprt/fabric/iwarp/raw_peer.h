@@ -117,7 +117,7 @@ class Rig : public Events, public ListenerEvents {
   Rig(const Rig&) = delete;
   virtual ~Rig() {
     socket.reset();
-    windows.clear();
+    remote_regions.clear();
     if (attached) {
       endpoint->detach();
     }
@@ -256,7 +256,7 @@ class Rig : public Events, public ListenerEvents {
     return static_cast<uint32_t>(number_at(get_fpdu(), 18, 4));
   }
   uint32_t expose(std::string_view memory, RemoteRegion::Access access) {
-    return windows.emplace_back(endpoint->expose(bytes_of(memory), access))->handle();
+    return remote_regions.emplace_back(endpoint->expose(bytes_of(memory), access))->rkey();
   }
   void destroy_endpoint() {
     endpoint->detach();
@@ -285,7 +285,7 @@ class Rig : public Events, public ListenerEvents {
   std::shared_ptr<Fabric> fabric = make_iwarp_fabric();
   std::unique_ptr<Listener> listener;
   std::unique_ptr<Endpoint> endpoint;
-  std::vector<std::unique_ptr<RemoteRegion>> windows;
+  std::vector<std::unique_ptr<RemoteRegion>> remote_regions;
   Fd socket;
   bool attached = false;
   bool with_crc = false;

@@ -21,16 +21,16 @@ struct Targets : Rig {
     establish(use_crc);
     post_receive(buffer);
     source_stag = expose(source, readable);
-    window_stag = expose(window, writable);
+    region_stag = expose(region, writable);
     sink_stag = begin_read(sink);
   }
 
   std::string buffer = std::string(16, '.');
   std::string source = "0123456789abcdef";
-  std::string window = std::string(16, '.');
+  std::string region = std::string(16, '.');
   std::string sink = std::string(16, '.');
   uint32_t source_stag = 0;
-  uint32_t window_stag = 0;
+  uint32_t region_stag = 0;
   uint32_t sink_stag = 0;
 };
 
@@ -65,13 +65,13 @@ BOOST_AUTO_TEST_CASE(frames_may_be_split_at_every_byte) {
     Targets rig;
     std::string bytes;
     for (const std::string& ulpdu : {
-             tagged(op_write, rig.window_stag, 3, "abc"),
-             untagged(op_solicited_invalidate, rig.window_stag, 0, 1, 0, "h"),
-             tagged(op_write | last, rig.window_stag, 6, "de"),
+             tagged(op_write, rig.region_stag, 3, "abc"),
+             untagged(op_solicited_invalidate, rig.region_stag, 0, 1, 0, "h"),
+             tagged(op_write | last, rig.region_stag, 6, "de"),
              tagged(op_response, rig.sink_stag, 0, "ABCDE"),
              read_request(1, rig.source_stag, 9, 7),
              tagged(op_response | last, rig.sink_stag, 5, "FGHIJKLMNOP"),
-             untagged(op_solicited_invalidate | last, rig.window_stag, 0, 1, 1, "ello"),
+             untagged(op_solicited_invalidate | last, rig.region_stag, 0, 1, 1, "ello"),
          }) {
       bytes += fpdu(ulpdu, true);
     }
@@ -85,7 +85,7 @@ BOOST_AUTO_TEST_CASE(frames_may_be_split_at_every_byte) {
       at += piece;
     }
     BOOST_REQUIRE(rig.get_fpdu() == tagged(op_response | last, 7, 9, "9abcdef"));
-    BOOST_REQUIRE(rig.window + rig.sink + rig.buffer ==
+    BOOST_REQUIRE(rig.region + rig.sink + rig.buffer ==
                   "...abcde........ABCDEFGHIJKLMNOPhello...........");
     BOOST_REQUIRE(rig.sizes == Numbers{5} && rig.completions.size() == 1 && !rig.reason);
   }
@@ -94,10 +94,10 @@ BOOST_AUTO_TEST_CASE(frames_may_be_split_at_every_byte) {
 BOOST_AUTO_TEST_CASE(rfc5040_7_and_rfc5041_7_every_violation_is_terminated_and_changes_nothing) {
   const Targets keys;  // A new fabric gives out the same ones.
   const uint32_t source = keys.source_stag;
-  const uint32_t window = keys.window_stag;
+  const uint32_t region = keys.region_stag;
   const uint32_t sink = keys.sink_stag;
   const std::string body = read_request(1, source, 0, 1).substr(18);
-  const std::string invalidate_window = untagged(op_invalidate | last, window, 0, 1, 0, "");
+  const std::string invalidate_region = untagged(op_invalidate | last, region, 0, 1, 0, "");
   const std::string invalidate_source = untagged(op_invalidate | last, source, 0, 1, 0, "");
   const struct {
     const char* what;
@@ -106,12 +106,12 @@ BOOST_AUTO_TEST_CASE(rfc5040_7_and_rfc5041_7_every_violation_is_terminated_and_c
   } cases[] = {
       {"empty ULPDU", 0x02ff, {""}},
       {"short header", 0x02ff, {send_message(1, "").substr(0, 17)}},
-      {"tagged DDP version", 0x1104, {tagged(0xc240, window, 0, "x")}},
+      {"tagged DDP version", 0x1104, {tagged(0xc240, region, 0, "x")}},
       {"untagged DDP version", 0x1206, {untagged(0x4043, 0, 0, 1, 0, "x")}},
       {"RDMAP version", 0x0205, {untagged(0x4183, 0, 0, 1, 0, "x")}},
       {"unknown opcode", 0x0206, {untagged(0x4148, 0, 0, 1, 0, "x")}},
-      {"tagged Send", 0x0206, {tagged(0xc143, window, 0, "x")}},
-      {"untagged Write", 0x0206, {untagged(0x4140, window, 0, 1, 0, "x")}},
+      {"tagged Send", 0x0206, {tagged(0xc143, region, 0, "x")}},
+      {"untagged Write", 0x0206, {untagged(0x4140, region, 0, 1, 0, "x")}},
       {"queue", 0x1201, {untagged(op_send | last, 0, 1, 1, 0, "x")}},
       {"Send MSN", 0x1203, {send_message(2, "x")}},
       {"repeated MSN", 0x1203, {send_message(1, ""), send_message(1, "x")}},
@@ -124,22 +124,22 @@ BOOST_AUTO_TEST_CASE(rfc5040_7_and_rfc5041_7_every_violation_is_terminated_and_c
        {untagged(op_send, 0, 0, 1, 0, "."), untagged(op_send, 0, 0, 1, 1, pattern(16))}},
       {"invalidate a sink", 0x0109, {untagged(op_invalidate | last, sink, 0, 1, 0, "")}},
       {"Write to STag 0", 0x1100, {tagged(op_write | last, 0, 0, "x")}},
-      {"Write to a near STag", 0x1100, {tagged(op_write | last, window + 1024, 0, "x")}},
+      {"Write to a near STag", 0x1100, {tagged(op_write | last, region + 1024, 0, "x")}},
       {"Write to a sink", 0x1100, {tagged(op_write | last, sink, 0, "x")}},
       {"Write to a source", 0x0102, {tagged(op_write | last, source, 0, "x")}},
-      {"Write past the end", 0x1101, {tagged(op_write | last, window, 15, "xx")}},
-      {"Write that wraps", 0x1101, {tagged(op_write | last, window, UINT64_MAX, "xx")}},
-      {"invalidated Write", 0x1100, {invalidate_window, tagged(op_write | last, window, 0, "x")}},
+      {"Write past the end", 0x1101, {tagged(op_write | last, region, 15, "xx")}},
+      {"Write that wraps", 0x1101, {tagged(op_write | last, region, UINT64_MAX, "xx")}},
+      {"invalidated Write", 0x1100, {invalidate_region, tagged(op_write | last, region, 0, "x")}},
       {"Read MSN", 0x1203, {read_request(2, source, 0, 1)}},
       {"Read offset", 0x1204, {untagged(op_read | last, 0, 1, 1, 4, body)}},
       {"long Read Request", 0x02ff, {read_request(1, source, 0, 1) + "x"}},
       {"unfinished Read Request", 0x02ff, {untagged(op_read, 0, 1, 1, 0, body)}},
       {"Read of a sink", 0x0100, {read_request(1, sink, 0, 1)}},
-      {"Read of a write RemoteRegion", 0x0102, {read_request(1, window, 0, 1)}},
+      {"Read of a write RemoteRegion", 0x0102, {read_request(1, region, 0, 1)}},
       {"Read past the end", 0x0101, {read_request(1, source, 1, 16)}},
       {"Read that wraps", 0x0101, {read_request(1, source, UINT64_MAX, 2)}},
       {"invalidated Read", 0x0100, {invalidate_source, read_request(1, source, 0, 1)}},
-      {"Response to a RemoteRegion", 0x1100, {tagged(op_response, window, 0, "x")}},
+      {"Response to a RemoteRegion", 0x1100, {tagged(op_response, region, 0, "x")}},
       {"Response with a gap", 0x1101, {tagged(op_response, sink, 1, "x")}},
       {"long Response", 0x1101, {tagged(op_response, sink, 0, pattern(17))}},
       {"short Response", 0x1101, {tagged(op_response | last, sink, 0, pattern(15))}},
@@ -150,13 +150,13 @@ BOOST_AUTO_TEST_CASE(rfc5040_7_and_rfc5041_7_every_violation_is_terminated_and_c
   };
   for (const auto& bad : cases) {
     Targets rig;
-    BOOST_REQUIRE(rig.window_stag == window);
+    BOOST_REQUIRE(rig.region_stag == region);
     for (const std::string& ulpdu : bad.ulpdus) {
       rig.put_fpdu(ulpdu);
     }
     BOOST_TEST(rig.terminate_code() == bad.code, bad.what);
     BOOST_TEST(
-        rig.buffer + rig.window + rig.sink + rig.source == std::string(48, '.') + keys.source,
+        rig.buffer + rig.region + rig.sink + rig.source == std::string(48, '.') + keys.source,
         bad.what);
   }
 }
@@ -182,7 +182,7 @@ BOOST_AUTO_TEST_CASE(rfc5044_8_a_bad_crc_delivers_nothing) {
   BOOST_TEST(unchecked.sizes == Numbers{5});
 }
 
-BOOST_AUTO_TEST_CASE(rfc5044_6_a_few_flipped_bits_do_not_lead_a_write_to_another_window) {
+BOOST_AUTO_TEST_CASE(rfc5044_6_a_few_flipped_bits_do_not_lead_a_write_to_another_remote_region) {
   const std::string memory = ".";
   establish();
   std::vector<uint32_t> stags;
@@ -209,14 +209,13 @@ BOOST_AUTO_TEST_CASE(rfc5040_5_5_reads_wait_for_the_depth_and_work_completes_in_
   std::string message = "first";
   establish(true, 1);
   const uint32_t stag = expose(message, readable);
-  post({.opcode = Opcode::read, .signalled = true, .id = 1, .handle = 5, .offset = 1ULL << 40},
+  post({.opcode = Opcode::read, .signalled = true, .id = 1, .rkey = 5, .offset = 1ULL << 40},
        sinks[0]);
   post({.signalled = true, .id = 2}, message);
   post({.opcode = Opcode::read, .id = 3}, sinks[1]);
   std::string copied = "second";
-  post(
-      {.opcode = Opcode::send_invalidate, .signalled = true, .inlined = true, .id = 4, .handle = 6},
-      copied);
+  post({.opcode = Opcode::send_invalidate, .signalled = true, .inlined = true, .id = 4, .rkey = 6},
+       copied);
   copied = "reused";
 
   const std::string request = get_fpdu();
@@ -251,7 +250,7 @@ BOOST_AUTO_TEST_CASE(bulk_data_survives_a_full_socket) {
     rig.segment_size = mss;
     rig.establish(use_crc);
     const WorkRequest write{
-        .opcode = Opcode::write, .signalled = true, .sges = sges, .handle = 5, .offset = 11};
+        .opcode = Opcode::write, .signalled = true, .sges = sges, .rkey = 5, .offset = 11};
     rig.endpoint->post({&write, 1});
     rig.put_fpdu(read_request(1, rig.expose(data, readable), 1, 1 << 20));
     rig.settle();
@@ -300,12 +299,12 @@ BOOST_AUTO_TEST_CASE(wrong_guesses_about_what_comes_next_do_no_harm) {
   for (uint32_t seed = 0; seed < 24; ++seed) {
     std::mt19937 random(seed);
     std::string sink(data.size() + 8, '.');
-    std::string window(data.size() + 70'000, '.');
+    std::string region(data.size() + 70'000, '.');
     std::string buffers(64 * 4, '.');
     Rig rig;
     rig.establish(seed % 2 == 0);
     const uint32_t stags[] = {rig.begin_read(std::span(sink).first(data.size())),
-                              rig.expose(window, writable)};
+                              rig.expose(region, writable)};
     std::string bytes;
     std::string messages;
     for (const int control : {op_response, op_write}) {
@@ -332,7 +331,7 @@ BOOST_AUTO_TEST_CASE(wrong_guesses_about_what_comes_next_do_no_harm) {
     rig.put_fpdu(read_request(1, 0, 0, 0));
     rig.get_fpdu();
     BOOST_TEST((sink == data + std::string(8, '.')), "seed " << seed);
-    BOOST_TEST((window == data + std::string(70'000, '.')), "seed " << seed);
+    BOOST_TEST((region == data + std::string(70'000, '.')), "seed " << seed);
     BOOST_TEST((buffers.starts_with(messages) && rig.sizes.size() == messages.size() / 4));
     BOOST_TEST(rig.completions.size() == 1);
   }
@@ -346,30 +345,30 @@ BOOST_AUTO_TEST_CASE(rfc5042_6_keys_are_not_reused_and_outlast_their_neighbours)
   for (int i = 0; i < 5000; ++i) {
     BOOST_REQUIRE(seen.insert(expose("other", readable)).second);
     if (i % 10 != 0) {
-      windows.pop_back();
+      remote_regions.pop_back();
     }
   }
   put_fpdu(read_request(1, stag, 0, 4));
   BOOST_TEST(get_fpdu() == tagged(op_response | last, 7, 9, "kept"));
 }
 
-BOOST_AUTO_TEST_CASE(a_window_destroyed_in_mid_write_is_touched_no_more) {
+BOOST_AUTO_TEST_CASE(a_remote_region_destroyed_in_mid_write_is_touched_no_more) {
   Targets rig;
-  const std::string bytes = fpdu(tagged(op_write | last, rig.window_stag, 0, "abcdefgh"), true);
+  const std::string bytes = fpdu(tagged(op_write | last, rig.region_stag, 0, "abcdefgh"), true);
   rig.put(bytes.substr(0, 18));
   rig.settle();
-  rig.windows.clear();
+  rig.remote_regions.clear();
   rig.put(bytes.substr(18));
   BOOST_TEST(rig.terminate_code() == 0x1100);
-  BOOST_TEST(rig.window == "ab..............");
+  BOOST_TEST(rig.region == "ab..............");
 }
 
-BOOST_AUTO_TEST_CASE(a_window_destroyed_in_mid_read_is_touched_no_more) {
+BOOST_AUTO_TEST_CASE(a_remote_region_destroyed_in_mid_read_is_touched_no_more) {
   std::string data(32 << 20, 'a');
   establish(false);
   put_fpdu(read_request(1, expose(data, readable), 0, 32 << 20));
   settle();
-  windows.clear();
+  remote_regions.clear();
   std::ranges::fill(data, 'b');
   until([&] {
     std::string seen(1 << 16, 0);
@@ -453,7 +452,7 @@ BOOST_AUTO_TEST_CASE(an_event_may_end_the_endpoint) {
   struct Quitter : Targets {
     void received(uint32_t id, uint32_t size) override {
       Rig::received(id, size);
-      windows.clear();
+      remote_regions.clear();
       destroy_endpoint();
     }
   } rig;

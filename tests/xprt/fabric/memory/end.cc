@@ -40,7 +40,7 @@ void End::detach() {
 
 void End::destroy() {
   detach();
-  windows.clear();
+  remote_regions.clear();
   endpoint_.reset();
   regions_.clear();
 }
@@ -75,7 +75,7 @@ bool End::send(Bytes message, uint32_t id) {
 }
 
 fabric::RemoteRegion& End::expose(Bytes memory, fabric::RemoteRegion::Access access) {
-  return *windows.emplace_back(endpoint_->expose(memory, access));
+  return *remote_regions.emplace_back(endpoint_->expose(memory, access));
 }
 
 void End::note_event(bool in_order) {

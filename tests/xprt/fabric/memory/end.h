@@ -46,7 +46,7 @@ class End : public fabric::Events {
   bool receive(uint32_t id, fabric::Sge sge);
   /// A signalled Send of a copy of `message`.
   bool send(Bytes message, uint32_t id = 0);
-  /// It lasts until `windows` is cleared.
+  /// It lasts until `remote_regions` is cleared.
   fabric::RemoteRegion& expose(Bytes memory, fabric::RemoteRegion::Access access);
 
   void established() override;
@@ -61,7 +61,7 @@ class End : public fabric::Events {
   bool close_was_fault = false;
   /// An event came before established(), after closed() or detach(), or from within a post.
   bool misordered = false;
-  std::vector<std::unique_ptr<fabric::RemoteRegion>> windows;
+  std::vector<std::unique_ptr<fabric::RemoteRegion>> remote_regions;
 
  private:
   void note_event(bool in_order);

@@ -14,26 +14,26 @@ constexpr size_t max_private_data = 56;
 
 }  // namespace
 
-class MemoryEndpoint::MemoryWindow final : public fabric::RemoteRegion {
+class MemoryEndpoint::MemoryRemoteRegion final : public fabric::RemoteRegion {
  public:
-  MemoryWindow(MemoryEndpoint& endpoint, uint32_t handle, uint64_t offset)
-      : fabric_(endpoint.fabric_), endpoint_(endpoint.self_), handle_(handle), offset_(offset) {
-    ++fabric_.counters_.windows;
+  MemoryRemoteRegion(MemoryEndpoint& endpoint, uint32_t rkey, uint64_t offset)
+      : fabric_(endpoint.fabric_), endpoint_(endpoint.self_), rkey_(rkey), offset_(offset) {
+    ++fabric_.counters_.remote_regions;
   }
-  ~MemoryWindow() override {
-    --fabric_.counters_.windows;
+  ~MemoryRemoteRegion() override {
+    --fabric_.counters_.remote_regions;
     if (MemoryEndpoint* const endpoint = *endpoint_) {
-      endpoint->require(endpoint->on_own_loop(), "a window was destroyed off its loop");
-      endpoint->exposures_.erase(handle_);
+      endpoint->require(endpoint->on_own_loop(), "a remote region was destroyed off its loop");
+      endpoint->exposures_.erase(rkey_);
     }
   }
-  uint32_t handle() const override { return handle_; }
+  uint32_t rkey() const override { return rkey_; }
   uint64_t offset() const override { return offset_; }
 
  private:
   MemoryFabric& fabric_;
   std::shared_ptr<MemoryEndpoint*> endpoint_;
-  uint32_t handle_;
+  uint32_t rkey_;
   uint64_t offset_;
 };
 
@@ -56,7 +56,7 @@ MemoryEndpoint::~MemoryEndpoint() {
     fabric_.check_may_block("destroying an endpoint");
   }
   require(!in_service(), "an endpoint was destroyed while attached");
-  require(self_.use_count() == 1, "an endpoint was destroyed before its windows");
+  require(self_.use_count() == 1, "an endpoint was destroyed before its remote regions");
   *self_ = nullptr;
   for (std::deque<Work>* queue : {&send_queue_, &receives_}) {
     while (!queue->empty()) {
@@ -154,15 +154,15 @@ void MemoryEndpoint::detach() {
 std::unique_ptr<fabric::RemoteRegion> MemoryEndpoint::expose(Bytes memory,
                                                              fabric::RemoteRegion::Access access) {
   require(in_service() && on_own_loop(), "expose() needs an attached endpoint, on its loop");
-  require(!memory.empty(), "an empty window was exposed");
+  require(!memory.empty(), "an empty remote region was exposed");
   if (fabric_.strikes(fabric_.device_.faults.expose)) {
     throw Error("cannot expose memory: injected fault");
   }
-  const uint32_t handle = fabric_.network_.next_key++;
+  const uint32_t rkey = fabric_.network_.next_key++;
   // The high bits matter: Linux keeps the xid there.
   const uint64_t offset = scheduler().random().next() >> 1;
-  exposures_.insert({handle, {memory, access, offset}});
-  return std::make_unique<MemoryWindow>(*this, handle, offset);
+  exposures_.insert({rkey, {memory, access, offset}});
+  return std::make_unique<MemoryRemoteRegion>(*this, rkey, offset);
 }
 
 void MemoryEndpoint::stall(bool stalled) {

@@ -45,7 +45,7 @@ class MemoryEndpoint final : public fabric::Endpoint, public Probe, private Poll
   Probe* other_end() const override { return peer_; }
 
  private:
-  class MemoryWindow;
+  class MemoryRemoteRegion;
   /// What the owner has done, and how far the wire has got.
   enum class Stage { fresh, rejected, unusable, opened, attached, started, detached };
   enum class Wire { idle, requesting, requested, accepting, accepted, established, down };

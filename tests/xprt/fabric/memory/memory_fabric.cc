@@ -18,7 +18,7 @@ Device Device::with(MemoryRules rules) {
                      .max_inline = rules == MemoryRules::unregistered ? 0U : 128U,
                      .read_depth = 16,
                      .can_invalidate = true,
-                     .windows_invalidate = rules == MemoryRules::unregistered}};
+                     .peer_can_invalidate = rules == MemoryRules::unregistered}};
 }
 
 Probe& probe(fabric::Endpoint& endpoint) { return dynamic_cast<MemoryEndpoint&>(endpoint); }
@@ -27,9 +27,10 @@ MemoryFabric::MemoryFabric(Switch& network, const Device& device)
     : network_(network), device_(device) {}
 
 MemoryFabric::~MemoryFabric() {
-  if (counters_.endpoints + counters_.regions + counters_.windows != 0) {
-    scheduler().violation(fmt::format("leaked {} endpoints, {} regions and {} windows",
-                                      counters_.endpoints, counters_.regions, counters_.windows));
+  if (counters_.endpoints + counters_.regions + counters_.remote_regions != 0) {
+    scheduler().violation(fmt::format("leaked {} endpoints, {} regions and {} remote regions",
+                                      counters_.endpoints, counters_.regions,
+                                      counters_.remote_regions));
   }
 }
 

@@ -69,7 +69,7 @@ struct FabricCounters {
   size_t endpoints = 0;
   size_t regions = 0;
   size_t registered_bytes = 0;
-  size_t windows = 0;
+  size_t remote_regions = 0;
 };
 
 struct Switch {

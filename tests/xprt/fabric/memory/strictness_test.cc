@@ -38,11 +38,11 @@ struct Connected {
     BOOST_TEST(found.find(words) != std::string::npos, words << " is not in: " << found);
   }
 
-  bool access(Opcode opcode, const fabric::RemoteRegion& window, uint64_t skip = 0) {
+  bool access(Opcode opcode, const fabric::RemoteRegion& region, uint64_t skip = 0) {
     return a.post({.opcode = opcode,
                    .sges = {&sge, 1},
-                   .handle = window.handle(),
-                   .offset = window.offset() + skip});
+                   .rkey = region.rkey(),
+                   .offset = region.offset() + skip});
   }
 
   Scheduler scheduler{1};
@@ -61,9 +61,9 @@ struct Connected {
 BOOST_FIXTURE_TEST_SUITE(strictness, Connected)
 
 BOOST_AUTO_TEST_CASE(unsignalled_requests_keep_their_slots) {
-  const fabric::RemoteRegion& window = b->expose(remote, Access::remote_write);
+  const fabric::RemoteRegion& region = b->expose(remote, Access::remote_write);
   for (int i = 0; i < 3; ++i) {
-    access(Opcode::write, window);
+    access(Opcode::write, region);
     scheduler.settle();
   }
   expect("can never drain");
@@ -91,17 +91,17 @@ BOOST_AUTO_TEST_CASE(limits_of_a_request) {
           .signalled = true,
           .inlined = true,
           .sges = {&sge, 1},
-          .handle = 1});
+          .rkey = 1});
   expect("no plain Send");
-  const fabric::RemoteRegion& window = b->expose(remote, Access::remote_read);
-  access(Opcode::read, window);
-  access(Opcode::read, window);
+  const fabric::RemoteRegion& region = b->expose(remote, Access::remote_read);
+  access(Opcode::read, region);
+  access(Opcode::read, region);
   expect("too many Reads");
 }
 
-BOOST_AUTO_TEST_CASE(an_empty_write_to_handle_0) {
+BOOST_AUTO_TEST_CASE(an_empty_write_to_rkey_0) {
   a.post({.opcode = Opcode::write});
-  expect("names handle 0");
+  expect("names rkey 0");
 }
 
 BOOST_AUTO_TEST_CASE(the_passive_side_speaking_first) {
@@ -129,20 +129,20 @@ BOOST_AUTO_TEST_CASE(a_peer_that_misbehaves_only_loses_its_connection) {
   BOOST_TEST((a.close_was_fault && b->close_was_fault));
 }
 
-BOOST_AUTO_TEST_CASE(outside_a_window) {
+BOOST_AUTO_TEST_CASE(outside_a_remote_region) {
   access(Opcode::write, b->expose(remote, Access::remote_write), 1);
-  expect("outside its window");
+  expect("outside its remote region");
 }
 
-BOOST_AUTO_TEST_CASE(without_the_right_to_a_window) {
+BOOST_AUTO_TEST_CASE(without_the_right_to_a_remote_region) {
   access(Opcode::write, b->expose(remote, Access::remote_read));
   expect("lacked the right");
 }
 
-BOOST_AUTO_TEST_CASE(a_window_that_is_gone) {
+BOOST_AUTO_TEST_CASE(a_remote_region_that_is_gone) {
   access(Opcode::read, b->expose(remote, Access::remote_read));
-  b->windows.clear();
-  expect("named no window");
+  b->remote_regions.clear();
+  expect("named no remote region");
 }
 
 BOOST_AUTO_TEST_CASE(local_buffers_need_their_region) {
@@ -203,9 +203,9 @@ BOOST_AUTO_TEST_CASE(threads_are_kept_apart) {
 BOOST_AUTO_TEST_CASE(the_life_cycle_is_kept) {
   a->start({});
   expect("start() follows attach()");
-  auto window = a->expose(remote, Access::remote_read);
+  auto region = a->expose(remote, Access::remote_read);
   a.destroy();
-  expect("before its windows");
+  expect("before its remote regions");
   End early(host.dial(listener->address(), {}, {}));
   early.open(loop, {2, 2});
   early.send(remote);

@@ -96,7 +96,7 @@ bool MemoryEndpoint::admit(const fabric::WorkRequest& request) {
       require(
           !request.inlined || (request.opcode == Opcode::send && work.size <= limits_.max_inline),
           "an inline request is too long, or no plain Send") &&
-      require(request.opcode == Opcode::send || request.handle != 0, "a request names handle 0") &&
+      require(request.opcode == Opcode::send || request.rkey != 0, "a request names rkey 0") &&
       require(heard_ || !passive_ || fabric_.device_.rules != MemoryRules::iwarp_device,
               "the passive side spoke first on iWARP") &&
       require(request.opcode != Opcode::send_invalidate || limits_.can_invalidate,
@@ -259,8 +259,8 @@ const char* MemoryEndpoint::take_in(const Work& send) {
     return "a Send was larger than its Receive";
   }
   if (send.request.opcode == Opcode::send_invalidate &&
-      (!limits_.windows_invalidate || exposures_.erase(send.request.handle) == 0)) {
-    return "a Send named a handle that it cannot invalidate";
+      (!limits_.peer_can_invalidate || exposures_.erase(send.request.rkey) == 0)) {
+    return "a Send named an rkey that it cannot invalidate";
   }
   check_untouched(receive);
   std::ranges::copy(send.inline_copy, receive.sges[0].data);
@@ -275,22 +275,22 @@ const char* MemoryEndpoint::take_in(const Work& send) {
 }
 
 std::byte* MemoryEndpoint::reach(const Work& work, Access access) {
-  const auto found = peer_->exposures_.find(work.request.handle);
+  const auto found = peer_->exposures_.find(work.request.rkey);
   if (found == peer_->exposures_.end()) {
-    offend("a Read or Write named no window of its peer");
+    offend("a Read or Write named no remote region of its peer");
     return nullptr;
   }
-  const Exposure& window = found->second;
-  const uint64_t start = work.request.offset - window.offset;
-  if (window.access != access) {
-    offend("a Read or Write lacked the right to its window");
+  const Exposure& region = found->second;
+  const uint64_t start = work.request.offset - region.offset;
+  if (region.access != access) {
+    offend("a Read or Write lacked the right to its remote region");
     return nullptr;
   }
-  if (start > window.memory.size() || work.size > window.memory.size() - start) {
-    offend("a Read or Write went outside its window");
+  if (start > region.memory.size() || work.size > region.memory.size() - start) {
+    offend("a Read or Write went outside its remote region");
     return nullptr;
   }
-  return const_cast<std::byte*>(window.memory.data()) + start;
+  return const_cast<std::byte*>(region.memory.data()) + start;
 }
 
 // A peer that is closing, or whose posts fail, no longer keeps its promises. One that misbehaves

@@ -222,10 +222,10 @@ BOOST_AUTO_TEST_CASE(a_refused_read_is_a_fault_every_time) {
   for (int round = 0; round < 40; ++round) {
     End& client = open();
     End& server = connect(client);
-    const fabric::RemoteRegion& window = client.expose(secret, Access::remote_read);
+    const fabric::RemoteRegion& region = client.expose(secret, Access::remote_read);
     const fabric::Sge sink = server.buffer(Data(secret.size()));
     BOOST_REQUIRE(server.post(
-        {Opcode::read, true, false, 1, {&sink, 1}, window.handle(), window.offset() + 1}));
+        {Opcode::read, true, false, 1, {&sink, 1}, region.rkey(), region.offset() + 1}));
     // siw's fault is at the end that refuses, and rxe's at the end that asks.
     const End& told = on_iwarp() ? client : server;
     wait([&] { return told.close_reason.has_value(); });
@@ -238,12 +238,12 @@ BOOST_AUTO_TEST_CASE(a_send_does_not_complete_before_an_earlier_read) {
   End& client = open();
   End& server = connect(client);
   const Data source = sim::pattern(bulk_size);
-  const fabric::RemoteRegion& window = client.expose(source, Access::remote_read);
+  const fabric::RemoteRegion& region = client.expose(source, Access::remote_read);
   client.receive(0, client.buffer(Data(8)));
   const fabric::Sge sink = server.buffer(Data(bulk_size));
   const fabric::Sge message = server.buffer(Data(8));
   const std::array<fabric::WorkRequest, 2> chain{{
-      {Opcode::read, true, false, 1, {&sink, 1}, window.handle(), window.offset()},
+      {Opcode::read, true, false, 1, {&sink, 1}, region.rkey(), region.offset()},
       {.signalled = true, .id = 2, .sges = {&message, 1}},
   }};
   BOOST_REQUIRE(server->post(chain) == 2U);
@@ -256,11 +256,11 @@ BOOST_AUTO_TEST_CASE(an_unsignalled_write_is_done_with_its_buffer_at_the_next_co
   End& client = open();
   End& server = connect(client);
   Data target(bulk_size);
-  const fabric::RemoteRegion& window = client.expose(target, Access::remote_write);
+  const fabric::RemoteRegion& region = client.expose(target, Access::remote_write);
   client.receive(0, client.buffer(Data(8)));
   const fabric::Sge source = server.buffer(sim::pattern(bulk_size));
-  BOOST_REQUIRE(server.post(
-      {Opcode::write, false, false, 1, {&source, 1}, window.handle(), window.offset()}));
+  BOOST_REQUIRE(
+      server.post({Opcode::write, false, false, 1, {&source, 1}, region.rkey(), region.offset()}));
   BOOST_REQUIRE(server.send(Data(8), 2));
   wait([&] { return !server.completions.empty(); });
   std::fill_n(source.data, source.size, std::byte{0});

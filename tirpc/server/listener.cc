@@ -14,9 +14,9 @@
 #include "base/log.h"
 #include "rdmarpc/server.h"
 #include "tirpc/at_exit.h"
-#include "tirpc/caller_xprt.h"
 #include "tirpc/errors.h"
-#include "tirpc/inbox.h"
+#include "tirpc/server/caller_xprt.h"
+#include "tirpc/server/inbox.h"
 #include "tirpc/uncancellable.h"
 
 namespace rdmarpc::tirpc {
@@ -187,7 +187,7 @@ class Listener final : public Xprt {
     // This covers the lent loop too. Stopping from a signal handler would wait there for itself.
     const Serving serving(*this);
     Inbox& inbox = service_->inbox();
-    inbox.look_for_calls();
+    inbox.poll_for_calls();
     // svc_exit() empties svc_pollfd, and registering anything would undo that.
     for (int count = 0; count < calls_per_turn && !destroyed_ && svc_max_pollfd != 0; ++count) {
       Call call = inbox.take();

@@ -10,10 +10,10 @@
 
 namespace rdmarpc::clnt {
 
-class Runtime {
+class ClientCore {
  public:
   /// `has_calls` is called on the loop. It throws Error.
-  Runtime(TransportOptions options, Credential credential, std::function<bool()> has_calls);
+  ClientCore(TransportOptions options, Credential credential, std::function<bool()> has_calls);
 
   svc::Shard& shard() const { return *shard_; }
   const Origin& origin() const { return shard_->loop().origin(); }

@@ -1,4 +1,4 @@
-#include "tirpc/stream_client.h"
+#include "tirpc/client/stream_client.h"
 
 namespace rdmarpc::tirpc {
 
@@ -11,7 +11,7 @@ StreamClient::StreamClient(const svc::Resolved& server, ClientOptions options)
 detail::CallPointer StreamClient::run(const detail::CallSpec& spec,
                                       const CallOptions& options) const {
   const std::lock_guard lock(calling_);
-  return state_->runtime.call(route_, spec, options);
+  return state_->core.call(route_, spec, options);
 }
 
 void StreamClient::start(const detail::CallSpec& spec, const CallOptions& options,
@@ -20,7 +20,7 @@ void StreamClient::start(const detail::CallSpec& spec, const CallOptions& option
 }
 
 bool StreamClient::submit(svc::OutgoingCall& call) {
-  if (unconfirmed_ && !state_->link.is_connected()) {
+  if (unconfirmed_ && !state_->connector.is_connected()) {
     unconfirmed_ = false;
     call.fail({.code = Status::Code::cannot_send,
                .detail = "a batched call before it may not have run, since the connection was lost",
@@ -41,21 +41,21 @@ bool StreamClient::intercept(svc::OutgoingCall& call, Status& status) {
   return false;
 }
 
-std::optional<Error> StreamClient::finish(std::chrono::milliseconds patience) {
+std::optional<Error> StreamClient::finish(std::chrono::milliseconds timeout) {
   const std::unique_lock lock(calling_, std::try_to_lock);
   if (!lock) {
     return std::nullopt;
   }
   std::optional<Error> loss;
-  state_->runtime.await([&](auto done) {
+  state_->core.await([&](auto done) {
     if (!std::exchange(unconfirmed_, false)) {
       done();
-    } else if (!state_->link.is_connected()) {
+    } else if (!state_->connector.is_connected()) {
       loss.emplace("the connection was lost", ECONNRESET);
       done();
     } else {
-      deadline_.start(state_->runtime.shard().loop(), patience);
-      state_->link.drain([this, &loss, done](std::optional<Error> why) {
+      deadline_.start(state_->core.shard().loop(), timeout);
+      state_->connector.drain([this, &loss, done](std::optional<Error> why) {
         deadline_.cancel();
         loss = std::move(why);
         done();

@@ -3,7 +3,7 @@
 #include "rdmarpc/client.h"
 #include "rdmarpc/session.h"
 #include "rdmarpc/tirpc.h"
-#include "tirpc/stream_client.h"
+#include "tirpc/client/stream_client.h"
 
 namespace rdmarpc::tirpc {
 
@@ -17,7 +17,7 @@ struct Unresolved : Error {
 /// several.
 class Destination {
  public:
-  /// This connects. It throws Error.
+  /// The constructor connects, and throws Error if it cannot.
   Destination(const char* urls, const rdmarpc_options& options);
 
   bool is_session() const { return session_.has_value(); }

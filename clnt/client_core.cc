@@ -1,4 +1,4 @@
-#include "clnt/runtime.h"
+#include "clnt/client_core.h"
 
 namespace rdmarpc::clnt {
 namespace {
@@ -9,15 +9,16 @@ constexpr size_t max_client_helpers = 1024;
 
 }  // namespace
 
-Runtime::Runtime(TransportOptions options, Credential credential, std::function<bool()> has_calls)
+ClientCore::ClientCore(TransportOptions options, Credential credential,
+                       std::function<bool()> has_calls)
     : credential_(std::move(credential)),
       shard_(svc::Shard::make(svc::Engine::for_client(std::move(options)), 0)),
       driver_(std::in_place, shard_->loop(), std::move(has_calls)) {
   shard_->loop().set_max_helpers(max_client_helpers);
 }
 
-detail::CallPointer Runtime::call(svc::Route& route, const detail::CallSpec& spec,
-                                  const CallOptions& options) {
+detail::CallPointer ClientCore::call(svc::Route& route, const detail::CallSpec& spec,
+                                     const CallOptions& options) {
   detail::CallPointer call =
       svc::OutgoingCall::make(route, shard_->options().max_payload, spec, options, credential_);
   if (origin().is_inherited()) {
@@ -41,17 +42,17 @@ detail::CallPointer Runtime::call(svc::Route& route, const detail::CallSpec& spe
   return std::move(ended.call);
 }
 
-void Runtime::start(svc::Route& route, const detail::CallSpec& spec, const CallOptions& options,
-                    svc::OutgoingCall::Completion done) {
+void ClientCore::start(svc::Route& route, const detail::CallSpec& spec, const CallOptions& options,
+                       svc::OutgoingCall::Completion done) {
   svc::OutgoingCall::start(
       svc::OutgoingCall::make(route, shard_->options().max_payload, spec, options, credential_),
       &shard_->loop(), route, std::move(done));
   if (!shard_->loop().is_current() && !origin().is_inherited()) {
-    driver_->hurry();
+    driver_->request_run();
   }
 }
 
-void Runtime::add(Program program) {
+void ClientCore::add(Program program) {
   run([&] {
     shard_->engine().start_serving_callbacks();
     programs_.add(std::move(program));
@@ -59,7 +60,7 @@ void Runtime::add(Program program) {
   });
 }
 
-std::map<std::string, uint64_t> Runtime::counters() const {
+std::map<std::string, uint64_t> ClientCore::counters() const {
   origin().require_own();
   std::map<std::string, uint64_t> totals;
   shard_->counters().add_to(totals);
@@ -67,7 +68,7 @@ std::map<std::string, uint64_t> Runtime::counters() const {
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): it cannot go on from within its own callback
-void Runtime::stop(const std::function<void(std::function<void()>)>& close) noexcept {
+void ClientCore::stop(const std::function<void(std::function<void()>)>& close) noexcept {
   await(close);
   // Handlers on workers may be waiting for calls, which only a running loop ends.
   if (const auto& handlers = shard_->engine().handlers) {

@@ -9,10 +9,10 @@
 #include "rpc/message.h"
 #include "rpc/private_data.h"
 #include "rpc/rdma_header.h"
-#include "tirpc/arguments.h"
 #include "tirpc/at_exit.h"
-#include "tirpc/batch.h"
-#include "tirpc/destination.h"
+#include "tirpc/client/arguments.h"
+#include "tirpc/client/batch.h"
+#include "tirpc/client/destination.h"
 #include "tirpc/errors.h"
 #include "tirpc/options.h"
 #include "tirpc/uncancellable.h"
@@ -25,7 +25,7 @@ using Clock = std::chrono::steady_clock;
 
 /// The stubs that rpcgen writes use this timeout.
 constexpr timeval default_timeout{25, 0};
-constexpr std::chrono::seconds batch_exit_patience{default_timeout.tv_sec};
+constexpr std::chrono::seconds batch_exit_timeout{default_timeout.tv_sec};
 /// This is the size of the transport's and RPC's headers of a call without chunks, less the
 /// credential's body.
 constexpr size_t call_overhead = rpc::min_rdma_header_size + rpc::call_head_size + 16;
@@ -191,8 +191,8 @@ class Handle final : public CLIENT {
   rpc_err write(const AnyProcedure& procedure, const Arguments& sent) {
     if (!std::exchange(has_written_batch_, true)) {
       // A reply that met a closed socket would reset it, and the server would drop unread calls.
-      run_at_exit(server_.stream(), 2 * batch_exit_patience, [&stream = *server_.stream()] {
-        warn_of_lost_batch(stream.finish(batch_exit_patience));
+      run_at_exit(server_.stream(), 2 * batch_exit_timeout, [&stream = *server_.stream()] {
+        warn_of_lost_batch(stream.finish(batch_exit_timeout));
       });
     }
     const Status status =
@@ -218,8 +218,8 @@ class Handle final : public CLIENT {
     }
     if (!batch_) {
       batch_ = std::make_shared<Batch>();
-      run_at_exit(batch_, 2 * batch_exit_patience,
-                  [&batch = *batch_] { warn_of_lost_batch(batch.finish(batch_exit_patience)); });
+      run_at_exit(batch_, 2 * batch_exit_timeout,
+                  [&batch = *batch_] { warn_of_lost_batch(batch.finish(batch_exit_timeout)); });
     }
     // No server's payload limit refuses a smaller call.
     const bool may_be_refused = size > rpc::header_allowance;

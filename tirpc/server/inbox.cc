@@ -1,4 +1,4 @@
-#include "tirpc/inbox.h"
+#include "tirpc/server/inbox.h"
 
 #include <sys/eventfd.h>
 
@@ -10,7 +10,7 @@ namespace rdmarpc::tirpc {
 namespace {
 
 // After so long the program's other transports get their turn.
-constexpr std::chrono::microseconds longest_look{100};
+constexpr std::chrono::microseconds longest_poll{100};
 
 }  // namespace
 
@@ -62,13 +62,13 @@ void Inbox::lend() {
   std::unique_lock lock(mutex_);
   if (calls_.size() == 1 && loop_ != nullptr && !paused_) {
     holder_ = Holder::nobody;
-    resting_ = false;
+    loop_is_idle_ = false;
     watch(loop_->descriptor(), EPOLLIN);
   }
   set_ready(is_ready_ || !calls_.empty());
   const auto is_back = [this] { return holder_ == Holder::shard; };
-  for (uint64_t seen = turns_; !returned_.wait_for(lock, loan_period_, is_back); seen = turns_) {
-    if (turns_ == seen) {
+  for (uint64_t seen = passes_; !returned_.wait_for(lock, loan_period_, is_back); seen = passes_) {
+    if (passes_ == seen) {
       end_loan();
     }
   }
@@ -85,7 +85,7 @@ void Inbox::end_loan() {
 }
 
 // An exception ends the process, as it does on the shard's thread, and so never reaches C.
-void Inbox::run_loop(Duration patience) noexcept {
+void Inbox::run_loop(Duration timeout) noexcept {
   const Uncancellable whole;
   std::unique_lock lock(mutex_);
   if (holder_ != Holder::nobody) {
@@ -96,23 +96,23 @@ void Inbox::run_loop(Duration patience) noexcept {
   do {
     lock.unlock();
     const bool awake = loop_->run_awake();
-    end = end.value_or(loop_->now() + patience);
+    end = end.value_or(loop_->now() + timeout);
     lock.lock();
-    resting_ = !awake;
-  } while (!resting_ && calls_.empty() && !closed_ && loop_->now() < *end);
+    loop_is_idle_ = !awake;
+  } while (!loop_is_idle_ && calls_.empty() && !closed_ && loop_->now() < *end);
   holder_ = Holder::nobody;
-  ++turns_;
-  set_ready(!resting_ || !calls_.empty());
+  ++passes_;
+  set_ready(!loop_is_idle_ || !calls_.empty());
   if (calls_.size() > 1 || closed_) {
     end_loan();
   }
 }
 
-void Inbox::look_for_calls() {
+void Inbox::poll_for_calls() {
   if (const std::lock_guard lock(mutex_); !calls_.empty()) {
     return;
   }
-  run_loop(longest_look);
+  run_loop(longest_poll);
 }
 
 void Inbox::send_reply() {
@@ -125,12 +125,12 @@ Call Inbox::take() {
   const Uncancellable whole;
   const std::lock_guard lock(mutex_);
   if (calls_.empty()) {
-    set_ready(holder_ == Holder::nobody && !resting_);
+    set_ready(holder_ == Holder::nobody && !loop_is_idle_);
     return {};
   }
   Call call = std::move(calls_.front());
   calls_.pop_front();
-  // Otherwise the shard sends the reply, or else the next look_for_calls() does.
+  // Otherwise the shard sends the reply, or else the next poll_for_calls() does.
   owes_pass_ = holder_ == Holder::nobody;
   return call;
 }

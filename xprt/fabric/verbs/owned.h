@@ -13,7 +13,7 @@ struct Destroy {
 
 /// This owns an object of rdma-core.
 template <class T, auto destroy>
-using Handle = std::unique_ptr<T, Destroy<destroy>>;
+using Owned = std::unique_ptr<T, Destroy<destroy>>;
 
 /// rdma-core's descriptors all start out blocking.
 inline void make_nonblocking(int fd) { fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK); }

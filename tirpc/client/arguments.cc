@@ -1,4 +1,4 @@
-#include "tirpc/arguments.h"
+#include "tirpc/client/arguments.h"
 
 namespace rdmarpc::tirpc {
 

@@ -36,7 +36,7 @@ class Inbox {
   // Only the svc_run thread calls the rest, and only in the process that made the Inbox.
 
   /// This runs the loop, if it is lent, until it has a call or nothing to do, but not for long.
-  void look_for_calls();
+  void poll_for_calls();
   /// This returns the oldest call, or an empty one if there is none.
   Call take();
   /// This runs one pass of the loop, if it is lent. Only the first use after take() counts.
@@ -49,7 +49,7 @@ class Inbox {
 
   void lend();
   void end_loan();
-  void run_loop(Duration patience) noexcept;
+  void run_loop(Duration timeout) noexcept;
   void watch(int fd, uint32_t events);
   void set_ready(bool ready);
 
@@ -71,8 +71,8 @@ class Inbox {
   Loop* loop_ = nullptr;
   Holder holder_ = Holder::shard;
   /// The lent loop has no need to be run until its descriptor turns readable.
-  bool resting_ = false;
-  uint64_t turns_ = 0;
+  bool loop_is_idle_ = false;
+  uint64_t passes_ = 0;
   std::condition_variable returned_;
 };
 

@@ -1,10 +1,10 @@
-#include "tirpc/caller_xprt.h"
+#include "tirpc/server/caller_xprt.h"
 
 #include "base/guarded.h"
 #include "base/log.h"
 #include "svc/shards/peer_state.h"
 #include "tirpc/errors.h"
-#include "tirpc/inbox.h"
+#include "tirpc/server/inbox.h"
 #include "tirpc/stream.h"
 #include "tirpc/uncancellable.h"
 

@@ -12,19 +12,19 @@ namespace rdmarpc::tirpc {
 /// missing. It takes one blocking call at a time.
 class StreamClient final : public Caller, private svc::Route {
  public:
-  /// This connects. It throws Error.
+  /// The constructor connects, and throws Error if it cannot.
   StreamClient(const svc::Resolved& server, ClientOptions options);
 
   /// This waits for the server to read the calls that nothing has confirmed. It returns why it may
   /// not have. It returns at once if another thread is in a call, as one may be during exit().
-  std::optional<Error> finish(std::chrono::milliseconds patience);
+  std::optional<Error> finish(std::chrono::milliseconds timeout);
 
  private:
   detail::CallPointer run(const detail::CallSpec& spec, const CallOptions& options) const override;
   void start(const detail::CallSpec& spec, const CallOptions& options,
              Completion done) const override;
 
-  xprt::Connection* connection() override { return state_->link.connection(); }
+  xprt::Connection* connection() override { return state_->connector.connection(); }
   bool submit(svc::OutgoingCall& call) override;
   bool intercept(svc::OutgoingCall& call, Status& status) override;
 

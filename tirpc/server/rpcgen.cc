@@ -1,6 +1,6 @@
 #include "rdmarpc/rpcgen.h"
 
-#include "tirpc/caller_xprt.h"
+#include "tirpc/server/caller_xprt.h"
 
 namespace rdmarpc {
 namespace {

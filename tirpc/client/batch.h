@@ -28,8 +28,8 @@ class Batch {
   }
 
   /// This waits for all batched calls, and returns why one may not have run.
-  std::optional<Error> finish(std::chrono::milliseconds patience) {
-    const bool all_ended = await_turn(false, patience);
+  std::optional<Error> finish(std::chrono::milliseconds timeout) {
+    const bool all_ended = await_turn(false, timeout);
     if (const Status loss = take_loss(); !loss.ok()) {
       return Error(loss.message(), loss.cause);
     }

@@ -1,4 +1,4 @@
-#include "tirpc/destination.h"
+#include "tirpc/client/destination.h"
 
 #include "svc/resolve.h"
 #include "tirpc/options.h"
