@@ -1,23 +1,23 @@
 #pragma once
 
+#include "clnt/client_core.h"
 #include "clnt/connector.h"
-#include "clnt/runtime.h"
 #include "rdmarpc/client.h"
 #include "svc/resolve.h"
 
 namespace rdmarpc::clnt {
 
-/// What is behind a Client.
+/// This is the state behind a Client, which the libtirpc bridge uses too.
 struct ClientState {
-  /// Throws Error.
+  /// It throws Error.
   ClientState(xprt::TransportClass& transport, ClientOptions options);
   ~ClientState();
 
-  /// Takes the first address that answers. Throws Error.
+  /// This takes the first address that answers. It throws Error.
   void connect(const svc::Resolved& server);
 
-  Runtime runtime;
-  Connector link;
+  ClientCore core;
+  Connector connector;
 };
 
 }  // namespace rdmarpc::clnt

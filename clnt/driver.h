@@ -1,5 +1,5 @@
-// Decides which thread runs a client's loop. A blocking caller does so itself when it can, which
-// saves two wake-ups a call. Other blocking callers wait for their turn or their answer. A
+// A Driver decides which thread runs a client's loop. A blocking caller does so itself when it can,
+// which saves two wake-ups a call. Other blocking callers wait for their turn or their answer. A
 // background thread takes over when there are other calls to carry, or once the IdleMonitor finds
 // that callers have been away for a moment. The mutex hands the loop over, and is not held while it
 // runs.
@@ -15,7 +15,7 @@
 
 namespace rdmarpc::clnt {
 
-class Driver final : IdleMonitor::Ward {
+class Driver final : IdleMonitor::Subject {
  public:
   class Waiter : public ListHook<> {
     friend Driver;
@@ -23,36 +23,38 @@ class Driver final : IdleMonitor::Ward {
     std::condition_variable wake_;
   };
 
-  /// `has_work` is asked on the loop: whether it must go on running when a caller leaves. Nobody
-  /// runs the loop before the first wait() or hurry().
+  /// `has_work` is called on the loop, and tells whether the loop must go on running when a caller
+  /// leaves. Nobody runs the loop before the first wait() or request_run().
   Driver(Loop& loop, std::function<bool()> has_work);
   /// Nobody runs the loop afterwards.
   ~Driver();
 
-  /// Returns after signal(waiter). What leads to that must have been posted.
+  /// It returns after signal(waiter). The work that leads to the signal must have been posted.
   void wait(Waiter& waiter);
-  /// On the loop.
+  /// This is called on the loop.
   void signal(Waiter& waiter);
-  /// Something was posted that no caller waits for.
-  void hurry();
+  /// This has some thread run the loop soon, for posted work that no caller waits for.
+  void request_run();
 
  private:
   enum class Holder { nobody, caller, background };
 
-  bool look_in() override;
+  bool check_idle() override;
   void run_background();
-  void pass_on();
+  void wake_next();
 
   Loop& loop_;
   std::function<bool()> has_work_;
-  const std::shared_ptr<IdleMonitor> lookout_ = IdleMonitor::shared();
+  const std::shared_ptr<IdleMonitor> monitor_ = IdleMonitor::shared();
   std::mutex mutex_;
   Holder holder_ = Holder::nobody;
   List<Waiter> waiters_;
-  const Waiter* leader_ = nullptr;  // Written by whoever holds the loop.
+  /// This is the caller that runs the loop. Only the thread that holds the loop uses it.
+  const Waiter* running_caller_ = nullptr;
   bool watched_ = false;
-  bool caller_left_ = false;  // Since the last look.
-  bool hurry_ = false;
+  /// A caller has left since the last check_idle().
+  bool caller_left_ = false;
+  bool run_requested_ = false;
   bool stopping_ = false;
   std::atomic<bool> yield_{false};
   std::condition_variable background_wake_;

@@ -1,8 +1,9 @@
-// One thread that looks in on all the busy clients of a process. With a timer each, a few hundred
-// of them would spend more on waking than on their calls.
+// The IdleMonitor is one thread that checks all the busy clients of a process for having gone idle.
+// With a timer each, a few hundred of them would spend more on waking than on their calls.
 //
 // The clients own the IdleMonitor together, and its thread ends with the last. Its lock is held
-// during Ward::look_in(), so a Ward must not hold a lock of its own when it calls the IdleMonitor.
+// during Subject::check_idle(), so a Subject must not hold a lock of its own when it calls the
+// IdleMonitor.
 #pragma once
 
 #include <condition_variable>
@@ -16,31 +17,31 @@ namespace rdmarpc::clnt {
 
 class IdleMonitor : public std::enable_shared_from_this<IdleMonitor> {
  public:
-  class Ward : public ListHook<IdleMonitor> {
+  class Subject : public ListHook<IdleMonitor> {
    public:
-    /// On the IdleMonitor's thread, every 10 ms until it returns false.
-    virtual bool look_in() = 0;
+    /// The IdleMonitor's thread calls this every 10 ms until it returns false.
+    virtual bool check_idle() = 0;
 
    protected:
-    ~Ward() = default;
+    ~Subject() = default;
   };
 
-  /// The process's own, also in the child of a fork().
+  /// This returns the process's monitor. The child of a fork() gets a new one.
   static std::shared_ptr<IdleMonitor> shared();
-  /// For shared() alone.
+  /// Only shared() calls this.
   IdleMonitor();
   ~IdleMonitor();
 
-  /// `ward` must not be watched already.
-  void watch(Ward& ward);
-  /// No look_in() runs afterwards.
-  void forget(Ward& ward);
+  /// `subject` must not be watched already.
+  void watch(Subject& subject);
+  /// No check_idle() runs afterwards.
+  void forget(Subject& subject);
 
  private:
   void run();
 
   std::mutex mutex_;
-  List<Ward, IdleMonitor> wards_;
+  List<Subject, IdleMonitor> subjects_;
   bool stopping_ = false;
   std::condition_variable wake_;
   std::thread thread_;

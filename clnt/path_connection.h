@@ -1,6 +1,7 @@
-// One connection of a session, from the attempt to make it until its calls are settled.
+// A PathConnection is one connection of a session, from the attempt to make it until its calls are
+// settled.
 //
-//   connecting -> binding -> ready -> closed
+//   connecting -> joining -> ready -> closed
 //
 // The session's calls go on it only while it is ready. Once it has closed, the transport lets go of
 // their memory and then ends them, and they wait here, in doubt, to learn what became of them.
@@ -21,19 +22,19 @@ class PathConnection final : public svc::Route,
                              public std::enable_shared_from_this<PathConnection>,
                              private svc::Shard::Observer {
  public:
-  enum class State { connecting, binding, ready, closed };
+  enum class State { connecting, joining, ready, closed };
 
   class Owner {
    public:
     virtual const SessionOptions& options() const = 0;
     virtual uint32_t take_xid() = 0;
-    virtual rpc::session::BindArguments introduce(const PathConnection& leg) const = 0;
-    virtual void ready(PathConnection& leg) = 0;
-    virtual void closed(PathConnection& leg, bool was_ready,
-                        const xprt::Connection& connection) = 0;
-    /// It has missed its heartbeat, which condemns the whole path.
-    virtual void silent(PathConnection& leg, const std::string& reason) = 0;
-    /// It may have room again.
+    virtual rpc::session::BindArguments bind_arguments(const PathConnection& connection) const = 0;
+    virtual void ready(PathConnection& connection) = 0;
+    virtual void closed(PathConnection& connection, bool was_ready,
+                        const xprt::Connection& transport) = 0;
+    /// The connection has missed its heartbeat, so its whole path counts as failed.
+    virtual void silent(PathConnection& connection, const std::string& reason) = 0;
+    /// A connection may have room for a call again.
     virtual void progressed() = 0;
 
    protected:
@@ -48,36 +49,38 @@ class PathConnection final : public svc::Route,
   State state() const { return state_; }
   PathState& path() const { return *path_; }
   uint64_t serial() const { return serial_; }
-  /// 0 for a server without the session program.
+  /// The incarnation is 0 for a server without the session program.
   uint64_t incarnation() const { return incarnation_; }
   std::optional<uint32_t> last_reply_xid() const { return last_reply_xid_; }
-  /// When it last showed that it is alive.
+  /// This is when the last reply arrived.
   TimePoint heard_at() const { return heard_at_; }
   size_t in_flight() const { return in_flight_; }
 
-  /// Whether it can send a call now and still keep a credit for heartbeats.
+  /// This tells whether it can send a call now and still keep a credit for heartbeats.
   bool has_room() const;
-  /// So that the server grants credits for calls that are queued in the session.
+  /// This asks the server to grant credits for calls that are queued in the session.
   void expect_calls(size_t queued);
   void send(svc::OutgoingCall& call);
   /// A call from send() has ended, or the connection has let go of it.
   void returned(const svc::OutgoingCall& call, bool with_reply);
 
-  /// Calls the session program. `done(Result<R>)` runs on the loop.
+  /// A control call goes to the session program, and does not count as in flight. `done(Result<R>)`
+  /// runs on the loop.
   template <class A, class R, class Done>
-  void ask(const Procedure<A, R>& procedure, const A& arguments, std::chrono::milliseconds timeout,
-           Done done) {
-    ask(detail::erase(procedure, arguments), timeout,
+  void control_call(const Procedure<A, R>& procedure, const A& arguments,
+                    std::chrono::milliseconds timeout, Done done) {
+    control_call(
+        detail::erase(procedure, arguments), timeout,
         [done = std::move(done)](detail::CallPointer call) { done(Result<R>(std::move(call))); });
   }
 
   List<xprt::Request> in_doubt;
-  /// Recovery's.
+  /// Recovery keeps its progress here. `fenced` says that the server has closed its end.
   bool fenced = false;
-  bool asking = false;
-  TimePoint asked_at;
-  TimePoint ask_at;
-  Duration ask_period{};
+  bool fence_in_flight = false;
+  TimePoint fence_sent_at;
+  TimePoint next_fence_at;
+  Duration fence_period{};
 
  private:
   xprt::Connection* connection() override { return connection_; }
@@ -85,9 +88,9 @@ class PathConnection final : public svc::Route,
   void established(xprt::Connection& connection) override;
   void closing(xprt::Connection& connection) override;
 
-  void ask(const detail::CallSpec& spec, std::chrono::milliseconds timeout,
-           svc::OutgoingCall::Completion done);
-  void bound(const Result<rpc::session::BindResults>& result);
+  void control_call(const detail::CallSpec& spec, std::chrono::milliseconds timeout,
+                    svc::OutgoingCall::Completion done);
+  void joined(const Result<rpc::session::BindResults>& result);
   void heard(uint32_t xid);
   xprt::Connection::CallWindow window() const;
   void check_heartbeat();
@@ -102,13 +105,14 @@ class PathConnection final : public svc::Route,
   uint64_t incarnation_ = 0;
   uint32_t max_window_ = UINT32_MAX;
   size_t in_flight_ = 0;
-  size_t questions_ = 0;
+  size_t control_calls_ = 0;
   std::optional<uint32_t> last_reply_xid_;
   TimePoint heard_at_;
-  TimePoint quiet_since_;  // That, or when the heartbeat was sent.
+  /// This is the later of `heard_at_` and the time when a heartbeat was last sent.
+  TimePoint quiet_since_;
   bool awaiting_heartbeat_ = false;
   Timer heartbeat_;
-  /// The batched calls in flight to a server that may not answer them, by xid.
+  /// This holds the batched calls in flight to a server that may not answer them, by xid.
   std::map<uint32_t, svc::OutgoingCall*> unconfirmed_;
 };
 

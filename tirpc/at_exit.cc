@@ -13,7 +13,7 @@ namespace {
 
 struct ExitWork {
   std::weak_ptr<void> owner;
-  std::chrono::seconds patience;
+  std::chrono::seconds timeout;
   std::function<void()> work;
 };
 
@@ -24,7 +24,7 @@ struct ExitList {
 };
 
 constinit ForkSafeMutex exit_list_mutex;
-// Never destroyed: handles may come and go while the process exits.
+// The list is never destroyed, since handles may come and go while the process exits.
 constinit std::atomic<ExitList*> exit_list{nullptr};
 
 void run_exit_list() noexcept try {
@@ -36,11 +36,12 @@ void run_exit_list() noexcept try {
   for (size_t left = lock ? list.entries.size() : 0; left != 0; --left) {
     const ExitWork& entry = list.entries[left - 1];
     if (const std::shared_ptr<void> owner = entry.owner.lock()) {
-      // On another thread: exit() may come from a signal handler, with any lock held.
+      // The work runs on another thread, since exit() may come from a signal handler, with any lock
+      // held.
       std::packaged_task<void()> task([owner, work = entry.work] { work(); });
       const std::future<void> done = task.get_future();
       start_thread("rpc-exit", std::move(task)).detach();
-      done.wait_for(entry.patience);
+      done.wait_for(entry.timeout);
     }
   }
 } catch (const std::exception& error) {
@@ -60,12 +61,12 @@ ExitList& own_exit_list() {
 
 }  // namespace
 
-void run_at_exit(std::weak_ptr<void> owner, std::chrono::seconds patience,
+void run_at_exit(std::weak_ptr<void> owner, std::chrono::seconds timeout,
                  std::function<void()> work) {
   ExitList& list = own_exit_list();
   const std::lock_guard lock(list.mutex);
   std::erase_if(list.entries, [](const ExitWork& each) { return each.owner.expired(); });
-  list.entries.push_back({std::move(owner), patience, std::move(work)});
+  list.entries.push_back({std::move(owner), timeout, std::move(work)});
 }
 
 }  // namespace rdmarpc::tirpc

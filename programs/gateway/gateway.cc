@@ -13,7 +13,8 @@ namespace {
 
 constexpr uint32_t lock_program = 100021;
 constexpr uint32_t acl_program = 100227;
-/// Holds the results of any NFSv3 procedure that returns no data, even wrapped by RPCSEC_GSS.
+/// This many bytes hold the results of any NFSv3 procedure that returns no data, even wrapped by
+/// RPCSEC_GSS.
 constexpr size_t small_results = 1024;
 
 BoundedLog denial_log;
@@ -44,7 +45,8 @@ void check_route(const Route& route, const Options& options) {
   }
 }
 
-/// A client connection's relays, by upstream. The connection destroys this as it closes.
+/// This holds a client connection's relays, one for each upstream. The connection destroys this as
+/// it closes.
 struct ClientRelays {
   ~ClientRelays() {
     for (const std::shared_ptr<Relay>& relay : relays) {
@@ -64,13 +66,14 @@ struct ClientRelays {
   }
 
   std::vector<std::shared_ptr<Relay>> relays;
-  /// The last edition of the allow list that admitted the client.
+  /// This is the last version of the allow list that admitted the client.
   uint64_t admitted_by = 0;
 };
 
 }  // namespace
 
-/// Its routes never change, so shards share them without a lock.
+/// A Router checks each call and passes it to its upstream. The routes never change, so shards
+/// share them without a lock.
 class Router {
  public:
   explicit Router(const Options& options)
@@ -129,7 +132,7 @@ class Router {
   void set_allowed(std::vector<Network> networks) {
     const std::lock_guard lock(allow_mutex_);
     allow_ = std::move(networks);
-    ++allow_edition_;
+    ++allow_version_;
   }
 
   std::vector<UpstreamReport> reports() const {
@@ -154,14 +157,14 @@ class Router {
   };
 
   bool admits(ClientRelays& client, const Address& address) const {
-    if (client.admitted_by == allow_edition_) {
+    if (client.admitted_by == allow_version_) {
       return true;
     }
     const std::lock_guard lock(allow_mutex_);
     if (allow_ && !is_among(address, *allow_)) {
       return false;
     }
-    client.admitted_by = allow_edition_;
+    client.admitted_by = allow_version_;
     return true;
   }
 
@@ -169,15 +172,15 @@ class Router {
   bool reserved_port_;
   mutable std::mutex allow_mutex_;
   std::optional<std::vector<Network>> allow_;
-  std::atomic<uint64_t> allow_edition_{1};
+  std::atomic<uint64_t> allow_version_{1};
   std::vector<Entry> entries_;
   std::vector<std::shared_ptr<Upstream>> upstreams_;
 };
 
 namespace {
 
-// Whether a call may run twice is not known, so a Session's are taken as ones that may not. Other
-// clients' retransmissions go upstream, to the server that knows.
+// The gateway does not know whether a call may run twice, so a Session's are taken as ones that may
+// not. Other clients' retransmissions go upstream, to the server that knows.
 RawProcedure forwarder(std::shared_ptr<const Router> router, std::string_view name = {},
                        size_t max_results = xdr::unbounded) {
   return {.handler = [router = std::move(router)](Call call) { router->forward(std::move(call)); },
@@ -188,8 +191,19 @@ RawProcedure forwarder(std::shared_ptr<const Router> router, std::string_view na
           .once_in_sessions = true};
 }
 
-// Known one by one, so that those which change something use the reply cache, and so that a TCP
-// client's small calls reserve no pool memory.
+// A READ returns at most `count` bytes. A body that RPCSEC_GSS has wrapped may start like
+// READ3args, but it does not end where they do, so it gets no bound.
+size_t bound_read_results(Bytes arguments) {
+  xdr::Decoder decoder(arguments);
+  xdr::Opaque file;
+  uint64_t offset = 0;
+  uint32_t count = 0;
+  const bool is_plain_read = decoder(file, offset, count) && decoder.rest().empty();
+  return is_plain_read ? small_results + xdr::padded(size_t{count}) : xdr::unbounded;
+}
+
+// The procedures are added one by one, so that those which change something use the reply cache,
+// and so that a TCP client's small calls reserve no pool memory.
 Program make_nfs3(const std::shared_ptr<Router>& router) {
   namespace proc = nfs3::proc;
   Program program("nfs", nfs3::nfs_program, nfs3::nfs_version);
@@ -200,6 +214,9 @@ Program make_nfs3(const std::shared_ptr<Router>& router) {
     procedure.idempotent = known.idempotent;
     procedure.once_in_sessions = false;
     procedure.retransmitted_freely = true;
+    if (known.number == proc::read.number) {
+      procedure.bound_results = bound_read_results;
+    }
     program.add(known.number, std::move(procedure));
   };
   std::apply(

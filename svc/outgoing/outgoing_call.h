@@ -45,7 +45,7 @@ class OutgoingCall final : public xprt::Request, private PostedWork {
 
   /// A session keeps this, to decide whether the call may be sent again.
   struct Failover {
-    Route* leg = nullptr;
+    Route* sent_on = nullptr;
     bool may_repeat = false;
     bool sent_before = false;
     /// Unless this is 0 the call has run, and only this incarnation has its reply, for a while.

@@ -50,7 +50,7 @@ bool SendQueue::has_room_for(const Chain::Step& step) const {
                                static_cast<uint16_t>(taken_.reads - done_.reads) < read_depth_);
 }
 
-// Moves as much of the chain into the batch as fits, and returns whether that was all of it.
+// This moves as much of the chain into the batch as fits, and returns whether that was all of it.
 [[gnu::noinline]] bool SendQueue::admit(Chain& chain) {
   const size_t first = chain.next_step;
   for (; chain.next_step < chain.steps.size(); ++chain.next_step) {
@@ -77,7 +77,7 @@ void SendQueue::take_slot(const Chain& chain, const Chain::Step& step) {
                     .inlined = chain.inlined,
                     .id = taken_.id(),
                     .sges = std::span(chain.sges).subspan(step.first_sge, step.sge_count),
-                    .handle = step.handle,
+                    .rkey = step.rkey,
                     .offset = step.offset});
 }
 
@@ -114,7 +114,7 @@ bool SendQueue::flush(Endpoint& endpoint) {
 }
 
 void SendQueue::completed(uint32_t id) {
-  const Tally before =
+  const Totals before =
       std::exchange(done_, {static_cast<uint16_t>(id), static_cast<uint16_t>(id >> 16)});
   const auto since_before = [&](uint16_t slot) { return uint16_t(slot - before.slots); };
   while (!outstanding_.empty() &&

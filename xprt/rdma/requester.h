@@ -1,8 +1,8 @@
-// Making calls: the forward direction on a client, the backchannel on a server.
+// A Requester makes calls: the forward direction on a client, the backchannel on a server.
 //
-// A call in flight has a Slot, which stands for one credit and owns the Windows on the request's
-// memory. They are destroyed before the request ends. A call that is withdrawn leaves its Slot
-// behind, since the credit is spent until the reply comes.
+// A call in flight has a Slot, which stands for one credit and owns the RemoteRegions on the
+// request's memory. They are destroyed before the request ends. A call that is withdrawn leaves its
+// Slot behind, since the credit is spent until the reply comes.
 #pragma once
 
 #include <memory>
@@ -17,30 +17,31 @@ class Requester {
  public:
   explicit Requester(Channel& channel) : channel_(channel) {}
 
-  /// Sends waiting requests, as far as there are credits and room.
+  /// This sends waiting requests, as far as there are credits and room.
   void advance();
-  /// Takes a reply or an RDMA_ERROR. False if it answers nothing, or cannot be understood.
+  /// This takes a reply or an RDMA_ERROR. It returns false if it answers nothing, or cannot be
+  /// understood.
   bool received(const ReceiveContext& reply);
   bool withdraw(Request& request);
   Connection::CallWindow window() const;
 
-  /// Before the endpoint is destroyed, and after.
-  void close_windows();
+  /// release_regions() comes before the endpoint is destroyed, and abort() after.
+  void release_regions();
   void abort();
 
  private:
-  /// A chunk of one segment. Empty if it was not offered.
+  /// An Offer is a chunk of one segment. Its memory is empty if it was not offered.
   struct Offer {
     Bytes memory;
     uint32_t handle = 0;
 
-    /// What the responder wrote, or nothing if it did not give back what was offered.
+    /// This returns what the responder wrote, or nothing if it did not give back what was offered.
     std::optional<Bytes> written(std::span<const rpc::Segment> returned) const;
   };
 
   struct Slot : XidEntry, TransportContext {
     Request* request = nullptr;
-    std::vector<std::unique_ptr<fabric::RemoteRegion>> windows;
+    std::vector<std::unique_ptr<fabric::RemoteRegion>> remote_regions;
     Offer write_chunk;
     Offer reply_chunk;
   };
@@ -64,7 +65,7 @@ class Requester {
   size_t withdrawn_ = 0;
   uint32_t grant_ = 1;
   /// Memory could not be exposed, so nothing is sent until a call ends and gives some back.
-  bool short_of_windows_ = false;
+  bool short_of_regions_ = false;
   rpc::RdmaHeader header_;
 };
 

@@ -1,4 +1,5 @@
-// One connection: the socket, the handshake, and when the Sender and the Receiver get to run.
+// This file holds one connection: its socket, its handshake, and the turns of its Sender and
+// Receiver.
 //
 // An Event may detach the endpoint, after which another thread may destroy it at once. So Events
 // are called only by report(), which is the last thing that any handler does.
@@ -15,12 +16,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// What one connection may move in one pass of the loop.
+// One connection may move this much in one pass of the loop.
 constexpr size_t send_budget = size_t{2} << 20;
 constexpr size_t receive_budget = size_t{1} << 20;
 
-constexpr Duration first_nudge = 10ms;
-constexpr Duration last_nudge = 3s;
+constexpr Duration first_empty_write = 10ms;
+constexpr Duration last_empty_write = 3s;
 
 // With CRC, many FPDUs can share a send only if TCP's segments are a multiple of 4, which those of
 // loopback are not. So our client asks for this size, of which two fill a buffer of the kernel's.
@@ -89,7 +90,7 @@ class Stream final : public Endpoint {
                .max_inline = max_inline,
                .read_depth = responder_ ? peer_frame_.read_depth() : max_read_depth,
                .can_invalidate = true,
-               .windows_invalidate = true};
+               .peer_can_invalidate = true};
     if (!responder_) {
       socket_ = connect_socket(peer_, source_, options_, wants_crc() ? crc_segment : 0);
       local_ = local_address_of(socket_.get());
@@ -192,7 +193,8 @@ class Stream final : public Endpoint {
     } else if ((ready & (EPOLLERR | EPOLLHUP)) != 0) {
       lose(socket_error(socket_.get()));
     } else {
-      watch_->want(0);  // Until start().
+      // Nothing is watched until start().
+      watch_->want(0);
     }
     if (worked) {
       if (may_send() && sender_.has_output()) {
@@ -249,7 +251,7 @@ class Stream final : public Endpoint {
         established_ = false;
         terminate(Terminate(Fault::no_matching_rtr));
       } else {
-        nudge_timer_.start(*loop_, nudge_delay_);
+        empty_write_timer_.start(*loop_, empty_write_delay_);
       }
     }
     return true;
@@ -266,13 +268,13 @@ class Stream final : public Endpoint {
 
   // Linux's siw overlooks an FPDU that follows its MPA Reply too closely, until more data arrives.
   // This also frees a responder that wants to speak first.
-  void nudge() {
+  void send_empty_write() {
     if (!receiver_.heard()) {
-      sender_.nudge();
+      sender_.send_empty_write();
       flush_.schedule(*loop_);
-      nudge_delay_ *= 4;
-      if (nudge_delay_ <= last_nudge) {
-        nudge_timer_.start(*loop_, nudge_delay_);
+      empty_write_delay_ *= 4;
+      if (empty_write_delay_ <= last_empty_write) {
+        empty_write_timer_.start(*loop_, empty_write_delay_);
       }
     }
   }
@@ -378,7 +380,7 @@ class Stream final : public Endpoint {
 
   void quiesce() {
     watch_.reset();
-    nudge_timer_.cancel();
+    empty_write_timer_.cancel();
     stall_timer_.cancel();
   }
 
@@ -433,18 +435,20 @@ class Stream final : public Endpoint {
   Keys keys_;
   Sender sender_{keys_};
   Receiver receiver_{keys_, sender_};
-  bool blocked_ = false;  // Sending resumes on EPOLLOUT.
+  // Sending is blocked, and resumes on EPOLLOUT.
+  bool blocked_ = false;
   bool progressed_ = false;
   int send_error_ = 0;
   size_t budget_ = send_budget;
   TimePoint budget_time_;
-  Duration nudge_delay_ = first_nudge;
+  Duration empty_write_delay_ = first_empty_write;
 
   Loop* loop_ = nullptr;
   Events* events_ = nullptr;
-  bool* detached_ = nullptr;  // On the stack of report().
+  // This points to a flag on the stack of report(), while that runs.
+  bool* detached_ = nullptr;
   std::optional<Watch> watch_;
-  Timer nudge_timer_{[this] { nudge(); }};
+  Timer empty_write_timer_{[this] { send_empty_write(); }};
   Timer stall_timer_{[this] { check_stall(); }};
   Deferred flush_{[this] {
     send();

@@ -12,16 +12,17 @@ namespace rdmarpc::xprt::fabric::iwarp {
 namespace {
 
 constexpr size_t max_overhead = untagged_header_size + crc_size;
-// Room for 1 MiB and the Send behind it.
+// A batch has room for 1 MiB and the Send behind it.
 constexpr size_t plain_batch_size = size_t{1088} << 10;
-// Smaller, so that what was summed is still cached when it is copied, and little is summed twice.
+// With CRC a batch is smaller, so that what was summed is still cached when it is copied, and
+// little is summed twice.
 constexpr size_t crc_batch_size = size_t{256} << 10;
 constexpr uint32_t min_mss = 88;
 
 }  // namespace
 
-/// The FPDUs of one system call. Headers, trailers and short pieces of payload are laid side by
-/// side in a buffer; the rest stays where it is.
+/// A Batch holds the FPDUs of one system call. Headers, trailers and short pieces of payload are
+/// laid side by side in a buffer; the rest stays where it is.
 class Sender::Batch {
  public:
   struct Frame {
@@ -67,7 +68,7 @@ class Sender::Batch {
     }
   }
 
-  /// Sends all but the first `skip` bytes.
+  /// This sends all but the first `skip` bytes.
   ssize_t send(int socket, size_t skip) {
     std::span<iovec> pieces = std::span(pieces_).first(piece_count_);
     for (; skip >= pieces[0].iov_len; pieces = pieces.subspan(1)) {
@@ -154,7 +155,7 @@ bool Sender::post(const WorkRequest& request) {
   if (read) {
     work.sink = {keys_.fresh(), {size == 0 ? nullptr : request.sges[0].data, size}};
     copies_.append(
-        ReadRequest{work.sink.stag, 0, header.size, request.handle, request.offset}.encode());
+        ReadRequest{work.sink.stag, 0, header.size, request.rkey, request.offset}.encode());
     header = {.operation = Operation::read_request,
               .size = ReadRequest::encoded_size,
               .msn = read_msn_++};
@@ -170,12 +171,12 @@ bool Sender::post(const WorkRequest& request) {
   }
   if (request.opcode == Opcode::write) {
     header.operation = Operation::write;
-    header.stag = request.handle;
+    header.stag = request.rkey;
     header.offset = request.offset;
   } else if (!read) {
     const bool invalidate = request.opcode == Opcode::send_invalidate;
     header.operation = invalidate ? Operation::send_invalidate : Operation::send;
-    header.stag = invalidate ? request.handle : 0;
+    header.stag = invalidate ? request.rkey : 0;
     header.msn = send_msn_++;
   }
   work_.push(work);
@@ -196,8 +197,8 @@ void Sender::admit() {
   }
 }
 
-void Sender::nudge() {
-  messages_.push({.header = {.operation = Operation::write, .stag = empty_write().handle}});
+void Sender::send_empty_write() {
+  messages_.push({.header = {.operation = Operation::write, .stag = empty_write().rkey}});
 }
 
 bool Sender::respond(const ReadRequest& request) {
@@ -209,7 +210,7 @@ bool Sender::respond(const ReadRequest& request) {
                              .size = request.size,
                              .stag = request.sink_stag,
                              .offset = request.sink_offset},
-                  .source = request.size == 0 ? Source::none : Source::window,
+                  .source = request.size == 0 ? Source::none : Source::region,
                   .first = request.source_offset,
                   .extent = request.source_stag});
   return true;
@@ -244,7 +245,7 @@ Sender::Result Sender::flush(int socket, size_t& budget) {
   return Result::drained;
 }
 
-// Returns false if it stopped at a Read Response whose RemoteRegion has gone.
+// It returns false if it stopped at a Read Response whose RemoteRegion has gone.
 bool Sender::fill(Batch& batch) {
   uint32_t offset = offset_;
   for (uint64_t number = messages_.head(); number != messages_.tail() && batch.has_room();) {
@@ -280,10 +281,10 @@ uint32_t Sender::next_payload_size(const Batch& batch, const Header& message, ui
 }
 
 bool Sender::frame(Batch& batch, const Message& message, uint32_t offset, uint32_t size) {
-  const Keys::Exposure* window = nullptr;
-  if (message.source == Source::window) {
-    window = keys_.find(message.extent);
-    if (window == nullptr || !window->holds(message.first, message.header.size)) {
+  const Keys::Exposure* region = nullptr;
+  if (message.source == Source::region) {
+    region = keys_.find(message.extent);
+    if (region == nullptr || !region->holds(message.first, message.header.size)) {
       return false;
     }
   }
@@ -292,8 +293,8 @@ bool Sender::frame(Batch& batch, const Message& message, uint32_t offset, uint32
   header.size = size;
   header.offset += offset;
   batch.begin(header);
-  if (window != nullptr) {
-    batch.add(window->memory.subspan(message.first + offset, size));
+  if (region != nullptr) {
+    batch.add(region->memory.subspan(message.first + offset, size));
   } else if (message.source == Source::copy) {
     batch.add(copies_.range(message.first + offset, size));
   } else if (message.source == Source::sges) {

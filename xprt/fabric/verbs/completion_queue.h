@@ -1,8 +1,9 @@
-// A completion queue that the connections of one loop share, if the driver is known to let them.
+// This is a completion queue that the connections of one loop share, if the driver is known to let
+// them.
 //
 // Queue pairs own it, so it is made and destroyed off the loop. It is part of the loop only while
 // it has Members. A Member may leave, and its owner be destroyed by another thread, during any call
-// to it; so the queue holds itself until the pass is over, and finds Members by Ticket each time.
+// to it; so the queue holds itself until the pass is over, and finds Members by MemberId each time.
 #pragma once
 
 #include <optional>
@@ -12,21 +13,23 @@
 
 namespace rdmarpc::xprt::fabric::verbs {
 
-/// A Member's index and generation: the high bits of its work ids.
-using Ticket = uint32_t;
+/// This holds a Member's index and generation, and forms the high bits of its work ids.
+using MemberId = uint32_t;
 
 struct WorkId {
   /// A failed completion does not say which queue it is from. A quiet request is one whose poster
   /// did not ask for a completion.
   enum class Kind : uint8_t { receive, signalled, quiet };
 
-  Ticket ticket;
+  MemberId member_id;
   Kind kind;
   uint32_t id;
 
-  uint64_t pack() const { return uint64_t{ticket} << 34 | static_cast<uint64_t>(kind) << 32 | id; }
+  uint64_t pack() const {
+    return uint64_t{member_id} << 34 | static_cast<uint64_t>(kind) << 32 | id;
+  }
   static WorkId unpack(uint64_t bits) {
-    return {static_cast<Ticket>(bits >> 34), static_cast<Kind>(bits >> 32 & 3),
+    return {static_cast<MemberId>(bits >> 34), static_cast<Kind>(bits >> 32 & 3),
             static_cast<uint32_t>(bits)};
   }
 };
@@ -36,7 +39,7 @@ class CompletionQueue final : public Poller, public std::enable_shared_from_this
   class Member {
    public:
     virtual void complete(WorkId work, uint32_t size) = 0;
-    /// The queue pair has stopped. Called for each flush while the Member stays.
+    /// The queue pair has stopped. This is called for each flush while the Member stays.
     virtual void end(std::string reason, bool fault) = 0;
 
    protected:
@@ -47,31 +50,32 @@ class CompletionQueue final : public Poller, public std::enable_shared_from_this
     std::atomic<const char*> fault_{nullptr};
   };
 
-  /// Has `size` entries, or fewer if it must, and `room` of them reserved. Throws Error.
+  /// The queue has `size` entries, or fewer if it must, and `room` of them reserved. It throws
+  /// Error.
   CompletionQueue(std::shared_ptr<Device> device, Loop& loop, unsigned vector, uint32_t size,
                   uint32_t room);
   ~CompletionQueue();
 
-  // From any thread.
+  // Any thread may call the functions of this group.
 
   ibv_cq* get() const { return cq_.get(); }
   bool serves(const Loop& loop, unsigned vector) const;
-  /// One thread at a time.
+  /// Only one thread at a time may reserve.
   bool reserve(uint32_t room);
   /// The room is free once the loop has next emptied the queue: some devices leave the
   /// completions of a destroyed queue pair in it.
   void release(uint32_t room) { retiring_ += charge(room); }
-  /// Ends one Member, or all. `cause` is a constant.
+  /// This ends one Member, or all. `cause` is a constant.
   void report_fault(Member& member, const char* cause);
   void report_fault(const char* cause);
 
-  // On the loop.
+  // The functions of this group are called on the loop.
 
-  /// Throws Error.
-  Ticket join(Member& member);
-  void leave(Ticket ticket);
-  /// Delivers what has completed so far, and then ends the Member as disconnected.
-  void drain(Ticket ticket);
+  /// It throws Error.
+  MemberId join(Member& member);
+  void leave(MemberId member_id);
+  /// This delivers what has completed so far, and then ends the Member as disconnected.
+  void drain(MemberId member_id);
 
   bool poll() override;
   void arm() override;
@@ -79,25 +83,25 @@ class CompletionQueue final : public Poller, public std::enable_shared_from_this
  private:
   struct Slot {
     Member* member = nullptr;
-    Ticket ticket = 0;
+    MemberId member_id = 0;
   };
 
   struct Watches {
     explicit Watches(CompletionQueue& queue);
     Watch completions;
     Watch async_events;
-    Watch alarm;
+    Watch wake_up;
     DeviceWatch removal;
   };
 
   class Pass;
 
   uint32_t charge(uint32_t room) const;
-  Member* find(Ticket ticket) const;
+  Member* find(MemberId member_id) const;
   int poll_batch();
   void poll_backlog();
   void dispatch(const ibv_wc& completion);
-  void end_unexplained(Ticket ticket, bool is_fault);
+  void end_unexplained(MemberId member_id, bool is_fault);
   const char* fault_of(const Member& member) const;
   void end_faulty();
   bool take_notification();
@@ -105,11 +109,12 @@ class CompletionQueue final : public Poller, public std::enable_shared_from_this
   std::shared_ptr<Device> device_;
   Loop& loop_;
   unsigned vector_;
-  Fd async_events_;  // A duplicate, since a loop can watch a descriptor only once.
-  Fd alarm_;
+  /// This descriptor is a duplicate, since a loop can watch a descriptor only once.
+  Fd async_events_;
+  Fd wake_up_;
   std::atomic<const char*> fault_{nullptr};
-  Handle<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
-  Handle<ibv_cq, ibv_destroy_cq> cq_;
+  Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
+  Owned<ibv_cq, ibv_destroy_cq> cq_;
 
   uint32_t size_;
   std::atomic<uint32_t> free_{0};

@@ -1,4 +1,5 @@
-// rdmarpc_svc_create: a Server whose shard queues calls for the svc_run thread.
+// This file implements rdmarpc_svc_create(): a Server whose shard queues calls for the svc_run
+// thread.
 //
 // libtirpc sees two transports. The Listener's descriptor is its Inbox's. Only
 // svc_getreq_common reaches the registered programs, and it finds transports by descriptor, so the
@@ -13,15 +14,15 @@
 #include "base/log.h"
 #include "rdmarpc/server.h"
 #include "tirpc/at_exit.h"
-#include "tirpc/caller_xprt.h"
 #include "tirpc/errors.h"
-#include "tirpc/inbox.h"
+#include "tirpc/server/caller_xprt.h"
+#include "tirpc/server/inbox.h"
 #include "tirpc/uncancellable.h"
 
 namespace rdmarpc::tirpc {
 namespace {
 
-// Then the program's other transports get their turn.
+// After so many calls the program's other transports get their turn.
 constexpr int calls_per_turn = 16;
 constexpr std::chrono::seconds exit_patience{1};
 
@@ -58,7 +59,7 @@ ServerOptions server_options(const rdmarpc_options& options) {
   return result;
 }
 
-/// The server, and the calls that wait for the svc_run thread. Any thread may use it.
+/// This holds the server and the calls that wait for the svc_run thread. Any thread may use it.
 class Service {
  public:
   explicit Service(const rdmarpc_options& options) : server_(server_options(options)) {
@@ -71,7 +72,7 @@ class Service {
   Inbox& inbox() { return inbox_; }
   bool is_inherited() const { return inbox_.is_inherited(); }
 
-  /// Sends the replies that have been made. Calls that have not run lose their connections.
+  /// This sends the replies that have been made. Calls that have not run lose their connections.
   void stop() {
     std::deque<Call> unstarted = inbox_.close();
     std::ranges::for_each(unstarted, turn_away);
@@ -91,7 +92,7 @@ class Service {
   Server server_;
 };
 
-// xprt_register does not tell.
+// xprt_register() does not report a failure.
 bool is_registered(int fd) {
   return std::any_of(svc_pollfd, svc_pollfd + svc_max_pollfd,
                      [fd](const pollfd& each) { return each.fd == fd; });
@@ -186,7 +187,7 @@ class Listener final : public Xprt {
     // This covers the lent loop too. Stopping from a signal handler would wait there for itself.
     const Serving serving(*this);
     Inbox& inbox = service_->inbox();
-    inbox.look_for_calls();
+    inbox.poll_for_calls();
     // svc_exit() empties svc_pollfd, and registering anything would undo that.
     for (int count = 0; count < calls_per_turn && !destroyed_ && svc_max_pollfd != 0; ++count) {
       Call call = inbox.take();
