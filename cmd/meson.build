@@ -1,7 +1,7 @@
 cli11_dep = dependency('CLI11', include_type: 'system')
 spdlog_dep = dependency('spdlog')
 
-# All but the two main functions, so that tests can link it too.
+# This has what needs neither gRPC nor toml++, so that tests can link it too.
 commands_dep = declare_dependency(
   link_with: static_library('commands',
     'common/command_line.cc',
@@ -18,12 +18,19 @@ commands_dep = declare_dependency(
     'rdmarpc/progress_bar.cc',
     'rdmarpc/target.cc',
     'rdmarpcd/announcement.cc',
-    'rdmarpcd/config.cc',
+    'rdmarpcd/config/blame.cc',
+    'rdmarpcd/config/config.cc',
+    'rdmarpcd/config/difference.cc',
+    'rdmarpcd/config/keys.cc',
+    'rdmarpcd/config/origin.cc',
+    'rdmarpcd/config/reach.cc',
     'rdmarpcd/export_options.cc',
-    'rdmarpcd/forwarding.cc',
-    'rdmarpcd/log_output.cc',
-    'rdmarpcd/reach.cc',
-    'rdmarpcd/signals.cc',
+    'rdmarpcd/process/log_output.cc',
+    'rdmarpcd/process/signals.cc',
+    'rdmarpcd/sections/admin.cc',
+    'rdmarpcd/sections/gateway.cc',
+    'rdmarpcd/sections/nfs.cc',
+    'rdmarpcd/sections/server.cc',
     cpp_args: '-DRDMARPC_VERSION="@0@"'.format(meson.project_version()),
     dependencies: [cli11_dep, spdlog_dep, echo_dep, gateway_dep, nfs3_dep],
     override_options: cold_options,

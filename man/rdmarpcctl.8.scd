@@ -15,9 +15,9 @@ class. Only *rdmarpcd* has *exports* and *config*.
 
 Changes last until the next reload or restart, apart from *allow* *remove*, and
 are never written to *rdmarpcd.toml*(5).
-The server logs each one at the level info, and so a
-change of the level if the old or the new one shows that. Once it is stopping, it
-refuses changes.
+The server logs each change at the level info. It logs a change of the log level
+if either the old or the new level shows info. Once it is stopping, it refuses
+changes.
 
 Control characters, backslashes and bytes that are not UTF-8 are shown as
 \\x_NN_, also in JSON. Arguments are taken literally, so give such a name as
@@ -229,6 +229,44 @@ At most 32 of *events --follow* and *top* can watch one server at a time.
 *RDMARPC_ADMIN*, *RDMARPC_ADMIN_CERT*, *RDMARPC_ADMIN_KEY*, *RDMARPC_ADMIN_CA*
 	Defaults for the options of those names.
 
+# METRICS
+
+A server with *--metrics* serves these to Prometheus. Each name starts with
+rdmarpc\_. No label comes from a peer: all calls to what is not served count under
+"other".
+
+*procedure_calls_total*, *procedure_errors_total*
+	Labelled with program, version and procedure.
+
+*procedure_latency_seconds*
+	A histogram with the same labels, whose buckets double from 1 us to 34 s. It
+	appears once the procedure has been called.
+
+*listeners*, *connections*, *calls_in_flight*
+	Labelled with transport.
+
+*upstream_down*, *upstream_connections*, *upstream_pending_calls*, *upstream_latency_seconds*
+	Labelled with upstream.
+
+*upstream_calls_total*, *upstream_callbacks_total*, *upstream_callback_replies_total*, *upstream_failures_total*
+	Labelled with upstream.
+
+*rejected_connections_total*
+	The COUNTERS of rejections, labelled with reason.
+
+_NAME_\_total
+	Every other one of the COUNTERS.
+
+*pool_bytes*, *pool_low_watermark_bytes*, *pool_high_watermark_bytes*, *pool_budget_bytes*, *reply_cache_bytes*
+	Memory in use, and its limits.
+
+*stalled*
+	1 if a shard did not answer in three seconds. The metrics of procedures and
+	transports may then be missing.
+
+*build_info*
+	Labelled with version.
+
 # FILES
 
 /run/rdmarpc/admin.sock
@@ -243,7 +281,12 @@ $XDG_RUNTIME_DIR/rdmarpc/admin.sock, /run/user/_UID_/rdmarpc/admin.sock
 _PREFIX_/share/rdmarpc/admin.proto
 	The gRPC service, for clients in other languages.
 
-A user's second server takes admin-2.sock, and so on. The first folder that has a
+A socket has the mode 0600, and a server replaces one that a dead server left. If
+a live server has the default name, the next takes admin-2.sock, and so on, with a
+warning. If anything but a socket has that name, the server warns and runs without
+the service. With *--admin unix:*_PATH_, both cases are errors.
+
+The first folder that has a
 running server is used. If it has several, they are listed, and *--admin* must
 name one.
 

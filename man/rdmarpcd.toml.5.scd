@@ -13,9 +13,9 @@ rdmarpcd.toml - the configuration file of rdmarpcd
 The file is TOML 1.0 in UTF-8. CRLF and a byte order mark are fine. *rdmarpcd*(8)
 reads one only if *--config* names it; its systemd unit names /etc/rdmarpcd.toml.
 
-Each key is the option of that name, and has its meaning and its default. An
-option on the command line wins over the key. For a list, it replaces all of the
-file's entries.
+Each key is the option of that name, and has its meaning and its default. A
+setting takes its value from the first of these that has one: *rdmarpcctl*(8),
+the command line, the file, and the default. That one gives all of a list.
 
 The first mistake is reported with its line, and a misspelt name with the
 right one.

@@ -33,7 +33,7 @@ std::string read_pem(const std::string& path) {
   return text;
 }
 
-/// gRPC would say only that it failed.
+/// This finds the cause of a bad file, where gRPC would say only that it failed.
 template <class T>
 auto parse_pem(const std::string& path, const std::string& text, std::string_view what,
                T* (*parse)(BIO*, T**, pem_password_cb*, void*), void (*release)(T*)) {

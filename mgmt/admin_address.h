@@ -9,7 +9,7 @@
 
 namespace rdmarpc::mgmt {
 
-/// The path of "unix:PATH". Throws InvalidArgument if no socket can have it.
+/// Returns the path of "unix:PATH". Throws InvalidArgument if no socket can have it.
 std::optional<std::string> unix_path(std::string_view address);
 
 /// Throws InvalidArgument, which names `what` and offers `forms`, unless `text` is HOST:PORT.

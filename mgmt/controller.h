@@ -10,10 +10,10 @@
 #include <string>
 #include <vector>
 
+#include "base/histogram.h"
 #include "rdmarpc/error.h"
 #include "rdmarpc/log.h"
 #include "rdmarpc/server.h"
-#include "svc/inspection/latency.h"
 
 namespace rdmarpc::mgmt {
 
@@ -23,10 +23,20 @@ class Unsupported : public Error {
 };
 
 struct ExportEntry {
-  /// Absolute.
+  /// The path is absolute.
   std::string path;
-  /// In the manner of exports(5): "ro,allow=192.0.2.0/24". May be empty.
+  /// These are written as in exports(5), like "ro,allow=192.0.2.0/24", and may be empty.
   std::string options;
+};
+
+/// A number that a service reports. Its name is that of a field in admin.proto, and of a metric.
+struct Statistic {
+  enum class Kind { counter, gauge };
+
+  std::string name;
+  Kind kind = Kind::counter;
+  uint64_t value = 0;
+  std::string help;
 };
 
 /// A server that calls are forwarded to. admin.proto describes the fields.
@@ -36,29 +46,25 @@ struct UpstreamEntry {
   std::string state;
   std::string last_error;
   std::chrono::nanoseconds last_error_age{};
-  uint64_t connections = 0;
-  uint64_t pending_calls = 0;
-  uint64_t calls = 0;
-  uint64_t callbacks = 0;
-  uint64_t callback_replies = 0;
-  uint64_t failures = 0;
-  svc::LatencyHistogram latency;
+  /// The metrics call each upstream_NAME.
+  std::vector<Statistic> statistics;
+  LatencyHistogram latency;
 };
 
 struct ConfigEntry {
   std::string key;
-  /// The value in effect.
+  /// This is the value in effect.
   std::string value;
-  /// "default", "command line", "FILE:LINE" or "rdmarpcctl".
+  /// This is "default", "command line", "FILE:LINE" or "rdmarpcctl".
   std::string origin;
-  /// Whether it can change without a restart.
+  /// A live key can change without a restart.
   bool live = false;
 };
 
 struct ReloadOutcome {
-  /// The keys whose new values are in effect.
+  /// The new values of these keys are in effect.
   std::vector<std::string> changed;
-  /// The keys whose new values are not.
+  /// These keys keep their old values.
   std::vector<std::string> need_restart;
 };
 
@@ -74,7 +80,7 @@ class Controller {
   /// Returns the URL with its real address and port.
   virtual Url add_listener(const std::string& url, const ListenOptions& options);
   virtual void remove_listener(const std::string& url);
-  /// As svc::Inspector::drain().
+  /// Does what svc::Inspector::drain() does.
   virtual void drain();
 
   /// Adding a network that is on the list changes nothing.

@@ -34,7 +34,7 @@ void read_counters(const fs::path& folder, PortReport& port) {
     // "lifespan" is a setting, and a counter that the hardware lacks reads "N/A".
     if (name != "lifespan" &&
         std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc()) {
-      (tells_of_trouble(name) ? port.errors : port.traffic)[name] = value;
+      (is_error_counter(name) ? port.errors : port.traffic)[name] = value;
     }
   }
 }
@@ -57,7 +57,7 @@ const char* state_name(ibv_port_state state) {
 std::string interface_by_address(const fs::path& port_folder) {
   std::string gid = first_line(port_folder / "gids/0");
   std::erase(gid, ':');
-  // In the order made, so that a VLAN comes after its parent.
+  // Interfaces are listed in the order in which they were made, so a VLAN comes after its parent.
   const std::unique_ptr<struct if_nameindex[], decltype(&if_freenameindex)> all(if_nameindex(),
                                                                                 if_freenameindex);
   for (size_t index = 0; all && all[index].if_index != 0; ++index) {
@@ -114,8 +114,8 @@ DeviceReport describe(ibv_device& device) {
 
 }  // namespace
 
-// Each driver has its own names.
-bool tells_of_trouble(std::string counter) {
+// Each driver has its own names for its counters.
+bool is_error_counter(std::string counter) {
   constexpr std::array marks{"_ce_",    "cnp",      "defer",     "discard",   "downed",  "drop",
                              "dup",     "ecn",      "err",       "exceed",    "fail",    "icrc",
                              "invalid", "mismatch", "missing",   "nak",       "no_perm", "noroute",

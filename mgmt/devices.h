@@ -28,10 +28,10 @@ struct DeviceReport {
   std::string problem;
 };
 
-/// Whether a port's counter of this name goes under `errors`.
-bool tells_of_trouble(std::string counter);
+/// Says whether a port's counter of this name goes under `errors`.
+bool is_error_counter(std::string counter);
 
-/// Empty on a machine without RDMA.
+/// Returns none on a machine without RDMA.
 std::vector<DeviceReport> list_devices();
 
 }  // namespace rdmarpc::mgmt

@@ -1,4 +1,4 @@
-// The one file of the server that includes gRPC, which is slow to compile.
+// No other file of the server includes gRPC, which is slow to compile.
 #include "mgmt/endpoint.h"
 
 #include <grpc/grpc.h>
@@ -32,7 +32,7 @@ using Clock = std::chrono::steady_clock;
 /// Each watcher keeps a thread, and must leave some for requests.
 constexpr int max_watchers = 32;
 constexpr int max_threads = 96;
-/// How soon a watcher's thread notices that its client or the server has gone.
+/// A watcher's thread notices within this time that its client or the server has gone.
 constexpr auto watch_step = 100ms;
 /// gRPC drops a reply whose metadata, which carries the message, is over 8 KiB once encoded.
 constexpr size_t max_message_size = 1024;
@@ -174,13 +174,14 @@ class GrpcEndpoint final : public Endpoint {
     options.pem_root_certs = tls.ca;
     options.pem_key_cert_pairs.push_back({tls.key, tls.certificate});
     int port = 0;
-    start(new_builder()
-              // Or a second server could share the port, and get half of the requests.
-              ->AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)
-              // So that a watcher whose machine has gone gives its place back.
-              .AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000)
-              .AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000)
-              .AddListeningPort(address_, grpc::SslServerCredentials(options), &port));
+    start(
+        new_builder()
+            // With SO_REUSEPORT, a second server could share the port and get half of the requests.
+            ->AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)
+            // Keepalives free the thread of a watcher whose machine has gone.
+            .AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000)
+            .AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000)
+            .AddListeningPort(address_, grpc::SslServerCredentials(options), &port));
     bound_ = address.with_port(static_cast<uint16_t>(port));
     address_ = bound_.to_string();
   }
@@ -190,9 +191,9 @@ class GrpcEndpoint final : public Endpoint {
     // gRPC waits for ever to finish a write to a full socket, whatever its deadline.
     if (stopped_.get_future().wait_for(1s) == std::future_status::timeout) {
       if (listener_) {
-        listener_->cut_connections();
+        listener_->shut_down_connections();
       } else {
-        cut_connections_to(bound_);
+        shut_down_connections_to(bound_);
       }
     }
     thread_.join();
@@ -202,7 +203,7 @@ class GrpcEndpoint final : public Endpoint {
 
  private:
   static std::unique_ptr<grpc::ServerBuilder> new_builder() {
-    // Never undone: after a write that had to wait, the last grpc_shutdown() takes up to 10 s.
+    // This is never undone: after a write that had to wait, grpc_shutdown() takes up to 10 s.
     grpc_init();
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
@@ -252,7 +253,7 @@ class GrpcEndpoint final : public Endpoint {
   Operations operations_;
   Service service_{operations_};
   std::unique_ptr<UnixListener> listener_;
-  /// Where there is no `listener_`.
+  /// gRPC listens on this TCP address if there is no `listener_`.
   Address bound_;
   std::string address_;
   std::unique_ptr<grpc::Server> server_;

@@ -35,7 +35,7 @@ void shut_down_if(int number, const std::function<bool(int fd)>& is_meant) {
   }
 }
 
-void cut_connections_to(const Address& bound) {
+void shut_down_connections_to(const Address& bound) {
   // gRPC accepts them itself, and does not say which descriptors they have.
   std::error_code error;
   for (std::filesystem::directory_iterator entry("/proc/self/fd", error), end; entry != end;

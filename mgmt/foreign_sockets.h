@@ -1,4 +1,5 @@
-// Ending connections whose descriptors gRPC owns, and may close at any moment.
+// Ends connections whose descriptors gRPC owns, and may close at any moment. gRPC has no call for
+// this, and its Shutdown() waits without limit for a write to a client that has stopped reading.
 #pragma once
 
 #include <functional>
@@ -11,6 +12,6 @@ namespace rdmarpc::mgmt {
 void shut_down_if(int number, const std::function<bool(int fd)>& is_meant);
 
 /// Shuts down this process's TCP connections that came in on `bound`.
-void cut_connections_to(const Address& bound);
+void shut_down_connections_to(const Address& bound);
 
 }  // namespace rdmarpc::mgmt

@@ -67,12 +67,12 @@ void add_counts(const Counts& counts, Families& families) {
 }
 
 /// Keeps one bound for each doubling, from 1 us to 34 s.
-ClientMetric::Histogram coarsen(const svc::LatencyHistogram& latency) {
-  ClientMetric::Histogram histogram{.sample_sum = in_seconds(latency.total)};
-  for (size_t bucket = 0; bucket < latency.buckets.size(); ++bucket) {
-    histogram.sample_count += latency.buckets[bucket];
-    const double bound = in_seconds(svc::LatencyHistogram::upper_bound(bucket));
-    if (bucket % 4 == 3 && bound < 60) {
+ClientMetric::Histogram with_fewer_buckets(const LatencyHistogram& latency) {
+  ClientMetric::Histogram histogram{.sample_sum = in_seconds(latency.total())};
+  for (size_t bucket = 0; bucket < LatencyHistogram::bucket_count; ++bucket) {
+    histogram.sample_count += latency.buckets()[bucket];
+    const double bound = in_seconds(LatencyHistogram::upper_bound(bucket));
+    if ((bucket + 1) % LatencyHistogram::buckets_per_doubling == 0 && bound < 60) {
       histogram.bucket.push_back({histogram.sample_count, bound});
     }
   }
@@ -92,7 +92,7 @@ void add_procedures(const Tallies& procedures, Families& families) {
       families
           .add(MetricType::Histogram, "procedure_latency_seconds",
                "From a call's arrival until its reply was handed to the transport.", labels)
-          .histogram = coarsen(tally.latency);
+          .histogram = with_fewer_buckets(tally.latency);
     }
   }
 }
@@ -124,18 +124,17 @@ void add_upstreams(const std::vector<UpstreamEntry>& upstreams, Families& famili
     const Labels labels{{"upstream", escaped(each.url)}};
     families.gauge("upstream_down", "1 from a failure until the next success.",
                    each.state == "down" ? 1 : 0, labels);
-    families.gauge("upstream_connections", "Open connections.", each.connections, labels);
-    families.gauge("upstream_pending_calls", "Calls that wait for it.", each.pending_calls, labels);
-    families.counter("upstream_calls", "Calls that were forwarded.", each.calls, labels);
-    families.counter("upstream_callbacks", "Its calls to clients.", each.callbacks, labels);
-    families.counter("upstream_callback_replies", "Clients' replies to its calls.",
-                     each.callback_replies, labels);
-    families.counter("upstream_failures", "Connections that could not be made, or ended badly.",
-                     each.failures, labels);
+    for (const auto& [name, kind, value, help] : each.statistics) {
+      if (kind == Statistic::Kind::counter) {
+        families.counter("upstream_" + name, help, value, labels);
+      } else {
+        families.gauge("upstream_" + name, help, value, labels);
+      }
+    }
     families
         .add(MetricType::Histogram, "upstream_latency_seconds",
              "From forwarding a call until its whole reply had come.", labels)
-        .histogram = coarsen(each.latency);
+        .histogram = with_fewer_buckets(each.latency);
   }
 }
 

@@ -12,7 +12,7 @@ namespace rdmarpc::mgmt {
 namespace {
 
 constexpr uint32_t default_call_limit = 20;
-/// In the order of LogLevel.
+/// These are in the order of LogLevel.
 constexpr std::array<std::string_view, 5> level_names{"debug", "info", "warning", "error", "off"};
 
 std::string current_log_level() {
@@ -35,7 +35,7 @@ std::string absolute_path(const std::string& text) {
   throw Error(fmt::format("there is no connection {}; see 'rdmarpcctl connections'", id));
 }
 
-/// The record of what operators have changed.
+/// Logs a change that an operator has made.
 template <class... T>
 void log_change(fmt::format_string<T...> format, T&&... arguments) {
   log(LogLevel::info, "admin: {}", fmt::format(format, std::forward<T>(arguments)...));

@@ -7,7 +7,7 @@
 
 namespace rdmarpc::mgmt {
 
-/// For several threads at once. Each answer() may throw Error.
+/// Several threads may use this at once. Each answer() may throw Error.
 class Operations {
  public:
   explicit Operations(Controller& controller)
@@ -41,9 +41,9 @@ class Operations {
   v1::Done answer(const v1::DrainRequest& request);
   v1::EventList answer(const v1::ListEventsRequest& request);
 
-  /// Waits up to `wait` for the first.
+  /// Waits up to `wait` for the first event.
   v1::EventList events_after(uint64_t sequence, std::chrono::milliseconds wait);
-  /// Whether any listener is listening. It does not throw.
+  /// Says whether any listener is listening, and does not throw.
   bool is_serving();
 
   Server& server() const { return server_; }

@@ -1,5 +1,7 @@
 #include "mgmt/reports.h"
 
+#include <fmt/chrono.h>
+
 #include <algorithm>
 #include <ctime>
 #include <numeric>
@@ -16,11 +18,8 @@ double ratio(uint64_t count, double per) { return per > 0 ? static_cast<double>(
 
 std::string rfc3339(std::chrono::system_clock::time_point time) {
   const auto milliseconds = time.time_since_epoch() / std::chrono::milliseconds(1);
-  const time_t whole = milliseconds / 1000;
-  tm parts{};
-  std::array<char, 32> text{};
-  strftime(text.data(), text.size(), "%FT%T", gmtime_r(&whole, &parts));
-  return fmt::format("{}.{:03}Z", text.data(), milliseconds % 1000);
+  return fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(static_cast<time_t>(milliseconds / 1000)),
+                     milliseconds % 1000);
 }
 
 const char* kind_name(svc::Event::Kind kind) {
@@ -53,10 +52,20 @@ void fill_label(const ProcedureLabel& label, Message& message) {
 
 void fill_latency(const Tally& tally, v1::Latency& message) {
   message.set_mean(tally.mean_us());
-  message.set_p50(tally.percentile_us(50));
-  message.set_p90(tally.percentile_us(90));
-  message.set_p99(tally.percentile_us(99));
-  message.set_p999(tally.percentile_us(99.9));
+  message.set_p50(tally.latency.percentile_us(50));
+  message.set_p90(tally.latency.percentile_us(90));
+  message.set_p99(tally.latency.percentile_us(99));
+  message.set_p999(tally.latency.percentile_us(99.9));
+}
+
+void fill_statistics(const std::vector<Statistic>& statistics, google::protobuf::Message& message) {
+  for (const Statistic& statistic : statistics) {
+    const auto* const field = message.GetDescriptor()->FindFieldByName(statistic.name);
+    if (field == nullptr) {
+      throw std::logic_error(statistic.name + " has no field in admin.proto");
+    }
+    message.GetReflection()->SetUInt64(&message, field, statistic.value);
+  }
 }
 
 void fill_procedures(const Tallies& procedures,
@@ -167,14 +176,8 @@ void fill(const UpstreamEntry& entry, v1::Upstream& message) {
   message.set_state(entry.state);
   message.set_last_error(printable_message(entry.last_error));
   message.set_last_error_age_seconds(in_seconds(entry.last_error_age));
-  message.set_connections(entry.connections);
-  message.set_pending_calls(entry.pending_calls);
-  message.set_calls(entry.calls);
-  message.set_callbacks(entry.callbacks);
-  message.set_callback_replies(entry.callback_replies);
-  message.set_failures(entry.failures);
-  const auto& buckets = entry.latency.buckets;
-  fill_latency({.calls = std::reduce(buckets.begin(), buckets.end()), .latency = entry.latency},
+  fill_statistics(entry.statistics, message);
+  fill_latency({.calls = entry.latency.count(), .latency = entry.latency},
                *message.mutable_latency_us());
 }
 

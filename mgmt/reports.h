@@ -53,7 +53,7 @@ class LoadMeter {
 
   Server& server_;
   Snapshot last_;
-  /// By connection.
+  /// The key is the id of a connection.
   std::map<uint64_t, Traffic> last_traffic_;
 };
 

@@ -1,30 +1,11 @@
 #include "mgmt/statistics.h"
 
-#include <numeric>
+#include <algorithm>
 
 #include "base/log.h"
 #include "runtime/counters.h"
 
 namespace rdmarpc::mgmt {
-namespace {
-
-using Histogram = svc::LatencyHistogram;
-
-double microseconds(std::chrono::nanoseconds duration) {
-  return std::chrono::duration<double, std::micro>(duration).count();
-}
-
-template <class Operation>
-Tally& combine(Tally& tally, const Tally& other, Operation operation) {
-  tally.calls = operation(tally.calls, other.calls);
-  tally.errors = operation(tally.errors, other.errors);
-  tally.latency.total = operation(tally.latency.total, other.latency.total);
-  std::ranges::transform(tally.latency.buckets, other.latency.buckets,
-                         tally.latency.buckets.begin(), operation);
-  return tally;
-}
-
-}  // namespace
 
 ProcedureLabel::ProcedureLabel(const svc::ProcedureName& name)
     : program(escaped(name.program_name)), version(name.version), procedure(escaped(name.name)) {
@@ -33,34 +14,30 @@ ProcedureLabel::ProcedureLabel(const svc::ProcedureName& name)
   }
 }
 
-Tally& Tally::operator+=(const Tally& other) { return combine(*this, other, std::plus()); }
-Tally& Tally::operator-=(const Tally& other) { return combine(*this, other, std::minus()); }
-
-double Tally::mean_us() const {
-  return calls == 0 ? 0 : microseconds(latency.total) / static_cast<double>(calls);
+Tally& Tally::operator+=(const Tally& other) {
+  calls += other.calls;
+  errors += other.errors;
+  latency += other.latency;
+  return *this;
 }
 
-double Tally::percentile_us(double percent) const {
-  const uint64_t count = std::reduce(latency.buckets.begin(), latency.buckets.end());
-  double rank = static_cast<double>(count) * percent / 100;
-  double lower = 0;
-  for (size_t bucket = 0; bucket < Histogram::bucket_count; ++bucket) {
-    const auto held = static_cast<double>(latency.buckets[bucket]);
-    const double upper = microseconds(Histogram::upper_bound(bucket));
-    if (held > 0 && rank <= held) {
-      return lower + (upper - lower) * rank / held;
-    }
-    rank -= held;
-    lower = upper;
-  }
-  return 0;
+Tally& Tally::operator-=(const Tally& other) {
+  calls -= other.calls;
+  errors -= other.errors;
+  latency -= other.latency;
+  return *this;
+}
+
+double Tally::mean_us() const {
+  const std::chrono::duration<double, std::micro> total = latency.total();
+  return calls == 0 ? 0 : total.count() / static_cast<double>(calls);
 }
 
 bool is_counter(std::string_view name) { return std::ranges::count(counter_names, name) != 0; }
 
 Tallies tally_procedures(Server& server) {
   Tallies tallies;
-  // Several may have one label, as when a program is replaced.
+  // Several reports may have one label, as when a program is replaced.
   for (const svc::ProcedureReport& report : svc::Inspector(server).procedures()) {
     tallies[ProcedureLabel(report.name)] += {report.calls, report.errors, report.latency};
   }

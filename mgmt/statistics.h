@@ -13,7 +13,7 @@ namespace rdmarpc::mgmt {
 
 inline double in_seconds(std::chrono::duration<double> duration) { return duration.count(); }
 
-/// Printable names, or numbers where there are none.
+/// Names a procedure in printable text, with numbers where the program has no names.
 struct ProcedureLabel {
   explicit ProcedureLabel(const svc::ProcedureName& name);
   auto operator<=>(const ProcedureLabel&) const = default;
@@ -27,19 +27,18 @@ struct Tally {
   Tally& operator+=(const Tally& other);
   Tally& operator-=(const Tally& other);
 
-  /// Both are 0 if there were no calls.
+  /// Returns 0 if there were no calls.
   double mean_us() const;
-  double percentile_us(double percent) const;
 
   uint64_t calls = 0;
   uint64_t errors = 0;
-  svc::LatencyHistogram latency;
+  LatencyHistogram latency;
 };
 
 using Counts = std::map<std::string, uint64_t>;
 using Tallies = std::map<ProcedureLabel, Tally>;
 
-/// Of Server::counters(), those that only rise.
+/// Says whether this entry of Server::counters() only ever rises.
 bool is_counter(std::string_view name);
 
 /// Throws Error if a shard does not answer.
@@ -49,10 +48,10 @@ struct Snapshot {
   /// Throws Error if a shard does not answer.
   static Snapshot of(Server& server);
 
-  /// What was added after `earlier`. Gauges stay as they are.
+  /// Returns what was added after `earlier`. Gauges stay as they are.
   Snapshot since(const Snapshot& earlier) const;
 
-  /// On the steady clock, or the length of a difference.
+  /// This is a reading of the steady clock, or in the result of since() the time that has passed.
   std::chrono::duration<double> time = std::chrono::steady_clock::now().time_since_epoch();
   Counts counts{};
   Tallies procedures{};

@@ -6,7 +6,7 @@
 
 namespace rdmarpc::mgmt {
 
-/// As escaped(), for an Error's text, in which backslashes already begin escapes.
+/// Works like escaped(), but for an Error's text, in which backslashes already begin escapes.
 std::string printable_message(std::string_view message);
 
 /// Undoes escaped(). Throws InvalidArgument for another use of a backslash, and for a NUL, at

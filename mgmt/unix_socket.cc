@@ -44,7 +44,7 @@ bool is_private_folder(const std::string& path) {
          status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
-/// The best first. A server and its operator need not have the same environment, and su passes on
+/// The best folder comes first. A server and its operator may differ in environment, and su keeps
 /// another user's.
 std::vector<std::string> default_folders() {
   std::vector<std::string> folders;
@@ -108,7 +108,7 @@ UnixListener::UnixListener(const std::string& path) : path_(path), socket_(new_s
   check(listen(socket_.get(), SOMAXCONN) == 0 ? 0 : errno);
 }
 
-/// Throws for what must not be replaced.
+/// Throws if the path holds something that must not be replaced.
 bool UnixListener::is_stale() const {
   struct stat status{};
   if (fstatat(folder_.get(), name_.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
@@ -173,7 +173,7 @@ Fd UnixListener::accept() {
   return connection;
 }
 
-void UnixListener::cut_connections() {
+void UnixListener::shut_down_connections() {
   const std::lock_guard lock(mutex_);
   for (const auto& [number, inode] : accepted_) {
     shut_down_if(number, [wanted = inode](int fd) {
@@ -198,7 +198,7 @@ Fd connect_unix(const std::string& path) {
 std::string find_default_socket() {
   const std::vector<std::string> folders = default_folders();
   for (const std::string& folder : folders) {
-    // In another's folder it could be anyone's socket.
+    // In another user's folder, the socket could be anyone's.
     if (!is_private_folder(folder)) {
       continue;
     }

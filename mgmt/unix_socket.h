@@ -22,36 +22,36 @@ class UnixListener {
   UnixListener(const UnixListener&) = delete;
   UnixListener& operator=(const UnixListener&) = delete;
 
-  /// At this user's default place, or at the next free name beside it. Throws Error.
+  /// Listens at this user's default path, or at the next free name beside it. Throws Error.
   static std::unique_ptr<UnixListener> at_default_place();
 
   const std::string& path() const { return path_; }
   int fd() const { return socket_.get(); }
 
-  /// A non-blocking connection, if one is waiting.
+  /// Returns a non-blocking connection, if one is waiting.
   Fd accept();
-  /// Shuts down those that are still open, whoever owns them. For any thread.
-  void cut_connections();
+  /// Shuts down the accepted connections that are still open. Any thread may call it.
+  void shut_down_connections();
 
  private:
   bool is_stale() const;
 
   std::string path_;
-  /// By these the socket is found again, even if the process has changed its directory.
+  /// These find the socket's file again, even if the process has changed its directory.
   Fd folder_;
   std::string name_;
   ino_t inode_ = 0;
   Fd socket_;
 
   std::mutex mutex_;
-  /// By descriptor. The inode tells whether the number has been reused since.
+  /// The key is a descriptor. The inode tells whether its number has been reused since.
   std::map<int, ino_t> accepted_;
 };
 
-/// A non-blocking connection. Throws Error.
+/// Returns a non-blocking connection. Throws Error.
 Fd connect_unix(const std::string& path);
 
-/// The socket of this user's server. Throws Error if there is none, or a folder has several.
+/// Finds the socket of this user's server. Throws Error if there is none, or a folder has several.
 std::string find_default_socket();
 
 }  // namespace rdmarpc::mgmt

@@ -5,8 +5,8 @@
 #include <future>
 
 #include "base/fd.h"
+#include "base/histogram.h"
 #include "bench/loads/load.h"
-#include "cmd/rdmarpc/histogram.h"
 #include "rdmarpc/address.h"
 #include "rdmarpc/tirpc.h"
 
@@ -124,11 +124,11 @@ void call(const Operands& operands) {
 
   const Clock::time_point start = Clock::now();
   const Clock::time_point deadline = seconds_from_now(operands[3]);
-  std::vector<std::future<cmd::Histogram>> threads;
+  std::vector<std::future<PreciseHistogram>> threads;
   threads.reserve(connections.size());
   for (Connection& connection : connections) {
     threads.push_back(std::async(std::launch::async, [&] {
-      cmd::Histogram latency;
+      PreciseHistogram latency;
       for (Clock::time_point now = Clock::now(); now < deadline;) {
         require((connection.*operation)(), "a call failed, or its data was wrong");
         const Clock::time_point sent = std::exchange(now, Clock::now());
@@ -137,9 +137,9 @@ void call(const Operands& operands) {
       return latency;
     }));
   }
-  cmd::Histogram latency;
-  for (std::future<cmd::Histogram>& thread : threads) {
-    latency.merge(thread.get());
+  PreciseHistogram latency;
+  for (std::future<PreciseHistogram>& thread : threads) {
+    latency += thread.get();
   }
   report(latency.count(), name == "null" ? 0 : block_size, start, latency.percentile_us(50));
 }

@@ -1,4 +1,4 @@
-// The one file that includes CLI11, which is slow to compile.
+// Only this file includes CLI11, which is slow to compile.
 #include "cmd/common/command_line.h"
 
 #include <CLI/App.hpp>
@@ -76,7 +76,7 @@ void declare(CLI::App& app, const Command& command) {
   }
   for (const SettingGroup& group : command.options) {
     for (const Setting& setting : group.settings) {
-      (setting.placeholder.empty() ? add_switch(app, setting) : add_option(app, setting))
+      (setting.is_switch() ? add_switch(app, setting) : add_option(app, setting))
           ->group(group.title);
     }
   }
@@ -105,7 +105,7 @@ const Command* chosen(const CLI::App& app, const Command& command) {
   return &command;
 }
 
-/// Null if the command line asked for help or the version, which is then printed.
+/// Returns null if the command line asked for help or the version, which is then printed.
 const Command* parse(const Command& command, int argc, const char* const* argv) {
   CLI::App app(command.summary, command.name);
   app.set_version_flag("--version", command.name + " " RDMARPC_VERSION);

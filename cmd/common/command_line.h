@@ -13,7 +13,7 @@ enum ExitStatus { exit_success = 0, exit_failure = 1, exit_usage = 2 };
 struct Command {
   std::string name;
   std::string summary;
-  /// All are required. Only the last may be repeatable.
+  /// All operands are required, and only the last may be repeatable.
   std::vector<Setting> operands{};
   /// Each is --NAME, except that a switch that is on is --no-NAME.
   std::vector<SettingGroup> options{};

@@ -8,10 +8,10 @@ namespace rdmarpc::cmd {
 
 enum class Interfaces { all, up };
 
-/// This machine's addresses, less the link-local ones, which every interface has. Throws Error.
+/// Lists this machine's addresses, less the link-local ones that every interface has. Throws Error.
 std::vector<Address> addresses_of(Interfaces which);
 
-/// The addresses of the interfaces that are up, or none if they cannot be listed.
+/// Returns the addresses of the interfaces that are up, or none if they cannot be listed.
 std::vector<Address> local_addresses();
 
 }  // namespace rdmarpc::cmd

@@ -20,7 +20,7 @@ std::string folded(std::string_view word) {
   return text;
 }
 
-/// Whether one character was added, left out, changed, or swapped with its neighbour.
+/// Says whether one character was added, left out, changed, or swapped with its neighbour.
 bool differs_by_one_edit(std::string_view word, std::string_view name) {
   const size_t common = std::ranges::mismatch(word, name).in1 - word.begin();
   word.remove_prefix(common);
@@ -68,10 +68,14 @@ std::string nearest_clause(std::string_view word, std::span<const std::string_vi
   return name ? fmt::format(", and '{}' is nearest", *name) : "";
 }
 
-void Text::parse(std::string_view text, std::string& value) {
-  if (text.empty()) {
+void refuse_empty(std::string_view word) {
+  if (word.empty()) {
     throw InvalidArgument("it is empty; give it a value");
   }
+}
+
+void Text::parse(std::string_view text, std::string& value) {
+  refuse_empty(text);
   value = text;
 }
 
@@ -88,6 +92,7 @@ size_t Choice::index_of(std::string_view text) const {
 Setting setting(const char* name, bool& value, const char* help) {
   Setting result = setting(name, value, Choice{"off|on"}, help);
   result.placeholder.clear();
+  result.type = ValueType::boolean;
   return result;
 }
 

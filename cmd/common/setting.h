@@ -1,6 +1,8 @@
 // Settings as rows of a table, which knows nothing of where their values come from.
 #pragma once
 
+#include <any>
+#include <concepts>
 #include <functional>
 #include <limits>
 #include <optional>
@@ -16,29 +18,63 @@ namespace rdmarpc::cmd {
 
 using Words = std::span<const std::string>;
 
-/// It refers to the variable that it sets, which must outlive it.
+/// Tells a configuration file how a setting's value may be written there.
+enum class ValueType {
+  /// The value is one number or text.
+  word,
+  /// The value is "on" or "off". Its flag takes no word, and a file has true or false.
+  boolean,
+  /// The value is a path. A relative one in a file starts at that file's directory.
+  path,
+  /// The value may be unix:PATH, whose PATH is treated likewise.
+  socket_address,
+  /// The value is words joined by commas. A file may give an array of them.
+  comma_list,
+};
+
+/// Refers to a variable of any type, so that tables of settings can copy and compare values
+/// without turning them into text.
+class Variable {
+ public:
+  Variable() = default;
+  template <std::regular T>
+  explicit Variable(T& value)
+      : pointer_(&value),
+        assign_([](const std::any& to, const std::any& from) { at<T>(to) = at<T>(from); }),
+        equals_([](const std::any& a, const std::any& b) { return at<T>(a) == at<T>(b); }) {}
+
+  // Both throw std::bad_any_cast unless `other` has the same type.
+  void assign(const Variable& other) const { assign_(pointer_, other.pointer_); }
+  bool equals(const Variable& other) const { return equals_(pointer_, other.pointer_); }
+
+ private:
+  template <class T>
+  static T& at(const std::any& pointer) {
+    return *std::any_cast<T*>(pointer);
+  }
+
+  std::any pointer_;
+  std::function<void(const std::any&, const std::any&)> assign_;
+  std::function<bool(const std::any&, const std::any&)> equals_;
+};
+
+/// A setting refers to the variable that it sets, which must outlive it.
 struct Setting {
   std::string name;
-  /// A name for each word that it takes, such as "SIZE". Empty for a switch, which takes "on" or
-  /// "off".
+  /// Help and errors show this name for each word that it takes, such as "SIZE".
   std::string placeholder;
   std::string help;
   /// Throws InvalidArgument.
   std::function<void(Words)> parse;
-  /// Empty if the variable is unset.
+  /// Returns an empty string if the variable is unset.
   std::function<std::string()> print;
-  /// Each use adds to a list.
+  /// If this is set, each use adds to a list.
   bool repeatable = false;
+  ValueType type = ValueType::word;
+  /// Only the daemon's settings need this, and a type without == has none.
+  Variable variable{};
 
-  // The rest is for the daemon, whose file and rdmarpcctl know a setting by its name.
-
-  /// Whether it can change without a restart.
-  bool live = false;
-  /// If set, a use may be a [[name]] table with these keys, one for each word. Those beyond the
-  /// words of `placeholder` are optional: `parse` gets them empty, or not at all.
-  std::vector<std::string> fields{};
-  /// If set, this is only another flag for the setting of that name, which can parse its words.
-  std::string alias_of{};
+  bool is_switch() const { return type == ValueType::boolean; }
 };
 
 struct SettingGroup {
@@ -46,15 +82,18 @@ struct SettingGroup {
   std::vector<Setting> settings;
 };
 
-/// The one of `names` of which `word` can only be a misspelling, if there is just one. A name that
-/// is merely closer than the others may mean something else, or the opposite.
+/// Finds the one of `names` of which `word` can only be a misspelling, if there is just one. A name
+/// that is merely closer than the others may mean something else, or the opposite.
 std::optional<std::string_view> nearest(std::string_view word,
                                         std::span<const std::string_view> names);
 
-/// ", and 'NAME' is nearest", or nothing.
+/// Returns ", and 'NAME' is nearest", or nothing.
 std::string nearest_clause(std::string_view word, std::span<const std::string_view> names);
 
-// A format turns one word into a value and back.
+/// Throws InvalidArgument for an empty word, which is what an unset shell variable gives.
+void refuse_empty(std::string_view word);
+
+// A format turns one word into a value and back. It states a `type` unless that is `word`.
 
 struct Number {
   uint64_t min = 0;
@@ -90,6 +129,7 @@ struct Duration {
 };
 
 struct NumberList {
+  static constexpr ValueType type = ValueType::comma_list;
   std::string placeholder = "LIST";
 
   static void parse(std::string_view text, std::vector<unsigned>& value) {
@@ -98,7 +138,7 @@ struct NumberList {
   static std::string print(const std::vector<unsigned>& value) { return print_list(value); }
 };
 
-/// Any word but an empty one, which is what an unset shell variable gives.
+/// Any word but an empty one.
 struct Text {
   std::string placeholder;
 
@@ -106,7 +146,16 @@ struct Text {
   static std::string print(const std::string& value) { return value; }
 };
 
-/// For a type with parse() and to_string().
+/// The name of a file or a directory.
+struct FilePath {
+  static constexpr ValueType type = ValueType::path;
+  std::string placeholder;
+
+  static void parse(std::string_view text, std::string& value) { Text::parse(text, value); }
+  static std::string print(const std::string& value) { return value; }
+};
+
+/// The format of a type that has parse() and to_string().
 struct Parsed {
   std::string placeholder;
 
@@ -131,18 +180,44 @@ struct Choice {
   size_t index_of(std::string_view text) const;
 };
 
+template <class Format>
+constexpr ValueType value_type_of() {
+  if constexpr (requires { Format::type; }) {
+    return Format::type;
+  } else {
+    return ValueType::word;
+  }
+}
+
+template <class T>
+Variable variable_of(T& value) {
+  if constexpr (std::regular<T>) {
+    return Variable(value);
+  } else {
+    return {};
+  }
+}
+
 template <class T, class Format>
 Setting setting(const char* name, T& value, const Format& format, const char* help) {
-  return {name, format.placeholder, help,
-          [&value, format](Words words) { format.parse(words[0], value); },
-          [&value, format] { return format.print(value); }};
+  return {.name = name,
+          .placeholder = format.placeholder,
+          .help = help,
+          .parse = [&value, format](Words words) { format.parse(words[0], value); },
+          .print = [&value, format] { return format.print(value); },
+          .type = value_type_of<Format>(),
+          .variable = variable_of(value)};
 }
 
 template <class T, class Format>
 Setting setting(const char* name, std::optional<T>& value, const Format& format, const char* help) {
-  return {name, format.placeholder, help,
-          [&value, format](Words words) { format.parse(words[0], value.emplace()); },
-          [&value, format] { return value ? format.print(*value) : ""; }};
+  return {.name = name,
+          .placeholder = format.placeholder,
+          .help = help,
+          .parse = [&value, format](Words words) { format.parse(words[0], value.emplace()); },
+          .print = [&value, format] { return value ? format.print(*value) : ""; },
+          .type = value_type_of<Format>(),
+          .variable = variable_of(value)};
 }
 
 template <class T, class Format>
@@ -160,7 +235,7 @@ Setting repeatable(const char* name, std::vector<T>& values, const Format& forma
           print, true};
 }
 
-/// A switch. `help` says what turning it away from its default does.
+/// Makes a switch. `help` says what turning it away from its default does.
 Setting setting(const char* name, bool& value, const char* help);
 
 }  // namespace rdmarpc::cmd

@@ -9,7 +9,7 @@ namespace rdmarpc::cmd {
 
 enum class Role { server, client };
 
-/// Those that have an effect in `role`.
+/// Returns the settings that have an effect in `role`.
 SettingGroup transport_settings(TransportOptions& options, Role role);
 
 Setting log_level_setting(LogLevel& level);

@@ -16,7 +16,7 @@ namespace {
 
 struct Unit {
   uint64_t scale;
-  /// Separated by commas. The first is the one printed.
+  /// Commas separate the names, and the first is the one printed.
   std::string_view names;
 };
 
@@ -27,7 +27,7 @@ constexpr std::array time_units{Unit{1, "us,µs"},         Unit{1'000, "ms"},
                                 Unit{1'000'000, "s,sec"}, Unit{60'000'000, "min,m"},
                                 Unit{3'600'000'000, "h"}, Unit{86'400'000'000, "d"}};
 
-// Far from where a deadline in nanoseconds overflows.
+// This limit is far from where a deadline in nanoseconds overflows.
 constexpr std::chrono::microseconds longest = std::chrono::days(365);
 constexpr uint64_t largest_size = 1ULL << 50;
 constexpr unsigned largest_entry = 8191;

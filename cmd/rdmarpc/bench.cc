@@ -59,7 +59,7 @@ std::string paths_as_text(const std::vector<PathStatus>& paths) {
     text += fmt::format("  path     {}: {}, priority {}, {} calls, {} resends, {} failures{}\n",
                         path_name(each.path), up ? "up" : "down", priority_of(each.path),
                         each.calls, each.resends, each.failures,
-                        up && each.failures == 0 ? "" : " (" + trouble(each) + ")");
+                        up && each.failures == 0 ? "" : " (" + last_failure(each) + ")");
   }
   return text;
 }

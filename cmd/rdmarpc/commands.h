@@ -14,9 +14,9 @@ namespace rdmarpc::cmd {
 struct ClientSettings {
   std::chrono::milliseconds timeout{60'000};
   ClientOptions options{};
-  /// For several paths, apart from what `options` has.
+  /// These apply with several paths, in addition to `options`.
   SessionOptions session{};
-  /// Off, because a failure is reported once, as the command's error.
+  /// The log is off, because a failure is reported once, as the command's error.
   LogLevel log_level = LogLevel::off;
 };
 
@@ -25,10 +25,10 @@ Command with_client_settings(Command command, ClientSettings& settings);
 
 Setting mount_port_setting(std::optional<uint16_t>& port);
 
-/// The options that matter only with several paths.
+/// Returns the options that matter only with several paths.
 SettingGroup session_settings(ClientSettings& settings);
 
-/// Their paths in the order written, with --source where they have no source of their own.
+/// Returns the targets' paths in the order written, with --source for those that have no source.
 std::vector<Path> paths_of(std::span<const Target> targets, const ClientSettings& settings);
 
 Command ping_command();

@@ -29,11 +29,11 @@ struct Files {
     options.timeout = client.timeout;
     options.paths = paths_of({&target, 1}, client);
     options.session = client.session;
-    // Or a mistyped RDMA address would go unnoticed behind its standby.
+    // Without this report, a mistyped RDMA address would go unnoticed behind its standby.
     options.session.on_path_change = [](const PathStatus& status) {
       if (status.connections_up == 0) {
         print_error(
-            fmt::format("warning: {} is down: {}", path_name(status.path), trouble(status)));
+            fmt::format("warning: {} is down: {}", path_name(status.path), last_failure(status)));
       }
     };
     return options;

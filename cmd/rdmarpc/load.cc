@@ -23,7 +23,7 @@ using Clock = std::chrono::steady_clock;
 struct Run {
   Load load;
   CallOptions call_options;
-  /// What every unchecked write sends.
+  /// Every unchecked write sends this.
   std::vector<std::byte> data{};
   Clock::time_point deadline{};
   std::atomic<bool> failed = false;
@@ -88,7 +88,7 @@ class Stream {
     return results.size == run_.load.size && results.intact;
   }
 
-  /// True if another call should follow.
+  /// Returns true if another call should follow.
   template <class R>
   bool finish(const Result<R>& result) {
     const Clock::time_point now = Clock::now();
@@ -126,7 +126,7 @@ class Stream {
   Measurement& measurement_;
   uint64_t calls_ = 0;
   uint64_t next_seed_;
-  /// Of the call in flight, if that one is checked.
+  /// This seeds the pattern of the call in flight, if that call is checked.
   std::optional<uint64_t> seed_;
   std::vector<std::byte> data_;
   Clock::time_point sent_;
@@ -201,7 +201,7 @@ Measurement measure(const Load& load, std::chrono::milliseconds timeout, const a
   Measurement total;
   total.elapsed = run_streams(run, streams);
   for (const Measurement& part : parts) {
-    total.latency.merge(part.latency);
+    total.latency += part.latency;
     total.errors += part.errors;
     total.first_error += part.first_error;  // only one part has it
   }

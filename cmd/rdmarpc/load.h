@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "cmd/rdmarpc/histogram.h"
+#include "base/histogram.h"
 #include "rdmarpc/client.h"
 #include "rdmarpc/session.h"
 
@@ -21,7 +21,7 @@ inline constexpr unsigned spot_check_interval = 128;
 struct Load {
   Operation operation = Operation::null;
   uint32_t size = 1U << 20;
-  /// Calls in flight on each connection.
+  /// Each connection has this many calls in flight.
   unsigned depth = 1;
   unsigned connections = 1;
   std::chrono::microseconds duration = std::chrono::seconds(5);
@@ -32,13 +32,13 @@ struct Load {
 };
 
 struct Measurement {
-  /// Has an entry for each call that succeeded.
-  Histogram latency;
-  /// From the first call to the last reply.
+  /// This has an entry for each call that succeeded.
+  PreciseHistogram latency;
+  /// This runs from the first call to the last reply.
   std::chrono::duration<double> elapsed{};
   uint64_t errors = 0;
   std::string first_error;
-  /// With several paths: each one at the end, summed over the sessions.
+  /// With several paths, this has the final state of each, summed over the sessions.
   std::vector<PathStatus> paths;
 };
 
@@ -46,7 +46,7 @@ struct Measurement {
 Measurement run_load(const Load& load, const std::string& url, const ClientOptions& options,
                      std::chrono::milliseconds timeout);
 
-/// The same with a Session in place of each connection.
+/// Does the same with a Session in place of each connection.
 Measurement run_load(const Load& load, const std::vector<Path>& paths,
                      const SessionOptions& options, std::chrono::milliseconds timeout);
 

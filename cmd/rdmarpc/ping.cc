@@ -1,9 +1,9 @@
 #include <memory>
 
+#include "base/histogram.h"
 #include "base/log.h"
 #include "cmd/common/process.h"
 #include "cmd/rdmarpc/commands.h"
-#include "cmd/rdmarpc/histogram.h"
 #include "programs/echo/echo.h"
 
 namespace rdmarpc::cmd {
@@ -15,12 +15,12 @@ struct Ping {
   ClientSettings client{.timeout = std::chrono::seconds(10)};
 };
 
-// On a connection of its own, since a Session would neither call a standby nor let a path fail.
+// Each path gets its own connection, since a Session would neither call a standby nor let one fail.
 void ping_one(const Ping& ping, const Path& path) {
   const std::string url = path_name(path);
   const Client client(path.url,
                       {.transport = ping.client.options.transport, .source = path.source});
-  Histogram times;
+  PreciseHistogram times;
   bool has_echo = true;
   for (unsigned i = 0; i < ping.count; ++i) {
     const auto start = std::chrono::steady_clock::now();

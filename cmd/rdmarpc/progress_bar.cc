@@ -14,11 +14,11 @@ namespace {
 
 constexpr std::chrono::milliseconds first_delay{500};
 constexpr std::chrono::milliseconds redraw_interval{100};
-/// The room kept for the figures, so that the bar does not change its length with them.
+/// The figures always get this room, so that the bar does not change its length with them.
 constexpr size_t figures_width = 52;
 constexpr size_t longest_bar = 50;
 
-/// One short of the terminal's width, since writing the last column may wrap.
+/// Returns one less than the terminal's width, since writing the last column may wrap.
 size_t usable_columns() {
   winsize size{};
   return (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col != 0 ? size.ws_col : 80) - 1;

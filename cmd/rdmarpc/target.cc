@@ -78,7 +78,7 @@ unsigned priority_of(const Path& path) {
   return clnt::priority_of(path, Url::parse(path.url).scheme);
 }
 
-std::string trouble(const PathStatus& status) {
+std::string last_failure(const PathStatus& status) {
   return status.last_error.empty() ? "it has not answered yet" : status.last_error;
 }
 

@@ -12,17 +12,17 @@ namespace rdmarpc::cmd {
 /// URL[,source=ADDRESS][,priority=N][,URL...][/PATH]
 struct Target {
   std::vector<Path> paths;
-  /// The PATH, which is taken literally. Empty, or starts with a slash.
+  /// This is the PATH, taken literally. It is empty or starts with a slash.
   std::string file;
 
   /// Throws InvalidArgument.
   static Target parse(std::string_view text);
   std::string to_string() const;
-  /// The file by way of the first path, which is how messages name it.
+  /// Returns the file's URL on the first path, which is how messages name it.
   Url url() const;
 };
 
-/// The format of a setting.
+/// The format of a setting whose value is a local address.
 struct SourceAddress {
   std::string placeholder = "ADDRESS";
 
@@ -30,11 +30,11 @@ struct SourceAddress {
   static std::string print(const Address& value) { return value.host(); }
 };
 
-/// Its URL, and its source if it has one.
+/// Returns the path's URL, and its source if it has one.
 std::string path_name(const Path& path);
-/// The one that a Session gives it.
+/// Returns the priority that a Session gives the path.
 unsigned priority_of(const Path& path);
-/// Why it is down, or last was.
-std::string trouble(const PathStatus& status);
+/// Says why the path is down, or why it last was.
+std::string last_failure(const PathStatus& status);
 
 }  // namespace rdmarpc::cmd

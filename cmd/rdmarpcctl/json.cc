@@ -47,7 +47,7 @@ std::string single(const Message& message, const FieldDescriptor* field) {
   }
 }
 
-/// Of strings, of messages, or a map with strings for keys.
+/// Prints a list of strings or of messages, or a map whose keys are strings.
 std::string repeated(const Message& message, const FieldDescriptor* field) {
   const google::protobuf::Reflection& reflection = *message.GetReflection();
   std::vector<std::string> items;

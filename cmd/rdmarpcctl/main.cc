@@ -56,7 +56,7 @@ class Control {
  private:
   using Run = std::function<ExitStatus()>;
 
-  /// They may come before or after any word of the command.
+  /// The shared options may come before or after any word of the command.
   Command with_shared_options(Command command) {
     command.options.push_back(
         {"Options",
@@ -105,7 +105,7 @@ class Control {
     };
   }
 
-  /// Without a subcommand it runs its first.
+  /// A group that is given no subcommand runs its first one.
   static Command group(const char* name, const char* summary, std::vector<Command> subcommands) {
     return {.name = name,
             .summary = summary,

@@ -1,4 +1,4 @@
-// The one file of rdmarpcctl that includes gRPC, which is slow to compile.
+// No other file of rdmarpcctl includes gRPC, which is slow to compile.
 #include "cmd/rdmarpcctl/session.h"
 
 #include <google/protobuf/message.h>

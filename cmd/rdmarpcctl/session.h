@@ -31,7 +31,7 @@ class AdminSession {
   AdminSession(const AdminSession&) = delete;
   AdminSession& operator=(const AdminSession&) = delete;
 
-  /// Whether the server's paths are this machine's.
+  /// Says whether the server runs on this machine, so that a path means the same to both.
   bool is_local() const;
 
   void call(const Message& request, Message& response);

@@ -17,7 +17,7 @@ class Table {
   explicit Table(Row headings = {"", ""});
 
   void add(Row row);
-  /// The table, or if it has no rows the line `if_empty`.
+  /// Returns the table, or the line `if_empty` if it has no rows.
   std::string text(std::string_view if_empty = {}) const;
 
  private:
@@ -26,9 +26,9 @@ class Table {
   std::vector<Row> rows_;
 };
 
-/// "850 ns", "12.3 us", "4.56 ms", "7.89 s", "12min 03s", "5h 07min", "3d 04h".
+/// Gives "850 ns", "12.3 us", "4.56 ms", "7.89 s", "12min 03s", "5h 07min" or "3d 04h".
 std::string time_text(double seconds);
-/// "0", "2.5", "987", "12.3k", "4.56M".
+/// Gives "0", "2.5", "987", "12.3k" or "4.56M".
 std::string rate_text(double per_second);
 
 }  // namespace rdmarpc::cmd

@@ -293,7 +293,7 @@ std::string view(const v1::Reload& reload) {
 std::string view(const v1::LogLevel& level) { return line(level.level()); }
 
 std::string view(const v1::Event& event) {
-  // Fixed widths, since later lines cannot realign those already shown.
+  // The widths are fixed, since later lines cannot realign those already shown.
   return line(fmt::format("{}  {:<13}  {:>5}  {}{}{}", event.time(), event.kind(),
                           event.connection() != 0 ? to_string(event.connection()) : "-",
                           event.subject(), event.reason().empty() ? "" : ": ", event.reason()));
@@ -314,7 +314,7 @@ std::string view(const v1::Load& load, int lines) {
                                          load.calls_in_flight())});
   totals.add({"pool", pool_text(load.pool())});
 
-  // The totals, the blank lines and the headings take eight.
+  // The totals, the blank lines and the headings take eight lines.
   const int room = std::max(lines - 8, 4);
   const int procedure_rows =
       std::min(load.procedures_size(), std::max(room / 2, room - std::max(load.clients_size(), 1)));

@@ -29,7 +29,7 @@ std::string view(const v1::Config& config);
 std::string view(const v1::Reload& reload);
 std::string view(const v1::LogLevel& level);
 std::string view(const v1::Event& event);
-/// It takes at most `lines` lines, if that is 12 or more.
+/// The text takes at most `lines` lines, if that is 12 or more.
 std::string view(const v1::Load& load, int lines);
 
 }  // namespace rdmarpc::cmd

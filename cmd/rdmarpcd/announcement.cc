@@ -6,10 +6,11 @@
 
 #include "base/address.h"
 #include "base/log.h"
+#include "cmd/rdmarpcd/config/reach.h"
 #include "cmd/rdmarpcd/export_options.h"
-#include "cmd/rdmarpcd/forwarding.h"
-#include "cmd/rdmarpcd/reach.h"
+#include "cmd/rdmarpcd/sections/gateway.h"
 #include "programs/nfs3/numbers.h"
+#include "rdmarpc/transport_traits.h"
 
 namespace rdmarpc::cmd {
 namespace {
@@ -53,7 +54,7 @@ class MountGuide {
              const std::vector<Address>& local)
       : listeners_(listeners), export_(entry), local_(local) {}
 
-  /// Gives `way` through each listener that the export's clients can reach.
+  /// Joins what `way` says for each listener that the export's clients can reach.
   std::string all(std::string (MountGuide::*way)(const Url&) const) const {
     std::string text;
     for (const Url& listener : listeners_) {
@@ -65,17 +66,17 @@ class MountGuide {
                         : text;
   }
 
-  std::string through(const Url& listener) const {
+  std::string version_3_command(const Url& listener) const {
     const Address nfs = reachable(address_of(listener));
-    const bool rdma = listener.scheme != "tcp";
-    const std::optional<Address> mount = rdma ? mount_address(nfs) : nfs;
+    const TransportTraits& traits = transport_traits(listener.scheme);
+    const std::optional<Address> mount = traits.is_rdma ? mount_address(nfs) : nfs;
     if (!mount) {
       return fmt::format("  over {}: Linux sends MOUNT over TCP, so add --listen tcp://{}\n",
                          listener.scheme, bracketed(nfs.host()));
     }
-    std::string options = fmt::format("vers=3,proto={}{},port={},mountproto=tcp{},mountport={}",
-                                      rdma ? "rdma" : "tcp", family_suffix(nfs), nfs.port(),
-                                      family_suffix(*mount), mount->port());
+    std::string options =
+        fmt::format("vers=3,proto={}{},port={},mountproto=tcp{},mountport={}", traits.netid,
+                    family_suffix(nfs), nfs.port(), family_suffix(*mount), mount->port());
     if (mount->host() != nfs.host()) {
       options += ",mounthost=" + mount->host();
     }
@@ -84,23 +85,25 @@ class MountGuide {
   }
 
   /// Version 4 needs neither MOUNT nor a lock manager.
-  std::string version_4_through(const Url& listener) const {
+  std::string version_4_command(const Url& listener) const {
     const Address nfs = reachable(address_of(listener));
     const std::string options =
-        fmt::format("vers=4,proto={}{},port={}", listener.scheme != "tcp" ? "rdma" : "tcp",
+        fmt::format("vers=4,proto={}{},port={}", transport_traits(listener.scheme).netid,
                     family_suffix(nfs), nfs.port());
     return command(listener, nfs, options);
   }
 
  private:
   std::string command(const Url& listener, const Address& nfs, const std::string& options) const {
+    const TransportTraits& traits = transport_traits(listener.scheme);
+    const bool is_software_iwarp = traits.is_rdma && traits.uses_tcp_sockets;
     const std::string source = bracketed(nfs.host()) + ":" + export_.path;
     return fmt::format(
         "  over {}{}, by command or in /etc/fstab:\n"
         "    mount -t nfs -o {} {} /mnt\n"
         "    {} /mnt nfs {} 0 0\n",
-        listener.scheme, listener.scheme == "rdma+tcp" ? " (the client needs siw or iWARP)" : "",
-        options, shell_word(source), fstab_field(source), options);
+        listener.scheme, is_software_iwarp ? " (the client needs siw or iWARP)" : "", options,
+        shell_word(source), fstab_field(source), options);
   }
 
   /// Prefers an address in an allowed network, and then one that other machines can reach.
@@ -123,12 +126,12 @@ class MountGuide {
     return best.with_port(bound.port());
   }
 
-  /// A TCP listener that a client of `nfs` can reach, on the same address if there is one.
+  /// Finds a TCP listener that a client of `nfs` can reach, on the same address if there is one.
   std::optional<Address> mount_address(const Address& nfs) const {
     std::optional<Address> other;
     for (const Url& listener : listeners_) {
       const Address bound = address_of(listener);
-      if (listener.scheme != "tcp") {
+      if (transport_traits(listener.scheme).is_rdma) {
         continue;
       }
       if (bound.host() == nfs.host() || (bound.is_wildcard() && bound.family() == nfs.family())) {
@@ -157,7 +160,7 @@ std::string announcement(const std::vector<Url>& listeners,
   }
   for (const nfs3::ExportOptions& entry : exports) {
     text += fmt::format("exporting {} ({})\n", escaped(entry.path), print_export_options(entry));
-    text += MountGuide(listeners, entry, local).all(&MountGuide::through);
+    text += MountGuide(listeners, entry, local).all(&MountGuide::version_3_command);
   }
   return text;
 }
@@ -176,12 +179,12 @@ std::string route_announcement(const std::vector<Url>& listeners, const gateway:
   const MountGuide guide(listeners, any_path, local);
   if (forwarder.forwards(nfs3::nfs_program, 4)) {
     text += "if the upstream exports /PATH with NFSv4:\n";
-    text += guide.all(&MountGuide::version_4_through);
+    text += guide.all(&MountGuide::version_4_command);
   }
   if (forwarder.forwards(nfs3::nfs_program, nfs3::nfs_version) &&
       forwarder.forwards(nfs3::mount_program, nfs3::mount_version)) {
     text += "if the upstream exports /PATH with NFSv3, and MOUNT has its route:\n";
-    text += guide.all(&MountGuide::through);
+    text += guide.all(&MountGuide::version_3_command);
   }
   return text;
 }

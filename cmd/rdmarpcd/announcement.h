@@ -16,7 +16,7 @@ std::string announcement(const std::vector<Url>& listeners,
                          const std::vector<nfs3::ExportOptions>& exports,
                          const std::vector<Address>& local);
 
-/// Each route, and for each listener how to mount what is forwarded. The path is the upstream's.
+/// Lists the routes, and says for each listener how to mount a path that the upstream exports.
 std::string route_announcement(const std::vector<Url>& listeners, const gateway::Gateway& forwarder,
                                const std::vector<Network>& allow,
                                const std::vector<Address>& local);

@@ -8,18 +8,19 @@
 #include "cmd/common/command_line.h"
 #include "cmd/common/interfaces.h"
 #include "cmd/common/process.h"
-#include "cmd/rdmarpcd/administration.h"
 #include "cmd/rdmarpcd/announcement.h"
-#include "cmd/rdmarpcd/log_output.h"
-#include "cmd/rdmarpcd/reloader.h"
-#include "cmd/rdmarpcd/signals.h"
-#include "cmd/rdmarpcd/systemd.h"
+#include "cmd/rdmarpcd/config/check.h"
+#include "cmd/rdmarpcd/control/daemon_controller.h"
+#include "cmd/rdmarpcd/control/reloader.h"
+#include "cmd/rdmarpcd/process/log_output.h"
+#include "cmd/rdmarpcd/process/signals.h"
+#include "cmd/rdmarpcd/process/systemd.h"
 #include "programs/echo/echo.h"
 
 namespace rdmarpc::cmd {
 namespace {
 
-/// For closing connections and freeing memory, after the calls in flight have had their time.
+/// Closing connections and freeing memory may take this long, after the calls in flight have ended.
 constexpr std::chrono::seconds teardown_time{5};
 
 void log_counters(const Server& server) {
@@ -38,12 +39,11 @@ void log_counters(const Server& server) {
   std::_Exit(exit_failure);
 }
 
-void serve(const Sources& sources, const Values& values) {
+void serve(const Sources& sources, const Config& config) {
   std::signal(SIGPIPE, SIG_IGN);
-  // Or a client's new file would need a chmod, which a crash could leave undone.
+  // With a umask, a client's new file would need a chmod, which a crash could leave undone.
   ::umask(0);
   std::set_new_handler(exit_for_lack_of_heap);
-  const Config config = Keys(values).config();
   Signals signals(config.server.shutdown_timeout + teardown_time);
   const LogOutput log_output(config.log_level);
 
@@ -55,11 +55,12 @@ void serve(const Sources& sources, const Values& values) {
   if (!forwarder.takes_nfs3()) {
     nfs.add_to(server);
   }
-  DaemonController controller(server, nfs, forwarder, sources, values);
+  DaemonController controller(server, nfs, forwarder, sources, config);
   const std::vector<Url> listeners = controller.listeners();
   const std::vector<Address> local = local_addresses();
-  const std::string guide = announcement(listeners, nfs.exports(), local) +
-                            route_announcement(listeners, forwarder, config.allow, local);
+  const std::string guide =
+      announcement(listeners, nfs.exports(), local) +
+      route_announcement(listeners, forwarder, values_of(config.allow), local);
   const Admin admin(controller, config.admin);
   if (!admin.address().empty()) {
     print(fmt::format("admin on {}\n", admin.address()));
@@ -98,16 +99,16 @@ int main(int argc, char** argv) {
                   .options = sources.flag_settings()};
   command.options.push_back(
       {"Options",
-       {setting("config", sources.file, Text{"FILE"}, "Read settings from FILE; flags win"),
+       {setting("config", sources.file, FilePath{"FILE"}, "Read settings from FILE; flags win"),
         setting("check", only_check, "Check the settings and exit")}});
   command.run = [&] {
     prepare_process();
-    const Values values = sources.read();
-    check(values);
+    const Config config = sources.read();
+    check(config);
     if (only_check) {
       print("ok\n");
     } else {
-      serve(sources, values);
+      serve(sources, config);
     }
     return exit_success;
   };

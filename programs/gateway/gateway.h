@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "base/histogram.h"
 #include "rdmarpc/server.h"
-#include "svc/inspection/latency.h"
 
 namespace rdmarpc::gateway {
 
@@ -47,7 +47,7 @@ struct Traffic {
   /// Connections that could not be made, or ended badly.
   uint64_t failures = 0;
   /// From handing a call to the upstream's connection until its whole reply had come.
-  svc::LatencyHistogram latency;
+  LatencyHistogram latency;
 };
 
 struct UpstreamReport {

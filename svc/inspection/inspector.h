@@ -10,10 +10,10 @@
 #include <string>
 #include <vector>
 
+#include "base/histogram.h"
 #include "rdmarpc/server.h"
 #include "svc/calls/program_table.h"
 #include "svc/inspection/event_log.h"
-#include "svc/inspection/latency.h"
 #include "svc/replay/sessions.h"
 #include "xprt/transport_report.h"
 

@@ -9,7 +9,7 @@
 #include <list>
 #include <mutex>
 
-#include "svc/inspection/latency.h"
+#include "base/histogram.h"
 #include "svc/shards/engine.h"
 #include "svc/shards/peer_state.h"
 

@@ -1,1 +1,4 @@
-test('base', executable('base_test', 'base_test.cc', dependencies: test_dep), suite: 'host')
+test('base',
+  executable('base_test', 'base_test.cc', 'histogram_test.cc', dependencies: test_dep),
+  suite: 'host',
+)

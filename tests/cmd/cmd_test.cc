@@ -3,11 +3,10 @@
 #include <boost/test/unit_test.hpp>
 #include <mutex>
 
-#include "cmd/common/shared_settings.h"
+#include "cmd/common/setting.h"
 #include "cmd/rdmarpc/load.h"
 #include "cmd/rdmarpc/progress_bar.h"
 #include "cmd/rdmarpcd/announcement.h"
-#include "cmd/rdmarpcd/config.h"
 #include "cmd/rdmarpcd/export_options.h"
 #include "programs/echo/echo.h"
 
@@ -15,24 +14,6 @@ namespace rdmarpc::cmd {
 namespace {
 
 using namespace std::chrono_literals;
-
-/// Takes "NAME VALUE" pairs, and checks that each setting prints what it was given.
-void set(const std::vector<SettingGroup>& groups, std::string_view pairs) {
-  const std::vector<std::string_view> words = split(pairs, ' ');
-  size_t found = 0;
-  for (const SettingGroup& group : groups) {
-    for (const Setting& row : group.settings) {
-      const auto name = std::ranges::find(words, row.name);
-      if (name != words.end()) {
-        const std::string value(name[1]);
-        row.parse({&value, 1});
-        BOOST_TEST(row.print() == value);
-        ++found;
-      }
-    }
-  }
-  BOOST_TEST(found * 2 == words.size());
-}
 
 std::string announce(std::string_view listeners, const std::string& path, const char* allow) {
   std::vector<Url> urls;
@@ -79,39 +60,6 @@ BOOST_AUTO_TEST_CASE(lists_keep_their_order) {
   for (const char* text : {",", "1,", "-1", "1-", "2-1", "1-2-3", "a", "0-4294967295"}) {
     BOOST_CHECK_THROW(parse_list(text), InvalidArgument);
   }
-}
-
-BOOST_AUTO_TEST_CASE(each_setting_reaches_its_own_field) {
-  Config config;
-  set(settings_of(config),
-      "max-payload 1 credits 2 backchannel-credits 3 inline-send 4 inline-receive 5 "
-      "send-queue-depth 6 max-chunks 7 max-segments 8 remote-invalidation off "
-      "handshake-timeout 9ms stall-timeout 10s idle-timeout 11min spin 12us type-of-service 13 "
-      "ack-timeout 14 completion-vectors 1-5 allow ::1/128 shards 16 cpus 1,7 workers 18 "
-      "pool-budget 19MiB pool-low-watermark 20 pool-high-watermark 21 accept-backlog 22 "
-      "max-connections 23 max-connections-per-address 24 reply-cache-size 25KiB "
-      "reply-cache-lifetime 26h shutdown-timeout 27s wait-for-address on state-dir here "
-      "open-files 28 index-entries 29 session-linger 30s");
-  set({transport_settings(config.server.transport, Role::client)}, "crc off mpa-revision 1");
-
-  // These bindings stop compiling when a field is added: give it a setting, unless it is code.
-  const auto [t, allow, shards, cpus, workers, budget, low, high, backlog, connections, per_address,
-              cache_size, cache_lifetime, linger, shutdown, authenticators] =
-      config.server_options();
-  const auto& [payload, credits, back, send, receive, queue, chunks, segments, invalidation,
-               handshake, stall, idle, spin, tos, ack, vectors, crc, mpa, reserved] = t;
-  const auto [wait] = config.listener;
-  const auto [state, nfs_payload, open_files, entries] = config.service_options();
-  BOOST_CHECK(payload == 1 && credits == 2 && back == 3 && send == 4 && receive == 5);
-  BOOST_CHECK(queue == 6 && chunks == 7 && segments == 8 && !invalidation);
-  BOOST_CHECK(handshake == 9ms && stall == 10s && idle == 11min && spin == 12us);
-  BOOST_CHECK(tos == 13 && ack == 14 && vectors.size() == 5 && crc == false && mpa == 1);
-  BOOST_CHECK(!reserved);  // Only clients have it.
-  BOOST_CHECK(allow == config.allow && shards == 16 && cpus.size() == 2 && workers == 18);
-  BOOST_CHECK(budget == 19 << 20 && low == 20 && high == 21 && backlog == 22);
-  BOOST_CHECK(connections == 23 && per_address == 24 && cache_size == 25 << 10);
-  BOOST_CHECK(cache_lifetime == 26h && linger == 30s && shutdown == 27s && wait);
-  BOOST_CHECK(state == "here" && nfs_payload == 1 && open_files == 28 && entries == 29);
 }
 
 BOOST_AUTO_TEST_CASE(export_options_round_trip) {
@@ -185,19 +133,6 @@ BOOST_AUTO_TEST_CASE(a_hint_mends_the_spelling_and_never_changes_the_meaning) {
   }
 }
 
-BOOST_AUTO_TEST_CASE(exports_take_the_defaults_that_they_do_not_replace) {
-  Config config{.allow = Network::loopback(),
-                .allow_has_default = true,
-                .exports = {{"a"}, {"b", "rw,root_squash,allow=192.0.2.7"}},
-                .read_only = true,
-                .root_squash = false};
-  const auto exports = config.export_options(false);
-  BOOST_CHECK(exports[0] == (nfs3::ExportOptions{"a", config.allow, true, nfs3::Squash::none}));
-  BOOST_CHECK(exports[1] == (nfs3::ExportOptions{"b", {Network::parse("192.0.2.7")}}));
-  BOOST_TEST(config.server_options().allow.size() == 3);
-  BOOST_CHECK_THROW(config.export_options(true), InvalidArgument);
-}
-
 BOOST_AUTO_TEST_CASE(mount_commands_name_an_address_that_clients_reach) {
   const char* const wildcards = "rdma://0.0.0.0:1 tcp://0.0.0.0:2";
   check_has(announce(wildcards, "/d", "198.51.100.0/24"), "mountport=2,nolock 198.51.100.1:/d ");
@@ -216,24 +151,6 @@ BOOST_AUTO_TEST_CASE(mount_commands_quote_any_path) {
   check_has(announce(listener, "/a $b", "192.0.2.2"), " '192.0.2.1:/a $b' /mnt\n");
   check_has(announce(listener, "/a'\\\n", "192.0.2.2"), " $'192.0.2.1:/a\\x27\\x5c\\x0a' /mnt\n");
   check_has(announce(listener, "/a b\\\n", "192.0.2.2"), " 192.0.2.1:/a\\040b\\134\\012 /mnt nfs ");
-}
-
-BOOST_AUTO_TEST_CASE(percentiles_are_within_one_percent) {
-  BOOST_TEST(Histogram().percentile_us(50) == 0);
-  for (const int64_t step : {1, 37, 1000, 999'999'937}) {
-    Histogram odd;
-    Histogram all;
-    for (int i = 1; i <= 1000; ++i) {
-      (i % 2 == 1 ? odd : all).add(std::chrono::nanoseconds(i * step));
-    }
-    all.merge(odd);
-    const auto scale = static_cast<double>(step);
-    BOOST_TEST(all.percentile_us(0) == scale / 1000);
-    BOOST_TEST(all.percentile_us(100) == scale);
-    for (int percent = 1; percent < 100; ++percent) {
-      BOOST_TEST(std::abs(all.percentile_us(percent) / (scale * percent / 100) - 1) < 0.01);
-    }
-  }
 }
 
 BOOST_AUTO_TEST_CASE(the_progress_line_fits_any_terminal) {

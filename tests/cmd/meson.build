@@ -1,5 +1,5 @@
 test('cmd',
-  executable('cmd_test', 'cmd_test.cc', dependencies: [test_dep, commands_dep]),
+  executable('cmd_test', 'cmd_test.cc', 'config_test.cc', dependencies: [test_dep, commands_dep]),
   suite: ['host', 'threads'],
 )
 

@@ -89,6 +89,10 @@ test_mistakes_have_their_line_and_the_nearest_name() {
   for line in 'allow = ["::1"]' 'read-only = false' 'root-squash = false'; do
     mistake 2 6 'every export' 'alone, write options = "' '[[export]]' 'path = "a"' "$line"
   done
+  route=('[[route]]' 'upstream = "tcp://127.0.0.1:1"')
+  mistake 2 4 'route: .*not a table' 'write it as' 'route = "nfs"'
+  mistake 2 6 "route: 'nfs4'" 'its number' "${route[@]}" 'program = "nfs4"'
+  mistake 2 7 'more than one version' 'of its own' "${route[@]}" 'program = "nfs/3"' 'version = 4'
   # These show only in the whole.
   mistake 2 4 "listen: .*udp" 'rdma\+tcp' 'listen = ["udp://127.0.0.1",' '"udp://127.0.0.2"]'
   for url in tcp://127.0.0.1:5 rdma+tcp://127.0.0.1:5 tcp://0.0.0.0:5; do

@@ -15,12 +15,12 @@ BOOST_AUTO_TEST_CASE(counters_of_loss_and_faults_are_told_from_those_of_traffic)
         "res_tx_no_perm",       "res_length_mismatch", "res_exceeds_wqe",
         "res_irrq_oflow",       "res_unsup_opcode",    "res_unaligned_atomic",
         "retry_exceeded_err",   "port_xmit_wait"}) {
-    BOOST_TEST(tells_of_trouble(name), name);
+    BOOST_TEST(is_error_counter(name), name);
   }
   for (const char* const name :
        {"ip4InSegs", "ip6OutSegs", "rx_write_requests", "rx_atomic_requests", "rx_roce_good_pkts",
         "sent_pkts", "rdma_recvs", "port_xmit_data", "multicast_rcv_packets"}) {
-    BOOST_TEST(!tells_of_trouble(name), name);
+    BOOST_TEST(!is_error_counter(name), name);
   }
 }
 

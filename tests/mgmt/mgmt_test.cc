@@ -66,7 +66,7 @@ BOOST_AUTO_TEST_CASE(any_path_survives_escaping) {
 
 BOOST_AUTO_TEST_CASE(percentiles_forget_what_came_before_the_baseline) {
   Tally tally;
-  BOOST_TEST(tally.percentile_us(99) == 0);
+  BOOST_TEST(tally.latency.percentile_us(99) == 0);
   BOOST_TEST(tally.mean_us() == 0);
   for (; tally.calls < 5000; ++tally.calls) {
     tally.latency.add(std::chrono::seconds(1));
@@ -75,11 +75,12 @@ BOOST_AUTO_TEST_CASE(percentiles_forget_what_came_before_the_baseline) {
   for (int us = 1; us <= 1000; ++us, ++tally.calls) {
     tally.latency.add(std::chrono::microseconds(us));
   }
-  BOOST_TEST(tally.percentile_us(50) == 1e6, boost::test_tools::tolerance(0.25));
+  BOOST_TEST(tally.latency.percentile_us(50) == 1e6, boost::test_tools::tolerance(0.25));
   tally -= baseline;
   BOOST_TEST(tally.mean_us() == 500.5);
   for (const double percent : {1.0, 50.0, 90.0, 99.0, 99.9}) {
-    BOOST_TEST(tally.percentile_us(percent) == 10 * percent, boost::test_tools::tolerance(0.05));
+    BOOST_TEST(tally.latency.percentile_us(percent) == 10 * percent,
+               boost::test_tools::tolerance(0.05));
   }
 }
 

@@ -17,7 +17,7 @@ struct Doctor {
   ClientSettings client{.timeout = 5s};
 };
 
-// So that a wrong command line is not taken for a finding.
+// This runs first, so that a wrong command line is not taken for a finding.
 void check_usage(const Doctor& doctor) {
   if (doctor.url) {
     svc::resolve(doctor.url->scheme + "://127.0.0.1");

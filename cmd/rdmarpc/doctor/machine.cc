@@ -17,7 +17,7 @@
 namespace rdmarpc::cmd {
 namespace {
 
-/// More than fits in a Send or a packet.
+/// This is more than fits in a Send or a packet.
 constexpr size_t round_trip_size = size_t{256} << 10;
 
 struct ActivePort {
@@ -150,7 +150,7 @@ void check_memlock(Checkup& checkup, const TransportOptions& transport) {
   const size_t limit = locked_memory_limit();
   const size_t wanted = ServerOptions().pool_budget;
   try {
-    // As an rdma:// listener does.
+    // An rdma:// listener makes its pool in the same way.
     Pool pool({.budget = wanted, .max_message = transport.max_payload + rpc::header_allowance});
     pool.fit_to_locked_limit(limit, 0);
     if (pool.budget() < wanted) {

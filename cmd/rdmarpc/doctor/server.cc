@@ -4,6 +4,7 @@
 #include "cmd/rdmarpc/doctor/doctor.h"
 #include "programs/nfs3/client/remote.h"
 #include "programs/nfs3/mount_protocol.h"
+#include "rdmarpc/transport_traits.h"
 #include "xprt/net/socket.h"
 
 namespace rdmarpc::cmd {
@@ -13,14 +14,14 @@ using nfs3::nfs_tcp_port;
 using nfs3::NfsStat;
 
 /// A smaller READ may pass where large packets or bursts are dropped.
-constexpr uint32_t telling_size = 64 << 10;
+constexpr uint32_t conclusive_read_size = 64 << 10;
 constexpr size_t most_files_tried = 16;
 
 std::string without_fix(std::string_view message) {
   return std::string(message.substr(0, message.find("; ")));
 }
 
-/// For a refusal, which shows that the network is not at fault.
+/// Advises on a refusal by the server, which shows that the network is not at fault.
 const char* fix_for_refusal(NfsStat status) {
   switch (status) {
     case NfsStat::noent:
@@ -77,7 +78,7 @@ class Examination {
   Url on_tcp(uint16_t port) const { return {"tcp", url_.host, port, ""}; }
   Url nfs_url() const { return {url_.scheme, url_.host, url_.port, ""}; }
 
-  /// Where MOUNT may be. The kernel's client asks rpcbind and uses TCP, so that comes first.
+  /// Lists where MOUNT may be. The kernel's client asks rpcbind and uses TCP, so that comes first.
   std::vector<Url> places_for_mount() {
     if (options_.mount_port) {
       return {on_tcp(*options_.mount_port)};
@@ -87,11 +88,11 @@ class Examination {
       if (port != 0) {
         return {on_tcp(port)};
       }
-      no_rpcbind_ = "it knows no MOUNT version 3";
+      rpcbind_failure_ = "it knows no MOUNT version 3";
     } catch (const Error& error) {
-      no_rpcbind_ = without_fix(error.what());
+      rpcbind_failure_ = without_fix(error.what());
     }
-    if (url_.scheme == "tcp") {
+    if (!transport_traits(url_.scheme).is_rdma) {
       return {nfs_url()};
     }
     return {on_tcp(nfs_tcp_port), nfs_url()};
@@ -116,15 +117,16 @@ class Examination {
     throw Error(fmt::format(
         "{}{}; check that the server runs and allows this address, that no firewall is in the "
         "way, and that rpcbind or --mount-port gives the port of MOUNT",
-        causes, no_rpcbind_.empty() ? "" : " (rpcbind: " + no_rpcbind_ + ")"));
+        causes, rpcbind_failure_.empty() ? "" : " (rpcbind: " + rpcbind_failure_ + ")"));
   }
 
   /// Without a reserved port a refusal proves nothing: the kernel's client might get further.
   void note_refusal(const Url& place, const std::string& refusal) {
-    if (place.scheme != "rdma" && xprt::may_take_reserved_port()) {
+    const bool port_is_proof = transport_traits(place.scheme).uses_tcp_sockets;
+    if (port_is_proof && xprt::may_take_reserved_port()) {
       throw Error(refusal + "; the export must allow this address");
     }
-    fix_for_port_ = place.scheme != "rdma"
+    fix_for_port_ = port_is_proof
                         ? "run this as root, since a 'secure' export wants a reserved port"
                         : "a 'secure' export wants MOUNT on TCP, so give the server a tcp:// "
                           "listener and run this as root with its port as --mount-port";
@@ -150,13 +152,13 @@ class Examination {
       return;
     }
     checkup_.ok(fmt::format("{} from {}", escaped(mountpoint_.path), place.to_string()));
-    if (place.scheme != "tcp") {
+    if (transport_traits(place.scheme).is_rdma) {
       checkup_.warn(
           "it was not found on TCP, where the kernel's client needs it; give the server a tcp:// "
           "listener, or if it has one give its port as --mount-port and as mountport=");
-    } else if (!no_rpcbind_.empty()) {
+    } else if (!rpcbind_failure_.empty()) {
       checkup_.warn(fmt::format("rpcbind: {}; mount with port=PORT,mountproto=tcp,mountport={}",
-                                no_rpcbind_, place.port.value_or(nfs_tcp_port)));
+                                rpcbind_failure_, place.port.value_or(nfs_tcp_port)));
     }
   }
 
@@ -169,8 +171,9 @@ class Examination {
       remote_.emplace(url_, options_);
     } catch (const Error& error) {
       const std::string_view message = error.what();
-      // By its text, since a listener that rejects this client gives the same errno.
-      if (url_.scheme != "tcp" && message.ends_with(xprt::connect_error_text(ECONNREFUSED))) {
+      // This goes by the text, since a listener that rejects this client gives the same errno.
+      if (transport_traits(url_.scheme).is_rdma &&
+          message.ends_with(xprt::connect_error_text(ECONNREFUSED))) {
         throw Error(fmt::format("{} (rdmarpcd: --listen; the kernel's server: rdma=y in nfs.conf)",
                                 message));
       }
@@ -185,7 +188,7 @@ class Examination {
           "the server answers but not from this export, so check its log, and that the exported "
           "file system is not stuck");
     const nfs3::Attributes root = remote_->attributes(mountpoint_.root);
-    piece_ = remote_->piece_size(mountpoint_.root, &nfs3::FsInfo::read_max);
+    read_size_ = remote_->piece_size(mountpoint_.root, &nfs3::FsInfo::read_max);
     checkup_.ok(fmt::format("{} has mode {:o} and owner {}:{}", escaped(mountpoint_.path),
                             root.mode & 07777, root.uid, root.gid));
     if (remote_->names() == nfs3::split_path(mountpoint_.path)) {
@@ -197,7 +200,7 @@ class Examination {
     return file;
   }
 
-  /// The largest in the first page of its listing.
+  /// Returns the largest files in the first page of the directory's listing.
   std::vector<NamedFile> files_in(const nfs3::Handle& directory) {
     begin("READDIR",
           "check that the server's disk is not stuck, or give the path of a file, which needs no "
@@ -239,16 +242,17 @@ class Examination {
           "that a RoCE network has flow control, and that the server's disk is not stuck");
     for (const NamedFile& each : files) {
       checkup_.begin("READ");
-      const auto result = remote_->attempt(nfs3::proc::read, {each.file.handle, 0, piece_}, piece_);
+      const auto result =
+          remote_->attempt(nfs3::proc::read, {each.file.handle, 0, read_size_}, read_size_);
       if (!chosen && result->status == NfsStat::acces) {
         continue;
       }
       remote_->require("read", result->status);
       const size_t size = result->ok.data.bytes.size();
-      if (size == 0 || size > piece_ || size != result->ok.count) {
+      if (size == 0 || size > read_size_ || size != result->ok.count) {
         throw Error("the reply is empty or disagrees with itself; check the server's log");
       }
-      if (size < std::min(telling_size, piece_)) {
+      if (size < std::min(conclusive_read_size, read_size_)) {
         checkup_.warn(fmt::format("only {} could be tried", size_text(size)), name_another);
       } else {
         checkup_.ok(fmt::format("{} of {}", size_text(size), escaped(each.name)));
@@ -261,15 +265,15 @@ class Examination {
   Checkup& checkup_;
   Url url_;
   nfs3::AccessOptions options_;
-  /// For a failure of the current step that names none.
+  /// This advice goes with a failure of the current step that has none of its own.
   const char* fix_ = "";
-  /// Why rpcbind was of no help.
-  std::string no_rpcbind_;
-  /// Set if MOUNT refused, perhaps for want of such a port.
+  /// This says why rpcbind was of no help.
+  std::string rpcbind_failure_;
+  /// This is set if MOUNT refused, perhaps for want of a reserved port.
   const char* fix_for_port_ = nullptr;
   nfs3::Mountpoint mountpoint_;
-  /// The size of the largest READ.
-  uint32_t piece_ = 0;
+  /// No READ asks for more than this.
+  uint32_t read_size_ = 0;
   std::optional<nfs3::Remote> remote_;
 };
 

@@ -1,0 +1,47 @@
+// The daemon's configuration. Text is parsed once, where it enters: in the flags, the file or a
+// request of rdmarpcctl. From there on a Config is a plain value that is copied, edited, compared
+// and applied.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "cmd/rdmarpcd/sections/admin.h"
+#include "cmd/rdmarpcd/sections/gateway.h"
+#include "cmd/rdmarpcd/sections/nfs.h"
+#include "cmd/rdmarpcd/sections/server.h"
+
+namespace rdmarpc::cmd {
+
+/// Joins sections. Each is a struct of variables, with a key_group() that describes them.
+template <class... Section>
+struct Sections : Section... {
+  /// The keys refer to this object's variables.
+  std::vector<KeyGroup> key_groups() { return {Section::key_group()...}; }
+};
+
+/// A service that is added to this list has its flags, its keys in the file, and its lines in
+/// `rdmarpcctl config`, in this order.
+using AllSections = Sections<ServingSection, AdminSection, NfsSection, GatewaySection,
+                             ResourceSection, TransportSection>;
+
+/// What the user asked the daemon for. Its functions work out what follows from several sections.
+struct Config : AllSections {
+  /// This says, by the name of a key, who set it last. A key that is absent has its default.
+  std::map<std::string, Origin> origins;
+
+  Origin origin_of(const std::string& key) const;
+
+  /// Gives each export an allow list. Throws InvalidArgument if root would get a default entry.
+  std::vector<nfs3::ExportOptions> export_options(bool as_root) const;
+  /// Whoever `allow` or any export admits may connect.
+  ServerOptions server_options() const;
+  nfs3::ServiceOptions service_options() const;
+  gateway::Options gateway_options() const;
+};
+
+/// Returns an allow list for an export that admits no client.
+std::vector<Network> nobody();
+
+}  // namespace rdmarpc::cmd

@@ -1,0 +1,20 @@
+// Which listeners the allowed networks can reach, and where to listen so that they can.
+#pragma once
+
+#include <span>
+
+#include "cmd/rdmarpcd/config/config.h"
+
+namespace rdmarpc::cmd {
+
+/// Returns false only if no client in `networks` can connect to `bound`, whatever the routes.
+bool can_reach(std::span<const Network> networks, const Address& bound);
+
+/// Unless listeners were asked for, puts them on each address of this machine that lies in an
+/// allowed network or leads to one.
+void place_default_listeners(Config& config);
+
+/// Throws InvalidArgument if no allowed client could connect, or none could mount any export.
+void check_reach(const Config& config);
+
+}  // namespace rdmarpc::cmd

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+
+#include "rdmarpc/log.h"
+
+namespace rdmarpc::cmd {
+
+/// While it lives, the library's log goes to standard error with times and levels. A thread of its
+/// own writes it, so that a reader that stalls costs the oldest lines and never holds up a shard.
+class LogOutput {
+ public:
+  explicit LogOutput(LogLevel level);
+  /// Waits until every line is written.
+  ~LogOutput();
+  LogOutput(const LogOutput&) = delete;
+  LogOutput& operator=(const LogOutput&) = delete;
+
+ private:
+  /// This is spdlog's thread. It has no type here, to keep spdlog out of this header.
+  std::shared_ptr<void> writer_;
+};
+
+}  // namespace rdmarpc::cmd

@@ -1,0 +1,102 @@
+#include "cmd/rdmarpcd/sections/nfs.h"
+
+#include <fmt/format.h>
+
+#include "cmd/rdmarpcd/export_options.h"
+#include "rdmarpc/error.h"
+
+namespace rdmarpc::cmd {
+namespace {
+
+std::string print_export(const Export& entry) {
+  return entry.options.path + (entry.options_text.empty() ? "" : "(" + entry.options_text + ")");
+}
+
+/// The usual advice is to move the key above the tables, where these would open every export.
+void refuse_default_in_table(std::string_view name) {
+  const char* const option = name == "allow"         ? "allow=CIDR"
+                             : name == "read-only"   ? R"(ro" or "rw)"
+                             : name == "root-squash" ? R"(root_squash" or "no_root_squash)"
+                                                     : nullptr;
+  if (option != nullptr) {
+    throw InvalidArgument(
+        fmt::format("'{}' is a default for every export, and has no place in a table; for this "
+                    "export alone, write options = \"{}\"",
+                    name, option));
+  }
+}
+
+Key export_key(Entries<Export>& exports) {
+  const auto parse_path = [&exports](std::string_view word) {
+    Text::parse(word, exports.back().value.options.path);
+  };
+  const auto parse_options = [&exports](std::string_view word) {
+    Export& entry = exports.back().value;
+    entry = Export::parse(entry.options.path, word);
+  };
+  Key key = table_key("export", exports, "DIR",
+                      {{"path", "DIR", ValueType::path, parse_path},
+                       {"options", "LIST", ValueType::comma_list, parse_options, false}},
+                      print_export, "Serve DIR over NFSv3");
+  key.explain_unknown_field = refuse_default_in_table;
+  return key;
+}
+
+Key export_with_key(Entries<Export>& exports) {
+  Key key = export_key(exports);
+  key.alias_of = std::exchange(key.name, "export-with");
+  key.placeholder = "DIR OPTIONS";
+  key.help = "Serve DIR with options like ro,allow=CIDR";
+  key.parse = [parse = key.parse](Words words) {
+    refuse_empty(words[1]);
+    parse(words);
+  };
+  return key;
+}
+
+}  // namespace
+
+Export Export::parse(std::string directory, std::string_view options_text) {
+  Export entry;
+  entry.options.path = std::move(directory);
+  entry.options_text = options_text;
+  // An option that the text states comes out the same from opposite defaults.
+  nfs3::ExportOptions opposite = entry.options;
+  opposite.read_only = true;
+  opposite.squash = nfs3::Squash::none;
+  apply_export_options(options_text, entry.options);
+  apply_export_options(options_text, opposite);
+  entry.states_read_only = entry.options.read_only == opposite.read_only;
+  entry.states_squash = entry.options.squash == opposite.squash;
+  return entry;
+}
+
+KeyGroup NfsSection::key_group() {
+  return {"NFS",
+          {
+              live(export_key(exports)),
+              export_with_key(exports),
+              live(setting("read-only", read_only, "Make exports read-only by default")),
+              live(setting("root-squash", root_squash, "Trust root on clients by default")),
+              setting("state-dir", nfs.state_directory, FilePath{"DIR"},
+                      "Where the key for file handles is kept"),
+              live(setting("rpcbind", rpcbind, "Do not register with rpcbind")),
+              setting("open-files", nfs.open_files, Number{.min = 1},
+                      "Descriptors kept open for each export"),
+              setting("index-entries", nfs.index_entries, Number{.min = 1},
+                      "Names in an export's index of handles"),
+          }};
+}
+
+nfs3::ExportOptions NfsSection::with_defaults(const Export& entry) const {
+  nfs3::ExportOptions options = entry.options;
+  if (!entry.states_read_only) {
+    options.read_only = read_only;
+  }
+  if (!entry.states_squash) {
+    options.squash = root_squash ? nfs3::Squash::root : nfs3::Squash::none;
+  }
+  return options;
+}
+
+}  // namespace rdmarpc::cmd
