@@ -36,12 +36,17 @@ enum class ValueType {
 /// without turning them into text.
 class Variable {
  public:
-  Variable() = default;
-  template <std::regular T>
-  explicit Variable(T& value)
-      : pointer_(&value),
-        assign_([](const std::any& to, const std::any& from) { at<T>(to) = at<T>(from); }),
-        equals_([](const std::any& a, const std::any& b) { return at<T>(a) == at<T>(b); }) {}
+  /// For a type that cannot be copied and compared, the result refers to nothing.
+  template <class T>
+  static Variable of(T& value) {
+    Variable variable;
+    if constexpr (std::regular<T>) {
+      variable.pointer_ = &value;
+      variable.assign_ = [](const std::any& to, const std::any& from) { at<T>(to) = at<T>(from); };
+      variable.equals_ = [](const std::any& a, const std::any& b) { return at<T>(a) == at<T>(b); };
+    }
+    return variable;
+  }
 
   // Both throw std::bad_any_cast unless `other` has the same type.
   void assign(const Variable& other) const { assign_(pointer_, other.pointer_); }
@@ -71,7 +76,7 @@ struct Setting {
   /// If this is set, each use adds to a list.
   bool repeatable = false;
   ValueType type = ValueType::word;
-  /// Only the daemon's settings need this, and a type without == has none.
+  /// Only the daemon's settings need this.
   Variable variable{};
 
   bool is_switch() const { return type == ValueType::boolean; }
@@ -189,15 +194,6 @@ constexpr ValueType value_type_of() {
   }
 }
 
-template <class T>
-Variable variable_of(T& value) {
-  if constexpr (std::regular<T>) {
-    return Variable(value);
-  } else {
-    return {};
-  }
-}
-
 template <class T, class Format>
 Setting setting(const char* name, T& value, const Format& format, const char* help) {
   return {.name = name,
@@ -206,7 +202,7 @@ Setting setting(const char* name, T& value, const Format& format, const char* he
           .parse = [&value, format](Words words) { format.parse(words[0], value); },
           .print = [&value, format] { return format.print(value); },
           .type = value_type_of<Format>(),
-          .variable = variable_of(value)};
+          .variable = Variable::of(value)};
 }
 
 template <class T, class Format>
@@ -217,7 +213,7 @@ Setting setting(const char* name, std::optional<T>& value, const Format& format,
           .parse = [&value, format](Words words) { format.parse(words[0], value.emplace()); },
           .print = [&value, format] { return value ? format.print(*value) : ""; },
           .type = value_type_of<Format>(),
-          .variable = variable_of(value)};
+          .variable = Variable::of(value)};
 }
 
 template <class T, class Format>

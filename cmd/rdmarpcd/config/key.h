@@ -69,7 +69,7 @@ Key unparsed_list_key(const char* name, Entries<T>& entries, const char* placeho
                   .parse = {},
                   .print = {},
                   .repeatable = true,
-                  .variable = Variable(entries)});
+                  .variable = Variable::of(entries)});
   key.print = [&entries, print] {
     std::string text;
     for (const Entry<T>& entry : entries) {
