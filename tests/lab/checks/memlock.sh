@@ -20,7 +20,7 @@ memlock() {
 
   head -c 10000003 /dev/urandom >original
   mount_nfs mnt
-  cp original mnt/file
+  "${AS_USER[@]}" cp original mnt/file
   umount mnt
   "${usual[@]}" rdmarpc get "$URL$EXPORT/file" "$EXPORT/copy"
   cmp original "$EXPORT/copy"
