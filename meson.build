@@ -90,6 +90,12 @@ pkgconfig.generate(
   libraries: ['-L${libdir}', '-lrdmarpc', '-pthread'],
 )
 
+# A project that takes only the RPC library from this one need not have libsodium.
+sodium_dep = dependency('libsodium', required: not meson.is_subproject())
+if sodium_dep.found()
+  subdir('fs')
+  subdir('programs/nfs3/server')
+endif
 if get_option('mgmt')
   subdir('mgmt')
 endif

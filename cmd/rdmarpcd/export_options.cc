@@ -12,6 +12,7 @@
 namespace rdmarpc::cmd {
 namespace {
 
+using nfs3::BackendKind;
 using nfs3::ExportOptions;
 using nfs3::Squash;
 
@@ -47,6 +48,18 @@ void add_network(ExportOptions& options, std::string_view value) {
   options.allow.push_back(Network::parse(value));
 }
 
+void set_backend(ExportOptions& options, std::string_view value) {
+  if (value != "posix" && value != "memory") {
+    throw InvalidArgument(fmt::format(
+        "'{}' is not a back end; write backend=posix or backend=memory", escaped(value)));
+  }
+  options.backend = value == "memory" ? BackendKind::memory : BackendKind::posix;
+}
+
+void set_size(ExportOptions& options, std::string_view value) {
+  options.size = parse_size(value, uint64_t{1} << 50);
+}
+
 constexpr std::array keywords{
     Keyword{"allow=", add_network},
     Keyword{"ro", set<&ExportOptions::read_only, true>},
@@ -62,6 +75,8 @@ constexpr std::array keywords{
     Keyword{"fsid=", set_fsid},
     Keyword{"manage_gids", set<&ExportOptions::manage_groups, true>},
     Keyword{"force_index", set<&ExportOptions::force_index, true>},
+    Keyword{"backend=", set_backend},
+    Keyword{"size=", set_size},
 };
 
 constexpr std::array<std::pair<std::string_view, std::string_view>, 4> opposites{{
@@ -144,6 +159,8 @@ std::string print_export_options(const ExportOptions& options) {
   add_number("fsid", options.fsid);
   add_if(options.manage_groups && ids_count, "manage_gids");
   add_if(options.force_index && as_callers, "force_index");
+  add_if(options.backend == BackendKind::memory, "backend=memory");
+  add_if(options.size.has_value(), "size=" + print_size(options.size.value_or(0)));
   for (const Network& network : options.allow) {
     text += ",allow=" + network.to_string();
   }

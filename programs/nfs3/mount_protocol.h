@@ -5,11 +5,15 @@
 #include <string_view>
 #include <vector>
 
+#include "fs/paths.h"
 #include "programs/nfs3/protocol.h"
 
 namespace rdmarpc::nfs3 {
 
-inline constexpr uint32_t max_mount_path = 1024;
+using rdmarpc::fs::is_prefix;
+using rdmarpc::fs::split_path;
+
+inline constexpr uint32_t max_mount_path = rdmarpc::fs::max_export_path;
 using MountPath = xdr::Bounded<std::string, max_mount_path>;
 
 struct Mounted {
@@ -29,25 +33,6 @@ struct ExportEntry {
   std::string path;
   xdr::List<std::string> groups;
 };
-
-/// The names in an absolute path, with "." and ".." worked out as text.
-inline std::vector<std::string> split_path(std::string_view path) {
-  std::vector<std::string> names;
-  while (!path.empty()) {
-    const std::string_view name = path.substr(0, path.find('/'));
-    path.remove_prefix(std::min(name.size() + 1, path.size()));
-    if (name == "..") {
-      names.resize(std::max<size_t>(names.size(), 1) - 1);
-    } else if (!name.empty() && name != ".") {
-      names.emplace_back(name);
-    }
-  }
-  return names;
-}
-
-inline bool is_prefix(const std::vector<std::string>& start, const std::vector<std::string>& path) {
-  return start.size() <= path.size() && std::equal(start.begin(), start.end(), path.begin());
-}
 
 namespace proc {
 

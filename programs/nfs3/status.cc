@@ -1,5 +1,6 @@
 #include "programs/nfs3/status.h"
 
+#include <cerrno>
 #include <utility>
 
 #include "base/log.h"
@@ -7,7 +8,7 @@
 namespace rdmarpc::nfs3 {
 namespace {
 
-// The first errno listed for a status is the one that describes it.
+// Each status is described by the text of an errno.
 constexpr std::pair<int, NfsStat> statuses[] = {
     {EPERM, NfsStat::perm},
     {ENOENT, NfsStat::noent},
@@ -30,32 +31,9 @@ constexpr std::pair<int, NfsStat> statuses[] = {
     {ESTALE, NfsStat::stale},
     {EREMOTE, NfsStat::remote},
     {EOPNOTSUPP, NfsStat::notsupp},
-    // These have no status of their own.
-    {EBUSY, NfsStat::acces},
-    {ETXTBSY, NfsStat::acces},
-    {ELOOP, NfsStat::inval},
-    {EILSEQ, NfsStat::inval},
-    {EOVERFLOW, NfsStat::inval},
-    {ENOSYS, NfsStat::notsupp},
-    // Shortages pass, so the client should wait rather than fail its application.
-    {EAGAIN, NfsStat::jukebox},
-    {EINTR, NfsStat::jukebox},
-    {EMFILE, NfsStat::jukebox},
-    {ENFILE, NfsStat::jukebox},
-    {ENOMEM, NfsStat::jukebox},
-    {ETIMEDOUT, NfsStat::jukebox},
 };
 
 }  // namespace
-
-NfsStat from_errno(int error) {
-  for (const auto& [number, status] : statuses) {
-    if (number == error) {
-      return status;
-    }
-  }
-  return NfsStat::io;
-}
 
 std::string status_text(NfsStat status) {
   if (status == NfsStat::jukebox) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cerrno>
 #include <cstdint>
 #include <string>
 
@@ -40,12 +39,6 @@ enum class NfsStat : uint32_t {
 };
 
 constexpr bool failed(NfsStat status) { return status != NfsStat::ok; }
-
-/// Never ok.
-NfsStat from_errno(int error);
-
-/// The status of a system call that has just returned `result`.
-inline NfsStat status_of(long result) { return result < 0 ? from_errno(errno) : NfsStat::ok; }
 
 /// For people: "No such file or directory".
 std::string status_text(NfsStat status);

@@ -134,6 +134,18 @@ BOOST_AUTO_TEST_CASE(export_options_round_trip) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_ram_disks_options_round_trip) {
+  nfs3::ExportOptions options;
+  apply_export_options("backend=memory,size=1GiB", options);
+  BOOST_CHECK(options.backend == nfs3::BackendKind::memory && options.size == 1U << 30);
+  nfs3::ExportOptions again;
+  apply_export_options(print_export_options(options), again);
+  BOOST_CHECK(again.backend == options.backend && again.size == options.size);
+  for (const char* bad : {"backend=tape", "backend=", "size=big", "backend=memory,backend=posix"}) {
+    BOOST_CHECK_THROW(apply_export_options(bad, options), InvalidArgument);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(export_options_that_contradict_are_refused) {
   for (const char* text : {"ro,allow=192.0.2.1,rw,allow=192.0.2.2", "rw,ro", "secure,insecure",
                            "no_root_squash,root_squash", "all_squash,no_root_squash",

@@ -51,3 +51,16 @@ store_and_fetch() {
   if "$1" "$2" get missing 2>error; then return 1; fi
   grep -q 'no such' error
 }
+
+# make_archive FOLDER: makes tree and tree.tar in the current folder, with a copy of FOLDER in them.
+make_archive() {
+  local long
+  printf -v long '%0120d' 0
+  mkdir -p "tree/$long"
+  cp -r "$1" tree/
+  head -c 2500001 /dev/urandom >"tree/$long/big"
+  ln "tree/$long/big" tree/hard
+  ln -s "$long/big" tree/soft
+  chmod -R a+rX tree
+  tar --format=gnu -C tree -cf tree.tar .
+}

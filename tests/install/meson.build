@@ -11,13 +11,15 @@ foreach side : ['client', 'server']
     build_by_default: false,
   )
 endforeach
+# The lab runs this one.
+executable('tarfs', examples / 'tarfs/tarfs.cc', dependencies: public_nfs_dep)
 if get_option('mgmt')
   executable('rpcgen_admin', 'rpcgen_admin.cc', dependencies: mgmt_dep, build_by_default: false)
 endif
 
 if get_option('b_sanitize') == 'none'
   # It installs what has been built, so it needs all of that.
-  installed = [librdmarpc_shared, rdmarpc, man_pages]
+  installed = [librdmarpc_shared, librdmarpc_nfs_shared, rdmarpc, man_pages]
   installed += get_option('mgmt') ? [rdmarpcd] : []
   installed += get_option('mgmt') ? [librdmarpc_mgmt_shared, rdmarpcctl] : []
   test('install', find_program('run'),

@@ -17,7 +17,9 @@ def symbols(build):
     """With their versions, but not their binding, which differs between g++ and clang."""
     if struct.calcsize("P") != 8:
         raise NotComparable("the recorded names are mangled for 64 bits")
-    for library in (build.folder / "librdmarpc.so", build.folder / "mgmt/librdmarpc-mgmt.so"):
+    for path in ("librdmarpc.so", "mgmt/librdmarpc-mgmt.so",
+                 "programs/nfs3/server/librdmarpc-nfs.so"):
+        library = build.folder / path
         soname = re.search(r"soname: \[(.*)\]", build.run("readelf", "--dynamic", library))[1]
         listing = build.run("nm", "--dynamic", "--defined-only", "--with-symbol-versions", library)
         for line in listing.splitlines():

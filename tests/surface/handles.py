@@ -1,7 +1,8 @@
 """A daemon must accept the file handles that the first release gave out.
 
 A handle holds an inode number, so no stored one names a file of another machine. This is therefore
-a second maker of handles, written from docs/nfs.md. It must reproduce those in handles.txt, which
+a second maker of handles, written from docs/internals/file-handles.md. It must reproduce those in
+handles.txt, which
 a daemon made with the key in state/, and the daemon must accept what it makes for files here.
 Neither fixture is ever recorded again.
 """

@@ -2,8 +2,7 @@
 
 #include "programs/nfs3/mount_protocol.h"
 #include "programs/nfs3/server/programs.h"
-#include "programs/nfs3/server/request.h"
-#include "programs/nfs3/server/restricted_handle.h"
+#include "programs/nfs3/server/translate.h"
 
 namespace rdmarpc::nfs3 {
 namespace {
@@ -49,27 +48,22 @@ class MountList {
 };
 
 // Goes down from the export's root as LOOKUP would, with the caller's rights.
-NfsStat find_directory(const Request& request, const std::vector<std::string>& names,
-                       Handle& handle) {
-  Volume& volume = request.volume();
-  File directory;
-  NfsStat status = volume.open(volume.handle_of(volume.tree().root_id()), directory);
-  for (size_t i = request.exported().names().size(); i < names.size() && !failed(status); ++i) {
-    File child;
-    status = check_name(names[i]);
-    status = failed(status) ? status : request.find(directory, names[i], child);
-    if (!failed(status)) {
-      status = child.node->is_directory() ? NfsStat::ok : NfsStat::notdir;
-      directory = std::move(child);
-    }
+Task<fs::Errc> find_directory(fs::ExportCall& files, const std::vector<std::string>& names,
+                              Handle& handle) {
+  fs::FileRef directory{files.root()};
+  const fs::Errc status = co_await files.describe(directory);
+  if (failed(status)) {
+    co_return status;
   }
-  if (!failed(status)) {
-    handle = volume.handle_of(directory.node->id());
-    if (!earns_full_handle(request.call().peer())) {
-      handle = counterpart_of(handle, volume.key());
+  for (size_t i = files.exported().names().size(); i < names.size(); ++i) {
+    const fs::Result<fs::Found> child = co_await files.lookup(directory, names[i]);
+    if (!child || child->attributes.type != fs::FileType::directory) {
+      co_return child ? fs::Errc::not_directory : child.error();
     }
+    directory = {child->id};
   }
-  return status;
+  handle = to_wire(files.handle_of(directory.id));
+  co_return fs::Errc::ok;
 }
 
 NfsStat mount_status(NfsStat status) {
@@ -90,44 +84,43 @@ NfsStat mount_status(NfsStat status) {
   }
 }
 
-void mount(const ExportTable& exports, MountList& mounts, Call call, const std::string& path) {
+Task<MountResults> mount(const fs::ExportTable& exports, MountList& mounts, Call& call,
+                         const std::string& path) {
   const Address client = call.peer().address();
   const std::vector<std::string> names = split_path(path);
   const std::optional<uint64_t> id = exports.holding(names, client);
-  if (id && !call.on_worker()) {
-    call.move_to_worker(*id);
-    return;
+  MountResults results;
+  fs::ExportCall files(call);
+  NfsStat status = NfsStat::acces;
+  if (id) {
+    status = to_wire(co_await files.enter_to_mount(exports, *id));
   }
-  MountResults results{.ok = {.flavors = {AuthFlavor::sys}}};
-  Request request(call, 0);
-  NfsStat status = id ? request.enter(exports, *id, Request::Intent::look, false) : NfsStat::acces;
   if (!failed(status)) {
-    if (request.caller().guest && request.proof() == Proof::none) {
-      // This tells the client that its ids are disregarded on the way that it came.
-      results.ok.flavors = {AuthFlavor::none};
-    }
-    status = find_directory(request, names, results.ok.handle);
+    // AUTH_NONE tells the client that its ids are disregarded on the way that it came.
+    const bool is_anonymous = files.caller().guest && files.proof() == fs::Proof::none;
+    results.ok.flavors.push_back(is_anonymous ? AuthFlavor::none : AuthFlavor::sys);
+    status = to_wire(co_await find_directory(files, names, results.ok.handle));
     if (status == NfsStat::jukebox) {
       // A shortage passes, and a client would take any status as final.
       call.close_connection("MOUNT is short of descriptors or memory");
-      return;
+      co_return results;
     }
   }
   results.status = mount_status(status);
   if (failed(status)) {
     static BoundedLog refusals;
-    const std::string_view refusal = id ? request.refusal() : "no export for that client holds it";
+    const std::string_view refusal = id ? files.refusal() : "no export for that client holds it";
     refusals(LogLevel::warning, "refused to let {} mount {}: {}", client.to_string(), path,
              refusal.empty() ? status_text(status) : std::string(refusal));
   } else {
     mounts.add({client.host(), path});
   }
-  call.reply(results);
+  co_return results;
 }
 
-xdr::List<ExportEntry> describe(const ExportTable& exports) {
+xdr::List<ExportEntry> describe(const fs::ExportTable& exports) {
   xdr::List<ExportEntry> result;
-  for (const ExportOptions& options : exports.list()) {
+  for (const fs::ExportOptions& options : exports.list()) {
     ExportEntry& entry = result.items.emplace_back(ExportEntry{options.path, {}});
     for (const Network& network : options.allow) {
       entry.groups.items.push_back(network.to_string());
@@ -138,11 +131,11 @@ xdr::List<ExportEntry> describe(const ExportTable& exports) {
 
 }  // namespace
 
-Program make_mount_program(const std::shared_ptr<const ExportTable>& exports) {
+Program make_mount_program(const std::shared_ptr<const fs::ExportTable>& exports) {
   const auto mounts = std::make_shared<MountList>();
   Program program("mount", mount_program, mount_version);
-  program.add(proc::mnt, [exports, mounts](Call call, const MountPath& path) {
-    mount(*exports, *mounts, std::move(call), path.value);
+  program.add(proc::mnt, [exports, mounts](Call& call, const MountPath& path) {
+    return mount(*exports, *mounts, call, path.value);
   });
   program.add(proc::dump,
               [mounts](Call& call, xdr::Void) { return mounts->list(call.reply_room()); });

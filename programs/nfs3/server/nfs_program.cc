@@ -1,19 +1,13 @@
-// Takes each NFS call that has no shortcut from its shard to a worker in its export's lane, and
-// lets it into the export.
+// Decodes each NFS call, lets it into its export, runs its procedure and answers it.
 #include "programs/nfs3/server/procedures.h"
 #include "programs/nfs3/server/programs.h"
-#include "programs/nfs3/server/restricted_handle.h"
 
 namespace rdmarpc::nfs3 {
 namespace {
 
-// The arguments of every procedure begin with a handle.
-std::optional<uint64_t> addressed_export(const Call& call) {
-  Handle handle;
-  xdr::Decoder(call.arguments())(handle);
-  return export_id_of_any(handle);
-}
+using Intent = fs::ExportCall::Intent;
 
+// The arguments of every procedure begin with a handle.
 const Handle& first_handle(const Handle& handle) { return handle; }
 const Handle& first_handle(const Where& where) { return where.directory; }
 const Handle& first_handle(const RenameArguments& arguments) { return arguments.from.directory; }
@@ -29,88 +23,50 @@ const Handle& first_handle(const A& arguments) {
   }
 }
 
-template <class R>
-void restrict_handles(R& results, const Key& key) {
-  const auto restrict_any = [&](std::optional<Handle>& handle) {
-    if (handle) {
-      handle = counterpart_of(*handle, key);
-    }
-  };
-  if constexpr (std::is_same_v<R, LookupResults>) {
-    results.ok.handle = counterpart_of(results.ok.handle, key);
-  } else if constexpr (std::is_same_v<R, CreateResults>) {
-    restrict_any(results.ok.handle);
-  } else if constexpr (std::is_same_v<R, ReaddirplusResults>) {
-    for (EntryPlus& entry : results.ok.entries.items) {
-      restrict_any(entry.handle);
-    }
-  }
-}
-
-void log_refusal(const Request& request) {
-  static BoundedLog refusals;
-  if (!request.refusal().empty()) {
-    refusals(LogLevel::warning, "refused a call from {} to {}: {}",
-             request.call().peer().address().to_string(), request.exported().options().path,
-             request.refusal());
-  }
-}
+// The bytes of data or entries that a call asks for.
+uint32_t wanted_size(const Range& arguments) { return arguments.count; }
+uint32_t wanted_size(const ReaddirArguments& arguments) { return arguments.count; }
+uint32_t wanted_size(const ReaddirplusArguments& arguments) { return arguments.maxcount; }
 
 template <class A, class R>
-using Serve = NfsStat (*)(const Request&, const A&, R&);
+using Serve = Task<NfsStat> (*)(NfsCall&, const A&, R&);
 
+// It uses `exports` only before it first suspends.
 template <class A, class R>
-NfsStat enter_and_serve(const ExportTable& exports, Request& request, Request::Intent intent,
-                        Serve<A, R> serve, const A& arguments, R& results) {
+Task<> answer_call(const fs::ExportTable& exports, Call call, uint32_t transfer_size, Intent intent,
+                   Serve<A, R> serve) {
+  A arguments{};
+  if (!call.decode(arguments)) {
+    call.fail(AcceptStat::garbage_args);
+    co_return;
+  }
   // This is the decoded copy, since on iWARP the client can still change the message.
-  const Handle& handle = first_handle(arguments);
-  const std::optional<uint64_t> id = export_id_of_any(handle);
-  if (!id || !request.call().on_worker()) {
-    return NfsStat::badhandle;
+  const fs::Handle handle = from_wire(first_handle(arguments));
+  NfsCall entered{fs::ExportCall(call), transfer_size};
+  R results;
+  try {
+    fs::Errc status = co_await entered.files.enter(exports, handle, intent);
+    status = failed(status) ? status : entered.files.resolve(handle, entered.file);
+    results.status = to_wire(status);
+    if (!failed(status)) {
+      results.status = co_await serve(entered, arguments, results);
+      report(entered.file, entered.fsid(), results.always);
+    }
+    call.reply(results);
+  } catch (const Cancelled& cancelled) {
+    call.close_connection(cancelled.what());
   }
-  const bool restricted = is_restricted(handle);
-  if (const NfsStat status = request.enter(exports, *id, intent, !restricted); failed(status)) {
-    log_refusal(request);
-    return status;
-  }
-  const NfsStat status = serve(request, arguments, results);
-  if (!failed(status) && restricted) {
-    restrict_handles(results, request.volume().key());
-  }
-  return status;
-}
-
-bool take_shortcut(Shortcuts& shortcuts, Call& call, uint32_t transfer_size) {
-  const uint32_t procedure = call.header().procedure;
-  return procedure == proc::getattr.number
-             ? shortcuts.getattr(call)
-             : procedure == proc::read.number && shortcuts.read(call, transfer_size);
 }
 
 struct Builder {
-  const std::shared_ptr<const ExportTable>& exports;
+  const std::shared_ptr<const fs::ExportTable>& exports;
   uint32_t transfer_size;
   Program program{"nfs", nfs_program, nfs_version};
 
   template <class A, class R>
-  void add(const Procedure<A, R>& procedure, Serve<A, R> serve, Request::Intent intent) {
+  void add(const Procedure<A, R>& procedure, Serve<A, R> serve, Intent intent) {
     auto handler = [table = exports, size = transfer_size, intent, serve](Call call) {
-      if (!call.on_worker() && take_shortcut(table->shortcuts(), call, size)) {
-        return;
-      }
-      if (const auto id = call.on_worker() ? std::nullopt : addressed_export(call)) {
-        call.move_to_worker(*id);
-        return;
-      }
-      A arguments{};
-      if (!call.decode(arguments)) {
-        call.fail(AcceptStat::garbage_args);
-        return;
-      }
-      R results;
-      Request request(call, size);
-      results.status = enter_and_serve(*table, request, intent, serve, arguments, results);
-      call.reply(results);
+      spawn(answer_call(*table, std::move(call), size, intent, serve));
     };
     const xdr::Extent bound = procedure.max_results;
     program.add(procedure.number,
@@ -120,13 +76,21 @@ struct Builder {
                  .idempotent = procedure.idempotent,
                  .retransmitted_freely = true});
   }
+
+  /// Has a call take only as much memory as it asks for.
+  template <class A, class R>
+  void bound_by_arguments(const Procedure<A, R>& procedure) {
+    program.bound_results(procedure, [](const A& arguments) {
+      return proc::small + std::min(wanted_size(arguments), max_transfer);
+    });
+  }
 };
 
 }  // namespace
 
-Program make_nfs_program(const std::shared_ptr<const ExportTable>& exports,
+Program make_nfs_program(const std::shared_ptr<const fs::ExportTable>& exports,
                          uint32_t transfer_size) {
-  using enum Request::Intent;
+  using enum fs::ExportCall::Intent;
   Builder builder{exports, transfer_size};
   builder.add(proc::getattr, serve::getattr, look);
   builder.add(proc::setattr, serve::setattr, change);
@@ -150,6 +114,9 @@ Program make_nfs_program(const std::shared_ptr<const ExportTable>& exports,
   builder.add(proc::pathconf, serve::pathconf, look);
   // What was written before an export became read-only must still be saved.
   builder.add(proc::commit, serve::commit, look);
+  builder.bound_by_arguments(proc::read);
+  builder.bound_by_arguments(proc::readdir);
+  builder.bound_by_arguments(proc::readdirplus);
   return std::move(builder.program);
 }
 

@@ -1,56 +1,47 @@
-// The NFS procedures. Each returns its status and fills in the rest of its results.
+// The NFS procedures. Each gives its status, and fills in the rest of its results but for the
+// attributes of NfsCall::file.
 #pragma once
 
-#include "programs/nfs3/protocol.h"
-#include "programs/nfs3/server/request.h"
+#include "programs/nfs3/server/translate.h"
 
-namespace rdmarpc::nfs3::serve {
+namespace rdmarpc::nfs3 {
 
-// attributes.cc
-NfsStat getattr(const Request& request, const Handle& handle, GetattrResults& results);
-NfsStat setattr(const Request& request, const SetattrArguments& arguments, WccResults& results);
-NfsStat access(const Request& request, const AccessArguments& arguments, AccessResults& results);
-NfsStat fsstat(const Request& request, const Handle& handle, FsstatResults& results);
-NfsStat fsinfo(const Request& request, const Handle& handle, FsinfoResults& results);
-NfsStat pathconf(const Request& request, const Handle& handle, PathconfResults& results);
+/// A call that has been let into its export.
+struct NfsCall {
+  fs::ExportCall files;
+  /// This is rsize and wsize.
+  uint32_t transfer_size = 0;
+  /// The file of the first handle in the arguments.
+  fs::FileRef file{};
 
-/// Refuses values that no file can have.
-NfsStat check_attributes(const NewAttributes& wanted);
-/// SETATTR without the flush.
-NfsStat set_attributes(const Request& request, File& file, NewAttributes wanted,
-                       const std::optional<Time>& guard, WccData& wcc);
-/// As set_attributes(), for a file that the caller has just made. As with a local open(2), a file
-/// system that has its own idea of the mode or the times causes no error. `exclusive` is for the
-/// two steps of an exclusive CREATE.
-NfsStat set_first_attributes(const Request& request, File& file, const NewAttributes& wanted,
-                             bool exclusive, WccData& wcc);
+  uint64_t fsid() const { return files.exported().id(); }
+  Handle handle_of(const fs::FileId& id) const { return to_wire(files.handle_of(id)); }
+};
 
-// data.cc
-NfsStat readlink(const Request& request, const Handle& handle, ReadlinkResults& results);
-NfsStat read(const Request& request, const Range& range, ReadResults& results);
-NfsStat write(const Request& request, const WriteArguments& arguments, WriteResults& results);
-NfsStat commit(const Request& request, const Range& range, CommitResults& results);
+namespace serve {
 
-// create.cc
-NfsStat create(const Request& request, const CreateArguments& arguments, CreateResults& results);
-NfsStat mkdir(const Request& request, const MkdirArguments& arguments, CreateResults& results);
-NfsStat symlink(const Request& request, const SymlinkArguments& arguments, CreateResults& results);
-NfsStat mknod(const Request& request, const MknodArguments& arguments, CreateResults& results);
+Task<NfsStat> getattr(NfsCall& call, const Handle& arguments, GetattrResults& results);
+Task<NfsStat> setattr(NfsCall& call, const SetattrArguments& arguments, WccResults& results);
+Task<NfsStat> lookup(NfsCall& call, const Where& arguments, LookupResults& results);
+Task<NfsStat> access(NfsCall& call, const AccessArguments& arguments, AccessResults& results);
+Task<NfsStat> readlink(NfsCall& call, const Handle& arguments, ReadlinkResults& results);
+Task<NfsStat> read(NfsCall& call, const Range& arguments, ReadResults& results);
+Task<NfsStat> write(NfsCall& call, const WriteArguments& arguments, WriteResults& results);
+Task<NfsStat> create(NfsCall& call, const CreateArguments& arguments, CreateResults& results);
+Task<NfsStat> mkdir(NfsCall& call, const MkdirArguments& arguments, CreateResults& results);
+Task<NfsStat> symlink(NfsCall& call, const SymlinkArguments& arguments, CreateResults& results);
+Task<NfsStat> mknod(NfsCall& call, const MknodArguments& arguments, CreateResults& results);
+Task<NfsStat> remove(NfsCall& call, const Where& arguments, WccResults& results);
+Task<NfsStat> rmdir(NfsCall& call, const Where& arguments, WccResults& results);
+Task<NfsStat> rename(NfsCall& call, const RenameArguments& arguments, RenameResults& results);
+Task<NfsStat> link(NfsCall& call, const LinkArguments& arguments, LinkResults& results);
+Task<NfsStat> readdir(NfsCall& call, const ReaddirArguments& arguments, ReaddirResults& results);
+Task<NfsStat> readdirplus(NfsCall& call, const ReaddirplusArguments& arguments,
+                          ReaddirplusResults& results);
+Task<NfsStat> fsstat(NfsCall& call, const Handle& arguments, FsstatResults& results);
+Task<NfsStat> fsinfo(NfsCall& call, const Handle& arguments, FsinfoResults& results);
+Task<NfsStat> pathconf(NfsCall& call, const Handle& arguments, PathconfResults& results);
+Task<NfsStat> commit(NfsCall& call, const Range& arguments, CommitResults& results);
 
-// names.cc
-NfsStat lookup(const Request& request, const Where& where, LookupResults& results);
-NfsStat remove(const Request& request, const Where& where, WccResults& results);
-NfsStat rmdir(const Request& request, const Where& where, WccResults& results);
-NfsStat rename(const Request& request, const RenameArguments& arguments, RenameResults& results);
-NfsStat link(const Request& request, const LinkArguments& arguments, LinkResults& results);
-
-/// Removes the name that a failing call has given to `file`, unless it is another file's by now.
-void take_back(const Request& request, File& directory, const std::string& name, const File& file,
-               WccData& wcc);
-
-// listing.cc
-NfsStat readdir(const Request& request, const ReaddirArguments& arguments, ReaddirResults& results);
-NfsStat readdirplus(const Request& request, const ReaddirplusArguments& arguments,
-                    ReaddirplusResults& results);
-
-}  // namespace rdmarpc::nfs3::serve
+}  // namespace serve
+}  // namespace rdmarpc::nfs3

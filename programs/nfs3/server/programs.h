@@ -3,13 +3,13 @@
 #include <cstdint>
 #include <memory>
 
+#include "fs/exports/exports.h"
 #include "rdmarpc/program.h"
 
 namespace rdmarpc::nfs3 {
 
-class ExportTable;
-
-Program make_nfs_program(const std::shared_ptr<const ExportTable>& exports, uint32_t transfer_size);
-Program make_mount_program(const std::shared_ptr<const ExportTable>& exports);
+Program make_nfs_program(const std::shared_ptr<const fs::ExportTable>& exports,
+                         uint32_t transfer_size);
+Program make_mount_program(const std::shared_ptr<const fs::ExportTable>& exports);
 
 }  // namespace rdmarpc::nfs3

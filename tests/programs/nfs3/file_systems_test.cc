@@ -3,7 +3,8 @@
 
 #include <set>
 
-#include "programs/nfs3/server/kernel_ids.h"
+#include "fs/exports/handle.h"
+#include "fs/posix/ids/kernel_ids.h"
 #include "tests/programs/nfs3/served.h"
 #include "tests/support/fixture.h"
 
@@ -127,20 +128,23 @@ struct OnFileSystem : Served {
 
   /// As the kernel's ids make it, which is how the first release made all of them.
   Handle handle_by_kernel_ids(const fs::path& path) const {
+    using namespace rdmarpc::fs;
+    using namespace rdmarpc::fs::posix;
     const auto open = [](const fs::path& which) {
       Opened file{Fd(::open(which.c_str(), O_PATH | O_CLOEXEC))};
-      BOOST_REQUIRE_EQUAL(stat_of(file.fd.get(), file.stat), NfsStat::ok);
+      BOOST_REQUIRE(stat_of(file.fd.get(), file.stat) == Errc::ok);
       return file;
     };
     const KernelIds ids(open(exported), exported);
     const Opened file = open(path);
     FileId id;
-    BOOST_REQUIRE_EQUAL(ids.identify(file.fd.get(), file.stat, id), NfsStat::ok);
+    BOOST_REQUIRE(ids.identify(file.fd.get(), file.stat, id) == Errc::ok);
     // The daemon's own key may be another user's.
     const Scratch copy;
     write_file(copy.state / "handle-key", read_file(state / "handle-key"), 0600);
-    return HandleSigner(load_key(copy.state), export_id_for(exported.string()), ids.root())
-        .sign(id);
+    const auto handle =
+        HandleSigner(load_key(copy.state), export_id_for(exported.string()), ids.root()).sign(id);
+    return {handle.data, handle.size};
   }
 
   void those_by_kernel_ids_still_open(FileSystem::Kind) {
@@ -316,7 +320,9 @@ BOOST_AUTO_TEST_CASE(a_later_page_shows_no_name_that_has_gone) {
     }
     BOOST_REQUIRE(rdmarpc::test::eventually([&] {
       const timespec changed = status_of_file(exported / "directory").st_ctim;
-      return is_before({changed.tv_sec, static_cast<uint32_t>(changed.tv_nsec), 0}, file_clock());
+      return rdmarpc::fs::posix::is_before(
+          {changed.tv_sec, static_cast<uint32_t>(changed.tv_nsec), 0},
+          rdmarpc::fs::posix::file_clock());
     }));
     const auto first = nfs->call(proc::readdir, {.directory = directory, .count = 1024});
     BOOST_REQUIRE(first->status == NfsStat::ok && !first->ok.eof);

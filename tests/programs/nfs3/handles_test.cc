@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "base/fd.h"
-#include "programs/nfs3/server/handle.h"
+#include "fs/exports/handle.h"
 #include "tests/programs/nfs3/served.h"
 #include "tests/support/fixture.h"
 
@@ -17,17 +17,19 @@ using rdmarpc::test::eventually;
 
 BOOST_FIXTURE_TEST_SUITE(handles, Served)
 
-// The expected bytes were worked out from docs/nfs.md, with other BLAKE2b and SipHash code.
+// The expected bytes were worked out from docs/internals/file-handles.md, with other BLAKE2b and
+// SipHash code.
 BOOST_AUTO_TEST_CASE(the_format_is_as_documented) {
   write_file(state / "handle-key",
              "rdmarpc-handle-key 1 "
              "000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f\n",
              0600);
-  const FileId top{.inode = 2, .kernel_type = 1, .tag_size = 8};
-  FileId file{.inode = 0x1234, .kernel_type = 1, .tag_size = 8};
+  using namespace rdmarpc::fs;
+  const FileId top{.inode = 2, .kind = 1, .tag_type = 1, .tag_size = 8};
+  FileId file{.inode = 0x1234, .kind = 1, .tag_type = 1, .tag_size = 8};
   std::ranges::copy(bytes("\1\2\3\4\5\6\7\10"), file.tag.begin());
   const HandleSigner signer(load_key(state), export_id_for("/srv/data"), top);
-  const Handle handle = signer.sign(file);
+  const auto handle = signer.sign(file);
   std::string hex;
   for (const std::byte byte : handle.bytes()) {
     hex += "0123456789abcdef"[std::to_integer<int>(byte) >> 4];

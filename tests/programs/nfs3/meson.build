@@ -4,8 +4,8 @@ nfs3_test_dep = declare_dependency(
 )
 
 test('nfs3-faults',
-  executable('faults_test', 'client_faults_test.cc', 'client_test.cc', 'create_test.cc',
-    'faults_test.cc', 'in_process.cc', 'shortcuts_test.cc', 'walk_test.cc',
+  executable('faults_test', 'backends_test.cc', 'client_faults_test.cc', 'client_test.cc',
+    'create_test.cc', 'faults_test.cc', 'in_process.cc', 'on_shard_test.cc',
     dependencies: nfs3_test_dep,
   ),
   suite: ['host', 'threads'],

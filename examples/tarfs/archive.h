@@ -1,0 +1,94 @@
+// The table of contents of an uncompressed tar archive, in GNU's format or ustar.
+#pragma once
+
+#include <rdmarpc/error.h>
+#include <rdmarpc/fs/types.h>
+
+#include <filesystem>
+#include <fstream>
+#include <map>
+
+namespace fs = rdmarpc::fs;
+
+struct Member {
+  fs::Attributes attributes{.type = fs::FileType::directory, .mode = 0755};
+  uint64_t parent = 1;
+  std::map<std::string, uint64_t> children{};
+  uint64_t data_offset = 0;
+  std::string link_target{};
+};
+
+/// The members by their inode numbers. The root has number 1.
+class Archive : public std::map<uint64_t, Member> {
+ public:
+  explicit Archive(const std::string& path) {
+    (*this)[1].attributes.inode = 1;
+    std::ifstream file(path, std::ios::binary);
+    std::map<char, std::string> long_names;
+    for (std::string header(512, 0); file.read(header.data(), 512) && header[0] != 0;) {
+      const auto text = [&](size_t at, size_t most) {
+        return std::string(header.substr(at, most).c_str());  // NOLINT: it ends at the first NUL
+      };
+      const auto number = [&](size_t at, size_t most) {
+        return std::stoull(text(at, most), nullptr, 8);
+      };
+      const char type = header[156];
+      if (text(257, 5) != "ustar" || type == 'x' || type == 'S') {
+        throw rdmarpc::Error(path + " is not a plain archive; make it with tar --format=gnu");
+      }
+      const uint64_t size = number(124, 12);
+      const auto start = static_cast<uint64_t>(file.tellg());
+      if (type == 'L' || type == 'K') {  // It holds the next member's name or link target.
+        std::getline(file, long_names[type], '\0');
+      } else {
+        const std::string prefix = header[262] == 0 ? text(345, 155) + "/" : "";
+        const std::string name = long_names.emplace('L', prefix + text(0, 100)).first->second;
+        const std::string link = long_names.emplace('K', text(157, 100)).first->second;
+        long_names.clear();
+        if (type == '1') {
+          add_hard_link(name, link);
+        } else if (type == '0' || type == '2' || type == '5') {
+          Member& member = at(number_of(name));
+          member.data_offset = start;
+          member.link_target = link;
+          fs::Attributes& made = member.attributes;
+          made.type = type == '0'   ? fs::FileType::regular
+                      : type == '2' ? fs::FileType::symlink
+                                    : fs::FileType::directory;
+          made.mode = static_cast<uint32_t>(number(100, 8));
+          made.uid = static_cast<uint32_t>(number(108, 8));
+          made.gid = static_cast<uint32_t>(number(116, 8));
+          made.used = made.size = type == '2' ? link.size() : size;
+          made.atime = made.mtime = made.ctime = {static_cast<int64_t>(number(136, 12))};
+        }
+      }
+      file.seekg(static_cast<std::streamoff>(start + (size + 511) / 512 * 512));
+    }
+    if (!file) {
+      throw rdmarpc::Error("cannot read " + path + " to its end; name a whole tar archive");
+    }
+  }
+
+ private:
+  /// Whatever is missing on the way becomes a directory.
+  uint64_t number_of(const std::filesystem::path& path) {
+    uint64_t current = 1;
+    for (const auto& name : path.relative_path()) {
+      if (name != "" && name != "." && name != "..") {
+        const auto [entry, is_new] = at(current).children.emplace(name, size() + 1);
+        if (is_new) {
+          (*this)[entry->second].parent = current;
+          at(entry->second).attributes.inode = entry->second;
+        }
+        current = entry->second;
+      }
+    }
+    return current;
+  }
+
+  void add_hard_link(const std::filesystem::path& name, const std::string& original) {
+    const uint64_t number = number_of(original);
+    at(number_of(name.parent_path())).children[name.filename()] = number;
+    ++at(number).attributes.links;
+  }
+};

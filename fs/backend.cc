@@ -1,0 +1,82 @@
+// What a back end does unless it has its own way.
+#include "rdmarpc/fs/backend.h"
+
+namespace rdmarpc::fs {
+
+uint32_t rights_by_mode(const Credentials& caller, const Attributes& file) {
+  const auto granted = [&](unsigned needed, uint32_t rights) {
+    return permits(caller, file, needed) ? rights : 0;
+  };
+  if (file.type == FileType::directory) {
+    return granted(Permission::read, Right::read) | granted(Permission::execute, Right::lookup) |
+           granted(Permission::write | Permission::execute, Right::changing);
+  }
+  return granted(Permission::read, Right::read) | granted(Permission::execute, Right::execute) |
+         granted(Permission::write, Right::modify | Right::extend);
+}
+
+Backend::~Backend() = default;
+
+Task<Result<uint32_t>> Backend::access(Context& context, FileRef& file, uint32_t wanted) {
+  const Result<Attributes> attributes = co_await get_attributes(context, file.id);
+  if (!attributes) {
+    co_return attributes.error();
+  }
+  file.attributes = *attributes;
+  co_return rights_by_mode(context.caller(), *attributes) & wanted & ~Right::changing;
+}
+
+Task<Result<std::string>> Backend::read_link(Context& /*context*/, FileRef& /*file*/) {
+  co_return Errc::invalid;
+}
+
+Task<Result<Usage>> Backend::usage(Context& /*context*/, FileRef& /*file*/) { co_return Usage{}; }
+
+Task<Result<Limits>> Backend::limits(Context& /*context*/, FileRef& /*file*/) {
+  co_return Limits{};
+}
+
+Task<Errc> Backend::set_attributes(Context& /*context*/, FileRef& /*file*/,
+                                   const NewAttributes& /*wanted*/,
+                                   std::optional<Time> /*expected_ctime*/) {
+  co_return Errc::read_only;
+}
+
+Task<Result<size_t>> Backend::write(Context& /*context*/, FileRef& /*file*/, uint64_t /*offset*/,
+                                    std::span<const std::byte> /*data*/, Stability /*stability*/) {
+  co_return Errc::read_only;
+}
+
+Task<Result<std::optional<Found>>> Backend::create(Context& /*context*/, FileRef& /*directory*/,
+                                                   const std::string& /*name*/,
+                                                   const NewFile& /*wanted*/) {
+  co_return Errc::read_only;
+}
+
+Task<Errc> Backend::remove(Context& /*context*/, FileRef& /*directory*/,
+                           const std::string& /*name*/) {
+  co_return Errc::read_only;
+}
+
+Task<Errc> Backend::remove_directory(Context& /*context*/, FileRef& /*directory*/,
+                                     const std::string& /*name*/) {
+  co_return Errc::read_only;
+}
+
+Task<Errc> Backend::rename(Context& /*context*/, FileRef& /*from*/, const std::string& /*old_name*/,
+                           FileRef& /*to*/, const std::string& /*new_name*/) {
+  co_return Errc::read_only;
+}
+
+Task<Errc> Backend::link(Context& /*context*/, FileRef& /*file*/, FileRef& /*directory*/,
+                         const std::string& /*name*/) {
+  co_return Errc::read_only;
+}
+
+Task<Errc> Backend::flush(Context& /*context*/, FileRef& /*file*/) { co_return Errc::ok; }
+
+uint64_t Backend::write_losses() const { return 0; }
+
+std::optional<FileId> Backend::alternative_root() const { return std::nullopt; }
+
+}  // namespace rdmarpc::fs

@@ -1,0 +1,117 @@
+#include "fs/exports/caller.h"
+
+#include <algorithm>
+
+#include "fs/exports/users.h"
+#include "fs/posix/users/identity.h"
+
+namespace rdmarpc::fs {
+namespace {
+
+using posix::may_stand_for_others;
+using posix::no_id;
+using posix::nobody;
+using posix::own_credentials;
+
+bool is_daemons_user(const Peer& peer) {
+  const std::optional<uint32_t> uid = peer.local_uid();
+  return uid == own_credentials().uid && !may_stand_for_others(*uid);
+}
+
+// Its gid counts only if the user database lets it have that one.
+Errc identify_local_user(uid_t uid, const AuthSys* claim, bool may_block, Credentials& identity) {
+  std::optional<User> user;
+  const Errc status = find_user(uid, may_block, user);
+  identity = {uid, no_id, {}};
+  if (user) {
+    const bool may_have = claim != nullptr && std::ranges::count(user->groups, claim->gid) != 0;
+    identity = {uid, may_have ? claim->gid : user->gid, std::move(user->groups)};
+  }
+  return status;
+}
+
+Errc identify_by_claim(const ExportOptions& options, const AuthSys& claim, bool may_block,
+                       Credentials& identity) {
+  identity = {claim.uid, claim.gid, {}};
+  if (!options.manage_groups) {
+    identity.groups.assign(claim.groups().begin(), claim.groups().end());
+  }
+  const bool is_squashed = claim.uid == 0 && options.squash == Squash::root;
+  // A full list may have been cut short.
+  if (!options.manage_groups && (claim.groups().size() < claim.gids.size() || is_squashed)) {
+    return Errc::ok;
+  }
+  std::optional<User> user;
+  const Errc status =
+      find_user(is_squashed ? options.anonymous_uid.value_or(nobody) : claim.uid, may_block, user);
+  if (user) {
+    std::vector<uint32_t>& groups = identity.groups;
+    groups.insert(groups.end(), user->groups.begin(), user->groups.end());
+    std::ranges::sort(groups);
+    groups.erase(std::unique(groups.begin(), groups.end()), groups.end());
+  }
+  return status;
+}
+
+void squash(Squash whom, uid_t anonymous_uid, gid_t anonymous_gid, Credentials& identity) {
+  const auto replace = [&](uint32_t& id, uint32_t anonymous) {
+    // To the kernel, -1 means "leave it as it is", which would be root.
+    if (id == no_id || (id == 0 && whom == Squash::root)) {
+      id = anonymous;
+    }
+  };
+  replace(identity.uid, anonymous_uid);
+  replace(identity.gid, anonymous_gid);
+  for (gid_t& group : identity.groups) {
+    replace(group, anonymous_gid);
+  }
+}
+
+}  // namespace
+
+Proof proof_of(const Peer& peer, const ExportOptions& options, bool full_handle) {
+  if (peer.is_privileged() || options.secure == false) {
+    return Proof::vouched;
+  }
+  if (peer.local_uid()) {
+    return Proof::local_user;
+  }
+  // A socket on loopback lacks an owner only if its program has closed it.
+  const TransportTraits& traits = peer.traits();
+  const bool shows_socket =
+      !traits.is_rdma || (traits.uses_tcp_sockets && peer.address().is_loopback());
+  return full_handle && !shows_socket ? Proof::vouched : Proof::none;
+}
+
+bool earns_full_handle(const Peer& peer) {
+  return peer.is_privileged() || (!acts_as_callers() && is_daemons_user(peer));
+}
+
+Errc identify_caller(const ExportOptions& options, const Call& call, Proof proof, bool may_block,
+                     Credentials& identity) {
+  const AuthSys* claim = call.auth_sys();
+  Errc status = Errc::ok;
+  identity = {no_id, no_id, {}};
+  if (options.squash != Squash::all) {
+    if (proof == Proof::local_user && !may_stand_for_others(*call.peer().local_uid())) {
+      status = identify_local_user(*call.peer().local_uid(), claim, may_block, identity);
+    } else if (proof == Proof::vouched && claim != nullptr) {
+      status = identify_by_claim(options, *claim, may_block, identity);
+    }
+  }
+  if (acts_as_callers()) {
+    squash(options.squash, options.anonymous_uid.value_or(nobody),
+           options.anonymous_gid.value_or(nobody), identity);
+    return status;
+  }
+  // The root of a container is not squashed when it calls its own daemon.
+  squash(is_daemons_user(call.peer()) ? Squash::none : options.squash, no_id, no_id, identity);
+  if (options.squash == Squash::all || identity.uid == own_credentials().uid) {
+    identity = own_credentials();
+  } else {
+    identity.guest = true;
+  }
+  return status;
+}
+
+}  // namespace rdmarpc::fs

@@ -1,0 +1,102 @@
+// How a call is let into an export, and how it names files there.
+#include "fs/exports/export_call.h"
+
+#include "fs/exports/restricted_handle.h"
+
+namespace rdmarpc::fs {
+namespace {
+
+constexpr std::string_view needs_port =
+    "the export is 'secure', and the port is not reserved; connect as root, or export 'insecure'";
+constexpr std::string_view needs_handle =
+    "the export is 'secure', and the client has not mounted it over TCP from a reserved port; "
+    "mount as root, or export 'insecure'";
+constexpr std::string_view needs_owner =
+    "only the daemon's own user may change files, unless the export has all_squash";
+constexpr std::string_view needs_proof =
+    "only the daemon's own user may change files, and without a reserved port a caller is "
+    "anonymous; mount as root, or export 'insecure' or 'all_squash'";
+
+}  // namespace
+
+Task<Errc> ExportCall::enter(const ExportTable& exports, const Handle& handle, Intent intent) {
+  const std::optional<uint64_t> id = export_id_of_any(handle);
+  if (!id) {
+    co_return Errc::bad_handle;
+  }
+  gives_restricted_handles_ = is_restricted(handle);
+  const Errc status = co_await admit(exports, *id, intent, !gives_restricted_handles_);
+  if (!refusal_.empty()) {
+    static BoundedLog refusals;
+    refusals(LogLevel::warning, "refused a call from {} to {}: {}",
+             call_.peer().address().to_string(), export_->options().path, refusal_);
+  }
+  co_return status;
+}
+
+Task<Errc> ExportCall::enter_to_mount(const ExportTable& exports, uint64_t export_id) {
+  gives_restricted_handles_ = !earns_full_handle(call_.peer());
+  return admit(exports, export_id, Intent::look, false);
+}
+
+Task<Errc> ExportCall::admit(const ExportTable& exports, uint64_t export_id, Intent intent,
+                             bool full_handle) {
+  export_ = exports.find(export_id);
+  if (!export_) {
+    co_return Errc::stale;
+  }
+  const ExportOptions& options = export_->options();
+  const Peer& peer = call_.peer();
+  if (!export_->allows(peer.address())) {
+    refusal_ = "the export does not allow that address";
+    co_return Errc::access_denied;
+  }
+  proof_ = proof_of(peer, options, full_handle);
+  if (proof_ == Proof::none && options.is_secure()) {
+    refusal_ = peer.traits().is_rdma ? needs_handle : needs_port;
+    co_return Errc::not_permitted;
+  }
+  if (intent == Intent::change && options.read_only) {
+    co_return Errc::read_only;
+  }
+  if (options.mountpoint) {
+    co_await allow_blocking();
+  }
+  volume_ = export_->volume();
+  if (!volume_) {
+    co_return Errc::try_later;
+  }
+  Errc status = identify_caller(options, call_, proof_, false, caller_);
+  if (status == Errc::try_later) {
+    co_await allow_blocking();
+    status = identify_caller(options, call_, proof_, true, caller_);
+  }
+  if (!failed(status) && intent == Intent::change && caller_.guest) {
+    refusal_ = proof_ == Proof::none ? needs_proof : needs_owner;
+    co_return Errc::access_denied;
+  }
+  co_return status;
+}
+
+Task<> ExportCall::allow_blocking() { co_await call_.resume_on_worker(export_->id()); }
+
+Errc ExportCall::resolve(const Handle& handle, FileRef& file) const {
+  if (const std::optional<uint64_t> export_id = export_id_of_any(handle);
+      export_id != export_->id()) {
+    return export_id ? Errc::cross_device : Errc::bad_handle;
+  }
+  const std::optional<FileId> id =
+      volume_->id_of(is_restricted(handle) ? counterpart_of(handle, volume_->key()) : handle);
+  if (!id) {
+    return Errc::stale;
+  }
+  file.id = *id;
+  return Errc::ok;
+}
+
+Handle ExportCall::handle_of(const FileId& id) const {
+  const Handle full = volume_->handle_of(id);
+  return gives_restricted_handles_ ? counterpart_of(full, volume_->key()) : full;
+}
+
+}  // namespace rdmarpc::fs

@@ -1,0 +1,156 @@
+// What is checked for every protocol before an operation reaches a back end, and added after it.
+#include <climits>
+
+#include "fs/exports/export_call.h"
+
+namespace rdmarpc::fs {
+namespace {
+
+// Refuses what is not one name in a directory. "." and ".." give `for_dots`.
+Errc check_name(const std::string& name, Errc for_dots) {
+  if (name == "." || name == "..") {
+    return for_dots;
+  }
+  if (name.empty() || name.find_first_of(std::string_view("/\0", 2)) != std::string::npos) {
+    return Errc::access_denied;
+  }
+  return name.size() > NAME_MAX ? Errc::name_too_long : Errc::ok;
+}
+
+// Refuses values that no file can have.
+Errc check_attributes(const NewAttributes& wanted) {
+  for (const SetTime& time : {wanted.atime, wanted.mtime}) {
+    if (time.how == SetTime::How::given && time.time.nanoseconds >= 1'000'000'000) {
+      return Errc::invalid;
+    }
+  }
+  return wanted.size > uint64_t{INT64_MAX} ? Errc::too_large : Errc::ok;
+}
+
+Errc check_new_file(const NewFile& wanted) {
+  if (wanted.type == FileType::symlink) {
+    if (wanted.target.size() >= PATH_MAX) {
+      return Errc::name_too_long;
+    }
+    if (wanted.target.empty() || wanted.target.find('\0') != std::string::npos) {
+      return Errc::invalid;
+    }
+  }
+  return check_attributes(wanted.attributes);
+}
+
+// A client writes to a FIFO or a device by itself, so a read-only export has no say in that.
+bool is_written_by_server(const FileRef& file) {
+  return !file.attributes || file.attributes->type == FileType::regular ||
+         file.attributes->type == FileType::directory;
+}
+
+}  // namespace
+
+Task<Errc> ExportCall::describe(FileRef& file) {
+  const Result<Attributes> attributes = co_await backend().get_attributes(*this, file.id);
+  if (attributes) {
+    file.attributes = *attributes;
+  }
+  co_return attributes.error();
+}
+
+Task<Errc> ExportCall::refuse(FileRef& file, Errc cause) {
+  const Errc status = co_await describe(file);
+  co_return failed(status) ? status : cause;
+}
+
+Task<Errc> ExportCall::refuse_name(FileRef& directory, Errc cause) {
+  const Errc status = co_await refuse(directory, cause);
+  const bool is_other = directory.attributes && directory.attributes->type != FileType::directory;
+  co_return is_other ? Errc::not_directory : status;
+}
+
+Task<Result<Found>> ExportCall::lookup(FileRef& directory, const std::string& name) {
+  if (const Errc fault = check_name(name, Errc::ok); failed(fault)) {
+    co_return co_await refuse_name(directory, fault);
+  }
+  co_return co_await backend().lookup(*this, directory, name);
+}
+
+Task<Result<uint32_t>> ExportCall::access(FileRef& file, uint32_t wanted) {
+  const Result<uint32_t> granted = co_await backend().access(*this, file, wanted);
+  if (granted && (caller_.guest || export_->options().read_only) && is_written_by_server(file)) {
+    co_return *granted & ~Right::changing;
+  }
+  co_return granted;
+}
+
+Task<Errc> ExportCall::set_attributes(FileRef& file, const NewAttributes& wanted,
+                                      std::optional<Time> expected_ctime) {
+  if (const Errc fault = check_attributes(wanted); failed(fault)) {
+    co_return co_await refuse(file, fault);
+  }
+  co_return co_await backend().set_attributes(*this, file, wanted, expected_ctime);
+}
+
+Task<Result<Written>> ExportCall::write(FileRef& file, uint64_t offset, Bytes data,
+                                        Stability stability) {
+  if (offset > INT64_MAX - data.size()) {
+    co_return co_await refuse(file, Errc::too_large);
+  }
+  const uint64_t verifier = volume_->write_verifier();
+  const Result<size_t> count = co_await backend().write(*this, file, offset, data, stability);
+  if (!count) {
+    co_return count.error();
+  }
+  co_return Written{*count, verifier};
+}
+
+Task<Result<uint64_t>> ExportCall::flush(FileRef& file) {
+  const Errc status = co_await backend().flush(*this, file);
+  if (failed(status)) {
+    co_return status;
+  }
+  co_return volume_->write_verifier();
+}
+
+Task<Result<std::optional<Found>>> ExportCall::create(FileRef& directory, const std::string& name,
+                                                      const NewFile& wanted) {
+  if (const Errc fault = check_name(name, Errc::exists); failed(fault)) {
+    co_return co_await refuse_name(directory, fault);
+  }
+  if (const Errc fault = check_new_file(wanted); failed(fault)) {
+    co_return co_await refuse_name(directory, fault);
+  }
+  co_return co_await backend().create(*this, directory, name, wanted);
+}
+
+Task<Errc> ExportCall::remove(FileRef& directory, const std::string& name) {
+  if (const Errc fault = check_name(name, Errc::invalid); failed(fault)) {
+    co_return co_await refuse_name(directory, fault);
+  }
+  co_return co_await backend().remove(*this, directory, name);
+}
+
+Task<Errc> ExportCall::remove_directory(FileRef& directory, const std::string& name) {
+  if (const Errc fault = check_name(name, Errc::invalid); failed(fault)) {
+    co_return co_await refuse_name(directory, fault);
+  }
+  co_return co_await backend().remove_directory(*this, directory, name);
+}
+
+Task<Errc> ExportCall::rename(FileRef& from, const std::string& old_name, FileRef& to,
+                              const std::string& new_name) {
+  if (const Errc fault = check_name(old_name, Errc::invalid); failed(fault)) {
+    co_return co_await refuse_name(from, fault);
+  }
+  if (const Errc fault = check_name(new_name, Errc::invalid); failed(fault)) {
+    co_return co_await refuse_name(to, fault);
+  }
+  co_return co_await backend().rename(*this, from, old_name, to, new_name);
+}
+
+Task<Errc> ExportCall::link(FileRef& file, FileRef& directory, const std::string& name) {
+  if (const Errc fault = check_name(name, Errc::exists); failed(fault)) {
+    co_return co_await refuse_name(directory, fault);
+  }
+  co_return co_await backend().link(*this, file, directory, name);
+}
+
+}  // namespace rdmarpc::fs

@@ -1,0 +1,213 @@
+#include "fs/exports/exports.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/address.h"
+#include "base/thread.h"
+#include "fs/memory/memory_backend.h"
+#include "fs/paths.h"
+#include "rdmarpc/error.h"
+#include "rdmarpc/executor.h"
+
+namespace rdmarpc::fs {
+namespace {
+
+uint64_t id_of(const ExportOptions& options) {
+  return options.fsid ? *options.fsid : export_id_for(options.path);
+}
+
+bool is_mount_root(const posix::FileStat& stat) {
+  return (stat.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+}
+
+bool find_mount(const std::string& path, posix::FileStat& stat) {
+  return ::statx(AT_FDCWD, path.c_str(), 0, STATX_INO | STATX_MNT_ID, &stat) == 0 &&
+         is_mount_root(stat);
+}
+
+void check_backend(const ExportOptions& options) {
+  const auto refuse_if = [&](bool wrong, std::string_view cause) {
+    if (wrong) {
+      throw InvalidArgument(fmt::format("cannot export {}: {}", options.path, cause));
+    }
+  };
+  const bool in_memory = options.backend == BackendKind::memory;
+  refuse_if(in_memory && options.custom_backend, "it has two back ends; leave one out");
+  refuse_if(in_memory && !options.size, "backend=memory needs a bound; add one, as in size=1GiB");
+  refuse_if(!in_memory && options.size,
+            "size= is only for a RAM disk; add backend=memory, or leave it out");
+  refuse_if(options.size && *options.size < memory::min_capacity,
+            "the RAM disk is too small; make it at least size=64KiB");
+  refuse_if(!options.is_local_directory() && options.mountpoint,
+            "mountpoint is only for a local directory; leave it out");
+  refuse_if(!options.is_local_directory() && options.force_index,
+            "force_index is only for a local directory; leave it out");
+}
+
+void close_export(Export* closing) {
+  if (Executor::current().is_current()) {
+    try {
+      start_thread("nfs-close", [closing] { delete closing; }).detach();
+      return;
+    } catch (const std::system_error& error) {
+      log(LogLevel::warning, "cannot start a thread to close an export: {}", error.what());
+    }
+  }
+  delete closing;
+}
+
+}  // namespace
+
+std::string export_path(std::string_view path) {
+  std::error_code error;
+  std::filesystem::path absolute = std::filesystem::absolute(path, error);
+  // Behind a symbolic link, ".." is not what the text suggests.
+  if (!error && std::find(absolute.begin(), absolute.end(), "..") != absolute.end()) {
+    absolute = std::filesystem::weakly_canonical(absolute, error);
+  }
+  if (error || path.empty() || path.find('\0') != std::string_view::npos) {
+    throw InvalidArgument(
+        fmt::format("cannot export '{}': give the absolute path of a directory", escaped(path)));
+  }
+  std::string result;
+  for (const std::string& name : split_path(absolute.string())) {
+    result += "/" + name;
+  }
+  return result.empty() ? "/" : result;
+}
+
+ExportOptions checked(ExportOptions options) {
+  options.path = export_path(options.path);
+  if (options.path.size() > max_export_path) {
+    throw InvalidArgument(
+        fmt::format("cannot export {}: MOUNT allows {} bytes; export it through a symbolic link",
+                    options.path, max_export_path));
+  }
+  // A missing directory is not the fault to report if a RAM disk was meant.
+  check_backend(options);
+  if (posix::FileStat stat{};
+      options.is_local_directory() && (!options.mountpoint || find_mount(options.path, stat))) {
+    const posix::Tree probe(options.path);
+  }
+  check_rules(options);
+  return options;
+}
+
+void check_rules(const ExportOptions& options) {
+  check_backend(options);
+  posix::check_identities(options);
+}
+
+void check_distinct(const ExportOptions& a, const ExportOptions& b) {
+  if (a.path == b.path) {
+    throw InvalidArgument(fmt::format("{} is exported twice: list it once", a.path));
+  }
+  if (id_of(a) == id_of(b)) {
+    throw InvalidArgument(
+        fmt::format("{} and {} both have fsid {}: give each its own", a.path, b.path, id_of(a)));
+  }
+}
+
+Export::Export(ExportOptions options, std::shared_ptr<const VolumeSettings> settings)
+    : options_(std::move(options)),
+      id_(id_of(options_)),
+      names_(split_path(options_.path)),
+      settings_(std::move(settings)) {
+  if (!options_.mountpoint) {
+    volume_ = std::make_shared<Volume>(options_, id_, settings_);
+  } else if (!volume()) {
+    log(LogLevel::warning, "nothing is mounted on {}: its clients wait until something is",
+        options_.path);
+  }
+}
+
+Export::Export(ExportOptions options, Export& earlier)
+    : options_(std::move(options)),
+      id_(earlier.id_),
+      names_(earlier.names_),
+      settings_(earlier.settings_) {
+  const std::lock_guard lock(earlier.pointer_mutex_);
+  volume_ = earlier.volume_;
+}
+
+bool Export::allows(const Address& address) const {
+  return options_.allow.empty() || is_among(address, options_.allow);
+}
+
+std::shared_ptr<Volume> Export::volume() {
+  if (!options_.mountpoint) {
+    return volume_;
+  }
+  std::shared_ptr<Volume> old;  // Goes after the lock.
+  const std::lock_guard lock(mutex_);
+  posix::FileStat stat{};
+  const bool mounted = find_mount(options_.path, stat);
+  if (volume_ && (!mounted || stat.stx_mnt_id != volume_->tree().root_stat().stx_mnt_id)) {
+    log_(LogLevel::warning, "the file system on {} is gone", options_.path);
+    const std::lock_guard changing(pointer_mutex_);
+    old = std::move(volume_);
+  }
+  if (!volume_ && mounted) {
+    try {
+      // It may have been unmounted again since we looked.
+      auto fresh = std::make_shared<Volume>(options_, id_, settings_);
+      const std::lock_guard changing(pointer_mutex_);
+      volume_ = is_mount_root(fresh->tree().root_stat()) ? fresh : nullptr;
+    } catch (const Error& error) {
+      log_(LogLevel::error, "{}", error.what());
+    }
+  }
+  return volume_;
+}
+
+std::shared_ptr<Export> share(std::unique_ptr<Export> owned) {
+  return {owned.release(), close_export};
+}
+
+void ExportTable::swap(std::vector<std::shared_ptr<Export>>& others) {
+  const std::lock_guard lock(mutex_);
+  exports_.swap(others);
+}
+
+std::shared_ptr<Export> ExportTable::with_volume_for(const ExportOptions& options) const {
+  std::shared_ptr<Export> found = find(id_of(options));
+  const bool fits = found && found->options().path == options.path &&
+                    found->options().backend == options.backend &&
+                    found->options().custom_backend == options.custom_backend &&
+                    found->options().mountpoint == options.mountpoint &&
+                    found->options().force_index == options.force_index;
+  return fits ? found : nullptr;
+}
+
+std::shared_ptr<Export> ExportTable::find(uint64_t id) const {
+  const std::shared_lock lock(mutex_);
+  const auto found =
+      std::ranges::find_if(exports_, [&](const auto& one) { return one->id() == id; });
+  return found == exports_.end() ? nullptr : *found;
+}
+
+std::optional<uint64_t> ExportTable::holding(const std::vector<std::string>& names,
+                                             const Address& client) const {
+  const std::shared_lock lock(mutex_);
+  const Export* best = nullptr;
+  for (const auto& one : exports_) {
+    if (is_prefix(one->names(), names) && one->allows(client) &&
+        (best == nullptr || one->names().size() > best->names().size())) {
+      best = one.get();
+    }
+  }
+  return best == nullptr ? std::nullopt : std::optional(best->id());
+}
+
+std::vector<ExportOptions> ExportTable::list() const {
+  const std::shared_lock lock(mutex_);
+  std::vector<ExportOptions> result;
+  result.reserve(exports_.size());
+  for (const auto& one : exports_) {
+    result.push_back(one->options());
+  }
+  return result;
+}
+
+}  // namespace rdmarpc::fs

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <shared_mutex>
+#include <string>
+#include <vector>
+
+#include "fs/exports/volume.h"
+#include "rdmarpc/fs/export.h"
+
+namespace rdmarpc::fs {
+
+/// Makes the path absolute and checks all that can be without side effects. Throws Error.
+ExportOptions checked(ExportOptions options);
+/// The part of checked() that touches no disk. `options` have their absolute path.
+void check_rules(const ExportOptions& options);
+/// Throws Error if the two cannot be served together. Both have been through checked().
+void check_distinct(const ExportOptions& a, const ExportOptions& b);
+
+/// A volume and the rules for using it. The table and the calls in flight own it.
+class Export {
+ public:
+  /// `options` have been through checked(). Throws Error.
+  Export(ExportOptions options, std::shared_ptr<const VolumeSettings> settings);
+  /// Serves the volume of `earlier` under other rules.
+  Export(ExportOptions options, Export& earlier);
+
+  const ExportOptions& options() const { return options_; }
+  uint64_t id() const { return id_; }
+  const std::vector<std::string>& names() const { return names_; }
+
+  bool allows(const Address& address) const;
+  /// For a `mountpoint` export it may block, and gives null while the file system is absent.
+  std::shared_ptr<Volume> volume();
+
+ private:
+  const ExportOptions options_;
+  const uint64_t id_;
+  const std::vector<std::string> names_;
+  const std::shared_ptr<const VolumeSettings> settings_;
+  BoundedLog log_;
+  std::mutex mutex_;  ///< For `mountpoint` only: otherwise the volume never changes.
+  /// Taken too for a change to `volume_`. Unlike `mutex_`, it is never held across a disk wait.
+  std::mutex pointer_mutex_;
+  std::shared_ptr<Volume> volume_;
+};
+
+/// Closing an export may wait for its disk. If a shard is the last to let go of the result, another
+/// thread does that.
+std::shared_ptr<Export> share(std::unique_ptr<Export> owned);
+
+/// Its lock is never held across a disk wait.
+class ExportTable {
+ public:
+  /// Exchanges all exports for these, which are distinct.
+  void swap(std::vector<std::shared_ptr<Export>>& others);
+
+  std::shared_ptr<Export> find(uint64_t id) const;
+  /// The export whose volume can serve `options` too, if there is one.
+  std::shared_ptr<Export> with_volume_for(const ExportOptions& options) const;
+  /// The id of the innermost export that holds a path and allows the client.
+  std::optional<uint64_t> holding(const std::vector<std::string>& names,
+                                  const Address& client) const;
+  std::vector<ExportOptions> list() const;
+
+ private:
+  mutable std::shared_mutex mutex_;
+  std::vector<std::shared_ptr<Export>> exports_;
+};
+
+}  // namespace rdmarpc::fs

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "fs/exports/handle.h"
+#include "fs/posix/posix_backend.h"
+#include "rdmarpc/fs/export.h"
+
+namespace rdmarpc::fs {
+
+/// What all volumes of a server are made with.
+struct VolumeSettings {
+  Key key;
+  posix::CacheLimits limits;
+};
+
+/// A back end in service, with the signer of its handles and its write verifier. It outlasts a
+/// change to its export's rules.
+class Volume {
+ public:
+  /// Opens the back end that `options` name. Throws Error.
+  Volume(const ExportOptions& options, uint64_t export_id,
+         const std::shared_ptr<const VolumeSettings>& settings);
+
+  Backend& backend() const { return *backend_; }
+  /// The directory's tree, if the export is of a local directory.
+  const posix::Tree& tree() const { return dynamic_cast<posix::PosixBackend&>(*backend_).tree(); }
+  /// Gives a RAM disk the size in `options`.
+  void resize(const ExportOptions& options) const;
+
+  const Key& key() const { return settings_->key; }
+  Handle handle_of(const FileId& id) const { return signer_.sign(id); }
+  /// Nothing unless this is a full handle of this volume.
+  std::optional<FileId> id_of(const Handle& handle) const;
+
+  /// It differs after a restart and after any loss of unflushed data. A write must read it before
+  /// it starts, and a flush after it ends.
+  uint64_t write_verifier() const { return first_verifier_ + backend_->write_losses(); }
+
+ private:
+  const std::shared_ptr<const VolumeSettings> settings_;
+  const std::shared_ptr<Backend> backend_;
+  const HandleSigner signer_;
+  const HandleSigner alternative_signer_;
+  uint64_t first_verifier_ = 0;
+};
+
+}  // namespace rdmarpc::fs

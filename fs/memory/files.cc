@@ -1,0 +1,120 @@
+// The operations of a RAM disk on the data and attributes of one file.
+#include <mutex>
+
+#include "fs/memory/memory_backend.h"
+#include "fs/memory/rules.h"
+#include "fs/memory/used_file.h"
+
+namespace rdmarpc::fs::memory {
+
+void MemoryBackend::set_capacity(uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  inodes_.set_capacity(bytes);
+}
+
+Task<Result<Attributes>> MemoryBackend::get_attributes(Context& /*context*/, const FileId& file) {
+  const std::shared_lock lock(mutex_);
+  if (const Inode* found = inodes_.find(file)) {
+    co_return found->attributes;
+  }
+  co_return Errc::stale;
+}
+
+Task<Result<ReadData>> MemoryBackend::read(Context& context, FileRef& file, uint64_t offset,
+                                           uint32_t count) {
+  const std::shared_lock lock(mutex_);
+  const UsedFile used(inodes_, file, UsedFile::Use::look);
+  if (const Errc status = used.check_regular(); failed(status)) {
+    co_return status;
+  }
+  if (!may_read(context.caller(), used->attributes)) {
+    co_return Errc::access_denied;
+  }
+  const uint64_t left = used->attributes.size - std::min(offset, used->attributes.size);
+  const std::span<std::byte> buffer = context.buffer(std::min<uint64_t>(count, left));
+  used->data.read(offset, buffer);
+  co_return ReadData{buffer, buffer.size() == left};
+}
+
+Task<Result<std::string>> MemoryBackend::read_link(Context& /*context*/, FileRef& file) {
+  const std::shared_lock lock(mutex_);
+  const UsedFile used(inodes_, file, UsedFile::Use::look);
+  if (!used || used->attributes.type != FileType::symlink) {
+    co_return used ? Errc::invalid : Errc::stale;
+  }
+  co_return used->link_target;
+}
+
+Task<Result<uint32_t>> MemoryBackend::access(Context& context, FileRef& file, uint32_t wanted) {
+  const std::shared_lock lock(mutex_);
+  const UsedFile used(inodes_, file, UsedFile::Use::look);
+  if (!used) {
+    co_return Errc::stale;
+  }
+  co_return rights_by_mode(context.caller(), used->attributes) & wanted;
+}
+
+Task<Result<Usage>> MemoryBackend::usage(Context& /*context*/, FileRef& file) {
+  const std::shared_lock lock(mutex_);
+  const UsedFile used(inodes_, file, UsedFile::Use::look);
+  if (!used) {
+    co_return Errc::stale;
+  }
+  const uint64_t bytes = inodes_.free_bytes();
+  const uint64_t files = bytes / (InodeTable::inode_cost + InodeTable::name_cost("x"));
+  co_return Usage{inodes_.capacity(), bytes, bytes, inodes_.files() + files, files, files};
+}
+
+Task<Errc> MemoryBackend::set_attributes(Context& context, FileRef& file,
+                                         const NewAttributes& wanted,
+                                         std::optional<Time> expected_ctime) {
+  const std::lock_guard lock(mutex_);
+  const UsedFile used(inodes_, file, UsedFile::Use::change);
+  if (const Errc status = used.check_regular(); !used || (wanted.size && failed(status))) {
+    co_return status;
+  }
+  if (expected_ctime && *expected_ctime != used->attributes.ctime) {
+    co_return Errc::changed;
+  }
+  const Credentials& caller = context.caller();
+  if (const Errc status = check_new_attributes(caller, used->attributes, wanted); failed(status)) {
+    co_return status;
+  }
+  if (wanted.size) {
+    inodes_.resize(*used, *wanted.size);
+    clear_set_id_after_write(caller, used->attributes);
+  }
+  apply_attributes(caller, used->attributes, wanted, inodes_.tick());
+  if (caller.owns(used->attributes.uid)) {
+    used->verifier.reset();
+  }
+  co_return Errc::ok;
+}
+
+Task<Result<size_t>> MemoryBackend::write(Context& context, FileRef& file, uint64_t offset,
+                                          std::span<const std::byte> data,
+                                          Stability /*stability*/) {
+  const std::lock_guard lock(mutex_);
+  const UsedFile used(inodes_, file, UsedFile::Use::change);
+  if (const Errc status = used.check_regular(); failed(status)) {
+    co_return status;
+  }
+  if (!may_write(context.caller(), used->attributes)) {
+    co_return Errc::access_denied;
+  }
+  const size_t done = inodes_.write(*used, offset, data);
+  if (done != 0) {
+    clear_set_id_after_write(context.caller(), used->attributes);
+  } else if (!data.empty()) {
+    co_return Errc::no_space;
+  }
+  co_return done;
+}
+
+Task<Errc> MemoryBackend::flush(Context& /*context*/, FileRef& file) {
+  const std::shared_lock lock(mutex_);
+  const UsedFile used(inodes_, file, UsedFile::Use::look);
+  co_return used.check_regular();
+}
+
+}  // namespace rdmarpc::fs::memory

@@ -1,0 +1,96 @@
+// The files of a RAM disk, and the account of its space. Nothing here checks a permission or takes
+// a lock. The table owns each Inode until it loses its last name.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "fs/memory/file_data.h"
+#include "rdmarpc/fs/backend.h"
+
+namespace rdmarpc::fs::memory {
+
+struct Inode {
+  struct Entry {
+    std::string name;
+    Inode* file = nullptr;
+  };
+
+  bool is_directory() const { return attributes.type == FileType::directory; }
+  /// The file that has this name in a directory, or null.
+  Inode* child(std::string_view name) const;
+
+  Attributes attributes{};
+  FileData data{};
+  std::string link_target{};
+  /// That of an exclusive creation, until the attributes are set.
+  std::optional<uint64_t> verifier{};
+
+  // These are a directory's. Cookies only grow, so a removal moves no other entry.
+  Inode* parent = nullptr;
+  std::map<uint64_t, Entry> entries_by_cookie{};
+  /// The keys view the names in `entries_by_cookie`.
+  std::map<std::string_view, uint64_t> cookies_by_name{};
+};
+
+class InodeTable {
+ public:
+  // What each thing is charged, which is a little over what it takes of the heap.
+  static constexpr uint64_t block_cost = FileData::block_size + 64;
+  static constexpr uint64_t inode_cost = 512;
+  static uint64_t name_cost(std::string_view name) { return 192 + name.size(); }
+
+  /// "." and ".." have the cookies before this.
+  static constexpr uint64_t first_cookie = 3;
+
+  /// The root belongs to `owner`, and is open to everyone as /tmp is.
+  InodeTable(uint64_t capacity, const Credentials& owner);
+
+  uint64_t capacity() const { return capacity_; }
+  void set_capacity(uint64_t bytes) { capacity_ = bytes; }
+  uint64_t free_bytes() const { return capacity_ - std::min(used_, capacity_); }
+  uint64_t files() const { return inodes_.size(); }
+
+  FileId root_id() const { return id_of(root_number); }
+  Found describe(const Inode& file) const {
+    return {id_of(file.attributes.inode), file.attributes};
+  }
+  /// Null if the file is gone, or the id is another table's.
+  Inode* find(const FileId& id);
+
+  /// Each call gives a later time than the last, so that clients see every change.
+  Time tick();
+
+  // The caller has checked that there is space for these.
+
+  /// The new file must be given a name at once.
+  Inode& make(const Attributes& attributes, const std::string& link_target);
+  void add_name(Inode& directory, const std::string& name, Inode& file);
+
+  /// Destroys the file if this was its last name. A directory must be empty, or have a new name.
+  void remove_name(Inode& directory, const std::string& name);
+  /// Returns how many bytes there was space for.
+  size_t write(Inode& file, uint64_t offset, std::span<const std::byte> data);
+  void resize(Inode& file, uint64_t size);
+
+ private:
+  static constexpr uint64_t root_number = 1;
+
+  FileId id_of(uint64_t number) const;
+  void note_new_names(Inode& directory, Inode& file);
+  /// Charges for a change to the number of the file's blocks.
+  void count_blocks(Inode& file);
+
+  /// It is in every id, so that no id of another table or an earlier run is taken for one of ours.
+  std::array<std::byte, 8> instance_{};
+  uint64_t capacity_;
+  uint64_t used_ = 0;
+  uint64_t next_number_ = root_number;
+  uint64_t next_cookie_ = first_cookie;
+  int64_t last_tick_ = 0;
+  std::unordered_map<uint64_t, Inode> inodes_;
+};
+
+}  // namespace rdmarpc::fs::memory

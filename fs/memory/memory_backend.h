@@ -1,0 +1,54 @@
+#pragma once
+
+#include <shared_mutex>
+
+#include "fs/memory/inode_table.h"
+#include "rdmarpc/fs/backend.h"
+
+namespace rdmarpc::fs::memory {
+
+inline constexpr uint64_t min_capacity = 64 << 10;
+
+/// A RAM disk of a bounded size, with the permission rules of Linux and no access times. Every
+/// operation runs to its end where it starts, under one lock that readers share.
+class MemoryBackend final : public Backend {
+ public:
+  /// The root directory belongs to `owner`.
+  MemoryBackend(uint64_t capacity, const Credentials& owner) : inodes_(capacity, owner) {}
+
+  /// If more than this is in use, it stays, and nothing can be added.
+  void set_capacity(uint64_t bytes);
+
+  FileId root() const override { return inodes_.root_id(); }
+
+  Task<Result<Attributes>> get_attributes(Context& context, const FileId& file) override;
+  Task<Result<Found>> lookup(Context& context, FileRef& directory,
+                             const std::string& name) override;
+  Task<Errc> list(Context& context, FileRef& directory, const Listing& listing) override;
+  Task<Result<ReadData>> read(Context& context, FileRef& file, uint64_t offset,
+                              uint32_t count) override;
+  Task<Result<std::string>> read_link(Context& context, FileRef& file) override;
+  Task<Result<uint32_t>> access(Context& context, FileRef& file, uint32_t wanted) override;
+  Task<Result<Usage>> usage(Context& context, FileRef& file) override;
+  Task<Errc> set_attributes(Context& context, FileRef& file, const NewAttributes& wanted,
+                            std::optional<Time> expected_ctime) override;
+  Task<Result<size_t>> write(Context& context, FileRef& file, uint64_t offset,
+                             std::span<const std::byte> data, Stability stability) override;
+  Task<Result<std::optional<Found>>> create(Context& context, FileRef& directory,
+                                            const std::string& name,
+                                            const NewFile& wanted) override;
+  Task<Errc> remove(Context& context, FileRef& directory, const std::string& name) override;
+  Task<Errc> remove_directory(Context& context, FileRef& directory,
+                              const std::string& name) override;
+  Task<Errc> rename(Context& context, FileRef& from, const std::string& old_name, FileRef& to,
+                    const std::string& new_name) override;
+  Task<Errc> link(Context& context, FileRef& file, FileRef& directory,
+                  const std::string& name) override;
+  Task<Errc> flush(Context& context, FileRef& file) override;
+
+ private:
+  std::shared_mutex mutex_;
+  InodeTable inodes_;
+};
+
+}  // namespace rdmarpc::fs::memory

@@ -1,0 +1,34 @@
+// The paths by which clients name exports.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace rdmarpc::fs {
+
+/// The MOUNT protocol carries no longer path.
+inline constexpr uint32_t max_export_path = 1024;
+
+/// The names in an absolute path, with "." and ".." worked out as text.
+inline std::vector<std::string> split_path(std::string_view path) {
+  std::vector<std::string> names;
+  while (!path.empty()) {
+    const std::string_view name = path.substr(0, path.find('/'));
+    path.remove_prefix(std::min(name.size() + 1, path.size()));
+    if (name == "..") {
+      names.resize(std::max<size_t>(names.size(), 1) - 1);
+    } else if (!name.empty() && name != ".") {
+      names.emplace_back(name);
+    }
+  }
+  return names;
+}
+
+inline bool is_prefix(const std::vector<std::string>& start, const std::vector<std::string>& path) {
+  return start.size() <= path.size() && std::equal(start.begin(), start.end(), path.begin());
+}
+
+}  // namespace rdmarpc::fs

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string_view>
+
+#include "fs/posix/open_files/creators.h"
+#include "fs/posix/open_files/node_cache.h"
+#include "fs/posix/tree/tree.h"
+#include "rdmarpc/fs/export.h"
+#include "rdmarpc/fs/types.h"
+
+namespace rdmarpc::fs::posix {
+
+class Finder;
+
+/// The bounds that all POSIX back ends of a server share.
+struct CacheLimits {
+  size_t index_entries = 0;
+  /// The most descriptors for each back end. It shrinks as exports are added.
+  std::atomic<size_t> descriptors{0};
+};
+
+/// Turns the ids of one directory tree into open files, and back. Anything here may wait for the
+/// disk, and runs with the server's own ids, unless it says otherwise.
+class OpenFiles {
+ public:
+  /// `hidden` is a file that cannot be looked up. Throws Error.
+  OpenFiles(const ExportOptions& options, const FileStat& hidden,
+            std::shared_ptr<const CacheLimits> limits);
+  ~OpenFiles();
+
+  const Tree& tree() const { return tree_; }
+  const Residency& residency() const { return residency_; }
+  const Storage& storage() const { return storage_; }
+  /// Whether the index is told of every name that clients use.
+  bool uses_index() const { return uses_index_; }
+  Creators& creators() { return creators_; }
+
+  Errc open(const FileId& id, File& file);
+  /// As open(), but it never blocks, and gives Errc::try_later wherever it would have to.
+  Errc borrow(const FileId& id, File& file);
+
+  /// Notes that `child` was found as `name` in `directory`. Works with any ids.
+  Errc learn(const File& directory, std::string_view name, const Opened& child, FileId& id);
+  /// As learn(), and keeps it open. `read_write` is as for Node.
+  Errc adopt(const File& directory, std::string_view name, Opened child, bool read_write,
+             File& file);
+  /// Notes that `child` has another name in place of that one.
+  void renamed(const File& directory, std::string_view name, const Opened& child);
+  /// Notes that `child` has lost that name, and lets go of it if that was its last. Its attributes
+  /// and `id` are from before.
+  void unlinked(const File& directory, std::string_view name, Opened child, const FileId& id);
+
+ private:
+  Errc open_uncached(const FileId& id, Opened& file);
+  /// Errc::stale unless the file has a name in the export.
+  Errc check_border(const File& file);
+  uint64_t number_of(const File& directory) const;
+
+  const std::shared_ptr<const CacheLimits> limits_;
+  Tree tree_;
+  const Residency residency_;
+  Storage storage_;
+  NodeCache nodes_;
+  Creators creators_;
+  const std::unique_ptr<Finder> finder_;
+  bool uses_index_ = true;
+};
+
+}  // namespace rdmarpc::fs::posix

@@ -1,0 +1,32 @@
+// Whether a file can be looked at or read without waiting for a disk or a network.
+#pragma once
+
+#include "fs/posix/system_calls.h"
+
+namespace rdmarpc::fs::posix {
+
+class Residency {
+ public:
+  /// Of the mount that holds `fd`.
+  explicit Residency(int fd);
+
+  /// Whether it is ext4, XFS, btrfs or tmpfs, on which it is known what can block.
+  bool is_known_file_system() const { return kind_ != Kind::other; }
+  /// Whether an open file's attributes are always in memory.
+  bool of_attributes() const { return is_known_file_system(); }
+  /// Whether reading would leave the access time alone, which takes the journal to change.
+  bool keeps_atime(const FileStat& stat) const;
+  /// Whether a read with read_flags() starts no I/O. It takes time in proportion to the file's
+  /// size.
+  bool of_data(int reader, const FileStat& stat) const;
+  int read_flags() const;
+
+ private:
+  enum class Kind { other, local_disk, memory };
+
+  Kind kind_ = Kind::other;
+  bool noatime_ = false;
+  bool relatime_ = false;
+};
+
+}  // namespace rdmarpc::fs::posix

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "fs/posix/open_files/open_files.h"
+#include "rdmarpc/fs/backend.h"
+
+namespace rdmarpc::fs::posix {
+
+/// A local directory. An operation moves to a worker once, and then runs to its end with no further
+/// suspension. get_attributes() and read() first try where they are, with blocking forbidden.
+class PosixBackend final : public Backend {
+ public:
+  /// `hidden` is a file that cannot be looked up. Throws Error.
+  PosixBackend(const ExportOptions& options, const FileStat& hidden,
+               std::shared_ptr<const CacheLimits> limits)
+      : files_(options, hidden, std::move(limits)) {}
+
+  const Tree& tree() const { return files_.tree(); }
+
+  FileId root() const override { return tree().root_id(); }
+  std::optional<FileId> alternative_root() const override { return tree().ids().kernel_root(); }
+  uint64_t write_losses() const override { return files_.storage().failures(); }
+
+  Task<Result<Attributes>> get_attributes(Context& context, const FileId& file) override;
+  Task<Result<Found>> lookup(Context& context, FileRef& directory,
+                             const std::string& name) override;
+  Task<Errc> list(Context& context, FileRef& directory, const Listing& listing) override;
+  Task<Result<ReadData>> read(Context& context, FileRef& file, uint64_t offset,
+                              uint32_t count) override;
+  Task<Result<std::string>> read_link(Context& context, FileRef& file) override;
+  Task<Result<uint32_t>> access(Context& context, FileRef& file, uint32_t wanted) override;
+  Task<Result<Usage>> usage(Context& context, FileRef& file) override;
+  Task<Result<Limits>> limits(Context& context, FileRef& file) override;
+  Task<Errc> set_attributes(Context& context, FileRef& file, const NewAttributes& wanted,
+                            std::optional<Time> expected_ctime) override;
+  Task<Result<size_t>> write(Context& context, FileRef& file, uint64_t offset,
+                             std::span<const std::byte> data, Stability stability) override;
+  Task<Result<std::optional<Found>>> create(Context& context, FileRef& directory,
+                                            const std::string& name,
+                                            const NewFile& wanted) override;
+  Task<Errc> remove(Context& context, FileRef& directory, const std::string& name) override;
+  Task<Errc> remove_directory(Context& context, FileRef& directory,
+                              const std::string& name) override;
+  Task<Errc> rename(Context& context, FileRef& from, const std::string& old_name, FileRef& to,
+                    const std::string& new_name) override;
+  Task<Errc> link(Context& context, FileRef& file, FileRef& directory,
+                  const std::string& name) override;
+  Task<Errc> flush(Context& context, FileRef& file) override;
+
+ private:
+  OpenFiles files_;
+};
+
+}  // namespace rdmarpc::fs::posix

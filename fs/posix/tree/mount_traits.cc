@@ -1,0 +1,63 @@
+#include "fs/posix/tree/mount_traits.h"
+
+#include <linux/magic.h>
+#include <sys/utsname.h>
+#include <sys/vfs.h>
+
+#include <cstring>
+#include <fstream>
+#include <sstream>
+#include <string>
+
+namespace rdmarpc::fs::posix {
+namespace {
+
+constexpr uint64_t btrfs_subvolume_inode = 256;
+
+struct MountLine {
+  std::string root;
+  std::string type;
+  std::string options;
+};
+
+// The format is in proc_pid_mountinfo(5). A mount that is not listed gives empty fields.
+MountLine find_mount_line(uint64_t wanted) {
+  std::ifstream table("/proc/self/mountinfo");
+  for (std::string line; std::getline(table, line);) {
+    std::istringstream fields(line);
+    MountLine found;
+    std::string skipped;
+    if (uint64_t id = 0; fields >> id >> skipped >> skipped >> found.root && id == wanted) {
+      while (fields >> skipped && skipped != "-") {
+      }
+      fields >> found.type;
+      found.options = line.substr(line.rfind(' ') + 1);
+      return found;
+    }
+  }
+  return {};
+}
+
+bool is_linux_before(const char* release) {
+  utsname system{};
+  ::uname(&system);
+  return ::strverscmp(system.release, release) < 0;
+}
+
+}  // namespace
+
+MountTraits::MountTraits(const Opened& directory) {
+  struct statfs system{};
+  ::fstatfs(directory.fd.get(), &system);
+  const auto magic = static_cast<uint32_t>(system.f_type);
+  const MountLine line = find_mount_line(directory.stat.stx_mnt_id);
+  fuse = magic == FUSE_SUPER_MAGIC;
+  layered = magic == OVERLAYFS_SUPER_MAGIC || line.type == "fuse.fuse-overlayfs";
+  xino = (line.options + ",").find(",xino=on,") != std::string::npos;
+  whole = ((directory.stat.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0 && line.root == "/") ||
+          (magic == BTRFS_SUPER_MAGIC && directory.stat.stx_ino == btrfs_subvolume_inode);
+  shifting_positions =
+      fuse || layered || magic == RAMFS_MAGIC || (magic == TMPFS_MAGIC && is_linux_before("6.6"));
+}
+
+}  // namespace rdmarpc::fs::posix

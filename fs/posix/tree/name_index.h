@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "base/list.h"
+
+namespace rdmarpc::fs::posix {
+
+/// Where files were last seen, by inode number. It is bounded and only a hint: whoever follows a
+/// path from here must check what is at its end.
+class NameIndex {
+ public:
+  using Path = std::vector<std::string>;
+
+  NameIndex(uint64_t root, size_t capacity) : root_(root), capacity_(capacity) {}
+
+  /// For a name that a client has used. It may push out the least recently used.
+  void remember(uint64_t inode, uint64_t parent, std::string_view name);
+  /// For a name that a search came across. It pushes out nothing.
+  void offer(uint64_t inode, uint64_t parent, std::string_view name);
+  void forget(uint64_t inode, uint64_t parent, std::string_view name);
+
+  /// The known paths from the root to a file, the likeliest first.
+  std::vector<Path> paths(uint64_t inode);
+
+ private:
+  struct Name {
+    uint64_t parent;
+    std::string text;
+  };
+  struct Item : ListHook<> {
+    uint64_t inode = 0;
+    std::vector<Name> names;  ///< The newest last. A file with hard links has several.
+  };
+
+  static void add_name(Item& item, uint64_t parent, std::string_view name);
+  /// Marks `inode` and all above it as used, and adds their names to `path` from the bottom up.
+  /// False if the chain does not reach the root.
+  bool climb(uint64_t inode, Path* path);
+  void touch(Item& item);
+
+  const uint64_t root_;
+  const size_t capacity_;
+  std::mutex mutex_;
+  std::unordered_map<uint64_t, Item> items_;
+  List<Item> by_use_;  ///< The least recently used first.
+};
+
+}  // namespace rdmarpc::fs::posix

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <string>
+
+#include "fs/posix/ids/file_ids.h"
+
+namespace rdmarpc::fs::posix {
+
+/// An exported directory and its borders. Every descriptor that the server holds came from here,
+/// one name at a time and without following a link. What it opens has its number, as in FileIds, in
+/// place of its inode number.
+class Tree {
+ public:
+  /// `hidden` is a file that cannot be looked up. Throws Error.
+  explicit Tree(const std::string& path, const FileStat& hidden = {});
+
+  /// Open for reading.
+  int root() const { return root_.fd.get(); }
+  /// As the kernel gives them.
+  const FileStat& root_stat() const { return root_.stat; }
+  const FileId& root_id() const { return ids_.root(); }
+  bool is_root(const FileStat& stat) const;
+  const FileIds& ids() const { return ids_; }
+  const MountTraits& mount() const { return mount_; }
+
+  Errc open_root(Opened& file) const;
+  /// `name` has no slash. Another mount is Errc::access_denied. Check the result of ".." with
+  /// contains().
+  Errc open_child(int directory, const char* name, Opened& child) const;
+
+  /// Whether this process may use open_by_id() here.
+  bool opens_by_id() const { return opens_by_id_; }
+  void never_open_by_id() { opens_by_id_ = false; }
+  Errc open_by_id(const FileId& id, Opened& file) const;
+
+  /// Errc::stale for what the kernel knows to be outside the tree. `sure` is false if it knows no
+  /// name of the file in the tree, and yet the file may have one.
+  Errc contains(int fd, const FileStat& stat, bool& sure) const;
+
+ private:
+  Errc take(int fd, Opened& file) const;
+
+  const Opened root_;
+  const FileStat hidden_;
+  const MountTraits mount_;
+  const FileIds ids_;
+  bool opens_by_id_ = false;
+};
+
+}  // namespace rdmarpc::fs::posix

@@ -1,0 +1,45 @@
+// Whose ids the server acts with.
+#pragma once
+
+#include <sys/types.h>
+
+#include "rdmarpc/fs/export.h"
+#include "rdmarpc/fs/types.h"
+
+namespace rdmarpc::fs::posix {
+
+/// An id that no user, group or file has.
+inline constexpr uint32_t no_id = UINT32_MAX;
+
+/// The usual anonymous uid and gid.
+inline constexpr uint32_t nobody = 65534;
+
+const Credentials& own_credentials();
+
+/// Whether `id` is nobody's in particular. A user namespace shows all that it lacks as `nobody`.
+bool may_stand_for_others(uint32_t id);
+
+/// Throws Error if this process cannot honour the export's squashing or its anonymous ids.
+void check_identities(const ExportOptions& options);
+
+/// Gives this thread alone an identity, and with it no capability, until the scope ends. Keep to
+/// file system calls inside: a thread started there would inherit the ids. For a guest it does
+/// nothing.
+class ActAs {
+ public:
+  explicit ActAs(const Credentials& identity);
+  ~ActAs();
+  ActAs(const ActAs&) = delete;
+  ActAs& operator=(const ActAs&) = delete;
+
+  /// Nothing may be done if this failed.
+  Errc status() const { return status_; }
+
+ private:
+  Errc status_ = Errc::ok;
+  bool groups_changed_ = false;
+  bool gid_changed_ = false;
+  bool uid_changed_ = false;
+};
+
+}  // namespace rdmarpc::fs::posix

@@ -1,0 +1,190 @@
+// The storage behind an export. docs/backends.md shows how to write a back end.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "rdmarpc/fs/types.h"
+#include "rdmarpc/task.h"
+
+namespace rdmarpc::fs {
+
+/// What an operation can ask of the call that it serves.
+class Context {
+ public:
+  virtual ~Context() = default;
+
+  virtual const Credentials& caller() const = 0;
+  /// Memory that the reply is sent from without a copy. Take it once. It is empty if the client has
+  /// left too little room, and the call then fails whatever the operation returns.
+  virtual std::span<std::byte> buffer(size_t size) = 0;
+  /// An operation starts on a thread that must not block. After this it is on one that may. Hold no
+  /// lock across it. It throws Cancelled if the server is stopping, which the operation lets pass.
+  virtual Task<> allow_blocking() = 0;
+  /// It is stopped when the caller has gone.
+  virtual std::stop_token stop_token() const = 0;
+};
+
+/// A file that an operation works on. The operation may note here what it sees of the file, even if
+/// it fails, which saves the client a call.
+struct FileRef {
+  FileId id{};
+  /// The latest attributes.
+  std::optional<Attributes> attributes{};
+  /// The attributes before a change. No other change may come between these and `attributes`.
+  std::optional<Attributes> before{};
+};
+
+/// A file that was looked up or made.
+struct Found {
+  FileId id{};
+  Attributes attributes{};
+};
+
+struct ReadData {
+  /// They lie in Context::buffer(), or in memory that stays as it is while the back end lives.
+  std::span<const std::byte> bytes{};
+  /// Whether they reach the end of the file.
+  bool at_end = false;
+};
+
+struct DirectoryEntry {
+  std::string_view name;
+  uint64_t inode = 0;
+  /// A listing that starts from this goes on with the next entry. It is from 1 to INT64_MAX.
+  uint64_t cookie = 0;
+  /// It may be left out, and must be if the caller could not look the name up.
+  std::optional<Found> file{};
+};
+
+struct Listing {
+  /// 0 starts at the beginning.
+  uint64_t cookie = 0;
+  /// Whether DirectoryEntry::file is wanted.
+  bool with_files = false;
+  /// About how many bytes of names and numbers will be taken.
+  size_t size_hint = 0;
+  /// Takes the next entry, or returns false to end the operation. It does not block.
+  std::function<bool(const DirectoryEntry&)> add{};
+};
+
+/// What a caller can do with a file.
+struct Right {
+  static constexpr uint32_t read = 0x01;
+  static constexpr uint32_t lookup = 0x02;   ///< Find names in a directory.
+  static constexpr uint32_t modify = 0x04;   ///< Change data or entries that are there.
+  static constexpr uint32_t extend = 0x08;   ///< Add data or entries.
+  static constexpr uint32_t remove = 0x10;   ///< Remove entries of a directory.
+  static constexpr uint32_t execute = 0x20;  ///< Run a file.
+  static constexpr uint32_t changing = modify | extend | remove;
+};
+
+/// The Right bits that a file's mode gives the caller.
+uint32_t rights_by_mode(const Credentials& caller, const Attributes& file);
+
+/// What must be on stable storage when a write returns.
+enum class Stability : uint8_t { none, data, data_and_attributes };
+
+struct NewFile {
+  /// What becomes of a regular file's creation if the name is taken. Other types always fail.
+  enum class IfExists : uint8_t {
+    fail,
+    /// A regular file is used as it is, but for its size if that is given.
+    reuse,
+    /// It succeeds only if the file was made with the same `verifier`. The attributes come later.
+    compare_verifier,
+  };
+
+  FileType type = FileType::regular;
+  /// The owner and group count only for root. Without a mode the file is private.
+  NewAttributes attributes{};
+  IfExists if_exists = IfExists::fail;
+  uint64_t verifier = 0;
+  /// For a symbolic link. It is not empty, and has no NUL.
+  std::string target{};
+  DeviceNumber device{};
+};
+
+struct Usage {
+  uint64_t total_bytes = 0;
+  uint64_t free_bytes = 0;
+  uint64_t available_bytes = 0;  ///< The part of the free bytes that an ordinary user can have.
+  uint64_t total_files = 0;
+  uint64_t free_files = 0;
+  uint64_t available_files = 0;
+};
+
+struct Limits {
+  uint32_t max_links = INT32_MAX;
+  uint32_t max_name = 255;
+};
+
+/// A tree of files. One that is read-only needs just the first five functions.
+///
+/// Operations run on many threads at once, and their arguments last until they end. The server has
+/// applied the export's rules, and the back end checks the permissions of Context::caller(). A name
+/// has 1 to 255 bytes and no slash or NUL, and only lookup() gets "." and "..". An id whose file
+/// has gone gives Errc::stale. Every change but a write with Stability::none is on stable storage
+/// when it returns.
+class Backend {
+ public:
+  virtual ~Backend();
+
+  /// Handles are bound to this id, so all of them go stale if it differs after a restart.
+  virtual FileId root() const = 0;
+  virtual Task<Result<Attributes>> get_attributes(Context& context, const FileId& file) = 0;
+  /// ".." of the root is the root.
+  virtual Task<Result<Found>> lookup(Context& context, FileRef& directory,
+                                     const std::string& name) = 0;
+  /// Gives `listing` the entries, "." and ".." among them, until there are none or it is full.
+  virtual Task<Errc> list(Context& context, FileRef& directory, const Listing& listing) = 0;
+  /// Reads at most `count` bytes of a regular file.
+  virtual Task<Result<ReadData>> read(Context& context, FileRef& file, uint64_t offset,
+                                      uint32_t count) = 0;
+
+  /// The target has at most 4,096 bytes. The default gives Errc::invalid, as for any other file.
+  virtual Task<Result<std::string>> read_link(Context& context, FileRef& file);
+  /// Which of the `wanted` Right bits the caller has. The default goes by the mode, and grants no
+  /// change.
+  virtual Task<Result<uint32_t>> access(Context& context, FileRef& file, uint32_t wanted);
+  /// The default gives zeros.
+  virtual Task<Result<Usage>> usage(Context& context, FileRef& file);
+  virtual Task<Result<Limits>> limits(Context& context, FileRef& file);
+
+  // By default, these give Errc::read_only.
+
+  /// With `expected_ctime`, it gives Errc::changed unless the file has that ctime.
+  virtual Task<Errc> set_attributes(Context& context, FileRef& file, const NewAttributes& wanted,
+                                    std::optional<Time> expected_ctime);
+  /// Gives the count written, which is short if an error came after some progress. The data ends at
+  /// or before the offset INT64_MAX.
+  virtual Task<Result<size_t>> write(Context& context, FileRef& file, uint64_t offset,
+                                     std::span<const std::byte> data, Stability stability);
+  /// It gives no file if it has made one and cannot describe it. If it fails, it leaves no name.
+  virtual Task<Result<std::optional<Found>>> create(Context& context, FileRef& directory,
+                                                    const std::string& name, const NewFile& wanted);
+  /// Removes the name of any file but a directory.
+  virtual Task<Errc> remove(Context& context, FileRef& directory, const std::string& name);
+  virtual Task<Errc> remove_directory(Context& context, FileRef& directory,
+                                      const std::string& name);
+  virtual Task<Errc> rename(Context& context, FileRef& from, const std::string& old_name,
+                            FileRef& to, const std::string& new_name);
+  virtual Task<Errc> link(Context& context, FileRef& file, FileRef& directory,
+                          const std::string& name);
+
+  /// Puts all that was written to a regular file on stable storage. It needs no permission. The
+  /// default has nothing to do.
+  virtual Task<Errc> flush(Context& context, FileRef& file);
+  /// How often data that was written with Stability::none may have been lost. It must grow before
+  /// any flush() of that data succeeds, and clients then send their data again. It does not block.
+  virtual uint64_t write_losses() const;
+
+  /// Another id of the root. Handles that are bound to it are accepted, but not given out.
+  virtual std::optional<FileId> alternative_root() const;
+};
+
+}  // namespace rdmarpc::fs

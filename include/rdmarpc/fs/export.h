@@ -1,0 +1,69 @@
+// What is exported, and to whom. docs/nfs.md explains the rules.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "rdmarpc/address.h"
+
+namespace rdmarpc::fs {
+
+class Backend;
+
+/// False unless the process is root and may change its ids. Any other does all as its own user.
+bool acts_as_callers();
+
+/// Whose ids are replaced by the anonymous ones.
+enum class Squash { root, none, all };
+
+/// The back ends that come with the library.
+enum class BackendKind {
+  posix,   ///< The local directory at the export's path.
+  memory,  ///< A RAM disk, which starts empty.
+};
+
+struct ExportOptions {
+  /// Clients mount the export by this path, made absolute.
+  std::string path;
+  /// Who may use it. If this is empty, everyone may whom the server lets connect.
+  std::vector<Network> allow{};
+  bool read_only = false;
+  Squash squash = Squash::root;
+  /// The default of both is 65534.
+  std::optional<uint32_t> anonymous_uid{};
+  std::optional<uint32_t> anonymous_gid{};
+  /// What becomes of a caller who has no proof of its ids. True refuses it, and false believes it.
+  /// By default a process that acts_as_callers() refuses it, and any other takes it as anonymous.
+  std::optional<bool> secure{};
+  /// Have clients wait while no file system is mounted on `path`.
+  bool mountpoint = false;
+  /// Take a caller's groups from this machine's user database, and not from the call.
+  bool manage_groups = false;
+  /// Names the export in file handles. The default is a hash of `path`.
+  std::optional<uint64_t> fsid{};
+  /// Find files through the index even where the kernel would open them by handle.
+  bool force_index = false;
+  BackendKind backend = BackendKind::posix;
+  /// The most bytes that a BackendKind::memory holds, its metadata included. That kind needs it.
+  std::optional<uint64_t> size{};
+  /// Storage of the program's own, which takes the place of `backend`.
+  std::shared_ptr<Backend> custom_backend{};
+
+  bool is_secure() const { return secure.value_or(acts_as_callers()); }
+  /// Whether the files are those of the local directory `path`.
+  bool is_local_directory() const { return backend == BackendKind::posix && !custom_backend; }
+  bool operator==(const ExportOptions& other) const = default;
+};
+
+/// The path by which clients mount an export. Throws InvalidArgument.
+std::string export_path(std::string_view path);
+
+/// /var/lib/rdmarpc for root, otherwise rdmarpc under $XDG_STATE_HOME or ~/.local/state.
+/// Throws Error if the user has no home.
+std::string default_state_directory();
+
+}  // namespace rdmarpc::fs

@@ -1,0 +1,63 @@
+// An NFS server: NFS version 3 and MOUNT version 3 (RFC 1813). It is in librdmarpc-nfs.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "rdmarpc/fs/export.h"
+#include "rdmarpc/server.h"
+
+namespace rdmarpc::nfs {
+
+struct ServiceOptions {
+  /// Holds the key for file handles. The default is fs::default_state_directory(). It is not
+  /// touched until there is an export.
+  std::string state_directory{};
+  /// The server's TransportOptions::max_payload. rsize and wsize follow it, up to 1 MiB.
+  size_t max_payload = size_t{1} << 20;
+  /// The most descriptors kept open for each export. It is lowered to fit RLIMIT_NOFILE.
+  size_t open_files = 1024;
+  /// The most names in the index of each export that needs one.
+  size_t index_entries = size_t{1} << 20;
+};
+
+/// Throws the Error that serving these exports would, and creates and changes nothing. It
+/// does not look at the disks of those whose paths are in `served`.
+void check(const ServiceOptions& options, const std::vector<fs::ExportOptions>& exports,
+           const std::vector<std::string>& served = {});
+
+/// The table of exports and the two programs that serve it. All functions may be used from any
+/// thread except a shard's, and at any time. A server keeps what it needs if this goes first.
+class Service {
+ public:
+  explicit Service(const ServiceOptions& options = {});
+  ~Service();
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
+
+  /// Adds NFS and MOUNT to the server.
+  void add_to(Server& server) const;
+
+  /// Opens what serving exactly these takes, or throws Error. Nothing changes until the result is
+  /// called, which replaces all exports at once. One that stays keeps its files and its write
+  /// verifier under its new rules, unless its back end, `fsid`, `mountpoint` or `force_index`
+  /// changes, or its path is in `reopen`. Calls in flight finish, and later ones find the
+  /// handles of an export that has gone stale.
+  [[nodiscard]] std::function<void()> prepare_exports(std::vector<fs::ExportOptions> wanted,
+                                                      const std::vector<std::string>& reopen = {});
+  /// The paths that now lead to another directory than the one served. One that leads to none, or
+  /// whose disk does not answer within `patience`, is only logged.
+  std::vector<std::string> replaced_exports(std::chrono::milliseconds patience) const;
+  /// In the order added, with the paths that clients mount.
+  std::vector<fs::ExportOptions> exports() const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace rdmarpc::nfs
