@@ -333,6 +333,15 @@ in a daemon that is not.
 *force_index*
 	Find files through the index even where kernel handles would work.
 
+*backend=posix*, *backend=memory*
+	Serve the directory, which is the default, or a RAM disk that clients mount by
+	that path. The directory need not exist then. A RAM disk starts empty, and is
+	lost when the daemon exits. A reload keeps it unless its path or *fsid*
+	changes. It needs *size*, and takes neither *mountpoint* nor *force_index*.
+
+*size=*_SIZE_
+	The most that a RAM disk holds, its metadata included. The least is 64 KiB.
+
 # SIGNALS
 
 On SIGHUP it reads its file again, and undoes what *rdmarpcctl* has changed, but
