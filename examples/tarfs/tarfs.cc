@@ -59,7 +59,8 @@ class TarBackend final : public fs::Backend {
     // The archive never changes, so an entry's position can be its cookie.
     uint64_t cookie = 0;
     const auto add = [&](std::string_view name, uint64_t inode) {
-      return ++cookie <= listing.cookie || listing.add({name, inode, cookie});
+      ++cookie;
+      return cookie <= listing.cookie || listing.add({name, inode, cookie});
     };
     bool has_room = !failed(status) && add(".", directory.id.inode) && add("..", member.parent);
     for (auto next = member.children.begin(); has_room && next != member.children.end(); ++next) {

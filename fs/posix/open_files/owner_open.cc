@@ -26,7 +26,7 @@ struct OpenTask {
 };
 
 // It runs on the memory of a thread that is suspended, so it makes system calls and nothing else.
-[[gnu::no_sanitize("address", "thread", "undefined")]] int open_in_child(void* argument) {
+__attribute__((no_sanitize("address", "thread", "undefined"))) int open_in_child(void* argument) {
   auto* task = static_cast<OpenTask*>(argument);
   for (int i = 0; i < 6; i += 2) {
     const long fd = ::syscall(SYS_openat, AT_FDCWD, task->settings[i], O_WRONLY | O_CLOEXEC);

@@ -8,12 +8,12 @@ namespace {
 using Intent = fs::ExportCall::Intent;
 
 // The arguments of every procedure begin with a handle.
-const Handle& first_handle(const Handle& handle) { return handle; }
-const Handle& first_handle(const Where& where) { return where.directory; }
-const Handle& first_handle(const RenameArguments& arguments) { return arguments.from.directory; }
+Handle first_handle(const Handle& handle) { return handle; }
+Handle first_handle(const Where& where) { return where.directory; }
+Handle first_handle(const RenameArguments& arguments) { return arguments.from.directory; }
 
 template <class A>
-const Handle& first_handle(const A& arguments) {
+Handle first_handle(const A& arguments) {
   if constexpr (requires { arguments.file; }) {
     return arguments.file;
   } else if constexpr (requires { arguments.where; }) {

@@ -46,8 +46,11 @@ struct Waiting : files::Backend {
   }
   Task<files::Result<files::Found>> lookup(files::Context& /*context*/,
                                            files::FileRef& /*directory*/,
-                                           const std::string& /*name*/) override {
+                                           const std::string& name) override {
     ++lookups;
+    if (name == "cancelled") {
+      throw Cancelled("the test asked for it");
+    }
     co_return files::Errc::not_found;
   }
   Task<files::Errc> list(files::Context& context, files::FileRef& /*directory*/,
@@ -146,6 +149,13 @@ BOOST_AUTO_TEST_CASE(a_minimal_back_end_is_read_only_and_gets_only_sound_names) 
   BOOST_TEST(nfs->status(proc::lookup, {root, "a/b"}) == NfsStat::acces);
   BOOST_TEST(nfs->status(proc::lookup, {root, std::string(256, 'x')}) == NfsStat::nametoolong);
   BOOST_TEST(backend->lookups == 0U);
+}
+
+BOOST_AUTO_TEST_CASE(a_cancelled_operation_closes_the_connection_with_no_answer) {
+  serve({.path = path, .squash = own_squash(), .custom_backend = std::make_shared<Waiting>()});
+  BOOST_TEST(nfs->status(proc::lookup, {root, "other"}) == NfsStat::noent);
+  const auto result = nfs->client().call(proc::lookup, {root, "cancelled"});
+  BOOST_TEST(result.status().code == Status::Code::connection_lost);
 }
 
 BOOST_AUTO_TEST_CASE(small_reads_and_listings_take_only_the_memory_that_they_ask_for) {
