@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034,SC2154
-# The kernel's NFS client on exports that are not of a local directory. nfs-data.sh has `workload`.
+# The kernel's NFS client on exports that are not of a local directory.
 
 # mount_memory DEVICE SIZE
 mount_memory() {
@@ -33,6 +33,7 @@ memory_holds_data() {
 }
 
 memory_is_like_a_local_directory() {
+  local workload=$BUILD/tests/programs/nfs3/workload
   mount_memory siw 64MiB
   make_ext4 local 64M
   mkdir mnt/top
