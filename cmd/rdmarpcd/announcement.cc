@@ -50,7 +50,7 @@ Address address_of(const Url& listener) {
 /// The ways to mount one export.
 class MountGuide {
  public:
-  MountGuide(const std::vector<Url>& listeners, const nfs3::ExportOptions& entry,
+  MountGuide(const std::vector<Url>& listeners, const fs::ExportOptions& entry,
              const std::vector<Address>& local)
       : listeners_(listeners), export_(entry), local_(local) {}
 
@@ -145,20 +145,20 @@ class MountGuide {
   }
 
   const std::vector<Url>& listeners_;
-  const nfs3::ExportOptions& export_;
+  const fs::ExportOptions& export_;
   const std::vector<Address>& local_;
 };
 
 }  // namespace
 
 std::string announcement(const std::vector<Url>& listeners,
-                         const std::vector<nfs3::ExportOptions>& exports,
+                         const std::vector<fs::ExportOptions>& exports,
                          const std::vector<Address>& local) {
   std::string text;
   for (const Url& listener : listeners) {
     text += fmt::format("listening on {}\n", listener.to_string());
   }
-  for (const nfs3::ExportOptions& entry : exports) {
+  for (const fs::ExportOptions& entry : exports) {
     text += fmt::format("exporting {} ({})\n", escaped(entry.path), print_export_options(entry));
     text += MountGuide(listeners, entry, local).all(&MountGuide::version_3_command);
   }
@@ -175,7 +175,7 @@ std::string route_announcement(const std::vector<Url>& listeners, const gateway:
                           escaped(upstream.url.to_string()));
     }
   }
-  const nfs3::ExportOptions any_path{.path = "/PATH", .allow = allow};
+  const fs::ExportOptions any_path{.path = "/PATH", .allow = allow};
   const MountGuide guide(listeners, any_path, local);
   if (forwarder.forwards(nfs3::nfs_program, 4)) {
     text += "if the upstream exports /PATH with NFSv4:\n";

@@ -5,15 +5,15 @@
 #include <vector>
 
 #include "programs/gateway/gateway.h"
-#include "programs/nfs3/service.h"
 #include "rdmarpc/address.h"
+#include "rdmarpc/nfs.h"
 
 namespace rdmarpc::cmd {
 
 /// `listeners` are as Server::listen() returned them. For one on a wildcard address, the mount
 /// command names the entry of `local` that the export's clients are most likely to reach.
 std::string announcement(const std::vector<Url>& listeners,
-                         const std::vector<nfs3::ExportOptions>& exports,
+                         const std::vector<fs::ExportOptions>& exports,
                          const std::vector<Address>& local);
 
 /// Lists the routes, and says for each listener how to mount a path that the upstream exports.

@@ -4,14 +4,14 @@
 #include <string>
 #include <string_view>
 
-#include "programs/nfs3/service.h"
+#include "rdmarpc/nfs.h"
 
 namespace rdmarpc::cmd {
 
 /// Changes what `text` names and leaves the rest. Throws InvalidArgument, also if it contradicts
 /// itself.
-void apply_export_options(std::string_view text, nfs3::ExportOptions& options);
+void apply_export_options(std::string_view text, fs::ExportOptions& options);
 
-std::string print_export_options(const nfs3::ExportOptions& options);
+std::string print_export_options(const fs::ExportOptions& options);
 
 }  // namespace rdmarpc::cmd

@@ -50,7 +50,7 @@ void serve(const Sources& sources, const Config& config) {
 
   Server server(config.server_options());
   server.add(echo::program());
-  nfs3::Service nfs(config.service_options());
+  nfs::Service nfs(config.service_options());
   const gateway::Gateway forwarder(config.gateway_options());
   forwarder.add_to(server);
   if (!forwarder.takes_nfs3()) {

@@ -66,13 +66,13 @@ BOOST_AUTO_TEST_CASE(export_options_round_trip) {
   const std::string text =
       "ro,all_squash,anonuid=1,anongid=2,secure,mountpoint,fsid=3,manage_gids,force_index,"
       "allow=192.0.2.0/24,allow=2001:db8::/32";
-  nfs3::ExportOptions options;
+  fs::ExportOptions options;
   apply_export_options(text + ",root_squash,ro,fsid=3", options);
   const std::vector allow{Network::parse("192.0.2.0/24"), Network::parse("2001:db8::/32")};
-  BOOST_CHECK(options == (nfs3::ExportOptions{"", allow, true, nfs3::Squash::all, 1, 2, true, true,
-                                              true, 3, true}));
+  BOOST_CHECK(options == (fs::ExportOptions{"", allow, true, fs::Squash::all, 1, 2, true, true,
+                                            true, 3, true}));
   std::string in_effect = boost::erase_first_copy(text, "manage_gids,");
-  if (!nfs3::acts_as_callers()) {
+  if (!fs::acts_as_callers()) {
     boost::erase_first(in_effect, "anonuid=1,anongid=2,");
     boost::erase_first(in_effect, "force_index,");
   }
@@ -82,11 +82,23 @@ BOOST_AUTO_TEST_CASE(export_options_round_trip) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_ram_disks_options_round_trip) {
+  fs::ExportOptions options;
+  apply_export_options("backend=memory,size=1GiB", options);
+  BOOST_CHECK(options.backend == fs::BackendKind::memory && options.size == 1U << 30);
+  fs::ExportOptions again;
+  apply_export_options(print_export_options(options), again);
+  BOOST_CHECK(again.backend == options.backend && again.size == options.size);
+  for (const char* bad : {"backend=tape", "backend=", "size=big", "backend=memory,backend=posix"}) {
+    BOOST_CHECK_THROW(apply_export_options(bad, options), InvalidArgument);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(export_options_that_contradict_are_refused) {
   for (const char* text : {"ro,allow=192.0.2.1,rw,allow=192.0.2.2", "rw,ro", "secure,insecure",
                            "no_root_squash,root_squash", "all_squash,no_root_squash",
                            "anonuid=1,anonuid=2", "anongid=1,ro,anongid=2", "fsid=1,fsid=2"}) {
-    nfs3::ExportOptions options;
+    fs::ExportOptions options;
     BOOST_CHECK_EXCEPTION(
         apply_export_options(text, options), InvalidArgument, [](const auto& error) {
           return std::string_view(error.what()).find("contradicts") != std::string_view::npos;

@@ -83,9 +83,8 @@ BOOST_AUTO_TEST_CASE(exports_take_the_defaults_that_they_do_not_replace) {
   config.read_only = true;
   config.root_squash = false;
   const auto exports = config.export_options(false);
-  BOOST_CHECK(exports[0] ==
-              (nfs3::ExportOptions{"a", Network::loopback(), true, nfs3::Squash::none}));
-  BOOST_CHECK(exports[1] == (nfs3::ExportOptions{"b", {Network::parse("192.0.2.7")}}));
+  BOOST_CHECK(exports[0] == (fs::ExportOptions{"a", Network::loopback(), true, fs::Squash::none}));
+  BOOST_CHECK(exports[1] == (fs::ExportOptions{"b", {Network::parse("192.0.2.7")}}));
   BOOST_TEST(config.server_options().allow.size() == 3);
   BOOST_CHECK_THROW(config.export_options(true), InvalidArgument);
 }
@@ -98,9 +97,9 @@ BOOST_AUTO_TEST_CASE(an_option_that_repeats_a_default_outlasts_a_change_of_that_
     section.read_only = !open;
     section.root_squash = !open;
     BOOST_TEST(section.with_defaults(stated).read_only);
-    BOOST_CHECK(section.with_defaults(stated).squash == nfs3::Squash::none);
+    BOOST_CHECK(section.with_defaults(stated).squash == fs::Squash::none);
     BOOST_TEST(section.with_defaults(unstated).read_only == !open);
-    BOOST_TEST((section.with_defaults(unstated).squash == nfs3::Squash::none) == open);
+    BOOST_TEST((section.with_defaults(unstated).squash == fs::Squash::none) == open);
   }
 }
 

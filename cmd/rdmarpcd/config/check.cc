@@ -30,7 +30,7 @@ void check_listeners(const Config& config) {
 void check_limits(const Config& config) {
   config.admin.validate();
   config.server_options().validate();
-  nfs3::check(config.service_options(), {});
+  nfs::check(config.service_options(), {});
 }
 
 void check_ports(const Config& config) {
@@ -110,7 +110,7 @@ void check_export_defaults(const Config& config) {
 
 void check(const Config& config, const std::vector<std::string>& served) {
   const auto check_exports = [&](const Config& tried) {
-    nfs3::check(tried.service_options(), tried.export_options(geteuid() == 0), served);
+    nfs::check(tried.service_options(), tried.export_options(geteuid() == 0), served);
   };
   const auto is_given = [&](const char* key) { return !config.origin_of(key).is_default(); };
   check_and_blame(check_listeners, config, "listen");

@@ -15,10 +15,10 @@ Origin Config::origin_of(const std::string& key) const {
   return found == origins.end() ? Origin() : found->second;
 }
 
-std::vector<nfs3::ExportOptions> Config::export_options(bool as_root) const {
-  std::vector<nfs3::ExportOptions> result;
+std::vector<fs::ExportOptions> Config::export_options(bool as_root) const {
+  std::vector<fs::ExportOptions> result;
   for (const Entry<Export>& entry : exports) {
-    nfs3::ExportOptions options = with_defaults(entry.value);
+    fs::ExportOptions options = with_defaults(entry.value);
     if (options.allow.empty() && as_root && allow_has_default()) {
       throw InvalidArgument(
           fmt::format("root does not export {} without --allow, since an allowed host's root can "
@@ -50,8 +50,8 @@ ServerOptions Config::server_options() const {
   return options;
 }
 
-nfs3::ServiceOptions Config::service_options() const {
-  nfs3::ServiceOptions options = nfs;
+nfs::ServiceOptions Config::service_options() const {
+  nfs::ServiceOptions options = nfs;
   options.max_payload = transport.max_payload;
   return options;
 }

@@ -34,10 +34,10 @@ struct Config : AllSections {
   Origin origin_of(const std::string& key) const;
 
   /// Gives each export an allow list. Throws InvalidArgument if root would get a default entry.
-  std::vector<nfs3::ExportOptions> export_options(bool as_root) const;
+  std::vector<fs::ExportOptions> export_options(bool as_root) const;
   /// Whoever `allow` or any export admits may connect.
   ServerOptions server_options() const;
-  nfs3::ServiceOptions service_options() const;
+  nfs::ServiceOptions service_options() const;
   gateway::Options gateway_options() const;
 };
 

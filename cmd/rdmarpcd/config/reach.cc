@@ -63,7 +63,7 @@ bool reaches_any(std::span<const Network> networks, const std::vector<Url>& list
 }
 
 /// Says why no client can mount the export, or nothing if one can.
-std::string obstacle_to(const nfs3::ExportOptions& entry, std::vector<Url> listeners) {
+std::string obstacle_to(const fs::ExportOptions& entry, std::vector<Url> listeners) {
   if (!reaches_any(entry.allow, listeners)) {
     return fmt::format("its clients, {}, can reach none of {}; listen where they are",
                        joined(entry.allow), joined(listeners));
@@ -152,7 +152,7 @@ void check_reach(const Config& config) {
                     joined(allowed), joined(listeners)));
   }
   std::string complaint;
-  for (const nfs3::ExportOptions& entry : config.export_options(::geteuid() == 0)) {
+  for (const fs::ExportOptions& entry : config.export_options(::geteuid() == 0)) {
     const std::string obstacle = obstacle_to(entry, listeners);
     if (obstacle.empty() || entry.allow == nobody()) {
       return;

@@ -98,7 +98,7 @@ Config parse_live_key(const std::string& name, const std::vector<std::string>& w
 
 }  // namespace
 
-DaemonController::DaemonController(Server& server, nfs3::Service& nfs,
+DaemonController::DaemonController(Server& server, nfs::Service& nfs,
                                    const gateway::Gateway& forwarder, Sources sources,
                                    Config initial)
     : Controller(server),
@@ -251,7 +251,7 @@ void DaemonController::disallow(const Network& network) {
   const auto lock = lock_to_change();
   if (!has_network(values_of(config_.allow), network)) {
     for (const Entry<Export>& entry : config_.exports) {
-      const nfs3::ExportOptions& options = entry.value.options;
+      const fs::ExportOptions& options = entry.value.options;
       if (has_network(config_.unrevoked(options.allow), network)) {
         throw Error(fmt::format(
             "the export {} admits {}; take it out of that export's options in the file, and reload",
@@ -277,14 +277,14 @@ void DaemonController::change_log_level(LogLevel level) {
 
 std::vector<mgmt::ExportEntry> DaemonController::exports() {
   std::vector<mgmt::ExportEntry> entries;
-  for (const nfs3::ExportOptions& options : nfs_.exports()) {
+  for (const fs::ExportOptions& options : nfs_.exports()) {
     entries.push_back({options.path, print_export_options(options)});
   }
   return entries;
 }
 
 mgmt::ExportEntry DaemonController::add_export(const mgmt::ExportEntry& entry) {
-  const std::string path = nfs3::export_path(entry.path);
+  const std::string path = fs::export_path(entry.path);
   const Export wanted = Export::parse(path, entry.options);
   mgmt::ExportEntry added;
   change([&](Config next) {
@@ -309,8 +309,8 @@ void DaemonController::remove_export(const std::string& path) {
   Plan plan;
   const auto lock = lock_to_change();
   // An entry's path may by now resolve to another than the one under which it is served.
-  const std::vector<nfs3::ExportOptions> served = nfs_.exports();
-  const auto found = std::ranges::find(served, nfs3::export_path(path), &nfs3::ExportOptions::path);
+  const std::vector<fs::ExportOptions> served = nfs_.exports();
+  const auto found = std::ranges::find(served, fs::export_path(path), &fs::ExportOptions::path);
   if (found == served.end()) {
     throw Error(fmt::format("{} is not exported; see 'rdmarpcctl exports'", escaped(path)));
   }
@@ -366,7 +366,7 @@ mgmt::ReloadOutcome DaemonController::reload() {
   change([&](Config current) {
     reloaded = sources_.read();
     std::vector<std::string> served;
-    for (const nfs3::ExportOptions& options : nfs_.exports()) {
+    for (const fs::ExportOptions& options : nfs_.exports()) {
       served.push_back(options.path);
     }
     check(reloaded, served);

@@ -19,7 +19,7 @@ class DaemonController final : public mgmt::Controller {
  public:
   /// Puts the live settings into effect: it exports, listens and registers with rpcbind. `server`,
   /// `nfs` and `forwarder` were made from `initial`, and must outlive this. Throws Error.
-  DaemonController(Server& server, nfs3::Service& nfs, const gateway::Gateway& forwarder,
+  DaemonController(Server& server, nfs::Service& nfs, const gateway::Gateway& forwarder,
                    Sources sources, Config initial);
 
   /// Returns the URLs with their real addresses and ports.
@@ -71,7 +71,7 @@ class DaemonController final : public mgmt::Controller {
   /// Notes what is now in effect, and tells rpcbind if the listeners to register have changed.
   void record(Config next, bool register_again = false);
 
-  nfs3::Service& nfs_;
+  nfs::Service& nfs_;
   const gateway::Gateway& forwarder_;
   const Sources sources_;
 

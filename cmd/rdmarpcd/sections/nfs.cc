@@ -61,9 +61,9 @@ Export Export::parse(std::string directory, std::string_view options_text) {
   entry.options.path = std::move(directory);
   entry.options_text = options_text;
   // An option that the text states comes out the same from opposite defaults.
-  nfs3::ExportOptions opposite = entry.options;
+  fs::ExportOptions opposite = entry.options;
   opposite.read_only = true;
-  opposite.squash = nfs3::Squash::none;
+  opposite.squash = fs::Squash::none;
   apply_export_options(options_text, entry.options);
   apply_export_options(options_text, opposite);
   entry.states_read_only = entry.options.read_only == opposite.read_only;
@@ -88,13 +88,13 @@ KeyGroup NfsSection::key_group() {
           }};
 }
 
-nfs3::ExportOptions NfsSection::with_defaults(const Export& entry) const {
-  nfs3::ExportOptions options = entry.options;
+fs::ExportOptions NfsSection::with_defaults(const Export& entry) const {
+  fs::ExportOptions options = entry.options;
   if (!entry.states_read_only) {
     options.read_only = read_only;
   }
   if (!entry.states_squash) {
-    options.squash = root_squash ? nfs3::Squash::root : nfs3::Squash::none;
+    options.squash = root_squash ? fs::Squash::root : fs::Squash::none;
   }
   return options;
 }

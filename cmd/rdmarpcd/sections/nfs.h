@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "cmd/rdmarpcd/config/key.h"
-#include "programs/nfs3/service.h"
+#include "rdmarpc/nfs.h"
 
 namespace rdmarpc::cmd {
 
@@ -14,7 +14,7 @@ struct Export {
   static Export parse(std::string directory, std::string_view options_text = {});
 
   /// The path in here is as written, and may be relative.
-  nfs3::ExportOptions options{};
+  fs::ExportOptions options{};
   /// `rdmarpcctl config` shows the options as they were written.
   std::string options_text{};
   /// These say whether the export's own options decide, and not the defaults.
@@ -34,12 +34,12 @@ struct NfsSection {
   bool root_squash = true;
   bool rpcbind = true;
   /// Config::service_options() fills in `max_payload`.
-  nfs3::ServiceOptions nfs;
+  nfs::ServiceOptions nfs;
 
   KeyGroup key_group();
 
   /// Fills in `read_only` and `squash` where the export does not state them.
-  nfs3::ExportOptions with_defaults(const Export& entry) const;
+  fs::ExportOptions with_defaults(const Export& entry) const;
 };
 
 }  // namespace rdmarpc::cmd

@@ -4,9 +4,9 @@
 
 #include <set>
 
-#include "programs/nfs3/service.h"
 #include "rdmarpc/log.h"
 #include "tests/programs/nfs3/odd_server.h"
+#include "tests/programs/nfs3/service_names.h"
 #include "tests/support/relay.h"
 
 namespace rdmarpc::nfs3::test {

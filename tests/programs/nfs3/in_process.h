@@ -3,8 +3,8 @@
 
 #include <set>
 
-#include "programs/nfs3/service.h"
 #include "rdmarpc/log.h"
+#include "tests/programs/nfs3/service_names.h"
 #include "tests/programs/nfs3/support.h"
 #include "tests/support/fixture.h"
 

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "programs/nfs3/mount_protocol.h"
-#include "programs/nfs3/service.h"
 #include "rdmarpc/client.h"
+#include "tests/programs/nfs3/service_names.h"
 
 namespace rdmarpc::nfs3 {
 
