@@ -13,6 +13,7 @@
 #include "cmd/rdmarpcd/config/reach.h"
 #include "cmd/rdmarpcd/control/upstreams.h"
 #include "cmd/rdmarpcd/export_options.h"
+#include "programs/nfs3/numbers.h"
 #include "svc/inspection/inspector.h"
 
 namespace rdmarpc::cmd {
