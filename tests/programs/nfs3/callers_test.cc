@@ -116,9 +116,10 @@ BOOST_AUTO_TEST_CASE(another_host_needs_a_reserved_port) {
     BOOST_TEST(reading(remote(scheme, true), "private") == NfsStat::ok);
   }
   BOOST_TEST(remote("tcp", false).status(proc::getattr, root) == NfsStat::perm);
-  const std::string log = daemon->output();
-  BOOST_TEST(log.find("mount " + exported.string() + ": the export is 'secure'") != log.npos);
-  BOOST_TEST(log.find(" to " + exported.string() + ": the export is 'secure'") != log.npos);
+  for (const char* what : {"mount ", " to "}) {
+    const std::string line = what + exported.string() + ": the export is 'secure'";
+    BOOST_TEST(rdmarpc::test::eventually([&] { return daemon->output().find(line) != line.npos; }));
+  }
 
   start("insecure");
   BOOST_TEST(reading(remote("tcp", false), "private") == NfsStat::ok);
