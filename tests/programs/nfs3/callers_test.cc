@@ -8,6 +8,7 @@
 
 #include "tests/programs/nfs3/served.h"
 #include "tests/programs/nfs3/two_hosts.h"
+#include "tests/support/fixture.h"
 
 namespace rdmarpc::nfs3::test {
 namespace {
