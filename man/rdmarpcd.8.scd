@@ -333,7 +333,7 @@ in a daemon that is not.
 *force_index*
 	Find files through the index even where kernel handles would work.
 
-*backend=posix*, *backend=memory*
+*backend=*posix|memory
 	Serve the directory, which is the default, or a RAM disk that clients mount by
 	that path. The directory need not exist then. A RAM disk starts empty, and is
 	lost when the daemon exits. A reload keeps it unless its path or *fsid*

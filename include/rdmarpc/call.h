@@ -117,6 +117,8 @@ struct OfferedChunks {
   size_t reply = 0;
 };
 
+RDMARPC_BEGIN_COROUTINES
+
 /// One call, to be answered exactly once: now or later, on any thread, even after its connection
 /// or server is gone. Answering empties the Call and ends every view of its memory, decoded
 /// arguments included. A Call that is destroyed unanswered replies SYSTEM_ERR.
@@ -304,5 +306,7 @@ class Responder {
  private:
   Call call_;
 };
+
+RDMARPC_END_COROUTINES
 
 }  // namespace rdmarpc

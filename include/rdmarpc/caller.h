@@ -160,6 +160,8 @@ class [[nodiscard]] Result {
   T value_{};
 };
 
+RDMARPC_BEGIN_COROUTINES
+
 /// Every call ends exactly once. Arguments are encoded before call() or call_async() returns,
 /// except that Bulk data is not copied and must stay as it is until the call ends.
 /// All functions may be used from any thread.
@@ -246,5 +248,7 @@ class Caller {
   virtual void start(const detail::CallSpec& spec, const CallOptions& options,
                      Completion done) const = 0;
 };
+
+RDMARPC_END_COROUTINES
 
 }  // namespace rdmarpc

@@ -46,6 +46,8 @@ enum class Runs { on_shard, on_worker };
 
 enum class SessionEvent { up, down };
 
+RDMARPC_BEGIN_COROUTINES
+
 /// One version of an RPC program. Procedure 0 answers by itself unless it is replaced.
 class Program {
  public:
@@ -186,5 +188,7 @@ class Program {
   std::optional<RawProcedure> otherwise_;
   std::function<void(const PeerSession&, SessionEvent)> on_session_;
 };
+
+RDMARPC_END_COROUTINES
 
 }  // namespace rdmarpc

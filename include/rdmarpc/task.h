@@ -10,6 +10,17 @@
 
 #include "rdmarpc/error.h"
 
+// g++ warns of a coroutine's frame in a header if it holds a lambda or another local type, as those
+// of our templates must.
+#ifdef __clang__
+#define RDMARPC_BEGIN_COROUTINES
+#define RDMARPC_END_COROUTINES
+#else
+#define RDMARPC_BEGIN_COROUTINES \
+  _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wsubobject-linkage\"")
+#define RDMARPC_END_COROUTINES _Pragma("GCC diagnostic pop")
+#endif
+
 namespace rdmarpc {
 
 /// A wait was cut short, because its stop token asked for that or its thread is ending.
@@ -136,6 +147,8 @@ inline constexpr bool is_task = false;
 template <class T>
 inline constexpr bool is_task<Task<T>> = true;
 
+RDMARPC_BEGIN_COROUTINES
+
 template <class T>
 Detached fulfil(Task<T> task, std::promise<T> promise) {
   std::exception_ptr failure;
@@ -153,6 +166,8 @@ Detached fulfil(Task<T> task, std::promise<T> promise) {
     promise.set_exception(std::move(failure));
   }
 }
+
+RDMARPC_END_COROUTINES
 
 }  // namespace detail
 

@@ -61,7 +61,9 @@ Result<ReadData> read(const Operation& operation, FileRef& ref, uint64_t offset,
   bool truncated = false;
   while (done < buffer.size() && !truncated) {
     const iovec rest{buffer.data() + done, buffer.size() - done};
-    const ssize_t got = ::preadv2(fd, &rest, 1, static_cast<off_t>(offset + done), flags);
+    const auto at = static_cast<off_t>(offset + done);
+    const ssize_t got = flags == 0 ? ::pread(fd, rest.iov_base, rest.iov_len, at)
+                                   : ::preadv2(fd, &rest, 1, at, flags);
     if (got < 0) {
       return from_errno(errno);
     }
