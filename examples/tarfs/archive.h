@@ -30,9 +30,18 @@ class Archive : public std::map<uint64_t, Member> {
         return std::string(header.substr(at, most).c_str());  // NOLINT: it ends at the first NUL
       };
       const auto number = [&](size_t at, size_t most) {
-        return std::stoull(text(at, most), nullptr, 8);
+        if ((header[at] & 0x80) == 0) {
+          return std::stoull(text(at, most), nullptr, 8);
+        }
+        unsigned long long large = 0;  // GNU tar writes these in base 256.
+        for (const char digit : header.substr(at + 1, most - 1)) {
+          large = large << 8 | static_cast<unsigned char>(digit);
+        }
+        return large;
       };
-      const char type = header[156];
+      // Incremental archives have a type of their own for directories, and old ones for files.
+      const char given = header[156];
+      const char type = given == 'D' ? '5' : given == 0 || given == '7' ? '0' : given;
       if (text(257, 5) != "ustar" || type == 'x' || type == 'S') {
         throw rdmarpc::Error(path + " is not a plain archive; make it with tar --format=gnu");
       }
@@ -48,6 +57,7 @@ class Archive : public std::map<uint64_t, Member> {
         if (type == '1') {
           add_hard_link(name, link);
         } else if (type == '0' || type == '2' || type == '5') {
+          drop_file(name);
           Member& member = at(number_of(name));
           member.data_offset = start;
           member.link_target = link;
@@ -86,9 +96,24 @@ class Archive : public std::map<uint64_t, Member> {
     return current;
   }
 
-  void add_hard_link(const std::filesystem::path& name, const std::string& original) {
-    const uint64_t number = number_of(original);
-    at(number_of(name.parent_path())).children[name.filename()] = number;
-    ++at(number).attributes.links;
+  /// A later member replaces a file of the same name, whose other names keep the earlier one.
+  void drop_file(const std::filesystem::path& name) {
+    auto& siblings = at(number_of(name.parent_path())).children;
+    const auto found = siblings.find(name.filename());
+    if (found != siblings.end() && at(found->second).attributes.type != fs::FileType::directory) {
+      --at(found->second).attributes.links;
+      siblings.erase(found);
+    }
+  }
+
+  void add_hard_link(const std::filesystem::path& name, const std::filesystem::path& original) {
+    const auto& candidates = at(number_of(original.parent_path())).children;
+    // A link to a member that was left out, such as a device, is left out too.
+    if (const auto found = candidates.find(original.filename()); found != candidates.end()) {
+      const uint64_t number = found->second;
+      drop_file(name);
+      at(number_of(name.parent_path())).children[name.filename()] = number;
+      ++at(number).attributes.links;
+    }
   }
 };

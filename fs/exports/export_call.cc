@@ -78,7 +78,13 @@ Task<Errc> ExportCall::admit(const ExportTable& exports, uint64_t export_id, Int
   co_return status;
 }
 
-Task<> ExportCall::allow_blocking() { co_await call_.resume_on_worker(export_->id()); }
+Task<> ExportCall::allow_blocking() {
+  const bool queues = !call_.on_worker();
+  co_await call_.resume_on_worker(export_->id());
+  if (queues && export_->is_withdrawn()) {
+    throw ExportWithdrawn();
+  }
+}
 
 Errc ExportCall::resolve(const Handle& handle, FileRef& file) const {
   if (const std::optional<uint64_t> export_id = export_id_of_any(handle);

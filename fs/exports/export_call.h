@@ -15,6 +15,11 @@ struct Written {
   uint64_t verifier = 0;
 };
 
+/// The export's rules changed while the call waited for a worker, so it must be let in anew.
+struct ExportWithdrawn : Cancelled {
+  ExportWithdrawn() : Cancelled("the export's rules have changed") {}
+};
+
 /// One RPC call within an export. A protocol reaches files only through this, so that every
 /// protocol gets the same rules. It borrows the Call, and keeps the export open while it lives.
 class ExportCall final : public Context {

@@ -127,8 +127,16 @@ Export::Export(ExportOptions options, Export& earlier)
       id_(earlier.id_),
       names_(earlier.names_),
       settings_(earlier.settings_) {
+  if (options_ == earlier.options_) {
+    withdrawn_ = earlier.withdrawn_;
+  }
   const std::lock_guard lock(earlier.pointer_mutex_);
   volume_ = earlier.volume_;
+}
+
+void Export::withdraw(const std::vector<std::shared_ptr<Export>>& successors) {
+  *withdrawn_ = std::ranges::none_of(
+      successors, [&](const auto& each) { return each->withdrawn_ == withdrawn_; });
 }
 
 bool Export::allows(const Address& address) const {
@@ -168,6 +176,9 @@ std::shared_ptr<Export> share(std::unique_ptr<Export> owned) {
 void ExportTable::swap(std::vector<std::shared_ptr<Export>>& others) {
   const std::lock_guard lock(mutex_);
   exports_.swap(others);
+  for (const std::shared_ptr<Export>& old : others) {
+    old->withdraw(exports_);
+  }
 }
 
 std::shared_ptr<Export> ExportTable::with_volume_for(const ExportOptions& options) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -31,6 +32,11 @@ class Export {
   uint64_t id() const { return id_; }
   const std::vector<std::string>& names() const { return names_; }
 
+  /// Whether its rules no longer hold, because it has been removed or has others now.
+  bool is_withdrawn() const { return *withdrawn_; }
+  /// Withdraws it, unless one of `successors` has taken over its rules unchanged.
+  void withdraw(const std::vector<std::shared_ptr<Export>>& successors);
+
   bool allows(const Address& address) const;
   /// For a `mountpoint` export it may block, and gives null while the file system is absent.
   std::shared_ptr<Volume> volume();
@@ -40,6 +46,7 @@ class Export {
   const uint64_t id_;
   const std::vector<std::string> names_;
   const std::shared_ptr<const VolumeSettings> settings_;
+  std::shared_ptr<std::atomic<bool>> withdrawn_ = std::make_shared<std::atomic<bool>>(false);
   BoundedLog log_;
   std::mutex mutex_;  ///< For `mountpoint` only: otherwise the volume never changes.
   /// Taken too for a change to `volume_`. Unlike `mutex_`, it is never held across a disk wait.

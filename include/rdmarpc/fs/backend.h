@@ -23,7 +23,8 @@ class Context {
   /// left too little room, and the call then fails whatever the operation returns.
   virtual std::span<std::byte> buffer(size_t size) = 0;
   /// An operation starts on a thread that must not block. After this it is on one that may. Hold no
-  /// lock across it. It throws Cancelled if the server is stopping, which the operation lets pass.
+  /// lock across it, and change nothing before it. It throws Cancelled if the server is stopping or
+  /// the export's rules have changed meanwhile, which the operation lets pass.
   virtual Task<> allow_blocking() = 0;
   /// It is stopped when the caller has gone.
   virtual std::stop_token stop_token() const = 0;

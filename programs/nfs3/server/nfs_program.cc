@@ -53,6 +53,8 @@ Task<> answer_call(const fs::ExportTable& exports, Call call, uint32_t transfer_
       report(entered.file, entered.fsid(), results.always);
     }
     call.reply(results);
+  } catch (const fs::ExportWithdrawn&) {
+    call.move_to_worker(entered.files.exported().id());
   } catch (const Cancelled& cancelled) {
     call.close_connection(cancelled.what());
   }

@@ -89,6 +89,30 @@ BOOST_AUTO_TEST_CASE(a_flush_beside_a_failing_one_does_not_succeed) {
   BOOST_TEST(second.get() == NfsStat::io);
 }
 
+BOOST_AUTO_TEST_CASE(a_queued_call_meets_the_rules_of_the_time_that_it_runs) {
+  serve();
+  const Handle file = nfs->create(root, "kept");
+  std::atomic<bool> release = false;
+  disk.behave(
+      [&](const std::string&) { return eventually([&] { return release.load(); }) ? 0 : EIO; });
+  const uint64_t calls = server->counters().at("calls");
+  // They take every worker that the export may have.
+  constexpr int commits = 3;
+  for (int i = 0; i < commits; ++i) {
+    nfs->client().call_async(proc::commit, {file}, [](const auto&) {});
+  }
+  rdmarpc::test::Mailbox<NfsStat> removed;
+  nfs->client().call_async(proc::remove, {root, "kept"},
+                           [&](const auto& result) { removed.put(result->status); });
+  BOOST_REQUIRE(eventually([&] { return server->counters().at("calls") == calls + commits + 1; }));
+  std::vector<ExportOptions> exports = service->exports();
+  exports.at(0).read_only = true;
+  service->prepare_exports(exports)();
+  release = true;
+  BOOST_TEST(removed.take() == NfsStat::rofs);
+  BOOST_TEST(fs::exists(exported / "kept"));
+}
+
 BOOST_AUTO_TEST_CASE(a_hung_export_stops_no_other) {
   serve();
   add_export(*service, {.path = outside, .squash = own_squash()});
