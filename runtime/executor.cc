@@ -21,6 +21,13 @@ std::exception_ptr executor_ended() {
   return std::make_exception_ptr(Cancelled("the executor has ended"));
 }
 
+// A child that the coroutine forks must not come back to its parent's loop.
+void resume(std::coroutine_handle<> coroutine) {
+  const Origin origin;
+  coroutine.resume();
+  origin.exit_if_inherited();
+}
+
 class Wait final : private ShutdownHook, public std::enable_shared_from_this<Wait> {
  public:
   Wait(Loop& loop, std::coroutine_handle<> coroutine, std::exception_ptr& failure)
@@ -36,10 +43,13 @@ class Wait final : private ShutdownHook, public std::enable_shared_from_this<Wai
       if (what.time) {
         timer_.start(loop_, *what.time);
       } else {
-        watch_.emplace(loop_, what.descriptor, [this](uint32_t) {
-          end(nullptr);
-          return true;
-        });
+        watch_.emplace(
+            loop_, what.descriptor,
+            [this](uint32_t) {
+              end(nullptr);
+              return true;
+            },
+            Watch::Kind::borrowed);
         watch_->want(what.events);
       }
     } catch (const Error&) {
@@ -65,7 +75,7 @@ class Wait final : private ShutdownHook, public std::enable_shared_from_this<Wai
     watch_.reset();
     ShutdownHook::unlink();
     failure_ = std::move(failure);
-    coroutine_.resume();
+    resume(coroutine_);
   }
 
   Loop& loop_;
@@ -84,7 +94,7 @@ struct WaitAwaiter : std::suspend_always {
       if (what.time || what.events != 0) {
         std::make_shared<Wait>(target, coroutine, failure)->start(what);
       } else {
-        coroutine.resume();
+        resume(coroutine);
       }
     });
     if (!posted) {
@@ -125,11 +135,13 @@ bool Executor::is_current() const {
 bool Executor::post(Callback<void()> work) const {
   const std::shared_ptr<Loop> loop = ExecutorAccess::loop_of(*this);
   return loop && loop->post([work = std::move(work)]() mutable {
+    const Origin origin;
     // What a user's work throws must not end the loop's thread.
     [](Callback<void()>& run) -> detail::Detached {
       run();
       co_return;
     }(work);
+    origin.exit_if_inherited();
   });
 }
 

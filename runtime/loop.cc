@@ -61,10 +61,15 @@ class Loop::Running {
 
 Watch::Watch(Loop& loop, int fd, Handler handler, Kind kind)
     : loop_(loop), fd_(fd), handler_(std::move(handler)), kind_(kind) {
+  if (kind != Kind::borrowed) {
+    parent_only_.emplace(fd);
+  }
   epoll_event event{events_, {this}};
   if (epoll_ctl(loop_.epoll_.get(), EPOLL_CTL_ADD, fd_, &event) != 0) {
-    throw Error(fmt::format("cannot watch a descriptor: {}; raise fs.epoll.max_user_watches",
-                            errno_text(errno)));
+    const int error = errno;
+    throw Error(fmt::format("cannot watch a descriptor: {}{}", errno_text(error),
+                            error == ENOSPC ? "; raise fs.epoll.max_user_watches" : ""),
+                error);
   }
 }
 

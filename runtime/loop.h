@@ -11,6 +11,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "base/fd.h"
@@ -62,7 +63,8 @@ class Watch {
   /// While a loop spins it calls a lone busy stream's handler with EPOLLIN on a guess, which
   /// saves a system call per message. After a run of right guesses it also takes the stream out
   /// of epoll, which spares the sender a callback.
-  enum class Kind { plain, stream };
+  /// A user's descriptor is borrowed, and a child process keeps its copy of that.
+  enum class Kind { plain, stream, borrowed };
 
   /// Starts by watching for EPOLLIN. Throws Error.
   Watch(Loop& loop, int fd, Handler handler, Kind kind = Kind::plain);
@@ -77,7 +79,7 @@ class Watch {
   friend Loop;
   Loop& loop_;
   int fd_;
-  ParentOnly parent_only_{fd_};
+  std::optional<ParentOnly> parent_only_;
   Handler handler_;
   Kind kind_;
   uint32_t events_ = EPOLLIN;

@@ -150,7 +150,7 @@ inline constexpr bool is_task<Task<T>> = true;
 RDMARPC_BEGIN_COROUTINES
 
 template <class T>
-Detached fulfil(Task<T> task, std::promise<T> promise) {
+Detached fulfil(Task<T>& task, std::promise<T> promise) {
   std::exception_ptr failure;
   try {
     if constexpr (std::is_void_v<T>) {
@@ -182,7 +182,7 @@ template <class T>
 T sync_wait(Task<T> task) {
   std::promise<T> promise;
   std::future<T> future = promise.get_future();
-  detail::fulfil(std::move(task), std::move(promise));
+  detail::fulfil(task, std::move(promise));
   return future.get();
 }
 

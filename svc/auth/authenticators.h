@@ -14,6 +14,10 @@ class Authenticators {
   explicit Authenticators(const std::vector<std::shared_ptr<const Authenticator>>& added = {});
 
   AuthStat authenticate(const CallHeader& header, const Peer& peer, Principal& principal) const {
+    // The Principal is reused. Clearing its ids would be most of the cost of AUTH_NONE.
+    if (principal.flavor != AuthFlavor::none || principal.has_ids) {
+      principal.ids = {};
+    }
     principal.flavor = header.credential.flavor;
     principal.has_ids = false;
     principal.name.clear();

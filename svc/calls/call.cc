@@ -158,7 +158,10 @@ bool Call::on_worker() const {
   return state_->stage() == svc::CallState::Stage::worker && !Loop::any_is_current();
 }
 
-bool Call::WorkerAwaiter::await_ready() const { return svc::Workers::is_current(); }
+bool Call::WorkerAwaiter::await_ready() const {
+  // A worker runs a client's loop during a blocking call, and must not block within that.
+  return svc::Workers::is_current() && !Loop::any_is_current();
+}
 
 void Call::WorkerAwaiter::await_suspend(std::coroutine_handle<> coroutine) {
   coroutine_ = coroutine;

@@ -13,6 +13,9 @@ struct TokenAuthenticator final : Authenticator {
                         Principal& principal) const noexcept override {
     const Bytes body = header.credential.body;
     principal.name.assign(reinterpret_cast<const char*>(body.data()), body.size());
+    if (principal.ids.gid_count != 0) {
+      return AuthStat::failed;
+    }
     return body.empty() ? AuthStat::tooweak : AuthStat::ok;
   }
 };
@@ -39,6 +42,8 @@ BOOST_FIXTURE_TEST_CASE(an_added_flavour_names_or_denies_the_caller, WithTokens)
   const Credential first = token_of("first");
   const Credential empty = token_of("");
   const Credential unknown{AuthFlavor{400'001}, {}};
+  const Credential in_groups = Credential::sys({.gid_count = 2});
+  BOOST_TEST(*client.call(who_am_i, {}, {.credential = &in_groups}) == "");
   BOOST_TEST(*client.call(who_am_i, {}, {.credential = &first}) == "first");
   BOOST_TEST(*client.call(who_am_i) == "");
   BOOST_CHECK(client.call(who_am_i, {}, {.credential = &empty}).status().auth == AuthStat::tooweak);
