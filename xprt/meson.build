@@ -1,9 +1,11 @@
 library_sources += files(
   'connection.cc', 'transport.cc',
   'net/connection_limiter.cc', 'net/peer_origin.cc', 'net/socket.cc', 'net/timeouts.cc',
-  'fabric/accept_queue.cc', 'fabric/managed_endpoint.cc', 'fabric/send_queue.cc',
+  'fabric/accept_queue.cc', 'fabric/managed_endpoint.cc',
 )
 subdir('fabric/iwarp')
 subdir('fabric/verbs')
-subdir('rdma')
 subdir('tcp')
+# The unity build inlines only between neighbours, so the send queue stays beside its main user.
+library_sources += files('fabric/send_queue.cc')
+subdir('rdma')

@@ -41,10 +41,7 @@ namespace {
 }
 
 // Returns whether the call was sent before. It has then been taken over, and gets the first reply.
-bool is_replayed(CallState& call) {
-  if (call.procedure->idempotent && !call.procedure->once_in_sessions) {
-    return false;
-  }
+[[gnu::noinline]] bool is_replayed(CallState& call) {
   ReplayPolicy& policy =
       call.own_replay != nullptr ? *call.own_replay : call.shard.engine().handlers->reply_cache;
   if (!policy.covers(call)) {
@@ -88,7 +85,7 @@ void dispatch(CallState& call) {
     Call(&call).deny(auth);
   } else if (procedure == nullptr) {
     Call(&call).fail(match.error, match.low, match.high);
-  } else if (is_replayed(call)) {
+  } else if ((!procedure->idempotent || procedure->once_in_sessions) && is_replayed(call)) {
     shard.counters().add(Counter::reply_cache_hits);
   } else if (procedure->blocking) {
     Call(&call).move_to_worker();

@@ -31,7 +31,7 @@ void SendQueue::signal_all() {
   signal_last();
 }
 
-void SendQueue::submit(Chain& chain) {
+[[gnu::flatten]] void SendQueue::submit(Chain& chain) {
   chain.inlined = fits_inline(chain, max_inline_);
   if (chain.steps.size() == 1 && !has_parked() && has_room_for(chain.steps[0])) {
     take_slot(chain, chain.steps[0]);

@@ -16,7 +16,7 @@ uint32_t Responder::next_grant() {
   return grant_;
 }
 
-void Responder::arrived(ReceiveContext& call) {
+[[gnu::flatten]] void Responder::arrived(ReceiveContext& call) {
   if (++unanswered_ > backed_credits()) {
     close_for_excess();
     return;
@@ -135,7 +135,7 @@ void Responder::pull(SendContext& context) {
   }
 }
 
-void Responder::finished(SendContext& context) {
+[[gnu::flatten]] void Responder::finished(SendContext& context) {
   if (context.state == State::reading && channel_.connection.is_open()) {
     context.state = State::ready_to_run;
     context.clear();
@@ -166,7 +166,7 @@ void Responder::hand_over(SendContext& context) {
   channel_.connection.host().deliver(*context.exchange);
 }
 
-void Responder::send_reply(SendContext& context) {
+[[gnu::flatten]] void Responder::send_reply(SendContext& context) {
   context.state = State::replying;
   if (!channel_.connection.is_open()) {
     end_exchange(context);

@@ -56,14 +56,13 @@ Result<ReadData> read(const Operation& operation, FileRef& ref, uint64_t offset,
   buffer = buffer.empty() ? operation.context().buffer(size)
                           : buffer.first(std::min(size, buffer.size()));
   const Residency& residency = operation.files().residency();
-  const int flags = operation.may_block() ? 0 : residency.read_flags();
   size_t done = 0;
   bool truncated = false;
   while (done < buffer.size() && !truncated) {
     const iovec rest{buffer.data() + done, buffer.size() - done};
     const auto at = static_cast<off_t>(offset + done);
-    const ssize_t got = flags == 0 ? ::pread(fd, rest.iov_base, rest.iov_len, at)
-                                   : ::preadv2(fd, &rest, 1, at, flags);
+    const ssize_t got = operation.may_block() ? ::pread(fd, rest.iov_base, rest.iov_len, at)
+                                              : ::preadv2(fd, &rest, 1, at, residency.read_flags());
     if (got < 0) {
       return from_errno(errno);
     }
