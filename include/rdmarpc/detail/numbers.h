@@ -62,7 +62,7 @@ bool assign_number(To& to, const From& from) {
   } else {
     const auto converted = convert_number<Contained<To>>(from);
     if (converted) {
-      to = *converted;
+      to = *converted;  // NOLINT(bugprone-optional-value-conversion): `to` may be no optional
     }
     return converted.has_value();
   }
