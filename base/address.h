@@ -1,4 +1,4 @@
-// What the public rdmarpc/address.h leaves out.
+// Helpers for addresses that the public API does not need.
 #pragma once
 
 #include <span>
@@ -8,28 +8,28 @@
 
 namespace rdmarpc {
 
-/// A host as it stands before a colon: an IPv6 address in brackets.
+/// Puts an IPv6 address in brackets, so that a colon and a port can follow.
 std::string bracketed(const std::string& host);
 
 Address wildcard(int family, uint16_t port = 0);
 
-/// Whether it is an IPv6 address that means nothing without its interface.
+/// A link-local IPv6 address means nothing without its interface.
 bool is_link_local(const Address& address);
 
 bool is_among(const Address& address, std::span<const Network> networks);
 
-/// Whether every address of `inner` is in `outer`.
+/// Tells whether every address of `inner` is in `outer`.
 inline bool covers(const Network& outer, const Network& inner) {
   return outer.prefix_length() <= inner.prefix_length() && outer.contains(inner.address());
 }
 
-/// Whether the two have the same addresses, as 192.0.2.0/24 and 192.0.2.1/24 do.
+/// Tells whether the two have the same addresses, as 192.0.2.0/24 and 192.0.2.1/24 do.
 inline bool is_same_network(const Network& first, const Network& second) {
   return covers(first, second) && covers(second, first);
 }
 
-/// Whether listeners on the two would be in each other's way: they are the same, or one is the
-/// wildcard of the other's family and port.
+/// Listeners conflict if their addresses are the same, or if one is the wildcard of the other's
+/// family and port.
 bool share_a_port(const Address& first, const Address& second);
 
 }  // namespace rdmarpc

@@ -11,29 +11,29 @@
 
 namespace rdmarpc {
 
-/// Why an inherited handle fails, and the fix.
 inline constexpr std::string_view inherited_text =
     "the handle was made before fork(), and only the parent can use it; make a new one in the "
     "child";
 
-/// The process that an object was made in. Asking takes no system call.
+/// An Origin remembers the process that an object was made in. Asking it takes no system call.
 class Origin {
  public:
-  /// Differs from that of every process which this one was forked from, and is never 0.
+  /// The generation differs from that of every process which this one was forked from, and is never
+  /// 0.
   static uint32_t generation() { return current_; }
 
   bool is_inherited() const { return made_in_ != current_; }
   /// Throws Error if it is inherited.
   void require_own() const;
-  /// For a handle's destructor. Destroying its state would wait for threads that are not there,
-  /// and close what the parent is using.
+  /// A handle's destructor calls this. In a child, destroying the state would wait for threads that
+  /// are not there, and close what the parent is using.
   template <class T>
   void abandon_if_inherited(std::unique_ptr<T>& state) const {
     if (is_inherited()) {
       [[maybe_unused]] const T* const abandoned = state.release();
     }
   }
-  /// For the library's threads, after code of a user's. A child that has returned from that code
+  /// The library's threads call this after a user's code. A child that has returned from that code
   /// would go on to carry its parent's calls, so this ends it.
   void exit_if_inherited() const {
     if (is_inherited()) {
@@ -50,7 +50,7 @@ class Origin {
   uint32_t made_in_ = current_;
 };
 
-/// A mutex that a child finds unlocked, even if another thread held it at the fork. What it guards
+/// A child finds this mutex unlocked, even if another thread held it at the fork. What it guards
 /// must be fit for use at any moment.
 class ForkSafeMutex {
  public:
@@ -58,13 +58,13 @@ class ForkSafeMutex {
   void unlock();
 
  private:
-  /// The generation of the process that locked it, or 0.
+  /// The holder is the generation of the process that locked the mutex, or 0.
   std::atomic<uint32_t> holder_{0};
 };
 
 /// While it lives, a child finds another descriptor under this number, which is always readable and
-/// leads nowhere. A child's copy of a socket would keep its connection open and its port in use
-/// after the parent has closed it.
+/// connected to nothing. A child's copy of a socket would keep its connection open and its port in
+/// use after the parent has closed it.
 class ParentOnly : public ListHook<> {
  public:
   /// `fd` must outlive it.

@@ -40,8 +40,8 @@ class BoundedLog {
   uint64_t dropped_ = 0;
 };
 
-/// For a change that may be one of the log level. Made before the change and used after it, it
-/// logs at LogLevel::info if either level has that.
+/// Logs a change that may be to the log level itself. It is made before the change and used after
+/// it, and logs at LogLevel::info if either level includes that.
 class LevelChangeLog {
  public:
   template <class... T>

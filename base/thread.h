@@ -13,7 +13,7 @@ std::thread start_thread(std::string name, Callback<void()> body);
 /// Throws Error if this process may not run on `cpu`.
 void pin_thread(std::thread& thread, unsigned cpu);
 
-/// How many CPUs this process may run on.
+/// Returns how many CPUs this process may run on.
 unsigned usable_cpus();
 
 }  // namespace rdmarpc

@@ -12,14 +12,14 @@ namespace rdmarpc::clnt {
 
 class ClientCore {
  public:
-  /// `has_calls` is called on the loop. It throws Error.
+  /// `has_calls` is called on the loop. Throws Error.
   ClientCore(TransportOptions options, Credential credential, std::function<bool()> has_calls);
 
   svc::Shard& shard() const { return *shard_; }
   const Origin& origin() const { return shard_->loop().origin(); }
 
-  /// This runs `begin(done)` on the loop, and returns once `done()` has been called there. It
-  /// throws Error on that loop, and in the child of a fork().
+  /// Runs `begin(done)` on the loop, and returns once `done()` has been called there. Throws Error
+  /// on that loop, and in the child of a fork().
   template <class Begin>
   void await(Begin begin) {
     origin().require_own();
@@ -31,7 +31,7 @@ class ClientCore {
     driver_->wait(waiter);
   }
 
-  /// This runs `function` on the loop, and passes on what it returns or throws.
+  /// Runs `function` on the loop, and passes on what it returns or throws.
   template <class Function>
   auto run(Function function) {
     std::packaged_task<decltype(function())()> task(std::move(function));

@@ -7,13 +7,13 @@
 
 namespace rdmarpc::clnt {
 
-/// This is the state behind a Client, which the libtirpc bridge uses too.
+/// The state behind a Client has a header of its own, since the libtirpc bridge uses it too.
 struct ClientState {
-  /// It throws Error.
+  /// Throws Error.
   ClientState(xprt::TransportClass& transport, ClientOptions options);
   ~ClientState();
 
-  /// This takes the first address that answers. It throws Error.
+  /// Connects to the first address that answers. Throws Error.
   void connect(const svc::Resolved& server);
 
   ClientCore core;

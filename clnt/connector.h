@@ -19,12 +19,12 @@ class Connector final : public svc::Route, private svc::Shard::Observer {
             const std::optional<Address>& source)
       : shard_(shard), transport_(transport), source_(source) {}
 
-  /// This connects to `peer`, which later connections go to as well.
+  /// Connects to `peer`, which later connections go to as well.
   void connect(const Address& peer, Connected done);
-  /// This ends its calls, and fails later ones.
+  /// Ends its calls, and fails later ones.
   void close();
-  /// This closes the connection once the peer has all that was sent. It must be connected, and have
-  /// no calls. `done` gets the cause if the connection fails instead.
+  /// Closes the connection once the peer has all that was sent. It must be connected, and have no
+  /// calls. `done` gets the cause if the connection fails instead.
   void drain(Connected done);
 
   xprt::Connection* connection() override;

@@ -29,11 +29,11 @@ class Driver final : IdleMonitor::Subject {
   /// Nobody runs the loop afterwards.
   ~Driver();
 
-  /// It returns after signal(waiter). The work that leads to the signal must have been posted.
+  /// Returns after signal(waiter). The work that leads to the signal must have been posted.
   void wait(Waiter& waiter);
-  /// This is called on the loop.
+  /// Only the loop calls this.
   void signal(Waiter& waiter);
-  /// This has some thread run the loop soon, for posted work that no caller waits for.
+  /// Has some thread run the loop soon, for posted work that no caller waits for.
   void request_run();
 
  private:
@@ -49,7 +49,7 @@ class Driver final : IdleMonitor::Subject {
   std::mutex mutex_;
   Holder holder_ = Holder::nobody;
   List<Waiter> waiters_;
-  /// This is the caller that runs the loop. Only the thread that holds the loop uses it.
+  /// Only the thread that runs the loop uses this.
   const Waiter* running_caller_ = nullptr;
   bool watched_ = false;
   /// A caller has left since the last check_idle().

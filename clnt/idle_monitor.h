@@ -26,7 +26,7 @@ class IdleMonitor : public std::enable_shared_from_this<IdleMonitor> {
     ~Subject() = default;
   };
 
-  /// This returns the process's monitor. The child of a fork() gets a new one.
+  /// Returns the process's monitor. The child of a fork() gets a new one.
   static std::shared_ptr<IdleMonitor> shared();
   /// Only shared() calls this.
   IdleMonitor();

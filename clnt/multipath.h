@@ -14,7 +14,7 @@ namespace rdmarpc::clnt {
 
 class Multipath final : public svc::Route, private PathConnection::Owner {
  public:
-  /// `seed` is for the jitter alone. It throws InvalidArgument.
+  /// `seed` is for the jitter alone. Throws InvalidArgument.
   Multipath(svc::Shard& shard, SessionOptions options, uint64_t seed);
 
   /// Adding and removing throw InvalidArgument.
@@ -24,7 +24,7 @@ class Multipath final : public svc::Route, private PathConnection::Owner {
 
   /// `done` gets nothing once the session is fit to use, or why every path has failed.
   void await_start(std::function<void(std::optional<Error>)> done);
-  /// This ends its calls, tells the server, closes its connections, and then runs `done`.
+  /// Ends its calls, tells the server, closes its connections, and then runs `done`.
   void close(std::function<void()> done);
 
   bool has_calls() const { return calls_ != 0; }
@@ -67,7 +67,7 @@ class Multipath final : public svc::Route, private PathConnection::Owner {
 
   List<xprt::Request> queue_;
   List<xprt::Request> resends_;
-  /// This counts the calls in `queue_`.
+  /// An intrusive list would take linear time to count `queue_`.
   size_t queued_ = 0;
   size_t calls_ = 0;
   bool closed_ = false;

@@ -52,13 +52,13 @@ class PathConnection final : public svc::Route,
   /// The incarnation is 0 for a server without the session program.
   uint64_t incarnation() const { return incarnation_; }
   std::optional<uint32_t> last_reply_xid() const { return last_reply_xid_; }
-  /// This is when the last reply arrived.
+  /// Returns when the last reply arrived.
   TimePoint heard_at() const { return heard_at_; }
   size_t in_flight() const { return in_flight_; }
 
-  /// This tells whether it can send a call now and still keep a credit for heartbeats.
+  /// Tells whether it can send a call now and still keep a credit for heartbeats.
   bool has_room() const;
-  /// This asks the server to grant credits for calls that are queued in the session.
+  /// Asks the server to grant credits for calls that are queued in the session.
   void expect_calls(size_t queued);
   void send(svc::OutgoingCall& call);
   /// A call from send() has ended, or the connection has let go of it.
@@ -108,11 +108,12 @@ class PathConnection final : public svc::Route,
   size_t control_calls_ = 0;
   std::optional<uint32_t> last_reply_xid_;
   TimePoint heard_at_;
-  /// This is the later of `heard_at_` and the time when a heartbeat was last sent.
+  /// The heartbeat is timed from the last reply or the last heartbeat, whichever is later.
   TimePoint quiet_since_;
   bool awaiting_heartbeat_ = false;
   Timer heartbeat_;
-  /// This holds the batched calls in flight to a server that may not answer them, by xid.
+  /// A server may never answer batched calls, so they are kept by xid until a later reply confirms
+  /// them.
   std::map<uint32_t, svc::OutgoingCall*> unconfirmed_;
 };
 

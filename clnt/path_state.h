@@ -8,8 +8,8 @@ namespace rdmarpc::clnt {
 
 class PathConnection;
 
-/// This is one path of a session. Its connections hold it too, so it outlasts its removal until
-/// they are settled.
+/// A path's connections share its state with the session, so that it outlasts the path's removal
+/// until they are settled.
 struct PathState {
   PathState(svc::Resolved resolved, std::function<void()> reconnect)
       : target(std::move(resolved)), retry(std::move(reconnect)) {}
@@ -19,14 +19,14 @@ struct PathState {
 
   PathStatus status;
   const svc::Resolved target;
-  /// These are the path's connections that have not closed.
+  /// A connection leaves this list when it closes.
   std::vector<PathConnection*> connections;
-  /// This is the index of the connection that was last chosen.
+  /// Connections take turns, so the index of the last choice is kept.
   size_t last_chosen = 0;
-  /// This is the errno behind status.last_error.
+  /// The errno is kept beside its text in status.last_error.
   int last_cause = 0;
   size_t next_address = 0;
-  /// This counts the attempts that have failed since a connection last came up.
+  /// The count restarts whenever a connection comes up.
   size_t failed_attempts = 0;
   Duration backoff{};
   TimePoint up_at;

@@ -6,7 +6,7 @@
 
 namespace rdmarpc::clnt {
 
-/// This returns the priority that a session gives a path, whose URL has this scheme.
+/// A path on plain TCP is a fallback, unless it states a priority.
 inline unsigned priority_of(const Path& path, std::string_view scheme) {
   return path.priority.value_or(transport_traits(scheme).netid == "tcp" ? 1 : 0);
 }

@@ -17,13 +17,13 @@ class Recovery {
   Recovery(Loop& loop, const PathConnections& connections,
            std::function<void(svc::OutgoingCall&)> resend, std::function<void()> changed);
 
-  /// This takes a closed connection one step further. It returns true once it is settled.
+  /// Takes a closed connection one step further. Returns true once it is settled.
   bool advance(PathConnection& failed);
-  /// This lists the connections that the server should remember.
+  /// Lists the connections that the server should remember.
   rpc::session::Serials serials() const;
   uint64_t take_serial() { return ++last_serial_; }
 
-  /// This tells whether a call that has been through recovery is still sure to run at most once on
+  /// Tells whether a call that has been through recovery is still sure to run at most once on
   /// `connection`.
   bool is_safe(const svc::OutgoingCall& call, const PathConnection& connection) const;
   static void give_up(svc::OutgoingCall& call, const char* why);

@@ -31,3 +31,11 @@ install_headers(
   'rdmarpc/detail/result_type.h',
   subdir: 'rdmarpc/detail',
 )
+install_headers(
+  'rdmarpc/xdr/decoder.h',
+  'rdmarpc/xdr/encoder.h',
+  'rdmarpc/xdr/extent.h',
+  'rdmarpc/xdr/list.h',
+  'rdmarpc/xdr/types.h',
+  subdir: 'rdmarpc/xdr',
+)

@@ -1,4 +1,4 @@
-// Where the admin service is, for both of its ends.
+// The server and the client of the admin service read its address in the same way.
 #pragma once
 
 #include <optional>
@@ -19,7 +19,7 @@ void check_host_port(std::string_view text, std::string_view what, std::string_v
 /// themselves, if it cannot be bound now.
 Address bindable_address(std::string_view host_port, std::string_view what);
 
-/// One end's files for mutual TLS, or their contents.
+/// The fields name one end's files for mutual TLS, and hold their contents after read_for().
 struct Tls {
   std::string certificate;
   std::string key;

@@ -25,11 +25,11 @@ class Unsupported : public Error {
 struct ExportEntry {
   /// The path is absolute.
   std::string path;
-  /// These are written as in exports(5), like "ro,allow=192.0.2.0/24", and may be empty.
+  /// Options are written as in exports(5), like "ro,allow=192.0.2.0/24", and may be empty.
   std::string options;
 };
 
-/// A number that a service reports. Its name is that of a field in admin.proto, and of a metric.
+/// A service reports such numbers. The name is that of a field in admin.proto, and of a metric.
 struct Statistic {
   enum class Kind { counter, gauge };
 
@@ -39,7 +39,7 @@ struct Statistic {
   std::string help;
 };
 
-/// A server that calls are forwarded to. admin.proto describes the fields.
+/// An upstream is a server that calls are forwarded to. admin.proto describes the fields.
 struct UpstreamEntry {
   std::string url;
   std::vector<std::string> routes;
@@ -53,9 +53,8 @@ struct UpstreamEntry {
 
 struct ConfigEntry {
   std::string key;
-  /// This is the value in effect.
   std::string value;
-  /// This is "default", "command line", "FILE:LINE" or "rdmarpcctl".
+  /// The origin is "default", "command line", "FILE:LINE" or "rdmarpcctl".
   std::string origin;
   /// A live key can change without a restart.
   bool live = false;

@@ -1,4 +1,4 @@
-// This machine's RDMA devices, from libibverbs and sysfs.
+// Lists this machine's RDMA devices, from libibverbs and sysfs.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// What each request of admin.proto does, apart from how it travels.
+// Operations answers the requests of admin.proto, and knows nothing of gRPC.
 #pragma once
 
 #include <mutex>

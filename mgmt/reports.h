@@ -1,4 +1,4 @@
-// What the server reports, as the messages of admin.proto.
+// Turns the server's reports into the messages of admin.proto.
 #pragma once
 
 #include <chrono>

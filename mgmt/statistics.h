@@ -51,7 +51,8 @@ struct Snapshot {
   /// Returns what was added after `earlier`. Gauges stay as they are.
   Snapshot since(const Snapshot& earlier) const;
 
-  /// This is a reading of the steady clock, or in the result of since() the time that has passed.
+  /// A snapshot has the steady clock's reading here, and the result of since() has the time that
+  /// passed.
   std::chrono::duration<double> time = std::chrono::steady_clock::now().time_since_epoch();
   Counts counts{};
   Tallies procedures{};

@@ -37,7 +37,8 @@ class UnixListener {
   bool is_stale() const;
 
   std::string path_;
-  /// These find the socket's file again, even if the process has changed its directory.
+  /// The folder and the name find the socket's file again, even if the process has changed its
+  /// directory.
   Fd folder_;
   std::string name_;
   ino_t inode_ = 0;

@@ -4,7 +4,7 @@
 
 namespace rdmarpc::rpc {
 
-/// This decodes the body of an AUTH_SYS credential (RFC 5531 appendix A).
+/// Decodes the body of an AUTH_SYS credential (RFC 5531 appendix A).
 bool decode_auth_sys(Bytes body, AuthSys& parameters);
 
 }  // namespace rdmarpc::rpc

@@ -1,4 +1,4 @@
-// This file encodes and decodes the headers of RPC calls and replies (RFC 5531 section 9).
+// The headers of RPC calls and replies (RFC 5531 section 9).
 #pragma once
 
 #include <optional>
@@ -13,9 +13,9 @@ enum class ReplyStat : uint32_t { accepted = 0, denied = 1 };
 
 inline constexpr uint32_t rpc_version = 2;
 inline constexpr uint32_t max_auth_bytes = 400;
-/// This is the size of a call up to and including its procedure number.
+/// The head of a call ends with its procedure number.
 inline constexpr size_t call_head_size = 24;
-/// This is the size of a successful reply up to its results, with an empty verifier.
+/// A successful reply with an empty verifier has this much before its results.
 inline constexpr size_t reply_header_size = 24;
 inline constexpr size_t max_error_reply_size = 32;
 /// A message may be this much longer than the payload limit.
@@ -46,7 +46,7 @@ inline bool decode_auth(xdr::Decoder& decoder, OpaqueAuth& auth) {
   return decoder.ok();
 }
 
-/// This fills as much of `header` as could be read. On success `decoder` is left at the arguments.
+/// Fills as much of `header` as could be read. On success `decoder` is left at the arguments.
 inline CallFault decode_call(xdr::Decoder& decoder, CallHeader& header) {
   MsgType type{};
   uint32_t version = 0;

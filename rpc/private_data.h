@@ -22,7 +22,7 @@ struct PrivateData {
 /// The sizes are multiples of 1 KiB, within the two limits above.
 std::array<std::byte, 8> encode_private_data(const PrivateData& data);
 
-/// This looks at every offset, since a fabric may put bytes of its own in front.
+/// Looks at every offset, since a fabric may put bytes of its own in front.
 PrivateData find_private_data(Bytes bytes);
 
 }  // namespace rdmarpc::rpc

@@ -1,4 +1,4 @@
-// This file encodes and decodes the RPC-over-RDMA version 1 transport header (RFC 8166 section 4).
+// The transport header of RPC-over-RDMA version 1 (RFC 8166 section 4).
 #pragma once
 
 #include <span>
@@ -9,7 +9,7 @@
 namespace rdmarpc::rpc {
 
 inline constexpr uint32_t rdma_version = 1;
-/// This is the size of an RDMA_MSG header without chunks.
+/// The smallest header is that of an RDMA_MSG without chunks.
 inline constexpr size_t min_rdma_header_size = 28;
 /// Each segment of a Read list adds this much to the header.
 inline constexpr size_t read_entry_size = 24;
@@ -36,7 +36,8 @@ struct RdmaHeader {
   RdmaProc proc = RdmaProc::msg;
 
   std::vector<ReadSegment> read_list;
-  /// These hold the segments of all Write chunks in a row, and the number that each chunk has.
+  /// The segments of all Write chunks share one list, and `write_counts` says how many each chunk
+  /// has.
   std::vector<Segment> write_segments;
   std::vector<uint32_t> write_counts;
   bool has_reply_chunk = false;
@@ -69,7 +70,7 @@ enum class RdmaHeaderFault {
   malformed,  ///< Or past the limits. The first four words were read.
 };
 
-/// On success `decoder` is left at the payload. RDMA_DONE is sound and RDMA_MSGP is not.
+/// On success `decoder` is left at the payload. RDMA_DONE is accepted and RDMA_MSGP is not.
 RdmaHeaderFault decode_rdma_header(xdr::Decoder& decoder, const ChunkLimits& limits,
                                    RdmaHeader& header);
 void encode_rdma_header(xdr::Encoder& encoder, const RdmaHeader& header);

@@ -1,4 +1,4 @@
-// This file implements record marking (RFC 5531 section 11).
+// Record marking (RFC 5531 section 11).
 #pragma once
 
 #include <array>
@@ -9,7 +9,7 @@ namespace rdmarpc::rpc {
 
 inline constexpr uint32_t last_fragment = 0x80000000;
 
-/// This returns the mark of a record sent as one fragment.
+/// Returns the mark of a record sent as one fragment.
 inline std::array<std::byte, 4> record_mark(size_t size) {
   std::array<std::byte, 4> mark{};
   xdr::Encoder encoder(mark);
@@ -17,12 +17,12 @@ inline std::array<std::byte, 4> record_mark(size_t size) {
   return mark;
 }
 
-/// This tracks the place in a stream of records. It reads the marks and leaves the data to its
-/// user, who can therefore receive it anywhere.
+/// A RecordReader keeps the position in a stream of records. It reads only the marks, so its user
+/// can receive the data anywhere.
 class RecordReader {
  public:
-  /// This takes marks from `input` until data is due or the record is complete. It returns false if
-  /// the input ends first.
+  /// Takes marks from `input` until data is due or the record is complete. Returns false if the
+  /// input ends first.
   bool read_marks(Bytes& input) {
     while (fragment_left_ == 0 && !last_) {
       if (input.empty()) {
@@ -44,8 +44,7 @@ class RecordReader {
   size_t fragment_left() const { return fragment_left_; }
   void consume(size_t size) { fragment_left_ -= size; }
 
-  /// This returns the size of the fragments seen so far, which is the record's once
-  /// size_is_final().
+  /// Returns the size of the fragments seen so far, which is the record's once size_is_final().
   uint64_t size() const { return size_; }
   bool size_is_final() const { return last_; }
 

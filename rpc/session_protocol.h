@@ -1,5 +1,5 @@
-// This is the RPC program by which a client names its session on each connection, and settles the
-// calls of one that failed. docs/internals/sessions.md gives it in XDR.
+// With this RPC program a client names its session on each connection, and settles the calls of one
+// that failed. docs/internals/sessions.md gives it in XDR.
 #pragma once
 
 #include <chrono>
@@ -44,8 +44,7 @@ struct BindResults {
 
 struct FenceArguments {
   uint64_t serial = 0;
-  /// This is the xid of the last RPC reply that the client got on that connection, after the one to
-  /// BIND.
+  /// The client names the last RPC reply that it got on that connection, after the one to BIND.
   std::optional<uint32_t> last_reply_xid;
   xdr::Bounded<std::vector<uint32_t>, max_xids> xids;
   Serials serials;
@@ -70,7 +69,7 @@ inline constexpr auto null =
     Procedure<xdr::Void, xdr::Void>{program, version, 0, "NULL"}.as_idempotent();
 inline constexpr auto bind =
     Procedure<BindArguments, BindResults>{program, version, 1, "BIND"}.as_idempotent();
-/// This closes another connection of the session for good, and tells what became of its calls.
+/// FENCE closes another connection of the session for good, and tells what became of its calls.
 inline constexpr auto fence =
     Procedure<FenceArguments, FenceResults>{program, version, 2, "FENCE"}.as_idempotent();
 /// The session need not linger once its connections have closed.

@@ -54,7 +54,8 @@ inline constexpr std::array counter_names{
 #undef RDMARPC_NAME
 };
 
-/// Written by one loop and read by any thread, so counting takes no locked instruction.
+/// Any thread may read counters. Only one loop writes them, so counting takes no locked
+/// instruction.
 class Counters {
  public:
   void add(Counter counter, uint64_t amount = 1) {
@@ -76,7 +77,7 @@ class Counters {
   std::array<std::atomic<uint64_t>, counter_names.size()> values_{};
 };
 
-/// One connection's part of its shard's counters. Used only on the loop.
+/// A connection counts for itself and for its shard at once. Only the loop uses these counters.
 class ConnectionCounters {
  public:
   explicit ConnectionCounters(Counters& shard) : shard_(shard) {}

@@ -1,4 +1,4 @@
-// The bridge between the public Executor and the Loop behind it.
+// The library reaches the Loop behind a public Executor through ExecutorAccess.
 #pragma once
 
 #include "rdmarpc/executor.h"
@@ -17,7 +17,7 @@ struct ExecutorAccess {
     return executor;
   }
 
-  /// Null once the loop has been destroyed.
+  /// Returns null once the loop has been destroyed.
   static std::shared_ptr<Loop> loop_of(const Executor& executor) {
     return executor.loop_ ? executor.loop_->loop.lock() : nullptr;
   }

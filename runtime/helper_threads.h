@@ -10,7 +10,7 @@
 
 namespace rdmarpc {
 
-/// A loop's real environment: the steady clock, and threads for slow set-up and teardown.
+/// Outside a simulation, a loop has the steady clock, and threads for slow set-up and teardown.
 class HelperThreads final : public Environment {
  public:
   /// Finishes the jobs that are left.
@@ -31,7 +31,7 @@ class HelperThreads final : public Environment {
   std::condition_variable wake_;
   std::deque<Job> jobs_;
   std::vector<std::thread> threads_;
-  /// The last thread to retire, which the next one joins.
+  /// A thread cannot join itself, so each one that retires joins the one before.
   std::thread retired_;
   size_t max_threads_ = usual_threads;
   size_t idle_ = 0;

@@ -31,7 +31,7 @@ using Job = Callback<void()>;
 class HelperThreads;
 class Loop;
 
-/// Time and helper threads, which a simulation replaces.
+/// A loop gets its time and its helper threads from here, so that a simulation can replace them.
 class Environment {
  public:
   virtual ~Environment() = default;
@@ -40,7 +40,7 @@ class Environment {
   virtual void offload(Job job) = 0;
 };
 
-/// Work that another thread can hand to a loop without allocating.
+/// Another thread can hand such work to a loop without allocating.
 class PostedWork {
  public:
   virtual void run() = 0;
@@ -53,7 +53,8 @@ class PostedWork {
   PostedWork* next_ = nullptr;
 };
 
-/// Level-triggered interest in a descriptor, which must outlive it. A child process loses its copy.
+/// A Watch is level-triggered, and its descriptor must outlive it. A child process loses its copy
+/// of the descriptor.
 class Watch {
  public:
   /// Gets the epoll events and returns whether it found work. It may destroy the Watch, if it
@@ -103,7 +104,8 @@ class Timer : public boost::intrusive::set_base_hook<
   TimePoint deadline_;
 };
 
-/// Runs once at the end of the pass, however often it was scheduled: the place to post a batch.
+/// A Deferred runs once at the end of the pass, however often it was scheduled, so it suits the
+/// posting of a batch.
 class Deferred : public ListHook<> {
  public:
   explicit Deferred(std::function<void()> handler) : handler_(std::move(handler)) {}
@@ -116,7 +118,7 @@ class Deferred : public ListHook<> {
   std::function<void()> handler_;
 };
 
-/// A source of work that needs no system call to check, such as a completion queue.
+/// A Poller is a source of work that needs no system call to check, such as a completion queue.
 class Poller : public ListHook<> {
  public:
   /// Returns whether it found work. It may remove pollers, itself included.
@@ -128,10 +130,10 @@ class Poller : public ListHook<> {
   ~Poller() = default;
 };
 
-/// Something on a loop that may outlast every connection, and so must be told of the end.
+/// Whatever may outlast every connection of a loop learns of the shutdown through a hook.
 class ShutdownHook : public ListHook<ShutdownHook> {
  public:
-  /// It must answer the calls that it has, and let go of the loop.
+  /// The hook must answer the calls that it has, and release the loop.
   virtual void shut_down() = 0;
 
  protected:
@@ -141,10 +143,10 @@ class ShutdownHook : public ListHook<ShutdownHook> {
 class Loop {
  public:
   struct Options {
-    /// The shard's number, for spreading completion vectors.
+    /// Completion vectors are spread by the shard's number.
     unsigned index = 0;
     Duration spin{};
-    /// Null: the real clock, and helper threads that start when needed.
+    /// Null stands for the real clock, and helper threads that start when needed.
     Environment* environment = nullptr;
   };
 
@@ -156,25 +158,25 @@ class Loop {
 
   unsigned index() const { return options_.index; }
   const Origin& origin() const { return origin_; }
-  /// The time at the start of this pass.
+  /// Returns the time at the start of this pass.
   TimePoint now() const { return now_; }
-  /// Whether the calling thread is inside this loop's run_once().
+  /// Tells whether the calling thread is inside this loop's run_once().
   bool is_current() const { return current_ == this; }
   static bool any_is_current() { return current_ != nullptr; }
   static const Loop* current() { return current_; }
 
-  /// The public handle on this loop. It has no thread until the loop's owner has set it.
+  /// The public handle on this loop is empty until the loop's owner has set it.
   const Executor& executor() const { return executor_; }
   void set_executor(Executor executor) { executor_ = std::move(executor); }
 
-  /// One pass. With nothing to do and its spin used up, it sleeps up to `max_sleep` first.
+  /// Runs one pass. With nothing to do and its spin used up, it sleeps up to `max_sleep` first.
   /// Returns whether anything ran.
   bool run_once(Duration max_sleep = Duration::max());
-  /// For a thread that sleeps elsewhere. One pass, which returns false where run_once() would
+  /// Runs one pass for a thread that sleeps elsewhere, and returns false where run_once() would
   /// sleep. descriptor() then turns readable on any work but a timer's.
   bool run_awake();
   int descriptor() const { return epoll_.get(); }
-  /// When the first timer is due, or TimePoint::max().
+  /// Returns when the first timer is due, or TimePoint::max().
   TimePoint next_deadline() const;
 
   /// Any thread may call this. Returns false, and will never run the work, once the loop is closed,
@@ -187,7 +189,7 @@ class Loop {
   void offload(Job work, Job then = {});
   /// So many jobs run at once, where the loop has helper threads of its own. Any thread may set it.
   void set_max_helpers(size_t count);
-  /// Whether some offload() has not yet got to its `then`.
+  /// Tells whether some offload() has not yet got to its `then`.
   bool offloading() const { return offloads_ != 0; }
 
   /// The hook leaves when it is destroyed. Returns false once the hooks have begun to run.
@@ -196,10 +198,10 @@ class Loop {
   /// Refuses further posts and runs those already made.
   void close();
 
-  /// Remove it with unlink().
+  /// The poller leaves with unlink().
   void add(Poller& poller) { pollers_.push_back(poller); }
 
-  /// 256 KiB that a handler may use until it returns to the loop. Saves a buffer per connection.
+  /// A handler may use these 256 KiB until it returns, which saves a buffer per connection.
   std::span<std::byte> scratch();
 
  private:
@@ -234,9 +236,9 @@ class Loop {
   Fd wake_;
   TimePoint now_;
 
-  std::atomic<PostedWork*> posted_{nullptr};  // This is a stack, with the newest first.
+  std::atomic<PostedWork*> posted_{nullptr};  // The newest work is first.
   std::atomic<bool> sleeping_{false};
-  std::atomic<unsigned> posting_{0};  // Threads inside post(), which the destructor waits out.
+  std::atomic<unsigned> posting_{0};  // The destructor waits for threads that are in post().
   size_t offloads_ = 0;
 
   boost::intrusive::multiset<Timer, boost::intrusive::constant_time_size<false>> timers_;

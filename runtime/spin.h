@@ -1,4 +1,4 @@
-// How long an idle loop polls before it sleeps.
+// A Spin decides how long an idle loop polls before it sleeps.
 #pragma once
 
 #include <chrono>
@@ -22,7 +22,7 @@ class Spin {
   /// A pass has found none. Returns false if the loop should sleep.
   bool goes_on(TimePoint now);
 
-  /// Whether this pass of the spin should offer the CPU to another thread.
+  /// Tells whether this pass of the spin should offer the CPU to another thread.
   bool should_yield() { return passes_++ % yield_period == 0; }
   void yielded(TimePoint left, TimePoint returned);
 

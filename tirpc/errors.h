@@ -1,4 +1,4 @@
-// These functions translate the library's errors into libtirpc's.
+// Translates the library's errors into libtirpc's.
 #pragma once
 
 #include <string_view>
@@ -8,10 +8,10 @@
 
 namespace rdmarpc::tirpc {
 
-/// This sets this thread's rdmarpc_last_error().
+/// Sets this thread's rdmarpc_last_error().
 void remember(std::string_view error) noexcept;
 
-/// This returns the errno that comes nearest to `error`.
+/// Returns the errno that comes nearest to `error`.
 int errno_of(const Error& error) noexcept;
 
 rpc_err rpc_err_of(const Status& status);

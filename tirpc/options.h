@@ -1,4 +1,4 @@
-// These functions read the parts of rdmarpc_options that servers and clients share.
+// Reads the parts of rdmarpc_options that servers and clients share.
 #pragma once
 
 #include <span>
@@ -26,7 +26,7 @@ class Bindings {
 
 TransportOptions transport_options(const rdmarpc_options& options);
 
-/// It throws InvalidArgument for null.
+/// Throws InvalidArgument for null.
 std::string_view url_text(const char* url);
 
 /// The netid follows RFC 5665, where RPC-over-RDMA has one name on every fabric.

@@ -1,5 +1,4 @@
-// These functions run libtirpc's XDR routines on our encoder and decoder, with no buffer in
-// between.
+// libtirpc's XDR routines run directly on our encoder and decoder, with no buffer in between.
 //
 // A stream sees only words and runs of bytes. It knows the bulk opaque or string by its data
 // pointer, which it finds in the C structure at the place that the binding gives.
@@ -15,7 +14,7 @@ struct Value {
   /// Null stands for void.
   xdrproc_t routine = nullptr;
   void* object = nullptr;
-  /// This locates the bulk data, as the fields of rdmarpc_binding do.
+  /// The bulk data is located as in the fields of rdmarpc_binding.
   size_t bulk = 0;
 };
 
@@ -25,10 +24,10 @@ enum class Fault { none, refused, not_whole, rewound, unread_chunk };
 /// `what` is "arguments" or "results".
 std::string describe(Fault fault, std::string_view what);
 
-/// This runs the routine once. Whether it all fitted is for the encoder to tell.
+/// Runs the routine once. Whether it all fitted is for the encoder to tell.
 Fault encode(xdr::Encoder& encoder, const Value& value);
 Fault decode(const xdr::Decoder& decoder, const Value& value);
-/// This frees what decoding allocated.
+/// Frees what decoding allocated.
 bool release(const Value& value);
 
 }  // namespace rdmarpc::tirpc

@@ -4,8 +4,8 @@
 
 namespace rdmarpc::tirpc {
 
-/// This puts pthread_cancel() off while it lives. The library's waits and wake-ups are cancellation
-/// points, and unwinding from one would leave its other threads with this one's stack.
+/// While an Uncancellable lives, pthread_cancel() is deferred. The library's waits and wake-ups are
+/// cancellation points, and unwinding from one would leave its other threads with this one's stack.
 class Uncancellable {
  public:
   Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state_); }

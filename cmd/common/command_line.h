@@ -15,7 +15,7 @@ struct Command {
   std::string summary;
   /// All operands are required, and only the last may be repeatable.
   std::vector<Setting> operands{};
-  /// Each is --NAME, except that a switch that is on is --no-NAME.
+  /// An option is written --NAME, or --no-NAME for a switch that is on by default.
   std::vector<SettingGroup> options{};
   /// A command has either of these two.
   std::function<ExitStatus()> run{};

@@ -10,10 +10,11 @@
 
 namespace rdmarpc::gateway {
 
-/// It returns false if the call's Read chunks disagree with its XDR, as far as that is known here.
+/// Returns false if the call's Read chunks disagree with its XDR, as far as that is known here.
 bool has_sound_chunks(const Call& call);
 
-/// This cuts replies into pieces for Call::reply_encoded(). It keeps its memory for the next one.
+/// A ReplyCutter cuts replies into pieces for Call::reply_encoded(), and reuses its memory for the
+/// next reply.
 class ReplyCutter {
  public:
   /// `reply` is the whole RPC message that answers `call`, which offered so many Write chunks.

@@ -1,4 +1,4 @@
-// These classes carry an upstream's calls to the client (RFC 8167), and the replies back.
+// An upstream's callbacks go to the client (RFC 8167), and the client's replies go back.
 //
 // They use no pool memory, since the calls that hold the pool may be waiting for one. A callback
 // is the Backchannel's from send() until it completes, and is then in the upstream's output
@@ -20,7 +20,7 @@ namespace rdmarpc::gateway {
 class Backchannel {
  public:
   struct Entry : xprt::Request {
-    /// This is its position in `entries_`. The request's own list hook is used by the connection.
+    /// `entries_` cannot be an intrusive list, since the connection uses the request's hook.
     std::list<Entry*>::iterator place;
 
    protected:
@@ -37,13 +37,13 @@ class Backchannel {
   void restart_deadline();
   void time_out();
 
-  /// This is valid while there are entries.
+  /// The pointer is valid while there are entries.
   xprt::Connection* client_ = nullptr;
   std::list<Entry*> entries_;
   Timer deadline_{[this] { time_out(); }};
 };
 
-/// This holds the callbacks of one relay, from their arrival until their replies are written.
+/// A relay's callbacks are kept here from their arrival until their replies are written.
 class Callbacks {
  public:
   /// The callback gets the reply for the upstream, to push on its output, or no pieces if the
@@ -58,11 +58,11 @@ class Callbacks {
   /// While this is true, the relay must not read another callback. Those that it has read wait for
   /// the client's credits.
   bool full();
-  /// This returns space for the next callback, or an empty span if there is no memory.
+  /// Returns space for the next callback, or an empty span if there is no memory.
   std::span<std::byte> begin(size_t size);
   /// `message` lies in the space from begin(). The client must be open.
   void send(xprt::Connection& client, Bytes message);
-  /// This counts the callbacks that the client has yet to answer. The object must outlive them.
+  /// Counts the callbacks that the client has yet to answer. The object must outlive them.
   size_t with_client() const { return with_client_; }
 
  private:

@@ -1,5 +1,5 @@
-// This file finds the results of an NFSv4 COMPOUND that go in Write chunks (RFC 8267 6.4.1). XDR
-// has no lengths to jump by, so each result before them is walked.
+// Some results of an NFSv4 COMPOUND go in Write chunks (RFC 8267 6.4.1). XDR has no lengths to skip
+// by, so finding them means parsing every result before them.
 #pragma once
 
 #include <vector>
@@ -10,14 +10,13 @@ namespace rdmarpc::gateway {
 
 enum class Walk {
   done,
-  /// The reply may be sound, but something before its end is not known here.
+  /// The reply may be valid, but something before its end is not known here.
   lost,
   malformed,
 };
 
-/// This appends the data of the first `wanted` READ and READLINK results in `results`, a
-/// COMPOUND4res of any minor version. A failed operation is the last one, so it leaves its chunk
-/// unused.
+/// Appends the data of the first `wanted` READ and READLINK results in `results`, a COMPOUND4res of
+/// any minor version. A failed operation is the last one, so it leaves its chunk unused.
 Walk find_compound_data(Bytes results, size_t wanted, std::vector<Bytes>& found);
 
 }  // namespace rdmarpc::gateway

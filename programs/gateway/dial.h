@@ -6,7 +6,7 @@
 
 namespace rdmarpc::gateway {
 
-/// This makes one connection to an upstream on a loop, trying each of its addresses in turn.
+/// A Dial makes one connection to an upstream on a loop, trying each of its addresses in turn.
 class Dial {
  public:
   /// The callback gets the socket, or why there is none. It may run within start().

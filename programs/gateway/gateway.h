@@ -44,7 +44,7 @@ struct Traffic {
   uint64_t calls = 0;
   uint64_t callbacks = 0;
   uint64_t callback_replies = 0;
-  /// This counts the connections that could not be made, or ended badly.
+  /// A failure is a connection that could not be made, or that ended badly.
   uint64_t failures = 0;
   /// The time runs from handing a call to the upstream's connection until its whole reply had come.
   LatencyHistogram latency;
@@ -58,7 +58,7 @@ struct UpstreamReport {
   /// The state is "up", "idle" without a connection, or "down" from a failure until the next
   /// success.
   std::string_view state;
-  /// These say why a connection last failed or was closed by the upstream, and how long ago.
+  /// The last error is why a connection failed, or was closed by the upstream.
   std::string last_error;
   std::chrono::nanoseconds last_error_age{};
   Traffic traffic;
@@ -69,20 +69,20 @@ class Router;
 /// A server keeps what it needs, so either may be destroyed first.
 class Gateway {
  public:
-  /// This looks the upstreams' names up, for good, and connects to none. It throws Error.
+  /// Resolves the upstreams' names, once, and connects to none. Throws Error.
   explicit Gateway(const Options& options);
 
-  /// This adds the catch-all, and NFS versions 3 and 4 if they have a route. Without routes it adds
+  /// Adds the catch-all, and NFS versions 3 and 4 if they have a route. Without routes it adds
   /// nothing.
   void add_to(Server& server) const;
-  /// This returns what add_to() adds beside the catch-all.
+  /// Returns what add_to() adds beside the catch-all.
   std::vector<Program> programs() const;
 
   bool forwards(uint32_t program, uint32_t version) const;
-  /// This tells whether NFSv3 or its MOUNT is forwarded, so that the server can have no exports of
-  /// its own.
+  /// Tells whether NFSv3 or its MOUNT is forwarded, so that the server can have no exports of its
+  /// own.
   bool takes_nfs3() const;
-  /// This replaces Options::allow, for open connections too. Any thread may call this.
+  /// Replaces Options::allow, for open connections too. Any thread may call this.
   void set_allowed(std::vector<Network> networks) const;
   /// Any thread may call this.
   std::vector<UpstreamReport> upstreams() const;

@@ -32,16 +32,16 @@ struct PendingCall : xprt::XidEntry, ListHook<ByAge> {
 
 class PendingCalls {
  public:
-  /// This tells whether another call is pending with the same xid, and `call` does not repeat it.
+  /// Tells whether another call is pending with the same xid, and `call` does not repeat it.
   bool clashes_with(const Call& call);
-  /// This takes the call, and queues its record on `output`.
+  /// Takes the call, and queues its record on `output`.
   PendingCall& add(Call call, TimePoint now, xprt::tcp::Output& output);
   void remove(PendingCall& pending);
 
   PendingCall* find(uint32_t xid) { return by_xid_.find(xid); }
-  /// This hides `pending` from find(), and returns whether another call has its xid.
+  /// Hides `pending` from find(), and returns whether another call has its xid.
   bool release_xid(PendingCall& pending);
-  /// This returns the oldest call whose reply somebody wants, or null.
+  /// Returns the oldest call whose reply somebody wants, or null.
   PendingCall* oldest_wanted();
 
   /// The calls are in the order in which they were added.
@@ -49,8 +49,8 @@ class PendingCalls {
   auto end() { return by_age_.end(); }
   bool empty() const { return by_age_.empty(); }
 
-  /// This frees the call's memory from the output. If its record is partly written, a copy of the
-  /// rest takes its place, since the stream must carry the whole record.
+  /// Lets the output stop pointing into the call's memory. If its record is partly written, a copy
+  /// of the rest takes its place, since the stream must carry the whole record.
   void take_off_output(PendingCall& pending);
   bool has_unwritten_copy() const { return copy_.is_linked(); }
   /// The copy must have been written.

@@ -5,8 +5,8 @@
 // A relay keeps itself alive until it is closed and the client has given back every callback.
 // When the upstream fails, the client's connection is closed. When the client has gone, for that or
 // any reason, the relay stays for the replies that are due, but holds only the calls whose replies
-// will be kept for a retransmission. Those hold the client's place among the server's connections.
-// Once there are none the relay lingers, in one of the upstream's few places for that.
+// will be kept for a retransmission. Those keep the client counted among the server's connections.
+// Once there are none the relay lingers, which only a few relays of an upstream may do.
 #pragma once
 
 #include "programs/gateway/binding.h"
@@ -19,13 +19,13 @@ namespace rdmarpc::gateway {
 
 class Relay final : private ShutdownHook, private xprt::tcp::RecordStream::Owner {
  public:
-  /// It returns null if the client's connection has closed. It connects at the end of the pass.
+  /// Returns null if the client's connection has closed. The relay connects at the end of the pass.
   static std::shared_ptr<Relay> open(std::shared_ptr<Upstream> upstream, const Peer& peer);
   Relay(std::shared_ptr<Upstream> upstream, xprt::Connection& client, const Peer& peer);
 
   const Upstream* upstream() const { return upstream_.get(); }
 
-  // These two may be called from within the relay's own work, so they leave theirs to advance().
+  // The relay's own work may lead to these two, so they leave their work to advance().
   void forward(Call call);
   void client_left();
 
@@ -62,7 +62,7 @@ class Relay final : private ShutdownHook, private xprt::tcp::RecordStream::Owner
   std::shared_ptr<Upstream> upstream_;
   Loop& loop_;
   const TransportOptions& options_;
-  /// This is null once the client's connection has begun to close.
+  /// The pointer is null once the client's connection has begun to close.
   xprt::Connection* client_;
   std::shared_ptr<Relay> self_;
 
@@ -74,7 +74,7 @@ class Relay final : private ShutdownHook, private xprt::tcp::RecordStream::Owner
   xprt::tcp::RecordStream stream_;
 
   Reading reading_ = Reading::nothing;
-  /// With Reading::reply, this is the call whose reply is being read.
+  /// With Reading::reply, the record that is being read answers this call.
   PendingCall* answered_ = nullptr;
   ReplyCutter cutter_;
   PendingCalls pending_;

@@ -10,14 +10,14 @@
 
 namespace rdmarpc::gateway {
 
-/// This says what an upstream's connection may show of the client that it is for.
+/// An upstream's connection may claim no more than its client has proved.
 struct ClientProof {
   explicit ClientProof(const Peer& client);
 
   bool privileged;
   /// The client is on RDMA, where no privilege shows, and is not known to lack it.
   bool unknown;
-  /// This is the client's uid if it is on this machine, and otherwise that of the user nobody.
+  /// A client on this machine has its own uid, and any other has that of the user nobody.
   uid_t uid;
 };
 
@@ -25,20 +25,20 @@ struct ClientProof {
 /// All shards use it.
 class Upstream {
  public:
-  /// It may block. It throws Error.
+  /// May block. Throws Error.
   Upstream(const Url& url, const Options& options);
 
   const Url& url() const { return url_; }
   const std::vector<Address>& addresses() const { return addresses_; }
   Duration reply_timeout() const { return reply_timeout_; }
 
-  /// This starts to connect, as xprt::connect_socket() does.
+  /// Starts to connect, as xprt::connect_socket() does.
   Fd connect(const Address& address, const TransportOptions& options,
              const ClientProof& client) const;
-  /// This returns the index in addresses() to try first.
+  /// Returns the index in addresses() to try first.
   size_t preferred() const { return preferred_; }
-  /// This returns how long to wait before connecting. Clients come back at once when their
-  /// connection closes, and would otherwise spin on an upstream that is down.
+  /// Returns how long to wait before connecting. Clients come back at once when their connection
+  /// closes, and would otherwise spin on an upstream that is down.
   Duration backoff(TimePoint now) const;
 
   void connected(size_t place);
@@ -46,12 +46,12 @@ class Upstream {
   /// `fault` tells a failure from the upstream's closing an idle connection.
   void ended(const std::string& why, bool fault, TimePoint now);
 
-  /// This takes one of the few places for connections on which no call is wanted any more, or
-  /// returns false. No other limit counts such connections.
+  /// Returns false if too many connections linger already, with no call that is still wanted. No
+  /// other limit counts such connections.
   bool start_lingering();
   void stop_lingering() { --lingering_; }
 
-  /// This runs `change(Traffic&)` on the loop's own part of the totals.
+  /// Runs `change(Traffic&)` on the loop's own part of the totals.
   template <class Change>
   void count(const Loop& loop, Change change) {
     Tally& tally = tallies_[loop.index() % tallies_.size()];

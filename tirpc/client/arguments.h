@@ -6,15 +6,15 @@
 
 namespace rdmarpc::tirpc {
 
-/// This holds a call's arguments. Their XDR routine runs only once, since it may be consuming a
-/// cursor. The library tries to encode in a small space first, and then again in the space which
-/// that try asked for.
+/// The XDR routine of a call's arguments runs only once, since it may be consuming a cursor. The
+/// library tries to encode in a small space first, and then again in the space which that try asked
+/// for.
 class Arguments {
  public:
   /// `scratch` is as long as the longest call, and must outlive this.
   Arguments(const Value& value, std::span<std::byte> scratch) : value_(value), scratch_(scratch) {}
 
-  /// This runs the routine now, into the scratch space, and returns the size. No data is then Bulk.
+  /// Runs the routine now, into the scratch space, and returns the size. No data is then Bulk.
   size_t encode_ahead();
   Fault fault() const { return fault_.value_or(Fault::none); }
 
@@ -24,7 +24,7 @@ class Arguments {
   Value value_;
   std::span<std::byte> scratch_;
   std::optional<size_t> size_ahead_;
-  /// This is absent until the routine has run.
+  /// There is no value until the routine has run.
   mutable std::optional<Fault> fault_;
 };
 

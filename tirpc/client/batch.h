@@ -12,7 +12,7 @@ namespace rdmarpc::tirpc {
 /// overtake one that is still being pulled, or get a new connection.
 class Batch {
  public:
-  /// This waits until another call may be sent. A call that is itself batched need not wait for all
+  /// Waits until another call may be sent. A call that is itself batched need not wait for all
   /// earlier ones.
   bool await_turn(bool batched, std::chrono::milliseconds timeout) {
     std::unique_lock lock(mutex_);
@@ -21,13 +21,13 @@ class Batch {
     });
   }
 
-  /// This returns why a batched call may not have run. It reports each loss once.
+  /// Returns why a batched call may not have run. It reports each loss once.
   Status take_loss() {
     const std::lock_guard lock(mutex_);
     return std::exchange(loss_, {});
   }
 
-  /// This waits for all batched calls, and returns why one may not have run.
+  /// Waits for all batched calls, and returns why one may not have run.
   std::optional<Error> finish(std::chrono::milliseconds timeout) {
     const bool all_ended = await_turn(false, timeout);
     if (const Status loss = take_loss(); !loss.ok()) {
@@ -43,7 +43,7 @@ class Batch {
     last_may_lag_ = may_lag;
   }
 
-  /// This may come before started(). `had_room` says that the reply had room, so that ERR_CHUNK
+  /// A call may end before started(). `had_room` says that the reply had room, so that ERR_CHUNK
   /// means that the call itself was refused.
   void ended(const Status& status, bool had_room) {
     using Code = Status::Code;

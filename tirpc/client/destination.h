@@ -7,21 +7,21 @@
 
 namespace rdmarpc::tirpc {
 
-/// This error says that a URL is wrong, or its host is unknown.
+/// The URL is wrong, or its host is unknown.
 struct Unresolved : Error {
   Unresolved(const Error& cause, clnt_stat kind) : Error(cause), status(kind) {}
   clnt_stat status;
 };
 
-/// This carries a CLIENT's calls: on a Client or StreamClient for one URL, and on a Session for
-/// several.
+/// A Destination carries a CLIENT's calls: on a Client or StreamClient for one URL, and on a
+/// Session for several.
 class Destination {
  public:
   /// The constructor connects, and throws Error if it cannot.
   Destination(const char* urls, const rdmarpc_options& options);
 
   bool is_session() const { return session_.has_value(); }
-  /// It returns null on RDMA and with several URLs, where batched calls go on in the background.
+  /// Returns null on RDMA and with several URLs, where batched calls go on in the background.
   const std::shared_ptr<StreamClient>& stream() const { return stream_; }
   const Caller& caller() const { return *caller_; }
   /// The address and the netid are those of the first URL.

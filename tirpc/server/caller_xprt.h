@@ -10,7 +10,7 @@ namespace rdmarpc::tirpc {
 
 class Inbox;
 
-/// This holds what libtirpc needs of any SVCXPRT. It points into itself, so it cannot move.
+/// An Xprt has what libtirpc needs of any SVCXPRT. It points into itself, so it cannot move.
 class Xprt : public SVCXPRT {
  public:
   Xprt(const Xprt&) = delete;
@@ -30,14 +30,14 @@ class Xprt : public SVCXPRT {
   std::string netid_;
 };
 
-/// This is the SVCXPRT that a dispatch function gets. As on TCP it stands for one connection, holds
-/// one call at a time, and svc_destroy() ends that connection. It is used on one thread.
+/// A dispatch function gets a CallerXprt as its SVCXPRT. As on TCP it stands for one connection,
+/// holds one call at a time, and svc_destroy() ends that connection. It is used on one thread.
 class CallerXprt final : public Xprt {
  public:
   CallerXprt() : Xprt(operations) {}
 
-  /// This holds `call` until it is answered, or until end() or abort(). `inbox` is where it came
-  /// from, if any.
+  /// Holds `call` until it is answered, or until end() or abort(). `inbox` is where it came from,
+  /// if any.
   void begin(Call call, const Bindings& bindings, Inbox* inbox = nullptr);
   /// The dispatch function has returned. If it left the call unanswered, nothing is sent on a
   /// stream. RDMA and sessions need a reply to every call, and get SYSTEM_ERR.
@@ -45,14 +45,12 @@ class CallerXprt final : public Xprt {
   /// The dispatch function has thrown, or its thread is ending. An unanswered call gets SYSTEM_ERR.
   void abort();
 
-  /// This gives a call up, unanswered. Its connection closes once the replies made so far have gone
-  /// out.
+  /// Drops a call unanswered. Its connection closes once the replies made so far have gone out.
   static void turn_away(Call& call, const char* reason);
-  /// This turns the call away if its connection has had svc_destroy(). On TCP it would never be
-  /// read.
+  /// Turns the call away if its connection has had svc_destroy(). On TCP it would never be read.
   static bool turn_away_if_late(Call& call);
 
-  /// This returns the credential, with its body copied to `space`, which has MAX_AUTH_BYTES.
+  /// Returns the credential, with its body copied to `space`, which has MAX_AUTH_BYTES.
   opaque_auth credential(char* space) const;
 
  private:

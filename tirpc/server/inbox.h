@@ -19,27 +19,27 @@ namespace rdmarpc::tirpc {
 
 class Inbox {
  public:
-  /// The shard checks every `loan_period` whether its loop is being run. It throws Error.
+  /// The shard checks every `loan_period` whether its loop is being run. Throws Error.
   explicit Inbox(Duration loan_period = std::chrono::milliseconds(2));
 
   /// The descriptor is readable while the svc_run thread has something to do here, and always in a
   /// child process.
   int descriptor() const { return epoll_.get(); }
-  /// This tells whether this is the child of a fork(), which has no shard.
+  /// The child of a fork() has no shard.
   bool is_inherited() const { return origin_.is_inherited(); }
 
-  /// This is called on the loop. After close() it returns false, and leaves the call alone.
+  /// Only the loop calls this. After close() it returns false, and leaves the call alone.
   bool put(Call& call);
-  /// Any thread may call this. It returns the calls that were not taken.
+  /// Returns the calls that were not taken. Any thread may call this.
   std::deque<Call> close();
 
   // Only the svc_run thread calls the rest, and only in the process that made the Inbox.
 
-  /// This runs the loop, if it is lent, until it has a call or nothing to do, but not for long.
+  /// Runs the loop, if it is lent, until it has a call or nothing to do, but not for long.
   void poll_for_calls();
-  /// This returns the oldest call, or an empty one if there is none.
+  /// Returns the oldest call, or an empty one if there is none.
   Call take();
-  /// This runs one pass of the loop, if it is lent. Only the first use after take() counts.
+  /// Runs one pass of the loop, if it is lent. Only the first use after take() counts.
   void send_reply();
   /// While paused, the descriptor is not readable and the shard keeps its loop.
   void set_paused(bool paused);

@@ -13,24 +13,24 @@
 
 namespace rdmarpc::xprt::fabric {
 
-/// This is a protocol's part of one connection that is being set up.
+/// A protocol keeps here its part of a connection that is being set up.
 class PendingConnection {
  public:
   virtual ~PendingConnection() = default;
 
-  /// This runs off the loop and may block. It returns why it failed, or nothing.
+  /// Runs off the loop and may block. Returns why it failed, or nothing.
   virtual std::string prepare(std::unique_ptr<Endpoint> endpoint) = 0;
-  /// This follows on the listener's loop, if prepare() succeeded and the queue is still there.
+  /// Runs on the listener's loop, if prepare() succeeded and the queue still exists.
   virtual void hand_on() = 0;
 };
 
 class AcceptQueue final : private ListenerEvents {
  public:
-  /// Its functions run on the listener's loop, and none of them destroys the queue.
+  /// These functions run on the listener's loop, and none of them destroys the queue.
   class Protocol {
    public:
     virtual bool allows(const Address& peer) = 0;
-    /// It returns null to reject the request.
+    /// Returns null to reject the request.
     virtual std::unique_ptr<PendingConnection> admit(const Endpoint& request) = 0;
     virtual void refused(const Address& peer, Counter counter, std::string_view reason) = 0;
     /// The listener is of no more use, and should be made anew.

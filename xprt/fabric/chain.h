@@ -38,7 +38,7 @@ struct Chain : ListHook<> {
     steps.push_back({opcode, rkey, offset, static_cast<uint32_t>(sges.size()), 0});
   }
 
-  /// This adds the element to the last step.
+  /// Adds the element to the last step.
   void add_sge(const Sge& sge) {
     sges.push_back(sge);
     ++steps.back().sge_count;

@@ -1,6 +1,7 @@
 // A fabric is RDMA cut down to reliable connections with Send, Read and Write.
 //
-// An Endpoint is one connection. It comes from a Listener or from Fabric::dial(), and lives thus:
+// An Endpoint is one connection. It comes from a Listener or from Fabric::dial(), and has these
+// steps:
 //
 //   open()      off the loop, may block     resolves the route, makes the queues
 //   attach()    on the loop                 from here Events are called, on the loop
@@ -30,7 +31,7 @@
 
 namespace rdmarpc::xprt::fabric {
 
-/// This is a scatter/gather element. `key` is its Region's; inline Sends and fabrics without a
+/// A scatter/gather element carries the key of its Region. Inline Sends and fabrics without a
 /// domain ignore it.
 struct Sge {
   std::byte* data;
@@ -51,7 +52,7 @@ struct WorkRequest {
   uint32_t id = 0;
   /// The list itself is copied by posting. No element is empty.
   std::span<const Sge> sges{};
-  /// This is the peer's key for the memory to read, write or invalidate.
+  /// The peer's key names the memory to read, write or invalidate.
   uint32_t rkey = 0;
   uint64_t offset = 0;
 };
@@ -83,7 +84,7 @@ struct Limits {
   /// So many Reads may be outstanding. The figure is final once the connection is established, and
   /// is 0 if the peer takes none.
   uint32_t read_depth = 0;
-  /// This side can post send_invalidate.
+  /// This side is able to post send_invalidate.
   bool can_invalidate = false;
   /// The peer can invalidate this side's RemoteRegions, and nothing else.
   bool peer_can_invalidate = false;
@@ -91,9 +92,9 @@ struct Limits {
   size_t queue_bytes = 0;
 };
 
-/// This is memory that the peer of one Endpoint can reach, until this is destroyed or the peer
-/// invalidates it. It must be destroyed on the loop, and before its Endpoint is. Once it is, the
-/// fabric touches the memory no more, even if that breaks the connection.
+/// The peer of one Endpoint can reach a RemoteRegion's memory, until the region is destroyed or the
+/// peer invalidates it. It must be destroyed on the loop, and before its Endpoint is. Once it is,
+/// the fabric touches the memory no more, even if that breaks the connection.
 class RemoteRegion {
  public:
   enum class Access { remote_read, remote_write };
@@ -106,12 +107,12 @@ class RemoteRegion {
 
 class Events {
  public:
-  /// This comes before any completion. Endpoint::private_data() and limits() are final now.
+  /// No completion comes before this event. Endpoint::private_data() and limits() are final now.
   virtual void established() = 0;
   virtual void received(uint32_t id, uint32_t size) = 0;
   /// A signalled request succeeded, and so did all before it.
   virtual void completed(uint32_t id) = 0;
-  /// This is the last event. `fault` is false for a plain disconnect and the flushes that follow
+  /// No event follows this one. `fault` is false for a plain disconnect and the flushes that follow
   /// one. `reason` names the cause and, for a failure to connect, the fix.
   virtual void closed(std::string reason, bool fault) = 0;
 
@@ -121,34 +122,33 @@ class Events {
 
 class Endpoint {
  public:
-  /// This disconnects, or rejects a request that was never answered.
+  /// Disconnects, or rejects a request that was never answered.
   virtual ~Endpoint() = default;
 
   virtual Address peer_address() const = 0;
   /// The address is known once open() has returned.
   virtual Address local_address() const = 0;
-  /// This names the device and port for reports, once established. The name is empty where there is
-  /// no device.
+  /// Names the device and port for reports, once established. The name is empty where there is no
+  /// device.
   virtual std::pair<std::string, unsigned> device_port() const { return {}; }
-  /// This returns the peer's private data: that of its request at once, or that of its answer once
+  /// Returns the peer's private data: that of its request at once, or that of its answer once
   /// established or rejected.
   virtual Bytes private_data() const = 0;
 
-  /// This returns the errno behind Events::closed(), or 0 if there is none.
+  /// Returns the errno behind Events::closed(), or 0 if there is none.
   virtual int close_cause() const { return 0; }
 
-  /// This refuses a request in place of open(). Neither this nor the destructor then blocks for
-  /// long.
+  /// Refuses a request in place of open(). Neither this nor the destructor then blocks for long.
   virtual void reject(Bytes private_data) = 0;
 
-  /// `loop` is the one to be attached to, which another thread is running. It throws Error, as
+  /// `loop` is the one to be attached to, which another thread is running. Throws Error, as
   /// attach() does too.
   virtual void open(Loop& loop, QueueSizes sizes) = 0;
   /// Any thread may call this, to make open() stop waiting for the network. open() may then throw.
   virtual void cancel_open() {}
   virtual const Limits& limits() const = 0;
-  /// This returns where buffers must be registered, or null if any memory will do. Endpoints share
-  /// a domain only if no peer can reach memory in it, RemoteRegions aside.
+  /// Returns where buffers must be registered, or null if any memory will do. Endpoints share a
+  /// domain only if no peer can reach memory in it, RemoteRegions aside.
   virtual std::shared_ptr<MemoryDomain> domain() const = 0;
 
   virtual void attach(Events& events) = 0;
@@ -163,14 +163,14 @@ class Endpoint {
   virtual size_t post(std::span<const WorkRequest> requests) = 0;
   virtual size_t post(std::span<const ReceiveRequest> requests) = 0;
 
-  /// `memory` is not empty and need not be registered. It throws Error.
+  /// `memory` is not empty and need not be registered. Throws Error.
   virtual std::unique_ptr<RemoteRegion> expose(Bytes memory, RemoteRegion::Access access) = 0;
 };
 
-/// These are called on the listener's loop. None of them destroys the Listener.
+/// These functions are called on the listener's loop. None of them destroys the Listener.
 class ListenerEvents {
  public:
-  /// This is asked first. On false the fabric refuses the peer as cheaply as it can.
+  /// The fabric asks this first, and on false refuses the peer as cheaply as it can.
   virtual bool allows(const Address& peer) = 0;
   /// A connection request has arrived. The Endpoint is tied to no thread yet, and may outlive the
   /// Listener.
@@ -190,7 +190,7 @@ class Listener {
   virtual ~Listener() = default;
   /// The address has the port that was really bound.
   virtual Address address() const = 0;
-  /// This returns the most that Limits::queue_bytes will be for its connections. It throws Error.
+  /// Returns the most that Limits::queue_bytes will be for its connections. Throws Error.
   virtual size_t queue_bytes(QueueSizes /*sizes*/) const { return 0; }
 };
 
@@ -199,22 +199,22 @@ class Fabric {
  public:
   virtual ~Fabric() = default;
 
-  /// This tells whether registered memory counts against RLIMIT_MEMLOCK.
+  /// Tells whether registered memory counts against RLIMIT_MEMLOCK.
   virtual bool locks_memory() const = 0;
 
-  /// It throws AddressUnavailable if the address or device may yet appear, and otherwise Error.
+  /// Throws AddressUnavailable if the address or device may yet appear, and otherwise Error.
   virtual std::unique_ptr<Listener> listen(Loop& loop, const Address& address, unsigned backlog,
                                            const TransportOptions& options,
                                            ListenerEvents& events) = 0;
 
-  /// This neither blocks nor fails, since the work is left to open().
+  /// Dialling neither blocks nor fails, since the work is left to open().
   virtual std::unique_ptr<Endpoint> dial(const Address& peer, const std::optional<Address>& source,
                                          const TransportOptions& options) = 0;
 };
 
-/// This fabric uses rdma-core's devices.
+/// The verbs fabric uses rdma-core's devices.
 std::shared_ptr<Fabric> make_verbs_fabric();
-/// This fabric speaks MPA, DDP and RDMAP on a TCP socket.
+/// The iWARP fabric speaks MPA, DDP and RDMAP on a TCP socket.
 std::shared_ptr<Fabric> make_iwarp_fabric();
 
 }  // namespace rdmarpc::xprt::fabric

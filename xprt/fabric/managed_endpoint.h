@@ -1,4 +1,4 @@
-// This takes an Endpoint through the life cycle in fabric.h, for any protocol.
+// A ManagedEndpoint takes an Endpoint through the life cycle in fabric.h, for any protocol.
 //
 // Whatever blocks runs off the loop, one job at a time, and closing waits for that job. Posted
 // buffers stay the fabric's until the endpoint has been destroyed, since not every device flushes.
@@ -12,8 +12,7 @@ class ManagedEndpoint {
  public:
   class Owner {
    public:
-    /// It returns what else must be destroyed off the loop, after the endpoint: a job that holds
-    /// it.
+    /// Returns a job that holds whatever else must be destroyed off the loop, after the endpoint.
     virtual Job take_blocking_resources() = 0;
     /// The endpoint is gone, so every posted buffer is the owner's again.
     virtual void endpoint_destroyed() = 0;
@@ -30,12 +29,12 @@ class ManagedEndpoint {
   Endpoint* operator->() const { return endpoint_.get(); }
 
   bool is_running_job() const { return running_job_; }
-  /// This runs `work` off the loop, and then `then` on it, unless close() has come between.
+  /// Runs `work` off the loop, and then `then` on it, unless close() has come between.
   void run_off_loop(Job work, Job then);
-  /// It throws Error.
+  /// Throws Error.
   void attach(Events& events);
-  /// This ends the events, and leads to Owner::endpoint_destroyed(). With `fault`, what was sent
-  /// need not reach the peer.
+  /// Ends the events, and leads to Owner::endpoint_destroyed(). With `fault`, what was sent need
+  /// not reach the peer.
   void close(bool fault);
 
  private:

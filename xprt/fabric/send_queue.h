@@ -2,8 +2,8 @@
 // Reads.
 //
 // A chain is the queue's from submit() until take_finished() returns it. It takes as many slots as
-// are free and parks, first in first out, for the rest. Whenever something is parked a signalled
-// request is outstanding, so a completion is sure to come and free more.
+// are free and is parked, first in first out, until it gets the rest. While any is parked a
+// signalled request is outstanding, so a completion is sure to come and free more.
 #pragma once
 
 #include "runtime/counters.h"
@@ -22,14 +22,13 @@ class SendQueue {
   void signal_all();
 
   void submit(Chain& chain);
-  /// This posts all that has its slots, with one doorbell. It returns false if the connection is
-  /// broken.
+  /// Posts all that has its slots, with one doorbell. Returns false if the connection is broken.
   bool flush(Endpoint& endpoint);
   void completed(uint32_t id);
 
-  /// This returns a chain whose buffers are free again, or null.
+  /// Returns a chain whose buffers are free again, or null.
   Chain* take_finished() { return finished_.empty() ? nullptr : &take_front(finished_); }
-  /// This finishes every chain. The endpoint must be destroyed by now.
+  /// Finishes every chain. The endpoint must be destroyed by now.
   void abandon();
 
   bool has_parked() const { return !parked_.empty(); }
@@ -37,11 +36,11 @@ class SendQueue {
   size_t posted_count() const { return outstanding_.size(); }
   uint32_t used_slots() const { return depth_ - free_slots(); }
   bool has_unposted() const { return !batch_.empty(); }
-  /// This tells whether a completion is due.
+  /// Tells whether a completion is due.
   bool is_waiting() const { return last_signalled_.slots != done_.slots; }
 
  private:
-  /// These running totals wrap around. A work id is the totals up to and including its request.
+  /// The running totals wrap around. A work id is the totals up to and including its request.
   struct Totals {
     uint16_t slots = 0;
     uint16_t reads = 0;

@@ -8,7 +8,7 @@ namespace rdmarpc::detail {
 
 class Fingerprint {
  public:
-  /// What bits can mean, other than a small whole number. Each is an arbitrary odd factor.
+  /// Bits can mean these things, other than a small whole number. Each is an arbitrary odd factor.
   enum class Meaning : uint64_t {
     hyper = 0x9e3779b97f4a7c15,
     negative = 0xc2b2ae3d27d4eb4f,

@@ -26,8 +26,8 @@ template <class T>
 using Widest = std::conditional_t<std::is_floating_point_v<T>, long double,
                                   std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>>;
 
-/// Nothing if a To cannot hold the value. Only a floating-point number may be rounded, and only
-/// to another one.
+/// Returns nothing if a To cannot hold the value. Only a floating-point number may be rounded, and
+/// only to another one.
 template <class To, class From>
 std::optional<To> convert_number(From number) {
   using Limits = std::numeric_limits<To>;

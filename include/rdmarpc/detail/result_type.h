@@ -119,7 +119,7 @@ constexpr bool is_decodable() {
 
 struct ResultType {
   XdrType::Part type;
-  /// Decodes one, and encodes it again. False if that cannot be done.
+  /// Decodes one, and encodes it again. Returns false if that cannot be done.
   bool (*copy)(xdr::Decoder& from, xdr::Encoder& to);
 };
 

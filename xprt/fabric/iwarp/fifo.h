@@ -6,8 +6,8 @@
 
 namespace rdmarpc::xprt::fabric::iwarp {
 
-/// This is a contiguous queue that grows on use and then allocates no more. Items are numbered from
-/// the first that was ever pushed, so a number stays good where a reference would not.
+/// A Fifo is a contiguous queue that grows on use and then allocates no more. Items are numbered
+/// from the first that was ever pushed, so a number stays good where a reference would not.
 template <class T>
 class Fifo {
  public:

@@ -1,5 +1,5 @@
-// This file encodes and decodes what travels after the handshake: MPA frames (RFC 5044) around DDP
-// segments (RFC 5041) of RDMAP messages (RFC 5040). It does no I/O.
+// After the handshake, a stream carries MPA frames (RFC 5044) around DDP segments (RFC 5041) of
+// RDMAP messages (RFC 5040). This file has their formats, and does no I/O.
 #pragma once
 
 #include <array>
@@ -31,7 +31,7 @@ constexpr bool is_tagged(Operation operation) {
 constexpr size_t tagged_header_size = 16;
 constexpr size_t untagged_header_size = 20;
 constexpr size_t crc_size = 4;
-/// This is the most that we send in one FPDU: a multiple of 4 within RFC 5044's 64768-byte ULPDU.
+/// We send the largest multiple of 4 that fits RFC 5044's 64768-byte ULPDU.
 constexpr uint32_t max_fpdu_payload = 64748;
 
 constexpr size_t header_size(Operation operation) {
@@ -69,23 +69,23 @@ std::string describe(Fault fault);
 struct Header {
   Operation operation = Operation::send;
   bool last = true;
-  /// This counts the bytes of payload.
+  /// The size is that of the payload alone.
   uint32_t size = 0;
-  /// This is the sink's STag, or the one to invalidate.
+  /// A tagged message names its sink here, and a Send the STag to invalidate.
   uint32_t stag = 0;
   /// Only untagged messages have a sequence number.
   uint32_t msn = 0;
-  /// This is the tagged offset, or the message offset.
+  /// The offset is within the sink if the message is tagged, and otherwise within the message.
   uint64_t offset = 0;
 };
 
-/// This writes header_size() bytes.
+/// Writes header_size() bytes.
 void encode(const Header& header, std::byte* out);
 
-/// This returns the header's size, as far as its first bytes tell. The caller asks again once it
-/// has that many.
+/// Returns the header's size, as far as its first bytes tell. The caller asks again once it has
+/// that many.
 size_t header_size(Bytes start);
-/// This takes as many bytes as header_size() asks for, and checks all that needs no state.
+/// Takes as many bytes as header_size() asks for, and checks all that needs no state.
 std::optional<Fault> decode(Bytes bytes, Header& header);
 
 struct ReadRequest {
@@ -101,16 +101,16 @@ struct ReadRequest {
   static ReadRequest decode(std::span<const std::byte, encoded_size> bytes);
 };
 
-/// This is the payload of a Terminate.
+/// A Terminate message tells the peer why the stream ends.
 class Terminate {
  public:
-  /// This quotes the offending header and Read Request, where there are any.
+  /// Quotes the offending header and Read Request, where there are any.
   explicit Terminate(Fault fault, Bytes header = {}, Bytes read_request = {});
 
   Fault fault() const;
   Bytes bytes() const { return Bytes(bytes_).first(size_); }
 
-  /// This puts the payload of a peer's Terminate into words.
+  /// Puts the payload of a peer's Terminate into words.
   static std::string describe(Bytes payload);
 
  private:

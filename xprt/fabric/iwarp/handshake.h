@@ -1,5 +1,5 @@
-// This file implements MPA start-up: the Request and Reply frames (RFC 5044 section 7.1) and what
-// they settle (RFC 6581).
+// MPA start-up exchanges a Request and a Reply frame (RFC 5044 section 7.1), which negotiate the
+// connection's limits (RFC 6581).
 #pragma once
 
 #include <cstdint>
@@ -39,16 +39,16 @@ struct StartFrame {
   std::vector<std::byte> private_data;
 
   std::vector<std::byte> encode() const;
-  /// It returns 0 or an errno. A new socket always has room for a frame.
+  /// Returns 0 or an errno. A new socket always has room for a frame.
   int send(int socket) const;
 
-  /// This returns why we cannot work with the peer that sent this, or null.
+  /// Returns why we cannot work with the frame's sender, or null.
   const char* objection() const;
-  /// This returns how many Reads the peer that sent this takes at once.
+  /// Returns how many Reads the frame's sender takes at once.
   uint32_t read_depth() const;
-  /// This tells whether the ready-to-receive message that this reply calls for is an empty Send.
+  /// Tells whether the ready-to-receive message that this reply calls for is an empty Send.
   bool wants_send_rtr() const { return enhanced && enhanced->send_rtr; }
-  /// This tells whether the peer that sent this would issue more Reads than we take.
+  /// Tells whether the frame's sender would issue more Reads than we take.
   bool exceeds_our_ird() const;
 };
 
@@ -56,7 +56,7 @@ StartFrame make_request(uint8_t revision, bool crc, Bytes private_data);
 StartFrame make_reply(const StartFrame& request, bool require_crc, Bytes private_data);
 StartFrame make_rejection(const StartFrame& request, Bytes private_data);
 
-/// This collects one frame, and never takes a byte beyond it.
+/// The reader collects one frame, and never takes a byte beyond it.
 class StartFrameReader {
  public:
   enum class Result { incomplete, complete, failed };
@@ -64,9 +64,9 @@ class StartFrameReader {
   explicit StartFrameReader(StartFrame::Kind kind) { frame_.kind = kind; }
 
   size_t wanted() const;
-  /// This takes up to wanted() bytes.
+  /// Takes up to wanted() bytes.
   Result add(Bytes bytes);
-  /// This takes what the socket has.
+  /// Takes what the socket has.
   Result read(int socket);
 
   StartFrame& frame() { return frame_; }

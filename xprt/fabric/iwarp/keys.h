@@ -26,17 +26,16 @@ class Keys {
   };
 
   /// Consecutive STags differ by this much. A Write is placed before its CRC is known, so a damaged
-  /// STag must not be that of another call, whose reply may have arrived already. This keeps them
-  /// bits apart.
+  /// STag must not be that of another call, whose reply may have arrived already. With this stride
+  /// they differ in many bits.
   static constexpr uint32_t stride = 0x9e3779b9;
 
   explicit Keys(uint32_t first) : next_(first) {}
 
-  /// This returns an STag that no RemoteRegion has.
+  /// Returns an STag that no RemoteRegion has.
   uint32_t fresh();
   std::unique_ptr<RemoteRegion> expose(Bytes memory, RemoteRegion::Access access);
-  /// This returns null unless the RemoteRegion exists. The pointer is valid until the next
-  /// expose().
+  /// Returns null unless the RemoteRegion exists. The pointer is valid until the next expose().
   Exposure* find(uint32_t stag);
 
  private:

@@ -1,13 +1,13 @@
-// These functions close a socket without losing output. Input that meets a closed socket, or lies
+// A socket must be closed with care, or output is lost. Input that meets a closed socket, or lies
 // unread in one, resets the connection, and that drops what is yet to be sent.
 #pragma once
 
 namespace rdmarpc::xprt::fabric::iwarp {
 
-/// It returns whether the peer may send more.
+/// Returns whether the peer may send more.
 bool discard_input(int socket);
 
-/// This discards input until the output has gone, for two seconds at the most.
+/// Discards input until the output has gone, for two seconds at the most.
 void linger(int socket, bool loopback);
 
 }  // namespace rdmarpc::xprt::fabric::iwarp

@@ -1,7 +1,7 @@
 // The Receiver is the inbound half of a stream. It checks each FPDU's header, and places its
 // payload.
 //
-// It calls nobody back. Payload is placed as it arrives, but a message counts as received only once
+// It has no callbacks. Payload is placed as it arrives, but a message counts as received only once
 // its last CRC has been checked, and the owner collects those afterwards.
 #pragma once
 
@@ -20,7 +20,7 @@ class Receiver {
   };
 
   struct Result {
-    /// This is what recv() returned.
+    /// The size is recv()'s result, and so may be negative.
     ssize_t size;
     /// The read got all that it asked for, so the socket may have more.
     bool full;
@@ -30,17 +30,17 @@ class Receiver {
   /// With `send_rtr`, an empty first Send only says that the peer is ready, and takes no buffer.
   void configure(bool crc, bool send_rtr);
 
-  /// This counts the Receives that have not been collected.
+  /// Counts the Receives that have not been collected.
   size_t posted() const { return receives_.size(); }
   void post(const ReceiveRequest& request) { receives_.push(request); }
   std::optional<Received> take_received();
 
-  /// This makes one system call. `scratch` holds at least 128 KiB.
+  /// Makes one system call. `scratch` holds at least 128 KiB.
   Result read(int socket, std::span<std::byte> scratch);
-  /// This takes the next bytes of the stream.
+  /// Takes the next bytes of the stream.
   void consume(Bytes bytes);
 
-  /// This tells whether a whole FPDU has arrived.
+  /// Tells whether a whole FPDU has arrived.
   bool heard() const { return heard_; }
   bool in_mid_message() const;
 
@@ -81,7 +81,7 @@ class Receiver {
   bool heard_ = false;
   bool bulk_ = false;  // Large FPDUs are coming, so reading far ahead would mean copying them.
 
-  // These fields describe the FPDU that is being read.
+  // The FPDU that is being read:
   Phase phase_ = Phase::header;
   uint8_t collected_ = 0;
   std::array<std::byte, untagged_header_size> header_bytes_{};
@@ -90,10 +90,10 @@ class Receiver {
   /// The rest of the payload goes here.
   std::span<std::byte> target_;
   Crc32c crc_;
-  /// This holds the payload of a Read Request or a Terminate.
+  /// The payload of a Read Request or a Terminate is collected here.
   std::array<std::byte, 64> control_{};
 
-  // These fields describe the messages that are partly received.
+  // The messages that are partly received:
   std::optional<Operation> open_send_;
   bool open_write_ = false;
   uint32_t send_offset_ = 0;

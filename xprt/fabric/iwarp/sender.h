@@ -21,7 +21,7 @@ class Sender {
   struct Options {
     bool crc = false;
     uint32_t read_depth = 0;
-    /// These give the size of a TCP segment, and whether it will stay a multiple of 4.
+    /// FPDUs are fitted to TCP's segment size, which may not stay a multiple of 4.
     uint32_t mss = 0;
     bool mss_aligned = true;
   };
@@ -42,29 +42,29 @@ class Sender {
   explicit Sender(Keys& keys) : keys_(keys) {}
   void configure(const Options& options);
 
-  /// This counts the requests that have not completed.
+  /// Counts the requests that have not completed.
   size_t posted() const { return work_.size(); }
-  /// It returns false if the request is beyond the limits.
+  /// Returns false if the request is beyond the limits.
   bool post(const WorkRequest& request);
-  /// This queues an empty Write, which the peer ignores.
+  /// Queues an empty Write, which the peer ignores.
   void send_empty_write();
 
-  /// This queues the answer to a request that has been checked. It returns false if the peer has
-  /// too many out.
+  /// Queues the answer to a request that has been checked. Returns false if the peer has too many
+  /// out.
   bool respond(const ReadRequest& request);
 
-  /// This returns the sink of the oldest Read that was asked of the peer, or null.
+  /// Returns the sink of the oldest Read that was asked of the peer, or null.
   const Sink* sink() { return sinks_.empty() ? nullptr : &sinks_.front(); }
   void sink_filled();
 
   bool has_output() const { return !messages_.empty(); }
-  /// This takes the bytes that it sends off `budget`.
+  /// Subtracts the bytes that it sends from `budget`.
   Result flush(int socket, size_t& budget);
-  /// This sends the Terminate if the stream is between FPDUs and the socket has room. Nothing may
+  /// Sends the Terminate if the stream is between FPDUs and the socket has room. Nothing may
   /// follow.
   void terminate(int socket, const Terminate& terminate);
 
-  /// This returns the id of the next signalled request that is done.
+  /// Returns the id of the next signalled request that is done.
   std::optional<uint32_t> take_completion();
 
  private:
@@ -76,9 +76,9 @@ class Sender {
     /// The header is filled in as if the message were one FPDU.
     Header header;
     Source source = Source::none;
-    /// This is the number of the first copied byte or SGE, or the offset in the RemoteRegion.
+    /// By `source`, `first` numbers a copied byte or an SGE, or is an offset in the RemoteRegion.
     uint64_t first = 0;
-    /// This is the number of SGEs, or the RemoteRegion's STag.
+    /// Likewise, `extent` is the number of SGEs or the RemoteRegion's STag.
     uint32_t extent = 0;
   };
 
@@ -117,7 +117,7 @@ class Sender {
   Fifo<Message> messages_;
   /// This much of the first message's payload has gone in whole FPDUs.
   uint32_t offset_ = 0;
-  // These fields describe the FPDU that the socket took only part of.
+  // The FPDU that the socket took only part of:
   uint32_t partial_sent_ = 0;
   uint32_t partial_payload_ = 0;
 };

@@ -14,12 +14,12 @@ namespace rdmarpc::xprt::fabric::verbs {
 
 using OwnedId = Owned<rdma_cm_id, rdma_destroy_id>;
 
-/// This is a copy of an event, which has been acknowledged.
+/// An event is copied, so that it can be acknowledged at once.
 struct CmEvent {
   rdma_cm_event_type type{};
-  /// This is a negative errno, or on InfiniBand and RoCE the reason for a reject.
+  /// The status is a negative errno, or on InfiniBand and RoCE the reason for a reject.
   int status = 0;
-  /// This is the new id of a connection request, still on its listener's channel.
+  /// A connection request brings a new id, which is still on its listener's channel.
   OwnedId request;
   std::vector<std::byte> private_data;
   /// This side may issue so many Reads at once, and the peer wants to issue so many.
@@ -27,30 +27,28 @@ struct CmEvent {
   uint8_t responder_resources = 0;
 };
 
-/// This is a connection manager id with an event channel to itself, so that it can move between
-/// threads.
+/// Each connection manager id has an event channel of its own, so that it can move between threads.
 class CmId {
  public:
-  /// It throws AddressUnavailable if there is no device, and otherwise Error.
+  /// Throws AddressUnavailable if there is no device, and otherwise Error.
   CmId();
-  /// This takes over a request's id, unless it throws.
+  /// Takes over a request's id, unless it throws.
   explicit CmId(OwnedId& request);
 
   rdma_cm_id* get() const { return id_.get(); }
   int fd() const { return channel_->fd; }
   Address local_address() const { return Address(rdma_get_local_addr(get())); }
 
-  /// This sets the type of service and the ACK timeout. It throws Error.
+  /// Sets the type of service and the ACK timeout. Throws Error.
   void configure(const TransportOptions& options);
   void set_ipv6_only();
-  /// It returns 0 or an errno, which is EADDRINUSE for any port that is taken. It throws Error.
+  /// Returns 0 or an errno, which is EADDRINUSE for any port that is taken. Throws Error.
   int bind(const Address& address);
 
-  /// This never blocks.
+  /// Returns nothing, rather than block, if no event is waiting.
   std::optional<CmEvent> next_event();
 
-  /// This finds the device and the route to `peer`, by `deadline` and unless stopped. It throws
-  /// Error.
+  /// Finds the device and the route to `peer`, by `deadline` and unless stopped. Throws Error.
   void resolve(const Address& peer, const std::optional<Address>& source,
                std::chrono::steady_clock::time_point deadline, const std::stop_token& stop = {});
 
@@ -69,7 +67,7 @@ class CmId {
 /// round. This many are tried for one that is free to both.
 inline constexpr int free_port_attempts = 16;
 
-/// This text tells the user what to do about a missing device.
+/// Errors about a missing device end with this advice.
 inline constexpr const char* no_device_fix =
     "add one ('rdma link' lists them) or use rdma+tcp://, which needs none";
 

@@ -1,5 +1,4 @@
-// This is a completion queue that the connections of one loop share, if the driver is known to let
-// them.
+// The connections of one loop share a completion queue, if the driver is known to allow that.
 //
 // Queue pairs own it, so it is made and destroyed off the loop. It is part of the loop only while
 // it has Members. A Member may leave, and its owner be destroyed by another thread, during any call
@@ -13,7 +12,7 @@
 
 namespace rdmarpc::xprt::fabric::verbs {
 
-/// This holds a Member's index and generation, and forms the high bits of its work ids.
+/// A MemberId holds a Member's index and generation, and forms the high bits of its work ids.
 using MemberId = uint32_t;
 
 struct WorkId {
@@ -39,7 +38,7 @@ class CompletionQueue final : public Poller, public std::enable_shared_from_this
   class Member {
    public:
     virtual void complete(WorkId work, uint32_t size) = 0;
-    /// The queue pair has stopped. This is called for each flush while the Member stays.
+    /// The queue pair has stopped. Each flush repeats the call until the Member leaves.
     virtual void end(std::string reason, bool fault) = 0;
 
    protected:
@@ -50,8 +49,7 @@ class CompletionQueue final : public Poller, public std::enable_shared_from_this
     std::atomic<const char*> fault_{nullptr};
   };
 
-  /// The queue has `size` entries, or fewer if it must, and `room` of them reserved. It throws
-  /// Error.
+  /// The queue has `size` entries, or fewer if it must, and `room` of them reserved. Throws Error.
   CompletionQueue(std::shared_ptr<Device> device, Loop& loop, unsigned vector, uint32_t size,
                   uint32_t room);
   ~CompletionQueue();
@@ -65,16 +63,16 @@ class CompletionQueue final : public Poller, public std::enable_shared_from_this
   /// The room is free once the loop has next emptied the queue: some devices leave the
   /// completions of a destroyed queue pair in it.
   void release(uint32_t room) { retiring_ += charge(room); }
-  /// This ends one Member, or all. `cause` is a constant.
+  /// Ends one Member, or all. `cause` is a constant.
   void report_fault(Member& member, const char* cause);
   void report_fault(const char* cause);
 
   // The functions of this group are called on the loop.
 
-  /// It throws Error.
+  /// Throws Error.
   MemberId join(Member& member);
   void leave(MemberId member_id);
-  /// This delivers what has completed so far, and then ends the Member as disconnected.
+  /// Delivers what has completed so far, and then ends the Member as disconnected.
   void drain(MemberId member_id);
 
   bool poll() override;
@@ -109,7 +107,7 @@ class CompletionQueue final : public Poller, public std::enable_shared_from_this
   std::shared_ptr<Device> device_;
   Loop& loop_;
   unsigned vector_;
-  /// This descriptor is a duplicate, since a loop can watch a descriptor only once.
+  /// The descriptor is a duplicate, since a loop can watch a descriptor only once.
   Fd async_events_;
   Fd wake_up_;
   std::atomic<const char*> fault_{nullptr};

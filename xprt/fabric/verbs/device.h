@@ -1,5 +1,5 @@
 // Queue pairs hold their Domain and CompletionQueue, Regions hold their Domain, and those hold the
-// Device. Nothing holds them in turn, so that a device which is being removed is let go with its
+// Device. Nothing holds them in turn, so that a device which is being removed is closed with its
 // last user.
 //
 // A Device is a context of our own, not the one that librdmacm lends with an id. That one may be
@@ -27,7 +27,7 @@ class Domain;
 /// Any thread may use a Device.
 class Device : public std::enable_shared_from_this<Device> {
  public:
-  /// This returns the process's one Device for `device`. It throws Error.
+  /// Returns the process's one Device for `device`. Throws Error.
   static std::shared_ptr<Device> open(ibv_device* device);
 
   explicit Device(ibv_device* device);
@@ -38,22 +38,22 @@ class Device : public std::enable_shared_from_this<Device> {
   std::string name() const { return context_->device->name; }
   bool is_iwarp() const { return context_->device->transport_type == IBV_TRANSPORT_IWARP; }
   bool is_siw() const { return vendor() == Vendor::siw; }
-  /// This tells whether Send With Invalidate is known to work from user space.
+  /// Tells whether Send With Invalidate is known to work from user space.
   bool can_invalidate() const;
-  /// This tells whether its queues count against RLIMIT_MEMLOCK. The software devices' are kernel
+  /// Tells whether its queues count against RLIMIT_MEMLOCK. The software devices' are kernel
   /// memory.
   bool locks_queues() const { return !is_siw() && vendor() != Vendor::rxe; }
-  /// This tells whether it has reported a fatal error.
+  /// Tells whether it has reported a fatal error.
   bool failed() const { return failed_; }
 
-  /// This returns the domain of all connections whose peers need no key to it. It throws Error.
+  /// Returns the domain of all connections whose peers need no key to it. Throws Error.
   std::shared_ptr<Domain> shared_domain();
 
-  /// This returns a queue of this loop and vector in which `room` entries are now reserved. It
-  /// throws Error.
+  /// Returns a queue of this loop and vector in which `room` entries are now reserved. Throws
+  /// Error.
   std::shared_ptr<CompletionQueue> reserve_completions(Loop& loop, unsigned vector, uint32_t room);
 
-  /// This hands each pending asynchronous event to the queue that it concerns, on whichever loop.
+  /// Hands each pending asynchronous event to the queue that it concerns, on whichever loop.
   void route_async_events();
 
  private:
@@ -80,15 +80,15 @@ class Device : public std::enable_shared_from_this<Device> {
   std::vector<std::weak_ptr<CompletionQueue>> queues_;
 };
 
-/// It returns false from the moment that the kernel starts to remove it.
+/// Returns false from the moment that the kernel starts to remove the device.
 bool is_present(const ibv_device* device);
 
-/// This makes librdmacm close removed devices, each with its last id. Until then the removal of a
+/// Makes librdmacm close removed devices, each with its last id. Until then the removal of a
 /// software device blocks. librdmacm does so only while some other device remains.
 void release_removed_devices();
 
 /// A DeviceWatch calls its handler within a second of a device coming or going. The connection
-/// manager's word is not enough: it tells no wildcard listener, and nobody at all if rdma_cm was
+/// manager's events are not enough: it tells no wildcard listener, and nobody at all if rdma_cm was
 /// loaded before ib_uverbs. The handler may destroy the DeviceWatch, if it touches nothing of its
 /// own afterwards.
 class DeviceWatch {
@@ -104,7 +104,7 @@ class DeviceWatch {
   Timer timer_{[this] { look(); }};
 };
 
-/// It throws the Error for a verb that failed to `action`, with the limit to raise if one was hit.
+/// Throws the Error for a verb that failed to `action`, with the limit to raise if one was hit.
 [[noreturn]] void throw_verb_error(const std::string& action, int error);
 
 }  // namespace rdmarpc::xprt::fabric::verbs

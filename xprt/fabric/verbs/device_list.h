@@ -8,8 +8,8 @@
 
 namespace rdmarpc::xprt::fabric::verbs {
 
-/// This lists the machine's RDMA devices at this moment. One that is not opened lasts only as long
-/// as this.
+/// A DeviceList has the machine's RDMA devices of one moment. A device that is not opened is valid
+/// only while the list lives.
 class DeviceList {
  public:
   DeviceList() { list_.reset(ibv_get_device_list(&count_)); }

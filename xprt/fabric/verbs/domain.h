@@ -7,7 +7,7 @@ namespace rdmarpc::xprt::fabric::verbs {
 
 class Domain final : public MemoryDomain, public std::enable_shared_from_this<Domain> {
  public:
-  /// It throws Error, as the other functions do.
+  /// Every function throws Error.
   explicit Domain(std::shared_ptr<Device> device);
 
   ibv_pd* get() const { return pd_.get(); }

@@ -1,4 +1,4 @@
-// This is one connection on an RDMA device.
+// A VerbsEndpoint is one connection on an RDMA device.
 //
 // The steps of the handshake take a device milliseconds, so they run on helper threads, while the
 // owner may detach and destroy the endpoint at any time. They first check a shared Liveness, which
@@ -14,10 +14,10 @@ namespace rdmarpc::xprt::fabric::verbs {
 
 class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
  public:
-  /// This makes the active side.
+  /// Makes the active side.
   VerbsEndpoint(const Address& peer, const std::optional<Address>& source,
                 TransportOptions options);
-  /// This makes the passive side. It takes the request's id, unless it throws Error.
+  /// Makes the passive side. It takes the request's id, unless it throws Error.
   VerbsEndpoint(CmEvent& request, TransportOptions options);
   ~VerbsEndpoint() override;
 
@@ -88,7 +88,7 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   Limits limits_;
   uint8_t responder_resources_ = UINT8_MAX;
   uint8_t initiator_depth_ = UINT8_MAX;
-  /// This tells whether a request has been sent, or the peer's has been accepted or rejected.
+  /// The destructor must know whether a request has been sent, or the peer's has been answered.
   enum class Sent { nothing, request_or_accept, reject } sent_ = Sent::nothing;
 
   std::stop_source stop_resolving_;
@@ -108,7 +108,7 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   Timer empty_write_timer_{[this] { send_empty_write(); }};
   Duration empty_write_delay_ = std::chrono::milliseconds(50);
   bool heard_ = false;
-  /// These messages overtook the event which establishes the connection.
+  /// Messages wait here if they overtake the event which establishes the connection.
   std::vector<Arrival> early_;
 };
 

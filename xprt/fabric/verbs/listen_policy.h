@@ -1,4 +1,4 @@
-// These functions decide where a listener on an RDMA device may be, and which peers' addresses to
+// The policy decides where a listener on an RDMA device may be, and which peers' addresses to
 // believe.
 //
 // siw mistakes a connection that closes before it is accepted for the listener itself. It sends no
@@ -16,22 +16,21 @@
 
 namespace rdmarpc::xprt::fabric::verbs {
 
-/// This tells whether to listen on one of this machine's addresses without being told to: it is on
-/// an active port, of a device that may be listened on and whose peers' addresses can be checked.
+/// Tells whether to listen on one of this machine's addresses without being told to: it is on an
+/// active port, of a device that may be listened on and whose peers' addresses can be checked.
 bool is_safe_to_listen_on(const Address& address);
 
-/// This returns why `id`, which is bound to `address`, must not listen now. It throws Error.
+/// Returns why `id`, which is bound to `address`, must not listen now. Throws Error.
 std::optional<std::string> objection_to_listening(const CmId& id, const Address& address);
 
-/// This returns why the address that a connection request gives for its sender is not to be
-/// believed.
+/// Returns why the address that a connection request gives for its sender is not to be believed.
 std::optional<std::string> objection_to_peer(rdma_cm_id& request, const Address& listener);
 
 /// A NewDeviceWatch calls its handler whenever the kernel may have gained a device, even one that
 /// this process cannot open. The handler must not destroy it.
 class NewDeviceWatch {
  public:
-  /// It throws Error.
+  /// Throws Error.
   NewDeviceWatch(Loop& loop, std::function<void()> handler);
 
  private:

@@ -9,7 +9,7 @@ namespace rdmarpc::xprt::fabric::verbs {
 
 class VerbsListener final : public Listener {
  public:
-  /// It throws as Fabric::listen() does.
+  /// Throws as Fabric::listen() does.
   VerbsListener(Loop& loop, const Address& address, unsigned backlog, TransportOptions options,
                 ListenerEvents& events);
 

@@ -11,7 +11,6 @@ struct Destroy {
   void operator()(auto* object) const { destroy(object); }
 };
 
-/// This owns an object of rdma-core.
 template <class T, auto destroy>
 using Owned = std::unique_ptr<T, Destroy<destroy>>;
 

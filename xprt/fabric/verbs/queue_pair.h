@@ -6,14 +6,14 @@
 
 namespace rdmarpc::xprt::fabric::verbs {
 
-/// This estimates the most that a NIC's library locks for a queue pair of these sizes.
+/// Estimates the most that a NIC's library locks for a queue pair of these sizes.
 size_t locked_bytes_of(QueueSizes sizes);
 
-/// This is a reliable queue pair, with its room in a completion queue.
+/// A QueuePair owns a reliable queue pair, and its room in a completion queue.
 class QueuePair {
  public:
   /// The queues are as large as `sizes`, or as the device will make it. `member` gets its
-  /// asynchronous faults and outlives it. It throws Error.
+  /// asynchronous faults and outlives it. Throws Error.
   QueuePair(Device& device, std::shared_ptr<Domain> domain, Loop& loop, unsigned vector,
             QueueSizes sizes, CompletionQueue::Member& member);
 
@@ -26,8 +26,8 @@ class QueuePair {
   size_t post(MemberId member_id, std::span<const WorkRequest> requests);
   size_t post(MemberId member_id, std::span<const ReceiveRequest> requests);
 
-  /// On siw, this posts an empty Write in a slot of its own, while any such slot is left. It
-  /// returns whether it did.
+  /// On siw, posts an empty Write in a slot of its own, while any such slot is left. Returns
+  /// whether it did.
   bool send_empty_write(MemberId member_id);
 
  private:
