@@ -15,7 +15,7 @@ namespace rdmarpc {
 constinit uint32_t Origin::current_ = 1;
 
 struct ForkHandlers {
-  // It is never destroyed, since handles may come and go while the process exits.
+  // The object is never destroyed, since handles may come and go while the process exits.
   static ForkHandlers& get() {
     static auto* instance = new ForkHandlers;
     return *instance;

@@ -16,7 +16,6 @@ constexpr std::chrono::seconds window{5};
 
 std::atomic<LogLevel> threshold{LogLevel::warning};
 
-// Every BoundedLog shares this.
 constinit ForkSafeMutex bounds_mutex;
 
 struct Output {
@@ -24,13 +23,13 @@ struct Output {
   LogSink sink;
 };
 
-// It is never destroyed, since threads may log while the process exits.
+// The output is never destroyed, since threads may log while the process exits.
 Output& output() {
   static auto* instance = new Output;
   return *instance;
 }
 
-/// The length of the first character, or 0 if it must be escaped: a control character, a
+/// Returns the length of the first character, or 0 if it must be escaped: a control character, a
 /// backslash, what is not UTF-8, and what breaks or reorders a line.
 size_t safe_length(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text[0]);

@@ -25,7 +25,7 @@ protocol::Serials Recovery::serials() const {
   protocol::Serials serials{.last = last_serial_};
   for (const std::shared_ptr<PathConnection>& connection : connections_) {
     if (serials.wanted.value.size() == protocol::max_serials) {
-      // They ascend, so this leaves the rest out of the statement.
+      // The serials ascend, so the server draws no conclusion about those that do not fit.
       serials.last = connection->serial() - 1;
       break;
     }
@@ -42,7 +42,7 @@ bool Recovery::advance(PathConnection& failed) {
     settle_all_unknown(failed, "the server keeps no sessions");
     return true;
   }
-  // Even without calls it is fenced: one that timed out may still be on its way.
+  // A connection without calls is fenced too, since a call that timed out may still be on its way.
   if (failed.fenced && failed.in_doubt.empty()) {
     return true;
   }
@@ -84,7 +84,7 @@ void Recovery::fence(PathConnection& failed, PathConnection& through) {
   }
   failed.fence_in_flight = true;
   failed.fence_sent_at = loop_.now();
-  // It needs no deadline: heartbeats end it if its own connection goes silent.
+  // FENCE needs no deadline: heartbeats end it if its own connection goes silent.
   through.control_call(protocol::fence, arguments, std::chrono::milliseconds::max(),
                        [this, connection = failed.shared_from_this(),
                         xids](const Result<protocol::FenceResults>& result) {

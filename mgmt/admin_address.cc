@@ -33,7 +33,7 @@ std::string read_pem(const std::string& path) {
   return text;
 }
 
-/// This finds the cause of a bad file, where gRPC would say only that it failed.
+/// gRPC would say only that it failed, so a bad file is diagnosed here.
 template <class T>
 auto parse_pem(const std::string& path, const std::string& text, std::string_view what,
                T* (*parse)(BIO*, T**, pem_password_cb*, void*), void (*release)(T*)) {

@@ -12,7 +12,7 @@ namespace rdmarpc::mgmt {
 namespace {
 
 constexpr uint32_t default_call_limit = 20;
-/// These are in the order of LogLevel.
+/// The names are in the order of LogLevel.
 constexpr std::array<std::string_view, 5> level_names{"debug", "info", "warning", "error", "off"};
 
 std::string current_log_level() {

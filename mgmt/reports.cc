@@ -126,7 +126,7 @@ void fill(const svc::SessionReport& report, std::span<const svc::ConnectionRepor
   for (const svc::SessionReport::Connection& bound : report.connections) {
     const auto found =
         std::ranges::lower_bound(connections, bound.id, {}, &svc::ConnectionReport::id);
-    // It may have closed between the two reports.
+    // The connection may have closed between the two reports.
     if (found != connections.end() && found->id == bound.id) {
       v1::Session::Path& path = *message.add_paths();
       path.set_name(escaped(bound.path));

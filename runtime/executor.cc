@@ -1,5 +1,5 @@
 // A Wait belongs to the work that starts it, and then to itself until it ends. It ends once, on its
-// loop, and resumes its coroutine only after it has let go of the timer and the descriptor.
+// loop, and resumes its coroutine only after it has released the timer and the descriptor.
 #include "runtime/executor.h"
 
 #include <optional>

@@ -105,7 +105,8 @@ void Timer::start(Loop& loop, Duration delay) {
   if (!loop.is_current()) {
     loop.read_clock();
   }
-  // Always in the future, so that a timer which restarts itself cannot hold up a pass.
+  // The deadline is always in the future, so that a timer which restarts itself cannot hold up a
+  // pass.
   deadline_ = loop.now_ + std::clamp(delay, Duration{1}, TimePoint::max() - loop.now_);
   loop.timers_.insert(*this);
 }
@@ -114,7 +115,7 @@ Loop::Loop(const Options& options)
     : options_(options),
       epoll_(epoll_create1(EPOLL_CLOEXEC)),
       wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
-  // Edge-triggered, so that the counter never has to be read.
+  // The event is edge-triggered, so that the counter never has to be read.
   epoll_event event{EPOLLIN | EPOLLET, {nullptr}};
   if (!epoll_ || !wake_ || epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, wake_.get(), &event) != 0) {
     fail("create an event loop");
@@ -321,7 +322,8 @@ bool Loop::guess(Watch& watch) {
   return right;
 }
 
-// This fails only for want of kernel memory. The stream is then guessed at until it succeeds.
+// Adding the stream fails only for want of kernel memory. The stream is then guessed at until it
+// succeeds.
 void Loop::enlist() {
   right_guesses_ = 0;
   if (unlisted_ == nullptr) {

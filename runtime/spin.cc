@@ -5,8 +5,8 @@
 namespace rdmarpc {
 namespace {
 
-// Where calls are large or the machine is slow, so are the gaps between calls. Work therefore earns
-// a longer spin, which keeps the CPU spent on it in proportion.
+// Where calls are large or the machine is slow, so are the gaps between calls. So the spin grows
+// with the work before it, which keeps the CPU that it takes in proportion.
 constexpr int earned_per_work = 2;
 constexpr int longest_in_leasts = 20;
 constexpr unsigned max_penalty = 64;

@@ -9,7 +9,7 @@
 namespace rdmarpc::detail {
 namespace {
 
-/// A task that this thread is starting, and so will come back from.
+/// A task that ends while this thread is starting it need only return to start().
 struct Starting {
   const PromiseBase* promise;
   bool finished = false;
@@ -62,7 +62,8 @@ class FramePool {
 
 constinit thread_local bool FramePool::has_ended = false;
 
-// It is on the heap, since a library that is loaded with dlopen() has little thread-local space.
+// The pool is on the heap, since a library that is loaded with dlopen() has little thread-local
+// space.
 FramePool* frame_pool(size_t index) {
   if (index >= frame_classes || FramePool::has_ended) {
     return nullptr;

@@ -66,7 +66,7 @@ class Writer : public XDR {
         start_(encoder.size()),
         value_(value) {}
 
-  /// This is called after a routine has succeeded.
+  /// Ends the stream of a routine that has succeeded.
   Fault finish() {
     const bool is_empty = end_ == 0 || (end_ == unit && std::bit_cast<uint32_t>(held_) == 0);
     flush();
@@ -181,7 +181,7 @@ class Writer : public XDR {
   };
 
   xdr::Encoder& encoder_;
-  /// This is the offset of position 0 in the encoder's space.
+  /// The routine's position 0 lies at this offset in the encoder's space.
   const size_t start_;
   Value value_;
   std::array<std::byte, unit> held_{};
@@ -195,7 +195,8 @@ class Writer : public XDR {
   size_t end_ = 0;
 };
 
-/// This works like libtirpc's memory stream, except that the bulk data may come from a Write chunk.
+/// A Reader works like libtirpc's memory stream, except that the bulk data may come from a Write
+/// chunk.
 class Reader : public XDR {
  public:
   Reader(const xdr::Decoder& decoder, const Value& value) : XDR{}, start_(decoder), value_(value) {
@@ -212,7 +213,7 @@ class Reader : public XDR {
   Reader(const Reader&) = delete;
   Reader& operator=(const Reader&) = delete;
 
-  /// This is true if the routine has taken other bytes for the Write chunk's data, or has left that
+  /// Tells whether the routine has taken other bytes for the Write chunk's data, or has left that
   /// data out.
   bool missed_chunk() const {
     return value_.bulk != 0 && !start_.chunks().empty() && !start_.chunks().front().empty();

@@ -38,7 +38,7 @@ bool is_misspelling(const std::string& word, const std::string& name) {
   if (word.size() < shortest_misspelling || word[0] != name[0]) {
     return false;
   }
-  // Cut at a hyphen, it is a shorter name with a meaning of its own.
+  // A name that is cut at a hyphen has a meaning of its own.
   const bool is_cut_short = name.starts_with(word) && 2 * word.size() > name.size() &&
                             name[word.size()] != '-' && word.back() != '-';
   return is_cut_short || differs_by_one_edit(word, name);

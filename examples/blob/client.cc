@@ -21,7 +21,7 @@ void get(const rdmarpc::Client& client, const blob::Name& name) {
   if (!result.value()) {
     throw std::runtime_error("no such blob");
   }
-  // This views the memory that the server wrote to, which `result` owns.
+  // The data lies in the memory that the server wrote to, which `result` owns.
   const rdmarpc::Bytes data = (*result)->value.bytes;
   if (std::fwrite(data.data(), 1, data.size(), stdout) != data.size() || std::fflush(stdout) != 0) {
     throw std::runtime_error("cannot write the blob");

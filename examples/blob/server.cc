@@ -20,7 +20,7 @@ std::mutex mutex;
 std::map<std::string, Contents> blobs;
 
 rdmarpc::xdr::Void put(const blob::Blob& blob) {
-  // This views the memory that the data arrived in, which goes back with the reply.
+  // The data lies in the memory that it arrived in, which is released with the reply.
   const rdmarpc::Bytes data = blob.data.value.bytes;
   Contents contents = std::make_shared<std::vector<std::byte>>(data.begin(), data.end());
   const std::lock_guard lock(mutex);
@@ -58,7 +58,7 @@ int main(int argc, char** argv) try {
                  .add(blob::put, put)
                  .add(blob::get, get));
 #ifdef BLOB_ADMIN
-  // For rdmarpcctl and Prometheus.
+  // rdmarpcctl and Prometheus connect here.
   const char* const address = std::getenv("BLOB_ADMIN");
   const rdmarpc::Admin admin(
       server, {.address = address != nullptr ? address : "", .metrics = "127.0.0.1:0"});

@@ -60,7 +60,7 @@ Walk find_data(const CallHeader& call, Bytes results, size_t wanted, std::vector
              : Walk::done;
 }
 
-// The dispatcher has seen to it that no chunk lies in the header, so there is a word before each.
+// The dispatcher has checked that no chunk lies in the header, so there is a word before each.
 bool follows_its_length(Bytes chunk) {
   uint32_t length = 0;
   xdr::Decoder({chunk.data() - sizeof length, sizeof length})(length);

@@ -81,7 +81,7 @@ enum class Op : uint32_t {
 };
 static_assert(Op::sequence == Op{53} && Op::removexattr == Op{75});
 
-// The types below describe the layout of results. Each of them only moves the walker on.
+// The types below describe the layout of results. They skip over the data and keep none of it.
 
 struct Walker {
   uint32_t word() {
@@ -89,7 +89,7 @@ struct Walker {
     decoder(value);
     return value;
   }
-  /// Like any fault, this ends the decoding. The first one counts.
+  /// An unknown operation ends the decoding as any fault does, and the first fault counts.
   void lose_track() {
     lost |= decoder.ok();
     decoder.fail();
@@ -184,7 +184,7 @@ using Skip = void (*)(Walker&);
 template <class... Member>
 constexpr Skip shape = Struct<Member...>::skip;
 
-// This returns the layout of what follows the status NFS4_OK, or null for an unknown operation.
+// Returns the layout of what follows the status NFS4_OK, or null for an unknown operation.
 Skip shape_of(Op op) {
   switch (op) {
     case Op::allocate:
@@ -307,7 +307,7 @@ Walk find_compound_data(Bytes results, size_t wanted, std::vector<Bytes>& found)
     const bool succeeded = walker.word() == 0;
     if (succeeded && (op == Op::read || op == Op::readlink)) {
       if (op == Op::read) {
-        // This word is the eof flag.
+        // The eof flag comes before the data.
         Word::skip(walker);
       }
       if (xdr::Opaque data; walker.decoder(data)) {

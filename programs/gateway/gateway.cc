@@ -13,8 +13,8 @@ namespace {
 
 constexpr uint32_t lock_program = 100021;
 constexpr uint32_t acl_program = 100227;
-/// This many bytes hold the results of any NFSv3 procedure that returns no data, even wrapped by
-/// RPCSEC_GSS.
+/// The results of any NFSv3 procedure that returns no data fit in this size, even when RPCSEC_GSS
+/// wraps them.
 constexpr size_t small_results = 1024;
 
 BoundedLog denial_log;
@@ -45,8 +45,7 @@ void check_route(const Route& route, const Options& options) {
   }
 }
 
-/// This holds a client connection's relays, one for each upstream. The connection destroys this as
-/// it closes.
+/// A client's connection has one relay for each upstream, and destroys this list as it closes.
 struct ClientRelays {
   ~ClientRelays() {
     for (const std::shared_ptr<Relay>& relay : relays) {
@@ -66,7 +65,7 @@ struct ClientRelays {
   }
 
   std::vector<std::shared_ptr<Relay>> relays;
-  /// This is the last version of the allow list that admitted the client.
+  /// The client is checked again only when the allow list has changed since this version.
   uint64_t admitted_by = 0;
 };
 
@@ -118,7 +117,7 @@ class Router {
       call.deny(AuthStat::tooweak);
     } else if (reserved_port_ && header.program == nfs3::mount_program &&
                header.procedure == nfs3::proc::mnt.number && !call.peer().is_privileged()) {
-      // With the handle, it could come back on RDMA and have a reserved port vouch for it.
+      // With the handle, the client could come back on RDMA, where it would get a reserved port.
       denial_log(LogLevel::warning, "not forwarding a mount for {}, whose port is not reserved",
                  call.peer().address().to_string());
       call.deny(AuthStat::tooweak);

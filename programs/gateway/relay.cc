@@ -193,7 +193,7 @@ void Relay::take_reply(PendingCall& first) {
   answer(first, reply);
 }
 
-// `reply` is absent if it did not fit. It returns false if it is malformed.
+// `reply` is absent if it did not fit. Returns false if the reply is malformed.
 bool Relay::answer(PendingCall& pending, std::optional<Bytes> reply) {
   pending_.take_off_output(pending);
   Call& call = pending.call;
@@ -328,8 +328,8 @@ void Relay::stream_failed(int error) {
   close();
 }
 
-// This closes the client's connection but not the upstream's, which is enough while the stream is
-// in step. Closing that too would lose the replies to changes that have run.
+// While the upstream's stream is in step, closing the client's connection is enough. Closing the
+// upstream's too would lose the replies to changes that have run.
 void Relay::report_fault(const std::string& why) {
   upstream_->ended(why, true, loop_.now());
   upstream_->count(loop_, [](Traffic& traffic) { ++traffic.failures; });

@@ -1,4 +1,4 @@
-// This file implements rdmarpc_clnt_create(), which puts libtirpc's CLIENT on a Client.
+// rdmarpc_clnt_create() puts libtirpc's CLIENT on a Client.
 
 #include <mutex>
 #include <random>
@@ -26,8 +26,7 @@ using Clock = std::chrono::steady_clock;
 /// The stubs that rpcgen writes use this timeout.
 constexpr timeval default_timeout{25, 0};
 constexpr std::chrono::seconds batch_exit_timeout{default_timeout.tv_sec};
-/// This is the size of the transport's and RPC's headers of a call without chunks, less the
-/// credential's body.
+/// A call without chunks has this much of transport and RPC headers, besides its credential's body.
 constexpr size_t call_overhead = rpc::min_rdma_header_size + rpc::call_head_size + 16;
 
 BoundedLog forked_call_log;
@@ -65,7 +64,7 @@ void warn_of_lost_batch(const std::optional<Error>& loss) {
   }
 }
 
-/// This leaves the results for their own routine to decode.
+/// The results are left for the program's own routine to decode.
 struct Results {
   std::optional<xdr::Decoder> decoder;
 
@@ -335,7 +334,7 @@ class Handle final : public CLIENT {
   ForkSafeMutex mutex_;
   rpcprog_t program_;
   rpcvers_t version_;
-  /// This is the xid of the last call.
+  /// CLGET_XID returns the xid of the last call.
   uint32_t xid_ = std::random_device()();
   timeval timeout_ = default_timeout;
   bool timeout_is_set_ = false;
@@ -347,9 +346,9 @@ class Handle final : public CLIENT {
 
   bool has_written_batch_ = false;
   bool batching_ = false;
-  /// This is null until a call goes on in the background.
+  /// There is no batch until a call goes on in the background.
   std::shared_ptr<Batch> batch_;
-  /// This member comes last, since closing it ends the batch's calls.
+  /// Destroying the destination ends the batch's calls, so it comes last.
   Destination server_;
 };
 

@@ -153,7 +153,8 @@ bool_t CallerXprt::reply(SVCXPRT* xprt, rpc_msg* message) {
     return refuse_reply(inherited_text);
   }
   if (!self.call_) {
-    // rpcgen's code follows a reply that was too large with an error, which is no news.
+    // rpcgen's code follows a reply that was too large with an error, which need not be logged
+    // again.
     const bool has_results =
         message->rm_reply.rp_stat == MSG_ACCEPTED && message->acpted_rply.ar_stat == SUCCESS;
     return has_results && refuse_reply("its call is over; reply once, before the handler returns");

@@ -1,5 +1,4 @@
-// This file implements rdmarpc_svc_create(): a Server whose shard queues calls for the svc_run
-// thread.
+// rdmarpc_svc_create() makes a Server whose shard queues calls for the svc_run thread.
 //
 // libtirpc sees two transports. The Listener's descriptor is its Inbox's. Only
 // svc_getreq_common reaches the registered programs, and it finds transports by descriptor, so the
@@ -59,7 +58,8 @@ ServerOptions server_options(const rdmarpc_options& options) {
   return result;
 }
 
-/// This holds the server and the calls that wait for the svc_run thread. Any thread may use it.
+/// A Service holds the server and the calls that wait for the svc_run thread. Any thread may use
+/// it.
 class Service {
  public:
   explicit Service(const rdmarpc_options& options) : server_(server_options(options)) {
@@ -72,7 +72,7 @@ class Service {
   Inbox& inbox() { return inbox_; }
   bool is_inherited() const { return inbox_.is_inherited(); }
 
-  /// This sends the replies that have been made. Calls that have not run lose their connections.
+  /// The replies that have been made are sent. Calls that have not run lose their connections.
   void stop() {
     std::deque<Call> unstarted = inbox_.close();
     std::ranges::for_each(unstarted, turn_away);
@@ -106,7 +106,7 @@ class Listener final : public Xprt {
     set_local(bound.scheme, Address::parse(bound.host, bound.port.value_or(0)).value_or(Address()));
     run_at_exit(service_, exit_patience, [&service = *service_] { service.stop(); });
     xp_fd = service_->inbox().descriptor();
-    // This keeps a place in svc_pollfd, so that serving never makes that grow.
+    // A place in svc_pollfd is taken now, so that serving never makes that array grow.
     switch_to(std::make_shared<CallerXprt>());
     xprt_register(this);
     if (!is_registered(xp_fd) || !is_registered(caller_fd_.get())) {
@@ -167,7 +167,7 @@ class Listener final : public Xprt {
     }
   }
 
-  /// Its destructor also runs when the thread is cancelled, or exits, in a handler.
+  /// The destructor also runs when the thread is cancelled, or exits, in a handler.
   struct Serving {
     explicit Serving(Listener& its_listener) : listener(its_listener) { listener.serving_ = true; }
     ~Serving() {
@@ -184,7 +184,8 @@ class Listener final : public Xprt {
   };
 
   void serve() {
-    // This covers the lent loop too. Stopping from a signal handler would wait there for itself.
+    // Running the lent loop counts as serving too, or a signal handler that stops the server would
+    // wait for itself.
     const Serving serving(*this);
     Inbox& inbox = service_->inbox();
     inbox.poll_for_calls();

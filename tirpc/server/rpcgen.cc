@@ -5,7 +5,7 @@
 namespace rdmarpc {
 namespace {
 
-/// This is an AUTH_SYS credential in the form that libtirpc hands to procedures.
+/// libtirpc hands procedures an AUTH_SYS credential in this form.
 struct UnixCredential : authunix_parms {
   explicit UnixCredential(const AuthSys& sys)
       : authunix_parms{sys.stamp, name, sys.uid, sys.gid, sys.gid_count, groups} {

@@ -50,7 +50,7 @@ bool SendQueue::has_room_for(const Chain::Step& step) const {
                                static_cast<uint16_t>(taken_.reads - done_.reads) < read_depth_);
 }
 
-// This moves as much of the chain into the batch as fits, and returns whether that was all of it.
+// Moves as much of the chain into the batch as fits, and returns whether that was all of it.
 [[gnu::noinline]] bool SendQueue::admit(Chain& chain) {
   const size_t first = chain.next_step;
   for (; chain.next_step < chain.steps.size(); ++chain.next_step) {

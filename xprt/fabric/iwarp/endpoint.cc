@@ -445,7 +445,7 @@ class Stream final : public Endpoint {
 
   Loop* loop_ = nullptr;
   Events* events_ = nullptr;
-  // This points to a flag on the stack of report(), while that runs.
+  // While report() runs, detach() sets a flag on its stack through this pointer.
   bool* detached_ = nullptr;
   std::optional<Watch> watch_;
   Timer empty_write_timer_{[this] { send_empty_write(); }};

@@ -1,5 +1,4 @@
-// This file has the iWARP fabric, and its listener, which holds a socket until a valid MPA Request
-// has come.
+// The iWARP fabric and its listener, which holds a socket until a valid MPA Request has come.
 #include "xprt/fabric/fabric.h"
 
 #include <atomic>
@@ -13,7 +12,7 @@ namespace rdmarpc::xprt::fabric {
 namespace iwarp {
 namespace {
 
-/// This spreads connections over the STags, so that one used on the wrong connection is most likely
+/// Connections start at different STags, so that one used on the wrong connection is most likely
 /// refused. Safety does not rest on it: each connection knows only its own.
 class StagSpreader {
  public:
@@ -84,7 +83,7 @@ class MpaListener final : public Listener {
     socket_.pause(handshakes_.size() >= backlog_);
   }
 
-  // It returns whether the handshake is over.
+  // Returns whether the handshake is over.
   bool read(Position handshake) {
     const StartFrameReader::Result result = handshake->reader.read(handshake->socket.get());
     StartFrame& request = handshake->reader.frame();

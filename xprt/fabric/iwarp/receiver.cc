@@ -101,9 +101,9 @@ Receiver::Result Receiver::read(int socket, std::span<std::byte> scratch) {
   return {size, full};
 }
 
-// This guesses that a Read Response goes on in FPDUs of the same size. A wrong guess does no harm:
-// it soils only the part of the sink that must yet be filled before the Read can complete. There is
-// no such part in a RemoteRegion, since a Write does not say how long it is.
+// The plan guesses that a Read Response goes on in FPDUs of the same size. A wrong guess does no
+// harm: it overwrites only the part of the sink that must yet be filled before the Read can
+// complete. There is no such part in a RemoteRegion, since a Write does not say how long it is.
 void Receiver::plan(Plan& plan, size_t limit) {
   size_t trailer = 0;
   if (phase_ == Phase::payload) {
@@ -176,7 +176,7 @@ void Receiver::consume(Bytes bytes) {
   }
 }
 
-// It returns whether `buffer` now holds `size` bytes.
+// Returns whether `buffer` now holds `size` bytes.
 bool Receiver::collect(Bytes& bytes, std::byte* buffer, size_t size) {
   const size_t taken = std::min(bytes.size(), size - collected_);
   std::memcpy(buffer + collected_, bytes.data(), taken);

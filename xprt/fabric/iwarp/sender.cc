@@ -68,7 +68,7 @@ class Sender::Batch {
     }
   }
 
-  /// This sends all but the first `skip` bytes.
+  /// Sends all but the first `skip` bytes.
   ssize_t send(int socket, size_t skip) {
     std::span<iovec> pieces = std::span(pieces_).first(piece_count_);
     for (; skip >= pieces[0].iov_len; pieces = pieces.subspan(1)) {
@@ -245,7 +245,7 @@ Sender::Result Sender::flush(int socket, size_t& budget) {
   return Result::drained;
 }
 
-// It returns false if it stopped at a Read Response whose RemoteRegion has gone.
+// Returns false if it stopped at a Read Response whose RemoteRegion has gone.
 bool Sender::fill(Batch& batch) {
   uint32_t offset = offset_;
   for (uint64_t number = messages_.head(); number != messages_.tail() && batch.has_room();) {

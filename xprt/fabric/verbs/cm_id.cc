@@ -31,8 +31,8 @@ bool is_local(const Address& address) {
   return rdma_bind_addr(probe.get(), sockaddr_of(address.with_port(0))) == 0;
 }
 
-// This makes a call that binds an id to `address`, and returns 0 or an errno. If either party to a
-// clash of ports is a wildcard, the kernel gives the errno of a missing address.
+// Makes a call that binds an id to `address`, and returns 0 or an errno. If either party to a clash
+// of ports is a wildcard, the kernel gives the errno of a missing address.
 int bind_through(const std::optional<Address>& address, const auto& call) {
   const auto attempt = [&] { return call() != 0 ? errno : 0; };
   int error = attempt();
@@ -117,7 +117,7 @@ std::optional<CmEvent> CmId::next_event() {
   };
 }
 
-// It returns 0 or an errno.
+// Returns 0 or an errno.
 int CmId::await(rdma_cm_event_type wanted, TimePoint deadline, const std::stop_token& stop) {
   for (;;) {
     if (const auto event = next_event()) {

@@ -87,7 +87,7 @@ bool CompletionQueue::serves(const Loop& loop, unsigned vector) const {
   return &loop == &loop_ && vector == vector_ && fault_.load() == nullptr;
 }
 
-// The least charge keeps the number of Members within what a MemberId can name.
+// A minimum for each Member keeps the number of Members within what a MemberId can name.
 uint32_t CompletionQueue::charge(uint32_t room) const {
   return std::max(room, (size_ + max_members - 1) / max_members);
 }

@@ -103,7 +103,7 @@ void VerbsEndpoint::open(Loop& loop, QueueSizes sizes) {
   limits_.read_depth = initiator_depth_;
 }
 
-// This changes nothing if it throws.
+// If resolving throws, the endpoint is unchanged.
 void VerbsEndpoint::resolve(const std::optional<Address>& source, TimePoint deadline) {
   CmId id;
   id.configure(options_);
@@ -173,7 +173,7 @@ int VerbsEndpoint::make_ready() {
   return 0;
 }
 
-// There is no retry for want of a Receive: credits see to it that one is posted.
+// There is no retry for want of a Receive: credits ensure that one is posted.
 rdma_conn_param VerbsEndpoint::parameters() const {
   return {.private_data = own_data_.data(),
           .private_data_len = length_of(own_data_),
@@ -207,7 +207,7 @@ int VerbsEndpoint::connect() {
   return 0;
 }
 
-// This is the third message of the handshake on InfiniBand and RoCE.
+// On InfiniBand and RoCE the handshake has a third message.
 int VerbsEndpoint::confirm() {
   if (const int error = make_ready()) {
     return error;

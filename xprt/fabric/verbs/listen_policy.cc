@@ -14,7 +14,7 @@
 namespace rdmarpc::xprt::fabric::verbs {
 namespace {
 
-// A container with a user namespace of its own gets no uevents, so the clock must do there.
+// A container with a user namespace of its own gets no uevents, so a timer checks too.
 constexpr std::chrono::seconds check_period{1};
 constexpr int uevents_per_pass = 256;
 
@@ -143,7 +143,8 @@ std::optional<std::string> objection_to_peer(rdma_cm_id& request, const Address&
   if (claimed.family() != listener.family() || claimed.is_loopback()) {
     return "no peer of this listener can have that address";
   }
-  // Not the GID in route.addr, which on RoCE the kernel makes from the claim.
+  // The GID in route.addr will not do, since on RoCE the kernel derives it from the claimed
+  // address.
   const rdma_route& route = request.route;
   sockaddr_in6 gid{.sin6_family = AF_INET6};
   if (route.num_paths > 0) {

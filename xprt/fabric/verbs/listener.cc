@@ -113,7 +113,7 @@ void VerbsListener::check_new_devices() {
       lose(std::move(*objection));
     }
   } catch (const Error& error) {
-    // A passing want of descriptors must not end the listener, and the next check is a second away.
+    // A brief lack of descriptors must not end the listener, and the next check is a second away.
     log(LogLevel::debug, "{}", error.what());
   }
 }

@@ -67,7 +67,7 @@ void fill(ibv_recv_wr& wr, MemberId member_id, const ReceiveRequest& request) {
   *wr.sg_list = to_verbs(request.sge);
 }
 
-// siw bends two rules of the send queue. It completes a Send or Write without waiting for earlier
+// siw breaks two rules of the send queue. It completes a Send or Write without waiting for earlier
 // Reads, unless fenced. And it lends the pages of an unsignalled one to TCP, which may still be
 // reading them after a later request has completed; a signalled one it copies.
 int post_send_on_siw(ibv_qp* qp, ibv_send_wr* chain, ibv_send_wr** refused) {
@@ -145,7 +145,8 @@ QueuePair::QueuePair(Device& device, std::shared_ptr<Domain> domain, Loop& loop,
   reservation_.queue = device.reserve_completions(loop, vector, reservation_.room);
 
   create_largest(device, sizes, member);
-  // Memory may have come back since the larger sizes were refused, and this size is for life.
+  // Memory may have come back since the larger sizes were refused, and this size is kept for the
+  // life of the connection.
   if (was_short_of_memory_) {
     qp_.reset();
     create_largest(device, sizes, member);
