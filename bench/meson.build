@@ -7,6 +7,7 @@ foreach name, deps : {
   'libnfs_load': [dependency('libnfs')],
   'nfs_reads': [nfs3_dep],
   'null_cost': [echo_dep],
+  'polite_client': [nfs3_dep],
   'spread_nulls': [echo_dep],
 }
   bench_loads += executable(name, 'loads' / name + '.cc',

@@ -10,7 +10,8 @@ void Connector::connect(const Address& peer, Connected done) {
 
 xprt::Connection* Connector::connection() {
   if (current_ == nullptr && !closed_) {
-    std::unique_ptr<xprt::Connection> made = transport_.connect({&shard_, quota_}, peer_, source_);
+    std::unique_ptr<xprt::Connection> made =
+        transport_.connect({&shard_, account_}, peer_, source_);
     xprt::Connection* const attempt = current_ = made.get();
     shard_.adopt(std::move(made), this);
     // The attempt is returned even if it has failed already, so that a call on it ends with the

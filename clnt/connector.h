@@ -39,7 +39,7 @@ class Connector final : public svc::Route, private svc::Shard::Observer {
   xprt::TransportClass& transport_;
   std::optional<Address> source_;
   Address peer_;
-  std::shared_ptr<ClientQuota> quota_ = std::make_shared<ClientQuota>();
+  std::shared_ptr<ClientAccount> account_ = std::make_shared<ClientAccount>();
   xprt::Connection* current_ = nullptr;
   Connected on_connect_;
   Connected on_drained_;

@@ -123,7 +123,7 @@ void Multipath::connect(const std::shared_ptr<PathState>& path) {
         static_cast<PathConnection::Owner&>(*this), shard_, path, recovery_.take_serial()));
     path->connections.push_back(&connection);
     connection.open(
-        path->target.transport.connect({&shard_, quota_}, peer, path->status.path.source));
+        path->target.transport.connect({&shard_, account_}, peer, path->status.path.source));
   }
 }
 

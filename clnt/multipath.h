@@ -56,7 +56,7 @@ class Multipath final : public svc::Route, private PathConnection::Owner {
   rpc::session::Id id_{};
   std::string host_name_;
   std::minstd_rand jitter_;
-  std::shared_ptr<ClientQuota> quota_ = std::make_shared<ClientQuota>();
+  std::shared_ptr<ClientAccount> account_ = std::make_shared<ClientAccount>();
 
   std::vector<std::shared_ptr<PathState>> paths_;
   uint64_t last_path_id_ = 0;

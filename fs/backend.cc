@@ -17,6 +17,10 @@ uint32_t rights_by_mode(const Credentials& caller, const Attributes& file) {
 
 Backend::~Backend() = default;
 
+uint64_t Backend::storage_domain() const { return reinterpret_cast<uintptr_t>(this); }
+
+std::optional<std::string> Backend::path_of(const FileId& /*file*/) const { return std::nullopt; }
+
 Task<Result<uint32_t>> Backend::access(Context& context, FileRef& file, uint32_t wanted) {
   const Result<Attributes> attributes = co_await get_attributes(context, file.id);
   if (!attributes) {

@@ -55,7 +55,8 @@ A command with subcommands runs the first of them if none is given.
 	The process, its listeners and upstreams, its connections by transport, its
 	totals and its pool. Connections on *rdma* use an RDMA device. If a shard does not answer
 	within three seconds, the state is *stalled* and the exit status is 1, as it is
-	in the state *stopping*.
+	in the state *stopping*. While some storage is stuck, the state is *degraded*
+	and says which; the exit status is then 0.
 
 *listeners* [*list*]
 	Each listener, and whether it is listening or waiting for its address.
@@ -118,9 +119,9 @@ A command with subcommands runs the first of them if none is given.
 	come back.
 
 *calls* [*--limit* _N_]
-	The oldest 20, or _N_, calls in flight. Each waits for pool memory, its
-	arguments, a free worker, the handler, the call that it repeats, or its reply
-	to be sent.
+	The oldest 20, or _N_, calls in flight, with their user, export and file.
+	Each waits for pool memory, its arguments, a free worker, the handler, a lock
+	or another call, the call that it repeats, or its reply to be sent.
 
 *programs*
 	The RPC programs that are served. The JSON has their procedures too.
@@ -257,8 +258,14 @@ rdmarpc\_. No label comes from a peer: all calls to what is not served count und
 _NAME_\_total
 	Every other one of the COUNTERS.
 
-*pool_bytes*, *pool_low_watermark_bytes*, *pool_high_watermark_bytes*, *pool_budget_bytes*, *reply_cache_bytes*
+*pool_bytes*, *pool_low_watermark_bytes*, *pool_high_watermark_bytes*, *pool_budget_bytes*, *reply_cache_bytes*, *stream_buffer_bytes*
 	Memory in use, and its limits.
+
+*stuck_domains*
+	The file systems and upstreams that are stuck.
+
+*stuck_seconds*
+	How long each of them has left a call unanswered. Labelled with storage.
 
 *stalled*
 	1 if a shard did not answer in three seconds. The metrics of procedures and

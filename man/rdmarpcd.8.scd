@@ -183,7 +183,13 @@ long an upstream's connection stays for replies that nobody waits for.
 	Pin the shards to these CPUs in turn. By default none is pinned.
 
 *--workers* _N_
-	The most threads that wait on disks, 1 to 4096. The default is 16.
+	The most threads that wait on disks, 1 to 4096. The default is 16. Those that
+	stuck storage holds are replaced, up to four times as many in all.
+
+*--stuck-timeout* _TIME_
+	A file system or an NFS upstream that leaves a call unanswered for this long
+	is stuck. That is logged, and the server's state is degraded. Calls that wait
+	behind such a file system are told to try again later. The default is 10s.
 
 *--pool-budget* _SIZE_
 	Memory for large calls and replies. It must hold one largest call with its

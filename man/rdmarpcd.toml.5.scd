@@ -76,7 +76,7 @@ A reload puts these into effect.
 *route* = [_TABLE_, ...]
 	Other upstreams; see *ROUTES*.
 
-*shards* = _N_, *cpus* = _LIST_, *workers* = _N_, *spin* = _TIME_
+*shards* = _N_, *cpus* = _LIST_, *workers* = _N_, *stuck-timeout* = _TIME_, *spin* = _TIME_
 	Threads.
 
 *pool-budget* = _SIZE_, *pool-low-watermark* = _PERCENT_, *pool-high-watermark* = _PERCENT_

@@ -16,6 +16,7 @@
 #include <future>
 #include <semaphore>
 
+#include "base/descriptors.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "mgmt/admin.grpc.pb.h"
@@ -250,6 +251,8 @@ class GrpcEndpoint final : public Endpoint {
     }
   }
 
+  /// These are for gRPC's own use, for its clients and for those of the metrics.
+  DescriptorReserve descriptors_{64};
   Operations operations_;
   Service service_{operations_};
   std::unique_ptr<UnixListener> listener_;

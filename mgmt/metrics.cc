@@ -119,6 +119,14 @@ void add_transports(const svc::Inspector& inspector, Families& families) {
   }
 }
 
+void add_stuck_domains(const svc::Inspector& inspector, Families& families) {
+  for (const svc::StuckDomain& stuck : inspector.stuck_domains()) {
+    families.gauge("stuck_seconds", "How long stuck storage has left a call unanswered.",
+                   (Clock::now() - stuck.since) / std::chrono::seconds(1),
+                   {{"storage", escaped(stuck.storage)}});
+  }
+}
+
 void add_upstreams(const std::vector<UpstreamEntry>& upstreams, Families& families) {
   for (const UpstreamEntry& each : upstreams) {
     const Labels labels{{"upstream", escaped(each.url)}};
@@ -149,6 +157,7 @@ class Collector final : public prometheus::Collectable {
     // The HTTP server, which calls this, is written in C.
     try {
       add_counts(server_.counters(), families);
+      add_stuck_domains(svc::Inspector(server_), families);
       add_upstreams(controller_.upstreams(), families);
       add_procedures(tally_procedures(server_), families);
       add_transports(svc::Inspector(server_), families);

@@ -66,6 +66,10 @@ v1::Status Operations::answer(const v1::GetStatusRequest&) {
       status.set_calls_in_flight(status.calls_in_flight() + connection.calls_in_flight);
     }
     status.set_state(is_serving() ? "serving" : "not listening");
+    if (const std::string stuck = stuck_text(inspector_.stuck_domains()); !stuck.empty()) {
+      status.set_state("degraded");
+      status.set_problem(stuck);
+    }
   } catch (const Error& error) {
     const bool stopping = inspector_.is_stopping();
     status.set_state(stopping ? "stopping" : "stalled");

@@ -146,6 +146,17 @@ void fill(const svc::CallReport& report, v1::Call& message) {
   }
   message.set_age_seconds(in_seconds(report.age));
   message.set_waiting_for(std::string(report.waiting_for));
+  message.set_user(escaped(report.user));
+  message.set_export_(escaped(report.description.exported));
+  message.set_file(escaped(report.description.file));
+}
+
+std::string stuck_text(std::span<const svc::StuckDomain> domains) {
+  std::string text;
+  for (const svc::StuckDomain& stuck : domains) {
+    text += (text.empty() ? "" : "; ") + stuck.text(Clock::now());
+  }
+  return escaped(text);
 }
 
 void fill(const DeviceReport& report, v1::Device& message) {

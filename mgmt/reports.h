@@ -19,6 +19,8 @@ void fill(const svc::ConnectionReport& report, v1::Connection& message);
 void fill(const svc::SessionReport& report, std::span<const svc::ConnectionReport> connections,
           v1::Session& message);
 void fill(const svc::CallReport& report, v1::Call& message);
+/// Says why the server is degraded, and is empty if it is not.
+std::string stuck_text(std::span<const svc::StuckDomain> domains);
 void fill(const DeviceReport& report, v1::Device& message);
 void fill(const ExportEntry& entry, v1::Export& message);
 void fill(const UpstreamEntry& entry, v1::Upstream& message);

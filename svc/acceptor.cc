@@ -110,11 +110,12 @@ class Acceptor::Listening final : public xprt::ListenerHost {
 
   std::optional<xprt::Placement> admit(const Address& peer) override {
     xprt::ConnectionLimiter::Verdict verdict = acceptor_.limiter_->admit(peer);
-    if (!verdict.quota) {
+    if (!verdict.account) {
       refused(peer, Counter::rejected_too_many, verdict.refusal);
       return std::nullopt;
     }
-    return xprt::Placement{acceptor_.shards_[verdict.shard].get(), std::move(verdict.quota)};
+    return xprt::Placement{acceptor_.shards_[verdict.shard].get(), std::move(verdict.account),
+                           std::move(verdict.place)};
   }
 
   void refused(const Address& peer, Counter counter, std::string_view reason) override {

@@ -71,6 +71,7 @@ void ServerOptions::validate() const {
   check_time("the reply cache's lifetime", reply_cache_lifetime, 0);
   check_time("the time that a session lingers", session_linger, 0);
   check_time("the shutdown timeout", shutdown_timeout, 0);
+  check_time("the stuck timeout", stuck_timeout, 10);
   const Pool must_fit(svc::pool_options(*this));
   const svc::Authenticators must_differ(authenticators);
 }

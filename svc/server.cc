@@ -52,6 +52,8 @@ std::map<std::string, uint64_t> Server::counters() const {
   totals["pool_low_watermark"] = state_->engine->pool->low_watermark();
   totals["pool_high_watermark"] = state_->engine->pool->high_watermark();
   totals["reply_cache_bytes"] = state_->engine->handlers->reply_cache.bytes();
+  totals["stream_buffer_bytes"] = state_->engine->heap->stream_buffers.used;
+  totals["stuck_domains"] = state_->engine->server->stuck_domains.list().size();
   return totals;
 }
 

@@ -7,7 +7,8 @@ namespace rdmarpc::xprt {
 void Exchange::granted() {
   if (connection->is_open()) {
     connection->prepare_blocks(*this);
-    connection->reserved(*this);
+    std::exchange(is_late, false) ? connection->host().reserved_late(*this)
+                                  : connection->reserved(*this);
   }
 }
 
@@ -20,7 +21,8 @@ Connection::Connection(Placement placement, Role role, const TransportTraits& tr
       traits_(traits),
       peer_address_(peer),
       counters_(host_.counters()),
-      admission_(host_.memory(), host_.loop(), host_.counters(), std::move(placement.quota)),
+      place_(std::move(placement.place)),
+      admission_(host_.memory(), host_.loop(), host_.counters(), std::move(placement.account)),
       timeouts_(
           host_.loop(), host_.options(), [this] { return exchanges_ != 0 || requests_ != 0; },
           [this](Timeouts::Kind kind) { time_out(kind); }) {}
@@ -77,6 +79,7 @@ void Connection::stopped() {
     abort(take_front(unsent_));
   }
   admission_.leave_domain();
+  place_.reset();
   state_ = State::closed;
   const bool finished = exchanges_ == 0;
   host_.closed(*this);
@@ -98,11 +101,28 @@ bool Connection::reserve(Exchange& exchange, Bytes head, size_t argument_size,
   if (argument_size == 0 && exchange.sizes[Reservation::reply] == 0) {
     return true;
   }
-  if (!admission_.reserve(exchange)) {
+  exchange.head = head;
+  exchange.own_space = own_space;
+  exchange.is_late = false;
+  if (!admission_.reserve(exchange, host_.storage_domain(head))) {
     return false;
   }
   prepare_blocks(exchange);
   return true;
+}
+
+bool Connection::reserve_late(Exchange& exchange, size_t size) {
+  admission_.release(exchange);
+  exchange.reply_space = exchange.own_space;
+  if (size <= exchange.own_space.size()) {
+    return true;
+  }
+  exchange.sizes = {0, size};
+  exchange.is_late = !admission_.reserve(exchange, 0);
+  if (!exchange.is_late) {
+    prepare_blocks(exchange);
+  }
+  return !exchange.is_late;
 }
 
 void Connection::prepare_blocks(Exchange& exchange) {
@@ -154,6 +174,10 @@ void Connection::abort(Request& request) {
 }
 
 void Connection::time_out(Timeouts::Kind kind) {
+  if (kind == Timeouts::Kind::rest) {
+    rest();
+    return;
+  }
   if (kind == Timeouts::Kind::idle) {
     close("idle", false);
     return;

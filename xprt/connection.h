@@ -27,7 +27,9 @@ namespace rdmarpc::xprt {
 /// Where a connection is to live, and on whose account.
 struct Placement {
   Host* host = nullptr;
-  std::shared_ptr<ClientQuota> quota;
+  std::shared_ptr<ClientAccount> account;
+  /// This holds its place among the server's connections.
+  std::shared_ptr<void> place{};
 };
 
 class Connection {
@@ -80,6 +82,11 @@ class Connection {
   void start();
   /// Hands back an exchange that was delivered.
   void reply(Exchange& exchange);
+  /// Gives up the reply block of a delivered exchange that has not touched it.
+  void release_reply_block(Exchange& exchange) { admission_.release_reply(exchange); }
+  /// Gives up what such an exchange still holds, and finds reply space of `size` bytes. Returns
+  /// true, or calls Host::reserved_late() later if the connection is still open.
+  bool reserve_late(Exchange& exchange, size_t size);
   /// The connection must not have reached State::closed. The request never ends within this.
   void call(Request& request);
   /// True if the request is the caller's again. False if the peer could still reach its memory:
@@ -122,6 +129,8 @@ class Connection {
   /// While this is true, the stall timeout runs from the last made_progress().
   void await_peer(bool waiting) { timeouts_.await_peer(waiting); }
   void made_progress() { timeouts_.made_progress(); }
+  /// Leads to rest() once no call has ended for a while.
+  void expect_rest() { timeouts_.expect_rest(); }
   /// Call whenever is_busy() may have turned false.
   void check_drained();
 
@@ -146,6 +155,8 @@ class Connection {
   virtual bool is_busy() const = 0;
   /// A drain has begun: is_busy() must now cover all that has not reached the peer.
   virtual void finish_sending() {}
+  /// Gives back the memory that only a busy connection needs.
+  virtual void rest() = 0;
 
   void close_for(Exchange& exchange);
   void prepare_blocks(Exchange& exchange);
@@ -170,6 +181,7 @@ class Connection {
   size_t requests_ = 0;
   size_t expected_calls_ = 0;
 
+  std::shared_ptr<void> place_;
   Admission admission_;
   Timeouts timeouts_;
 };
@@ -190,6 +202,9 @@ inline Exchange& Connection::open_exchange(TransportContext& context) {
 inline void Connection::reply(Exchange& exchange) {
   if (exchange.outcome == Exchange::Outcome::close) {
     close_for(exchange);
+  }
+  if (exchange.share.counts_for_domain) {
+    admission_.answered(exchange);
   }
   send_reply(exchange);
 }

@@ -25,6 +25,8 @@ struct Exchange : Reservation {
   Connection* connection = nullptr;
   TransportContext* context = nullptr;
 
+  /// The start of the call, while it waits for pool memory or has some and is still arriving.
+  Bytes head;
   /// The whole call, with the data of Read chunks in its place.
   Bytes message;
   std::vector<Bytes> read_chunks;
@@ -33,6 +35,8 @@ struct Exchange : Reservation {
 
   /// The reply is built here.
   std::span<std::byte> reply_space;
+  /// The transport's own buffer, which serves for a reply that fits. Only reserve() sets it.
+  std::span<std::byte> own_space;
   /// The space is all that the requester made room for, so overflowing it is a chunk error.
   bool space_is_offer = false;
 
@@ -41,6 +45,9 @@ struct Exchange : Reservation {
   /// arguments' block.
   std::vector<xdr::Piece> reply_pieces;
   std::string close_reason;
+
+  /// It has been answered, and waits for the memory that Connection::reserve_late() asked for.
+  bool is_late = false;
 
   void granted() final;
   void denied(const std::string& reason) final;

@@ -6,6 +6,8 @@
 #include "rpc/message.h"
 #include "runtime/counters.h"
 #include "runtime/loop.h"
+#include "runtime/memory/allowance.h"
+#include "runtime/memory/heap_trimmer.h"
 #include "runtime/memory/shard_pool.h"
 #include "xprt/exchange.h"
 
@@ -29,6 +31,9 @@ class Host {
   Loop& loop() { return loop_; }
   Counters& counters() { return counters_; }
   ShardPool& memory() { return memory_; }
+  HeapTrimmer& heap() { return heap_; }
+  /// Bounds the small buffers that streams have beyond a few each, over all shards.
+  virtual Allowance::Account& stream_buffers() = 0;
 
   /// Counts a completion, and the pass that it came in.
   void count_completion() {
@@ -43,10 +48,15 @@ class Host {
   virtual void recycle(Exchange& exchange) = 0;
   /// The largest reply to the call that starts with `head`, which may be too short to tell.
   virtual size_t reply_bound(Bytes head) = 0;
+  /// The storage domain of that call, or 0.
+  virtual uint64_t storage_domain(Bytes head) = 0;
   /// Whether a draining connection is still to answer the call that starts with `head`.
   virtual bool outlasts_drain(const Connection& connection, Bytes head) = 0;
   /// Leads to exactly one Connection::reply() on the loop, perhaps before it returns.
   virtual void deliver(Exchange& exchange) = 0;
+
+  /// Connection::reserve_late() has found its memory. Leads to Connection::reply().
+  virtual void reserved_late(Exchange& exchange) = 0;
 
   virtual void established(Connection& connection) = 0;
   /// It has begun to close, and takes no more calls.
@@ -65,6 +75,7 @@ class Host {
   Counters counters_;
   Loop loop_;
   ShardPool memory_;
+  HeapTrimmer heap_{loop_};
   TimePoint polled_at_;
 };
 

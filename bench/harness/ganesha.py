@@ -21,7 +21,13 @@ def start_rpcbind() -> None:
     run("rpcbind")
 
 
-def ganesha(stage: Stage, export: Path) -> Server:
+def ganesha(stage: Stage, *exports: Path) -> Server:
+    blocks = [f"""
+        EXPORT {{
+            Export_Id = {number}; Path = "{export}"; Pseudo = "/{number}"; Protocols = 3;
+            SecType = sys; Access_Type = RW; Squash = None; MaxRead = {MIB}; PrefRead = {MIB};
+            FSAL {{ Name = VFS; }}
+        }}""" for number, export in enumerate(exports, 1)]
     configuration = stage.work / "ganesha.conf"
     configuration.write_text(f"""
         NFS_CORE_PARAM {{
@@ -29,11 +35,7 @@ def ganesha(stage: Stage, export: Path) -> Server:
             Enable_NLM = false; Enable_RQUOTA = false; Enable_UDP = false;
         }}
         NFSV4 {{ Graceless = true; RecoveryRoot = "{stage.work}"; }}
-        EXPORT {{
-            Export_Id = 1; Path = "{export}"; Pseudo = "/export"; Protocols = 3; SecType = sys;
-            Access_Type = RW; Squash = None; MaxRead = {MIB}; PrefRead = {MIB};
-            FSAL {{ Name = VFS; }}
-        }}
+        {"".join(blocks)}
     """, encoding="utf-8")
     start_rpcbind()
     return Server(["ganesha.nfsd", "-F", "-f", configuration, "-L", "STDERR", "-p",

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import footprint
 import ganesha
+import isolation
 import kernel
 import transport
 from stage import MIB, Measure
@@ -80,6 +81,15 @@ def ganesha_rows() -> list[Row]:
                        0.6)]
 
 
+def isolation_rows() -> list[Row]:
+    return [Row(f"polite-{beside or 'alone'}", f"Polite client's p99 {company}", "us",
+                isolation.polite_p99(beside, ours=True),
+                Side("Ganesha", isolation.polite_p99(beside, ours=False)))
+            for beside, company in ((None, "alone"), ("hung-export", "beside a frozen export"),
+                                    ("greedy", "beside a greedy host"),
+                                    ("slow", "beside slow readers"))]
+
+
 def footprint_rows() -> list[Row]:
     return [
         Row("cost-instructions", "Server's cost per NULL, 64 in flight", "instructions",
@@ -91,6 +101,8 @@ def footprint_rows() -> list[Row]:
         Row("idle-memory", "Memory for each of 10,000 idle connections", "KiB",
             footprint.memory_each(10_000), Side("each of 1,000", footprint.memory_each(1000)),
             1.1, limit=96),
+        Row("idle-after-bursts", "Memory for each of 2,000 TCP connections after a burst", "KiB",
+            isolation.memory_after_bursts, limit=64),
         Row("idle-neighbours", "NULL beside 10,000 idle connections", "calls/s",
             footprint.active_among(10_000), Side("alone", footprint.active_among(0)), 0.9),
         Row("idle-daemon", "Idle daemon", "% of a core", footprint.idle_percent, limit=0.5),
@@ -118,5 +130,5 @@ def device_rows(device: str) -> list[Row]:
     return [*rows, verbs_row(device)]
 
 
-ROWS = [*transport_rows(), *ganesha_rows(), *footprint_rows(),
+ROWS = [*transport_rows(), *ganesha_rows(), *isolation_rows(), *footprint_rows(),
         *(row for device in DEVICES for row in device_rows(device)), verbs_row("remote")]

@@ -135,8 +135,8 @@ void measure(const Operands& operands) {
   auto endpoint = std::make_unique<Flood>(depth);
   const Flood& flood = *endpoint;
   shard->adopt(std::make_unique<xprt::rdma::RdmaConnection>(
-      xprt::Placement{shard.get(), std::make_shared<ClientQuota>()}, xprt::Connection::Role::server,
-      transport_traits("rdma"), std::move(endpoint), false));
+      xprt::Placement{shard.get(), std::make_shared<ClientAccount>()},
+      xprt::Connection::Role::server, transport_traits("rdma"), std::move(endpoint), false));
   while (!flood.has_full_window() || flood.replies() == 0) {
     step(*shard, flood);
   }

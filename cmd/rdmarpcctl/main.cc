@@ -121,7 +121,7 @@ class Control {
     return [this] {
       const auto status = call<v1::Status>(v1::GetStatusRequest());
       show(status);
-      if (!status.problem().empty()) {
+      if (!is_whole(status)) {
         throw Error(mgmt::printable_message(status.problem()));
       }
       return exit_success;

@@ -61,6 +61,10 @@ std::string counters_of(const v1::Device& device, const v1::Device::Port& port) 
 
 }  // namespace
 
+bool is_whole(const v1::Status& status) {
+  return status.problem().empty() || status.state() == "degraded";
+}
+
 std::string view(const v1::Done&) { return ""; }
 
 std::string view(const v1::Status& status) {
@@ -78,7 +82,7 @@ std::string view(const v1::Status& status) {
     const std::string why = upstream.state() == "down" ? ": " + upstream.last_error() : "";
     table.add({"upstream", fmt::format("{} ({}{})", upstream.url(), upstream.state(), why)});
   }
-  if (status.problem().empty()) {
+  if (is_whole(status)) {
     std::vector<std::string> parts;
     for (const auto& [transport, count] : sorted(status.connections_by_transport())) {
       parts.push_back(fmt::format("{} on {}", count, transport));
@@ -210,9 +214,11 @@ std::string view(const v1::SessionList& list) {
 }
 
 std::string view(const v1::CallList& list) {
-  Table table({">AGE", ">CONNECTION", "PEER", "XID", "PROGRAM", "PROCEDURE", "WAITING FOR"});
+  Table table({">AGE", ">CONNECTION", "PEER", "USER", "EXPORT", "FILE", "XID", "PROGRAM",
+               "PROCEDURE", "WAITING FOR"});
   for (const v1::Call& call : list.calls()) {
     table.add({time_text(call.age_seconds()), to_string(call.connection()), call.peer(),
+               call.user(), call.export_(), call.file(),
                call.has_xid() ? fmt::format("{:#010x}", call.xid()) : "", program_of(call),
                call.procedure(), call.waiting_for()});
   }

@@ -9,6 +9,9 @@ namespace rdmarpc::cmd {
 
 namespace v1 = admin::v1;
 
+/// Whether the server could tell all of its status.
+bool is_whole(const v1::Status& status);
+
 std::string view(const v1::Done& done);
 std::string view(const v1::Status& status);
 std::string view(const v1::Listener& listener);

@@ -5,6 +5,7 @@
 
 #include "base/address.h"
 #include "base/thread.h"
+#include "fs/exports/restricted_handle.h"
 #include "fs/memory/memory_backend.h"
 #include "fs/paths.h"
 #include "rdmarpc/error.h"
@@ -116,6 +117,7 @@ Export::Export(ExportOptions options, std::shared_ptr<const VolumeSettings> sett
       settings_(std::move(settings)) {
   if (!options_.mountpoint) {
     volume_ = std::make_shared<Volume>(options_, id_, settings_);
+    storage_domain_ = volume_->backend().storage_domain();
   } else if (!volume()) {
     log(LogLevel::warning, "nothing is mounted on {}: its clients wait until something is",
         options_.path);
@@ -132,6 +134,7 @@ Export::Export(ExportOptions options, Export& earlier)
   }
   const std::lock_guard lock(earlier.pointer_mutex_);
   volume_ = earlier.volume_;
+  storage_domain_ = earlier.storage_domain();
 }
 
 void Export::withdraw(const std::vector<std::shared_ptr<Export>>& successors) {
@@ -162,11 +165,29 @@ std::shared_ptr<Volume> Export::volume() {
       auto fresh = std::make_shared<Volume>(options_, id_, settings_);
       const std::lock_guard changing(pointer_mutex_);
       volume_ = is_mount_root(fresh->tree().root_stat()) ? fresh : nullptr;
+      storage_domain_ = volume_ ? volume_->backend().storage_domain() : ~id_;
     } catch (const Error& error) {
       log_(LogLevel::error, "{}", error.what());
     }
   }
   return volume_;
+}
+
+std::string Export::name_of(const Handle& handle) {
+  const std::lock_guard lock(pointer_mutex_);
+  if (!volume_) {
+    return {};
+  }
+  const std::optional<FileId> id =
+      volume_->id_of(is_restricted(handle) ? counterpart_of(handle, volume_->key()) : handle);
+  if (!id) {
+    return {};
+  }
+  const std::optional<std::string> path = volume_->backend().path_of(*id);
+  if (!path) {
+    return fmt::format("inode {}", id->inode);
+  }
+  return path->empty() ? "." : *path;
 }
 
 std::shared_ptr<Export> share(std::unique_ptr<Export> owned) {

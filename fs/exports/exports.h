@@ -41,6 +41,12 @@ class Export {
   /// For a `mountpoint` export it may block, and gives null while the file system is absent.
   std::shared_ptr<Volume> volume();
 
+  // These two never block.
+
+  uint64_t storage_domain() const { return storage_domain_; }
+  /// Names a file for an operator. It is empty unless the handle is one of this export's.
+  std::string name_of(const Handle& handle);
+
  private:
   const ExportOptions options_;
   const uint64_t id_;
@@ -52,6 +58,8 @@ class Export {
   /// Taken too for a change to `volume_`. Unlike `mutex_`, it is never held across a disk wait.
   std::mutex pointer_mutex_;
   std::shared_ptr<Volume> volume_;
+  /// Until there has been a volume, the export is a domain of its own.
+  std::atomic<uint64_t> storage_domain_{~id_};
 };
 
 /// Closing an export may wait for its disk. If a shard is the last to let go of the result, another

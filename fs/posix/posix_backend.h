@@ -16,6 +16,9 @@ class PosixBackend final : public Backend {
 
   const Tree& tree() const { return files_.tree(); }
 
+  uint64_t storage_domain() const override {
+    return uint64_t{tree().root_stat().stx_dev_major} << 32 | tree().root_stat().stx_dev_minor;
+  }
   FileId root() const override { return tree().root_id(); }
   std::optional<FileId> alternative_root() const override { return tree().ids().kernel_root(); }
   uint64_t write_losses() const override { return files_.storage().failures(); }

@@ -206,50 +206,56 @@ class Call {
   void fail(AcceptStat status, uint32_t low = 0, uint32_t high = 0);
   void deny(AuthStat status);
 
-  /// What resume_on_worker() returns.
+  /// What resume_on_worker() and begin_on_worker() return.
   class [[nodiscard]] WorkerAwaiter {
    public:
-    WorkerAwaiter(Call& call, uint64_t lane) : call_(call), lane_(lane) {}
+    WorkerAwaiter(Call& call, uint64_t domain, IfAbandoned if_abandoned)
+        : call_(call), domain_(domain), if_abandoned_(if_abandoned) {}
 
     bool await_ready() const;
     void await_suspend(std::coroutine_handle<> coroutine);
-    void await_resume() const {
-      if (refusal_ != nullptr) {
-        throw Cancelled(refusal_);
-      }
-    }
+    void await_resume() const;
 
    private:
-    friend svc::CallState;
-
     Call& call_;
-    uint64_t lane_;
-    std::coroutine_handle<> coroutine_;
-    const char* refusal_ = nullptr;
+    uint64_t domain_;
+    IfAbandoned if_abandoned_;
+    bool has_suspended_ = false;
   };
 
-  // A call takes one of these three waits at a time, and must not be answered or moved during it.
-  // They throw Cancelled if the server is stopping.
+  // A call takes one of these waits at a time, and must not be answered or moved during it. They
+  // throw Cancelled if the server is stopping. `domain` names the storage that the call blocks on,
+  // as in RawProcedure::storage_domain. The calls of one never take every worker.
 
   /// The coroutine goes on on a worker thread, where it may block, and may answer from there. It
-  /// stays where it is if that is one. Calls of one `lane` (a disk, say) never take every worker.
-  WorkerAwaiter resume_on_worker(uint64_t lane = 0) { return {*this, lane}; }
+  /// stays where it is if that is one.
+  WorkerAwaiter resume_on_worker(uint64_t domain = 0) {
+    return {*this, domain, IfAbandoned::go_on};
+  }
+  /// The same for a call that has changed nothing yet. It throws Cancelled if the caller goes away
+  /// meanwhile, and may throw StorageStuck.
+  WorkerAwaiter begin_on_worker(uint64_t domain = 0) {
+    return {*this, domain, IfAbandoned::cancel};
+  }
+  /// Waits without a thread, for a lock say. `enlist` is given the Waker at once, and may use it at
+  /// once. The coroutine then goes on on a worker, ahead of its client's calls that have not begun.
+  Task<> wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned, uint64_t domain = 0);
   /// The coroutine goes on on the executor's thread.
   Task<> resume_on_shard();
   /// Runs `work` on a worker, and goes on on the executor's thread with what it returns or throws.
   template <class Work>
-  Task<std::invoke_result_t<Work&>> offload(Work work, uint64_t lane = 0) {
+  Task<std::invoke_result_t<Work&>> offload(Work work, uint64_t domain = 0) {
     std::packaged_task<std::invoke_result_t<Work&>()> task(std::move(work));
-    co_await resume_on_worker(lane);
+    co_await resume_on_worker(domain);
     task();
     co_await resume_on_shard();
     co_return task.get_future().get();
   }
 
   bool on_worker() const;
-  /// Gives the call up, to have its handler run again from the top on a worker thread. Spans from
-  /// buffer() become invalid, and their room is free again.
-  void move_to_worker(uint64_t lane = 0);
+  /// Gives the call up, to have its handler run again from the top on a worker thread, unless the
+  /// caller goes away first. Spans from buffer() become invalid, and their room is free again.
+  void move_to_worker(uint64_t domain = 0);
 
   // For bridges and gateways, which handle messages without knowing their types.
 

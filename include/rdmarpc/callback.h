@@ -82,4 +82,13 @@ class Callback<R(A...)> {
   alignas(void*) std::byte storage_[capacity]{};
 };
 
+/// Ends a wait that holds no thread. Any thread may call it once, with no lock held, since the
+/// waiter may go on within it. It returns false if the wait has been cancelled, so that whatever it
+/// was to hand over can go to the next waiter. One that is destroyed unused cancels its wait.
+using Waker = Callback<bool()>;
+
+/// What becomes of such a wait if the caller has gone, or if its storage is stuck. Cancel only a
+/// call that has changed nothing yet.
+enum class IfAbandoned { cancel, go_on };
+
 }  // namespace rdmarpc

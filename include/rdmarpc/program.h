@@ -17,6 +17,14 @@ namespace svc {
 class ProgramTable;
 }
 
+/// What a call works on, in words for an operator. Any of it may be empty.
+struct CallDescription {
+  /// The storage domain, as the subject of a sentence: "the storage of /home".
+  std::string storage{};
+  std::string exported{};
+  std::string file{};
+};
+
 /// A procedure as the dispatcher sees it.
 struct RawProcedure {
   /// Runs on many threads at once. One that throws costs its call a SYSTEM_ERR.
@@ -40,6 +48,19 @@ struct RawProcedure {
   /// Gives a lower `max_results` for one call, so that it takes only the memory that it needs. The
   /// arguments may be cut short or malformed. It runs on a shard, and not for every call.
   std::function<size_t(Bytes arguments)> bound_results{};
+  /// No client makes it as a one-way call, so one that has not begun is dropped however its
+  /// connection closes. Typed procedures that have results are like that.
+  bool is_always_awaited = false;
+
+  // These two run on a shard, like `bound_results`, and with arguments of the same kind.
+
+  /// Names the storage that a call waits for, such as a disk or another server, by any number but
+  /// 0. Memory and workers are shared out by it, so that one that hangs stops no other. Such a call
+  /// keeps its reply memory however long it waits.
+  std::function<uint64_t(const CallHeader& header, Bytes arguments)> storage_domain{};
+  /// It is for `rdmarpcctl calls` and the log. A call that has it and waits for its storage for
+  /// ServerOptions::stuck_timeout makes that storage count as stuck.
+  std::function<CallDescription(const CallHeader& header, Bytes arguments)> describe{};
 };
 
 enum class Runs { on_shard, on_worker };
@@ -87,7 +108,8 @@ class Program {
                                   .name = std::string(procedure.name),
                                   .max_results = detail::saturating_sum(bound.stream, bound.bulk),
                                   .idempotent = procedure.idempotent,
-                                  .blocking = runs == Runs::on_worker});
+                                  .blocking = runs == Runs::on_worker,
+                                  .is_always_awaited = !std::is_same_v<R, xdr::Void>});
   }
 
   /// For a procedure that has been added: `bound(const A&)` gives the most bytes that the results

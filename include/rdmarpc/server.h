@@ -29,7 +29,8 @@ struct ServerOptions {
   unsigned shards = 0;
   /// Shard n is pinned to entry n of this list, wrapping round. Empty: none is pinned.
   std::vector<unsigned> cpus;
-  /// The most threads for handlers that block. They start when needed.
+  /// The most threads for handlers that block, beside those that stuck storage holds. They start
+  /// when needed.
   unsigned workers = 16;
 
   /// Memory for calls and replies too large for a connection's own buffers. It must hold one
@@ -57,6 +58,10 @@ struct ServerOptions {
 
   /// Flavours of credentials beside AUTH_NONE and AUTH_SYS, or in their place.
   std::vector<std::shared_ptr<const Authenticator>> authenticators{};
+
+  /// Storage that leaves a call unanswered for this long counts as stuck. That is logged, its
+  /// workers are replaced, and the calls that wait behind it get StorageStuck.
+  std::chrono::milliseconds stuck_timeout{10'000};
 
   /// Throws InvalidArgument, naming the first option that is out of range.
   void validate() const;

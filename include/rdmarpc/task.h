@@ -29,6 +29,13 @@ class Cancelled : public Error {
   explicit Cancelled(const std::string& what) : Error(what, ECANCELED) {}
 };
 
+/// A call was turned away, because it waited behind storage that does not answer. It has changed
+/// nothing, so its client may be told to try again later.
+class StorageStuck : public Cancelled {
+ public:
+  StorageStuck() : Cancelled("its storage does not answer") {}
+};
+
 template <class T = void>
 class Task;
 

@@ -1,5 +1,6 @@
 #include "programs/gateway/dial.h"
 
+#include "base/descriptors.h"
 #include "base/log.h"
 #include "xprt/net/socket.h"
 
@@ -37,6 +38,9 @@ void Dial::cancel() {
 void Dial::try_address() {
   try {
     socket_ = upstream_.connect(upstream_.addresses()[place()], options_, client_);
+    if (is_reserved_descriptor(socket_.get())) {
+      throw Error(descriptors_reserved_text, EMFILE);
+    }
     watch_.emplace(loop_, socket_.get(), [this](uint32_t /*events*/) {
       finish();
       return true;

@@ -180,14 +180,30 @@ namespace {
 
 // The gateway does not know whether a call may run twice, so a Session's are taken as ones that may
 // not. Other clients' retransmissions go upstream, to the server that knows.
-RawProcedure forwarder(std::shared_ptr<const Router> router, std::string_view name = {},
+RawProcedure forwarder(const std::shared_ptr<const Router>& router, std::string_view name = {},
                        size_t max_results = xdr::unbounded) {
-  return {.handler = [router = std::move(router)](Call call) { router->forward(std::move(call)); },
+  const auto storage_domain = [router](const CallHeader& header, Bytes /*arguments*/) {
+    const std::shared_ptr<Upstream>* const upstream = router->find(header.program, header.version);
+    return upstream != nullptr ? reinterpret_cast<uintptr_t>(upstream->get()) : 0;
+  };
+  return {.handler = [router](Call call) { router->forward(std::move(call)); },
           .name = std::string(name),
           .max_results = max_results,
           .idempotent = true,
           .any_credential = true,
-          .once_in_sessions = true};
+          .once_in_sessions = true,
+          .storage_domain = storage_domain};
+}
+
+// Only NFS is known to have no long polls, so only its calls can show that an upstream is stuck.
+RawProcedure nfs_forwarder(const std::shared_ptr<const Router>& router, std::string_view name,
+                           size_t max_results = xdr::unbounded) {
+  RawProcedure procedure = forwarder(router, name, max_results);
+  procedure.describe = [router](const CallHeader& header, Bytes /*arguments*/) {
+    const Upstream& upstream = **router->find(header.program, header.version);
+    return CallDescription{.storage = "the upstream " + upstream.url().to_string()};
+  };
+  return procedure;
 }
 
 // A READ returns at most `count` bytes. A body that RPCSEC_GSS has wrapped may start like
@@ -209,7 +225,7 @@ Program make_nfs3(const std::shared_ptr<Router>& router) {
   const auto add = [&](const auto& known) {
     const bool is_small = known.max_results.stream <= proc::small && known.max_results.bulk == 0;
     RawProcedure procedure =
-        forwarder(router, known.name, is_small ? small_results : xdr::unbounded);
+        nfs_forwarder(router, known.name, is_small ? small_results : xdr::unbounded);
     procedure.idempotent = known.idempotent;
     procedure.once_in_sessions = false;
     procedure.retransmitted_freely = true;
@@ -229,8 +245,8 @@ Program make_nfs3(const std::shared_ptr<Router>& router) {
 
 Program make_nfs4(const std::shared_ptr<Router>& router) {
   Program program("nfs", nfs3::nfs_program, 4);
-  program.add(0, forwarder(router, "NULL"));
-  program.add(1, forwarder(router, "COMPOUND"));
+  program.add(0, nfs_forwarder(router, "NULL"));
+  program.add(1, nfs_forwarder(router, "COMPOUND"));
   return program;
 }
 

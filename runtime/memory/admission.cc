@@ -1,14 +1,24 @@
 #include "runtime/memory/admission.h"
 
 namespace rdmarpc {
+namespace {
+
+// Up to so many queues are kept while they are idle, so that a steady call allocates nothing.
+constexpr size_t max_idle_queues = 16;
+
+size_t bytes_of(const Reservation& reservation) {
+  size_t bytes = 0;
+  for (const size_t size : reservation.sizes) {
+    bytes += size == 0 ? 0 : block_size(size_class_for(size));
+  }
+  return bytes;
+}
+
+}  // namespace
 
 Admission::Admission(ShardPool& memory, Loop& loop, Counters& counters,
-                     std::shared_ptr<ClientQuota> quota)
-    : memory_(memory),
-      loop_(loop),
-      counters_(counters),
-      quota_(std::move(quota)),
-      waiter_(std::make_shared<ClientQuota::Waiter>(ClientQuota::Waiter{loop, &admit_})) {}
+                     std::shared_ptr<ClientAccount> client)
+    : memory_(memory), loop_(loop), counters_(counters), client_(std::move(client)) {}
 
 void Admission::leave_domain() {
   if (arena_ != nullptr) {
@@ -16,50 +26,96 @@ void Admission::leave_domain() {
   }
 }
 
-bool Admission::reserve(Reservation& reservation) {
-  if (over_quota_.empty() && take_quota(reservation)) {
-    return memory_.reserve(*arena_, reservation);
+AdmissionQueue& Admission::queue_for(uint64_t storage_domain) {
+  for (const std::shared_ptr<AdmissionQueue>& queue : queues_) {
+    if (queue->storage_domain == storage_domain) {
+      return *queue;
+    }
+  }
+  if (queues_.size() >= max_idle_queues) {
+    std::erase_if(queues_,
+                  [](const auto& each) { return each->calls == 0 && each->waiting.empty(); });
+  }
+  AdmissionQueue& queue = *queues_.emplace_back(std::make_shared<AdmissionQueue>());
+  queue.storage_domain = storage_domain;
+  queue.client = client_;
+  queue.notify = [this, &queue] {
+    loop_.post([this, kept = queue.shared_from_this()] {
+      if (!kept->is_stopped) {
+        admit_waiting(*kept);
+      }
+    });
+  };
+  memory_.shares().enrol(queue, storage_domain);
+  return queue;
+}
+
+bool Admission::reserve(Reservation& reservation, uint64_t storage_domain) {
+  AdmissionQueue& queue = queue_for(storage_domain);
+  if (queue.waiting.empty()) {
+    if (const std::optional<Share> share = memory_.shares().take(queue, bytes_of(reservation))) {
+      return take_blocks(queue, reservation, *share);
+    }
   }
   counters_.add(Counter::pool_waits);
-  over_quota_.push_back(reservation);
+  queue.waiting.push_back(reservation);
   return false;
 }
 
-void Admission::stop() {
-  stopped_ = true;
-  admit_.cancel();
-  quota_->leave(waiter_);
+bool Admission::take_blocks(AdmissionQueue& queue, Reservation& reservation, const Share& share) {
+  reservation.share = share;
+  reservation.claimant = &queue;
+  return memory_.reserve(*arena_, reservation, queue.calls == 1);
 }
 
-bool Admission::take_quota(Reservation& reservation) {
-  size_t bytes = 0;
-  for (const size_t size : reservation.sizes) {
-    bytes += size == 0 ? 0 : block_size(size_class_for(size));
+// Only the first of a queue is ever in line. So it asks for the next before it runs this one, whose
+// handler may reserve again.
+void Admission::admit_waiting(AdmissionQueue& queue) {
+  std::optional<Share> share = memory_.shares().collect(queue);
+  List<Reservation> admitted;
+  while (share) {
+    Reservation& reservation = take_front(queue.waiting);
+    if (take_blocks(queue, reservation, *share)) {
+      admitted.push_back(reservation);
+    }
+    share = queue.waiting.empty() ? std::nullopt
+                                  : memory_.shares().take(queue, bytes_of(queue.waiting.front()));
   }
-  // Nothing would wake a quota's waiters when a lowered budget is restored.
-  const size_t budget = memory_.pool().full_budget();
-  const bool taken = admitted_ == 0 ? quota_->take_first(bytes, budget, waiter_)
-                                    : quota_->take_more(bytes, budget, waiter_);
-  reservation.quota_bytes = taken ? bytes : 0;
-  admitted_ += taken ? 1 : 0;
-  return taken;
+  while (!admitted.empty()) {
+    take_front(admitted).granted();
+  }
+}
+
+void Admission::stop() {
+  for (const std::shared_ptr<AdmissionQueue>& queue : queues_) {
+    if (!std::exchange(queue->is_stopped, true) && !queue->waiting.empty()) {
+      memory_.shares().leave(*queue);
+    }
+  }
+}
+
+void Admission::answered(Reservation& reservation) {
+  if (memory_.shares().end_in_domain(*reservation.claimant, reservation.share)) {
+    memory_.serve_shares_soon();
+  }
+}
+
+void Admission::release_reply(Reservation& reservation) {
+  const size_t bytes = reservation.blocks[Reservation::reply]->bytes.size();
+  if (bytes == reservation.share.bytes) {
+    give_back(reservation);
+    return;
+  }
+  memory_.release(reservation, Reservation::reply);
+  if (memory_.shares().give_back_part(*reservation.claimant, reservation.share, bytes)) {
+    memory_.serve_shares_soon();
+  }
 }
 
 void Admission::give_back(Reservation& reservation) {
-  quota_->give_back(std::exchange(reservation.quota_bytes, 0));
-  --admitted_;
   memory_.release(reservation);
-  if (!stopped_ && !over_quota_.empty()) {
-    admit_.schedule(loop_);
-  }
-}
-
-void Admission::admit_waiting() {
-  while (!stopped_ && !over_quota_.empty() && take_quota(over_quota_.front())) {
-    Reservation& reservation = take_front(over_quota_);
-    if (memory_.reserve(*arena_, reservation)) {
-      reservation.granted();
-    }
+  if (memory_.shares().give_back(*reservation.claimant, reservation.share)) {
+    memory_.serve_shares_soon();
   }
 }
 

@@ -1,15 +1,25 @@
-// One connection's way to pool memory. A reservation first waits for room in its client's quota,
-// and then for blocks from the shard's pool. It is used only on the shard's loop.
+// One connection's way to pool memory. A reservation first waits for its share of the budget, and
+// then for blocks from the shard's pool. Those of one storage domain keep their order, and hold up
+// none of another. It is used only on the shard's loop.
 #pragma once
 
-#include "runtime/memory/client_quota.h"
 #include "runtime/memory/shard_pool.h"
 
 namespace rdmarpc {
 
+/// A connection's reservations in one storage domain. Its Admission owns it, and so does a
+/// notification that is on its way to the loop.
+struct AdmissionQueue : Claimant, std::enable_shared_from_this<AdmissionQueue> {
+  uint64_t storage_domain = 0;
+  List<Reservation> waiting;
+  bool is_stopped = false;
+};
+
 class Admission {
  public:
-  Admission(ShardPool& memory, Loop& loop, Counters& counters, std::shared_ptr<ClientQuota> quota);
+  Admission(ShardPool& memory, Loop& loop, Counters& counters,
+            std::shared_ptr<ClientAccount> client);
+  ~Admission() { stop(); }
 
   /// Blocks are registered in `domain`, unless that is null. This comes before any reserve().
   void join_domain(const std::shared_ptr<MemoryDomain>& domain) { arena_ = &memory_.open(domain); }
@@ -18,33 +28,33 @@ class Admission {
   bool needs_registration() const { return arena_ != nullptr && arena_->domain != nullptr; }
 
   /// Returns true with the blocks in place. Otherwise the reservation gets granted() or denied().
-  bool reserve(Reservation& reservation);
-  /// Gives back the blocks, or stops waiting for them.
+  bool reserve(Reservation& reservation, uint64_t storage_domain);
+  /// Its blocks no longer count against its storage domain.
+  void answered(Reservation& reservation);
+  /// Gives back the block for the reply, and keeps that of the arguments.
+  void release_reply(Reservation& reservation);
+  /// Gives back the blocks. One that still waits may be released only after stop().
   void release(Reservation& reservation) {
-    if (reservation.quota_bytes != 0) {
+    if (reservation.share.bytes != 0) {
       give_back(reservation);
     }
     reservation.unlink();
   }
-  /// Those that wait for the quota are not admitted any more.
+  /// Those that wait for their share are not admitted any more.
   void stop();
 
  private:
-  bool take_quota(Reservation& reservation);
+  AdmissionQueue& queue_for(uint64_t storage_domain);
+  bool take_blocks(AdmissionQueue& queue, Reservation& reservation, const Share& share);
   void give_back(Reservation& reservation);
-  void admit_waiting();
+  void admit_waiting(AdmissionQueue& queue);
 
   ShardPool& memory_;
   Loop& loop_;
   Counters& counters_;
-  const std::shared_ptr<ClientQuota> quota_;
+  const std::shared_ptr<ClientAccount> client_;
   Arena* arena_ = nullptr;
-  /// The number of reservations that count against the quota.
-  size_t admitted_ = 0;
-  bool stopped_ = false;
-  List<Reservation> over_quota_;
-  Deferred admit_{[this] { admit_waiting(); }};
-  const std::shared_ptr<ClientQuota::Waiter> waiter_;
+  std::vector<std::shared_ptr<AdmissionQueue>> queues_;
 };
 
 }  // namespace rdmarpc

@@ -33,6 +33,8 @@ Mapping::Mapping(size_t size, MemoryDomain* domain, MemoryDomain::Use use)
   }
 }
 
+void Mapping::discard() const { madvise(pages_.get(), bytes().size(), MADV_DONTNEED); }
+
 void Mapping::Unmap::operator()(std::byte* pages) const { munmap(pages, size); }
 
 }  // namespace rdmarpc

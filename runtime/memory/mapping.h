@@ -19,6 +19,8 @@ class Mapping {
 
   std::span<std::byte> bytes() const { return {pages_.get(), pages_.get_deleter().size}; }
   uint32_t key() const { return key_; }
+  /// Returns the pages to the system, and makes them read as zeros. They must not be registered.
+  void discard() const;
   /// Gives up the registration, for memory that must outlive its device.
   std::unique_ptr<Region> take_region() { return std::move(region_); }
 

@@ -64,13 +64,15 @@ Pool::Charge Pool::Charge::split(size_t bytes) {
 }
 
 Pool::Pool(const Options& options)
-    : options_(options), budget_(options.budget), full_budget_(options.budget) {
-  const size_t need = largest_call(options.max_message);
-  if (options.budget < need) {
+    : options_(options),
+      least_budget_(largest_call(options.max_message)),
+      budget_(options.budget),
+      full_budget_(options.budget) {
+  if (options.budget < least_budget_) {
     throw InvalidArgument(fmt::format(
         "a pool budget of {} cannot hold one largest call with its reply, which takes {} KiB; "
         "raise the budget or lower the payload limit",
-        size_text(options.budget), need >> 10));
+        size_text(options.budget), least_budget_ >> 10));
   }
 }
 
@@ -81,7 +83,7 @@ void Pool::fit_to_locked_limit(size_t limit, size_t connection_bytes) {
   }
   // An eighth is left for the spare room in shared completion queues, which NICs count too.
   const size_t usable = limit - limit / 8;
-  const size_t call = largest_call(options_.max_message);
+  const size_t call = least_budget_;
   if (usable < call + connection_bytes) {
     throw Error(fmt::format(
         "RLIMIT_MEMLOCK is {}, but one largest call on RDMA needs {} KiB of locked memory; {}",
@@ -96,8 +98,6 @@ void Pool::fit_to_locked_limit(size_t limit, size_t connection_bytes) {
   }
   connection_room_ = usable - full_budget_;
 }
-
-size_t Pool::least_budget() const { return largest_call(options_.max_message); }
 
 void Pool::lower_budget() {
   const std::lock_guard lock(mutex_);

@@ -9,6 +9,8 @@
 #include <mutex>
 #include <vector>
 
+#include "runtime/memory/shares.h"
+
 namespace rdmarpc {
 
 class Pool {
@@ -66,7 +68,7 @@ class Pool {
   /// Undoes that, to see whether the shortage has passed.
   void restore_budget();
   /// Returns the budget that one largest call needs.
-  size_t least_budget() const;
+  size_t least_budget() const { return least_budget_; }
 
   size_t budget() const { return budget_.load(std::memory_order_relaxed); }
   size_t used() const { return used_.load(std::memory_order_relaxed); }
@@ -74,6 +76,8 @@ class Pool {
   size_t full_budget() const { return full_budget_.load(std::memory_order_relaxed); }
   size_t low_watermark() const { return percent_of(budget(), options_.low_watermark); }
   size_t high_watermark() const { return percent_of(budget(), options_.high_watermark); }
+
+  Shares& shares() { return shares_; }
 
   void join(Member& member);
   void leave(Member& member);
@@ -102,6 +106,8 @@ class Pool {
   void wake_all_but(const Member& member);
 
   const Options options_;
+  const size_t least_budget_;
+  Shares shares_{*this};
   std::atomic<size_t> budget_;
   std::atomic<size_t> used_{0};
   std::atomic<bool> contended_{false};

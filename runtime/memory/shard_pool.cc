@@ -95,9 +95,9 @@ void ShardPool::close(Arena& arena) {
   arenas_.erase(key);
 }
 
-bool ShardPool::reserve(Arena& arena, Reservation& reservation) {
+bool ShardPool::reserve(Arena& arena, Reservation& reservation, bool may_overtake) {
   reservation.arena_ = &arena;
-  if (waiting_.empty() && !pool_.is_contended() && take(reservation)) {
+  if ((waiting_.empty() || may_overtake) && !pool_.is_contended() && take(reservation)) {
     return true;
   }
   waiting_.push_back(reservation);
@@ -116,6 +116,11 @@ void ShardPool::release(Reservation& reservation) {
   if (was_waiting || !waiting_.empty() || pool_.is_contended()) {
     serve_.schedule(loop_);
   }
+}
+
+void ShardPool::release(Reservation& reservation, Reservation::Part part) {
+  put_back(*std::exchange(reservation.blocks[part], nullptr));
+  serve_.schedule(loop_);
 }
 
 Block* ShardPool::take_block(Arena& arena, size_t size) {

@@ -32,8 +32,9 @@ class Reservation : public ListHook<> {
   /// The size is 0 for a part that is not needed.
   std::array<size_t, 2> sizes{};
   std::array<Block*, 2> blocks{};
-  /// This much counts against the client's quota.
-  size_t quota_bytes = 0;
+  /// This has no bytes until the reservation is admitted, and is then charged to `claimant`.
+  Share share;
+  Claimant* claimant = nullptr;
 
   virtual void granted() = 0;
   /// The system refused memory that the budget allowed.
@@ -54,6 +55,9 @@ class ShardPool final : private Pool::Member, private PostedWork {
   ~ShardPool();
 
   Pool& pool() const { return pool_; }
+  Shares& shares() const { return pool_.shares(); }
+  /// Once a pass is enough, however many calls have ended in it.
+  void serve_shares_soon() { serve_shares_.schedule(loop_); }
 
   /// `domain` is null for memory that needs no registration.
   Arena& open(const std::shared_ptr<MemoryDomain>& domain);
@@ -61,10 +65,11 @@ class ShardPool final : private Pool::Member, private PostedWork {
   void close(Arena& arena);
 
   /// Returns true with the blocks in place. Otherwise the reservation waits its turn, and gets
-  /// granted() or denied() later.
-  bool reserve(Arena& arena, Reservation& reservation);
+  /// granted() or denied() later. One that `may_overtake` does not wait for others' new slabs.
+  bool reserve(Arena& arena, Reservation& reservation, bool may_overtake);
   /// Gives back the blocks, or stops waiting for them.
   void release(Reservation& reservation);
+  void release(Reservation& reservation, Reservation::Part part);
 
   size_t blocks_in_use() const { return blocks_in_use_; }
 
@@ -96,6 +101,7 @@ class ShardPool final : private Pool::Member, private PostedWork {
   const Reservation* counted_ = nullptr;
   std::atomic<bool> woken_{false};
   Deferred serve_;
+  Deferred serve_shares_{[this] { shares().serve_waiting(); }};
   Timer trim_;
 };
 

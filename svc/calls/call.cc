@@ -38,13 +38,14 @@ xdr::Bulk Call::attach(Buffer buffer) {
 }
 
 xdr::Bulk Call::zeros(size_t size) {
+  state_->claim_reply_space();
   const bool at_end = state_->room == state_->reply_space.size();
   const std::span<std::byte> memory = buffer(size);
   const std::span<std::byte> whole(memory.data(), xdr::padded(memory.size()));
   if (!at_end || state_->zero_tail < whole.size()) {
     std::ranges::fill(whole, std::byte{0});
   }
-  if (Block* block = state_->blocks[Reservation::reply]; block != nullptr && at_end) {
+  if (Block* block = state_->reply_block(); block != nullptr && at_end) {
     block->zero_tail = whole.size();
   }
   return {memory};
@@ -56,6 +57,7 @@ size_t Call::reply_room() const {
 
 [[gnu::flatten]] xdr::Encoder Call::start_reply() {
   svc::CallState& state = *state_;
+  state.claim_reply_space();
   state.reply_pieces.clear();
   // The encoder may write anywhere in its space, so nothing there can be taken for zero later.
   state.zero_tail = 0;
@@ -159,15 +161,45 @@ bool Call::on_worker() const {
 }
 
 bool Call::WorkerAwaiter::await_ready() const {
+  const svc::Wait* const wait = call_.state_->wait.get();
   // A worker runs a client's loop during a blocking call, and must not block within that.
-  return svc::Workers::is_current() && !Loop::any_is_current();
+  return svc::Workers::is_current() && !Loop::any_is_current() &&
+         (wait == nullptr || wait->is_woken());
 }
 
 void Call::WorkerAwaiter::await_suspend(std::coroutine_handle<> coroutine) {
-  coroutine_ = coroutine;
+  has_suspended_ = true;
   svc::CallState& state = *call_.state_;
-  state.continuation = this;
-  state.shard.engine().handlers->workers.submit(state, lane_);
+  state.continuation = coroutine;
+  state.worker_domain = domain_;
+  state.is_refusable = if_abandoned_ == IfAbandoned::cancel;
+  state.refusal = svc::Refusal::none;
+  svc::Workers& workers = state.shard.engine().handlers->workers;
+  state.wait ? workers.hold(state) : workers.submit(state);
+}
+
+void Call::WorkerAwaiter::await_resume() const {
+  svc::CallState& state = *call_.state_;
+  const std::shared_ptr<svc::Wait> wait = std::move(state.wait);
+  if (!has_suspended_) {
+    return;
+  }
+  if (state.refusal == svc::Refusal::none && wait && !wait->is_woken()) {
+    state.refusal = svc::Refusal::never_woken;
+  }
+  if (state.refusal == svc::Refusal::storage_stuck) {
+    throw StorageStuck();
+  }
+  if (state.refusal != svc::Refusal::none) {
+    throw Cancelled(svc::text_of(state.refusal));
+  }
+}
+
+Task<> Call::wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned, uint64_t domain) {
+  auto wait = std::make_shared<svc::Wait>(*state_);
+  enlist(svc::Wait::waker_for(wait));
+  state_->wait = std::move(wait);
+  co_await WorkerAwaiter(*this, domain, if_abandoned);
 }
 
 Task<> Call::resume_on_shard() {
@@ -177,10 +209,12 @@ Task<> Call::resume_on_shard() {
   }
 }
 
-void Call::move_to_worker(uint64_t lane) {
+void Call::move_to_worker(uint64_t domain) {
   svc::CallState& state = *std::exchange(state_, nullptr);
   state.reset_reply();
-  state.shard.engine().handlers->workers.submit(state, lane);
+  state.worker_domain = domain;
+  state.is_refusable = true;
+  state.shard.engine().handlers->workers.submit(state);
 }
 
 }  // namespace rdmarpc

@@ -16,11 +16,42 @@ bool lies_in(Bytes inner, Bytes outer) {
 
 }  // namespace
 
+const char* text_of(Refusal why) {
+  switch (why) {
+    case Refusal::stopping:
+      return "the server is shutting down";
+    case Refusal::no_thread:
+      return "cannot start a worker thread";
+    case Refusal::caller_gone:
+      return "the caller has gone";
+    default:
+      return "what the call waited for has gone";
+  }
+}
+
+void CallState::offer_reply_space() {
+  is_space_offered = true;
+  is_space_spoken_for_.store(false, std::memory_order_relaxed);
+}
+
+[[gnu::noinline]] void CallState::claim_offered_space() {
+  is_space_offered = false;
+  if (is_space_spoken_for_.exchange(true)) {
+    heap_space = std::make_unique_for_overwrite<std::byte[]>(reply_space.size());
+    reply_space = {heap_space.get(), reply_space.size()};
+    zero_tail = 0;
+  }
+}
+
+Block* CallState::reply_block() const {
+  return is_space_offered || heap_space ? nullptr : blocks[reply];
+}
+
 void CallState::reset_reply() {
   room = reply_space.size();
   overflowed = false;
   reply_pieces.clear();
-  if (Block* block = blocks[reply]) {
+  if (Block* block = reply_block()) {
     zero_tail = std::exchange(block->zero_tail, 0);
   } else {
     zero_tail = 0;
@@ -28,6 +59,7 @@ void CallState::reset_reply() {
 }
 
 std::span<std::byte> CallState::take_buffer(size_t size, size_t keep) {
+  claim_reply_space();
   if (size > room || xdr::padded(size) + keep > room) {
     overflowed = true;
     return {};
@@ -45,6 +77,7 @@ bool CallState::is_sendable(Bytes bytes) const {
 }
 
 [[gnu::noinline]] void CallState::send(size_t encoded) {
+  claim_reply_space();
   size_t size = 0;
   for (xdr::Piece& piece : reply_pieces) {
     size += piece.bytes.size();
@@ -92,26 +125,26 @@ void CallState::refuse_results(std::string_view reason) {
   shard.give_back(*this);
 }
 
-void CallState::run() { shard.send_reply(*this); }
+void CallState::run() {
+  stage() == Stage::resent ? shard.dispatch_again(*this) : shard.send_reply(*this);
+}
 
 void CallState::run_on_worker() {
-  enter(Stage::worker);
-  if (continuation != nullptr) {
+  if (continuation) {
     const Origin origin;
-    std::exchange(continuation, nullptr)->coroutine_.resume();
+    std::exchange(continuation, nullptr).resume();
     origin.exit_if_inherited();
   } else {
     run_handler();
   }
 }
 
-void CallState::cut_short(const char* reason) {
-  if (Call::WorkerAwaiter* const awaiter = std::exchange(continuation, nullptr)) {
-    enter(Stage::handler);
-    awaiter->refusal_ = reason;
-    awaiter->coroutine_.resume();
+void CallState::cut_short(Refusal why) {
+  refusal = why;
+  if (continuation) {
+    std::exchange(continuation, nullptr).resume();
   } else {
-    Call(this).close_connection(reason);
+    Call(this).close_connection(text_of(why));
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "rdmarpc/call.h"
 #include "svc/calls/program_table.h"
+#include "svc/calls/wait.h"
 #include "xprt/exchange.h"
 
 namespace rdmarpc::svc {
@@ -12,10 +13,27 @@ namespace rdmarpc::svc {
 class Shard;
 class ReplayPolicy;
 struct CachedReply;
+struct Parked;
 struct Queued;
 
-struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued> {
-  enum class Stage : uint8_t { free, arriving, handler, worker_queue, worker, duplicate, replying };
+/// Why a call did not get the worker that it waited for.
+enum class Refusal : uint8_t { none, stopping, no_thread, caller_gone, storage_stuck, never_woken };
+
+const char* text_of(Refusal why);
+
+struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued>, ListHook<Parked> {
+  enum class Stage : uint8_t {
+    free,
+    arriving,
+    handler,
+    worker_queue,
+    worker,
+    waiting,
+    duplicate,
+    answering,  ///< The reply cache is giving it the reply to the call that it repeats.
+    resent,  ///< It repeats a call that was dropped, and is on its way to run in that one's place.
+    replying,
+  };
 
   explicit CallState(Shard& owner) : shard(owner) {}
 
@@ -29,6 +47,19 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued> {
   }
   void enter(Stage stage) { stage_.store(stage, std::memory_order_relaxed); }
 
+  /// From now on the shard may take the reply space back, unless the call claims it first.
+  void offer_reply_space();
+  /// Returns false if the call was first.
+  bool take_back_reply_space() { return !is_space_spoken_for_.exchange(true); }
+  /// This comes before any use of the space. If it is gone, one on the heap takes its place.
+  void claim_reply_space() {
+    if (is_space_offered) {
+      claim_offered_space();
+    }
+  }
+  /// This is null unless the reply space lies in a block that the call has claimed.
+  Block* reply_block() const;
+  void forget_heap_space() { heap_space.reset(); }
   /// Makes the whole reply space free again.
   void reset_reply();
   /// Takes memory from the end of the reply space, leaving its first `keep` bytes alone. Empty,
@@ -39,6 +70,7 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued> {
   /// Replaces the reply with the error that `encode` writes.
   template <class Encode>
   void send_error(Encode encode, Outcome how = Outcome::reply) {
+    claim_reply_space();
     reset_reply();
     xdr::Encoder encoder(reply_space, &reply_pieces);
     encode(encoder);
@@ -52,9 +84,11 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued> {
   void finish(Outcome how);
 
   void run_handler();
-  /// Takes a call from the workers' queue, to run it or to end it unrun.
+  /// These two take a call from the workers, to run it or to end it unrun.
   void run_on_worker();
-  void cut_short(const char* reason);
+  void cut_short(Refusal why);
+  /// Only a coroutine can answer that its storage is stuck.
+  bool accepts(Refusal why) const { return why != Refusal::storage_stuck || continuation; }
   void run() override;
 
   Shard& shard;
@@ -67,6 +101,8 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued> {
   /// This indexes the statistics of its procedure.
   uint32_t slot = 0;
   TimePoint arrived_at;
+  /// When it had arrived whole, and had its memory.
+  TimePoint delivered_at;
 
   CallHeader header;
   Principal principal;
@@ -87,13 +123,28 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued> {
   bool keeps_reply = false;
   /// The program's own memory that the reply may point to.
   std::vector<Buffer> attached;
-  /// A worker resumes this in place of running the handler. It is null outside the workers' queue.
-  Call::WorkerAwaiter* continuation = nullptr;
+  bool is_space_offered = false;
+  /// This is the reply space after the shard has taken the block back.
+  std::unique_ptr<std::byte[]> heap_space;
+
+  // From here on, the workers' lock guards the fields while the call is queued or waiting.
+
+  /// A worker resumes this in place of running the handler.
+  std::coroutine_handle<> continuation;
+  std::shared_ptr<Wait> wait;
+  /// This is 0 until the call first goes to the workers. The shard may read it at any time.
+  std::atomic<uint64_t> worker_domain{0};
+  /// The call has changed nothing yet.
+  bool is_refusable = false;
+  bool is_behind_in_order = false;
+  Refusal refusal = Refusal::none;
 
  private:
+  void claim_offered_space();
   bool is_sendable(Bytes bytes) const;
 
   std::atomic<Stage> stage_{Stage::free};
+  std::atomic<bool> is_space_spoken_for_{false};
 };
 
 using CallQueue = List<CallState, Queued>;

@@ -52,7 +52,17 @@ namespace {
     return true;
   }
   call.admitted_by = &policy;
+  if (call.own_replay == nullptr) {
+    call.shard.watch_reply_cache();
+  }
   return false;
+}
+
+const RawProcedure* procedure_of(const ProgramTable& programs, xdr::Decoder& decoder,
+                                 CallHeader& header) {
+  return rpc::decode_call(decoder, header) == rpc::CallFault::none
+             ? programs.find(header.program, header.version, header.procedure).procedure
+             : nullptr;
 }
 
 // `message` may end anywhere, and lacks the data of any Read chunks.
@@ -65,6 +75,10 @@ size_t results_bound(const RawProcedure& procedure, Bytes message) {
   return guarded(
       [&] { return std::min(procedure.max_results, procedure.bound_results(decoder.rest())); },
       [&](const Error&) { return procedure.max_results; });
+}
+
+[[gnu::noinline]] void move_to_worker(CallState& call) {
+  Call(&call).move_to_worker(storage_domain(*call.procedure, call.header, call.argument_bytes));
 }
 
 }  // namespace
@@ -87,11 +101,33 @@ void dispatch(CallState& call) {
     Call(&call).fail(match.error, match.low, match.high);
   } else if ((!procedure->idempotent || procedure->once_in_sessions) && is_replayed(call)) {
     shard.counters().add(Counter::reply_cache_hits);
-  } else if (procedure->blocking) {
-    Call(&call).move_to_worker();
   } else {
-    call.run_handler();
+    shard.about_to_run(call);
+    procedure->blocking ? move_to_worker(call) : call.run_handler();
   }
+}
+
+uint64_t storage_domain(const RawProcedure& procedure, const CallHeader& header, Bytes arguments) {
+  if (!procedure.storage_domain) {
+    return 0;
+  }
+  return guarded([&] { return procedure.storage_domain(header, arguments); },
+                 [](const Error&) { return uint64_t{0}; });
+}
+
+uint64_t storage_domain(const ProgramTable& programs, Bytes head) {
+  xdr::Decoder decoder(head);
+  CallHeader header;
+  const RawProcedure* const procedure = procedure_of(programs, decoder, header);
+  return procedure != nullptr ? storage_domain(*procedure, header, decoder.rest()) : 0;
+}
+
+CallDescription describe(const RawProcedure& procedure, const CallHeader& header, Bytes arguments) {
+  if (!procedure.describe) {
+    return {};
+  }
+  return guarded([&] { return procedure.describe(header, arguments); },
+                 [](const Error&) { return CallDescription{}; });
 }
 
 size_t reply_bound(const ProgramTable& programs, Bytes head) {

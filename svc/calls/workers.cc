@@ -7,10 +7,20 @@
 namespace rdmarpc::svc {
 namespace {
 
-// Up to so many idle lanes are remembered, so that a steady call allocates nothing.
-constexpr size_t max_idle_lanes = 1024;
+using Stage = CallState::Stage;
+
+// With their replacements, there may be so many times the usual threads.
+constexpr unsigned max_threads_factor = 4;
+
+constexpr uint64_t in_order_domain = UINT64_MAX - 1;
+// A refused wait may hold what only a worker can release, and its own domain may have none to give.
+constexpr uint64_t refused_domain = UINT64_MAX;
 
 constinit thread_local bool is_worker = false;
+
+uint64_t domain_of(const CallState& call) {
+  return call.procedure->in_order ? in_order_domain : call.worker_domain.load();
+}
 
 }  // namespace
 
@@ -18,33 +28,135 @@ Workers::~Workers() { join(); }
 
 bool Workers::is_current() { return is_worker; }
 
-void Workers::submit(CallState& call, uint64_t lane_id) {
+void Workers::submit(CallState& call) {
   std::unique_lock lock(mutex_);
-  if (stopped_ || (running_ + queued_ >= threads_.size() && !add_thread())) {
-    const bool stopped = stopped_;
+  queue_or_cut_short(lock, call, false);
+}
+
+void Workers::hold(CallState& call) {
+  std::unique_lock lock(mutex_);
+  if (call.wait->suspend(stopped_)) {
+    call.enter(Stage::waiting);
+    waiting_.push_back(call);
+  } else {
+    queue_or_cut_short(lock, call, true);
+  }
+}
+
+void Workers::wake(CallState& call) {
+  std::unique_lock lock(mutex_);
+  call.ListHook<Queued>::unlink();
+  queue_or_cut_short(lock, call, true);
+}
+
+void Workers::queue_or_cut_short(std::unique_lock<std::mutex>& lock, CallState& call,
+                                 bool is_ahead) {
+  if (stopped_ || !add_thread()) {
+    const Refusal why = stopped_ ? Refusal::stopping : Refusal::no_thread;
+    call.enter(Stage::handler);
     lock.unlock();
-    call.cut_short(stopped ? "the server is shutting down" : "cannot start a worker thread");
+    call.cut_short(why);
     return;
   }
-  const bool in_order = call.procedure->in_order;
-  const uint64_t id = in_order ? call.peer->id() : lane_id;
-  Lane& lane = (in_order ? ordered_lanes_ : lanes_)[id];
-  lane.id = id;
-  lane.in_order = in_order;
-  call.enter(CallState::Stage::worker_queue);
-  lane.calls.push_back(call);
-  if (!lane.is_linked()) {
-    turns_.push_back(lane);
+  // A call that has waited may have been handed a lock, so it is not refused any more.
+  call.is_refusable = call.is_refusable && !is_ahead;
+  call.enter(Stage::worker_queue);
+  if (call.procedure->in_order) {
+    const auto [behind, is_first] = in_order_.try_emplace(call.peer->id());
+    call.is_behind_in_order = !is_first;
+    if (!is_first) {
+      behind->second.push_back(call);
+      return;
+    }
   }
-  ++queued_;
-  lock.unlock();
+  enqueue(call, is_ahead);
+  // Another thread may outlive the server once it has let go of the lock.
+  if (is_worker || Loop::any_is_current()) {
+    lock.unlock();
+  }
   wake_.notify_one();
 }
 
-// Returns whether there is any thread to wait for.
+void Workers::enqueue(CallState& call, bool is_ahead) {
+  Domain& domain = domains_[domain_of(call)];
+  domain.id = domain_of(call);
+  const HostKey key = call.peer->address().host_bytes();
+  HostQueue& host = domain.hosts[key];
+  host.key = key;
+  is_ahead ? host.calls.push_front(call) : host.calls.push_back(call);
+  if (!host.is_linked()) {
+    domain.turns.push_back(host);
+  }
+  if (!domain.is_linked()) {
+    turns_.push_back(domain);
+  }
+  ++queued_;
+}
+
+void Workers::dequeue(CallState& call) {
+  call.ListHook<Queued>::unlink();
+  if (call.procedure->in_order && call.is_behind_in_order) {
+    return;
+  }
+  --queued_;
+  Domain& domain = domains_.at(domain_of(call));
+  settle(domain, domain.hosts.at(call.peer->address().host_bytes()));
+  if (call.procedure->in_order) {
+    admit_next_in_order(call.peer->id());
+  }
+}
+
+// Those with nothing queued leave the turns, and those with nothing at all are forgotten.
+void Workers::settle(Domain& domain, HostQueue& host) {
+  if (host.calls.empty()) {
+    host.unlink();
+    if (host.running == 0) {
+      domain.hosts.erase(HostKey(host.key));
+    }
+  }
+  if (domain.turns.empty()) {
+    domain.unlink();
+  }
+  if (domain.hosts.empty()) {
+    domains_.erase(uint64_t{domain.id});
+  }
+}
+
+void Workers::admit_next_in_order(uint64_t peer) {
+  const auto behind = in_order_.find(peer);
+  if (behind->second.empty()) {
+    in_order_.erase(behind);
+  } else {
+    CallState& next = take_front(behind->second);
+    next.is_behind_in_order = false;
+    enqueue(next, false);
+  }
+}
+
+void Workers::refuse(CallState& call, Refusal why) {
+  std::unique_lock lock(mutex_);
+  const Stage stage = call.stage();
+  if (stopped_ || (stage != Stage::worker_queue && stage != Stage::waiting) || !call.is_refusable ||
+      !call.accepts(why)) {
+    return;
+  }
+  if (stage == Stage::worker_queue) {
+    dequeue(call);
+    call.enter(Stage::handler);
+    lock.unlock();
+    call.cut_short(why);
+  } else if (call.wait->cancel()) {
+    call.ListHook<Queued>::unlink();
+    call.refusal = why;
+    call.worker_domain = refused_domain;
+    queue_or_cut_short(lock, call, true);
+  }
+}
+
+// Starts a thread if one more call would find none. Returns whether there is any to wait for.
 bool Workers::add_thread() {
   try {
-    if (threads_.size() < max_threads_) {
+    if (running_ + queued_ >= threads_.size() && threads_.size() < max_threads_ + stuck_) {
       threads_.push_back(start_thread("rpc-worker", [this] { work(); }));
     }
     return true;
@@ -53,36 +165,37 @@ bool Workers::add_thread() {
   }
 }
 
-Workers::Lane* Workers::next_lane() {
-  const unsigned shared = max_threads_ - (max_threads_ + 2) / 4;
-  for (Lane& lane : turns_) {
-    const bool has_none = (lane.in_order ? running_in_order_ : lane.running) == 0;
-    if ((has_none || running_ < shared) && !(lane.in_order && lane.running != 0)) {
-      return &lane;
+// A domain does not gain from the replacement of its own threads, and the last thread goes only to
+// one that has none.
+bool Workers::choose(Turn& turn) {
+  for (Domain& domain : turns_) {
+    const unsigned taken = running_ - stuck_ + domain.stuck;
+    const unsigned free = max_threads_ - std::min(taken, max_threads_);
+    if (free == 0 || (domain.running != 0 && (free == 1 || domain.running >= 3 * free))) {
+      continue;
+    }
+    for (HostQueue& host : domain.turns) {
+      if (host.running < 2 * free) {
+        turn.domain = &domain;
+        turn.host = &host;
+        return true;
+      }
     }
   }
-  return nullptr;
+  return false;
 }
 
 void Workers::work() {
   is_worker = true;
   std::unique_lock lock(mutex_);
   while (!stopped_) {
-    Lane* const lane = next_lane();
-    if (lane == nullptr) {
+    Turn turn;
+    if (!choose(turn)) {
       wake_.wait(lock);
       continue;
     }
-    CallState& call = take_front(lane->calls);
-    lane->unlink();
-    if (!lane->calls.empty()) {
-      turns_.push_back(*lane);
-    }
-    --queued_;
-    ++running_;
-    ++lane->running;
-    running_in_order_ += lane->in_order ? 1 : 0;
-    if (queued_ != 0 && next_lane() != nullptr) {
+    CallState& call = begin_turn(turn);
+    if (Turn next; choose(next)) {
       wake_.notify_one();
     }
     // The handler goes on running after it has answered, when the call is no longer ours.
@@ -91,17 +204,61 @@ void Workers::work() {
     call.run_on_worker();
     programs.reset();
     lock.lock();
-    end_turn(*lane);
+    end_turn(turn);
   }
 }
 
-void Workers::end_turn(Lane& lane) {
+CallState& Workers::begin_turn(Turn& turn) {
+  Domain& domain = *turn.domain;
+  HostQueue& host = *turn.host;
+  CallState& call = take_front(host.calls);
+  call.enter(Stage::worker);
+  turn.ordered_peer = call.procedure->in_order ? call.peer->id() : 0;
+  turn.waits_for_storage = static_cast<bool>(call.procedure->describe);
+  running_turns_.push_back(turn);
+  --queued_;
+  ++running_;
+  ++domain.running;
+  ++host.running;
+  domain.turns.splice(domain.turns.end(), domain.turns, List<HostQueue>::s_iterator_to(host));
+  turns_.splice(turns_.end(), turns_, List<Domain>::s_iterator_to(domain));
+  settle(domain, host);
+  return call;
+}
+
+void Workers::end_turn(Turn& turn) {
+  turn.unlink();
   --running_;
-  running_in_order_ -= lane.in_order ? 1 : 0;
-  if (--lane.running == 0 && lane.calls.empty() &&
-      (lane.in_order || lanes_.size() > max_idle_lanes)) {
-    (lane.in_order ? ordered_lanes_ : lanes_).erase(uint64_t{lane.id});
+  --turn.domain->running;
+  --turn.host->running;
+  stuck_ -= turn.is_stuck ? 1 : 0;
+  turn.domain->stuck -= turn.is_stuck ? 1 : 0;
+  settle(*turn.domain, *turn.host);
+  if (turn.ordered_peer != 0) {
+    admit_next_in_order(turn.ordered_peer);
   }
+}
+
+std::vector<uint64_t> Workers::find_stuck(TimePoint now, Duration timeout) {
+  std::vector<uint64_t> domains;
+  const std::lock_guard lock(mutex_);
+  for (Turn& turn : running_turns_) {
+    turn.first_seen_at = turn.first_seen_at.value_or(now);
+    if (!turn.waits_for_storage || now - *turn.first_seen_at < timeout) {
+      continue;
+    }
+    if (!turn.is_stuck && !stopped_ && stuck_ < (max_threads_factor - 1) * max_threads_) {
+      turn.is_stuck = true;
+      ++stuck_;
+      ++turn.domain->stuck;
+      add_thread();
+      wake_.notify_one();
+    }
+    if (std::ranges::count(domains, turn.domain->id) == 0) {
+      domains.push_back(turn.domain->id);
+    }
+  }
+  return domains;
 }
 
 void Workers::stop() {
@@ -109,13 +266,29 @@ void Workers::stop() {
   {
     const std::lock_guard lock(mutex_);
     stopped_ = true;
+    for (auto& [peer, behind] : in_order_) {
+      unstarted.splice(unstarted.end(), behind);
+    }
     while (!turns_.empty()) {
-      unstarted.splice(unstarted.end(), take_front(turns_).calls);
+      List<HostQueue>& hosts = take_front(turns_).turns;
+      while (!hosts.empty()) {
+        unstarted.splice(unstarted.begin(), take_front(hosts).calls);
+      }
+    }
+    // A wait that cannot be cancelled has a Waker on its way to wake().
+    for (auto next = waiting_.begin(); next != waiting_.end();) {
+      CallState& call = *next++;
+      if (call.wait->cancel()) {
+        call.ListHook<Queued>::unlink();
+        unstarted.push_back(call);
+      }
     }
   }
   wake_.notify_all();
   while (!unstarted.empty()) {
-    take_front(unstarted).cut_short("the server is shutting down");
+    CallState& call = take_front(unstarted);
+    call.enter(Stage::handler);
+    call.cut_short(Refusal::stopping);
   }
 }
 

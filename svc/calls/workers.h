@@ -1,6 +1,12 @@
+// Threads for handlers that block.
+//
+// Storage domains take turns, and within each the client hosts do. Neither may take every thread:
+// as with memory, their limits are multiples of what is free. A thread that storage has held for
+// too long is replaced. The calls that are queued or waiting here are lent by their shards.
 #pragma once
 
 #include <condition_variable>
+#include <map>
 #include <mutex>
 #include <thread>
 #include <unordered_map>
@@ -10,9 +16,6 @@
 
 namespace rdmarpc::svc {
 
-/// Threads for handlers that block. Lanes take turns, and the last quarter of the threads go only
-/// to lanes that have none, so a lane that hangs cannot stop the others. Each connection has a lane
-/// for its in_order calls, which runs one at a time. For that quarter all such lanes count as one.
 class Workers {
  public:
   explicit Workers(unsigned max_threads) : max_threads_(max_threads) {}
@@ -21,37 +24,79 @@ class Workers {
   /// Whether the calling thread is a worker.
   static bool is_current();
 
-  /// Any thread may call this. After stop() the call's connection is closed instead.
-  void submit(CallState& call, uint64_t lane);
-  /// Cuts short the calls that have not started.
+  // Any thread may call these. After stop(), the first three cut the call short instead.
+
+  /// Queues the call in its `worker_domain`.
+  void submit(CallState& call);
+  /// Holds a call that has a `wait`, until wake() or at once if its Waker has been used.
+  void hold(CallState& call);
+  void wake(CallState& call);
+  /// Cuts the call short if it is here and may be refused.
+  void refuse(CallState& call, Refusal why);
+
+  /// Returns the storage domains in which a thread has been in one turn for `timeout`. Turns are
+  /// timed from the first of these calls that sees them.
+  std::vector<uint64_t> find_stuck(TimePoint now, Duration timeout);
+
+  /// Cuts short the calls that are not running.
   void stop();
-  /// Stops, and waits for those that have.
+  /// Stops, and waits for those that are.
   void join();
 
  private:
-  struct Lane : ListHook<> {
-    uint64_t id = 0;
-    bool in_order = false;
+  using HostKey = std::array<uint8_t, 16>;
+
+  /// One host's calls in one domain. It exists while it has any.
+  struct HostQueue : ListHook<> {
+    HostKey key{};
     CallQueue calls;
     unsigned running = 0;
   };
 
+  struct Domain : ListHook<> {
+    uint64_t id = 0;
+    std::map<HostKey, HostQueue> hosts;
+    List<HostQueue> turns;
+    unsigned running = 0;
+    unsigned stuck = 0;
+  };
+
+  /// One call's time on a thread. It lives on that thread's stack.
+  struct Turn : ListHook<> {
+    Domain* domain = nullptr;
+    HostQueue* host = nullptr;
+    /// The connection whose in_order calls wait for this one, or 0.
+    uint64_t ordered_peer = 0;
+    bool waits_for_storage = false;
+    bool is_stuck = false;
+    std::optional<TimePoint> first_seen_at;
+  };
+
+  void queue_or_cut_short(std::unique_lock<std::mutex>& lock, CallState& call, bool is_ahead);
+  void enqueue(CallState& call, bool is_ahead);
+  void dequeue(CallState& call);
+  void settle(Domain& domain, HostQueue& host);
+  void admit_next_in_order(uint64_t peer);
   bool add_thread();
-  Lane* next_lane();
+  bool choose(Turn& turn);
   void work();
-  void end_turn(Lane& lane);
+  CallState& begin_turn(Turn& turn);
+  void end_turn(Turn& turn);
 
   const unsigned max_threads_;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::vector<std::thread> threads_;
-  std::unordered_map<uint64_t, Lane> lanes_;
-  /// The key is the peer's id. A lane is here only while it has calls.
-  std::unordered_map<uint64_t, Lane> ordered_lanes_;
-  List<Lane> turns_;  // The lanes with calls waiting.
+  std::unordered_map<uint64_t, Domain> domains_;
+  /// The domains that have calls queued.
+  List<Domain> turns_;
+  List<Turn> running_turns_;
+  /// By peer id, the in_order calls behind the one that is queued or running.
+  std::unordered_map<uint64_t, CallQueue> in_order_;
+  CallQueue waiting_;
   size_t queued_ = 0;
   unsigned running_ = 0;
-  unsigned running_in_order_ = 0;
+  unsigned stuck_ = 0;
   bool stopped_ = false;
 };
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "rpc/auth_sys.h"
+#include "svc/calls/dispatch.h"
 #include "svc/resolve.h"
 #include "svc/server_state.h"
 
@@ -90,10 +92,47 @@ std::string_view wait_of(const CallState& call) {
       return "a free worker";
     case CallState::Stage::worker:
       return "the handler, on a worker";
+    case CallState::Stage::waiting:
+      return "a lock or another call";
     case CallState::Stage::duplicate:
       return "the call that it repeats";
     default:
-      return "its reply to be sent";
+      return call.Reservation::is_linked() ? "pool memory" : "its reply to be sent";
+  }
+}
+
+std::string user_of(const Principal& who) {
+  return who.name.empty() && who.has_ids ? std::to_string(who.ids.uid) : who.name;
+}
+
+// A call that is still arriving has not been dispatched, so its start is read here.
+void name_arriving(Shard& shard, const CallState& call, CallReport& report) {
+  xdr::Decoder decoder(call.head);
+  CallHeader header;
+  if ((!call.Reservation::is_linked() && call.share.bytes == 0) ||
+      rpc::decode_call(decoder, header) != rpc::CallFault::none) {
+    return;
+  }
+  const ProgramTable::Match match =
+      shard.programs()->find(header.program, header.version, header.procedure);
+  report.xid = header.xid;
+  report.procedure = shard.programs()->names()[match.slot];
+  if (AuthSys ids; header.credential.flavor == AuthFlavor::sys &&
+                   rpc::decode_auth_sys(header.credential.body, ids)) {
+    report.user = std::to_string(ids.uid);
+  }
+  if (match.procedure != nullptr) {
+    report.description = describe(*match.procedure, header, decoder.rest());
+  }
+}
+
+void name_dispatched(Shard& shard, const CallState& call, CallReport& report) {
+  report.xid = call.header.xid;
+  report.procedure = shard.programs()->names()[call.slot];
+  report.user = user_of(call.principal);
+  // An answered call's arguments may be gone.
+  if (call.is_lent() && call.procedure != nullptr) {
+    report.description = describe(*call.procedure, call.header, call.argument_bytes);
   }
 }
 
@@ -114,10 +153,8 @@ std::vector<CallReport> oldest_calls(Shard& shard, size_t limit) {
                                         .peer = peer.address(),
                                         .age = shard.loop().now() - call->arrived_at,
                                         .waiting_for = wait_of(*call)});
-    if (call->stage() != CallState::Stage::arriving) {
-      report.xid = call->header.xid;
-      report.procedure = shard.programs()->names()[call->slot];
-    }
+    call->stage() == CallState::Stage::arriving ? name_arriving(shard, *call, report)
+                                                : name_dispatched(shard, *call, report);
   }
   return reports;
 }
@@ -131,6 +168,10 @@ EventLog& Inspector::events() const { return server_.state_->engine->server->eve
 std::vector<SessionReport> Inspector::sessions() const {
   Engine& engine = *server_.state_->engine;
   return engine.server->sessions.report(engine.now());
+}
+
+std::vector<StuckDomain> Inspector::stuck_domains() const {
+  return server_.state_->engine->server->stuck_domains.list();
 }
 
 std::vector<Network> Inspector::allowed() const {

@@ -14,6 +14,7 @@
 #include "rdmarpc/server.h"
 #include "svc/calls/program_table.h"
 #include "svc/inspection/event_log.h"
+#include "svc/inspection/stuck_domains.h"
 #include "svc/replay/sessions.h"
 #include "xprt/transport_report.h"
 
@@ -48,12 +49,15 @@ struct ConnectionReport {
 struct CallReport {
   uint64_t connection = 0;
   Address peer;
-  /// These are absent until the call has arrived whole.
+  /// These are absent or empty until the call's header has been read.
   std::optional<uint32_t> xid;
   std::optional<ProcedureName> procedure;
+  /// This is the principal's name, or else its uid.
+  std::string user{};
+  CallDescription description{};
   std::chrono::nanoseconds age{};
   /// "pool memory", "its arguments", "the handler", "a free worker", "the handler, on a worker",
-  /// "the call that it repeats" or "its reply to be sent".
+  /// "a lock or another call", "the call that it repeats" or "its reply to be sent".
   std::string_view waiting_for;
 };
 
@@ -101,6 +105,8 @@ class Inspector {
   std::vector<ProcedureReport> procedures() const;
 
   std::vector<SessionReport> sessions() const;
+  /// It asks no shard, and so never throws.
+  std::vector<StuckDomain> stuck_domains() const;
 
   EventLog& events() const;
 

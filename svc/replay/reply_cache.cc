@@ -73,6 +73,7 @@ bool ReplyCache::admit(CallState& call) {
     call.cache_entry->running = true;
     call.cache_entry->stream = call.procedure->retransmitted_freely ? nullptr : stream;
     entries_.insert(*call.cache_entry);
+    call.refusal = Refusal::none;
   } else if (found->running) {
     call.enter(CallState::Stage::duplicate);
     found->duplicates.push_back(call);
@@ -103,17 +104,20 @@ void ReplyCache::answered(CallState& call) {
   CachedReply& entry = *std::exchange(call.cache_entry, nullptr);
   // Nobody reads the reply of a running entry, so this needs no lock.
   entry.reply.store(call);
+  // A duplicate on a new connection must not lose that too, because the first call never began.
+  const bool was_dropped = call.outcome == Outcome::close && call.refusal == Refusal::caller_gone;
   CallQueue duplicates;
   {
     const std::lock_guard lock(mutex_);
     duplicates.swap(entry.duplicates);
     for (CallState& duplicate : duplicates) {
+      duplicate.enter(was_dropped ? CallState::Stage::resent : CallState::Stage::answering);
       entry.reply.load(duplicate);
     }
     entry.running = false;
     entry.finished_at = now;
     finished_.push_back(entry);
-    bytes_ += cost(entry);
+    eviction_.add(entry, cost(entry), entry.key.client, {call.peer->id(), call.slot});
     // A closed connection asks for a retransmission, which must then run.
     if (entry.reply.outcome() == Outcome::close) {
       remove(entry);
@@ -121,20 +125,46 @@ void ReplyCache::answered(CallState& call) {
     evict(now);
   }
   while (!duplicates.empty()) {
-    StoredReply::answer(take_front(duplicates));
+    CallState& duplicate = take_front(duplicates);
+    if (!was_dropped || !duplicate.shard.loop().post(duplicate)) {
+      duplicate.enter(CallState::Stage::answering);
+      StoredReply::answer(duplicate);
+    }
   }
 }
 
+void ReplyCache::drop_duplicate(CallState& call) {
+  std::unique_lock lock(mutex_);
+  if (call.stage() == CallState::Stage::duplicate) {
+    call.ListHook<Queued>::unlink();
+    lock.unlock();
+    Call(&call).close_connection({});
+  }
+}
+
+ReplyCache::Expiry ReplyCache::expire(TimePoint now) {
+  const std::lock_guard lock(mutex_);
+  const size_t before = eviction_.bytes();
+  evict(now);
+  Expiry expiry{before - eviction_.bytes(), std::nullopt};
+  if (!entries_.empty()) {
+    expiry.next = (finished_.empty() ? now : finished_.front().finished_at) + lifetime_;
+  }
+  return expiry;
+}
+
 void ReplyCache::evict(TimePoint now) {
-  while (!finished_.empty() &&
-         (bytes_ > max_bytes_ || now - finished_.front().finished_at > lifetime_)) {
+  while (!finished_.empty() && now - finished_.front().finished_at > lifetime_) {
     remove(finished_.front());
+  }
+  while (eviction_.bytes() > max_bytes_) {
+    remove(static_cast<CachedReply&>(eviction_.next_to_go()));
   }
 }
 
 void ReplyCache::remove(CachedReply& entry) {
   std::unique_ptr<CachedReply> owned(&entry);
-  bytes_ -= cost(entry);
+  eviction_.remove(entry);
   entry.ListHook<>::unlink();
   entries_.erase(entries_.iterator_to(entry));
   if (entry.reply.cost() <= max_spare_bytes) {
@@ -144,7 +174,7 @@ void ReplyCache::remove(CachedReply& entry) {
 
 size_t ReplyCache::bytes() const {
   const std::lock_guard lock(mutex_);
-  return bytes_;
+  return eviction_.bytes();
 }
 
 }  // namespace rdmarpc::svc

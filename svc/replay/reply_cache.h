@@ -11,6 +11,7 @@
 #include <boost/intrusive/set.hpp>
 #include <mutex>
 
+#include "svc/replay/eviction_order.h"
 #include "svc/replay/replay_policy.h"
 #include "svc/replay/stored_reply.h"
 
@@ -30,7 +31,7 @@ struct CallKey {
   auto operator<=>(const CallKey&) const = default;
 };
 
-struct CachedReply : boost::intrusive::set_base_hook<>, ListHook<> {
+struct CachedReply : boost::intrusive::set_base_hook<>, ListHook<>, EvictionOrder::Entry {
   CallKey key;
   /// The connection of the call, or null if a retransmission may come on any.
   std::shared_ptr<const StreamStatus> stream;
@@ -50,6 +51,16 @@ class ReplyCache final : public ReplayPolicy {
   bool admit(CallState& call) override;
   void answered(CallState& call) override;
 
+  /// Ends a call that has lost its connection, if it still waits for the one that it repeats.
+  void drop_duplicate(CallState& call);
+
+  struct Expiry {
+    size_t freed_bytes = 0;
+    /// This is absent if the cache is empty.
+    std::optional<TimePoint> next;
+  };
+  Expiry expire(TimePoint now);
+
   size_t bytes() const;
 
  private:
@@ -67,7 +78,7 @@ class ReplyCache final : public ReplayPolicy {
   mutable std::mutex mutex_;
   boost::intrusive::multiset<CachedReply, boost::intrusive::key_of_value<KeyOf>> entries_;
   List<CachedReply> finished_;  // The oldest is first.
-  size_t bytes_ = 0;
+  EvictionOrder eviction_;
   /// The last entry removed, kept so that a full cache allocates nothing.
   std::unique_ptr<CachedReply> spare_;
 };

@@ -30,6 +30,14 @@ void StoredReply::store(const CallState& call) {
   }
 }
 
+size_t StoredReply::space_needed() const {
+  size_t size = 0;
+  for (const xdr::Piece& piece : pieces_) {
+    size += xdr::padded(piece.bytes.size());
+  }
+  return size;
+}
+
 void StoredReply::load(CallState& duplicate) const {
   duplicate.outcome = outcome_;
   duplicate.failed = failed_;

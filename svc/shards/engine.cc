@@ -7,10 +7,10 @@ namespace rdmarpc::svc {
 std::shared_ptr<Engine> Engine::for_server(const ServerOptions& options, Environment* replacement) {
   options.validate();
   auto handlers = std::make_unique<HandlerServices>(options);
-  return std::make_shared<Engine>(
-      Engine{options.transport, replacement, std::make_shared<Pool>(pool_options(options)),
-             Authenticators(options.authenticators), std::make_unique<ServerServices>(options),
-             std::move(handlers)});
+  return std::make_shared<Engine>(Engine{
+      options.transport, replacement, std::make_shared<Pool>(pool_options(options)),
+      Authenticators(options.authenticators), std::make_unique<HeapBudgets>(options.pool_budget),
+      std::make_unique<ServerServices>(options), std::move(handlers)});
 }
 
 std::shared_ptr<Engine> Engine::for_client(TransportOptions options) {
@@ -18,9 +18,9 @@ std::shared_ptr<Engine> Engine::for_client(TransportOptions options) {
   // Only callbacks use a client's pool.
   ServerOptions sizes{.transport = options};
   sizes.pool_budget = std::max(size_t{16} << 20, options.max_payload * 8);
-  return std::make_shared<Engine>(Engine{std::move(options), nullptr,
-                                         std::make_shared<Pool>(pool_options(sizes)),
-                                         Authenticators(), nullptr, nullptr});
+  return std::make_shared<Engine>(
+      Engine{std::move(options), nullptr, std::make_shared<Pool>(pool_options(sizes)),
+             Authenticators(), std::make_unique<HeapBudgets>(sizes.pool_budget), nullptr, nullptr});
 }
 
 void Engine::start_serving_callbacks() {

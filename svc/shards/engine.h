@@ -7,6 +7,7 @@
 #include "svc/auth/authenticators.h"
 #include "svc/calls/workers.h"
 #include "svc/inspection/event_log.h"
+#include "svc/inspection/stuck_domains.h"
 #include "svc/replay/reply_cache.h"
 #include "svc/replay/sessions.h"
 #include "xprt/host.h"
@@ -23,6 +24,16 @@ struct HandlerServices {
   Workers workers;
 };
 
+/// The bounds on memory that is not the pool's.
+struct HeapBudgets {
+  explicit HeapBudgets(size_t pool_budget)
+      : stream_buffers{.limit = pool_budget},
+        late_replies{.limit = std::max(pool_budget, size_t{1} << 30)} {}
+
+  Allowance::Account stream_buffers;
+  Allowance::Account late_replies;
+};
+
 /// What only a server has.
 struct ServerServices {
   explicit ServerServices(ServerOptions chosen)
@@ -32,6 +43,7 @@ struct ServerServices {
   const ServerOptions options;
   Sessions sessions;
   EventLog events;
+  StuckDomains stuck_domains;
 };
 
 /// What the shards of one server share, and own together. A client's one shard has its own.
@@ -51,6 +63,7 @@ struct Engine {
   Environment* const environment;
   const std::shared_ptr<Pool> pool;
   const Authenticators authenticators;
+  std::unique_ptr<HeapBudgets> heap;
   /// This is null in a client.
   std::unique_ptr<ServerServices> server;
   /// This is null in a client that takes no callbacks.

@@ -7,6 +7,11 @@
 namespace rdmarpc::svc {
 namespace {
 
+// A shard keeps so many calls for reuse, and the others until they have been spare for a while.
+constexpr size_t calls_kept = 128;
+constexpr std::chrono::seconds spare_call_lifetime{2};
+constexpr std::chrono::seconds reply_expiry_period{5};
+
 BoundedLog fault_log;
 BoundedLog traffic_log;
 
@@ -22,7 +27,8 @@ Shard::Shard(std::shared_ptr<Engine> engine, unsigned index)
       programs_(std::make_shared<ProgramTable>()),
       stats_(programs_->names().size()),
       reap_([this] { reap(); }),
-      session_expiry_([this] { expire_sessions(); }) {}
+      session_expiry_([this] { expire_sessions(); }),
+      parked_(*this, engine_->heap->late_replies) {}
 
 std::shared_ptr<Shard> Shard::make(std::shared_ptr<Engine> engine, unsigned index) {
   const std::shared_ptr<Shard> shard(new Shard(std::move(engine), index));
@@ -103,6 +109,10 @@ void Shard::closing(xprt::Connection& connection) {
     entry.observer->closing(connection);
   }
   entry.state->disconnect();
+  if (connection.exchange_count() != 0) {
+    parked_.drop_late(connection);
+    watchdog_.look_soon();
+  }
 }
 
 void Shard::closed(xprt::Connection& /*connection*/) { --active_; }
@@ -127,6 +137,21 @@ void Shard::expire_sessions() {
   end_sessions(*programs_, engine_->server->sessions.expire(loop().now()));
   if (const TimePoint next = engine_->server->sessions.next_expiry(); next != TimePoint::max()) {
     session_expiry_.start(loop(), next - loop().now());
+  }
+}
+
+void Shard::watch_reply_cache() {
+  if (!reply_expiry_.running()) {
+    reply_expiry_.start(loop(), reply_expiry_period);
+  }
+}
+
+void Shard::expire_replies() {
+  const ReplyCache::Expiry expiry = engine_->handlers->reply_cache.expire(loop().now());
+  heap().freed(expiry.freed_bytes);
+  if (expiry.next) {
+    reply_expiry_.start(loop(),
+                        std::max<Duration>(*expiry.next - loop().now(), reply_expiry_period));
   }
 }
 
@@ -158,6 +183,27 @@ void Shard::finish() {
 
 [[gnu::noinline]] void Shard::add_call() {
   free_calls_.push_front(*calls_.emplace_back(std::make_unique<CallState>(*this)));
+  if (calls_.size() > calls_kept && !spare_calls_.running()) {
+    spare_calls_.start(loop(), spare_call_lifetime);
+  }
+}
+
+// The most recently freed call is reused first, so those that load does not need grow old.
+void Shard::free_spare_calls() {
+  const TimePoint before = loop().now() - spare_call_lifetime;
+  size_t left = calls_.size();
+  const size_t freed = std::erase_if(calls_, [&](const std::unique_ptr<CallState>& call) {
+    const bool is_spare =
+        left > calls_kept && call->stage() == CallState::Stage::free && call->arrived_at <= before;
+    left -= is_spare ? 1 : 0;
+    return is_spare;
+  });
+  heap().freed(freed * sizeof(CallState));
+  if (calls_.size() > calls_kept) {
+    spare_calls_.start(loop(), spare_call_lifetime);
+  } else {
+    calls_.shrink_to_fit();
+  }
 }
 
 xprt::Exchange& Shard::make_exchange() {
@@ -199,6 +245,8 @@ void Shard::recycle(xprt::Exchange& exchange) {
 
 size_t Shard::reply_bound(Bytes head) { return svc::reply_bound(*programs_, head); }
 
+uint64_t Shard::storage_domain(Bytes head) { return svc::storage_domain(*programs_, head); }
+
 bool Shard::outlasts_drain(const xprt::Connection& connection, Bytes head) {
   rpc::MessageHead start;
   uint32_t rpc_version = 0;
@@ -223,8 +271,34 @@ void Shard::deliver(xprt::Exchange& exchange) {
   call.failed = false;
   call.slot = 0;
   call.enter(CallState::Stage::handler);
+  call.worker_domain.store(0, std::memory_order_relaxed);
   call.reset_reply();
   dispatch(call);
+  if (lent_ != 0) {
+    watch_lent_calls();
+  }
+}
+
+[[gnu::noinline]] void Shard::watch_lent_calls() {
+  parked_.watch();
+  if (!watchdog_.is_watching()) {
+    watchdog_.watch();
+  }
+}
+
+void Shard::dispatch_again(CallState& call) {
+  call.enter(CallState::Stage::handler);
+  // Once the shard has finished, it has no programs to look the call up in.
+  if (call.connection->is_open()) {
+    dispatch(call);
+    watch_lent_calls();
+  } else {
+    Call(&call).close_connection({});
+  }
+}
+
+void Shard::reserved_late(xprt::Exchange& exchange) {
+  parked_.place(static_cast<CallState&>(exchange));
 }
 
 [[gnu::noinline]] void Shard::post_back(CallState& call) {
@@ -256,7 +330,9 @@ void Shard::send_reply(CallState& call) {
     call.own_replay->sending(call);
   }
   call.enter(CallState::Stage::replying);
-  call.connection->reply(call);
+  call.ListHook<Parked>::unlink();
+  call.is_space_offered = false;
+  call.heap_space ? parked_.send_late(call) : call.connection->reply(call);
 }
 
 }  // namespace rdmarpc::svc

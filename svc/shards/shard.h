@@ -10,8 +10,10 @@
 #include <mutex>
 
 #include "base/histogram.h"
+#include "svc/calls/parked_calls.h"
 #include "svc/shards/engine.h"
 #include "svc/shards/peer_state.h"
+#include "svc/shards/watchdog.h"
 
 namespace rdmarpc::svc {
 
@@ -69,6 +71,9 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   /// Something in the engine's Sessions has been given a time to expire.
   void watch_sessions() { session_expiry_.start(loop(), {}); }
 
+  /// The reply cache has something that will expire.
+  void watch_reply_cache();
+
   /// Connections close as their calls finish. New ones close at once.
   void drain();
   void close_all(const std::string& reason);
@@ -82,6 +87,14 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   /// Closes the loop. The engine's workers must have been stopped.
   void finish();
 
+  /// The call has its procedure, and is not a retransmission.
+  void about_to_run(CallState& call) {
+    call.delivered_at = loop().now();
+    if (call.blocks[Reservation::reply] != nullptr && !call.procedure->storage_domain) {
+      parked_.add(call);
+    }
+  }
+  void dispatch_again(CallState& call);
   /// Takes back a call that has its answer, on any thread.
   void give_back(CallState& call) { loop().is_current() ? send_reply(call) : post_back(call); }
   void send_reply(CallState& call);
@@ -104,9 +117,12 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
 
   xprt::Exchange& make_exchange() override;
   void recycle(xprt::Exchange& exchange) override;
+  Allowance::Account& stream_buffers() override { return engine_->heap->stream_buffers; }
   size_t reply_bound(Bytes head) override;
+  uint64_t storage_domain(Bytes head) override;
   bool outlasts_drain(const xprt::Connection& connection, Bytes head) override;
   void deliver(xprt::Exchange& exchange) override;
+  void reserved_late(xprt::Exchange& exchange) override;
   void established(xprt::Connection& connection) override;
   void closing(xprt::Connection& connection) override;
   void closed(xprt::Connection& connection) override;
@@ -115,6 +131,9 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   void reap();
   void release_buffers(CallState& call);
   void add_call();
+  void free_spare_calls();
+  void watch_lent_calls();
+  void expire_replies();
   void renew_programs(CallState& call);
   void post_back(CallState& call);
   void expire_sessions();
@@ -129,11 +148,15 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   std::vector<Buffer> sent_buffers_;
   Deferred reap_;
   Timer session_expiry_;
+  Timer reply_expiry_{[this] { expire_replies(); }};
   size_t active_ = 0;
   bool draining_ = false;
 
   std::vector<std::unique_ptr<CallState>> calls_;
   CallQueue free_calls_;
+  Timer spare_calls_{[this] { free_spare_calls(); }};
+  ParkedCalls parked_;
+  Watchdog watchdog_{*this};
   size_t calls_in_use_ = 0;
   size_t lent_ = 0;  // Only the loop uses this until finish(), and then the mutex guards it.
 

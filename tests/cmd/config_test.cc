@@ -50,12 +50,12 @@ BOOST_AUTO_TEST_CASE(each_setting_reaches_its_own_field) {
       "pool-budget 19MiB pool-low-watermark 20 pool-high-watermark 21 accept-backlog 22 "
       "max-connections 23 max-connections-per-address 24 reply-cache-size 25KiB "
       "reply-cache-lifetime 26h shutdown-timeout 27s wait-for-address on state-dir here "
-      "open-files 28 index-entries 29 session-linger 30s");
+      "open-files 28 index-entries 29 session-linger 30s stuck-timeout 31s");
   set_pairs(transport_settings(config.transport, Role::client).settings, "crc off mpa-revision 1");
 
   // These bindings stop compiling when a field is added: give it a setting, unless it is code.
   const auto [t, allow, shards, cpus, workers, budget, low, high, backlog, connections, per_address,
-              cache_size, cache_lifetime, linger, shutdown, authenticators] =
+              cache_size, cache_lifetime, linger, shutdown, authenticators, stuck] =
       config.server_options();
   const auto& [payload, credits, back, send, receive, queue, chunks, segments, invalidation,
                handshake, stall, idle, spin, tos, ack, vectors, crc, mpa, reserved] = t;
@@ -70,7 +70,7 @@ BOOST_AUTO_TEST_CASE(each_setting_reaches_its_own_field) {
               cpus.size() == 2 && workers == 18);
   BOOST_CHECK(budget == 19 << 20 && low == 20 && high == 21 && backlog == 22);
   BOOST_CHECK(connections == 23 && per_address == 24 && cache_size == 25 << 10);
-  BOOST_CHECK(cache_lifetime == 26h && linger == 30s && shutdown == 27s && wait);
+  BOOST_CHECK(cache_lifetime == 26h && linger == 30s && shutdown == 27s && stuck == 31s && wait);
   BOOST_CHECK(state == "here" && nfs_payload == 1 && open_files == 28 && entries == 29);
 }
 

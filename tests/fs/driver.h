@@ -36,6 +36,16 @@ class Driver : public Context {
     ++hops;
     co_return;
   }
+  Task<> wait(Callback<void(Waker)> enlist, IfAbandoned /*if_abandoned*/) override {
+    std::promise<void> woken;
+    std::future<void> future = woken.get_future();
+    enlist([woken = std::move(woken)]() mutable {
+      woken.set_value();
+      return true;
+    });
+    future.get();
+    co_return;
+  }
   std::stop_token stop_token() const override { return {}; }
 
   /// Runs one operation, which may ask to block only once.

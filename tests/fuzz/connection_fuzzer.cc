@@ -198,7 +198,7 @@ class Rig final : private Environment {
 
   void accept(Fd socket, iwarp::StartFrame request) {
     auto connection = std::make_unique<xprt::rdma::RdmaConnection>(
-        xprt::Placement{shard_.get(), quota_}, xprt::Connection::Role::server,
+        xprt::Placement{shard_.get(), account_}, xprt::Connection::Role::server,
         transport_traits("rdma+tcp"),
         iwarp::make_responder(std::move(socket), *Address::parse("127.0.0.1", 1),
                               std::move(request), shard_->options(), 1),
@@ -240,10 +240,8 @@ class Rig final : private Environment {
       answer_held(false);
     }
     require(shard_->is_quiet() && shard_->connection_count() == 0, "the connection ends");
-    const auto waiter =
-        std::make_shared<ClientQuota::Waiter>(ClientQuota::Waiter{shard_->loop(), nullptr});
-    // Only an empty quota has room for one byte, of a pool of two.
-    require(shard_->calls_in_use() == 0 && quota_->take_more(1, 2, waiter),
+    require(shard_->calls_in_use() == 0 && shard_->memory().shares().bytes() == 0 &&
+                account_->bytes == 0,
             "every call and buffer comes back");
     shard_->engine().handlers->workers.stop();
     shard_->finish();
@@ -271,7 +269,7 @@ class Rig final : private Environment {
 
   TimePoint now_;
   std::vector<Job> jobs_;
-  std::shared_ptr<ClientQuota> quota_ = std::make_shared<ClientQuota>();
+  std::shared_ptr<ClientAccount> account_ = std::make_shared<ClientAccount>();
   std::shared_ptr<svc::Shard> shard_;
   std::deque<std::pair<Call, Two>> held_;
 };

@@ -123,6 +123,26 @@ test_calls_show_what_a_hung_disk_holds() {
   stop_daemon KILL 137
 }
 
+test_a_hung_disk_is_logged_once_and_makes_the_server_degraded() {
+  launcher=(env "LD_PRELOAD=$build/tests/cmd/libhung_disk.so")
+  serve_share "${with_metrics[@]}" --stuck-timeout 100ms
+  scrape
+  same "$(metric stuck_domains)" 0
+  touch hang
+  echo data >file
+  rdmarpc put file "${urls[0]}$share/a" &
+  wait_until is '.state == "degraded"' status
+  ctl status
+  has out "^state +degraded: the storage of $share is stuck: [A-Z]+ of .* has had no answer for "
+  has out '^in flight +1$'
+  holds ".calls[0] | .user == \"$EUID\" and .export == \"$share\" and .file != \"\"" calls
+  scrape
+  same "$(metric stuck_domains)" 1
+  has scraped "^rdmarpc_stuck_seconds.storage=\"the storage of $share\". [0-9]"
+  same "$(grep -c ' is stuck: ' daemon.err)" 1
+  stop_daemon KILL 137
+}
+
 test_programs_and_devices() {
   serve_share "${administered[@]}"
   holds '.programs[] | select(.number == 100003) | .version == 3 and (.procedures | length == 22 and

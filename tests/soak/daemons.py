@@ -104,10 +104,13 @@ class Daemon(Process):
         self.admin = f"unix:{work}/{name}.sock"
         self.settings = {"admin": self.admin, "rpcbind": False, "state_dir": f"{work}/state",
                          "spin": "0", **settings}
+        self.routes = {}
 
     def configure(self, exports=(), **changes):
         lines = [f"{key.replace('_', '-')} = {json.dumps(value)}"
                  for key, value in {**self.settings, **changes}.items()]
+        for program, upstream in self.routes.items():
+            lines += ["[[route]]", f"program = {program}", f'upstream = "{upstream}"']
         for path, options in exports:
             lines += ["[[export]]", f'path = "{path}"', f'options = "{options}"']
         self.file.write_text("\n".join(lines) + "\n")

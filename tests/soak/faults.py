@@ -5,13 +5,15 @@ import os
 import re
 import resource
 import signal
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
-from daemons import Failure, run
+from daemons import Failure, Process, run
 
 NONLOCAL_BIND = Path("/proc/sys/net/ipv4/ip_nonlocal_bind")
+NEIGHBOURS = Path(__file__).resolve().parents[2] / "bench/harness/neighbours.py"
 
 
 def kill_client(stage, load):
@@ -125,6 +127,25 @@ def starve_heap(stage, daemon):
             process.returncode != 1 or "out of memory" not in daemon.output()):
         raise Failure(f"{daemon.name} has ended with status {process.returncode}")
     stage.start_daemon(daemon)
+
+
+@contextmanager
+def bad_neighbours(stage, kind):
+    """The polite clients must make progress while the server has a backlog of the neighbours'."""
+    def backlog():
+        return sum(each["calls_in_flight"] for each in stage.server.ask("connections")["connections"]
+                   if each["peer"].startswith("127.0.1."))
+
+    neighbours = Process(f"{kind} neighbours", stage.work / "neighbours.log")
+    export = [stage.public] if kind == "greedy" else []
+    neighbours.spawn(sys.executable, "-B", NEIGHBOURS, kind, stage.addresses["tcp"], 2049, *export)
+    for polite_steps in (lambda: None, stage.await_progress):
+        polite_steps()
+        stage.wait_until(f"the {neighbours.name} have calls waiting",
+                         lambda: neighbours.check_alive() and backlog() >= 50)
+    yield
+    neighbours.stop(signal.SIGKILL)
+    stage.drop_hung_connections()
 
 
 @contextmanager

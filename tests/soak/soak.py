@@ -39,6 +39,8 @@ class Soak:
         self.lasting = {f"cut-{kind}": partial(faults.cut_path, stage, kind)
                         for kind in stage.addresses}
         self.lasting["fill-disk"] = partial(faults.fill_disk, stage)
+        for kind in ("hung-upstream", "greedy", "slow"):
+            self.lasting[f"neighbours-{kind}"] = partial(faults.bad_neighbours, stage, kind)
         for daemon in stage.daemons:
             name = daemon.name
             self.brief[f"reload-{name}"] = partial(self.reload, daemon)

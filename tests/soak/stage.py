@@ -1,5 +1,7 @@
 """A server, a gateway in front of it, and clients of both on every transport."""
 
+import select
+import socket
 import time
 from pathlib import Path
 
@@ -8,6 +10,8 @@ from loads import Load
 
 # Each kind of listener has its own address, so that its path can be cut alone.
 IWARP, TCP = "127.0.0.2", "127.0.0.3"
+# The program that the neighbours of bench/harness/neighbours.py call in vain.
+UNANSWERED = 0x2FFF0099
 
 # Small enough to fill, so that what grows after that is a leak.
 BOUNDS = dict(shards=2, workers=4, pool_budget="16MiB", pool_low_watermark=0,
@@ -38,6 +42,13 @@ class Stage:
         self.gateway = Daemon(build, work, "gateway", listen=forwarded, allow=self.allow,
                               forward=direct[1], **bounds)
         self.daemons = [self.server, self.gateway]
+        # The kernel accepts its connections, and nobody reads them.
+        self.hung_upstream = socket.create_server((TCP, 2051))
+        self.server.routes[UNANSWERED] = f"tcp://{TCP}:2051"
+        self.public = work / "public"
+        self.public.mkdir()
+        for number in range(16):
+            (self.public / str(number)).touch()
 
         def load(*arguments):
             return Load(build, work, self.export, *arguments)
@@ -63,7 +74,8 @@ class Stage:
             options = ["no_root_squash", *maybe("force_index"), *maybe("manage_gids")]
             # On a device the loads mount over RDMA, where nothing proves that they are root.
             options += ["insecure"] if self.rdma else []
-            exports = [(self.export, ",".join(options)), *maybe((self.spare_export, "ro"))]
+            exports = [(self.export, ",".join(options)), (self.public, "insecure,no_root_squash"),
+                       *maybe((self.spare_export, "ro"))]
         spare = f"tcp://127.0.0.4:{3000 + self.daemons.index(daemon)}"
         daemon.configure(exports, listen=daemon.settings["listen"] + maybe(spare),
                          allow=self.allow + maybe("127.0.0.5"), **changes)
@@ -79,6 +91,10 @@ class Stage:
                 "-o", "hard,timeo=100,vers=3,proto=rdma,port=20049,nolock",
                 "-o", f"mountproto=tcp,mountaddr={TCP},mountport=2049")
         load.start(self.random.getrandbits(32))
+
+    def drop_hung_connections(self):
+        while select.select([self.hung_upstream], [], [], 0)[0]:
+            self.hung_upstream.accept()[0].close()
 
     def stop_loads(self):
         for load in self.loads:

@@ -158,6 +158,10 @@ class Endpoint {
   /// The peer is at fault, so the destructor is not to wait for it to take what was sent.
   virtual void abandon_output() {}
 
+  /// Gives back what only a busy connection needs. Returns true if the contents of the posted
+  /// buffers may be discarded just now, which a device never allows.
+  virtual bool rest() { return false; }
+
   /// Each posts a prefix of the requests, with one doorbell, and returns its length. A short
   /// count means that the connection is broken. Send work needs an established connection.
   virtual size_t post(std::span<const WorkRequest> requests) = 0;

@@ -30,6 +30,7 @@ class SendQueue {
   Chain* take_finished() { return finished_.empty() ? nullptr : &take_front(finished_); }
   /// Finishes every chain. The endpoint must be destroyed by now.
   void abandon();
+  void shrink() { batch_ = std::vector(batch_); }
 
   bool has_parked() const { return !parked_.empty(); }
   size_t parked_count() const { return parked_.size(); }

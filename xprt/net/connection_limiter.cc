@@ -2,6 +2,9 @@
 
 namespace rdmarpc::xprt {
 
+// A closed connection costs little, but one client must not leave calls behind without end.
+constexpr size_t closed_for_each_open = 16;
+
 ConnectionLimiter::Verdict ConnectionLimiter::admit(const Address& peer) {
   std::unique_lock lock(mutex_);
   if (connections_ >= max_connections_) {
@@ -10,6 +13,9 @@ ConnectionLimiter::Verdict ConnectionLimiter::admit(const Address& peer) {
   const auto client = clients_.try_emplace(peer.host_bytes()).first;
   if (client->second.connections >= max_per_address_) {
     return {.refusal = "its address is at the connection limit per address"};
+  }
+  if (client->second.account_users >= closed_for_each_open * max_per_address_) {
+    return {.refusal = "handlers still hold the calls of too many of its closed connections"};
   }
   // The least loaded shard is chosen, and equals take turns.
   size_t shard = next_shard_;
@@ -21,18 +27,28 @@ ConnectionLimiter::Verdict ConnectionLimiter::admit(const Address& peer) {
   ++loads_[shard];
   ++connections_;
   ++client->second.connections;
+  ++client->second.account_users;
   lock.unlock();
-  const auto give_up_place = [self = shared_from_this(), client, shard](ClientQuota*) {
-    self->release(client, shard);
+  const std::shared_ptr<ClientAccount> account(
+      &client->second.account,
+      [self = shared_from_this(), client](ClientAccount*) { self->release_account(client); });
+  // The account keeps this limiter and the client's entry.
+  const auto give_up_place = [this, account, client, shard](void*) {
+    release_place(client, shard);
   };
-  return {{&client->second.quota, give_up_place}, shard};
+  return {account, std::shared_ptr<void>(this, give_up_place), shard};
 }
 
-void ConnectionLimiter::release(Clients::iterator client, size_t shard) {
+void ConnectionLimiter::release_place(Clients::iterator client, size_t shard) {
   const std::lock_guard lock(mutex_);
   --loads_[shard];
   --connections_;
-  if (--client->second.connections == 0) {
+  --client->second.connections;
+}
+
+void ConnectionLimiter::release_account(Clients::iterator client) {
+  const std::lock_guard lock(mutex_);
+  if (--client->second.account_users == 0) {
     clients_.erase(client);
   }
 }

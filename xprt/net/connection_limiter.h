@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "rdmarpc/address.h"
-#include "runtime/memory/client_quota.h"
+#include "runtime/memory/shares.h"
 
 namespace rdmarpc::xprt {
 
@@ -16,9 +16,11 @@ namespace rdmarpc::xprt {
 class ConnectionLimiter : public std::enable_shared_from_this<ConnectionLimiter> {
  public:
   struct Verdict {
-    /// This holds the connection's place until it is let go. It is null if the connection is
+    /// The connection keeps this until its last call has ended. It is null if the connection is
     /// refused.
-    std::shared_ptr<ClientQuota> quota;
+    std::shared_ptr<ClientAccount> account;
+    /// The connection counts against the limits until it lets go of this.
+    std::shared_ptr<void> place;
     size_t shard = 0;
     const char* refusal = nullptr;
   };
@@ -30,12 +32,15 @@ class ConnectionLimiter : public std::enable_shared_from_this<ConnectionLimiter>
 
  private:
   struct Client {
-    ClientQuota quota;
+    ClientAccount account;
     size_t connections = 0;
+    /// This includes the closed connections whose calls handlers still hold.
+    size_t account_users = 0;
   };
   using Clients = std::map<std::array<uint8_t, 16>, Client>;
 
-  void release(Clients::iterator client, size_t shard);
+  void release_place(Clients::iterator client, size_t shard);
+  void release_account(Clients::iterator client);
 
   const size_t max_connections_;
   const size_t max_per_address_;

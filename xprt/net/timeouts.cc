@@ -2,6 +2,8 @@
 
 namespace rdmarpc::xprt {
 
+constexpr Duration time_to_rest = std::chrono::seconds(1);
+
 Timeouts::Timeouts(Loop& loop, const TransportOptions& options, std::function<bool()> is_busy,
                    std::function<void(Kind)> expired)
     : loop_(loop), options_(options), is_busy_(std::move(is_busy)), expired_(std::move(expired)) {}
@@ -21,6 +23,7 @@ void Timeouts::stop() {
   handshake_.cancel();
   idle_.cancel();
   stall_.cancel();
+  rest_.cancel();
 }
 
 void Timeouts::start_stall() {
@@ -28,6 +31,17 @@ void Timeouts::start_stall() {
   if (!stopped_ && !stall_.running()) {
     stall_.start(loop_, options_.stall_timeout);
   }
+}
+
+void Timeouts::start_rest() {
+  if (!stopped_) {
+    rest_.start(loop_, time_to_rest);
+  }
+}
+
+void Timeouts::check_rest() {
+  const Duration left = active_at_ + time_to_rest - loop_.now();
+  left > Duration::zero() ? rest_.start(loop_, left) : expired_(Kind::rest);
 }
 
 void Timeouts::check_idle() {

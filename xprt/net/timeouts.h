@@ -11,7 +11,7 @@ namespace rdmarpc::xprt {
 /// connection's loop.
 class Timeouts {
  public:
-  enum class Kind { handshake, idle, stall };
+  enum class Kind { handshake, idle, stall, rest };
 
   /// `is_busy` says whether the connection has work, and so is not idle. `options` outlive this.
   Timeouts(Loop& loop, const TransportOptions& options, std::function<bool()> is_busy,
@@ -24,6 +24,12 @@ class Timeouts {
 
   void note_activity() { active_at_ = loop_.now(); }
   TimePoint active_at() const { return active_at_; }
+  /// Kind::rest then expires once, after a second without activity.
+  void expect_rest() {
+    if (!rest_.running()) {
+      start_rest();
+    }
+  }
 
   /// While this is true, the stall timeout runs from the last made_progress().
   void await_peer(bool waiting) {
@@ -36,6 +42,8 @@ class Timeouts {
 
  private:
   void start_stall();
+  void start_rest();
+  void check_rest();
   void check_idle();
   void check_stall();
 
@@ -49,6 +57,7 @@ class Timeouts {
   TimePoint active_at_;
   Timer handshake_{[this] { expired_(Kind::handshake); }};
   Timer idle_{[this] { check_idle(); }};
+  Timer rest_{[this] { check_rest(); }};
   Timer stall_{[this] { check_stall(); }};
 };
 

@@ -8,6 +8,8 @@ namespace {
 
 constexpr uint32_t first_credits = 4;
 constexpr std::chrono::seconds growth_retry{1};
+// The lists of a call's contexts and work requests take about this much.
+constexpr size_t heap_for_each_call = 512;
 // Linux sends this much inline whatever was agreed, so Receives are no smaller unless told to be.
 constexpr uint32_t usual_threshold = 4096;
 
@@ -256,7 +258,21 @@ void RdmaConnection::flush() {
   }
   await_peer(channel_.send_queue.is_waiting());
   grow_credits();
+  expect_rest();
   check_drained();
+}
+
+void RdmaConnection::rest() {
+  // A few calls have touched too little to be worth the page faults of the next one.
+  const uint64_t calls = responder_.calls() - calls_at_rest_;
+  if (!channel_.is_server() || calls <= first_credits || exchange_count() != 0 ||
+      request_count() != 0 || is_busy()) {
+    return;
+  }
+  calls_at_rest_ = responder_.calls();
+  channel_.send_queue.shrink();
+  channel_.contexts.shrink(channel_.endpoint->rest());
+  host().heap().freed(std::min<uint64_t>(calls, channel_.contexts.credits()) * heap_for_each_call);
 }
 
 // Credits double whenever the requester wants more, and on a server has used those it has.

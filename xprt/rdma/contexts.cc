@@ -64,6 +64,22 @@ bool Contexts::post_receives(fabric::Endpoint& endpoint) {
   return posted;
 }
 
+void Contexts::shrink(bool discard_buffers) {
+  for (ReceiveContext* const context : receives_) {
+    context->header = {};
+  }
+  for (Chain& chain : free_sends_) {
+    chain.steps = std::vector<Chain::Step>();
+    chain.sges = std::vector<Sge>();
+  }
+  to_post_ = std::vector(to_post_);
+  for (const std::unique_ptr<Batch>& batch : batches_) {
+    if (discard_buffers) {
+      batch->mapping.discard();
+    }
+  }
+}
+
 std::vector<std::unique_ptr<Region>> Contexts::take_regions() {
   std::vector<std::unique_ptr<Region>> regions;
   regions.reserve(batches_.size());

@@ -109,6 +109,10 @@ class Contexts {
   size_t send_contexts() const { return receives_.size() + spare_sends(credits()); }
   size_t free_send_contexts() const { return free_sends_.size(); }
 
+  /// With no call in progress, frees what the contexts' lists have grown to. With
+  /// `discard_buffers`, their pages go too.
+  void shrink(bool discard_buffers);
+
   template <class Visitor>
   void for_each_send_context(Visitor visitor) {
     for (const std::unique_ptr<Batch>& batch : batches_) {

@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <set>
+
 #include "base/log.h"
 #include "xprt/net/socket.h"
 
@@ -10,6 +12,8 @@ namespace rdmarpc::xprt::tcp {
 
 constexpr size_t min_input_progress = 4096;
 constexpr std::chrono::milliseconds drain_check_period{2};
+constexpr size_t assured_contexts = 8;
+constexpr std::chrono::milliseconds context_retry{100};
 
 TcpConnection::TcpConnection(Placement placement, Role role, const TransportTraits& traits,
                              const Address& peer)
@@ -19,7 +23,8 @@ TcpConnection::TcpConnection(Placement placement, Role role, const TransportTrai
               role == Role::server ? RecordStream::WhenPeerCloses::keep_input
                                    : RecordStream::WhenPeerCloses::fail),
       tear_down_([this] { tear_down(); }),
-      drain_check_([this] { check_drained(); }) {}
+      drain_check_([this] { check_drained(); }),
+      extra_contexts_(host().stream_buffers()) {}
 
 TcpConnection::TcpConnection(Placement placement, const TransportTraits& traits,
                              const Address& peer, Fd socket)
@@ -128,12 +133,18 @@ void TcpConnection::start_record(const rpc::MessageHead& head) {
 }
 
 void TcpConnection::start_call() {
-  const TransportOptions& options = host().options();
   if (turns_away(stream_.input().head())) {
     stream_.input().discard();
     return;
   }
-  if (calls_in_ == options.credits) {
+  const size_t size = stream_.input().size_bound();
+  // A small call is read first, since its arguments may bound its reply. Of a large one, enough is
+  // read to tell its storage domain.
+  const bool is_small = size <= small_message;
+  if (!is_small && stream_.input().lengthen_head()) {
+    return;
+  }
+  if (!may_start_call()) {
     stream_.pause();
     return;
   }
@@ -143,9 +154,6 @@ void TcpConnection::start_call() {
     reading_->buffers = std::make_unique_for_overwrite<std::byte[]>(2 * small_message);
   }
   reading_->exchange = &open_exchange(*reading_);
-  const size_t size = stream_.input().size_bound();
-  // A small call is read first, since its arguments may bound its reply.
-  const bool is_small = size <= small_message;
   reading_->has_memory = !is_small && reserve_for(*reading_, stream_.input().head(), size);
   if (reading_->has_memory || is_small) {
     place_call();
@@ -153,6 +161,19 @@ void TcpConnection::start_call() {
     awaiting_memory_ = true;
     stream_.pause();
   }
+}
+
+bool TcpConnection::may_start_call() {
+  if (calls_in_ == host().options().credits) {
+    return false;
+  }
+  if (!free_contexts_.empty() || calls_in_ < assured_contexts ||
+      extra_contexts_.permits((contexts_.size() + 1 - assured_contexts) * 2 * small_message)) {
+    return true;
+  }
+  // The end of one of its own calls resumes it too, but those may all be parked.
+  retry_call_.start(host().loop(), context_retry);
+  return false;
 }
 
 bool TcpConnection::reserve_for(Context& context, Bytes head, size_t argument_size) {
@@ -317,16 +338,41 @@ void TcpConnection::watch_updated() {
 }
 
 TcpConnection::Context& TcpConnection::take_context() {
-  if (free_contexts_.empty()) {
-    return *contexts_.emplace_back(std::make_unique<Context>());
+  if (!free_contexts_.empty()) {
+    return static_cast<Context&>(take_front(free_contexts_));
   }
-  return static_cast<Context&>(take_front(free_contexts_));
+  contexts_.push_back(std::make_unique<Context>());
+  charge_contexts();
+  expect_rest();
+  return *contexts_.back();
 }
+
+void TcpConnection::charge_contexts() {
+  const size_t extra = contexts_.size() - std::min(contexts_.size(), assured_contexts);
+  extra_contexts_.set(extra * 2 * small_message);
+}
+
+void TcpConnection::free_spare_contexts(size_t keep) {
+  std::set<const Record*> spare;
+  while (!free_contexts_.empty() && contexts_.size() - spare.size() > keep) {
+    spare.insert(&free_contexts_.back());
+    free_contexts_.pop_back();
+  }
+  std::erase_if(contexts_, [&](const auto& context) { return spare.contains(context.get()); });
+  contexts_.shrink_to_fit();
+  charge_contexts();
+  host().heap().freed(spare.size() * 2 * small_message);
+}
+
+void TcpConnection::rest() { free_spare_contexts(1); }
 
 void TcpConnection::end_exchange(Context& context) {
   --calls_in_;
   context.Record::unlink();
   free_contexts_.push_front(context);
+  if (contexts_.size() > 1) {
+    expect_rest();
+  }
   release(*std::exchange(context.exchange, nullptr));
 }
 
@@ -386,6 +432,9 @@ void TcpConnection::tear_down() {
       end_exchange(*context);
     }
   }
+  // Handlers may hold the connection for long, by one call.
+  free_spare_contexts(0);
+  host().heap().freed(stream_.input().free_buffer());
   stopped();
 }
 

@@ -52,6 +52,7 @@ class TcpConnection final : public Connection, private RecordStream::Owner {
   bool withdraw(Request& request) override;
   bool is_busy() const override;
   void finish_sending() override;
+  void rest() override;
 
   void start_record(const rpc::MessageHead& head) override;
   void end_record() override;
@@ -73,7 +74,10 @@ class TcpConnection final : public Connection, private RecordStream::Owner {
   void flush();
   void tear_down();
 
+  bool may_start_call();
   Context& take_context();
+  void charge_contexts();
+  void free_spare_contexts(size_t keep);
   void end_exchange(Context& context);
   Request& end_request(Context& context);
   void end_call_out(Context& context);
@@ -87,6 +91,9 @@ class TcpConnection final : public Connection, private RecordStream::Owner {
 
   std::vector<std::unique_ptr<Context>> contexts_;
   List<Record> free_contexts_;
+  /// This covers the contexts beyond those that every connection may have.
+  Allowance extra_contexts_;
+  Timer retry_call_{[this] { flush(); }};
   XidTable<Context> pending_;
   /// This is the context whose record is being read. It is null while one is being discarded.
   Context* reading_ = nullptr;

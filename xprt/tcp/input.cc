@@ -40,7 +40,7 @@ Input::Event Input::parse() {
     if (!has_marks) {
       return Event::need_more;
     }
-    if (!placed_ && (filled_ == head_.size() || reader_.complete())) {
+    if (!placed_ && (filled_ == head_size_ || reader_.complete())) {
       return Event::record_started;
     }
     if (reader_.complete()) {
@@ -51,7 +51,7 @@ Input::Event Input::parse() {
     }
     size_t size = std::min(unparsed_.size(), reader_.fragment_left());
     if (!placed_) {
-      size = std::min(size, head_.size() - filled_);
+      size = std::min(size, head_size_ - filled_);
       std::copy_n(unparsed_.data(), size, head_.data() + filled_);
     } else if (target_ != nullptr) {
       std::copy_n(unparsed_.data(), size, target_ + filled_);
@@ -76,8 +76,15 @@ void Input::discard() {
   target_ = nullptr;
 }
 
+size_t Input::free_buffer() {
+  unparsed_ = {};
+  buffer_.reset();
+  return buffer_size;
+}
+
 void Input::next_record() {
   reader_.next_record();
+  head_size_ = rpc::call_head_size;
   placed_ = false;
   target_ = nullptr;
   filled_ = 0;

@@ -35,7 +35,10 @@ class Input {
   Event parse();
 
   /// The head reaches up to a call's procedure number, unless the record is shorter.
-  Bytes head() const { return {head_.data(), std::min(filled_, head_.size())}; }
+  Bytes head() const { return {head_.data(), std::min(filled_, head_size_)}; }
+  /// Asks for enough to hold a call's credentials and first arguments. If that is more than head()
+  /// has, it returns true, and the record starts again later.
+  bool lengthen_head() { return std::exchange(head_size_, head_.size()) != head_.size(); }
   /// This returns the record's size, or the limit if more fragments are to come.
   size_t size_bound() const { return reader_.size_is_final() ? reader_.size() : max_record_; }
   /// `target` holds size_bound() bytes.
@@ -47,6 +50,8 @@ class Input {
 
   Bytes record() const { return {target_, filled_}; }
   void next_record();
+  /// Nothing is received or parsed after this. Returns the bytes that it frees.
+  size_t free_buffer();
   bool in_record() const { return reader_.started(); }
 
  private:
@@ -54,7 +59,8 @@ class Input {
   std::unique_ptr<std::byte[]> buffer_;
   Bytes unparsed_;
   rpc::RecordReader reader_;
-  std::array<std::byte, rpc::call_head_size> head_{};
+  std::array<std::byte, 1024> head_{};
+  size_t head_size_ = rpc::call_head_size;
   bool placed_ = false;
   std::byte* target_ = nullptr;
   size_t room_ = 0;

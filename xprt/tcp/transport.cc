@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "base/descriptors.h"
 #include "base/guarded.h"
 #include "xprt/net/socket.h"
 #include "xprt/tcp/connection.h"
@@ -32,7 +33,9 @@ class TcpListener final : public Listener {
     if (!host_.allows(peer)) {
       return;
     }
-    if (std::optional<Placement> placement = host_.admit(peer)) {
+    if (is_reserved_descriptor(socket.get())) {
+      host_.refused(peer, Counter::rejected_no_resources, descriptors_reserved_text);
+    } else if (std::optional<Placement> placement = host_.admit(peer)) {
       host_.adopt(
           std::make_unique<TcpConnection>(std::move(*placement), traits_, peer, std::move(socket)));
     }

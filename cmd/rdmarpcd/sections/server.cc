@@ -46,6 +46,8 @@ KeyGroup ResourceSection::key_group() {
                   "Threads for connections; 0: one a CPU, up to 8"),
           setting("cpus", server.cpus, NumberList{}, "Pin shards to these CPUs, like 0-3,8"),
           setting("workers", server.workers, Number{}, "The most threads that wait on disks"),
+          setting("stuck-timeout", server.stuck_timeout, Duration{},
+                  "Storage that is silent for this long counts as stuck"),
           setting("pool-budget", server.pool_budget, Size{}, "Memory for large calls and replies"),
           setting("pool-low-watermark", server.pool_low_watermark, percent,
                   "What an idle pool shrinks to"),

@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "rdmarpc/callback.h"
 #include "rdmarpc/fs/types.h"
 #include "rdmarpc/task.h"
 
@@ -23,9 +24,14 @@ class Context {
   /// left too little room, and the call then fails whatever the operation returns.
   virtual std::span<std::byte> buffer(size_t size) = 0;
   /// An operation starts on a thread that must not block. After this it is on one that may. Hold no
-  /// lock across it, and change nothing before it. It throws Cancelled if the server is stopping or
-  /// the export's rules have changed meanwhile, which the operation lets pass.
+  /// lock across it, and change nothing before it. It throws Cancelled if the call is not to run
+  /// after all, which the operation lets pass.
   virtual Task<> allow_blocking() = 0;
+  /// Waits without a thread, for a lock say. `enlist` is given the Waker at once, and may use it at
+  /// once. The operation then goes on on a thread that may block, and not always the same one. It
+  /// may throw Cancelled even after the Waker has returned true, so own by RAII what that hands
+  /// over.
+  virtual Task<> wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned) = 0;
   /// It is stopped when the caller has gone.
   virtual std::stop_token stop_token() const = 0;
 };
@@ -183,6 +189,13 @@ class Backend {
   /// How often data that was written with Stability::none may have been lost. It must grow before
   /// any flush() of that data succeeds, and clients then send their data again. It does not block.
   virtual uint64_t write_losses() const;
+
+  /// Back ends with one number lie on the same storage, and so hang together. They share their part
+  /// of the server's memory and workers. It is not 0, and never changes. By default each has its
+  /// own.
+  virtual uint64_t storage_domain() const;
+  /// The path below the root, for an operator, if it can be told without blocking.
+  virtual std::optional<std::string> path_of(const FileId& file) const;
 
   /// Another id of the root. Handles that are bound to it are accepted, but not given out.
   virtual std::optional<FileId> alternative_root() const;

@@ -1,4 +1,5 @@
 // Decodes each NFS call, lets it into its export, runs its procedure and answers it.
+#include "fs/exports/restricted_handle.h"
 #include "programs/nfs3/server/procedures.h"
 #include "programs/nfs3/server/programs.h"
 
@@ -54,11 +55,55 @@ Task<> answer_call(const fs::ExportTable& exports, Call call, uint32_t transfer_
     }
     call.reply(results);
   } catch (const fs::ExportWithdrawn&) {
-    call.move_to_worker(entered.files.exported().id());
+    call.move_to_worker(entered.files.exported().storage_domain());
+  } catch (const StorageStuck&) {
+    results = {};
+    results.status = NfsStat::jukebox;
+    call.reply(results);
   } catch (const Cancelled& cancelled) {
     call.close_connection(cancelled.what());
   }
 }
+
+// The arguments may end after the handle.
+std::shared_ptr<fs::Export> export_of(const fs::ExportTable& exports, xdr::Decoder& arguments,
+                                      fs::Handle& handle) {
+  Handle first;
+  if (!arguments(first)) {
+    return nullptr;
+  }
+  handle = from_wire(first);
+  const std::optional<uint64_t> id = fs::export_id_of_any(handle);
+  return id ? exports.find(*id) : nullptr;
+}
+
+uint64_t storage_domain_of(const fs::ExportTable& exports, Bytes arguments) {
+  xdr::Decoder decoder(arguments);
+  fs::Handle handle;
+  const std::shared_ptr<fs::Export> exported = export_of(exports, decoder, handle);
+  return exported ? exported->storage_domain() : 0;
+}
+
+// With `has_name`, the handle is a directory's and a name in it follows.
+CallDescription describe_call(const fs::ExportTable& exports, Bytes arguments, bool has_name) {
+  xdr::Decoder decoder(arguments);
+  fs::Handle handle;
+  const std::shared_ptr<fs::Export> exported = export_of(exports, decoder, handle);
+  if (!exported) {
+    return {};
+  }
+  const std::string& path = exported->options().path;
+  std::string file = exported->name_of(handle);
+  if (xdr::Bounded<std::string, 255> name; has_name && !file.empty() && decoder(name)) {
+    file = file == "." ? name.value : file + "/" + name.value;
+  }
+  return {"the storage of " + path, path, file};
+}
+
+template <class A>
+constexpr bool starts_with_name =
+    std::same_as<A, Where> || std::same_as<A, RenameArguments> ||
+    (requires(A arguments) { arguments.where; } && !requires(A arguments) { arguments.file; });
 
 struct Builder {
   const std::shared_ptr<const fs::ExportTable>& exports;
@@ -70,13 +115,22 @@ struct Builder {
     auto handler = [table = exports, size = transfer_size, intent, serve](Call call) {
       spawn(answer_call(*table, std::move(call), size, intent, serve));
     };
+    auto storage_domain = [table = exports](const CallHeader& /*header*/, Bytes arguments) {
+      return storage_domain_of(*table, arguments);
+    };
+    auto describe = [table = exports](const CallHeader& /*header*/, Bytes arguments) {
+      return describe_call(*table, arguments, starts_with_name<A>);
+    };
     const xdr::Extent bound = procedure.max_results;
     program.add(procedure.number,
                 {.handler = std::move(handler),
                  .name = std::string(procedure.name),
                  .max_results = bound.stream + std::min<size_t>(bound.bulk, transfer_size),
                  .idempotent = procedure.idempotent,
-                 .retransmitted_freely = true});
+                 .retransmitted_freely = true,
+                 .is_always_awaited = true,
+                 .storage_domain = std::move(storage_domain),
+                 .describe = std::move(describe)});
   }
 
   /// Has a call take only as much memory as it asks for.

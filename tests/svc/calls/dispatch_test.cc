@@ -158,19 +158,19 @@ BOOST_FIXTURE_TEST_CASE(a_blocking_call_on_a_thread_that_carries_calls_fails, Fi
   BOOST_TEST(ended.take() == Code::cannot_send);
 }
 
-BOOST_FIXTURE_TEST_CASE(a_hung_lane_leaves_workers_for_the_others, Fixture) {
+BOOST_FIXTURE_TEST_CASE(a_hung_domain_leaves_workers_for_the_others, Fixture) {
   std::promise<void> release;
   std::atomic<int> hung{0};
-  program.add(number, [&, released = release.get_future().share()](Call call, uint32_t lane) {
+  program.add(number, [&, released = release.get_future().share()](Call call, uint32_t domain) {
     if (!call.on_worker()) {
-      call.move_to_worker(lane);
+      call.move_to_worker(domain);
       return;
     }
-    if (lane == 1) {
+    if (domain == 1) {
       ++hung;
       released.wait();
     }
-    call.reply(lane);
+    call.reply(domain);
   });
   options.workers = 4;
   serve();
@@ -224,6 +224,25 @@ BOOST_FIXTURE_TEST_CASE(the_reply_cache_evicts_the_oldest, Counting) {
   BOOST_TEST(counter("reply_cache_bytes") <= 8192U);
   BOOST_TEST(client.call(count, {}, {.xid = 200}).value() == 200U);
   BOOST_TEST(client.call(count, {}, {.xid = 1}).value() == 201U);
+}
+
+BOOST_FIXTURE_TEST_CASE(a_flood_of_other_calls_pushes_no_reply_out_of_the_cache, Counting) {
+  constexpr auto flood = procedure<uint32_t, uint32_t>(4, false);
+  program.add(flood, [](uint32_t value) { return value; });
+  options.reply_cache_size = 16 << 10;
+  serve();
+  const Client client(url);
+  BOOST_TEST(client.call(count, {}, {.xid = 1}).value() == 1U);
+  const Client same_host(url);
+  const Client other_host(url, {.source = Address::parse("127.0.0.2")});
+  for (uint32_t xid = 2; xid < 300; ++xid) {
+    client.call(flood, xid, {.xid = xid}).value();
+    same_host.call(count, {}, {.xid = xid}).value();
+    other_host.call(count, {}, {.xid = xid}).value();
+    Client(url, {.source = Address::parse("127.0.0.3")}).call(count, {}, {.xid = xid}).value();
+  }
+  BOOST_TEST(counter("reply_cache_bytes") <= 16U << 10);
+  BOOST_TEST(Client(url).call(count, {}, {.xid = 1}).value() == 1U);
 }
 
 BOOST_FIXTURE_TEST_CASE(the_reply_cache_forgets_after_its_lifetime, Counting) {

@@ -60,7 +60,9 @@ Fixture::~Fixture() {
 
 SteppedServer& Fixture::server() {
   if (!server_) {
-    address = server_.emplace(scheduler, server_fabric, options, service.program()).listen();
+    Program program = service.program();
+    extend(program);
+    address = server_.emplace(scheduler, server_fabric, options, std::move(program)).listen();
   }
   return *server_;
 }

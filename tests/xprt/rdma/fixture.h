@@ -58,6 +58,8 @@ struct Fixture : World {
   ServerOptions options;
   Address address;
   Service service;
+  /// May add to the service's program before it is served.
+  std::function<void(Program&)> extend = [](Program&) {};
   /// How many Receives each new peer posts.
   uint32_t peer_receives = 130;
 

@@ -282,7 +282,8 @@ BOOST_AUTO_TEST_CASE(an_idle_pool_shrinks_to_its_low_watermark) {
   options.pool_low_watermark = 10;
   ScriptedPeer& peer = connect();
   earn_credits(peer, 16);
-  service.hold_all();
+  // A call that has begun its reply keeps its block while it is held.
+  service.holds = [](Call& call, const Items&) { return !call.buffer(4).empty(); };
   for (int i = 0; i < 16; ++i) {
     Message call = call_to(mirror.number, items({}));
     call.reply = peer.sink({mebibyte});

@@ -66,6 +66,7 @@ struct Node {
     expect("calls in use", sum([](svc::Shard& shard) { return shard.calls_in_use(); }), 0);
     expect("blocks in use", sum([](svc::Shard& shard) { return shard.memory().blocks_in_use(); }),
            0);
+    expect("bytes shared out", engine->pool->shares().bytes(), 0);
     expect("connections", sum([](svc::Shard& shard) { return shard.connection_count(); }),
            fabric.counters().endpoints);
     expect("remote_regions", fabric.counters().remote_regions, 0);
@@ -182,7 +183,10 @@ bool SteppedServer::stop() {
 }
 
 uint64_t SteppedServer::counter(const std::string& name) const {
-  std::map<std::string, uint64_t> totals{{"pool_bytes", state_->engine->pool->used()}};
+  std::map<std::string, uint64_t> totals{
+      {"pool_bytes", state_->engine->pool->used()},
+      {"reply_cache_bytes", state_->engine->handlers->reply_cache.bytes()},
+      {"stuck_domains", state_->engine->server->stuck_domains.list().size()}};
   state_->acceptor.counters().add_to(totals);
   for (const auto& shard : state_->shards) {
     shard->counters().add_to(totals);

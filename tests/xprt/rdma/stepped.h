@@ -29,7 +29,7 @@ class SteppedServer {
   /// Has its connections drain, and returns.
   void drain();
 
-  /// Those of Server::counters(), and pool_bytes.
+  /// Those of Server::counters(), but for the pool's limits.
   uint64_t counter(const std::string& name) const;
   size_t blocks_in_use() const;
   std::vector<size_t> connections_by_shard() const;

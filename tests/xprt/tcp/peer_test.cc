@@ -1,8 +1,10 @@
 // The TCP transport against peers that are not ours: libtirpc, and bytes written by hand.
 #include <rpc/rpc.h>
+#include <sys/resource.h>
 
 #include <cstdarg>
 
+#include "base/descriptors.h"
 #include "base/fd.h"
 #include "rdmarpc/session.h"
 #include "tests/support/fixture.h"
@@ -236,6 +238,56 @@ BOOST_AUTO_TEST_CASE(a_peer_that_stalls_costs_only_its_own_connection) {
   BOOST_TEST(reaches("timeouts", 2));
   BOOST_TEST(client.call(produce, 1 << 20).status().code == Code::ok);
   BOOST_TEST(client.counters().at("connections_opened") == 1);
+}
+
+BOOST_AUTO_TEST_CASE(the_buffers_of_a_burst_are_bounded_and_return_at_rest) {
+  constexpr uint32_t calls = 128;
+  constexpr uint32_t connections = 6;
+  options.pool_budget = 4 << 20;
+  hold(procedure<xdr::Void, uint32_t>(9));
+  serve_tcp();
+  std::vector<Fd> sockets(connections);
+  for (Fd& socket : sockets) {
+    socket = connect();
+    for (uint32_t xid = 0; xid < calls; ++xid) {
+      send_words(socket, {last | 40, xid, 0, 2, program_number, 1, 9, 0, 0, 0, 0});
+    }
+  }
+  BOOST_TEST(reaches("stream_buffer_bytes", options.pool_budget - 8192));
+  BOOST_TEST(Client(url).call(null).status().code == Code::ok);
+  BOOST_TEST(held.size() < calls * connections);
+  for (uint32_t i = 0; i < calls * connections; ++i) {
+    held.take().reply(i);
+  }
+  BOOST_TEST(eventually([&] { return counter("stream_buffer_bytes") == 0; }));
+  BOOST_TEST(counter("connections_closed") <= 1U);
+}
+
+BOOST_AUTO_TEST_CASE(connections_leave_descriptors_for_the_rest_of_the_process) {
+  serve();
+  const std::string iwarp = url;
+  url = server->listen("tcp://127.0.0.1:0").to_string();
+  const Client early(url);
+  early.call(null).value();
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit usual = std::exchange(limit, {256, limit.rlim_max});
+  setrlimit(RLIMIT_NOFILE, &limit);
+  {
+    const DescriptorReserve for_files(100);
+    std::vector<Fd> files;
+    while (!is_reserved_descriptor(files.emplace_back(::dup(STDERR_FILENO)).get())) {
+    }
+    BOOST_TEST(files.back().get() == 256 - 100 - 32);
+    for (const std::string& where : {url, iwarp}) {
+      BOOST_CHECK_THROW(Client(where).call(null).value(), Error);
+    }
+    BOOST_TEST(counter("rejected_no_resources") + counter("rejected_handshake") >= 2U);
+    BOOST_TEST(early.call(null).status().code == Code::ok);
+    files.clear();
+    BOOST_TEST(Client(url).call(null).status().code == Code::ok);
+  }
+  setrlimit(RLIMIT_NOFILE, &usual);
 }
 
 BOOST_AUTO_TEST_CASE(a_trickle_does_not_put_off_the_stall_timeout) {

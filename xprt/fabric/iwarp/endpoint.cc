@@ -73,6 +73,12 @@ class Stream final : public Endpoint {
 
   void abandon_output() override { abandoned_ = true; }
 
+  bool rest() override {
+    sender_.shrink();
+    receiver_.shrink();
+    return !sender_.has_output() && !receiver_.has_input();
+  }
+
   void reject(Bytes private_data) override {
     if (responder_ && state_ == State::idle) {
       make_rejection(peer_frame_, private_data).send(socket_.get());

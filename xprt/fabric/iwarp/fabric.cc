@@ -5,6 +5,7 @@
 #include <list>
 #include <map>
 
+#include "base/descriptors.h"
 #include "xprt/fabric/iwarp/endpoint.h"
 #include "xprt/net/socket.h"
 
@@ -52,6 +53,10 @@ class MpaListener final : public Listener {
 
   void greet(Fd socket, const Address& peer) {
     if (!events_.allows(peer)) {
+      return;
+    }
+    if (is_reserved_descriptor(socket.get())) {
+      events_.refused(peer, descriptors_reserved_text);
       return;
     }
     // Unfinished handshakes count against no connection limit yet, and one address must not fill

@@ -29,12 +29,21 @@ class Fifo {
     head_ += count;
     // Moving no more items than were popped keeps the cost of each constant.
     if (head_ - base_ >= size()) {
-      items_.erase(items_.begin(), items_.begin() + static_cast<std::ptrdiff_t>(head_ - base_));
-      base_ = head_;
+      erase_popped();
     }
   }
 
+  void shrink() {
+    erase_popped();
+    items_ = std::vector<T>(items_);
+  }
+
  private:
+  void erase_popped() {
+    items_.erase(items_.begin(), items_.begin() + static_cast<std::ptrdiff_t>(head_ - base_));
+    base_ = head_;
+  }
+
   std::vector<T> items_;
   uint64_t base_ = 0;
   uint64_t head_ = 0;

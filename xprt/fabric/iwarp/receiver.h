@@ -43,6 +43,9 @@ class Receiver {
   /// Tells whether a whole FPDU has arrived.
   bool heard() const { return heard_; }
   bool in_mid_message() const;
+  /// Whether any Receive holds bytes that have not been collected.
+  bool has_input() const { return in_mid_message() || filled_ != receives_.head(); }
+  void shrink() { receives_.shrink(); }
 
   /// After a violation or the peer's Terminate, no more input is taken.
   const std::optional<Terminate>& violation() const { return violation_; }

@@ -58,6 +58,13 @@ class Sender {
   void sink_filled();
 
   bool has_output() const { return !messages_.empty(); }
+  void shrink() {
+    work_.shrink();
+    sges_.shrink();
+    copies_.shrink();
+    sinks_.shrink();
+    messages_.shrink();
+  }
   /// Subtracts the bytes that it sends from `budget`.
   Result flush(int socket, size_t& budget);
   /// Sends the Terminate if the stream is between FPDUs and the socket has room. Nothing may

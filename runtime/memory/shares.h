@@ -1,0 +1,123 @@
+// How the pool's budget is shared out between clients and storage domains. Any thread may use it,
+// and a call takes its lock only while it waits or frees what another waits for.
+//
+// Each limit is a multiple of what is free, so that one holder gets much of an idle pool, several
+// get equal parts, and some is always left:
+//
+//   a client in one domain   what is free, except for the first call of each connection
+//   a client in all          three times that, except for its first call in each domain
+//   a domain                 three times that, except for its first call
+//
+// The last eighth is only for a client's first call in a domain, and half of that is a reserve for
+// small calls that the limits refuse. Clients take turns at whatever is freed. The
+// limits are soft, since two threads may pass them at once. The Pool holds the hard one.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "base/list.h"
+#include "rdmarpc/callback.h"
+
+namespace rdmarpc {
+
+struct MemoryAccount {
+  std::atomic<size_t> bytes{0};
+  /// These come from the reserve, and are not part of `bytes`.
+  std::atomic<size_t> reserve_bytes{0};
+  /// A call waits because of this account's limit, and later ones must not overtake it.
+  std::atomic<bool> has_line{false};
+};
+
+/// The memory that one call has been allowed.
+struct Share {
+  size_t bytes = 0;
+  bool is_from_reserve = false;
+  bool counts_for_domain = false;
+};
+
+class ClientAccount;
+class Pool;
+
+/// One connection's use of one storage domain. The connection owns it, and must call
+/// Shares::leave() before it lets go.
+struct Claimant : ListHook<> {
+  std::shared_ptr<ClientAccount> client;
+  /// This is null for calls that name no domain.
+  std::shared_ptr<MemoryAccount> domain;
+  std::shared_ptr<MemoryAccount> client_in_domain;
+  std::atomic<size_t> calls{0};
+  /// Called under the lock, on any thread, when Shares::collect() has something for it.
+  Callback<void()> notify;
+
+  // The lock guards these two.
+  size_t wanted = 0;
+  std::optional<Share> granted;
+};
+
+/// What one client address holds, over all of its connections and their shards.
+class ClientAccount : public MemoryAccount, public ListHook<> {
+  friend class Shares;
+
+  std::map<uint64_t, std::weak_ptr<MemoryAccount>> by_domain_;
+  List<Claimant> waiting_;
+};
+
+class Shares {
+ public:
+  explicit Shares(const Pool& pool) : pool_(pool) {}
+
+  /// Finds the accounts of a claimant that has its client. Domain 0 stands for none.
+  void enrol(Claimant& claimant, uint64_t domain);
+
+  /// Without a result, the claimant is in line. It must not ask again before it has collected.
+  std::optional<Share> take(Claimant& claimant, size_t bytes);
+  std::optional<Share> collect(Claimant& claimant);
+  void leave(Claimant& claimant);
+
+  // If these three return true, serve_waiting() is due.
+
+  /// The domain is done with the call. A reply that waits for a slow reader is not its fault.
+  [[nodiscard]] bool end_in_domain(Claimant& claimant, Share& share);
+  [[nodiscard]] bool give_back_part(Claimant& claimant, Share& share, size_t bytes);
+  [[nodiscard]] bool give_back(Claimant& claimant, Share& share);
+  void serve_waiting();
+
+  bool has_waiting() const { return has_waiting_; }
+  size_t bytes() const { return total_.bytes + total_.reserve_bytes; }
+
+ private:
+  struct Obstacle {
+    MemoryAccount* account = nullptr;
+    /// With so much free it would go, were all else the same.
+    size_t free_needed = 0;
+  };
+
+  size_t reserve_size() const;
+  Obstacle find_obstacle(Claimant& claimant, size_t bytes);
+  bool reserve_has_room(const Claimant& claimant, size_t bytes) const;
+  std::optional<Share> try_take(Claimant& claimant, size_t bytes, Obstacle& obstacle);
+  std::optional<Share> take_or_mark(Claimant& claimant, size_t& serve_below);
+  void serve_locked();
+  void step_out_of_line(Claimant& claimant);
+
+  const Pool& pool_;
+  MemoryAccount total_;
+  /// Someone in line may fit once the total is below this. While the line is being looked at, it is
+  /// SIZE_MAX, so that nobody gives memory back unnoticed.
+  std::atomic<size_t> serve_below_{0};
+  std::atomic<bool> has_waiting_{false};
+
+  std::mutex mutex_;
+  std::map<uint64_t, std::weak_ptr<MemoryAccount>> domains_;
+  /// The clients that are in line, in the order of their turns.
+  List<ClientAccount> turns_;
+  /// The accounts that have a line. Each is kept alive by a claimant in it.
+  std::vector<MemoryAccount*> marked_;
+};
+
+}  // namespace rdmarpc

@@ -1,0 +1,115 @@
+#include "svc/shards/watchdog.h"
+
+#include "svc/calls/dispatch.h"
+#include "svc/shards/shard.h"
+
+namespace rdmarpc::svc {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration usual_period = 1s;
+// Calls that are turned away hold their connection's credits for about twice this long.
+constexpr Duration refusing_period = 50ms;
+
+StuckDomain finding_for(const Shard& shard, const CallState& call) {
+  CallDescription description = describe(*call.procedure, call.header, call.argument_bytes);
+  return {std::move(description.storage), std::move(description.file),
+          shard.programs()->names()[call.slot].name, call.arrived_at};
+}
+
+}  // namespace
+
+Duration Watchdog::period() const {
+  const ServerServices* const server = shard_.engine().server.get();
+  const Duration period = refusing_.empty() ? usual_period : refusing_period;
+  return server != nullptr ? std::min(period, Duration(server->options.stuck_timeout) / 4) : period;
+}
+
+void Watchdog::watch() { timer_.start(shard_.loop(), period()); }
+
+void Watchdog::look_soon() { timer_.start(shard_.loop(), {}); }
+
+void Watchdog::look() {
+  // A call that ends here may let others arrive, so the shard's own list does not hold still.
+  std::vector<CallState*> calls;
+  for (const std::unique_ptr<CallState>& call : shard_.calls()) {
+    if (call->is_lent()) {
+      calls.push_back(call.get());
+    }
+  }
+  for (CallState* const call : calls) {
+    if (call->is_lent() && !call->connection->is_open()) {
+      drop_if_unbegun(*call);
+    }
+  }
+  if (const ServerServices* const server = shard_.engine().server.get()) {
+    look_at_storage(calls, server->options.stuck_timeout);
+  }
+  if (shard_.calls_lent() != 0 && !is_watching()) {
+    watch();
+  }
+}
+
+void Watchdog::drop_if_unbegun(CallState& call) {
+  // A session asks later what became of its calls.
+  if (call.own_replay != nullptr || call.procedure == nullptr) {
+    return;
+  }
+  HandlerServices& handlers = *shard_.engine().handlers;
+  const CallState::Stage stage = call.stage();
+  if (stage == CallState::Stage::duplicate) {
+    handlers.reply_cache.drop_duplicate(call);
+  } else if (stage == CallState::Stage::worker_queue || stage == CallState::Stage::waiting) {
+    // A client may close right after calls that it wants no reply to.
+    const bool in_order = !call.connection->failed() && call.connection->close_cause() == 0;
+    if (call.procedure->is_always_awaited || !in_order) {
+      handlers.workers.refuse(call, Refusal::caller_gone);
+    }
+  }
+}
+
+void Watchdog::look_at_storage(const std::vector<CallState*>& calls, Duration timeout) {
+  Engine& engine = shard_.engine();
+  const TimePoint now = shard_.loop().now();
+  const std::vector<uint64_t> stuck = engine.handlers->workers.find_stuck(now, timeout);
+  std::erase_if(refusing_, [&](uint64_t domain) { return std::ranges::count(stuck, domain) == 0; });
+  std::map<uint64_t, const CallState*> oldest;
+  for (CallState* const call : calls) {
+    if (!call->is_lent() || call->procedure == nullptr || !call->procedure->describe) {
+      continue;
+    }
+    const CallState::Stage stage = call->stage();
+    const Duration age = now - call->arrived_at;
+    uint64_t domain = call->worker_domain;
+    const bool is_in_stuck_domain = std::ranges::count(stuck, domain) != 0;
+    if (stage == CallState::Stage::worker_queue || stage == CallState::Stage::waiting) {
+      if (is_in_stuck_domain && age >= (refusing_.contains(domain) ? refusing_period : timeout)) {
+        refusing_.insert(domain);
+        engine.handlers->workers.refuse(*call, Refusal::storage_stuck);
+      }
+      continue;
+    }
+    const bool is_late_in_handler =
+        stage == CallState::Stage::handler && domain == 0 && now - call->delivered_at >= timeout;
+    if (is_late_in_handler) {
+      domain = storage_domain(*call->procedure, call->header, call->argument_bytes);
+    }
+    if (is_late_in_handler || (stage == CallState::Stage::worker && is_in_stuck_domain)) {
+      const CallState*& first = oldest[domain];
+      first = first != nullptr && first->arrived_at <= call->arrived_at ? first : call;
+    }
+  }
+  StuckDomains::Findings findings;
+  for (const auto& [domain, call] : oldest) {
+    // A young call in a stuck domain is no evidence, and the stuck one is another shard's.
+    if (now - call->arrived_at >= timeout) {
+      findings.emplace(domain, finding_for(shard_, *call));
+    }
+  }
+  if (std::exchange(has_reported_, !findings.empty()) || has_reported_) {
+    engine.server->stuck_domains.update(shard_.loop().index(), std::move(findings), now);
+  }
+}
+
+}  // namespace rdmarpc::svc

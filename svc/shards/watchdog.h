@@ -1,0 +1,35 @@
+// Looks over the calls that a shard has lent out, for as long as there are any. It drops those that
+// have lost their connection and not begun, reports storage that is stuck, and turns away the calls
+// that wait behind it. It is used only on the shard's loop.
+#pragma once
+
+#include <set>
+
+#include "svc/calls/call_state.h"
+#include "svc/inspection/stuck_domains.h"
+
+namespace rdmarpc::svc {
+
+class Watchdog {
+ public:
+  explicit Watchdog(Shard& shard) : shard_(shard) {}
+
+  bool is_watching() const { return timer_.running(); }
+  void watch();
+  /// A connection has closed with calls in flight.
+  void look_soon();
+
+ private:
+  void look();
+  void drop_if_unbegun(CallState& call);
+  void look_at_storage(const std::vector<CallState*>& calls, Duration timeout);
+  Duration period() const;
+
+  Shard& shard_;
+  /// The stuck domains where calls have waited out the timeout, and so later ones need not.
+  std::set<uint64_t> refusing_;
+  bool has_reported_ = false;
+  Timer timer_{[this] { look(); }};
+};
+
+}  // namespace rdmarpc::svc
