@@ -8,6 +8,9 @@ namespace rdmarpc {
 namespace {
 
 constexpr size_t wide_factor = 3;
+// Often only a part of a domain hangs, such as one file, and the other clients are not waiting for
+// it.
+constexpr size_t newcomer_factor = 4;
 // This holds a transfer of 64 KiB, or ten of 4 KiB.
 constexpr size_t reserve_for_each = size_t{80} << 10;
 
@@ -52,12 +55,14 @@ Shares::Obstacle Shares::find_obstacle(Claimant& claimant, size_t bytes) {
     return held != 0 &&
            is_in_the_way(account, std::max((held + bytes + factor - 1) / factor, least_free));
   };
+  const bool is_newcomer = claimant.client_in_domain->bytes == 0;
   // The domain comes first, so that a call to one that hangs holds up no call to another.
-  const bool must_wait = (claimant.domain && is_over(*claimant.domain, wide_factor, 0)) ||
-                         (claimant.calls != 0 && is_over(*claimant.client_in_domain, 1, 0)) ||
-                         (claimant.client_in_domain->bytes != 0 &&
-                          is_over(*claimant.client, wide_factor, bytes + budget / 8)) ||
-                         is_in_the_way(total_, std::min(bytes + reserve_size(), budget));
+  const bool must_wait =
+      (claimant.domain && is_over(*claimant.domain, wide_factor, 0) &&
+       !(is_newcomer && claimant.domain->bytes + bytes <= newcomer_factor * free)) ||
+      (claimant.calls != 0 && is_over(*claimant.client_in_domain, 1, 0)) ||
+      (!is_newcomer && is_over(*claimant.client, wide_factor, bytes + budget / 8)) ||
+      is_in_the_way(total_, std::min(bytes + reserve_size(), budget));
   return must_wait ? obstacle : Obstacle{};
 }
 

@@ -6,7 +6,7 @@
 //
 //   a client in one domain   what is free, except for the first call of each connection
 //   a client in all          three times that, except for its first call in each domain
-//   a domain                 three times that, except for its first call
+//   a domain                 three times that, or four for a client's first call in it
 //
 // The last eighth is only for a client's first call in a domain, and half of that is a reserve for
 // small calls that the limits refuse. Clients take turns at whatever is freed. The

@@ -171,11 +171,13 @@ bool Workers::choose(Turn& turn) {
   for (Domain& domain : turns_) {
     const unsigned taken = running_ - stuck_ + domain.stuck;
     const unsigned free = max_threads_ - std::min(taken, max_threads_);
-    if (free == 0 || (domain.running != 0 && (free == 1 || domain.running >= 3 * free))) {
+    if (free == 0 || (domain.running != 0 && (free == 1 || domain.running >= 4 * free))) {
       continue;
     }
+    // As with memory, the end of a domain's share is only for a host that has none of it.
+    const unsigned host_limit = domain.running < 3 * free ? 2 * free : 1;
     for (HostQueue& host : domain.turns) {
-      if (host.running < 2 * free) {
+      if (host.running < host_limit) {
         turn.domain = &domain;
         turn.host = &host;
         return true;

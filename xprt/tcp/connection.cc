@@ -352,19 +352,19 @@ void TcpConnection::charge_contexts() {
   extra_contexts_.set(extra * 2 * small_message);
 }
 
-void TcpConnection::free_spare_contexts(size_t keep) {
+void TcpConnection::free_spare_memory(size_t contexts_kept) {
   std::set<const Record*> spare;
-  while (!free_contexts_.empty() && contexts_.size() - spare.size() > keep) {
+  while (!free_contexts_.empty() && contexts_.size() - spare.size() > contexts_kept) {
     spare.insert(&free_contexts_.back());
     free_contexts_.pop_back();
   }
   std::erase_if(contexts_, [&](const auto& context) { return spare.contains(context.get()); });
   contexts_.shrink_to_fit();
   charge_contexts();
-  host().heap().freed(spare.size() * 2 * small_message);
+  host().heap().freed(spare.size() * 2 * small_message + stream_.input().free_buffer());
 }
 
-void TcpConnection::rest() { free_spare_contexts(1); }
+void TcpConnection::rest() { free_spare_memory(1); }
 
 void TcpConnection::end_exchange(Context& context) {
   --calls_in_;
@@ -433,8 +433,7 @@ void TcpConnection::tear_down() {
     }
   }
   // Handlers may hold the connection for long, by one call.
-  free_spare_contexts(0);
-  host().heap().freed(stream_.input().free_buffer());
+  free_spare_memory(0);
   stopped();
 }
 

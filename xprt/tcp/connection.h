@@ -77,7 +77,7 @@ class TcpConnection final : public Connection, private RecordStream::Owner {
   bool may_start_call();
   Context& take_context();
   void charge_contexts();
-  void free_spare_contexts(size_t keep);
+  void free_spare_memory(size_t contexts_kept);
   void end_exchange(Context& context);
   Request& end_request(Context& context);
   void end_call_out(Context& context);

@@ -2,15 +2,17 @@
 
 #include <sys/socket.h>
 
+#include <utility>
+
 namespace rdmarpc::xprt::tcp {
 
 // The buffer holds many small records at a time, and leaves little to copy of a large one.
 constexpr size_t buffer_size = size_t{16} << 10;
 
-Input::Input(size_t max_record)
-    : max_record_(max_record), buffer_(std::make_unique_for_overwrite<std::byte[]>(buffer_size)) {}
-
 Input::Received Input::receive(int socket) {
+  if (!buffer_) {
+    buffer_ = std::make_unique_for_overwrite<std::byte[]>(buffer_size);
+  }
   const size_t direct = target_ != nullptr ? reader_.fragment_left() : 0;
   ssize_t size = 0;
   if (direct == 0) {
@@ -77,9 +79,7 @@ void Input::discard() {
 }
 
 size_t Input::free_buffer() {
-  unparsed_ = {};
-  buffer_.reset();
-  return buffer_size;
+  return unparsed_.empty() && std::exchange(buffer_, nullptr) ? buffer_size : 0;
 }
 
 void Input::next_record() {

@@ -28,7 +28,7 @@ class Input {
     bool filled;
   };
 
-  explicit Input(size_t max_record);
+  explicit Input(size_t max_record) : max_record_(max_record) {}
 
   /// This may be called only after Event::need_more.
   Received receive(int socket);
@@ -50,7 +50,7 @@ class Input {
 
   Bytes record() const { return {target_, filled_}; }
   void next_record();
-  /// Nothing is received or parsed after this. Returns the bytes that it frees.
+  /// Frees the buffer until the next receive(), unless it holds input. Returns the bytes freed.
   size_t free_buffer();
   bool in_record() const { return reader_.started(); }
 

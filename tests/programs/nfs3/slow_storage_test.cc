@@ -8,6 +8,7 @@ namespace {
 
 namespace storage = rdmarpc::fs;
 using rdmarpc::test::eventually;
+using namespace std::chrono_literals;
 
 /// Threads sleep on it, and the test moves it from one's deadline to the next.
 class VirtualClock {
@@ -92,11 +93,8 @@ struct DelayedBackend : storage::Backend {
 
 /// The exports /0 and /1 lie on one domain, and /2 on another.
 struct SlowStorage : Scratch {
-  static constexpr size_t workers_for_a_domain = 12;
-
-  explicit SlowStorage(uint32_t seed = 1,
-                       std::chrono::milliseconds stuck_timeout = std::chrono::hours(1))
-      : clock(seed), server({.shards = 2, .stuck_timeout = stuck_timeout}) {
+  explicit SlowStorage(uint32_t seed = 1, const ServerOptions& options = {.stuck_timeout = 1h})
+      : clock(seed), server(options) {
     set_log_level(LogLevel::off);
     for (const uint64_t domain : {7, 7, 8}) {
       backends.push_back(std::make_shared<DelayedBackend>(clock, domain));
@@ -143,13 +141,13 @@ BOOST_AUTO_TEST_SUITE(slow_storage)
 
 BOOST_AUTO_TEST_CASE(a_newcomer_waits_for_one_call_of_each_greedy_host) {
   for (uint32_t seed = 1; seed <= 4; ++seed) {
-    SlowStorage rig(seed);
+    SlowStorage rig(seed, {.workers = 4, .stuck_timeout = 1h});
     const size_t hosts = seed + 1;
     const size_t connections = hosts * seed;
     for (size_t i = 0; i < connections; ++i) {
       rig.look_up(static_cast<int>(10 + i % hosts), i % 2, "slow", 30);
     }
-    size_t sleeps = SlowStorage::workers_for_a_domain;
+    size_t sleeps = 3;
     BOOST_TEST_REQUIRE(rig.have_in_flight(connections * 30));
     BOOST_TEST_REQUIRE(eventually([&] { return rig.clock.sleeps() == sleeps; }));
     rig.look_up(2, 0, "quick", 1);
@@ -163,10 +161,12 @@ BOOST_AUTO_TEST_CASE(a_newcomer_waits_for_one_call_of_each_greedy_host) {
   }
 }
 
-BOOST_FIXTURE_TEST_CASE(one_host_alone_leaves_a_worker_for_the_next, SlowStorage) {
-  look_up(10, 0, "slow", 100);
+BOOST_FIXTURE_TEST_CASE(hosts_that_hang_in_one_export_leave_a_worker_for_another_on_its_domain,
+                        SlowStorage) {
+  look_up(10, 0, "slow", 50);
+  look_up(11, 0, "slow", 50);
   BOOST_TEST_REQUIRE(have_in_flight(100));
-  look_up(2, 0, "quick", 1);
+  look_up(2, 1, "quick", 1);
   BOOST_TEST(statuses.take() == NfsStat::noent);
 }
 
@@ -175,7 +175,7 @@ BOOST_FIXTURE_TEST_CASE(exports_on_one_hung_domain_leave_workers_for_another, Sl
     look_up(host, host % 2, "slow", 5);
   }
   BOOST_TEST_REQUIRE(have_in_flight(100));
-  BOOST_TEST(eventually([&] { return clock.sleeps() == workers_for_a_domain; }));
+  BOOST_TEST(eventually([&] { return clock.sleeps() == 13; }));
   const svc::CallReport oldest = svc::Inspector(server).calls(1).at(0);
   BOOST_TEST(oldest.user == "1000");
   BOOST_TEST((oldest.description.exported == "/0" || oldest.description.exported == "/1"));
@@ -184,19 +184,20 @@ BOOST_FIXTURE_TEST_CASE(exports_on_one_hung_domain_leave_workers_for_another, Sl
   look_up(10, 2, "quick", 1);
   BOOST_TEST(statuses.take() == NfsStat::noent);
   clients.clear();
-  BOOST_TEST(have_in_flight(workers_for_a_domain));
+  BOOST_TEST(have_in_flight(13));
 }
 
 BOOST_AUTO_TEST_CASE(what_a_stuck_domain_cannot_take_is_answered_jukebox) {
-  SlowStorage rig(1, std::chrono::milliseconds(50));
+  SlowStorage rig(1, {.stuck_timeout = 50ms});
+  constexpr size_t running = 12;
   rig.look_up(10, 0, "slow", 50);
   rig.look_up(11, 1, "slow", 50);
-  for (size_t i = SlowStorage::workers_for_a_domain; i < 100; ++i) {
+  for (size_t i = running; i < 100; ++i) {
     BOOST_TEST_REQUIRE(rig.statuses.take() == NfsStat::jukebox);
   }
   BOOST_TEST(eventually([&] { return svc::Inspector(rig.server).stuck_domains().size() == 1; }));
   rig.clock.stop();
-  for (size_t i = 0; i < SlowStorage::workers_for_a_domain; ++i) {
+  for (size_t i = 0; i < running; ++i) {
     BOOST_TEST(rig.statuses.take() == NfsStat::noent);
   }
 }

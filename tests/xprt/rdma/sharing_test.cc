@@ -161,6 +161,17 @@ BOOST_FIXTURE_TEST_CASE(a_hung_domain_holds_up_no_other_on_the_same_connection, 
   BOOST_TEST(server().counter("pool_waits") >= depth - 2);
 }
 
+BOOST_FIXTURE_TEST_CASE(hosts_that_fill_a_domain_leave_room_for_a_newcomer_to_it, Neighbourhood) {
+  for (uint32_t host = 10; host < 13; ++host) {
+    flood(host, hung_domain);
+  }
+  const size_t before = on_disk.size();
+  BOOST_TEST(before < 3 * depth);
+  ask(join(2), hung_domain, transfer);
+  scheduler.settle();
+  BOOST_TEST(on_disk.size() == before + 1);
+}
+
 BOOST_FIXTURE_TEST_CASE(a_stuck_domain_is_logged_once_as_it_comes_and_goes, Neighbourhood) {
   options.shards = 2;
   const auto lines_with = [&](std::string_view text) {
