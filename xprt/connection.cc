@@ -78,7 +78,7 @@ void Connection::stopped() {
   while (!unsent_.empty()) {
     abort(take_front(unsent_));
   }
-  admission_.leave_domain();
+  admission_.close_arena();
   place_.reset();
   state_ = State::closed;
   const bool finished = exchanges_ == 0;

@@ -66,6 +66,7 @@ class Connection {
   /// Whether the peer closed it in order, after it had read every reply.
   virtual bool peer_read_all() const { return false; }
 
+  ClientAccount& client() const { return admission_.client(); }
   ConnectionCounters& counters() { return counters_; }
   const ConnectionCounters& counters() const { return counters_; }
   size_t exchange_count() const { return exchanges_; }
@@ -108,7 +109,7 @@ class Connection {
   void stopped();
 
   /// The connection's memory must be registered in `domain`, if that is not null.
-  void use_domain(const std::shared_ptr<MemoryDomain>& domain) { admission_.join_domain(domain); }
+  void use_domain(const std::shared_ptr<MemoryDomain>& domain) { admission_.open_arena(domain); }
   Exchange& open_exchange(TransportContext& context);
   /// Finds memory for a call that starts with `head`: a block for `argument_size` bytes unless
   /// that is 0, and reply space, which is `own_space` if that will do. `offer` is the longest
@@ -129,7 +130,7 @@ class Connection {
   /// While this is true, the stall timeout runs from the last made_progress().
   void await_peer(bool waiting) { timeouts_.await_peer(waiting); }
   void made_progress() { timeouts_.made_progress(); }
-  /// Leads to rest() once no call has ended for a while.
+  /// Leads to one rest(), within a second.
   void expect_rest() { timeouts_.expect_rest(); }
   /// Call whenever is_busy() may have turned false.
   void check_drained();
@@ -155,7 +156,7 @@ class Connection {
   virtual bool is_busy() const = 0;
   /// A drain has begun: is_busy() must now cover all that has not reached the peer.
   virtual void finish_sending() {}
-  /// Gives back the memory that only a busy connection needs.
+  /// Gives back the memory that its calls have not needed lately.
   virtual void rest() = 0;
 
   void close_for(Exchange& exchange);

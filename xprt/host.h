@@ -50,6 +50,8 @@ class Host {
   virtual size_t reply_bound(Bytes head) = 0;
   /// The storage domain of that call, or 0.
   virtual uint64_t storage_domain(Bytes head) = 0;
+  /// Whether a call that was delivered cannot be a one-way call.
+  virtual bool is_always_awaited(const Exchange& exchange) = 0;
   /// Whether a draining connection is still to answer the call that starts with `head`.
   virtual bool outlasts_drain(const Connection& connection, Bytes head) = 0;
   /// Leads to exactly one Connection::reply() on the loop, perhaps before it returns.

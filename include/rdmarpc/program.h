@@ -55,12 +55,15 @@ struct RawProcedure {
   // These two run on a shard, like `bound_results`, and with arguments of the same kind.
 
   /// Names the storage that a call waits for, such as a disk or another server, by any number but
-  /// 0. Memory and workers are shared out by it, so that one that hangs stops no other. Such a call
-  /// keeps its reply memory however long it waits.
+  /// 0. Memory and workers are shared out by it, so that one that hangs stops no other. A call that
+  /// it leaves unanswered for ServerOptions::stuck_timeout makes it count as stuck.
   std::function<uint64_t(const CallHeader& header, Bytes arguments)> storage_domain{};
-  /// It is for `rdmarpcctl calls` and the log. A call that has it and waits for its storage for
-  /// ServerOptions::stuck_timeout makes that storage count as stuck.
+  /// It is for `rdmarpcctl calls` and the log.
   std::function<CallDescription(const CallHeader& header, Bytes arguments)> describe{};
+
+  /// With `storage_domain`: a call may also wait for an event, for any length of time. It then
+  /// gives its reply memory back as others do, and is no sign that the storage is stuck.
+  bool may_long_poll = false;
 };
 
 enum class Runs { on_shard, on_worker };

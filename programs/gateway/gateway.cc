@@ -186,24 +186,21 @@ RawProcedure forwarder(const std::shared_ptr<const Router>& router, std::string_
     const std::shared_ptr<Upstream>* const upstream = router->find(header.program, header.version);
     return upstream != nullptr ? reinterpret_cast<uintptr_t>(upstream->get()) : 0;
   };
+  const auto describe = [router](const CallHeader& header, Bytes /*arguments*/) {
+    const std::shared_ptr<Upstream>* const upstream = router->find(header.program, header.version);
+    return CallDescription{upstream != nullptr ? "the upstream " + (*upstream)->url().to_string()
+                                               : ""};
+  };
   return {.handler = [router](Call call) { router->forward(std::move(call)); },
           .name = std::string(name),
           .max_results = max_results,
           .idempotent = true,
           .any_credential = true,
           .once_in_sessions = true,
-          .storage_domain = storage_domain};
-}
-
-// Only NFS is known to have no long polls, so only its calls can show that an upstream is stuck.
-RawProcedure nfs_forwarder(const std::shared_ptr<const Router>& router, std::string_view name,
-                           size_t max_results = xdr::unbounded) {
-  RawProcedure procedure = forwarder(router, name, max_results);
-  procedure.describe = [router](const CallHeader& header, Bytes /*arguments*/) {
-    const Upstream& upstream = **router->find(header.program, header.version);
-    return CallDescription{.storage = "the upstream " + upstream.url().to_string()};
-  };
-  return procedure;
+          .storage_domain = storage_domain,
+          .describe = describe,
+          // The calls of other programs than NFS come through the catch-all, which has no name.
+          .may_long_poll = name.empty()};
 }
 
 // A READ returns at most `count` bytes. A body that RPCSEC_GSS has wrapped may start like
@@ -225,7 +222,7 @@ Program make_nfs3(const std::shared_ptr<Router>& router) {
   const auto add = [&](const auto& known) {
     const bool is_small = known.max_results.stream <= proc::small && known.max_results.bulk == 0;
     RawProcedure procedure =
-        nfs_forwarder(router, known.name, is_small ? small_results : xdr::unbounded);
+        forwarder(router, known.name, is_small ? small_results : xdr::unbounded);
     procedure.idempotent = known.idempotent;
     procedure.once_in_sessions = false;
     procedure.retransmitted_freely = true;
@@ -245,8 +242,8 @@ Program make_nfs3(const std::shared_ptr<Router>& router) {
 
 Program make_nfs4(const std::shared_ptr<Router>& router) {
   Program program("nfs", nfs3::nfs_program, 4);
-  program.add(0, nfs_forwarder(router, "NULL"));
-  program.add(1, nfs_forwarder(router, "COMPOUND"));
+  program.add(0, forwarder(router, "NULL"));
+  program.add(1, forwarder(router, "COMPOUND"));
   return program;
 }
 

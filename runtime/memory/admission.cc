@@ -20,7 +20,7 @@ Admission::Admission(ShardPool& memory, Loop& loop, Counters& counters,
                      std::shared_ptr<ClientAccount> client)
     : memory_(memory), loop_(loop), counters_(counters), client_(std::move(client)) {}
 
-void Admission::leave_domain() {
+void Admission::close_arena() {
   if (arena_ != nullptr) {
     memory_.close(*std::exchange(arena_, nullptr));
   }

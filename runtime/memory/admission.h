@@ -21,10 +21,14 @@ class Admission {
             std::shared_ptr<ClientAccount> client);
   ~Admission() { stop(); }
 
-  /// Blocks are registered in `domain`, unless that is null. This comes before any reserve().
-  void join_domain(const std::shared_ptr<MemoryDomain>& domain) { arena_ = &memory_.open(domain); }
+  ClientAccount& client() const { return *client_; }
+
+  /// Blocks are registered in `protection`, unless that is null. This comes before any reserve().
+  void open_arena(const std::shared_ptr<MemoryDomain>& protection) {
+    arena_ = &memory_.open(protection);
+  }
   /// No work that uses the blocks may be posted any more.
-  void leave_domain();
+  void close_arena();
   bool needs_registration() const { return arena_ != nullptr && arena_->domain != nullptr; }
 
   /// Returns true with the blocks in place. Otherwise the reservation gets granted() or denied().

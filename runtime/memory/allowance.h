@@ -14,22 +14,29 @@ class Allowance {
     size_t limit = 0;
   };
 
-  explicit Allowance(Account& account) : account_(&account) {}
+  /// With `client`, that account is charged too, and may hold no more than `account` has free.
+  explicit Allowance(Account& account, Account* client = nullptr)
+      : account_(&account), client_(client) {}
   Allowance(Allowance&& other) noexcept
-      : account_(other.account_), bytes_(std::exchange(other.bytes_, 0)) {}
+      : account_(other.account_), client_(other.client_), bytes_(std::exchange(other.bytes_, 0)) {}
   ~Allowance() { set(0); }
 
   bool permits(size_t bytes) const {
-    return bytes <= bytes_ || account_->used.load() + (bytes - bytes_) <= account_->limit;
+    const size_t kept_free = client_ != nullptr ? client_->used.load() : 0;
+    return bytes <= bytes_ || account_->used + kept_free + (bytes - bytes_) <= account_->limit;
   }
   void set(size_t bytes) {
-    if (bytes != bytes_) {
-      account_->used += bytes - std::exchange(bytes_, bytes);
+    if (const size_t change = bytes - std::exchange(bytes_, bytes); change != 0) {
+      account_->used += change;
+      if (client_ != nullptr) {
+        client_->used += change;
+      }
     }
   }
 
  private:
   Account* account_;
+  Account* client_;
   size_t bytes_ = 0;
 };
 

@@ -7,7 +7,7 @@
 namespace rdmarpc {
 namespace {
 
-constexpr size_t wide_factor = 3;
+constexpr size_t usual_factor = 3;
 // Often only a part of a domain hangs, such as one file, and the other clients are not waiting for
 // it.
 constexpr size_t newcomer_factor = 4;
@@ -50,18 +50,22 @@ Shares::Obstacle Shares::find_obstacle(Claimant& claimant, size_t bytes) {
     obstacle = {&account, account.has_line ? SIZE_MAX : free_needed};
     return obstacle.free_needed > free;
   };
-  const auto is_over = [&](MemoryAccount& account, size_t factor, size_t least_free) {
+  const auto is_at_limit = [&](MemoryAccount& account, size_t factor, size_t least_free) {
     const size_t held = account.bytes;
     return held != 0 &&
            is_in_the_way(account, std::max((held + bytes + factor - 1) / factor, least_free));
   };
-  const bool is_newcomer = claimant.client_in_domain->bytes == 0;
+  const size_t own_bytes = claimant.client_in_domain->bytes;
+  const bool is_newcomer = own_bytes == 0;
+  // The limit on a connection's first call is judged at the client's account, since such a call may
+  // overtake the line of the further ones.
+  const size_t free_for_client = std::max(bytes + budget / 8, (own_bytes + bytes + 1) / 2);
   // The domain comes first, so that a call to one that hangs holds up no call to another.
   const bool must_wait =
-      (claimant.domain && is_over(*claimant.domain, wide_factor, 0) &&
+      (claimant.domain && is_at_limit(*claimant.domain, usual_factor, 0) &&
        !(is_newcomer && claimant.domain->bytes + bytes <= newcomer_factor * free)) ||
-      (claimant.calls != 0 && is_over(*claimant.client_in_domain, 1, 0)) ||
-      (!is_newcomer && is_over(*claimant.client, wide_factor, bytes + budget / 8)) ||
+      (claimant.calls != 0 && is_at_limit(*claimant.client_in_domain, 1, 0)) ||
+      (!is_newcomer && is_at_limit(*claimant.client, usual_factor, free_for_client)) ||
       is_in_the_way(total_, std::min(bytes + reserve_size(), budget));
   return must_wait ? obstacle : Obstacle{};
 }
@@ -91,11 +95,11 @@ std::optional<Share> Shares::try_take(Claimant& claimant, size_t bytes, Obstacle
 }
 
 // Without a result, it has arranged for the right release to lead to serve_waiting().
-std::optional<Share> Shares::take_or_mark(Claimant& claimant, size_t& serve_below) {
+std::optional<Share> Shares::take_or_start_line(Claimant& claimant, size_t& serve_below) {
   Obstacle obstacle;
   const std::optional<Share> share = try_take(claimant, claimant.wanted, obstacle);
   if (!share && !obstacle.account->has_line.exchange(true)) {
-    marked_.push_back(obstacle.account);
+    with_lines_.push_back(obstacle.account);
     const size_t budget = pool_.full_budget();
     serve_below = std::max(serve_below, budget + 1 - std::min(obstacle.free_needed, budget + 1));
   }
@@ -112,7 +116,7 @@ std::optional<Share> Shares::take(Claimant& claimant, size_t bytes) {
   size_t serve_below = serve_below_.exchange(SIZE_MAX);
   has_waiting_ = true;
   claimant.wanted = bytes;
-  share = take_or_mark(claimant, serve_below);
+  share = take_or_start_line(claimant, serve_below);
   if (!share) {
     claimant.client->waiting_.push_back(claimant);
     if (!claimant.client->is_linked()) {
@@ -182,16 +186,16 @@ void Shares::serve_waiting() {
 
 void Shares::serve_locked() {
   serve_below_ = SIZE_MAX;
-  for (MemoryAccount* const account : marked_) {
+  for (MemoryAccount* const account : with_lines_) {
     account->has_line = false;
   }
-  marked_.clear();
+  with_lines_.clear();
   size_t serve_below = 0;
   List<ClientAccount> refused;
   while (!turns_.empty()) {
     ClientAccount& client = turns_.front();
     const auto served = std::ranges::find_if(client.waiting_, [&](Claimant& claimant) {
-      claimant.granted = take_or_mark(claimant, serve_below);
+      claimant.granted = take_or_start_line(claimant, serve_below);
       return claimant.granted.has_value();
     });
     if (served == client.waiting_.end()) {

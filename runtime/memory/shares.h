@@ -4,7 +4,7 @@
 // Each limit is a multiple of what is free, so that one holder gets much of an idle pool, several
 // get equal parts, and some is always left:
 //
-//   a client in one domain   what is free, except for the first call of each connection
+//   a client in one domain   what is free, or twice that for the first call of a connection
 //   a client in all          three times that, except for its first call in each domain
 //   a domain                 three times that, or four for a client's first call in it
 //
@@ -22,6 +22,7 @@
 
 #include "base/list.h"
 #include "rdmarpc/callback.h"
+#include "runtime/memory/allowance.h"
 
 namespace rdmarpc {
 
@@ -61,6 +62,12 @@ struct Claimant : ListHook<> {
 
 /// What one client address holds, over all of its connections and their shards.
 class ClientAccount : public MemoryAccount, public ListHook<> {
+ public:
+  // These are its parts of budgets on the heap, which are not the pool's.
+  Allowance::Account stream_buffers;
+  Allowance::Account late_replies;
+
+ private:
   friend class Shares;
 
   std::map<uint64_t, std::weak_ptr<MemoryAccount>> by_domain_;
@@ -81,7 +88,7 @@ class Shares {
 
   // If these three return true, serve_waiting() is due.
 
-  /// The domain is done with the call. A reply that waits for a slow reader is not its fault.
+  /// The call has been answered. Its memory counts only against its client from here on.
   [[nodiscard]] bool end_in_domain(Claimant& claimant, Share& share);
   [[nodiscard]] bool give_back_part(Claimant& claimant, Share& share, size_t bytes);
   [[nodiscard]] bool give_back(Claimant& claimant, Share& share);
@@ -93,7 +100,7 @@ class Shares {
  private:
   struct Obstacle {
     MemoryAccount* account = nullptr;
-    /// With so much free it would go, were all else the same.
+    /// The free bytes at which this limit would admit the call.
     size_t free_needed = 0;
   };
 
@@ -101,7 +108,7 @@ class Shares {
   Obstacle find_obstacle(Claimant& claimant, size_t bytes);
   bool reserve_has_room(const Claimant& claimant, size_t bytes) const;
   std::optional<Share> try_take(Claimant& claimant, size_t bytes, Obstacle& obstacle);
-  std::optional<Share> take_or_mark(Claimant& claimant, size_t& serve_below);
+  std::optional<Share> take_or_start_line(Claimant& claimant, size_t& serve_below);
   void serve_locked();
   void step_out_of_line(Claimant& claimant);
 
@@ -117,7 +124,7 @@ class Shares {
   /// The clients that are in line, in the order of their turns.
   List<ClientAccount> turns_;
   /// The accounts that have a line. Each is kept alive by a claimant in it.
-  std::vector<MemoryAccount*> marked_;
+  std::vector<MemoryAccount*> with_lines_;
 };
 
 }  // namespace rdmarpc

@@ -31,12 +31,12 @@ const char* text_of(Refusal why) {
 
 void CallState::offer_reply_space() {
   is_space_offered = true;
-  is_space_spoken_for_.store(false, std::memory_order_relaxed);
+  is_space_taken_.store(false, std::memory_order_relaxed);
 }
 
 [[gnu::noinline]] void CallState::claim_offered_space() {
   is_space_offered = false;
-  if (is_space_spoken_for_.exchange(true)) {
+  if (is_space_taken_.exchange(true)) {
     heap_space = std::make_unique_for_overwrite<std::byte[]>(reply_space.size());
     reply_space = {heap_space.get(), reply_space.size()};
     zero_tail = 0;
@@ -123,6 +123,13 @@ void CallState::refuse_results(std::string_view reason) {
     std::exchange(admitted_by, nullptr)->answered(*this);
   }
   shard.give_back(*this);
+}
+
+void CallState::hand_to_connection() {
+  if (own_replay != nullptr) {
+    own_replay->sending(*this);
+  }
+  connection->reply(*this);
 }
 
 void CallState::run() {

@@ -50,7 +50,7 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued>, ListHook<
   /// From now on the shard may take the reply space back, unless the call claims it first.
   void offer_reply_space();
   /// Returns false if the call was first.
-  bool take_back_reply_space() { return !is_space_spoken_for_.exchange(true); }
+  bool take_back_reply_space() { return !is_space_taken_.exchange(true); }
   /// This comes before any use of the space. If it is gone, one on the heap takes its place.
   void claim_reply_space() {
     if (is_space_offered) {
@@ -59,7 +59,6 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued>, ListHook<
   }
   /// This is null unless the reply space lies in a block that the call has claimed.
   Block* reply_block() const;
-  void forget_heap_space() { heap_space.reset(); }
   /// Makes the whole reply space free again.
   void reset_reply();
   /// Takes memory from the end of the reply space, leaving its first `keep` bytes alone. Empty,
@@ -82,6 +81,8 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued>, ListHook<
   /// Answers SYSTEM_ERR in place of results that are not of `result_type`.
   void refuse_results(std::string_view reason);
   void finish(Outcome how);
+  /// The shard passes the reply on. Those of one connection leave in this order.
+  void hand_to_connection();
 
   void run_handler();
   /// These two take a call from the workers, to run it or to end it unrun.
@@ -144,7 +145,7 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued>, ListHook<
   bool is_sendable(Bytes bytes) const;
 
   std::atomic<Stage> stage_{Stage::free};
-  std::atomic<bool> is_space_spoken_for_{false};
+  std::atomic<bool> is_space_taken_{false};
 };
 
 using CallQueue = List<CallState, Queued>;

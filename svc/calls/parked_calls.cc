@@ -15,7 +15,7 @@ void ParkedCalls::take_back_blocks() {
   const TimePoint before = host_.loop().now() - (is_short ? Duration(period) : patience);
   for (auto next = listed_.begin(); next != listed_.end() && next->delivered_at <= before;) {
     CallState& call = *next++;
-    // A call that waits for a worker will need its block, and until then that holds others back.
+    // The blocks of calls that wait for a worker are what bounds that queue.
     if (call.stage() == CallState::Stage::worker_queue) {
       continue;
     }
@@ -29,19 +29,19 @@ void ParkedCalls::take_back_blocks() {
 
 void ParkedCalls::send_late(CallState& call) {
   xprt::Connection& connection = *call.connection;
-  LateReply late{&call, {}, Allowance(account_)};
+  LateReply late{&call, {}, Allowance(account_, &connection.client().late_replies)};
   const size_t cost = StoredReply::cost_of(call);
-  if (!late.allowance.permits(cost)) {
-    connection.close("too many replies are waiting for memory", true);
+  if (cost > page_size && !late.allowance.permits(cost)) {
+    connection.close("too many of its replies are waiting for memory", true);
   }
   if (!connection.is_open() || call.outcome == xprt::Exchange::Outcome::close) {
-    call.forget_heap_space();
-    connection.reply(call);
+    const std::unique_ptr<std::byte[]> space = std::move(call.heap_space);
+    call.hand_to_connection();
     return;
   }
   late.allowance.set(cost);
   late.copy.store(call);
-  call.forget_heap_space();
+  call.heap_space.reset();
   const size_t size = late.copy.space_needed();
   late_.emplace(&call, std::move(late));
   if (connection.reserve_late(call, size)) {
@@ -52,7 +52,7 @@ void ParkedCalls::send_late(CallState& call) {
 void ParkedCalls::place(CallState& call) {
   call.reset_reply();
   late_.extract(&call).mapped().copy.load(call);
-  call.connection->reply(call);
+  call.hand_to_connection();
 }
 
 void ParkedCalls::drop_late(const xprt::Connection& connection) {
@@ -63,8 +63,10 @@ void ParkedCalls::drop_late(const xprt::Connection& connection) {
     }
   }
   for (CallState* const call : dropped) {
-    late_.erase(call);
-    call->connection->reply(*call);
+    // Nothing is sent, but a session logs the reply.
+    const auto late = late_.extract(call);
+    call->reply_pieces = late.mapped().copy.pieces();
+    call->hand_to_connection();
   }
 }
 

@@ -23,6 +23,11 @@ struct ProcedureName {
   std::string name;
 };
 
+/// Whether its calls wait for nothing but their storage, and so should not wait long.
+inline bool waits_for_storage(const RawProcedure& procedure) {
+  return procedure.storage_domain && !procedure.may_long_poll;
+}
+
 /// Shards share one that never changes. A change makes a copy, and each shard switches over.
 class ProgramTable {
  public:

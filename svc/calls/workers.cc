@@ -13,10 +13,11 @@ using Stage = CallState::Stage;
 constexpr unsigned max_threads_factor = 4;
 
 constexpr uint64_t in_order_domain = UINT64_MAX - 1;
-// A refused wait may hold what only a worker can release, and its own domain may have none to give.
+// A refused wait ends on a worker, since closing its files may block. Its own domain may have none
+// free, so it gets this one.
 constexpr uint64_t refused_domain = UINT64_MAX;
 
-constinit thread_local bool is_worker = false;
+constinit thread_local const Workers* current_workers = nullptr;
 
 uint64_t domain_of(const CallState& call) {
   return call.procedure->in_order ? in_order_domain : call.worker_domain.load();
@@ -26,7 +27,7 @@ uint64_t domain_of(const CallState& call) {
 
 Workers::~Workers() { join(); }
 
-bool Workers::is_current() { return is_worker; }
+bool Workers::is_current() { return current_workers != nullptr; }
 
 void Workers::submit(CallState& call) {
   std::unique_lock lock(mutex_);
@@ -70,8 +71,8 @@ void Workers::queue_or_cut_short(std::unique_lock<std::mutex>& lock, CallState& 
     }
   }
   enqueue(call, is_ahead);
-  // Another thread may outlive the server once it has let go of the lock.
-  if (is_worker || Loop::any_is_current()) {
+  // Once the lock is free the call may end, and then the server. Only its own threads prevent that.
+  if (current_workers == this || call.shard.loop().is_current()) {
     lock.unlock();
   }
   wake_.notify_one();
@@ -85,19 +86,16 @@ void Workers::enqueue(CallState& call, bool is_ahead) {
   host.key = key;
   is_ahead ? host.calls.push_front(call) : host.calls.push_back(call);
   if (!host.is_linked()) {
-    domain.turns.push_back(host);
+    domain.next_hosts.push_back(host);
   }
   if (!domain.is_linked()) {
-    turns_.push_back(domain);
+    next_domains_.push_back(domain);
   }
   ++queued_;
 }
 
 void Workers::dequeue(CallState& call) {
   call.ListHook<Queued>::unlink();
-  if (call.procedure->in_order && call.is_behind_in_order) {
-    return;
-  }
   --queued_;
   Domain& domain = domains_.at(domain_of(call));
   settle(domain, domain.hosts.at(call.peer->address().host_bytes()));
@@ -114,7 +112,7 @@ void Workers::settle(Domain& domain, HostQueue& host) {
       domain.hosts.erase(HostKey(host.key));
     }
   }
-  if (domain.turns.empty()) {
+  if (domain.next_hosts.empty()) {
     domain.unlink();
   }
   if (domain.hosts.empty()) {
@@ -140,7 +138,9 @@ void Workers::refuse(CallState& call, Refusal why) {
       !call.accepts(why)) {
     return;
   }
-  if (stage == Stage::worker_queue) {
+  if (stage == Stage::worker_queue && call.procedure->in_order) {
+    refuse_in_order(lock, call, why);
+  } else if (stage == Stage::worker_queue) {
     dequeue(call);
     call.enter(Stage::handler);
     lock.unlock();
@@ -150,6 +150,26 @@ void Workers::refuse(CallState& call, Refusal why) {
     call.refusal = why;
     call.worker_domain = refused_domain;
     queue_or_cut_short(lock, call, true);
+  }
+}
+
+// Only the end of a connection's queue may go, so that no call runs without those before it.
+void Workers::refuse_in_order(std::unique_lock<std::mutex>& lock, CallState& call, Refusal why) {
+  CallQueue refused;
+  CallQueue& behind = in_order_.at(call.peer->id());
+  while (!behind.empty() && behind.back().is_refusable && behind.back().accepts(why)) {
+    refused.splice(refused.begin(), behind, std::prev(behind.end()));
+  }
+  if (behind.empty() && !call.is_behind_in_order) {
+    dequeue(call);
+    refused.push_front(call);
+  }
+  for (CallState& each : refused) {
+    each.enter(Stage::handler);
+  }
+  lock.unlock();
+  while (!refused.empty()) {
+    take_front(refused).cut_short(why);
   }
 }
 
@@ -168,7 +188,7 @@ bool Workers::add_thread() {
 // A domain does not gain from the replacement of its own threads, and the last thread goes only to
 // one that has none.
 bool Workers::choose(Turn& turn) {
-  for (Domain& domain : turns_) {
+  for (Domain& domain : next_domains_) {
     const unsigned taken = running_ - stuck_ + domain.stuck;
     const unsigned free = max_threads_ - std::min(taken, max_threads_);
     if (free == 0 || (domain.running != 0 && (free == 1 || domain.running >= 4 * free))) {
@@ -176,7 +196,7 @@ bool Workers::choose(Turn& turn) {
     }
     // As with memory, the end of a domain's share is only for a host that has none of it.
     const unsigned host_limit = domain.running < 3 * free ? 2 * free : 1;
-    for (HostQueue& host : domain.turns) {
+    for (HostQueue& host : domain.next_hosts) {
       if (host.running < host_limit) {
         turn.domain = &domain;
         turn.host = &host;
@@ -188,7 +208,7 @@ bool Workers::choose(Turn& turn) {
 }
 
 void Workers::work() {
-  is_worker = true;
+  current_workers = this;
   std::unique_lock lock(mutex_);
   while (!stopped_) {
     Turn turn;
@@ -216,14 +236,15 @@ CallState& Workers::begin_turn(Turn& turn) {
   CallState& call = take_front(host.calls);
   call.enter(Stage::worker);
   turn.ordered_peer = call.procedure->in_order ? call.peer->id() : 0;
-  turn.waits_for_storage = static_cast<bool>(call.procedure->describe);
-  running_turns_.push_back(turn);
+  turn.waits_for_storage = call.worker_domain != 0;
+  turns_.push_back(turn);
   --queued_;
   ++running_;
   ++domain.running;
   ++host.running;
-  domain.turns.splice(domain.turns.end(), domain.turns, List<HostQueue>::s_iterator_to(host));
-  turns_.splice(turns_.end(), turns_, List<Domain>::s_iterator_to(domain));
+  domain.next_hosts.splice(domain.next_hosts.end(), domain.next_hosts,
+                           List<HostQueue>::s_iterator_to(host));
+  next_domains_.splice(next_domains_.end(), next_domains_, List<Domain>::s_iterator_to(domain));
   settle(domain, host);
   return call;
 }
@@ -244,7 +265,7 @@ void Workers::end_turn(Turn& turn) {
 std::vector<uint64_t> Workers::find_stuck(TimePoint now, Duration timeout) {
   std::vector<uint64_t> domains;
   const std::lock_guard lock(mutex_);
-  for (Turn& turn : running_turns_) {
+  for (Turn& turn : turns_) {
     turn.first_seen_at = turn.first_seen_at.value_or(now);
     if (!turn.waits_for_storage || now - *turn.first_seen_at < timeout) {
       continue;
@@ -271,8 +292,8 @@ void Workers::stop() {
     for (auto& [peer, behind] : in_order_) {
       unstarted.splice(unstarted.end(), behind);
     }
-    while (!turns_.empty()) {
-      List<HostQueue>& hosts = take_front(turns_).turns;
+    while (!next_domains_.empty()) {
+      List<HostQueue>& hosts = take_front(next_domains_).next_hosts;
       while (!hosts.empty()) {
         unstarted.splice(unstarted.begin(), take_front(hosts).calls);
       }

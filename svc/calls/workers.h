@@ -56,7 +56,8 @@ class Workers {
   struct Domain : ListHook<> {
     uint64_t id = 0;
     std::map<HostKey, HostQueue> hosts;
-    List<HostQueue> turns;
+    /// Those that have calls queued, in the order of their turns.
+    List<HostQueue> next_hosts;
     unsigned running = 0;
     unsigned stuck = 0;
   };
@@ -76,6 +77,7 @@ class Workers {
   void enqueue(CallState& call, bool is_ahead);
   void dequeue(CallState& call);
   void settle(Domain& domain, HostQueue& host);
+  void refuse_in_order(std::unique_lock<std::mutex>& lock, CallState& call, Refusal why);
   void admit_next_in_order(uint64_t peer);
   bool add_thread();
   bool choose(Turn& turn);
@@ -88,9 +90,9 @@ class Workers {
   std::condition_variable wake_;
   std::vector<std::thread> threads_;
   std::unordered_map<uint64_t, Domain> domains_;
-  /// The domains that have calls queued.
-  List<Domain> turns_;
-  List<Turn> running_turns_;
+  /// The domains that have calls queued, in the order of their turns.
+  List<Domain> next_domains_;
+  List<Turn> turns_;
   /// By peer id, the in_order calls behind the one that is queued or running.
   std::unordered_map<uint64_t, CallQueue> in_order_;
   CallQueue waiting_;

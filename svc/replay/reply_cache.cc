@@ -74,6 +74,11 @@ bool ReplyCache::admit(CallState& call) {
     call.cache_entry->stream = call.procedure->retransmitted_freely ? nullptr : stream;
     entries_.insert(*call.cache_entry);
     call.refusal = Refusal::none;
+  } else if (found->running && stream != nullptr &&
+             std::ranges::count(found->duplicates, call.connection, &CallState::connection) != 0) {
+    // One reply answers them all, and behind stuck storage they would take every credit.
+    lock.unlock();
+    Call(&call).end_without_reply();
   } else if (found->running) {
     call.enter(CallState::Stage::duplicate);
     found->duplicates.push_back(call);
@@ -158,7 +163,9 @@ void ReplyCache::evict(TimePoint now) {
     remove(finished_.front());
   }
   while (eviction_.bytes() > max_bytes_) {
-    remove(static_cast<CachedReply&>(eviction_.next_to_go()));
+    // By then its client has had time to retransmit, and a reply that is new matters more.
+    const bool is_old = now - finished_.front().finished_at > lifetime_ / 2;
+    remove(is_old ? finished_.front() : static_cast<CachedReply&>(eviction_.next_to_go()));
   }
 }
 

@@ -20,6 +20,7 @@ class StoredReply {
   static void answer(CallState& duplicate);
 
   xprt::Exchange::Outcome outcome() const { return outcome_; }
+  const std::vector<xdr::Piece>& pieces() const { return pieces_; }
   /// The reply space that load() takes.
   size_t space_needed() const;
   size_t cost() const { return bytes_.capacity() + pieces_.capacity() * sizeof(xdr::Piece); }

@@ -247,6 +247,11 @@ size_t Shard::reply_bound(Bytes head) { return svc::reply_bound(*programs_, head
 
 uint64_t Shard::storage_domain(Bytes head) { return svc::storage_domain(*programs_, head); }
 
+bool Shard::is_always_awaited(const xprt::Exchange& exchange) {
+  const auto& call = static_cast<const CallState&>(exchange);
+  return call.is_lent() && call.procedure != nullptr && call.procedure->is_always_awaited;
+}
+
 bool Shard::outlasts_drain(const xprt::Connection& connection, Bytes head) {
   rpc::MessageHead start;
   uint32_t rpc_version = 0;
@@ -326,13 +331,10 @@ void Shard::send_reply(CallState& call) {
     }
     stats.latency.add(engine_->now() - call.arrived_at);
   }
-  if (call.own_replay != nullptr) {
-    call.own_replay->sending(call);
-  }
   call.enter(CallState::Stage::replying);
   call.ListHook<Parked>::unlink();
   call.is_space_offered = false;
-  call.heap_space ? parked_.send_late(call) : call.connection->reply(call);
+  call.heap_space ? parked_.send_late(call) : call.hand_to_connection();
 }
 
 }  // namespace rdmarpc::svc

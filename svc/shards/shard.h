@@ -90,7 +90,7 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   /// The call has its procedure, and is not a retransmission.
   void about_to_run(CallState& call) {
     call.delivered_at = loop().now();
-    if (call.blocks[Reservation::reply] != nullptr && !call.procedure->storage_domain) {
+    if (call.blocks[Reservation::reply] != nullptr && !waits_for_storage(*call.procedure)) {
       parked_.add(call);
     }
   }
@@ -120,6 +120,7 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   Allowance::Account& stream_buffers() override { return engine_->heap->stream_buffers; }
   size_t reply_bound(Bytes head) override;
   uint64_t storage_domain(Bytes head) override;
+  bool is_always_awaited(const xprt::Exchange& exchange) override;
   bool outlasts_drain(const xprt::Connection& connection, Bytes head) override;
   void deliver(xprt::Exchange& exchange) override;
   void reserved_late(xprt::Exchange& exchange) override;

@@ -14,8 +14,11 @@ constexpr Duration refusing_period = 50ms;
 
 StuckDomain finding_for(const Shard& shard, const CallState& call) {
   CallDescription description = describe(*call.procedure, call.header, call.argument_bytes);
-  return {std::move(description.storage), std::move(description.file),
-          shard.programs()->names()[call.slot].name, call.arrived_at};
+  const ProcedureName& name = shard.programs()->names()[call.slot];
+  if (description.storage.empty()) {
+    description.storage = "storage that " + name.program_name + " uses";
+  }
+  return {std::move(description.storage), std::move(description.file), name.name, call.arrived_at};
 }
 
 }  // namespace
@@ -62,8 +65,8 @@ void Watchdog::drop_if_unbegun(CallState& call) {
     handlers.reply_cache.drop_duplicate(call);
   } else if (stage == CallState::Stage::worker_queue || stage == CallState::Stage::waiting) {
     // A client may close right after calls that it wants no reply to.
-    const bool in_order = !call.connection->failed() && call.connection->close_cause() == 0;
-    if (call.procedure->is_always_awaited || !in_order) {
+    const bool closed_cleanly = !call.connection->failed() && call.connection->close_cause() == 0;
+    if (!closed_cleanly || (call.procedure->is_always_awaited && !call.procedure->in_order)) {
       handlers.workers.refuse(call, Refusal::caller_gone);
     }
   }
@@ -76,7 +79,7 @@ void Watchdog::look_at_storage(const std::vector<CallState*>& calls, Duration ti
   std::erase_if(refusing_, [&](uint64_t domain) { return std::ranges::count(stuck, domain) == 0; });
   std::map<uint64_t, const CallState*> oldest;
   for (CallState* const call : calls) {
-    if (!call->is_lent() || call->procedure == nullptr || !call->procedure->describe) {
+    if (!call->is_lent() || call->procedure == nullptr) {
       continue;
     }
     const CallState::Stage stage = call->stage();
@@ -90,22 +93,22 @@ void Watchdog::look_at_storage(const std::vector<CallState*>& calls, Duration ti
       }
       continue;
     }
-    const bool is_late_in_handler =
-        stage == CallState::Stage::handler && domain == 0 && now - call->delivered_at >= timeout;
+    const bool is_late_in_handler = stage == CallState::Stage::handler && domain == 0 &&
+                                    waits_for_storage(*call->procedure) &&
+                                    now - call->delivered_at >= timeout;
     if (is_late_in_handler) {
       domain = storage_domain(*call->procedure, call->header, call->argument_bytes);
     }
-    if (is_late_in_handler || (stage == CallState::Stage::worker && is_in_stuck_domain)) {
+    // The call that makes a domain stuck may be another shard's, and this one only a bystander.
+    if (domain != 0 && age >= timeout &&
+        (is_late_in_handler || (stage == CallState::Stage::worker && is_in_stuck_domain))) {
       const CallState*& first = oldest[domain];
       first = first != nullptr && first->arrived_at <= call->arrived_at ? first : call;
     }
   }
   StuckDomains::Findings findings;
   for (const auto& [domain, call] : oldest) {
-    // A young call in a stuck domain is no evidence, and the stuck one is another shard's.
-    if (now - call->arrived_at >= timeout) {
-      findings.emplace(domain, finding_for(shard_, *call));
-    }
+    findings.emplace(domain, finding_for(shard_, *call));
   }
   if (std::exchange(has_reported_, !findings.empty()) || has_reported_) {
     engine.server->stuck_domains.update(shard_.loop().index(), std::move(findings), now);

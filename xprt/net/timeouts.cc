@@ -39,11 +39,6 @@ void Timeouts::start_rest() {
   }
 }
 
-void Timeouts::check_rest() {
-  const Duration left = active_at_ + time_to_rest - loop_.now();
-  left > Duration::zero() ? rest_.start(loop_, left) : expired_(Kind::rest);
-}
-
 void Timeouts::check_idle() {
   const Duration left =
       options_.idle_timeout - (is_busy_() ? Duration{} : loop_.now() - active_at_);

@@ -24,7 +24,7 @@ class Timeouts {
 
   void note_activity() { active_at_ = loop_.now(); }
   TimePoint active_at() const { return active_at_; }
-  /// Kind::rest then expires once, after a second without activity.
+  /// Kind::rest then expires once, within a second.
   void expect_rest() {
     if (!rest_.running()) {
       start_rest();
@@ -43,7 +43,6 @@ class Timeouts {
  private:
   void start_stall();
   void start_rest();
-  void check_rest();
   void check_idle();
   void check_stall();
 
@@ -57,7 +56,7 @@ class Timeouts {
   TimePoint active_at_;
   Timer handshake_{[this] { expired_(Kind::handshake); }};
   Timer idle_{[this] { check_idle(); }};
-  Timer rest_{[this] { check_rest(); }};
+  Timer rest_{[this] { expired_(Kind::rest); }};
   Timer stall_{[this] { check_stall(); }};
 };
 

@@ -263,13 +263,19 @@ void RdmaConnection::flush() {
 }
 
 void RdmaConnection::rest() {
+  const uint64_t lately = responder_.calls() - std::exchange(calls_at_rest_, responder_.calls());
+  const uint64_t calls = responder_.calls() - calls_at_shrink_;
   // A few calls have touched too little to be worth the page faults of the next one.
-  const uint64_t calls = responder_.calls() - calls_at_rest_;
   if (!channel_.is_server() || calls <= first_credits || exchange_count() != 0 ||
-      request_count() != 0 || is_busy()) {
+      request_count() != 0) {
     return;
   }
-  calls_at_rest_ = responder_.calls();
+  // A session's heartbeats do not make a connection busy.
+  if (lately > first_credits || is_busy()) {
+    expect_rest();
+    return;
+  }
+  calls_at_shrink_ = responder_.calls();
   channel_.send_queue.shrink();
   channel_.contexts.shrink(channel_.endpoint->rest());
   host().heap().freed(std::min<uint64_t>(calls, channel_.contexts.credits()) * heap_for_each_call);

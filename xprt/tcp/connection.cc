@@ -24,7 +24,7 @@ TcpConnection::TcpConnection(Placement placement, Role role, const TransportTrai
                                    : RecordStream::WhenPeerCloses::fail),
       tear_down_([this] { tear_down(); }),
       drain_check_([this] { check_drained(); }),
-      extra_contexts_(host().stream_buffers()) {}
+      extra_contexts_(host().stream_buffers(), &client().stream_buffers) {}
 
 TcpConnection::TcpConnection(Placement placement, const TransportTraits& traits,
                              const Address& peer, Fd socket)
@@ -334,10 +334,22 @@ void TcpConnection::record_written(Record& record) {
 void TcpConnection::watch_updated() {
   // While paused, the replies to our own calls are stuck behind the peer's.
   await_peer(!stream_.output().empty() ||
-             (stream_.is_paused() ? calls_out_ != 0 : stream_.input().in_record()));
+             (stream_.is_paused() ? calls_out_ != 0 || has_only_abandoned_calls()
+                                  : stream_.input().in_record()));
+}
+
+// The rest of the input may hold one-way calls, so a peer's close does not end a paused stream at
+// once. But long polls that it has left would keep it paused for ever.
+bool TcpConnection::has_only_abandoned_calls() const {
+  const auto may_be_one_way = [this](const std::unique_ptr<Context>& context) {
+    return context->exchange != nullptr &&
+           !(context->delivered && host().is_always_awaited(*context->exchange));
+  };
+  return stream_.has_peer_closed() && std::ranges::none_of(contexts_, may_be_one_way);
 }
 
 TcpConnection::Context& TcpConnection::take_context() {
+  peak_contexts_ = std::max<size_t>(peak_contexts_, calls_in_ + calls_out_);
   if (!free_contexts_.empty()) {
     return static_cast<Context&>(take_front(free_contexts_));
   }
@@ -364,7 +376,15 @@ void TcpConnection::free_spare_memory(size_t contexts_kept) {
   host().heap().freed(spare.size() * 2 * small_message + stream_.input().free_buffer());
 }
 
-void TcpConnection::rest() { free_spare_memory(1); }
+void TcpConnection::rest() {
+  const size_t needed = std::max<size_t>(std::exchange(peak_contexts_, calls_in_ + calls_out_), 1);
+  if (contexts_.size() > needed) {
+    free_spare_memory(needed);
+  }
+  if (contexts_.size() > std::max<size_t>(peak_contexts_, 1)) {
+    expect_rest();
+  }
+}
 
 void TcpConnection::end_exchange(Context& context) {
   --calls_in_;

@@ -75,6 +75,7 @@ class TcpConnection final : public Connection, private RecordStream::Owner {
   void tear_down();
 
   bool may_start_call();
+  bool has_only_abandoned_calls() const;
   Context& take_context();
   void charge_contexts();
   void free_spare_memory(size_t contexts_kept);
@@ -93,6 +94,8 @@ class TcpConnection final : public Connection, private RecordStream::Owner {
   List<Record> free_contexts_;
   /// This covers the contexts beyond those that every connection may have.
   Allowance extra_contexts_;
+  /// The most contexts that were in use at once since the last rest().
+  size_t peak_contexts_ = 0;
   Timer retry_call_{[this] { flush(); }};
   XidTable<Context> pending_;
   /// This is the context whose record is being read. It is null while one is being discarded.

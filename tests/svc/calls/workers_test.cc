@@ -122,6 +122,35 @@ BOOST_AUTO_TEST_CASE(a_call_that_has_not_begun_goes_with_its_connection_unless_i
   BOOST_TEST(runs == 11U);
 }
 
+BOOST_AUTO_TEST_CASE(calls_that_run_in_order_are_dropped_together) {
+  constexpr auto ordered = procedure<xdr::Void, xdr::Void>(5);
+  program.add(ordered.number, {.handler =
+                                   [this](Call call) {
+                                     ++runs;
+                                     released.wait();
+                                     call.reply();
+                                   },
+                               .max_results = 0,
+                               .idempotent = true,
+                               .blocking = true,
+                               .in_order = true});
+  options.workers = 4;
+  options.transport.max_payload = 4096;
+  serve_tcp();
+  const Client client(url);
+  for (int i = 0; i < 10; ++i) {
+    start(client, ordered);
+  }
+  BOOST_TEST(have(9, a_worker));
+  // A record over the limit makes the connection fail.
+  const std::vector<std::byte> too_much(10'000);
+  start(client, procedure<xdr::Bulk, xdr::Void>(5), {too_much});
+  BOOST_TEST(have(0, a_worker));
+  let_go();
+  BOOST_TEST(eventually([&] { return svc::Inspector(*server).calls(1).empty(); }));
+  BOOST_TEST(runs == 1U);
+}
+
 BOOST_AUTO_TEST_CASE(a_retransmission_runs_in_place_of_a_call_that_was_dropped) {
   serve_tcp();
   const Client client(url);

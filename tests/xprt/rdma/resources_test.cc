@@ -321,7 +321,7 @@ BOOST_AUTO_TEST_CASE(one_client_cannot_take_the_whole_pool) {
       greedy.put(call);
     }
     scheduler.settle();
-    // Its first connection gets half, and all of them together three quarters.
+    // Its first connection gets half, and all of them together two thirds, rounded up.
     BOOST_TEST(service.held.size() == std::min(4U + connections, 6U));
     ScriptedPeer& other = connect_from(2);
     BOOST_TEST(other.exchange(store_call(other, mebibyte)).type == rdma_msg);

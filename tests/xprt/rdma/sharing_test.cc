@@ -1,6 +1,7 @@
 // A polite client beside a hung domain, a greedy host and slow readers, on the virtual clock.
 #include <boost/test/unit_test.hpp>
 
+#include "tests/clnt/two_paths.h"
 #include "tests/support/seeded.h"
 #include "tests/xprt/rdma/fixture.h"
 
@@ -229,6 +230,38 @@ BOOST_FIXTURE_TEST_CASE(late_replies_wait_their_turn_for_registered_memory, Neig
   peers[1]->destroy();
   scheduler.run_for(1min);
   server().audit();
+}
+
+BOOST_FIXTURE_TEST_CASE(a_late_reply_that_others_overtake_is_not_lost_to_its_session, World) {
+  Service service;
+  service.hold_all();
+  TwoPaths world(scheduler);
+  world.options.pool_low_watermark = 0;
+  world.options.transport.credits = 4;
+  world.start(service.program());
+  BOOST_TEST_REQUIRE(world.becomes_whole());
+  const Data event = pattern(100'000);
+  std::optional<size_t> received;
+  world.session->call_async(
+      stamp, {},
+      [&](const Result<Items>& result) { received = result ? result->tail.bytes.size() : 0; },
+      {.timeout = 1h});
+  scheduler.run_for(10s);
+
+  // Without its helpers the pool cannot grow, while heartbeats go on.
+  scheduler.helpers().hold(true);
+  service.held.at(0).results.tail = {event};
+  service.answer();
+  scheduler.run_for(20s);
+  BOOST_TEST(!received.has_value());
+  for (const size_t path : {0, 1}) {
+    std::ranges::for_each(world.server_ends(path), &Probe::sever);
+  }
+  scheduler.settle();
+  scheduler.helpers().hold(false);
+  scheduler.run_for(1min);
+  BOOST_TEST(service.runs == 1U);
+  BOOST_TEST(received.value_or(0) == event.size());
 }
 
 BOOST_FIXTURE_TEST_CASE(the_reply_cache_empties_at_rest, Neighbourhood) {

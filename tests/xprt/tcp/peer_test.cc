@@ -253,14 +253,47 @@ BOOST_AUTO_TEST_CASE(the_buffers_of_a_burst_are_bounded_and_return_at_rest) {
       send_words(socket, {last | 40, xid, 0, 2, program_number, 1, 9, 0, 0, 0, 0});
     }
   }
-  BOOST_TEST(reaches("stream_buffer_bytes", options.pool_budget - 8192));
+  BOOST_TEST(reaches("stream_buffer_bytes", options.pool_budget / 2));
   BOOST_TEST(Client(url).call(null).status().code == Code::ok);
   BOOST_TEST(held.size() < calls * connections);
   for (uint32_t i = 0; i < calls * connections; ++i) {
     held.take().reply(i);
   }
-  BOOST_TEST(eventually([&] { return counter("stream_buffer_bytes") == 0; }));
+  // A call now and then must not keep them.
+  BOOST_TEST(eventually([&] {
+    send_words(sockets[0], {last | 40, 999, 0, 2, program_number, 1, 0, 0, 0, 0, 0});
+    receive_record(sockets[0]);
+    return counter("stream_buffer_bytes") == 0;
+  }));
   BOOST_TEST(counter("connections_closed") <= 1U);
+}
+
+BOOST_AUTO_TEST_CASE(a_client_that_leaves_more_long_polls_than_it_has_credits_is_closed) {
+  options.transport.credits = 4;
+  options.transport.stall_timeout = std::chrono::milliseconds(100);
+  hold(procedure<xdr::Void, uint32_t>(9));
+  serve_tcp();
+  Fd socket = connect();
+  for (uint32_t xid = 0; xid < 6; ++xid) {
+    send_words(socket, {last | 40, xid, 0, 2, program_number, 1, 9, 0, 0, 0, 0});
+  }
+  const Call call = held.take();
+  socket.reset();
+  BOOST_TEST(eventually([&] { return call.stop_token().stop_requested(); }));
+}
+
+BOOST_AUTO_TEST_CASE(retransmissions_of_a_running_call_do_not_use_up_its_credits) {
+  options.transport.credits = 4;
+  hold(procedure<xdr::Void, uint32_t>(9, false));
+  serve_tcp();
+  const Fd socket = connect();
+  for (int i = 0; i < 20; ++i) {
+    send_words(socket, {last | 40, 7, 0, 2, program_number, 1, 9, 0, 0, 0, 0});
+  }
+  BOOST_TEST(ask(socket, {8, 0, 2, program_number, 1, 0, 0, 0, 0, 0}).at(0) == 8U);
+  held.take().reply(uint32_t{5});
+  BOOST_TEST(receive_record(socket) == (Words{7, 1, 0, 0, 0, 0, 5}));
+  BOOST_TEST(held.size() == 0U);
 }
 
 BOOST_AUTO_TEST_CASE(connections_leave_descriptors_for_the_rest_of_the_process) {
