@@ -80,6 +80,7 @@ Task<Errc> ExportCall::admit(const ExportTable& exports, uint64_t export_id, Int
 
 Task<> ExportCall::allow_blocking() {
   const bool queues = !call_.on_worker();
+  call_.set_storage_part(~export_->id());
   co_await call_.begin_on_worker(export_->storage_domain());
   if (queues && export_->is_withdrawn()) {
     throw ExportWithdrawn();

@@ -206,6 +206,10 @@ class Call {
   void fail(AcceptStat status, uint32_t low = 0, uint32_t high = 0);
   void deny(AuthStat status);
 
+  /// Names the part of its storage domain that the call uses, such as an export, by any number but
+  /// 0. A client's calls to one part then leave a worker for those to another.
+  void set_storage_part(uint64_t part);
+
   /// What resume_on_worker() and begin_on_worker() return.
   class [[nodiscard]] WorkerAwaiter {
    public:

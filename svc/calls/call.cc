@@ -156,6 +156,8 @@ void Call::close_connection(std::string reason) {
   std::exchange(state_, nullptr)->finish(Outcome::close);
 }
 
+void Call::set_storage_part(uint64_t part) { state_->storage_part = part; }
+
 bool Call::on_worker() const {
   return state_->stage() == svc::CallState::Stage::worker && !Loop::any_is_current();
 }

@@ -135,6 +135,7 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued>, ListHook<
   std::shared_ptr<Wait> wait;
   /// This is 0 until the call first goes to the workers. The shard may read it at any time.
   std::atomic<uint64_t> worker_domain{0};
+  uint64_t storage_part = 0;
   /// The call has changed nothing yet.
   bool is_refusable = false;
   bool is_behind_in_order = false;

@@ -84,7 +84,12 @@ void Workers::enqueue(CallState& call, bool is_ahead) {
   const HostKey key = call.peer->address().host_bytes();
   HostQueue& host = domain.hosts[key];
   host.key = key;
-  is_ahead ? host.calls.push_front(call) : host.calls.push_back(call);
+  PartQueue& part = host.parts[call.storage_part];
+  part.id = call.storage_part;
+  is_ahead ? part.calls.push_front(call) : part.calls.push_back(call);
+  if (!part.is_linked()) {
+    host.next_parts.push_back(part);
+  }
   if (!host.is_linked()) {
     domain.next_hosts.push_back(host);
   }
@@ -98,19 +103,26 @@ void Workers::dequeue(CallState& call) {
   call.ListHook<Queued>::unlink();
   --queued_;
   Domain& domain = domains_.at(domain_of(call));
-  settle(domain, domain.hosts.at(call.peer->address().host_bytes()));
+  HostQueue& host = domain.hosts.at(call.peer->address().host_bytes());
+  settle(domain, host, host.parts.at(call.storage_part));
   if (call.procedure->in_order) {
     admit_next_in_order(call.peer->id());
   }
 }
 
 // Those with nothing queued leave the turns, and those with nothing at all are forgotten.
-void Workers::settle(Domain& domain, HostQueue& host) {
-  if (host.calls.empty()) {
-    host.unlink();
-    if (host.running == 0) {
-      domain.hosts.erase(HostKey(host.key));
+void Workers::settle(Domain& domain, HostQueue& host, PartQueue& part) {
+  if (part.calls.empty()) {
+    part.unlink();
+    if (part.running == 0) {
+      host.parts.erase(uint64_t{part.id});
     }
+  }
+  if (host.next_parts.empty()) {
+    host.unlink();
+  }
+  if (host.parts.empty()) {
+    domain.hosts.erase(HostKey(host.key));
   }
   if (domain.next_hosts.empty()) {
     domain.unlink();
@@ -194,13 +206,16 @@ bool Workers::choose(Turn& turn) {
     if (free == 0 || (domain.running != 0 && (free == 1 || domain.running >= 4 * free))) {
       continue;
     }
-    // As with memory, the end of a domain's share is only for a host that has none of it.
-    const unsigned host_limit = domain.running < 3 * free ? 2 * free : 1;
     for (HostQueue& host : domain.next_hosts) {
-      if (host.running < host_limit) {
-        turn.domain = &domain;
-        turn.host = &host;
-        return true;
+      // As with memory, the end of a domain's share is only for those that have none of it.
+      const bool has_room = domain.running < 3 * free && host.running < 2 * free;
+      for (PartQueue& part : host.next_parts) {
+        if (part.running == 0 || (has_room && (part.id == 0 || free > 2))) {
+          turn.domain = &domain;
+          turn.host = &host;
+          turn.part = &part;
+          return true;
+        }
       }
     }
   }
@@ -233,7 +248,8 @@ void Workers::work() {
 CallState& Workers::begin_turn(Turn& turn) {
   Domain& domain = *turn.domain;
   HostQueue& host = *turn.host;
-  CallState& call = take_front(host.calls);
+  PartQueue& part = *turn.part;
+  CallState& call = take_front(part.calls);
   call.enter(Stage::worker);
   turn.ordered_peer = call.procedure->in_order ? call.peer->id() : 0;
   turn.waits_for_storage = call.worker_domain != 0;
@@ -242,10 +258,13 @@ CallState& Workers::begin_turn(Turn& turn) {
   ++running_;
   ++domain.running;
   ++host.running;
+  ++part.running;
+  host.next_parts.splice(host.next_parts.end(), host.next_parts,
+                         List<PartQueue>::s_iterator_to(part));
   domain.next_hosts.splice(domain.next_hosts.end(), domain.next_hosts,
                            List<HostQueue>::s_iterator_to(host));
   next_domains_.splice(next_domains_.end(), next_domains_, List<Domain>::s_iterator_to(domain));
-  settle(domain, host);
+  settle(domain, host, part);
   return call;
 }
 
@@ -254,9 +273,10 @@ void Workers::end_turn(Turn& turn) {
   --running_;
   --turn.domain->running;
   --turn.host->running;
+  --turn.part->running;
   stuck_ -= turn.is_stuck ? 1 : 0;
   turn.domain->stuck -= turn.is_stuck ? 1 : 0;
-  settle(*turn.domain, *turn.host);
+  settle(*turn.domain, *turn.host, *turn.part);
   if (turn.ordered_peer != 0) {
     admit_next_in_order(turn.ordered_peer);
   }
@@ -295,7 +315,10 @@ void Workers::stop() {
     while (!next_domains_.empty()) {
       List<HostQueue>& hosts = take_front(next_domains_).next_hosts;
       while (!hosts.empty()) {
-        unstarted.splice(unstarted.begin(), take_front(hosts).calls);
+        List<PartQueue>& parts = take_front(hosts).next_parts;
+        while (!parts.empty()) {
+          unstarted.splice(unstarted.begin(), take_front(parts).calls);
+        }
       }
     }
     // A wait that cannot be cancelled has a Waker on its way to wake().

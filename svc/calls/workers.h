@@ -1,8 +1,9 @@
 // Threads for handlers that block.
 //
-// Storage domains take turns, and within each the client hosts do. Neither may take every thread:
-// as with memory, their limits are multiples of what is free. A thread that storage has held for
-// too long is replaced. The calls that are queued or waiting here are lent by their shards.
+// Storage domains take turns, within each the client hosts do, and for each host the parts of the
+// domain. None may take every thread: as with memory, their limits are multiples of what is free. A
+// thread that storage has held for too long is replaced. The calls that are queued or waiting here
+// are lent by their shards.
 #pragma once
 
 #include <condition_variable>
@@ -46,17 +47,25 @@ class Workers {
  private:
   using HostKey = std::array<uint8_t, 16>;
 
-  /// One host's calls in one domain. It exists while it has any.
+  // Each of these three exists while it has calls. Its list holds those of the next level that
+  // have calls queued, in the order of their turns.
+
+  struct PartQueue : ListHook<> {
+    uint64_t id = 0;
+    CallQueue calls;
+    unsigned running = 0;
+  };
+
   struct HostQueue : ListHook<> {
     HostKey key{};
-    CallQueue calls;
+    std::map<uint64_t, PartQueue> parts;
+    List<PartQueue> next_parts;
     unsigned running = 0;
   };
 
   struct Domain : ListHook<> {
     uint64_t id = 0;
     std::map<HostKey, HostQueue> hosts;
-    /// Those that have calls queued, in the order of their turns.
     List<HostQueue> next_hosts;
     unsigned running = 0;
     unsigned stuck = 0;
@@ -66,6 +75,7 @@ class Workers {
   struct Turn : ListHook<> {
     Domain* domain = nullptr;
     HostQueue* host = nullptr;
+    PartQueue* part = nullptr;
     /// The connection whose in_order calls wait for this one, or 0.
     uint64_t ordered_peer = 0;
     bool waits_for_storage = false;
@@ -76,7 +86,7 @@ class Workers {
   void queue_or_cut_short(std::unique_lock<std::mutex>& lock, CallState& call, bool is_ahead);
   void enqueue(CallState& call, bool is_ahead);
   void dequeue(CallState& call);
-  void settle(Domain& domain, HostQueue& host);
+  void settle(Domain& domain, HostQueue& host, PartQueue& part);
   void refuse_in_order(std::unique_lock<std::mutex>& lock, CallState& call, Refusal why);
   void admit_next_in_order(uint64_t peer);
   bool add_thread();

@@ -90,6 +90,7 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   /// The call has its procedure, and is not a retransmission.
   void about_to_run(CallState& call) {
     call.delivered_at = loop().now();
+    call.storage_part = 0;
     if (call.blocks[Reservation::reply] != nullptr && !waits_for_storage(*call.procedure)) {
       parked_.add(call);
     }

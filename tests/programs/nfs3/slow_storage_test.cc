@@ -142,7 +142,7 @@ BOOST_AUTO_TEST_SUITE(slow_storage)
 BOOST_AUTO_TEST_CASE(a_newcomer_waits_for_one_call_of_each_greedy_host) {
   for (uint32_t seed = 1; seed <= 4; ++seed) {
     SlowStorage rig(seed, {.workers = 4, .stuck_timeout = 1h});
-    const size_t hosts = seed + 1;
+    const size_t hosts = seed + 2;
     const size_t connections = hosts * seed;
     for (size_t i = 0; i < connections; ++i) {
       rig.look_up(static_cast<int>(10 + i % hosts), i % 2, "slow", 30);
