@@ -1,25 +1,19 @@
-// A Driver decides which thread runs a client's loop. A blocking caller does so itself when it can,
-// which saves two wake-ups a call. Other blocking callers wait for their turn or their answer. A
-// background thread takes over when there are other calls to carry, or once the IdleMonitor finds
-// that callers have been away for a moment. The mutex hands the loop over, and is not held while it
-// runs.
+// A Driver has a client's background thread, which lends the loop to blocking callers. One runs it,
+// and the others wait for their turn or their answer. The background thread recalls the loop when
+// there are other calls to carry.
 #pragma once
 
-#include <condition_variable>
-#include <functional>
-#include <mutex>
 #include <thread>
 
-#include "clnt/idle_monitor.h"
-#include "runtime/loop.h"
+#include "runtime/loop_loan.h"
 
 namespace rdmarpc::clnt {
 
-class Driver final : IdleMonitor::Subject {
+class Driver {
  public:
   class Waiter : public ListHook<> {
     friend Driver;
-    bool done_ = false;
+    std::atomic<bool> done_{false};
     std::condition_variable wake_;
   };
 
@@ -37,27 +31,17 @@ class Driver final : IdleMonitor::Subject {
   void request_run();
 
  private:
-  enum class Holder { nobody, caller, background };
-
-  bool check_idle() override;
   void run_background();
+  void run_until(const std::atomic<bool>& done, LoopLoan::Lock& lock);
   void wake_next();
 
   Loop& loop_;
   std::function<bool()> has_work_;
-  const std::shared_ptr<IdleMonitor> monitor_ = IdleMonitor::shared();
-  std::mutex mutex_;
-  Holder holder_ = Holder::nobody;
+  LoopLoan loan_{std::chrono::milliseconds(10)};
   List<Waiter> waiters_;
-  /// Only the thread that runs the loop uses this.
-  const Waiter* running_caller_ = nullptr;
-  bool watched_ = false;
-  /// A caller has left since the last check_idle().
-  bool caller_left_ = false;
   bool run_requested_ = false;
   bool stopping_ = false;
   std::atomic<bool> yield_{false};
-  std::condition_variable background_wake_;
   std::thread background_;
 };
 

@@ -1,4 +1,4 @@
 library_sources += files(
-  'client.cc', 'client_core.cc', 'connector.cc', 'driver.cc', 'idle_monitor.cc', 'multipath.cc',
+  'client.cc', 'client_core.cc', 'connector.cc', 'driver.cc', 'multipath.cc',
   'path_connection.cc', 'recovery.cc', 'session.cc',
 )

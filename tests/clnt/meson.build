@@ -3,12 +3,6 @@ test('driver', executable('driver_test', 'driver_test.cc', dependencies: test_de
   timeout: 300,
 )
 
-# ThreadSanitizer allows no new thread after a fork.
-test('idle-monitor', executable('idle_monitor_test', 'idle_monitor_test.cc', dependencies: test_dep),
-  suite: 'host',
-  timeout: 300,
-)
-
 # The lab runs the same executable on rdma://.
 test('fork', executable('fork_test', 'fork_test.cc', dependencies: test_dep),
   suite: 'host',

@@ -1,5 +1,7 @@
 test('runtime',
-  executable('runtime_test', 'loop_test.cc', 'spin_test.cc', 'task_test.cc', dependencies: test_dep),
+  executable('runtime_test', 'loop_loan_test.cc', 'loop_test.cc', 'spin_test.cc', 'task_test.cc',
+    dependencies: test_dep,
+  ),
   suite: 'host',
   timeout: 300,
 )

@@ -15,9 +15,9 @@ constexpr std::chrono::microseconds longest_poll{100};
 }  // namespace
 
 Inbox::Inbox(Duration loan_period)
-    : loan_period_(loan_period),
-      ready_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
-      epoll_(epoll_create1(EPOLL_CLOEXEC)) {
+    : ready_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+      epoll_(epoll_create1(EPOLL_CLOEXEC)),
+      loan_(loan_period) {
   epoll_event event{EPOLLIN, {}};
   if (!ready_ || !epoll_ || epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, ready_.get(), &event) != 0) {
     const int error = errno;
@@ -36,12 +36,12 @@ void Inbox::set_ready(bool ready) {
 
 bool Inbox::put(Call& call) {
   Loop& loop = *detail::ExecutorAccess::loop_of(call.executor());
-  const std::lock_guard lock(mutex_);
+  const auto lock = loan_.lock();
   if (closed_) {
     return false;
   }
   calls_.push_back(std::move(call));
-  if (holder_ == Holder::shard && !is_ready_) {
+  if (!is_lent_ && !is_ready_) {
     // The loan starts at the end of the pass, when the loop is fit for another thread.
     lend_.schedule(loop);
     if (loop_ == nullptr) {
@@ -59,39 +59,39 @@ void Inbox::watch(int fd, uint32_t events) {
 }
 
 void Inbox::lend() {
-  std::unique_lock lock(mutex_);
-  if (calls_.size() == 1 && loop_ != nullptr && !paused_) {
-    holder_ = Holder::nobody;
-    loop_is_idle_ = false;
-    watch(loop_->descriptor(), EPOLLIN);
-  }
+  auto lock = loan_.lock();
   set_ready(is_ready_ || !calls_.empty());
-  const auto is_back = [this] { return holder_ == Holder::shard; };
-  for (uint64_t seen = passes_; !returned_.wait_for(lock, loan_period_, is_back); seen = passes_) {
-    if (passes_ == seen) {
-      end_loan();
-    }
+  if (calls_.size() == 1 && loop_ != nullptr && !paused_) {
+    loop_is_idle_ = false;
+    set_lent(true);
+    loan_.release();
+    loan_.await_recall(lock);
+    set_lent(false);
   }
 }
 
-// The caller stops watching the loop at once. Until the shard's thread got a CPU, svc_run would
-// spin on the loop's descriptor.
+void Inbox::set_lent(bool lent) {
+  if (std::exchange(is_lent_, lent) != lent) {
+    watch(loop_->descriptor(), lent ? uint32_t{EPOLLIN} : 0);
+  }
+}
+
+// svc_run stops watching the loop at once, or it would spin until the shard's thread got a CPU.
 void Inbox::end_loan() {
-  if (holder_ == Holder::nobody) {
-    holder_ = Holder::shard;
-    watch(loop_->descriptor(), 0);
-    returned_.notify_one();
+  if (is_lent_) {
+    set_lent(false);
+    loan_.recall();
   }
 }
 
 // An exception ends the process, as it does on the shard's thread, and so never reaches C.
 void Inbox::run_loop(Duration timeout) noexcept {
   const Uncancellable whole;
-  std::unique_lock lock(mutex_);
-  if (holder_ != Holder::nobody) {
+  auto lock = loan_.lock();
+  if (!is_lent_) {
     return;
   }
-  holder_ = Holder::program;
+  loan_.take();
   std::optional<TimePoint> end;
   do {
     lock.unlock();
@@ -100,16 +100,15 @@ void Inbox::run_loop(Duration timeout) noexcept {
     lock.lock();
     loop_is_idle_ = !awake;
   } while (!loop_is_idle_ && calls_.empty() && !closed_ && loop_->now() < *end);
-  holder_ = Holder::nobody;
-  ++passes_;
+  loan_.release();
   set_ready(!loop_is_idle_ || !calls_.empty());
-  if (calls_.size() > 1 || closed_) {
+  if (calls_.size() > 1) {
     end_loan();
   }
 }
 
 void Inbox::poll_for_calls() {
-  if (const std::lock_guard lock(mutex_); !calls_.empty()) {
+  if (const auto lock = loan_.lock(); !calls_.empty()) {
     return;
   }
   run_loop(longest_poll);
@@ -123,21 +122,21 @@ void Inbox::send_reply() {
 
 Call Inbox::take() {
   const Uncancellable whole;
-  const std::lock_guard lock(mutex_);
+  const auto lock = loan_.lock();
   if (calls_.empty()) {
-    set_ready(holder_ == Holder::nobody && !loop_is_idle_);
+    set_ready(is_lent_ && !loop_is_idle_);
     return {};
   }
   Call call = std::move(calls_.front());
   calls_.pop_front();
   // Otherwise the shard sends the reply, or else the next poll_for_calls() does.
-  owes_pass_ = holder_ == Holder::nobody;
+  owes_pass_ = is_lent_;
   return call;
 }
 
 void Inbox::set_paused(bool paused) {
   if (paused != paused_) {
-    const std::lock_guard lock(mutex_);
+    const auto lock = loan_.lock();
     paused_ = paused;
     end_loan();
     watch(ready_.get(), paused ? 0 : uint32_t{EPOLLIN});
@@ -145,7 +144,7 @@ void Inbox::set_paused(bool paused) {
 }
 
 std::deque<Call> Inbox::close() {
-  const std::lock_guard lock(mutex_);
+  const auto lock = loan_.lock();
   closed_ = true;
   end_loan();
   return std::exchange(calls_, {});

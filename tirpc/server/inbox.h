@@ -1,25 +1,20 @@
 // An Inbox holds the calls that wait for the svc_run thread.
 //
-// Passing a call to that thread and its reply back would cost two wake-ups. So while calls come one
-// at a time, the shard's thread waits here and lends its loop: the svc_run thread then runs it
-// between handlers. The shard takes it back when calls pile up, or once a moment has passed without
-// it being run, as during a slow handler. The mutex hands the loop over, and is not held while it
-// runs. Unlike the callers of a clnt::Driver, the borrower never waits for the loop and never
-// sleeps in it.
+// While calls come one at a time, the shard's thread waits here and lends its loop to the svc_run
+// thread, which runs it between handlers and never sleeps in it. The loop is recalled when calls
+// pile up.
 #pragma once
 
-#include <condition_variable>
 #include <deque>
-#include <mutex>
 
 #include "rdmarpc/call.h"
-#include "runtime/loop.h"
+#include "runtime/loop_loan.h"
 
 namespace rdmarpc::tirpc {
 
 class Inbox {
  public:
-  /// The shard checks every `loan_period` whether its loop is being run. Throws Error.
+  /// Throws Error.
   explicit Inbox(Duration loan_period = std::chrono::milliseconds(2));
 
   /// The descriptor is readable while the svc_run thread has something to do here, and always in a
@@ -45,16 +40,14 @@ class Inbox {
   void set_paused(bool paused);
 
  private:
-  enum class Holder { shard, nobody, program };
-
   void lend();
+  void set_lent(bool lent);
   void end_loan();
   void run_loop(Duration timeout) noexcept;
   void watch(int fd, uint32_t events);
   void set_ready(bool ready);
 
   const Origin origin_;
-  const Duration loan_period_;
   const Fd ready_;
   const Fd epoll_;
   const ParentOnly parent_only_{epoll_.get()};
@@ -62,18 +55,16 @@ class Inbox {
   /// Only the svc_run thread uses this.
   bool owes_pass_ = false;
 
-  std::mutex mutex_;
+  LoopLoan loan_;
   std::deque<Call> calls_;
   bool is_ready_ = false;
   bool paused_ = false;  // Only the svc_run thread writes it.
   bool closed_ = false;
 
   Loop* loop_ = nullptr;
-  Holder holder_ = Holder::shard;
+  bool is_lent_ = false;
   /// The lent loop has no need to be run until its descriptor turns readable.
   bool loop_is_idle_ = false;
-  uint64_t passes_ = 0;
-  std::condition_variable returned_;
 };
 
 }  // namespace rdmarpc::tirpc
