@@ -18,7 +18,7 @@ constexpr size_t scratch_size = size_t{256} << 10;
 constexpr unsigned epoll_period = 16;
 constexpr unsigned busy_streak = 2;
 // Taking a stream out of epoll and putting it back costs about what so many callbacks do.
-constexpr unsigned guesses_to_unlist = 8;
+constexpr unsigned guesses_to_leave_epoll = 8;
 
 struct ClosedMark final : PostedWork {
   void run() override {}
@@ -83,8 +83,8 @@ Watch::~Watch() {
   if (loop_.last_watch_ == this) {
     loop_.last_watch_ = nullptr;
   }
-  if (loop_.unlisted_ == this) {
-    loop_.unlisted_ = nullptr;
+  if (loop_.out_of_epoll_ == this) {
+    loop_.out_of_epoll_ = nullptr;
   }
 }
 
@@ -92,8 +92,8 @@ void Watch::want(uint32_t events) {
   if (events != events_) {
     events_ = events;
     epoll_event event{events, {this}};
-    if (loop_.unlisted_ == this) {
-      loop_.enlist();
+    if (loop_.out_of_epoll_ == this) {
+      loop_.restore_to_epoll();
     } else {
       epoll_ctl(loop_.epoll_.get(), EPOLL_CTL_MOD, fd_, &event);
     }
@@ -230,14 +230,14 @@ bool Loop::run_once(Duration max_sleep) {
 bool Loop::run_awake() {
   sleeping_.store(false, std::memory_order_relaxed);
   // An event that brought no work may still have used up a poller's arm().
-  if (run_pass(true, {}) != Pass::rested || !epoll_quiet_ || unlisted_ != nullptr) {
+  if (run_pass(true, {}) != Pass::idle || !epoll_quiet_ || out_of_epoll_ != nullptr) {
     return true;
   }
   sleeping_ = true;
   return posted_.load() != nullptr;
 }
 
-Loop::Pass Loop::run_pass(bool may_rest, Duration max_sleep) {
+Loop::Pass Loop::run_pass(bool may_sleep, Duration max_sleep) {
   origin_.exit_if_inherited();
   const Running running(*this);
   read_clock();
@@ -245,11 +245,11 @@ Loop::Pass Loop::run_pass(bool may_rest, Duration max_sleep) {
   bool worked = run_deferred();
   worked |= run_posted();
   worked |= run_pollers();
-  const bool rests = may_rest && !worked && !keep_spinning();
+  const bool sleeps = may_sleep && !worked && !keep_spinning();
   // What is ready to go out does not wait behind a system call, though never twice in a row.
   skipped_watches_ = worked && !skipped_watches_ && options_.spin != Duration::zero();
   if (!skipped_watches_) {
-    worked |= rests ? sleep(max_sleep) : run_watches();
+    worked |= sleeps ? sleep(max_sleep) : run_watches();
   }
   worked |= run_timers();
   worked |= run_deferred();
@@ -257,7 +257,7 @@ Loop::Pass Loop::run_pass(bool may_rest, Duration max_sleep) {
     spin_.worked(now_);
     return Pass::worked;
   }
-  return rests ? Pass::rested : Pass::spun;
+  return sleeps ? Pass::idle : Pass::spun;
 }
 
 bool Loop::keep_spinning() {
@@ -274,8 +274,8 @@ bool Loop::keep_spinning() {
 }
 
 bool Loop::sleep(Duration max_sleep) {
-  enlist();
-  if (unlisted_ != nullptr) {
+  restore_to_epoll();
+  if (out_of_epoll_ != nullptr) {
     max_sleep = std::min<Duration>(max_sleep, std::chrono::milliseconds(1));
   }
   for (Poller& poller : pollers_) {
@@ -298,8 +298,8 @@ bool Loop::run_watches() {
                                last_watch_streak_ >= busy_streak &&
                                last_watch_->kind_ == Watch::Kind::stream &&
                                last_watch_->events_ == EPOLLIN;
-  if (!has_busy_stream || (unlisted_ != nullptr && unlisted_ != last_watch_)) {
-    enlist();
+  if (!has_busy_stream || (out_of_epoll_ != nullptr && out_of_epoll_ != last_watch_)) {
+    restore_to_epoll();
   }
   if (++passes_ % epoll_period != 0) {
     if (has_busy_stream) {
@@ -313,9 +313,9 @@ bool Loop::run_watches() {
 }
 
 bool Loop::guess(Watch& watch) {
-  if (right_guesses_ >= guesses_to_unlist && unlisted_ == nullptr &&
+  if (right_guesses_ >= guesses_to_leave_epoll && out_of_epoll_ == nullptr &&
       epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, watch.fd_, nullptr) == 0) {
-    unlisted_ = &watch;
+    out_of_epoll_ = &watch;
   }
   const bool right = watch.handler_(EPOLLIN);
   right_guesses_ += right ? 1 : 0;
@@ -324,14 +324,14 @@ bool Loop::guess(Watch& watch) {
 
 // Adding the stream fails only for want of kernel memory. The stream is then guessed at until it
 // succeeds.
-void Loop::enlist() {
+void Loop::restore_to_epoll() {
   right_guesses_ = 0;
-  if (unlisted_ == nullptr) {
+  if (out_of_epoll_ == nullptr) {
     return;
   }
-  epoll_event event{unlisted_->events_, {unlisted_}};
-  if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, unlisted_->fd_, &event) == 0) {
-    unlisted_ = nullptr;
+  epoll_event event{out_of_epoll_->events_, {out_of_epoll_}};
+  if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, out_of_epoll_->fd_, &event) == 0) {
+    out_of_epoll_ = nullptr;
   }
 }
 
@@ -354,8 +354,8 @@ bool Loop::wait_for_events(int timeout_ms) {
     }
   }
   event_count_ = 0;
-  if (unlisted_ != nullptr && (unlisted_->events_ & (EPOLLIN | EPOLLOUT)) != 0) {
-    worked |= unlisted_->handler_(unlisted_->events_ & (EPOLLIN | EPOLLOUT));
+  if (out_of_epoll_ != nullptr && (out_of_epoll_->events_ & (EPOLLIN | EPOLLOUT)) != 0) {
+    worked |= out_of_epoll_->handler_(out_of_epoll_->events_ & (EPOLLIN | EPOLLOUT));
   }
   return worked;
 }

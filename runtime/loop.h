@@ -210,15 +210,15 @@ class Loop {
   friend Deferred;
   class Running;
 
-  enum class Pass { worked, spun, rested };
+  enum class Pass { worked, spun, idle };
 
-  Pass run_pass(bool may_rest, Duration max_sleep);
+  Pass run_pass(bool may_sleep, Duration max_sleep);
   bool run_all(PostedWork* newest);
   bool run_posted();
   bool run_pollers();
   bool run_watches();
   bool guess(Watch& watch);
-  void enlist();
+  void restore_to_epoll();
   bool run_timers();
   bool run_deferred();
   bool wait_for_events(int timeout_ms);
@@ -253,7 +253,7 @@ class Loop {
   Watch* last_watch_ = nullptr;
   unsigned last_watch_streak_ = 0;
   unsigned right_guesses_ = 0;
-  Watch* unlisted_ = nullptr;  // This watch is out of epoll just now.
+  Watch* out_of_epoll_ = nullptr;
   bool epoll_quiet_ = false;
   bool skipped_watches_ = false;
   unsigned passes_ = 0;

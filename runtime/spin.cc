@@ -7,34 +7,34 @@ namespace {
 
 // Where calls are large or the machine is slow, so are the gaps between calls. So the spin grows
 // with the work before it, which keeps the CPU that it takes in proportion.
-constexpr int earned_per_work = 2;
-constexpr int longest_in_leasts = 20;
-constexpr unsigned max_penalty = 64;
-constexpr std::chrono::milliseconds max_crowded{500};
+constexpr int spin_per_work = 2;
+constexpr int max_spin_factor = 20;
+constexpr unsigned max_backoff = 64;
+constexpr std::chrono::milliseconds max_contended{500};
 
 }  // namespace
 
 void Spin::start_working(TimePoint now) {
   if (state_ == State::spinning) {
     stop_spinning(now);
-    penalty_ = 0;
+    backoff_ = 0;
   }
   state_ = State::working;
   since_ = now;
 }
 
 void Spin::start_idling(TimePoint now) {
-  earned_ = std::min(earned_ + (now - since_) * earned_per_work, least_ * longest_in_leasts);
-  length_ = std::max(least_, earned_);
+  budget_ = std::min(budget_ + (now - since_) * spin_per_work, minimum_ * max_spin_factor);
+  length_ = std::max(minimum_, budget_);
   since_ = now;
   passes_ = 0;
-  const bool spins = to_skip_ == 0 && now >= crowded_until_ && least_ != Duration::zero();
+  const bool spins = to_skip_ == 0 && now >= contended_until_ && minimum_ != Duration::zero();
   state_ = spins ? State::spinning : State::sleeping;
   to_skip_ -= std::min(to_skip_, 1U);
 }
 
 void Spin::stop_spinning(TimePoint now) {
-  earned_ -= std::min(earned_, now - since_);
+  budget_ -= std::min(budget_, now - since_);
   state_ = State::sleeping;
 }
 
@@ -46,8 +46,8 @@ bool Spin::goes_on(TimePoint now) {
   }
   if (state_ == State::spinning && now - since_ >= length_) {
     stop_spinning(now);
-    to_skip_ = penalty_;
-    penalty_ = std::clamp(penalty_ * 2, 1U, max_penalty);
+    to_skip_ = backoff_;
+    backoff_ = std::clamp(backoff_ * 2, 1U, max_backoff);
   }
   return state_ == State::spinning;
 }
@@ -59,10 +59,10 @@ void Spin::yielded(TimePoint left, TimePoint returned) {
   if (away <= length_) {
     return;
   }
-  const bool again = left < crowded_until_ + crowded_for_;
-  crowded_for_ = again ? std::max(away, crowded_for_ * 2) : away;
-  crowded_for_ = std::min<Duration>(crowded_for_, max_crowded);
-  crowded_until_ = returned + crowded_for_;
+  const bool again = left < contended_until_ + contended_for_;
+  contended_for_ = again ? std::max(away, contended_for_ * 2) : away;
+  contended_for_ = std::min<Duration>(contended_for_, max_contended);
+  contended_until_ = returned + contended_for_;
 }
 
 }  // namespace rdmarpc

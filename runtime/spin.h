@@ -10,8 +10,8 @@ class Spin {
   using TimePoint = std::chrono::steady_clock::time_point;
   using Duration = TimePoint::duration;
 
-  /// With a `least` of zero it never spins.
-  explicit Spin(Duration least) : least_(least) {}
+  /// With a `minimum` of zero it never spins.
+  explicit Spin(Duration minimum) : minimum_(minimum) {}
 
   /// A pass that began at `now` has found work.
   void worked(TimePoint now) {
@@ -34,17 +34,17 @@ class Spin {
   void start_idling(TimePoint now);
   void stop_spinning(TimePoint now);
 
-  Duration least_;
+  Duration minimum_;
   State state_ = State::sleeping;
   TimePoint since_;
-  Duration earned_{};
+  Duration budget_{};
   Duration length_{};
   unsigned passes_ = 0;
 
-  unsigned penalty_ = 0;
+  unsigned backoff_ = 0;
   unsigned to_skip_ = 0;
-  TimePoint crowded_until_;
-  Duration crowded_for_{};
+  TimePoint contended_until_;
+  Duration contended_for_{};
 };
 
 }  // namespace rdmarpc

@@ -17,7 +17,7 @@ rpc_err mismatch(clnt_stat kind, const Status& status) {
 
 }  // namespace
 
-void remember(std::string_view error) noexcept {
+void set_last_error(std::string_view error) noexcept {
   last_error[error.copy(last_error.data(), last_error.size() - 1)] = '\0';
 }
 

@@ -9,7 +9,7 @@
 namespace rdmarpc::tirpc {
 
 /// Sets this thread's rdmarpc_last_error().
-void remember(std::string_view error) noexcept;
+void set_last_error(std::string_view error) noexcept;
 
 /// Returns the errno that comes nearest to `error`.
 int errno_of(const Error& error) noexcept;

@@ -40,9 +40,9 @@ Walk find_legacy_data(const CallHeader& call, Bytes results, std::vector<Bytes>&
       decoder(nfs3::PostOpAttributes{});
     }
     if (is_read && call.version == 3) {
-      decoder(uint32_t{}, uint32_t{});  // These are the count and the eof flag.
+      decoder(uint32_t{}, uint32_t{});  // The count and the eof flag are skipped.
     } else if (is_read) {
-      decoder(std::array<uint32_t, 17>{});  // This is an fattr.
+      decoder(std::array<uint32_t, 17>{});  // An fattr is skipped.
     }
     if (xdr::Opaque data; decoder(data)) {
       found.push_back(data.bytes);

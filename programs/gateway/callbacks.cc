@@ -5,7 +5,7 @@
 namespace rdmarpc::gateway {
 namespace {
 
-// This is twice the slots that Linux gives a session's backchannel.
+// Linux gives a session's backchannel half as many slots.
 constexpr size_t max_callbacks = 32;
 
 BoundedLog undelivered_log;

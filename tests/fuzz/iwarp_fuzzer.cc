@@ -46,7 +46,7 @@ void check_start_frame(Bytes input, StartFrame::Kind kind) {
     const auto again = parse(frame->encode());
     require(again && again->encode() == frame->encode(), "a start frame survives a round trip");
     const StartFrame reply = make_rejection(*frame, frame->private_data);
-    require(reply.objection() == nullptr && !reply.exceeds_our_ird(),
+    require(reply.incompatibility() == nullptr && !reply.exceeds_our_ird(),
             "we could take our own reply");
   }
 }

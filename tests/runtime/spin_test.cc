@@ -2,7 +2,7 @@
 
 #include <boost/test/unit_test.hpp>
 
-namespace rdmarpc::xprt {
+namespace rdmarpc {
 namespace {
 
 using namespace std::chrono_literals;
@@ -75,4 +75,4 @@ BOOST_AUTO_TEST_CASE(a_crowded_cpu_stops_it_for_longer_each_time) {
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace
-}  // namespace rdmarpc::xprt
+}  // namespace rdmarpc

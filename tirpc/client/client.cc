@@ -95,7 +95,7 @@ class Handle final : public CLIENT {
   static clnt_stat call(CLIENT* client, rpcproc_t procedure, xdrproc_t encoder, void* arguments,
                         xdrproc_t decoder, void* results, timeval timeout) {
     Handle& self = of(client);
-    const Uncancellable whole;
+    const Uncancellable uncancellable;
     const std::lock_guard lock(self.mutex_);
     self.error_ = guarded(
         [&] { return self.run(procedure, {encoder, arguments}, {decoder, results}, timeout); },
@@ -104,12 +104,12 @@ class Handle final : public CLIENT {
   }
 
   static rpc_err failure(clnt_stat status, int error, std::string_view text) {
-    remember(text);
+    set_last_error(text);
     return rpc_err_of(status, error);
   }
 
   static rpc_err failure(const Status& status) {
-    remember(status.message());
+    set_last_error(status.message());
     return rpc_err_of(status);
   }
 
@@ -137,7 +137,7 @@ class Handle final : public CLIENT {
     const bool batched = asked_for_no_wait || left == milliseconds::zero();
     if (batching_) {
       const Clock::time_point began = Clock::now();
-      if (!batch_->await_turn(batched, batched ? batch_patience() : left)) {
+      if (!batch_->await_turn(batched, batched ? batch_timeout() : left)) {
         return failure(batched ? RPC_CANTSEND : RPC_TIMEDOUT, ETIMEDOUT,
                        "the call was not sent, since batched calls before it have had no answer");
       }
@@ -195,7 +195,7 @@ class Handle final : public CLIENT {
       });
     }
     const Status status =
-        server_.caller().call(procedure, sent, next_call(batch_patience(), true)).status();
+        server_.caller().call(procedure, sent, next_call(batch_timeout(), true)).status();
     if (sent.fault() != Fault::none) {
       return cannot_encode(sent);
     }
@@ -234,7 +234,7 @@ class Handle final : public CLIENT {
     return rpc_err_of(RPC_SUCCESS);
   }
 
-  milliseconds batch_patience() const {
+  milliseconds batch_timeout() const {
     const milliseconds set = duration_of(timeout_);
     return timeout_is_set_ && set != milliseconds::zero() ? set : duration_of(default_timeout);
   }
@@ -307,12 +307,12 @@ class Handle final : public CLIENT {
     if (self.origin_.is_inherited()) {
       return;
     }
-    const Uncancellable whole;
+    const Uncancellable uncancellable;
     if (StreamClient* stream = self.server_.stream().get()) {
-      warn_of_lost_batch(guarded([&] { return stream->finish(self.batch_patience()); },
+      warn_of_lost_batch(guarded([&] { return stream->finish(self.batch_timeout()); },
                                  [](const Error& error) { return std::optional(error); }));
     } else if (self.batch_) {
-      warn_of_lost_batch(self.batch_->finish(self.batch_patience()));
+      warn_of_lost_batch(self.batch_->finish(self.batch_timeout()));
     }
     delete &self;
   }
@@ -362,13 +362,13 @@ CLIENT* rdmarpc_clnt_create(const char* url, rpcprog_t program, rpcvers_t versio
 CLIENT* rdmarpc_clnt_create_with(const char* url, rpcprog_t program, rpcvers_t version,
                                  const rdmarpc_options* options) {
   using namespace rdmarpc;
-  const tirpc::Uncancellable whole;
+  const tirpc::Uncancellable uncancellable;
   const auto create = [&]() -> CLIENT* {
     return new tirpc::Handle(url, program, version,
                              options != nullptr ? *options : rdmarpc_options{});
   };
   return guarded(create, [](const Error& error) {
-    tirpc::remember(error.what());
+    tirpc::set_last_error(error.what());
     const int cause = tirpc::errno_of(error);
     const auto* unresolved = dynamic_cast<const tirpc::Unresolved*>(&error);
     const clnt_stat status = unresolved != nullptr ? unresolved->status : RPC_SYSTEMERROR;

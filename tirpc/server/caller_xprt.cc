@@ -18,7 +18,7 @@ BoundedLog sendreply_log;
 bool refuse_reply(std::string_view why) {
   // The cause is logged here, since programs at most print that the reply failed.
   sendreply_log(LogLevel::error, "cannot send a reply: {}", why);
-  remember(why);
+  set_last_error(why);
   return false;
 }
 
@@ -76,7 +76,7 @@ void CallerXprt::begin(Call call, const Bindings& bindings, Inbox* inbox) {
 
 void CallerXprt::end() {
   if (call_ && !origin_.is_inherited()) {
-    const Uncancellable whole;
+    const Uncancellable uncancellable;
     call_.end_without_reply();
   }
   abort();
@@ -84,7 +84,7 @@ void CallerXprt::end() {
 
 void CallerXprt::abort() {
   if (call_ && !origin_.is_inherited()) {
-    const Uncancellable whole;
+    const Uncancellable uncancellable;
     call_ = {};
   }
 }
@@ -148,7 +148,7 @@ bool CallerXprt::answer(const rpc_msg& message) {
 
 bool_t CallerXprt::reply(SVCXPRT* xprt, rpc_msg* message) {
   CallerXprt& self = of(xprt);
-  const Uncancellable whole;
+  const Uncancellable uncancellable;
   if (self.origin_.is_inherited()) {
     return refuse_reply(inherited_text);
   }
@@ -168,18 +168,18 @@ bool_t CallerXprt::reply(SVCXPRT* xprt, rpc_msg* message) {
   return sent;
 }
 
-void CallerXprt::turn_away(Call& call, const char* reason) {
+void CallerXprt::drop(Call& call, const char* reason) {
   svc::PeerState::hang_up(call.peer(), reason);
   call.close_connection(reason);
 }
 
-bool CallerXprt::turn_away_if_late(Call& call) {
-  const bool late = svc::PeerState::of(call.peer())->hung_up;
-  if (late) {
-    const Uncancellable whole;
+bool CallerXprt::drop_if_destroyed(Call& call) {
+  const bool is_destroyed = svc::PeerState::of(call.peer())->hung_up;
+  if (is_destroyed) {
+    const Uncancellable uncancellable;
     call.close_connection(destroyed);
   }
-  return late;
+  return is_destroyed;
 }
 
 void CallerXprt::destroy(SVCXPRT* xprt) {
@@ -187,9 +187,9 @@ void CallerXprt::destroy(SVCXPRT* xprt) {
   if (self.origin_.is_inherited()) {
     return;
   }
-  const Uncancellable whole;
+  const Uncancellable uncancellable;
   if (self.call_) {
-    turn_away(self.call_, destroyed);
+    drop(self.call_, destroyed);
   } else if (self.peer_) {
     svc::PeerState::hang_up(*self.peer_, destroyed);
   }

@@ -46,9 +46,9 @@ class CallerXprt final : public Xprt {
   void abort();
 
   /// Drops a call unanswered. Its connection closes once the replies made so far have gone out.
-  static void turn_away(Call& call, const char* reason);
-  /// Turns the call away if its connection has had svc_destroy(). On TCP it would never be read.
-  static bool turn_away_if_late(Call& call);
+  static void drop(Call& call, const char* reason);
+  /// Drops the call if its connection has had svc_destroy(). On TCP it would never be read.
+  static bool drop_if_destroyed(Call& call);
 
   /// Returns the credential, with its body copied to `space`, which has MAX_AUTH_BYTES.
   opaque_auth credential(char* space) const;

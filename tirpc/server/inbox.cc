@@ -86,7 +86,7 @@ void Inbox::end_loan() {
 
 // An exception ends the process, as it does on the shard's thread, and so never reaches C.
 void Inbox::run_loop(Duration timeout) noexcept {
-  const Uncancellable whole;
+  const Uncancellable uncancellable;
   auto lock = loan_.lock();
   if (!is_lent_) {
     return;
@@ -121,7 +121,7 @@ void Inbox::send_reply() {
 }
 
 Call Inbox::take() {
-  const Uncancellable whole;
+  const Uncancellable uncancellable;
   const auto lock = loan_.lock();
   if (calls_.empty()) {
     set_ready(is_lent_ && !loop_is_idle_);

@@ -23,7 +23,7 @@ namespace {
 
 // After so many calls the program's other transports get their turn.
 constexpr int calls_per_turn = 16;
-constexpr std::chrono::seconds exit_patience{1};
+constexpr std::chrono::seconds exit_timeout{1};
 
 BoundedLog handler_log;
 
@@ -75,16 +75,16 @@ class Service {
   /// The replies that have been made are sent. Calls that have not run lose their connections.
   void stop() {
     std::deque<Call> unstarted = inbox_.close();
-    std::ranges::for_each(unstarted, turn_away);
+    std::ranges::for_each(unstarted, drop);
     server_.stop();
   }
 
  private:
-  static void turn_away(Call& call) { CallerXprt::turn_away(call, "the server is shutting down"); }
+  static void drop(Call& call) { CallerXprt::drop(call, "the server is shutting down"); }
 
   void put(Call call) {
     if (!inbox_.put(call)) {
-      turn_away(call);
+      drop(call);
     }
   }
 
@@ -104,7 +104,7 @@ class Listener final : public Xprt {
       : Xprt(operations), bindings_(options), service_(std::make_shared<Service>(options)) {
     const Url bound = service_->listen(url);
     set_local(bound.scheme, Address::parse(bound.host, bound.port.value_or(0)).value_or(Address()));
-    run_at_exit(service_, exit_patience, [&service = *service_] { service.stop(); });
+    run_at_exit(service_, exit_timeout, [&service = *service_] { service.stop(); });
     xp_fd = service_->inbox().descriptor();
     // A place in svc_pollfd is taken now, so that serving never makes that array grow.
     switch_to(std::make_shared<CallerXprt>());
@@ -149,7 +149,7 @@ class Listener final : public Xprt {
     self.unregister();
     // After fork() there are no threads to stop, and the connections are the parent's.
     if (!self.service_->is_inherited()) {
-      const Uncancellable whole;
+      const Uncancellable uncancellable;
       self.service_->stop();
       delete &self;
     }
@@ -158,7 +158,7 @@ class Listener final : public Xprt {
   // The calls that were waiting at the fork are the parent's, and must not run here as well.
   void refuse_to_serve() {
     log(LogLevel::error, "cannot serve port {}: {}", xp_port, inherited_text);
-    remember(inherited_text);
+    set_last_error(inherited_text);
     unregister();
     // Otherwise svc_run would sleep for ever, and the program would seem to be serving.
     if (std::all_of(svc_pollfd, svc_pollfd + svc_max_pollfd,
@@ -195,7 +195,7 @@ class Listener final : public Xprt {
       if (!call) {
         return;
       }
-      if (!CallerXprt::turn_away_if_late(call)) {
+      if (!CallerXprt::drop_if_destroyed(call)) {
         guarded([&] { dispatch(std::move(call)); },
                 [](const Error& error) {
                   handler_log(LogLevel::error, "a dispatch function threw: {}", error.what());
@@ -258,7 +258,7 @@ SVCXPRT* rdmarpc_svc_create(const char* url) { return rdmarpc_svc_create_with(ur
 
 SVCXPRT* rdmarpc_svc_create_with(const char* url, const rdmarpc_options* options) {
   using namespace rdmarpc;
-  const tirpc::Uncancellable whole;
+  const tirpc::Uncancellable uncancellable;
   const auto create = [&]() -> SVCXPRT* {
     return new tirpc::Listener(tirpc::url_text(url),
                                options != nullptr ? *options : rdmarpc_options{});
@@ -266,7 +266,7 @@ SVCXPRT* rdmarpc_svc_create_with(const char* url, const rdmarpc_options* options
   return guarded(create, [](const Error& error) {
     // libtirpc's own functions print the cause, so programs do not.
     log(LogLevel::error, "{}", error.what());
-    tirpc::remember(error.what());
+    tirpc::set_last_error(error.what());
     errno = tirpc::errno_of(error);
     return nullptr;
   });

@@ -21,7 +21,7 @@ struct UnixCredential : authunix_parms {
 
 void run_dispatch(void (*dispatch)(svc_req*, SVCXPRT*), const tirpc::Bindings& bindings,
                   Call call) {
-  if (tirpc::CallerXprt::turn_away_if_late(call)) {
+  if (tirpc::CallerXprt::drop_if_destroyed(call)) {
     return;
   }
   const CallHeader& header = call.header();

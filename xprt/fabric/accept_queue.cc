@@ -9,7 +9,7 @@ AcceptQueue::AcceptQueue(Fabric& fabric, Loop& loop, const Address& address, uns
     : loop_(loop),
       protocol_(protocol),
       backlog_(backlog),
-      patience_(options.handshake_timeout),
+      handshake_timeout_(options.handshake_timeout),
       listener_(fabric.listen(loop, address, backlog, options, *this)) {}
 
 AcceptQueue::~AcceptQueue() {
@@ -29,7 +29,8 @@ void AcceptQueue::requested(std::unique_ptr<Endpoint> endpoint) {
     protocol_.refused(peer, Counter::rejected_backlog, "the accept backlog is full");
     endpoint->reject({});
   } else if (std::unique_ptr<PendingConnection> connection = protocol_.admit(*endpoint)) {
-    waiting_.push_back({peer, std::move(endpoint), std::move(connection), loop_.now() + patience_});
+    waiting_.push_back(
+        {peer, std::move(endpoint), std::move(connection), loop_.now() + handshake_timeout_});
     prepare_next();
   } else {
     endpoint->reject({});

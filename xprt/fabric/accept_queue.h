@@ -67,7 +67,7 @@ class AcceptQueue final : private ListenerEvents {
   Loop& loop_;
   Protocol& protocol_;
   const unsigned backlog_;
-  const Duration patience_;
+  const Duration handshake_timeout_;
   std::deque<Request> waiting_;
   unsigned preparing_ = 0;
   /// A preparation that outlasts the queue learns that from its weak pointer to this.

@@ -1,14 +1,13 @@
-// This file holds one connection: its socket, its handshake, and the turns of its Sender and
-// Receiver.
+// An IwarpEndpoint takes one socket through its states, and decides when its Sender and its
+// Receiver run.
 //
 // An Event may detach the endpoint, after which another thread may destroy it at once. So Events
 // are called only by report(), which is the last thing that any handler does.
 #include "xprt/fabric/iwarp/endpoint.h"
 
-#include <netinet/tcp.h>
-
 #include "xprt/fabric/iwarp/linger.h"
 #include "xprt/fabric/iwarp/receiver.h"
+#include "xprt/fabric/iwarp/segment_size.h"
 #include "xprt/net/socket.h"
 
 namespace rdmarpc::xprt::fabric::iwarp {
@@ -23,27 +22,10 @@ constexpr size_t receive_budget = size_t{1} << 20;
 constexpr Duration first_empty_write = 10ms;
 constexpr Duration last_empty_write = 3s;
 
-// With CRC, many FPDUs can share a send only if TCP's segments are a multiple of 4, which those of
-// loopback are not. So our client asks for this size, of which two fill a buffer of the kernel's.
-constexpr uint32_t crc_segment = 32'600;
-constexpr uint32_t timestamp_option_size = 12;
-
-Sender::Options sender_options(int socket, bool crc, uint32_t read_depth) {
-  tcp_info info{};
-  socklen_t size = sizeof info;
-  if (crc) {
-    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
-  }
-  // While the peer's window is small so are segments, and what we advertise is the better guide.
-  const uint32_t mss = info.tcpi_snd_mss;
-  const bool is_ours = mss == crc_segment || mss == crc_segment - timestamp_option_size;
-  return {crc, read_depth, mss, is_ours || (mss | info.tcpi_advmss) % 4 == 0};
-}
-
-class Stream final : public Endpoint {
+class IwarpEndpoint final : public Endpoint {
  public:
-  Stream(const Address& peer, const std::optional<Address>& source, const TransportOptions& options,
-         uint32_t first_stag)
+  IwarpEndpoint(const Address& peer, const std::optional<Address>& source,
+                const TransportOptions& options, uint32_t first_stag)
       : peer_(peer), source_(source), options_(options), keys_(first_stag) {}
 
   void adopt(Fd socket, StartFrame request) {
@@ -53,7 +35,7 @@ class Stream final : public Endpoint {
     responder_ = true;
   }
 
-  ~Stream() override {
+  ~IwarpEndpoint() override {
     reject({});
     if (socket_) {
       if (state_ == State::streaming && !abandoned_) {
@@ -132,7 +114,7 @@ class Stream final : public Endpoint {
       size_t budget = send_budget;
       sender_.flush(socket_.get(), budget);
     }
-    quiesce();
+    stop_watching();
     flush_.cancel();
     events_ = nullptr;
     if (detached_ != nullptr) {
@@ -197,7 +179,7 @@ class Stream final : public Endpoint {
     } else if (state_ == State::connecting) {
       send_request();
     } else if ((ready & (EPOLLERR | EPOLLHUP)) != 0) {
-      lose(socket_error(socket_.get()));
+      socket_failed(socket_error(socket_.get()));
     } else {
       // Nothing is watched until start().
       watch_->want(0);
@@ -213,7 +195,7 @@ class Stream final : public Endpoint {
 
   void accept(const StartFrame& reply) {
     if (const int error = reply.send(socket_.get())) {
-      lose(error);
+      socket_failed(error);
     } else {
       begin_streaming(reply.crc, reply.wants_send_rtr());
     }
@@ -225,7 +207,7 @@ class Stream final : public Endpoint {
       error = dialling_->request.send(socket_.get());
     }
     if (error != 0) {
-      lose(error);
+      socket_failed(error);
       return;
     }
     state_ = State::awaiting_reply;
@@ -243,8 +225,8 @@ class Stream final : public Endpoint {
       close(dialled->reply.error(), true);
     } else if (peer_frame_.reject) {
       close(rejected_text, true, ECONNREFUSED);
-    } else if (const char* const objection = peer_frame_.objection()) {
-      close(objection, true);
+    } else if (const char* const problem = peer_frame_.incompatibility()) {
+      close(problem, true);
     } else if (peer_frame_.revision > dialled->request.revision) {
       close("the server answered in MPA revision 2; use that revision", true);
     } else {
@@ -265,7 +247,8 @@ class Stream final : public Endpoint {
 
   void begin_streaming(bool crc, bool send_rtr) {
     limits_.read_depth = peer_frame_.read_depth();
-    sender_.configure(sender_options(socket_.get(), crc, limits_.read_depth));
+    const SegmentSize segment = crc ? segment_size_of(socket_.get()) : SegmentSize{};
+    sender_.configure({crc, limits_.read_depth, segment.mss, segment.stays_aligned});
     receiver_.configure(crc, send_rtr);
     state_ = State::streaming;
     established_ = true;
@@ -298,7 +281,7 @@ class Stream final : public Endpoint {
     } else if (receiver_.peer_terminated()) {
       close("the peer terminated the connection over " + *receiver_.peer_terminated(), true);
     } else if (result.size == 0 || (result.size < 0 && errno != EAGAIN)) {
-      lose(result.size == 0 ? send_error_ : errno);
+      socket_failed(result.size == 0 ? send_error_ : errno);
     } else if (total == 0) {
       return false;
     } else {
@@ -362,7 +345,7 @@ class Stream final : public Endpoint {
     close("terminated the connection over " + describe(message.fault()), true);
   }
 
-  void lose(int error) {
+  void socket_failed(int error) {
     const bool hung_up = error == 0 || error == ECONNRESET || error == EPIPE;
     if (hung_up && (responder_ || established_)) {
       close("the peer closed the connection", false);
@@ -380,11 +363,11 @@ class Stream final : public Endpoint {
       reason_ = std::move(reason);
       fault_ = fault;
       cause_ = cause;
-      quiesce();
+      stop_watching();
     }
   }
 
-  void quiesce() {
+  void stop_watching() {
     watch_.reset();
     empty_write_timer_.cancel();
     stall_timer_.cancel();
@@ -466,14 +449,14 @@ class Stream final : public Endpoint {
 
 std::unique_ptr<Endpoint> make_initiator(const Address& peer, const std::optional<Address>& source,
                                          const TransportOptions& options, uint32_t first_stag) {
-  return std::make_unique<Stream>(peer, source, options, first_stag);
+  return std::make_unique<IwarpEndpoint>(peer, source, options, first_stag);
 }
 
 std::unique_ptr<Endpoint> make_responder(Fd socket, const Address& peer, StartFrame request,
                                          const TransportOptions& options, uint32_t first_stag) {
-  auto stream = std::make_unique<Stream>(peer, std::nullopt, options, first_stag);
-  stream->adopt(std::move(socket), std::move(request));
-  return stream;
+  auto endpoint = std::make_unique<IwarpEndpoint>(peer, std::nullopt, options, first_stag);
+  endpoint->adopt(std::move(socket), std::move(request));
+  return endpoint;
 }
 
 }  // namespace rdmarpc::xprt::fabric::iwarp

@@ -97,9 +97,9 @@ class MpaListener final : public Listener {
     }
     if (result == StartFrameReader::Result::failed) {
       refuse(handshake, handshake->reader.error());
-    } else if (const char* const objection = request.objection()) {
+    } else if (const char* const problem = request.incompatibility()) {
       make_rejection(request, {}).send(handshake->socket.get());
-      refuse(handshake, objection);
+      refuse(handshake, problem);
     } else {
       auto endpoint = make_responder(std::move(handshake->socket), handshake->peer,
                                      std::move(request), options_, stags_->next());

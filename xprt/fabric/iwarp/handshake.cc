@@ -72,7 +72,7 @@ int StartFrame::send(int socket) const {
   return static_cast<size_t>(sent) == bytes.size() ? 0 : ENOBUFS;
 }
 
-const char* StartFrame::objection() const {
+const char* StartFrame::incompatibility() const {
   if (revision != 1 && revision != 2) {
     return "the peer speaks an unknown MPA revision; set it to revision 1 or 2";
   }

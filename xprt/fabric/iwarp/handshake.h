@@ -43,7 +43,7 @@ struct StartFrame {
   int send(int socket) const;
 
   /// Returns why we cannot work with the frame's sender, or null.
-  const char* objection() const;
+  const char* incompatibility() const;
   /// Returns how many Reads the frame's sender takes at once.
   uint32_t read_depth() const;
   /// Tells whether the ready-to-receive message that this reply calls for is an empty Send.

@@ -77,7 +77,7 @@ CompletionQueue::CompletionQueue(std::shared_ptr<Device> device, Loop& loop, uns
     }
   }
   check(cq_ != nullptr);
-  free_ = size_ - charge(room);
+  free_ = size_ - entries_for(room);
 }
 
 // Acknowledging takes a lock, and matters only to destruction.
@@ -88,15 +88,15 @@ bool CompletionQueue::serves(const Loop& loop, unsigned vector) const {
 }
 
 // A minimum for each Member keeps the number of Members within what a MemberId can name.
-uint32_t CompletionQueue::charge(uint32_t room) const {
+uint32_t CompletionQueue::entries_for(uint32_t room) const {
   return std::max(room, (size_ + max_members - 1) / max_members);
 }
 
 bool CompletionQueue::reserve(uint32_t room) {
-  if (free_ < charge(room)) {
+  if (free_ < entries_for(room)) {
     return false;
   }
-  free_ -= charge(room);
+  free_ -= entries_for(room);
   return true;
 }
 

@@ -62,7 +62,7 @@ class CompletionQueue final : public Poller, public std::enable_shared_from_this
   bool reserve(uint32_t room);
   /// The room is free once the loop has next emptied the queue: some devices leave the
   /// completions of a destroyed queue pair in it.
-  void release(uint32_t room) { retiring_ += charge(room); }
+  void release(uint32_t room) { retiring_ += entries_for(room); }
   /// Ends one Member, or all. `cause` is a constant.
   void report_fault(Member& member, const char* cause);
   void report_fault(const char* cause);
@@ -94,7 +94,7 @@ class CompletionQueue final : public Poller, public std::enable_shared_from_this
 
   class Pass;
 
-  uint32_t charge(uint32_t room) const;
+  uint32_t entries_for(uint32_t room) const;
   Member* find(MemberId member_id) const;
   int poll_batch();
   void poll_backlog();

@@ -209,7 +209,7 @@ DeviceWatch::DeviceWatch(Loop& loop, std::function<void()> handler)
   timer_.start(loop_, watch_period);
 }
 
-void DeviceWatch::look() {
+void DeviceWatch::check() {
   timer_.start(loop_, watch_period);
   const int64_t change = last_device_change();
   if (std::exchange(last_change_, change) != change) {

@@ -96,12 +96,12 @@ class DeviceWatch {
   DeviceWatch(Loop& loop, std::function<void()> handler);
 
  private:
-  void look();
+  void check();
 
   Loop& loop_;
   std::function<void()> handler_;
   int64_t last_change_;
-  Timer timer_{[this] { look(); }};
+  Timer timer_{[this] { check(); }};
 };
 
 /// Throws the Error for a verb that failed to `action`, with the limit to raise if one was hit.

@@ -217,7 +217,7 @@ int VerbsEndpoint::confirm() {
 
 // When siw refuses a Read it reports the disconnect first and the fault afterwards, both under a
 // lock that a change of state has to wait for. So once this is over, the fault is there to be read.
-int VerbsEndpoint::settle() {
+int VerbsEndpoint::await_fault() {
   ibv_qp_attr attributes{.qp_state = IBV_QPS_ERR};
   ibv_modify_qp(queue_pair_->get(), &attributes, IBV_QP_STATE);
   return 0;
@@ -242,7 +242,7 @@ void VerbsEndpoint::run_step(Step step) {
         } else if (step == &VerbsEndpoint::confirm) {
           watch_->want(EPOLLIN);
           establish();
-        } else if (step == &VerbsEndpoint::settle) {
+        } else if (step == &VerbsEndpoint::await_fault) {
           queue_pair_->completions().drain(member_id_);
         }
       });
@@ -308,7 +308,7 @@ void VerbsEndpoint::on_cm_event(CmEvent event) {
       if (!established_) {
         return close("the peer disconnected during the handshake", active_);
       }
-      return device_->is_siw() ? run_step(&VerbsEndpoint::settle)
+      return device_->is_siw() ? run_step(&VerbsEndpoint::await_fault)
                                : queue_pair_->completions().drain(member_id_);
     case RDMA_CM_EVENT_DEVICE_REMOVAL:
       return close(fmt::format("RDMA device {} was removed", device_->name()), true, ENODEV);

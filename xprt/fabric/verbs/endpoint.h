@@ -66,7 +66,7 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   int accept();
   int connect();
   int confirm();
-  int settle();
+  int await_fault();
   void run_step(Step step);
 
   void on_cm_event(CmEvent event);

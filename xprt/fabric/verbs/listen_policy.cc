@@ -60,7 +60,7 @@ bool is_infiniband(const rdma_cm_id& id) {
   return !is_iwarp(id) && port && port->link_layer != IBV_LINK_LAYER_ETHERNET;
 }
 
-std::optional<std::string> objection_to_default(const Address& address) {
+std::optional<std::string> why_not_default(const Address& address) {
   CmId id;
   if (const int error = id.bind(address.with_port(0))) {
     return errno_text(error);
@@ -79,7 +79,7 @@ std::optional<std::string> objection_to_default(const Address& address) {
         address.host());
     return "it is on InfiniBand";
   }
-  return objection_to_listening(id, address);
+  return why_not_listen(id, address);
 }
 
 Fd open_uevents() {
@@ -99,19 +99,19 @@ Fd open_uevents() {
 }  // namespace
 
 bool is_safe_to_listen_on(const Address& address) {
-  std::optional<std::string> objection;
+  std::optional<std::string> problem;
   try {
-    objection = objection_to_default(address);
+    problem = why_not_default(address);
   } catch (const Error& error) {
-    objection = error.what();
+    problem = error.what();
   }
-  if (objection) {
-    log(LogLevel::debug, "no rdma:// listener on {} by default: {}", address.host(), *objection);
+  if (problem) {
+    log(LogLevel::debug, "no rdma:// listener on {} by default: {}", address.host(), *problem);
   }
-  return !objection;
+  return !problem;
 }
 
-std::optional<std::string> objection_to_listening(const CmId& id, const Address& address) {
+std::optional<std::string> why_not_listen(const CmId& id, const Address& address) {
   if (siw_is_allowed()) {
     return std::nullopt;
   }
@@ -135,7 +135,7 @@ std::optional<std::string> objection_to_listening(const CmId& id, const Address&
 // On iWARP the address is that of a TCP connection. Elsewhere the peer writes it into its request,
 // beside the GID that traffic is to go to. On RoCE that GID is an IP address, so the two must
 // agree.
-std::optional<std::string> objection_to_peer(rdma_cm_id& request, const Address& listener) {
+std::optional<std::string> why_not_trust(rdma_cm_id& request, const Address& listener) {
   if (is_iwarp(request)) {
     return std::nullopt;
   }
@@ -162,13 +162,13 @@ NewDeviceWatch::NewDeviceWatch(Loop& loop, std::function<void()> handler)
       handler_(std::move(handler)),
       uevents_(open_uevents()),
       watch_(loop, uevents_.get(), [this](uint32_t) {
-        look();
+        check();
         return true;
       }) {
   timer_.start(loop_, check_period);
 }
 
-void NewDeviceWatch::look() {
+void NewDeviceWatch::check() {
   for (int i = 0; i < uevents_per_pass && recv(uevents_.get(), nullptr, 0, 0) >= 0; ++i) {
   }
   timer_.start(loop_, check_period);

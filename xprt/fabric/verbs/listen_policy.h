@@ -21,10 +21,10 @@ namespace rdmarpc::xprt::fabric::verbs {
 bool is_safe_to_listen_on(const Address& address);
 
 /// Returns why `id`, which is bound to `address`, must not listen now. Throws Error.
-std::optional<std::string> objection_to_listening(const CmId& id, const Address& address);
+std::optional<std::string> why_not_listen(const CmId& id, const Address& address);
 
 /// Returns why the address that a connection request gives for its sender is not to be believed.
-std::optional<std::string> objection_to_peer(rdma_cm_id& request, const Address& listener);
+std::optional<std::string> why_not_trust(rdma_cm_id& request, const Address& listener);
 
 /// A NewDeviceWatch calls its handler whenever the kernel may have gained a device, even one that
 /// this process cannot open. The handler must not destroy it.
@@ -34,13 +34,13 @@ class NewDeviceWatch {
   NewDeviceWatch(Loop& loop, std::function<void()> handler);
 
  private:
-  void look();
+  void check();
 
   Loop& loop_;
   std::function<void()> handler_;
   Fd uevents_;
   Watch watch_;
-  Timer timer_{[this] { look(); }};
+  Timer timer_{[this] { check(); }};
 };
 
 }  // namespace rdmarpc::xprt::fabric::verbs

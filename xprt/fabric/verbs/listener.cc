@@ -54,8 +54,8 @@ int VerbsListener::try_listen(const Address& address, unsigned backlog) {
     return error;
   }
   // siw has no socket before rdma_listen().
-  if (const std::optional<std::string> objection = objection_to_listening(*id_, address)) {
-    throw Error(*objection, EPERM);
+  if (const std::optional<std::string> problem = why_not_listen(*id_, address)) {
+    throw Error(*problem, EPERM);
   }
   const int length = static_cast<int>(std::min<unsigned>(backlog, INT_MAX));
   return rdma_listen(id_->get(), length) != 0 ? errno : 0;
@@ -71,9 +71,9 @@ bool VerbsListener::take_events() {
       take_request(*event);
     } else if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
       release_removed_devices();
-      lose("its RDMA device was removed");
+      report_lost("its RDMA device was removed");
     } else if (event->type == RDMA_CM_EVENT_ADDR_CHANGE) {
-      lose("its address has moved to another port");
+      report_lost("its address has moved to another port");
     }
   }
   return true;
@@ -82,8 +82,8 @@ bool VerbsListener::take_events() {
 void VerbsListener::take_request(CmEvent& event) {
   const Address peer(rdma_get_peer_addr(event.request.get()));
   std::unique_ptr<Endpoint> endpoint;
-  if (const std::optional<std::string> objection = objection_to_peer(*event.request, address_)) {
-    events_.refused(peer, *objection);
+  if (const std::optional<std::string> problem = why_not_trust(*event.request, address_)) {
+    events_.refused(peer, *problem);
   } else if (events_.allows(peer)) {
     try {
       endpoint = std::make_unique<VerbsEndpoint>(event, options_);
@@ -102,15 +102,15 @@ void VerbsListener::check_device() {
   release_removed_devices();
   const ibv_context* const bound = id_->get()->verbs;
   if (watch_ && bound != nullptr && !is_present(bound->device)) {
-    lose("its RDMA device was removed");
+    report_lost("its RDMA device was removed");
   }
 }
 
 void VerbsListener::check_new_devices() {
   try {
-    std::optional<std::string> objection = objection_to_listening(*id_, address_);
-    if (objection && watch_) {
-      lose(std::move(*objection));
+    std::optional<std::string> problem = why_not_listen(*id_, address_);
+    if (problem && watch_) {
+      report_lost(std::move(*problem));
     }
   } catch (const Error& error) {
     // A brief lack of descriptors must not end the listener, and the next check is a second away.
@@ -124,7 +124,7 @@ size_t VerbsListener::queue_bytes(QueueSizes sizes) const {
                                                                          : 0;
 }
 
-void VerbsListener::lose(std::string reason) {
+void VerbsListener::report_lost(std::string reason) {
   watch_.reset();
   events_.lost(std::move(reason));
 }

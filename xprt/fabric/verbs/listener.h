@@ -22,7 +22,7 @@ class VerbsListener final : public Listener {
   void take_request(CmEvent& event);
   void check_device();
   void check_new_devices();
-  void lose(std::string reason);
+  void report_lost(std::string reason);
 
   const TransportOptions options_;
   ListenerEvents& events_;
