@@ -29,6 +29,7 @@ if get_option('mgmt')
   subdir('surface')
 endif
 subdir('limits')
+subdir('examples')
 subdir('install')
 subdir('lab')
 if get_option('fuzzers')

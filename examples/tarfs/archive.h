@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <numeric>
 
 namespace fs = rdmarpc::fs;
 
@@ -23,6 +24,7 @@ class Archive : public std::map<uint64_t, Member> {
  public:
   explicit Archive(const std::string& path) {
     (*this)[1].attributes.inode = 1;
+    const uint64_t file_size = std::filesystem::file_size(path);
     std::ifstream file(path, std::ios::binary);
     std::map<char, std::string> long_names;
     for (std::string header(512, 0); file.read(header.data(), 512) && header[0] != 0;) {
@@ -31,7 +33,7 @@ class Archive : public std::map<uint64_t, Member> {
       };
       const auto number = [&](size_t at, size_t most) {
         if ((header[at] & 0x80) == 0) {
-          return std::stoull(text(at, most), nullptr, 8);
+          return std::strtoull(text(at, most).c_str(), nullptr, 8);
         }
         unsigned long long large = 0;  // GNU tar writes these in base 256.
         for (const char digit : header.substr(at + 1, most - 1)) {
@@ -47,6 +49,9 @@ class Archive : public std::map<uint64_t, Member> {
       }
       const uint64_t size = number(124, 12);
       const auto start = static_cast<uint64_t>(file.tellg());
+      if (number(148, 8) != checksum(header) || size > file_size - start) {
+        throw rdmarpc::Error(path + " is damaged or cut short; name a whole tar archive");
+      }
       if (type == 'L' || type == 'K') {  // It holds the next member's name or link target.
         std::getline(file, long_names[type], '\0');
       } else {
@@ -56,8 +61,8 @@ class Archive : public std::map<uint64_t, Member> {
         long_names.clear();
         if (type == '1') {
           add_hard_link(name, link);
-        } else if (type == '0' || type == '2' || type == '5') {
-          drop_file(name);
+        } else if ((type == '0' || type == '2' || type == '5') &&
+                   (free_name(name) || type == '5')) {
           Member& member = at(number_of(name));
           member.data_offset = start;
           member.link_target = link;
@@ -65,7 +70,7 @@ class Archive : public std::map<uint64_t, Member> {
           made.type = type == '0'   ? fs::FileType::regular
                       : type == '2' ? fs::FileType::symlink
                                     : fs::FileType::directory;
-          made.mode = static_cast<uint32_t>(number(100, 8));
+          made.mode = static_cast<uint32_t>(number(100, 8) & 07777);
           made.uid = static_cast<uint32_t>(number(108, 8));
           made.gid = static_cast<uint32_t>(number(116, 8));
           made.used = made.size = type == '2' ? link.size() : size;
@@ -80,11 +85,25 @@ class Archive : public std::map<uint64_t, Member> {
   }
 
  private:
+  /// The checksum's own field counts as spaces.
+  static unsigned checksum(std::string header) {
+    header.replace(148, 8, 8, ' ');
+    return std::accumulate(header.begin(), header.end(), 0U,
+                           [](unsigned sum, unsigned char byte) { return sum + byte; });
+  }
+
+  static bool is_name(const std::string& name) {
+    return !name.empty() && name != "." && name != "..";
+  }
+  bool is_directory(uint64_t number) const {
+    return at(number).attributes.type == fs::FileType::directory;
+  }
+
   /// Whatever is missing on the way becomes a directory.
   uint64_t number_of(const std::filesystem::path& path) {
     uint64_t current = 1;
     for (const auto& name : path.relative_path()) {
-      if (name != "" && name != "." && name != "..") {
+      if (is_name(name)) {
         const auto [entry, is_new] = at(current).children.emplace(name, size() + 1);
         if (is_new) {
           (*this)[entry->second].parent = current;
@@ -97,21 +116,24 @@ class Archive : public std::map<uint64_t, Member> {
   }
 
   /// A later member replaces a file of the same name, whose other names keep the earlier one.
-  void drop_file(const std::filesystem::path& name) {
+  /// Returns false if a directory has the name, which it keeps.
+  bool free_name(const std::filesystem::path& name) {
     auto& siblings = at(number_of(name.parent_path())).children;
     const auto found = siblings.find(name.filename());
-    if (found != siblings.end() && at(found->second).attributes.type != fs::FileType::directory) {
-      --at(found->second).attributes.links;
-      siblings.erase(found);
+    if (found == siblings.end() || is_directory(found->second)) {
+      return found == siblings.end() && is_name(name.filename());
     }
+    --at(found->second).attributes.links;
+    siblings.erase(found);
+    return true;
   }
 
   void add_hard_link(const std::filesystem::path& name, const std::filesystem::path& original) {
     const auto& candidates = at(number_of(original.parent_path())).children;
     // A link to a member that was left out, such as a device, is left out too.
-    if (const auto found = candidates.find(original.filename()); found != candidates.end()) {
-      const uint64_t number = found->second;
-      drop_file(name);
+    const auto found = candidates.find(original.filename());
+    const uint64_t number = found != candidates.end() ? found->second : 1;
+    if (!is_directory(number) && free_name(name)) {
       at(number_of(name.parent_path())).children[name.filename()] = number;
       ++at(number).attributes.links;
     }
