@@ -71,6 +71,79 @@ bool lies_within(const Inode* directory, const Inode& top) {
   return directory == &top;
 }
 
+Result<std::optional<Found>> create_name(InodeTable& inodes, const Credentials& caller,
+                                         FileRef& directory, const std::string& name,
+                                         const NewFile& wanted) {
+  const UsedFile parent(inodes, directory, UsedFile::Use::change);
+  if (const Errc status = parent.check_directory(caller, Permission::execute); failed(status)) {
+    return status;
+  }
+  if (Inode* existing = parent->child(name)) {
+    if (const Errc status = reuse_file(inodes, caller, *existing, wanted); failed(status)) {
+      return status;
+    }
+    return std::optional(inodes.describe(*existing));
+  }
+  const uint64_t cost = InodeTable::inode_cost + InodeTable::name_cost(name) + wanted.target.size();
+  if (const Errc status = check_addition(inodes, caller, *parent, cost); failed(status)) {
+    return status;
+  }
+  if ((wanted.type == FileType::block || wanted.type == FileType::character) && !caller.is_root()) {
+    return Errc::not_permitted;
+  }
+  Inode& file = inodes.make(first_attributes(caller, parent->attributes, wanted), wanted.target);
+  if (wanted.type == FileType::regular && wanted.attributes.size) {
+    inodes.resize(file, *wanted.attributes.size);
+  }
+  if (wanted.if_exists == NewFile::IfExists::compare_verifier) {
+    file.verifier = wanted.verifier;
+  }
+  const NewAttributes times{.atime = wanted.attributes.atime, .mtime = wanted.attributes.mtime};
+  apply_attributes(caller, file.attributes, times, inodes.tick());
+  inodes.add_name(*parent, name, file);
+  return std::optional(inodes.describe(file));
+}
+
+Errc move_name(InodeTable& inodes, const Credentials& caller, FileRef& from,
+               const std::string& old_name, FileRef& to, const std::string& new_name) {
+  const UsedFile source(inodes, from, UsedFile::Use::change);
+  const UsedFile target(inodes, to, UsedFile::Use::change);
+  Errc status = source.check_directory(caller, Permission::execute);
+  status = failed(status) ? status : target.check_directory(caller, Permission::execute);
+  if (failed(status)) {
+    return status;
+  }
+  Inode* const moved = source->child(old_name);
+  const Inode* const replaced = target->child(new_name);
+  // Between two names of one file, a rename does nothing.
+  if (moved == nullptr || moved == replaced) {
+    return moved == nullptr ? Errc::not_found : Errc::ok;
+  }
+  if (moved->is_directory() && lies_within(&*target, *moved)) {
+    return Errc::invalid;
+  }
+  status = check_removal(caller, source->attributes, moved->attributes);
+  if (!failed(status)) {
+    const size_t growth = new_name.size() - std::min(old_name.size(), new_name.size());
+    status = replaced != nullptr ? check_unlink(caller, *target, *replaced, moved->is_directory())
+                                 : check_addition(inodes, caller, *target, growth);
+  }
+  if (failed(status)) {
+    return status;
+  }
+  // A directory that gets another parent has its ".." changed.
+  if (moved->is_directory() && from.id != to.id &&
+      !permits(caller, moved->attributes, Permission::write)) {
+    return Errc::access_denied;
+  }
+  if (replaced != nullptr) {
+    inodes.remove_name(*target, new_name);
+  }
+  inodes.add_name(*target, new_name, *moved);
+  inodes.remove_name(*source, old_name);
+  return Errc::ok;
+}
+
 }  // namespace
 
 Task<Result<Found>> MemoryBackend::lookup(Context& context, FileRef& directory,
@@ -118,41 +191,13 @@ Task<Errc> MemoryBackend::list(Context& context, FileRef& directory, const Listi
 Task<Result<std::optional<Found>>> MemoryBackend::create(Context& context, FileRef& directory,
                                                          const std::string& name,
                                                          const NewFile& wanted) {
-  const Credentials& caller = context.caller();
-  const std::lock_guard lock(mutex_);
-  const UsedFile parent(inodes_, directory, UsedFile::Use::change);
-  if (const Errc status = parent.check_directory(caller, Permission::execute); failed(status)) {
-    co_return status;
-  }
-  if (Inode* existing = parent->child(name)) {
-    if (const Errc status = reuse_file(inodes_, caller, *existing, wanted); failed(status)) {
-      co_return status;
-    }
-    co_return std::optional(inodes_.describe(*existing));
-  }
-  const uint64_t cost = InodeTable::inode_cost + InodeTable::name_cost(name) + wanted.target.size();
-  if (const Errc status = check_addition(inodes_, caller, *parent, cost); failed(status)) {
-    co_return status;
-  }
-  if ((wanted.type == FileType::block || wanted.type == FileType::character) && !caller.is_root()) {
-    co_return Errc::not_permitted;
-  }
-  Inode& file = inodes_.make(first_attributes(caller, parent->attributes, wanted), wanted.target);
-  if (wanted.type == FileType::regular && wanted.attributes.size) {
-    inodes_.resize(file, *wanted.attributes.size);
-  }
-  if (wanted.if_exists == NewFile::IfExists::compare_verifier) {
-    file.verifier = wanted.verifier;
-  }
-  const NewAttributes times{.atime = wanted.attributes.atime, .mtime = wanted.attributes.mtime};
-  apply_attributes(caller, file.attributes, times, inodes_.tick());
-  inodes_.add_name(*parent, name, file);
-  co_return std::optional(inodes_.describe(file));
+  return discarding<Result<std::optional<Found>>>(
+      context, [&] { return create_name(inodes_, context.caller(), directory, name, wanted); });
 }
 
 Task<Errc> MemoryBackend::remove(Context& context, FileRef& directory, const std::string& name) {
-  const std::lock_guard lock(mutex_);
-  co_return unlink_name(inodes_, context.caller(), directory, name, false);
+  return discarding<Errc>(
+      context, [&] { return unlink_name(inodes_, context.caller(), directory, name, false); });
 }
 
 Task<Errc> MemoryBackend::remove_directory(Context& context, FileRef& directory,
@@ -163,44 +208,8 @@ Task<Errc> MemoryBackend::remove_directory(Context& context, FileRef& directory,
 
 Task<Errc> MemoryBackend::rename(Context& context, FileRef& from, const std::string& old_name,
                                  FileRef& to, const std::string& new_name) {
-  const Credentials& caller = context.caller();
-  const std::lock_guard lock(mutex_);
-  const UsedFile source(inodes_, from, UsedFile::Use::change);
-  const UsedFile target(inodes_, to, UsedFile::Use::change);
-  Errc status = source.check_directory(caller, Permission::execute);
-  status = failed(status) ? status : target.check_directory(caller, Permission::execute);
-  if (failed(status)) {
-    co_return status;
-  }
-  Inode* const moved = source->child(old_name);
-  const Inode* const replaced = target->child(new_name);
-  // Between two names of one file, a rename does nothing.
-  if (moved == nullptr || moved == replaced) {
-    co_return moved == nullptr ? Errc::not_found : Errc::ok;
-  }
-  if (moved->is_directory() && lies_within(&*target, *moved)) {
-    co_return Errc::invalid;
-  }
-  status = check_removal(caller, source->attributes, moved->attributes);
-  if (!failed(status)) {
-    const size_t growth = new_name.size() - std::min(old_name.size(), new_name.size());
-    status = replaced != nullptr ? check_unlink(caller, *target, *replaced, moved->is_directory())
-                                 : check_addition(inodes_, caller, *target, growth);
-  }
-  if (failed(status)) {
-    co_return status;
-  }
-  // A directory that gets another parent has its ".." changed.
-  if (moved->is_directory() && from.id != to.id &&
-      !permits(caller, moved->attributes, Permission::write)) {
-    co_return Errc::access_denied;
-  }
-  if (replaced != nullptr) {
-    inodes_.remove_name(*target, new_name);
-  }
-  inodes_.add_name(*target, new_name, *moved);
-  inodes_.remove_name(*source, old_name);
-  co_return Errc::ok;
+  return discarding<Errc>(
+      context, [&] { return move_name(inodes_, context.caller(), from, old_name, to, new_name); });
 }
 
 Task<Errc> MemoryBackend::link(Context& context, FileRef& file, FileRef& directory,

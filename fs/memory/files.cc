@@ -6,10 +6,61 @@
 #include "fs/memory/used_file.h"
 
 namespace rdmarpc::fs::memory {
+namespace {
+
+Errc change_inode(InodeTable& inodes, const Credentials& caller, FileRef& file,
+                  const NewAttributes& wanted, const std::optional<Time>& expected_ctime) {
+  const UsedFile used(inodes, file, UsedFile::Use::change);
+  if (const Errc status = used.check_regular(); !used || (wanted.size && failed(status))) {
+    return status;
+  }
+  if (expected_ctime && *expected_ctime != used->attributes.ctime) {
+    return Errc::changed;
+  }
+  if (const Errc status = check_new_attributes(caller, used->attributes, wanted); failed(status)) {
+    return status;
+  }
+  if (wanted.size) {
+    inodes.resize(*used, *wanted.size);
+    clear_set_id_after_write(caller, used->attributes);
+  }
+  apply_attributes(caller, used->attributes, wanted, inodes.tick());
+  if (caller.owns(used->attributes.uid)) {
+    used->verifier.reset();
+  }
+  return Errc::ok;
+}
+
+}  // namespace
 
 void MemoryBackend::set_capacity(uint64_t bytes) {
   const std::lock_guard lock(mutex_);
   inodes_.set_capacity(bytes);
+}
+
+std::optional<std::string> MemoryBackend::path_of(const FileId& file) const {
+  const std::shared_lock lock(mutex_);
+  const Inode* const found = inodes_.find(file);
+  return found == nullptr ? std::nullopt : InodeTable::path_of(*found);
+}
+
+// The call is answered only afterwards, so that its client then finds the space free.
+Task<> MemoryBackend::free_on_worker(Context& context, FileData data) {
+  struct Freed {
+    ~Freed() {
+      const uint64_t blocks = data.blocks();
+      data = {};
+      const std::lock_guard lock(disk.mutex_);
+      disk.inodes_.note_freed(blocks);
+    }
+
+    MemoryBackend& disk;
+    FileData& data;
+  };
+  const Freed at_the_end{*this, data};
+  // The change has been made, so it is too late for allow_blocking().
+  Task<> on_worker = context.wait([](Waker waker) { waker(); }, IfAbandoned::go_on);
+  co_await on_worker;
 }
 
 Task<Result<Attributes>> MemoryBackend::get_attributes(Context& /*context*/, const FileId& file) {
@@ -68,27 +119,9 @@ Task<Result<Usage>> MemoryBackend::usage(Context& /*context*/, FileRef& file) {
 Task<Errc> MemoryBackend::set_attributes(Context& context, FileRef& file,
                                          const NewAttributes& wanted,
                                          std::optional<Time> expected_ctime) {
-  const std::lock_guard lock(mutex_);
-  const UsedFile used(inodes_, file, UsedFile::Use::change);
-  if (const Errc status = used.check_regular(); !used || (wanted.size && failed(status))) {
-    co_return status;
-  }
-  if (expected_ctime && *expected_ctime != used->attributes.ctime) {
-    co_return Errc::changed;
-  }
-  const Credentials& caller = context.caller();
-  if (const Errc status = check_new_attributes(caller, used->attributes, wanted); failed(status)) {
-    co_return status;
-  }
-  if (wanted.size) {
-    inodes_.resize(*used, *wanted.size);
-    clear_set_id_after_write(caller, used->attributes);
-  }
-  apply_attributes(caller, used->attributes, wanted, inodes_.tick());
-  if (caller.owns(used->attributes.uid)) {
-    used->verifier.reset();
-  }
-  co_return Errc::ok;
+  return discarding<Errc>(context, [&, expected_ctime] {
+    return change_inode(inodes_, context.caller(), file, wanted, expected_ctime);
+  });
 }
 
 Task<Result<size_t>> MemoryBackend::write(Context& context, FileRef& file, uint64_t offset,

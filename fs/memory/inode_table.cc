@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <climits>
 
 namespace rdmarpc::fs::memory {
 
@@ -28,9 +29,21 @@ FileId InodeTable::id_of(uint64_t number) const {
   return id;
 }
 
-Inode* InodeTable::find(const FileId& id) {
+const Inode* InodeTable::find(const FileId& id) const {
   const auto found = inodes_.find(id.inode);
   return found == inodes_.end() || id != id_of(id.inode) ? nullptr : &found->second;
+}
+
+std::optional<std::string> InodeTable::path_of(const Inode& file) {
+  std::string path;
+  for (const Inode* each = &file; each->parent != each; each = each->parent) {
+    if (each->parent == nullptr || path.size() > PATH_MAX) {
+      return std::nullopt;
+    }
+    path.insert(0,
+                each->parent->entries_by_cookie.at(each->cookie).name + (path.empty() ? "" : "/"));
+  }
+  return path;
 }
 
 Time InodeTable::tick() {
@@ -64,8 +77,9 @@ void InodeTable::add_name(Inode& directory, const std::string& name, Inode& file
   directory.cookies_by_name.emplace(entry.name, cookie);
   used_ += name_cost(name);
   ++file.attributes.links;
+  file.parent = &directory;
+  file.cookie = cookie;
   if (file.is_directory()) {
-    file.parent = &directory;
     ++directory.attributes.links;
   }
   note_new_names(directory, file);
@@ -76,10 +90,14 @@ void InodeTable::remove_name(Inode& directory, const std::string& name) {
   const uint64_t cookie = directory.cookies_by_name.extract(name).mapped();
   directory.entries_by_cookie.erase(cookie);
   used_ -= name_cost(name);
+  if (file.cookie == cookie) {
+    file.parent = nullptr;
+  }
   directory.attributes.links -= file.is_directory() ? 1 : 0;
   note_new_names(directory, file);
   if (--file.attributes.links == (file.is_directory() ? 1U : 0U)) {
-    used_ -= inode_cost + file.link_target.size() + file.data.blocks() * block_cost;
+    discard_from(file, 0);
+    used_ -= inode_cost + file.link_target.size();
     inodes_.erase(uint64_t{file.attributes.inode});
   }
 }
@@ -88,6 +106,17 @@ void InodeTable::count_blocks(Inode& file) {
   used_ -= file.attributes.used / FileData::block_size * block_cost;
   used_ += file.data.blocks() * block_cost;
   file.attributes.used = file.data.blocks() * FileData::block_size;
+}
+
+void InodeTable::discard_from(Inode& file, uint64_t offset) {
+  // Freeing these takes no longer than copying one large WRITE.
+  constexpr uint64_t most_freed_at_once = 256;
+  FileData rest = file.data.split_off(offset);
+  count_blocks(file);
+  if (rest.blocks() > most_freed_at_once) {
+    used_ += rest.blocks() * block_cost;
+    discarded_ = std::move(rest);
+  }
 }
 
 size_t InodeTable::write(Inode& file, uint64_t offset, std::span<const std::byte> data) {
@@ -101,8 +130,7 @@ size_t InodeTable::write(Inode& file, uint64_t offset, std::span<const std::byte
 }
 
 void InodeTable::resize(Inode& file, uint64_t size) {
-  file.data.discard_from(size);
-  count_blocks(file);
+  discard_from(file, size);
   file.attributes.size = size;
   file.attributes.mtime = file.attributes.ctime = tick();
 }

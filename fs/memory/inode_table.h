@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <utility>
 
 #include "fs/memory/file_data.h"
 #include "rdmarpc/fs/backend.h"
@@ -28,8 +29,11 @@ struct Inode {
   /// That of an exclusive creation, until the attributes are set.
   std::optional<uint64_t> verifier{};
 
-  // These are a directory's. Cookies only grow, so a removal moves no other entry.
+  /// The directory and the cookie of its newest name. The parent is null once that is removed.
   Inode* parent = nullptr;
+  uint64_t cookie = 0;
+
+  // These are a directory's. Cookies only grow, so a removal moves no other entry.
   std::map<uint64_t, Entry> entries_by_cookie{};
   /// The keys view the names in `entries_by_cookie`.
   std::map<std::string_view, uint64_t> cookies_by_name{};
@@ -58,7 +62,10 @@ class InodeTable {
     return {id_of(file.attributes.inode), file.attributes};
   }
   /// Null if the file is gone, or the id is another table's.
-  Inode* find(const FileId& id);
+  const Inode* find(const FileId& id) const;
+  Inode* find(const FileId& id) { return const_cast<Inode*>(std::as_const(*this).find(id)); }
+  /// The path from the root, if it is known and at most PATH_MAX long.
+  static std::optional<std::string> path_of(const Inode& file);
 
   /// Each call gives a later time than the last, so that clients see every change.
   Time tick();
@@ -75,6 +82,12 @@ class InodeTable {
   size_t write(Inode& file, uint64_t offset, std::span<const std::byte> data);
   void resize(Inode& file, uint64_t size);
 
+  /// The blocks that the last change has cut off, if they are too many to free with the lock held.
+  /// Take them after each remove_name() or resize() of a regular file.
+  FileData take_discarded() { return std::exchange(discarded_, {}); }
+  /// Those blocks count as used until this is told that they are freed.
+  void note_freed(uint64_t blocks) { used_ -= blocks * block_cost; }
+
  private:
   static constexpr uint64_t root_number = 1;
 
@@ -82,6 +95,7 @@ class InodeTable {
   void note_new_names(Inode& directory, Inode& file);
   /// Charges for a change to the number of the file's blocks.
   void count_blocks(Inode& file);
+  void discard_from(Inode& file, uint64_t offset);
 
   /// It is in every id, so that no id of another table or an earlier run is taken for one of ours.
   std::array<std::byte, 8> instance_{};
@@ -91,6 +105,7 @@ class InodeTable {
   uint64_t next_cookie_ = first_cookie;
   int64_t last_tick_ = 0;
   std::unordered_map<uint64_t, Inode> inodes_;
+  FileData discarded_;
 };
 
 }  // namespace rdmarpc::fs::memory

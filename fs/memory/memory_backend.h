@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <shared_mutex>
 
 #include "fs/memory/inode_table.h"
@@ -10,7 +11,8 @@ namespace rdmarpc::fs::memory {
 inline constexpr uint64_t min_capacity = 64 << 10;
 
 /// A RAM disk of a bounded size, with the permission rules of Linux and no access times. Every
-/// operation runs to its end where it starts, under one lock that readers share.
+/// operation runs where it starts, under one lock that readers share. One that cuts off many blocks
+/// then moves to a worker, and frees them without the lock.
 class MemoryBackend final : public Backend {
  public:
   /// The root directory belongs to `owner`.
@@ -20,6 +22,7 @@ class MemoryBackend final : public Backend {
   void set_capacity(uint64_t bytes);
 
   FileId root() const override { return inodes_.root_id(); }
+  std::optional<std::string> path_of(const FileId& file) const override;
 
   Task<Result<Attributes>> get_attributes(Context& context, const FileId& file) override;
   Task<Result<Found>> lookup(Context& context, FileRef& directory,
@@ -47,8 +50,26 @@ class MemoryBackend final : public Backend {
   Task<Errc> flush(Context& context, FileRef& file) override;
 
  private:
-  std::shared_mutex mutex_;
+  /// Runs a change that may cut off blocks, and then frees them.
+  template <class T>
+  Task<T> discarding(Context& context, Callback<T()> change);
+  Task<> free_on_worker(Context& context, FileData data);
+
+  mutable std::shared_mutex mutex_;
   InodeTable inodes_;
 };
+
+template <class T>
+Task<T> MemoryBackend::discarding(Context& context, Callback<T()> change) {
+  std::unique_lock lock(mutex_);
+  T result = change();
+  FileData discarded = inodes_.take_discarded();
+  lock.unlock();
+  if (discarded.blocks() != 0) {
+    Task<> freeing = free_on_worker(context, std::move(discarded));
+    co_await freeing;
+  }
+  co_return result;
+}
 
 }  // namespace rdmarpc::fs::memory

@@ -82,6 +82,63 @@ BOOST_AUTO_TEST_CASE(random_writes_and_truncations_match_a_string) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_large_file_is_cut_anywhere) {
+  constexpr size_t size = 12 << 20;
+  backend = std::make_unique<memory::MemoryBackend>(2 * size, user);
+  const FileId file = make(backend->root(), "f");
+  std::mt19937 random(2);
+  std::string model;
+  for (int i = 0; i < 6; ++i) {
+    for (int piece = 0; piece < 40; ++piece) {
+      const size_t offset = random() % (size - (1 << 19));
+      const std::string data(1 + random() % (1 << 19), static_cast<char>('a' + piece % 26));
+      model.resize(std::max(model.size(), offset + data.size()));
+      model.replace(offset, data.size(), data);
+      value_of(write(file, offset, data));
+    }
+    for (const size_t length : {random() % size & ~size_t{i % 2 * 4095U}, size}) {
+      model.resize(length);
+      BOOST_REQUIRE_EQUAL(set(file, {.size = length}), Errc::ok);
+    }
+    BOOST_REQUIRE(text(value_of(read(file, 0, size)).bytes) == model);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_large_file_is_freed_on_a_worker_without_the_lock) {
+  struct Watched : Driver {
+    Task<> wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned) override {
+      BOOST_TEST((if_abandoned == IfAbandoned::go_on));
+      // This needs the lock, and finds that the blocks are still there.
+      FileRef top{backend->root()};
+      free_meanwhile = value_of(sync_wait(backend->usage(*this, top))).free_bytes;
+      return Driver::wait(std::move(enlist), if_abandoned);
+    }
+    std::optional<uint64_t> free_meanwhile;
+  } disk;
+  constexpr size_t size = 2 << 20;
+  disk.backend = std::make_unique<memory::MemoryBackend>(2 * size, user);
+  const FileId top = disk.backend->root();
+  const NewFile emptied{.attributes = {.size = 0}, .if_exists = NewFile::IfExists::reuse};
+  const std::function<Errc(const FileId&)> ways[] = {
+      [&](const FileId&) { return disk.remove(top, "f"); },
+      [&](const FileId&) { return disk.rename(top, "other", top, "f"); },
+      [&](const FileId&) { return disk.create(top, "f", emptied).error(); },
+      [&](const FileId& file) { return disk.set(file, {.size = 1}); },
+  };
+  for (const auto& way : ways) {
+    for (const size_t length : {size_t{4096}, size}) {
+      value_of(disk.create(top, "other", emptied));
+      const FileId file = value_of(disk.create(top, "f", emptied)).value().id;
+      value_of(disk.write(file, 0, std::string(length, 'x')));
+      disk.free_meanwhile.reset();
+      BOOST_TEST(way(file) == Errc::ok);
+      BOOST_TEST(disk.free_meanwhile.has_value() == (length == size));
+      BOOST_TEST(disk.free_meanwhile.value_or(0) < size);
+      BOOST_TEST(disk.usage().free_bytes > 2 * size - 16384);
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(another_disks_ids_are_stale) {
   const SmallDisk other;
   BOOST_TEST(stat(other.root).error() == Errc::stale);
