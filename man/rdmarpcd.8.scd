@@ -134,7 +134,8 @@ _LIST_
 	reload tries again.
 
 *--open-files* _N_
-	Descriptors kept open for each export. The default is 1024.
+	Descriptors kept open for each export. Together they then keep at most half of
+	the limit on open files. With 0, the default, all exports share a quarter of it.
 
 *--index-entries* _N_
 	Names remembered for each export that is only part of a file system, or whose

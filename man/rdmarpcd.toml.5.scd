@@ -68,7 +68,7 @@ A reload puts these into effect.
 	Where to serve Prometheus metrics.
 
 *state-dir* = _DIR_, *open-files* = _N_, *index-entries* = _N_
-	The key for file handles, and each export's caches.
+	The key for file handles, and the caches of open files and of names.
 
 *forward* = _URL_, *forward-reserved-port* = false, *forward-timeout* = _TIME_
 	The gateway's upstream for all that is not served, and how it is reached.

@@ -87,6 +87,14 @@ Task<> ExportCall::allow_blocking() {
   }
 }
 
+Task<> ExportCall::wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned) {
+  Task<> waiting = call_.wait(std::move(enlist), if_abandoned, export_->storage_domain());
+  co_await waiting;
+  if (if_abandoned == IfAbandoned::cancel && export_->is_withdrawn()) {
+    throw ExportWithdrawn();
+  }
+}
+
 Errc ExportCall::resolve(const Handle& handle, FileRef& file) const {
   if (const std::optional<uint64_t> export_id = export_id_of_any(handle);
       export_id != export_->id()) {

@@ -45,9 +45,7 @@ class ExportCall final : public Context {
   const Credentials& caller() const override { return caller_; }
   std::span<std::byte> buffer(size_t size) override { return call_.buffer(size); }
   Task<> allow_blocking() override;
-  Task<> wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned) override {
-    return call_.wait(std::move(enlist), if_abandoned, export_->storage_domain());
-  }
+  Task<> wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned) override;
   std::stop_token stop_token() const override { return call_.stop_token(); }
 
   FileId root() const { return backend().root(); }

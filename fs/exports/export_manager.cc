@@ -1,11 +1,7 @@
 #include "fs/exports/export_manager.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <future>
-
-#include "base/thread.h"
 
 namespace rdmarpc::fs {
 namespace {
@@ -14,13 +10,6 @@ using posix::FileStat;
 
 std::string state_directory(const ExportManager::Options& options) {
   return options.state_directory.empty() ? default_state_directory() : options.state_directory;
-}
-
-// Half of the process's descriptors are left for connections.
-size_t descriptors_for_each(const ExportManager::Options& options, size_t exports) {
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  return std::min<size_t>(options.open_files, limit.rlim_cur / 2 / std::max<size_t>(exports, 1));
 }
 
 void log_added(Export& added) {
@@ -32,19 +21,6 @@ void log_added(Export& added) {
     log(LogLevel::info, "exporting {}, finding files by {}", options.path,
         volume->tree().opens_by_id() ? "kernel handles" : "an index");
   }
-}
-
-/// On a thread of its own, which a hung disk may keep. Nothing if there is no such directory.
-std::future<std::optional<FileStat>> start_finding_directory(const std::string& path) {
-  std::packaged_task<std::optional<FileStat>()> task([path] {
-    FileStat stat{};
-    const bool found =
-        ::statx(AT_FDCWD, path.c_str(), 0, STATX_TYPE | STATX_INO | STATX_MNT_ID, &stat) == 0;
-    return found && S_ISDIR(stat.stx_mode) ? std::optional(stat) : std::nullopt;
-  });
-  auto result = task.get_future();
-  start_thread("nfs-probe", std::move(task)).detach();
-  return result;
 }
 
 }  // namespace
@@ -70,12 +46,11 @@ void ExportManager::check(const Options& options, const std::vector<ExportOption
   }
 }
 
-void ExportManager::share_descriptors() {
-  if (settings_) {
-    const auto directories =
-        std::ranges::count_if(table_->list(), &ExportOptions::is_local_directory);
-    settings_->limits.descriptors = descriptors_for_each(options_, directories);
-  }
+void ExportManager::reserve_descriptors() {
+  const size_t directories =
+      std::ranges::count_if(table_->list(), &ExportOptions::is_local_directory);
+  reserve_.emplace(directories == 0 ? 0
+                                    : settings_->resources->limits.most_descriptors(directories));
 }
 
 std::shared_ptr<Export> ExportManager::open_export(ExportOptions wanted) {
@@ -83,9 +58,9 @@ std::shared_ptr<Export> ExportManager::open_export(ExportOptions wanted) {
   if (!settings_) {
     auto fresh = std::make_shared<VolumeSettings>();
     fresh->key = load_key(state_directory(options_));
-    fresh->limits.index_entries = options_.index_entries;
+    fresh->resources = std::make_shared<posix::Resources>(
+        posix::ResourceLimits::of_process(options_.open_files, options_.index_entries));
     settings_ = std::move(fresh);
-    share_descriptors();
     if (!acts_as_callers()) {
       log(LogLevel::info,
           "NFS is served as uid {}: other users may only read, unless an export has all_squash",
@@ -126,7 +101,7 @@ std::function<void()> ExportManager::prepare(std::vector<ExportOptions> wanted,
         }
       }
       self->table_->swap(all);
-      self->share_descriptors();
+      self->reserve_descriptors();
     }
     for (const std::shared_ptr<Export>& each : added) {
       log_added(*each);
@@ -136,12 +111,12 @@ std::function<void()> ExportManager::prepare(std::vector<ExportOptions> wanted,
 
 std::vector<std::string> ExportManager::replaced_directories(
     std::chrono::milliseconds patience) const {
-  std::vector<std::pair<std::shared_ptr<Export>, std::future<std::optional<FileStat>>>> probes;
+  std::vector<std::pair<std::shared_ptr<Export>, Volume::Probe>> probes;
   for (const ExportOptions& options : table_->list()) {
     // One with `mountpoint` follows its file system unaided.
     if (auto served = table_->with_volume_for(options);
         served && options.is_local_directory() && !options.mountpoint) {
-      probes.emplace_back(std::move(served), start_finding_directory(options.path));
+      probes.emplace_back(served, served->volume()->find_directory(options.path));
     }
   }
   const auto deadline = std::chrono::steady_clock::now() + patience;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/descriptors.h"
 #include "fs/exports/exports.h"
 
 namespace rdmarpc::fs {
@@ -35,12 +36,14 @@ class ExportManager : public std::enable_shared_from_this<ExportManager> {
   /// `wanted` has been through checked().
   std::shared_ptr<Export> open_export(ExportOptions wanted);
   /// It needs the lock.
-  void share_descriptors();
+  void reserve_descriptors();
 
   const Options options_;
   const std::shared_ptr<ExportTable> table_ = std::make_shared<ExportTable>();
   std::mutex mutex_;                          ///< It keeps changes to the table apart.
   std::shared_ptr<VolumeSettings> settings_;  ///< It is null until there is an export.
+  /// This keeps connections from the descriptors that files may need.
+  std::optional<DescriptorReserve> reserve_;
 };
 
 }  // namespace rdmarpc::fs

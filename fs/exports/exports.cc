@@ -4,7 +4,6 @@
 #include <filesystem>
 
 #include "base/address.h"
-#include "base/thread.h"
 #include "fs/exports/restricted_handle.h"
 #include "fs/memory/memory_backend.h"
 #include "fs/paths.h"
@@ -48,12 +47,11 @@ void check_backend(const ExportOptions& options) {
 
 void close_export(Export* closing) {
   if (Executor::current().is_current()) {
-    try {
-      start_thread("nfs-close", [closing] { delete closing; }).detach();
+    const std::shared_ptr<posix::Resources> resources = closing->settings().resources;
+    if (resources->export_helpers.post(closing->storage_domain(), [closing] { delete closing; })) {
       return;
-    } catch (const std::system_error& error) {
-      log(LogLevel::warning, "cannot start a thread to close an export: {}", error.what());
     }
+    log(LogLevel::warning, "cannot start a thread to close an export");
   }
   delete closing;
 }

@@ -29,6 +29,7 @@ class Export {
   Export(ExportOptions options, Export& earlier);
 
   const ExportOptions& options() const { return options_; }
+  const VolumeSettings& settings() const { return *settings_; }
   uint64_t id() const { return id_; }
   const std::vector<std::string>& names() const { return names_; }
 

@@ -3,6 +3,7 @@
 #include <sodium.h>
 
 #include "fs/memory/memory_backend.h"
+#include "rdmarpc/error.h"
 
 namespace rdmarpc::fs {
 namespace {
@@ -16,9 +17,7 @@ std::shared_ptr<Backend> open_backend(const ExportOptions& options,
     return std::make_shared<memory::MemoryBackend>(options.size.value_or(0),
                                                    posix::own_credentials());
   }
-  return std::make_shared<posix::PosixBackend>(
-      options, settings->key.file,
-      std::shared_ptr<const posix::CacheLimits>(settings, &settings->limits));
+  return std::make_shared<posix::PosixBackend>(options, settings->key.file, settings->resources);
 }
 
 }  // namespace
@@ -37,6 +36,24 @@ void Volume::resize(const ExportOptions& options) const {
   if (options.size) {
     dynamic_cast<memory::MemoryBackend&>(*backend_).set_capacity(*options.size);
   }
+}
+
+Volume::Probe Volume::find_directory(const std::string& path) {
+  const std::lock_guard lock(probe_mutex_);
+  if (probe_.valid() && probe_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
+    return probe_;
+  }
+  std::packaged_task<std::optional<posix::FileStat>()> task([path] {
+    posix::FileStat stat{};
+    const bool found =
+        ::statx(AT_FDCWD, path.c_str(), 0, STATX_TYPE | STATX_INO | STATX_MNT_ID, &stat) == 0;
+    return found && S_ISDIR(stat.stx_mode) ? std::optional(stat) : std::nullopt;
+  });
+  probe_ = task.get_future();
+  if (!settings_->resources->export_helpers.post(backend_->storage_domain(), std::move(task))) {
+    throw Error("cannot start a thread to look at the exports; raise the limit on processes");
+  }
+  return probe_;
 }
 
 std::optional<FileId> Volume::id_of(const Handle& handle) const {

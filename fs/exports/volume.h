@@ -1,6 +1,8 @@
 #pragma once
 
+#include <future>
 #include <memory>
+#include <mutex>
 #include <optional>
 
 #include "fs/exports/handle.h"
@@ -12,7 +14,7 @@ namespace rdmarpc::fs {
 /// What all volumes of a server are made with.
 struct VolumeSettings {
   Key key;
-  posix::CacheLimits limits;
+  std::shared_ptr<posix::Resources> resources;
 };
 
 /// A back end in service, with the signer of its handles and its write verifier. It outlasts a
@@ -29,6 +31,12 @@ class Volume {
   /// Gives a RAM disk the size in `options`.
   void resize(const ExportOptions& options) const;
 
+  /// It has no value if there is no such directory.
+  using Probe = std::shared_future<std::optional<posix::FileStat>>;
+  /// Looks in the background at what the export's path leads to now, which a hung disk may never
+  /// tell. While one look lasts, it gives that one again. Throws Error.
+  Probe find_directory(const std::string& path);
+
   const Key& key() const { return settings_->key; }
   Handle handle_of(const FileId& id) const { return signer_.sign(id); }
   /// Nothing unless this is a full handle of this volume.
@@ -44,6 +52,8 @@ class Volume {
   const HandleSigner signer_;
   const HandleSigner alternative_signer_;
   uint64_t first_verifier_ = 0;
+  std::mutex probe_mutex_;
+  Probe probe_;
 };
 
 }  // namespace rdmarpc::fs

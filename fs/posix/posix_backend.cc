@@ -5,104 +5,117 @@
 namespace rdmarpc::fs::posix {
 
 Task<Result<Attributes>> PosixBackend::get_attributes(Context& context, const FileId& file) {
-  const Result<Attributes> at_once =
-      posix::get_attributes(Operation(files_, context, Blocking::forbidden), file);
-  if (at_once) {
-    co_return at_once;
+  if (File borrowed; !failed(files_.borrow(file, borrowed))) {
+    co_return attributes_of(borrowed.stat);
   }
   co_await context.allow_blocking();
-  co_return posix::get_attributes(Operation(files_, context), file);
+  const Operation operation(files_, context);
+  co_return co_await posix::get_attributes(operation, file);
 }
 
 Task<Result<Found>> PosixBackend::lookup(Context& context, FileRef& directory,
                                          const std::string& name) {
   co_await context.allow_blocking();
-  co_return posix::lookup(Operation(files_, context), directory, name);
+  const Operation operation(files_, context);
+  co_return co_await posix::lookup(operation, directory, name);
 }
 
 Task<Errc> PosixBackend::list(Context& context, FileRef& directory, const Listing& listing) {
   co_await context.allow_blocking();
-  co_return posix::list(Operation(files_, context), directory, listing);
+  const Operation operation(files_, context);
+  co_return co_await posix::list(operation, directory, listing);
 }
 
 Task<Result<ReadData>> PosixBackend::read(Context& context, FileRef& file, uint64_t offset,
                                           uint32_t count) {
   std::span<std::byte> buffer;
-  const Result<ReadData> at_once =
-      posix::read(Operation(files_, context, Blocking::forbidden), file, offset, count, buffer);
+  const Operation operation(files_, context);
+  const Result<ReadData> at_once = read_at_once(operation, file, offset, count, buffer);
   if (at_once) {
     co_return at_once;
   }
   co_await context.allow_blocking();
-  co_return posix::read(Operation(files_, context), file, offset, count, buffer);
+  co_return co_await posix::read(operation, file, offset, count, buffer);
 }
 
 Task<Result<std::string>> PosixBackend::read_link(Context& context, FileRef& file) {
   co_await context.allow_blocking();
-  co_return posix::read_link(Operation(files_, context), file);
+  const Operation operation(files_, context);
+  co_return co_await posix::read_link(operation, file);
 }
 
 Task<Result<uint32_t>> PosixBackend::access(Context& context, FileRef& file, uint32_t wanted) {
   co_await context.allow_blocking();
-  co_return posix::access(Operation(files_, context), file, wanted);
+  const Operation operation(files_, context);
+  co_return co_await posix::access(operation, file, wanted);
 }
 
 Task<Result<Usage>> PosixBackend::usage(Context& context, FileRef& file) {
   co_await context.allow_blocking();
-  co_return posix::usage(Operation(files_, context), file);
+  const Operation operation(files_, context);
+  co_return co_await posix::usage(operation, file);
 }
 
 Task<Result<Limits>> PosixBackend::limits(Context& context, FileRef& file) {
   co_await context.allow_blocking();
-  co_return posix::limits(Operation(files_, context), file);
+  const Operation operation(files_, context);
+  co_return co_await posix::limits(operation, file);
 }
 
 Task<Errc> PosixBackend::set_attributes(Context& context, FileRef& file,
                                         const NewAttributes& wanted,
                                         std::optional<Time> expected_ctime) {
   co_await context.allow_blocking();
-  co_return posix::set_attributes(Operation(files_, context), file, wanted, expected_ctime);
+  const Operation operation(files_, context);
+  co_return co_await posix::set_attributes(operation, file, wanted, expected_ctime);
 }
 
 Task<Result<size_t>> PosixBackend::write(Context& context, FileRef& file, uint64_t offset,
                                          std::span<const std::byte> data, Stability stability) {
   co_await context.allow_blocking();
-  co_return posix::write(Operation(files_, context), file, offset, data, stability);
+  const Operation operation(files_, context);
+  co_return co_await posix::write(operation, file, offset, data, stability);
 }
 
 Task<Result<std::optional<Found>>> PosixBackend::create(Context& context, FileRef& directory,
                                                         const std::string& name,
                                                         const NewFile& wanted) {
   co_await context.allow_blocking();
-  co_return posix::create(Operation(files_, context), directory, name, wanted);
+  const Operation operation(files_, context);
+  co_return co_await posix::create(operation, directory, name, wanted);
 }
 
 Task<Errc> PosixBackend::remove(Context& context, FileRef& directory, const std::string& name) {
   co_await context.allow_blocking();
-  co_return posix::remove(Operation(files_, context), directory, name, 0);
+  const Operation operation(files_, context);
+  co_return co_await posix::remove(operation, directory, name, 0);
 }
 
 Task<Errc> PosixBackend::remove_directory(Context& context, FileRef& directory,
                                           const std::string& name) {
   co_await context.allow_blocking();
-  co_return posix::remove(Operation(files_, context), directory, name, AT_REMOVEDIR);
+  const Operation operation(files_, context);
+  co_return co_await posix::remove(operation, directory, name, AT_REMOVEDIR);
 }
 
 Task<Errc> PosixBackend::rename(Context& context, FileRef& from, const std::string& old_name,
                                 FileRef& to, const std::string& new_name) {
   co_await context.allow_blocking();
-  co_return posix::rename(Operation(files_, context), from, old_name, to, new_name);
+  const Operation operation(files_, context);
+  co_return co_await posix::rename(operation, from, old_name, to, new_name);
 }
 
 Task<Errc> PosixBackend::link(Context& context, FileRef& file, FileRef& directory,
                               const std::string& name) {
   co_await context.allow_blocking();
-  co_return posix::link(Operation(files_, context), file, directory, name);
+  const Operation operation(files_, context);
+  co_return co_await posix::link(operation, file, directory, name);
 }
 
 Task<Errc> PosixBackend::flush(Context& context, FileRef& file) {
   co_await context.allow_blocking();
-  co_return posix::flush(Operation(files_, context), file);
+  const Operation operation(files_, context);
+  co_return co_await posix::flush(operation, file);
 }
 
 }  // namespace rdmarpc::fs::posix

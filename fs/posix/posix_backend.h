@@ -5,23 +5,24 @@
 
 namespace rdmarpc::fs::posix {
 
-/// A local directory. An operation moves to a worker once, and then runs to its end with no further
-/// suspension. get_attributes() and read() first try where they are, with blocking forbidden.
+/// A local directory. An operation moves to a worker, and leaves it only to wait for a lock, a
+/// flush or a search. get_attributes() and read() first try where they are, without blocking.
 class PosixBackend final : public Backend {
  public:
   /// `hidden` is a file that cannot be looked up. Throws Error.
   PosixBackend(const ExportOptions& options, const FileStat& hidden,
-               std::shared_ptr<const CacheLimits> limits)
-      : files_(options, hidden, std::move(limits)) {}
+               const std::shared_ptr<Resources>& resources)
+      : files_(options, hidden, resources) {}
 
   const Tree& tree() const { return files_.tree(); }
 
-  uint64_t storage_domain() const override {
-    return uint64_t{tree().root_stat().stx_dev_major} << 32 | tree().root_stat().stx_dev_minor;
-  }
   FileId root() const override { return tree().root_id(); }
   std::optional<FileId> alternative_root() const override { return tree().ids().kernel_root(); }
   uint64_t write_losses() const override { return files_.storage().failures(); }
+  uint64_t storage_domain() const override { return tree().mount().device; }
+  std::optional<std::string> path_of(const FileId& file) const override {
+    return files_.path_of(file);
+  }
 
   Task<Result<Attributes>> get_attributes(Context& context, const FileId& file) override;
   Task<Result<Found>> lookup(Context& context, FileRef& directory,

@@ -19,8 +19,9 @@ struct ServiceOptions {
   std::string state_directory{};
   /// The server's TransportOptions::max_payload. rsize and wsize follow it, up to 1 MiB.
   size_t max_payload = size_t{1} << 20;
-  /// The most descriptors kept open for each export. It is lowered to fit RLIMIT_NOFILE.
-  size_t open_files = 1024;
+  /// The most descriptors kept open for each export. Together they then keep at most half of the
+  /// soft RLIMIT_NOFILE. With 0 they share a quarter of it, with no bound for each.
+  size_t open_files = 0;
   /// The most names in the index of each export that needs one.
   size_t index_entries = size_t{1} << 20;
 };

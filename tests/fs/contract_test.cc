@@ -11,11 +11,9 @@ namespace {
 
 struct OnPosix : nfs3::test::Scratch, Driver {
   OnPosix() {
-    const auto limits = std::make_shared<posix::CacheLimits>();
-    limits->index_entries = 1024;
-    limits->descriptors = 96;
-    backend =
-        std::make_unique<posix::PosixBackend>(ExportOptions{exported}, posix::FileStat{}, limits);
+    backend = std::make_unique<posix::PosixBackend>(
+        ExportOptions{exported}, posix::FileStat{},
+        std::make_shared<posix::Resources>(posix::ResourceLimits{}));
   }
 };
 
@@ -52,6 +50,20 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(names_lead_to_their_files_and_never_above_the_root
   BOOST_TEST(on.lookup(root, "f").error() == Errc::not_found);
   BOOST_TEST(on.lookup(file, "f").error() == Errc::not_directory);
   BOOST_TEST(on.create(file, "f").error() == Errc::not_directory);
+}
+
+BOOST_AUTO_TEST_CASE_TEMPLATE(a_file_in_use_has_a_path, On, Backends) {
+  On on;
+  const FileId root = on.backend->root();
+  const FileId directory = on.make(root, "d", folder);
+  const FileId file = on.make(directory, "f");
+  BOOST_TEST(on.backend->path_of(root).value() == "");
+  BOOST_TEST(on.backend->path_of(file).value() == "d/f");
+  BOOST_TEST(on.rename(root, "d", root, "e") == Errc::ok);
+  BOOST_TEST(on.rename(directory, "f", directory, "g") == Errc::ok);
+  BOOST_TEST(on.backend->path_of(file).value() == "e/g");
+  BOOST_TEST(on.remove(directory, "g") == Errc::ok);
+  BOOST_TEST(!on.backend->path_of(file));
 }
 
 BOOST_AUTO_TEST_CASE_TEMPLATE(data_holes_and_truncation_read_back, On, Backends) {

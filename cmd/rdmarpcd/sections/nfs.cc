@@ -81,8 +81,8 @@ KeyGroup NfsSection::key_group() {
               setting("state-dir", nfs.state_directory, FilePath{"DIR"},
                       "Where the key for file handles is kept"),
               live(setting("rpcbind", rpcbind, "Do not register with rpcbind")),
-              setting("open-files", nfs.open_files, Number{.min = 1},
-                      "Descriptors kept open for each export"),
+              setting("open-files", nfs.open_files, Number{},
+                      "Descriptors kept open for each export; 0: all share a quarter of the limit"),
               setting("index-entries", nfs.index_entries, Number{.min = 1},
                       "Names in an export's index of handles"),
           }};

@@ -52,19 +52,31 @@ std::optional<Pins::Pin> Pins::find(const std::string& key) {
   return found->second->pin;
 }
 
-std::vector<FileId> Pins::add(const std::string& key, int fd, const Pin& pin) {
-  const std::lock_guard lock(mutex_);
-  drop_ended();
-  if (const auto found = by_key_.find(key); found != by_key_.end()) {
-    std::vector<FileId>& ids = found->second->pin.ids;
-    for (const FileId& id : pin.ids) {
-      if (ids.size() < max_ids_of_a_file && std::ranges::count(ids, id) == 0) {
-        ids.push_back(id);
-      }
-    }
-    return ids;
+const std::vector<FileId>* Pins::add_ids(const std::string& key, const Pin& pin) {
+  const auto found = by_key_.find(key);
+  if (found == by_key_.end()) {
+    return nullptr;
   }
-  const int number = start_watch(fd);
+  std::vector<FileId>& ids = found->second->pin.ids;
+  for (const FileId& id : pin.ids) {
+    if (ids.size() < max_ids_of_a_file && std::ranges::count(ids, id) == 0) {
+      ids.push_back(id);
+    }
+  }
+  return &ids;
+}
+
+std::vector<FileId> Pins::add(const std::string& key, int fd, const Pin& pin) {
+  std::unique_lock lock(mutex_);
+  drop_ended();
+  if (const std::vector<FileId>* ids = add_ids(key, pin)) {
+    return *ids;
+  }
+  const int number = start_watch(lock, fd);
+  // Another thread may have pinned the file meanwhile, with the same watch.
+  if (const std::vector<FileId>* ids = add_ids(key, pin)) {
+    return *ids;
+  }
   if (number < 0) {
     return pin.ids;
   }
@@ -82,19 +94,34 @@ std::vector<FileId> Pins::add(const std::string& key, int fd, const Pin& pin) {
   return pin.ids;
 }
 
-int Pins::start_watch(int fd) {
-  const auto start = [&] {
-    return ::inotify_add_watch(inotify_.get(), ProcPath(fd).c_str(), IN_DELETE_SELF);
-  };
-  if (watches_of_process >= max_watches() && !watches_.empty()) {
-    drop(watches_.begin());
+int Pins::start_watch(std::unique_lock<std::mutex>& lock, int fd) {
+  bool needs_room = watches_of_process >= max_watches();
+  for (int attempt = 0; attempt < 4; ++attempt) {
+    if (needs_room && !watches_.empty()) {
+      drop(watches_.begin());
+    }
+    Starting starting;
+    starting_.push_back(starting);
+    lock.unlock();
+    const int number = ::inotify_add_watch(inotify_.get(), ProcPath(fd).c_str(), IN_DELETE_SELF);
+    needs_room = number < 0 && errno == ENOSPC;
+    lock.lock();
+    drop_ended();
+    if (number < 0 && (!needs_room || watches_.empty())) {
+      break;
+    }
+    if (number >= 0 && !starting.any_may_have_ended &&
+        std::ranges::count(starting.ended, number) == 0) {
+      return number;
+    }
   }
-  const int number = start();
-  if (number >= 0 || errno != ENOSPC || watches_.empty()) {
-    return number;
+  return -1;
+}
+
+void Pins::note_end(int number) {
+  for (Starting& each : starting_) {
+    each.ended.push_back(number);
   }
-  drop(watches_.begin());
-  return start();
 }
 
 void Pins::remove(const std::string& key) {
@@ -116,6 +143,8 @@ void Pins::drop_ended() {
         drop_all_but_listed();
       } else if (const auto found = by_number_.find(event.wd); found != by_number_.end()) {
         drop(found->second);
+      } else {
+        note_end(event.wd);
       }
     }
   }
@@ -123,6 +152,9 @@ void Pins::drop_ended() {
 
 void Pins::drop_all_but_listed() {
   constexpr std::string_view prefix = "inotify wd:";
+  for (Starting& each : starting_) {
+    each.any_may_have_ended = true;
+  }
   std::unordered_set<int> listed;
   std::ifstream info(fmt::format("/proc/self/fdinfo/{}", inotify_.get()));
   for (std::string line; std::getline(info, line);) {
@@ -139,6 +171,7 @@ void Pins::drop_all_but_listed() {
 
 void Pins::drop(Watches::iterator watch) {
   ::inotify_rm_watch(inotify_.get(), watch->number);
+  note_end(watch->number);
   by_key_.erase(watch->key);
   by_number_.erase(watch->number);
   watches_.erase(watch);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/fd.h"
+#include "base/list.h"
 #include "rdmarpc/fs/types.h"
 
 namespace rdmarpc::fs::posix {
@@ -42,14 +43,25 @@ class Pins {
   };
   using Watches = std::list<Watch>;
 
+  /// The watches that have ended while a thread was starting one without the lock.
+  struct Starting : ListHook<> {
+    std::vector<int> ended;
+    bool any_may_have_ended = false;
+  };
+
   // These need the lock.
-  int start_watch(int fd);
+  /// It lets go of the lock meanwhile, since the kernel asks the file system for permission.
+  int start_watch(std::unique_lock<std::mutex>& lock, int fd);
+  /// Adds the ids to the file's pin, and gives all that it has. Null if it has no pin.
+  const std::vector<FileId>* add_ids(const std::string& key, const Pin& pin);
+  void note_end(int number);
   void drop_ended();
   void drop_all_but_listed();
   void drop(Watches::iterator watch);
 
   const Fd inotify_;
   std::mutex mutex_;
+  List<Starting> starting_;
   Watches watches_;  ///< The least recently used first.
   std::unordered_map<std::string, Watches::iterator> by_key_;
   std::unordered_map<int, Watches::iterator> by_number_;

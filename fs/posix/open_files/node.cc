@@ -1,6 +1,5 @@
 #include "fs/posix/open_files/node.h"
 
-#include <algorithm>
 #include <thread>
 
 #include "fs/posix/open_files/owner_open.h"
@@ -12,29 +11,12 @@ constexpr std::chrono::seconds check_lifetime{1};
 
 }  // namespace
 
-Storage::Storage(int root, std::string name) : root_(root), name_(std::move(name)) {}
-
-Errc Storage::flush(int fd, bool data_only) {
-  if (fd >= 0 && (data_only ? ::fdatasync(fd) : ::fsync(fd)) == 0) {
-    return Errc::ok;
-  }
-  if ((fd < 0 || errno == EINVAL) && ::syncfs(root_) == 0) {
-    return Errc::ok;
-  }
-  const int error = errno;
-  ++failures_;
-  log_(LogLevel::error, "cannot flush to {}: {}; clients will send their uncommitted data again",
-       name_, errno_text(error));
-  // Never Errc::try_later: a second flush would succeed, with the data still lost.
-  return error == ENOSPC || error == EDQUOT ? from_errno(error) : Errc::io;
-}
-
-Node::Node(Storage& storage, const FileId& id, Opened file, bool read_write)
-    : storage_(storage),
+Node::Node(std::shared_ptr<Writeback> writeback, const FileId& id, Opened file, bool read_write)
+    : writeback_(std::move(writeback)),
       id_(id),
+      charge_(writeback_->storage().descriptors()),
       fd_(std::move(file.fd)),
-      format_(file.stat.stx_mode & S_IFMT),
-      written_at_(Clock::now()) {
+      format_(file.stat.stx_mode & S_IFMT) {
   if (read_write) {
     reader_.number = fd();
     writer_.number = fd();
@@ -52,71 +34,68 @@ Node::Loan Node::lend() {
   return Loan(this);
 }
 
-Errc Node::writer(int& fd) {
-  written_at_.store(Clock::now(), std::memory_order_relaxed);
-  return descriptor(writer_, O_WRONLY, fd);
-}
-
-bool Node::writer_idle_since(Clock::time_point time) const {
-  return writer_.number >= 0 && written_at_.load() < time;
-}
-
-Errc Node::descriptor(Lazy& lazy, int flags, int& fd) {
+Task<Errc> Node::open(Context& context, Lazy& lazy, int flags, int& fd) {
   fd = lazy.number;
   if (fd >= 0) {
-    return Errc::ok;
+    co_return Errc::ok;
   }
   if (!S_ISREG(format_)) {
-    return is_directory() ? Errc::is_directory : Errc::invalid;
+    co_return is_directory() ? Errc::is_directory : Errc::invalid;
+  }
+  // Only a file that is open for both can be held by a mapping.
+  if (flags == O_WRONLY && writeback_->storage().residency().is_known_file_system()) {
+    if (Fd both = reopen(fd_.get(), O_RDWR)) {
+      fd = publish(lazy, std::move(both), true);
+      co_return Errc::ok;
+    }
   }
   Fd file = reopen(fd_.get(), flags);
   Errc status = status_of(file.get());
   if (!file && errno == EACCES) {
-    const std::lock_guard lock(change_mutex_);
+    const AsyncMutex::Lock held = co_await lock(context, IfAbandoned::go_on);
+    fd = lazy.number;
+    if (fd >= 0) {
+      co_return Errc::ok;
+    }
     status = reopen_as_owner(fd_.get(), flags, file);
     ++changes_;
   }
-  return failed(status) ? status : publish(lazy, std::move(file), fd);
+  if (!failed(status)) {
+    fd = publish(lazy, std::move(file));
+  }
+  co_return status;
 }
 
-Errc Node::publish(Lazy& lazy, Fd file, int& fd) {
+int Node::publish(Lazy& lazy, Fd file, bool also_reads) {
   const std::lock_guard lock(mutex_);
   if (lazy.number < 0) {
+    lazy.charge.emplace(writeback_->storage().descriptors());
     lazy.owned = std::move(file);
     lazy.number = lazy.owned.get();
+    if (also_reads && reader_.number < 0) {
+      reader_.number = lazy.owned.get();
+    }
   }
-  fd = lazy.number;
-  return Errc::ok;
+  return lazy.number;
 }
 
 int Node::flushable() {
   int fd = writer_.number >= 0 ? writer_.number : reader_.number;
-  if (fd < 0 && (S_ISREG(format_) || is_directory())) {
+  if (fd < 0) {
     if (Fd file = reopen(fd_.get(), O_RDONLY)) {
-      publish(reader_, std::move(file), fd);
+      fd = publish(reader_, std::move(file));
     }
   }
   return fd;
 }
 
-Errc Node::flush(bool data_only) {
-  std::unique_lock lock(mutex_);
-  const uint64_t ticket = next_flush_++;
-  const uint64_t earlier_failures = failures_;
-  flushes_.push_back(ticket);
-  lock.unlock();
-
-  dirty_ = false;
-  const Errc status = storage_.flush(flushable(), data_only);
-
-  lock.lock();
-  failures_ += failed(status) ? 1 : 0;
-  std::erase(flushes_, ticket);
-  flush_ended_.notify_all();
-  // A flush that ran beside this one may have been told of the error in its place.
-  const uint64_t horizon = next_flush_;
-  flush_ended_.wait(lock, [&] { return flushes_.empty() || flushes_.front() >= horizon; });
-  return !failed(status) && failures_ != earlier_failures ? Errc::io : status;
+Task<Errc> Node::flush(Context& context, bool data_only, IfAbandoned if_abandoned) {
+  if (!S_ISREG(format_) && !is_directory()) {
+    return writeback_->storage().flush_all(context);
+  }
+  return writeback_->queue().flush(context, data_only, if_abandoned, [this](bool only_data) {
+    return writeback_->flush(flushable(), only_data);
+  });
 }
 
 bool Node::needs_border_check(const FileStat& stat, Clock::time_point now) const {
@@ -178,8 +157,8 @@ Errc File::refresh() {
   return status;
 }
 
-Change::Change(File& file, FileRef& report)
-    : lock_(file.node->change_mutex_), file_(file), report_(report) {
+Change::Change(AsyncMutex::Lock lock, File& file, FileRef& report)
+    : lock_(std::move(lock)), file_(file), report_(report) {
   report.before.reset();
   report.attributes.reset();
   if (file.changes == file.node->changes_ || !failed(file.refresh())) {

@@ -1,9 +1,4 @@
-// A file that the server has open.
-//
-// A write-back error is told once to each descriptor that was open when it struck, and may be lost
-// if none was. So a file has one Node, which stays open until its unstable writes are flushed, and
-// every flush goes through it. A failure is counted, and so changes the write verifier, before any
-// other flush of the file can report success. Clients then send their uncommitted data again.
+// A file that the server has open. An export has at most one Node for a file.
 //
 // The NodeCache and the operations on workers own a Node. A shard only borrows one, since the last
 // close of a file can block: the Node's destructor waits until every loan has ended.
@@ -11,15 +6,13 @@
 
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <mutex>
-#include <string>
-#include <vector>
+#include <optional>
 
-#include "base/log.h"
-#include "fs/posix/open_files/residency.h"
+#include "fs/posix/open_files/writeback.h"
 #include "fs/posix/system_calls.h"
 #include "fs/posix/users/identity.h"
+#include "fs/posix/waits/async_mutex.h"
 #include "rdmarpc/fs/backend.h"
 #include "rdmarpc/fs/types.h"
 
@@ -27,29 +20,10 @@ namespace rdmarpc::fs::posix {
 
 class SortedListing;
 
-/// What the files of one export share of stable storage.
-class Storage {
- public:
-  /// `root` is any readable descriptor on the file system, and must outlive this.
-  Storage(int root, std::string name);
-
-  /// How many flushes have failed.
-  uint64_t failures() const { return failures_; }
-
-  /// Flushes one file. If `fd` is -1 or cannot be flushed alone, flushes the whole file system.
-  Errc flush(int fd, bool data_only);
-
- private:
-  int root_;
-  std::string name_;
-  std::atomic<uint64_t> failures_{0};
-  BoundedLog log_;
-};
-
 class Node {
  public:
   /// With `read_write` the descriptor is open for both. Otherwise it only holds the file.
-  Node(Storage& storage, const FileId& id, Opened file, bool read_write);
+  Node(std::shared_ptr<Writeback> writeback, const FileId& id, Opened file, bool read_write);
   ~Node();
 
   struct EndLoan {
@@ -65,21 +39,24 @@ class Node {
   bool is_directory() const { return S_ISDIR(format_); }
 
   /// Descriptors of a regular file, opened with the server's own rights: check the caller's first.
-  /// Not to be called within a Change.
-  Errc reader(int& fd) { return descriptor(reader_, O_RDONLY, fd); }
-  Errc writer(int& fd);
-  /// The descriptor that reader() has opened, or -1.
+  /// Not to be called with the node's lock.
+  Task<Errc> reader(Context& context, int& fd) { return open(context, reader_, O_RDONLY, fd); }
+  Task<Errc> writer(Context& context, int& fd) { return open(context, writer_, O_WRONLY, fd); }
+  /// The descriptors that those have opened, or -1.
   int open_reader() const { return reader_.number; }
+  int open_writer() const { return writer_.number; }
 
-  /// To be called after a write, while the node is still held.
-  void mark_dirty() { dirty_ = true; }
-  bool dirty() const { return dirty_; }
-  /// How many flushes have failed. If it grows during a write and its flush, the data may be lost.
-  uint64_t failures() const { return failures_; }
-  Errc flush(bool data_only = false);
+  /// The lock that a Change needs.
+  Task<AsyncMutex::Lock> lock(Context& context, IfAbandoned if_abandoned) {
+    return change_mutex_.lock(context, if_abandoned);
+  }
 
-  /// Whether it has been open for writing with no write since `time`.
-  bool writer_idle_since(Clock::time_point time) const;
+  Writeback& writeback() const { return *writeback_; }
+  /// Returns when a flush that began after this call has ended.
+  Task<Errc> flush(Context& context, bool data_only = false,
+                   IfAbandoned if_abandoned = IfAbandoned::go_on);
+  /// The descriptor to flush the file through, which it may open, or -1.
+  int flushable();
 
   /// Whether the file must again be shown to be inside the export. A rename changes its ctime,
   /// and the rename of a directory above it is noticed within a second.
@@ -106,36 +83,31 @@ class Node {
 
   struct Lazy {
     std::atomic<int> number{-1};
+    std::optional<Charge> charge;
     Fd owned;
   };
 
-  Errc descriptor(Lazy& lazy, int flags, int& fd);
-  Errc publish(Lazy& lazy, Fd file, int& fd);
-  int flushable();
+  Task<Errc> open(Context& context, Lazy& lazy, int flags, int& fd);
+  /// Returns the descriptor that counts, which is another if a second thread was faster.
+  int publish(Lazy& lazy, Fd file, bool also_reads = false);
 
-  Storage& storage_;
+  const std::shared_ptr<Writeback> writeback_;
   const FileId id_;
+  const Charge charge_;
   const Fd fd_;
   const mode_t format_;
   Lazy reader_;
   Lazy writer_;
 
   std::atomic<unsigned> loans_{0};
-  std::atomic<bool> dirty_{false};
-  std::atomic<uint64_t> failures_{0};
-  std::atomic<Clock::time_point> written_at_;
   std::atomic<int64_t> checked_ctime_{0};
   std::atomic<Clock::time_point> checked_at_{};
 
-  /// Held across disk waits, by a Change.
-  std::mutex change_mutex_;
+  AsyncMutex change_mutex_;
   std::atomic<uint64_t> changes_{0};
 
   /// Guards the rest, and is never held across a disk wait.
   std::mutex mutex_;
-  std::condition_variable flush_ended_;
-  std::vector<uint64_t> flushes_;  ///< Those under way, in the order begun.
-  uint64_t next_flush_ = 0;
   std::optional<Credentials> reader_identity_;
   int64_t reader_ctime_ = 0;
   std::shared_ptr<const SortedListing> listing_;
@@ -161,18 +133,18 @@ struct File {
   Errc refresh();
 };
 
-/// Keeps other calls from changing a file, so that the attributes from before and after the scope
-/// differ by this change alone. A client relies on that to keep its cache.
+/// A change to a file under its lock, so that the attributes from before and after the scope differ
+/// by this change alone. A client relies on that to keep its cache.
 class Change {
  public:
   /// It notes both in `report`.
-  Change(File& file, FileRef& report);
+  Change(AsyncMutex::Lock lock, File& file, FileRef& report);
   ~Change();
   Change(const Change&) = delete;
   Change& operator=(const Change&) = delete;
 
  private:
-  std::lock_guard<std::mutex> lock_;
+  const AsyncMutex::Lock lock_;
   File& file_;
   FileRef& report_;
 };

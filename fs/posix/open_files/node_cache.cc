@@ -1,121 +1,119 @@
 #include "fs/posix/open_files/node_cache.h"
 
-#include <algorithm>
-#include <vector>
-
-#include "base/thread.h"
-
 namespace rdmarpc::fs::posix {
-namespace {
 
-constexpr std::chrono::seconds idle_time{2};
-constexpr std::chrono::seconds sweep_interval{1};
-constexpr size_t descriptors_per_node = 3;
-
-}  // namespace
-
-NodeCache::NodeCache(const std::atomic<size_t>& descriptors)
-    : descriptors_(descriptors), sweeper_(start_thread("nfs-files", [this] { sweep(); })) {}
+NodeCache::NodeCache(std::shared_ptr<DomainCache> domain, std::shared_ptr<Storage> storage)
+    : domain_(std::move(domain)), storage_(std::move(storage)) {}
 
 NodeCache::~NodeCache() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
+  while (true) {
+    std::shared_ptr<Slot> closing;
+    const DomainCache::Lock lock = domain_->lock();
+    if (slots_.by_id.empty()) {
+      return;
+    }
+    closing = DomainCache::remove(*slots_.by_id.begin()->second);
   }
-  wake_.notify_one();
-  sweeper_.join();
 }
 
-std::shared_ptr<Node> NodeCache::find(const FileId& id, Clock::time_point now) {
-  const std::lock_guard lock(mutex_);
-  const auto found = by_id_.find(id);
-  if (found == by_id_.end()) {
+NodeCache::Slot* NodeCache::slot_of(const FileId& id) const {
+  const auto found = slots_.by_id.find(id);
+  return found == slots_.by_id.end() ? nullptr : found->second.get();
+}
+
+std::shared_ptr<Node> NodeCache::find(const FileId& id, Use use, Clock::time_point now) {
+  const DomainCache::Lock lock = domain_->lock();
+  Slot* const slot = slot_of(id);
+  if (slot == nullptr || !slot->node) {
     return nullptr;
   }
-  slots_.splice(slots_.end(), slots_, found->second);
-  found->second->used_at = now;
-  return found->second->node;
+  domain_->note_use(*slot);
+  // Readers must not keep a file open for writing, or it could never be run.
+  if (use == Use::change || slot->node->open_writer() < 0) {
+    domain_->postpone_closing(*slot, now);
+  }
+  return slot->node;
 }
 
-Node::Loan NodeCache::borrow(const FileId& id) {
-  const std::lock_guard lock(mutex_);
-  const auto found = by_id_.find(id);
-  return found == by_id_.end() ? nullptr : found->second->node->lend();
+Node::Loan NodeCache::borrow(const FileId& id) const {
+  const DomainCache::Lock lock = domain_->lock();
+  const Slot* const slot = slot_of(id);
+  return slot != nullptr && slot->node ? slot->node->lend() : nullptr;
 }
 
-std::shared_ptr<Node> NodeCache::insert(std::shared_ptr<Node> node) {
-  std::unique_lock lock(mutex_);
-  if (const auto found = by_id_.find(node->id()); found != by_id_.end()) {
-    return found->second->node;
+std::shared_ptr<Node> NodeCache::insert(const FileId& id, Opened file, bool read_write) {
+  DomainCache::Lock lock = domain_->lock();
+  Slot* slot = slot_of(id);
+  if (slot == nullptr) {
+    auto fresh = std::make_shared<Slot>();
+    fresh->id = id;
+    fresh->owner = &slots_;
+    fresh->writeback = std::make_shared<Writeback>(storage_);
+    slot = slots_.by_id.emplace(id, std::move(fresh)).first->second.get();
+  } else if (slot->node) {
+    return slot->node;
   }
-  if (slots_.empty()) {
-    wake_.notify_one();
-  }
-  by_id_.emplace(node->id(), slots_.insert(slots_.end(), {node, Clock::now()}));
-
-  // Two for one, so that an excess from a busy moment or a lowered bound drains.
-  for (int i = 0; i < 2 && slots_.size() * descriptors_per_node > descriptors_; ++i) {
-    const auto unused =
-        std::ranges::find_if(slots_, [](const Slot& slot) { return slot.node.use_count() == 1; });
-    if (unused != slots_.end()) {
-      retire(lock, unused->node);
-    }
-  }
+  auto node = std::make_shared<Node>(slot->writeback, id, std::move(file), read_write);
+  slot->node = node;
+  domain_->note_use(*slot);
+  domain_->postpone_closing(*slot, Clock::now());
+  lock.unlock();
+  make_room();
   return node;
 }
 
 void NodeCache::erase(const FileId& id) {
-  Slots closing;
-  const std::lock_guard lock(mutex_);
-  if (const auto entry = by_id_.extract(id)) {
-    closing.splice(closing.end(), slots_, entry.mapped());
+  std::shared_ptr<Slot> closing;
+  const DomainCache::Lock lock = domain_->lock();
+  if (Slot* const slot = slot_of(id)) {
+    closing = DomainCache::remove(*slot);
   }
 }
 
 void NodeCache::close(const FileId& id) {
-  std::unique_lock lock(mutex_);
-  if (const auto found = by_id_.find(id); found != by_id_.end()) {
-    retire(lock, found->second->node);
+  DomainCache::Lock lock = domain_->lock();
+  if (Slot* const slot = slot_of(id); slot != nullptr && slot->node.use_count() <= 1) {
+    domain_->flush_and_close(lock, *slot);
   }
 }
 
-void NodeCache::retire(std::unique_lock<std::mutex>& lock, std::shared_ptr<Node> node) {
-  if (node->dirty()) {
-    lock.unlock();
-    node->flush(true);  // A failure reaches the clients as a new verifier.
-    lock.lock();
-  }
-  // Nodes are handed out only under the lock, so a count of two, the slot's and ours, is final.
-  const auto found = by_id_.find(node->id());
-  if (found != by_id_.end() && found->second->node == node && node.use_count() == 2 &&
-      !node->dirty()) {
-    slots_.erase(found->second);
-    by_id_.erase(found);
-  }
-  lock.unlock();
-  node.reset();  // The last close of a deleted file waits for the disk.
-  lock.lock();
+bool NodeCache::export_exceeds(size_t extra) const {
+  const size_t held = storage_->descriptors().held();
+  return held > extra && held - extra > domain_->limits().cached_for_an_export;
 }
 
-void NodeCache::sweep() {
-  std::unique_lock lock(mutex_);
-  std::vector<FileId> idle;
-  while (!stopping_) {
-    wake_.wait(lock, [this] { return stopping_ || !slots_.empty(); });
-    wake_.wait_for(lock, sweep_interval, [this] { return stopping_; });
-    const Clock::time_point limit = Clock::now() - idle_time;
-    idle.clear();
-    for (const Slot& slot : slots_) {
-      if (slot.used_at < limit || slot.node->writer_idle_since(limit)) {
-        idle.push_back(slot.node->id());
-      }
+bool NodeCache::domain_exceeds(size_t extra) const {
+  const Account& account = *domain_->descriptors();
+  return account.held() > account.share_of(domain_->limits().cached + extra);
+}
+
+void NodeCache::make_room() {
+  // More than one, so that an excess from a busy moment or a smaller share drains.
+  constexpr int most_tries = 8;
+  for (int i = 0; i < most_tries && exceeds(0); ++i) {
+    DomainCache::Lock lock = domain_->lock();
+    Slot* const victim = export_exceeds(0)
+                             ? (slots_.by_use.empty() ? nullptr : &slots_.by_use.front())
+                             : domain_->least_used();
+    if (victim == nullptr) {
+      return;
     }
-    for (const FileId& id : idle) {
-      if (const auto found = by_id_.find(id); found != by_id_.end() && !stopping_) {
-        retire(lock, found->second->node);
-      }
-    }
+    domain_->evict(lock, *victim);
   }
+}
+
+bool NodeCache::has_room_to_wait() {
+  // Even if the others have taken all, a domain can serve one call at a time.
+  constexpr size_t always_allowed = 8;
+  const auto has_room = [this] {
+    return !domain_exceeds(domain_->limits().spare / 2) ||
+           domain_->descriptors()->held() < always_allowed;
+  };
+  if (has_room()) {
+    return true;
+  }
+  make_room();
+  return has_room();
 }
 
 }  // namespace rdmarpc::fs::posix

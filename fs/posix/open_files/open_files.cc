@@ -3,20 +3,28 @@
 #include "fs/posix/tree/finder.h"
 
 namespace rdmarpc::fs::posix {
+namespace {
+
+std::shared_ptr<const Tree> open_tree(const ExportOptions& options, const FileStat& hidden) {
+  auto tree = std::make_shared<Tree>(options.path, hidden);
+  if (options.force_index) {
+    tree->never_open_by_id();
+  }
+  return tree;
+}
+
+}  // namespace
 
 OpenFiles::OpenFiles(const ExportOptions& options, const FileStat& hidden,
-                     std::shared_ptr<const CacheLimits> limits)
-    : limits_(std::move(limits)),
-      tree_(options.path, hidden),
-      residency_(tree_.root()),
-      storage_(tree_.root(), options.path),
-      nodes_(limits_->descriptors),
-      finder_(std::make_unique<Finder>(tree_, limits_->index_entries)) {
-  if (options.force_index) {
-    tree_.never_open_by_id();
-  }
-  uses_index_ = !tree_.opens_by_id() || !tree_.mount().whole || tree_.mount().layered;
-  if (const std::string_view option = tree_.ids().missing_option(); !option.empty()) {
+                     const std::shared_ptr<Resources>& resources)
+    : tree_(open_tree(options, hidden)),
+      domain_(resources->cache_of(tree_->mount().device)),
+      storage_(std::make_shared<Storage>(tree_, options.path, domain_->descriptors(),
+                                         domain_->mappings())),
+      nodes_(domain_, storage_),
+      finder_(std::make_shared<Finder>(tree_, resources)) {
+  uses_index_ = !tree_->opens_by_id() || !tree_->mount().whole || tree_->mount().layered;
+  if (const std::string_view option = tree_->ids().missing_option(); !option.empty()) {
     log(LogLevel::info,
         "the handles of {} may go stale when this daemon restarts, unless its file system is "
         "mounted with {}",
@@ -24,42 +32,37 @@ OpenFiles::OpenFiles(const ExportOptions& options, const FileStat& hidden,
   }
 }
 
-OpenFiles::~OpenFiles() = default;
+OpenFiles::~OpenFiles() { finder_->stop(); }
 
-Errc OpenFiles::open_uncached(const FileId& id, Opened& file) {
-  if (id == tree_.root_id() || id == tree_.ids().kernel_root()) {
-    return tree_.open_root(file);
-  }
-  return tree_.opens_by_id() && id.kind == tag_kind::kernel_handle
-             ? tree_.open_by_id(id, file)
-             : finder_->open(tree_.ids().numbered(id), file);
-}
-
-Errc OpenFiles::check_border(const File& file) {
-  if (!uses_index_ || tree_.is_root(file.stat)) {
+Errc OpenFiles::check_border(const File& file, bool& sure) {
+  sure = true;
+  if (!uses_index_ || tree_->is_root(file.stat)) {
     return Errc::ok;
   }
-  const FileIds& ids = tree_.ids();
-  const FileId id = ids.numbered(file.node->id());
+  const FileIds& ids = tree_->ids();
   // An open FUSE node can come to stand for another file.
-  Errc status = ids.are_pinned() ? ids.check(id, file.fd(), file.stat) : Errc::ok;
+  const Errc status =
+      ids.are_pinned() ? ids.check(ids.numbered(file.node->id()), file.fd(), file.stat) : Errc::ok;
   if (status == Errc::not_found) {
     nodes_.erase(file.node->id());
     return Errc::stale;
   }
-  bool sure = false;
-  status = failed(status) ? status : tree_.contains(file.fd(), file.stat, sure);
-  if (Opened found; !failed(status) && !sure) {
-    status = finder_->open(id, found);
-    if (status == Errc::stale) {
-      ids.release(file.fd());
-    }
+  return failed(status) ? status : tree_->contains(file.fd(), file.stat, sure);
+}
+
+Task<Errc> OpenFiles::find_name(Context& context, const File& file) {
+  const FileId id = tree_->ids().numbered(file.node->id());
+  const bool may_wait = nodes_.has_room_to_wait();
+  Opened found;
+  const Errc status = co_await finder_->open(context, id, may_wait, found);
+  if (status == Errc::stale) {
+    tree_->ids().release(file.fd());
   }
-  return status;
+  co_return status;
 }
 
 Errc OpenFiles::borrow(const FileId& id, File& file) {
-  file.loan = residency_.of_attributes() ? nodes_.borrow(id) : nullptr;
+  file.loan = residency().of_attributes() ? nodes_.borrow(id) : nullptr;
   file.node = std::shared_ptr<Node>(std::shared_ptr<Node>(), file.loan.get());
   const bool usable = file.node && !file.node->is_directory() && !failed(file.refresh()) &&
                       file.stat.stx_nlink != 0 &&
@@ -67,41 +70,80 @@ Errc OpenFiles::borrow(const FileId& id, File& file) {
   return usable ? Errc::ok : Errc::try_later;
 }
 
-Errc OpenFiles::open(const FileId& id, File& file) {
+Task<Errc> OpenFiles::open(Context& context, const FileId& id, Use use, File& file) {
   const Clock::time_point now = Clock::now();
-  file.node = nodes_.find(id, now);
+  file.node = nodes_.find(id, use, now);
+  if (use == Use::change && !(file.node && file.node->open_writer() >= 0) &&
+      !nodes_.has_room_to_wait()) {
+    co_return Errc::try_later;
+  }
   if (file.node) {
     file.changes = file.node->changes();
     if (const Errc status = file.refresh(); failed(status)) {
-      return status == Errc::not_found ? Errc::stale : status;
+      co_return status == Errc::not_found ? Errc::stale : status;
     }
   } else {
     Opened opened;
-    if (const Errc status = open_uncached(id, opened); failed(status)) {
-      return status;
+    Errc status = Errc::ok;
+    if (id == tree_->root_id() || id == tree_->ids().kernel_root()) {
+      status = tree_->open_root(opened);
+    } else if (tree_->opens_by_id() && id.kind == tag_kind::kernel_handle) {
+      status = tree_->open_by_id(id, opened);
+    } else {
+      const FileId numbered = tree_->ids().numbered(id);
+      status = co_await finder_->open(context, numbered, true, opened);
+    }
+    if (failed(status)) {
+      co_return status;
     }
     file.stat = opened.stat;
     file.stat.stx_ino = id.inode;
     file.changes = File::unknown;
-    file.node = nodes_.insert(std::make_shared<Node>(storage_, id, std::move(opened), false));
+    file.node = nodes_.insert(id, std::move(opened), false);
   }
   if (file.stat.stx_nlink == 0) {
     nodes_.erase(id);
-    finder_->deleted(tree_.ids().numbered(id));
-    return Errc::stale;
+    finder_->deleted(tree_->ids().numbered(id));
+    co_return Errc::stale;
   }
   if (file.node->needs_border_check(file.stat, now)) {
-    if (const Errc status = check_border(file); failed(status)) {
-      return status;
+    bool sure = false;
+    Errc status = check_border(file, sure);
+    if (!failed(status) && !sure) {
+      status = co_await find_name(context, file);
+    }
+    if (failed(status)) {
+      co_return status;
     }
     file.node->passed_border_check(file.stat, now);
   }
-  return Errc::ok;
+  co_return Errc::ok;
+}
+
+std::optional<std::string> OpenFiles::path_of(const FileId& id) const {
+  if (id == tree_->root_id() || id == tree_->ids().kernel_root()) {
+    return "";
+  }
+  if (const Node::Loan node = nodes_.borrow(id)) {
+    if (std::optional<std::string> path = tree_->path_of(node->fd())) {
+      return path;
+    }
+  }
+  const std::vector<NameIndex::Path> paths =
+      finder_->index().paths(tree_->ids().numbered(id).inode);
+  if (paths.empty()) {
+    return std::nullopt;
+  }
+  std::string joined;
+  for (const std::string& name : paths.front()) {
+    joined += (joined.empty() ? "" : "/") + name;
+  }
+  return joined;
 }
 
 Errc OpenFiles::learn(const File& directory, std::string_view name, const Opened& child,
                       FileId& id) {
-  const Errc status = tree_.ids().identify(child, id);
+  const Errc status = tree_->ids().identify(child, id);
   if (!failed(status) && uses_index_ && name != "." && name != "..") {
     finder_->index().remember(id.inode, number_of(directory), name);
   }
@@ -117,14 +159,14 @@ Errc OpenFiles::adopt(const File& directory, std::string_view name, Opened child
   file.stat = child.stat;
   file.stat.stx_ino = id.inode;
   file.changes = File::unknown;
-  file.node = nodes_.insert(std::make_shared<Node>(storage_, id, std::move(child), read_write));
+  file.node = nodes_.insert(id, std::move(child), read_write);
   file.node->passed_border_check(file.stat, Clock::now());
   return Errc::ok;
 }
 
 uint64_t OpenFiles::number_of(const File& directory) const {
-  return tree_.is_root(directory.stat) ? tree_.root_id().inode
-                                       : tree_.ids().numbered(directory.node->id()).inode;
+  return tree_->is_root(directory.stat) ? tree_->root_id().inode
+                                        : tree_->ids().numbered(directory.node->id()).inode;
 }
 
 void OpenFiles::renamed(const File& directory, std::string_view name, const Opened& child) {
@@ -136,14 +178,14 @@ void OpenFiles::unlinked(const File& directory, std::string_view name, Opened ch
   renamed(directory, name, child);
   // FUSE keeps a deleted file under a hidden name while it is open, so its count tells nothing, and
   // its directory cannot be removed until we close it.
-  const bool gone = tree_.mount().fuse
+  const bool gone = tree_->mount().fuse
                         ? S_ISDIR(child.stat.stx_mode) || child.stat.stx_nlink == 1
                         : !failed(stat_of(child.fd.get(), child.stat)) && child.stat.stx_nlink == 0;
   if (gone) {
-    tree_.ids().release(child.fd.get());
+    tree_->ids().release(child.fd.get());
     finder_->deleted(id);
     nodes_.erase(id);
-  } else if (tree_.mount().fuse) {
+  } else if (tree_->mount().fuse) {
     nodes_.close(id);
   }
 }

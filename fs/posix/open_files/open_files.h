@@ -1,7 +1,8 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
+#include <optional>
+#include <string>
 #include <string_view>
 
 #include "fs/posix/open_files/creators.h"
@@ -14,32 +15,28 @@ namespace rdmarpc::fs::posix {
 
 class Finder;
 
-/// The bounds that all POSIX back ends of a server share.
-struct CacheLimits {
-  size_t index_entries = 0;
-  /// The most descriptors for each back end. It shrinks as exports are added.
-  std::atomic<size_t> descriptors{0};
-};
-
 /// Turns the ids of one directory tree into open files, and back. Anything here may wait for the
 /// disk, and runs with the server's own ids, unless it says otherwise.
 class OpenFiles {
  public:
   /// `hidden` is a file that cannot be looked up. Throws Error.
   OpenFiles(const ExportOptions& options, const FileStat& hidden,
-            std::shared_ptr<const CacheLimits> limits);
+            const std::shared_ptr<Resources>& resources);
   ~OpenFiles();
 
-  const Tree& tree() const { return tree_; }
-  const Residency& residency() const { return residency_; }
-  const Storage& storage() const { return storage_; }
+  const Tree& tree() const { return *tree_; }
+  const Residency& residency() const { return storage_->residency(); }
+  const Storage& storage() const { return *storage_; }
+  NodeCache& nodes() { return nodes_; }
   /// Whether the index is told of every name that clients use.
   bool uses_index() const { return uses_index_; }
   Creators& creators() { return creators_; }
 
-  Errc open(const FileId& id, File& file);
+  Task<Errc> open(Context& context, const FileId& id, Use use, File& file);
   /// As open(), but it never blocks, and gives Errc::try_later wherever it would have to.
   Errc borrow(const FileId& id, File& file);
+  /// Where the file is known to be, relative to the root. It never blocks.
+  std::optional<std::string> path_of(const FileId& id) const;
 
   /// Notes that `child` was found as `name` in `directory`. Works with any ids.
   Errc learn(const File& directory, std::string_view name, const Opened& child, FileId& id);
@@ -53,18 +50,18 @@ class OpenFiles {
   void unlinked(const File& directory, std::string_view name, Opened child, const FileId& id);
 
  private:
-  Errc open_uncached(const FileId& id, Opened& file);
-  /// Errc::stale unless the file has a name in the export.
-  Errc check_border(const File& file);
+  /// Errc::stale if the file is known to have no name in the export. `sure` is false if only the
+  /// Finder can tell.
+  Errc check_border(const File& file, bool& sure);
+  Task<Errc> find_name(Context& context, const File& file);
   uint64_t number_of(const File& directory) const;
 
-  const std::shared_ptr<const CacheLimits> limits_;
-  Tree tree_;
-  const Residency residency_;
-  Storage storage_;
+  const std::shared_ptr<const Tree> tree_;
+  const std::shared_ptr<DomainCache> domain_;
+  const std::shared_ptr<Storage> storage_;
   NodeCache nodes_;
   Creators creators_;
-  const std::unique_ptr<Finder> finder_;
+  const std::shared_ptr<Finder> finder_;
   bool uses_index_ = true;
 };
 

@@ -59,8 +59,9 @@ uint32_t possible_changes(const File& file) {
   return directory && restrictions == STATX_ATTR_APPEND ? Right::extend : 0;
 }
 
-Errc change_attributes(const Operation& operation, File& file, NewAttributes wanted,
-                       const std::optional<Time>& expected_ctime, FileRef& report) {
+Task<Errc> change_attributes(const Operation& operation, File& file, NewAttributes wanted,
+                             const std::optional<Time>& expected_ctime, FileRef& report,
+                             IfAbandoned if_abandoned) {
   if (S_ISLNK(file.stat.stx_mode)) {
     wanted.mode.reset();
   }
@@ -70,34 +71,42 @@ Errc change_attributes(const Operation& operation, File& file, NewAttributes wan
   }
   // What can be refused is refused first, so that a refusal leaves nothing half done.
   int writer = -1;
-  const Errc status = wanted.size ? operation.writer(file, writer) : Errc::ok;
-  const Change change(file, report);
+  Errc status = Errc::ok;
+  if (wanted.size) {
+    status = co_await operation.writer(file, writer);
+  }
+  AsyncMutex::Lock lock = co_await operation.lock(file, if_abandoned);
+  const Change change(std::move(lock), file, report);
   if (failed(status)) {
-    return status;
+    co_return status;
   }
   if (expected_ctime && (!report.before || *expected_ctime != report.before->ctime)) {
-    return Errc::changed;
+    co_return Errc::changed;
   }
   if (wanted.size && needs_owner(wanted) && !operation.owns(file.stat)) {
-    return Errc::not_permitted;
+    co_return Errc::not_permitted;
   }
-  return operation.as_caller([&] { return apply(file.fd(), writer, wanted); });
+  co_return operation.as_caller([&] { return apply(file.fd(), writer, wanted); });
 }
 
 }  // namespace
 
-Errc set_first_attributes(const Operation& operation, File& file, const NewAttributes& wanted,
-                          bool exclusive, FileRef& report) {
+Task<Errc> set_first_attributes(const Operation& operation, File& file, const NewAttributes& wanted,
+                                bool exclusive, FileRef& report) {
   if (wanted.uid || wanted.gid || wanted.size) {
     const NewAttributes required{.uid = wanted.uid, .gid = wanted.gid, .size = wanted.size};
-    if (const Errc status = change_attributes(operation, file, required, std::nullopt, report);
-        failed(status)) {
-      return status;
+    const std::optional<Time> any_ctime;
+    const Errc status = co_await change_attributes(operation, file, required, any_ctime, report,
+                                                   IfAbandoned::go_on);
+    if (failed(status)) {
+      co_return status;
     }
   }
-  const Change change(file, report);
-  for (NewAttributes part : {NewAttributes{.mode = wanted.mode},
-                             NewAttributes{.atime = wanted.atime, .mtime = wanted.mtime}}) {
+  AsyncMutex::Lock lock = co_await operation.lock(file, IfAbandoned::go_on);
+  const Change change(std::move(lock), file, report);
+  std::array<NewAttributes, 2> parts{
+      {{.mode = wanted.mode}, {.atime = wanted.atime, .mtime = wanted.mtime}}};
+  for (NewAttributes& part : parts) {
     Errc status = operation.as_caller([&] { return apply(file.fd(), -1, part); });
     if (is_refusal(status) && exclusive && !operation.owns(file.stat)) {
       // The private mode and the verifier are the server's doing, so it sees to them itself. A
@@ -106,37 +115,46 @@ Errc set_first_attributes(const Operation& operation, File& file, const NewAttri
       status = apply(file.fd(), -1, part);
     }
     if (failed(status) && !is_refusal(status)) {
-      return status;
+      co_return status;
     }
   }
-  return Errc::ok;
+  co_return Errc::ok;
 }
 
-Result<Attributes> get_attributes(const Operation& operation, const FileId& id) {
+Task<Result<Attributes>> get_attributes(const Operation& operation, const FileId& id) {
   FileRef ref{id};
   File file;
-  if (const Errc status = operation.open(ref, file); failed(status)) {
-    return status;
+  const Errc opened = co_await operation.open(ref, file);
+  if (failed(opened)) {
+    co_return opened;
   }
-  return attributes_of(file.stat);
+  co_return attributes_of(file.stat);
 }
 
-Errc set_attributes(const Operation& operation, FileRef& ref, const NewAttributes& wanted,
-                    const std::optional<Time>& expected_ctime) {
+Task<Errc> set_attributes(const Operation& operation, FileRef& ref, const NewAttributes& wanted,
+                          const std::optional<Time>& expected_ctime) {
   File file;
-  Errc status = operation.open(ref, file);
+  Errc status = co_await operation.open(ref, file, Use::change);
+  if (failed(status)) {
+    co_return status;
+  }
+  if (ends_exclusive_create(operation, file, wanted) && !expected_ctime) {
+    status = co_await set_first_attributes(operation, file, wanted, true, ref);
+  } else {
+    status = co_await change_attributes(operation, file, wanted, expected_ctime, ref,
+                                        IfAbandoned::cancel);
+  }
   if (!failed(status)) {
-    status = ends_exclusive_create(operation, file, wanted) && !expected_ctime
-                 ? set_first_attributes(operation, file, wanted, true, ref)
-                 : change_attributes(operation, file, wanted, expected_ctime, ref);
+    status = co_await operation.flush(file);
   }
-  return failed(status) ? status : file.node->flush();
+  co_return status;
 }
 
-Result<uint32_t> access(const Operation& operation, FileRef& ref, uint32_t wanted) {
+Task<Result<uint32_t>> access(const Operation& operation, FileRef& ref, uint32_t wanted) {
   File file;
-  if (const Errc status = operation.open(ref, file); failed(status)) {
-    return status;
+  const Errc opened = co_await operation.open(ref, file);
+  if (failed(opened)) {
+    co_return opened;
   }
   const bool directory = file.node->is_directory();
   const std::pair<uint32_t, int> rights[] = {
@@ -161,37 +179,38 @@ Result<uint32_t> access(const Operation& operation, FileRef& ref, uint32_t wante
     }
     return Errc::ok;
   });
-  return failed(outcome) ? Result<uint32_t>(outcome) : granted;
+  co_return failed(outcome) ? Result<uint32_t>(outcome) : granted;
 }
 
-Result<Usage> usage(const Operation& operation, FileRef& ref) {
+Task<Result<Usage>> usage(const Operation& operation, FileRef& ref) {
   File file;
   struct statvfs counts{};
-  Errc status = operation.open(ref, file);
+  Errc status = co_await operation.open(ref, file);
   status = failed(status) ? status : status_of(::fstatvfs(file.fd(), &counts));
   if (failed(status)) {
-    return status;
+    co_return status;
   }
   const uint64_t block = counts.f_frsize;
-  return Usage{.total_bytes = counts.f_blocks * block,
-               .free_bytes = counts.f_bfree * block,
-               .available_bytes = counts.f_bavail * block,
-               .total_files = counts.f_files,
-               .free_files = counts.f_ffree,
-               .available_files = counts.f_favail};
+  co_return Usage{.total_bytes = counts.f_blocks * block,
+                  .free_bytes = counts.f_bfree * block,
+                  .available_bytes = counts.f_bavail * block,
+                  .total_files = counts.f_files,
+                  .free_files = counts.f_ffree,
+                  .available_files = counts.f_favail};
 }
 
-Result<Limits> limits(const Operation& operation, FileRef& ref) {
+Task<Result<Limits>> limits(const Operation& operation, FileRef& ref) {
   File file;
-  if (const Errc status = operation.open(ref, file); failed(status)) {
-    return status;
+  const Errc opened = co_await operation.open(ref, file);
+  if (failed(opened)) {
+    co_return opened;
   }
   const auto limit = [&](int name, long most) {
     const long value = ::fpathconf(operation.files().tree().root(), name);
     return static_cast<uint32_t>(value < 0 ? most : std::min(value, most));
   };
-  return Limits{.max_links = limit(_PC_LINK_MAX, INT32_MAX),
-                .max_name = limit(_PC_NAME_MAX, NAME_MAX)};
+  co_return Limits{.max_links = limit(_PC_LINK_MAX, INT32_MAX),
+                   .max_name = limit(_PC_NAME_MAX, NAME_MAX)};
 }
 
 }  // namespace rdmarpc::fs::posix

@@ -77,19 +77,22 @@ bool any(const NewAttributes& wanted) {
 }
 
 // Sets the attributes, puts the file and its name on stable storage, and describes it.
-Errc finish(const Operation& operation, const File& directory, File& file,
-            const NewAttributes& wanted, bool exclusive, std::optional<Found>& created) {
+Task<Errc> finish(const Operation& operation, const File& directory, File& file,
+                  const NewAttributes& wanted, bool exclusive, std::optional<Found>& created) {
   Errc status = Errc::ok;
   if (FileRef unused; any(wanted)) {
-    status = set_first_attributes(operation, file, wanted, exclusive, unused);
+    status = co_await set_first_attributes(operation, file, wanted, exclusive, unused);
   }
   // Other kinds cannot be flushed alone, and their making is flushed with the directory.
   if (!failed(status) &&
       (any(wanted) || S_ISREG(file.stat.stx_mode) || file.node->is_directory())) {
-    status = file.node->flush();
+    status = co_await operation.flush(file);
   }
   created = Found{file.node->id(), attributes_of(file.stat)};
-  return failed(status) ? status : directory.node->flush();
+  if (!failed(status)) {
+    status = co_await operation.flush(directory);
+  }
+  co_return status;
 }
 
 // Whether someone else has already found a new file, and written to it.
@@ -101,15 +104,20 @@ bool has_been_filled(File& file, const NewAttributes& wanted) {
 
 // `make` runs as the caller, with the directory's descriptor. It may open what it makes.
 template <class Make>
-Errc make_file(const Operation& operation, NewName& where, mode_t format,
-               const NewAttributes& wanted, bool exclusive, Make make) {
+Task<Errc> make_file(const Operation& operation, NewName& where, mode_t format,
+                     const NewAttributes& wanted, bool exclusive, const Make& make) {
   OpenFiles& files = operation.files();
   File& directory = where.directory;
   Errc status = Errc::ok;
   Opened child;
   Errc opened = Errc::ok;
   {
-    const Change change(directory, where.parent);
+    AsyncMutex::Lock lock = co_await operation.lock(directory, IfAbandoned::cancel);
+    // The new file stays open while the call waits for flushes.
+    if (!files.nodes().has_room_to_wait()) {
+      co_return Errc::try_later;
+    }
+    const Change change(std::move(lock), directory, where.parent);
     status = operation.as_caller([&] {
       if (make(directory.fd(), child.fd) < 0) {
         return from_errno(errno);
@@ -120,14 +128,15 @@ Errc make_file(const Operation& operation, NewName& where, mode_t format,
     });
   }
   if (failed(status)) {
-    return status;
+    co_return status;
   }
   File file;
   const bool read_write = S_ISREG(format) && (::fcntl(child.fd.get(), F_GETFL) & O_PATH) == 0;
   if (failed(opened) || (child.stat.stx_mode & S_IFMT) != format ||
       failed(files.adopt(directory, where.name, std::move(child), read_write, file))) {
     // It was made, so an error would be untrue. The client looks it up instead.
-    return directory.node->flush();
+    child.fd.reset();
+    co_return co_await operation.flush(directory);
   }
   // Only a regular file is known to be the one that we made: the others were found by name.
   if (S_ISREG(format) &&
@@ -144,11 +153,11 @@ Errc make_file(const Operation& operation, NewName& where, mode_t format,
     rest.mode = mode;
   }
   rest = still_to_set(operation, rest, file.stat);
-  status = finish(operation, directory, file, rest, exclusive, where.created);
+  status = co_await finish(operation, directory, file, rest, exclusive, where.created);
   if (failed(status) && !has_been_filled(file, rest)) {
-    take_back(operation, directory, where.name, file, where.parent);
+    co_await take_back(operation, directory, where.name, file, where.parent);
   }
-  return status;
+  co_return status;
 }
 
 // An exclusive CREATE keeps its verifier in the file's times until the client sets them
@@ -210,33 +219,36 @@ Fd open_new_with_verifier(const OpenFiles& files, int parent, const char* name,
   return file;
 }
 
-Errc reuse_existing(const Operation& operation, NewName& where, const NewFile& wanted) {
+Task<Errc> reuse_existing(const Operation& operation, NewName& where, const NewFile& wanted) {
   const File& directory = where.directory;
   File file;
   if (const Errc status = operation.find(directory, where.name, file); failed(status)) {
-    return status;
+    co_return status;
   }
   if (!S_ISREG(file.stat.stx_mode)) {
-    return Errc::exists;
+    co_return Errc::exists;
   }
+  NewAttributes rest;
   if (wanted.if_exists == IfExists::compare_verifier) {
     const NewAttributes times = verifier_as_times(wanted.verifier);
     const bool ours = file.stat.stx_atime.tv_sec == times.atime.time.seconds &&
                       file.stat.stx_mtime.tv_sec == times.mtime.time.seconds &&
                       file.stat.stx_size == 0;
-    return ours ? finish(operation, directory, file, {}, false, where.created) : Errc::exists;
-  }
-  // As with O_TRUNC, only the size applies. This is an open, so the mode binds the owner too.
-  if (wanted.attributes.size) {
+    if (!ours) {
+      co_return Errc::exists;
+    }
+  } else if (wanted.attributes.size) {
+    // As with O_TRUNC, only the size applies. This is an open, so the mode binds the owner too.
+    rest.size = wanted.attributes.size;
     if (const Errc status = operation.as_caller([&] { return check_access(file.fd(), W_OK); });
         failed(status)) {
-      return status;
+      co_return status;
     }
   }
-  return finish(operation, directory, file, {.size = wanted.attributes.size}, false, where.created);
+  co_return co_await finish(operation, directory, file, rest, false, where.created);
 }
 
-Errc create_regular(const Operation& operation, NewName& where, const NewFile& wanted) {
+Task<Errc> create_regular(const Operation& operation, NewName& where, const NewFile& wanted) {
   const bool exclusive = wanted.if_exists == IfExists::compare_verifier;
   const NewAttributes first = exclusive ? verifier_as_times(wanted.verifier) : wanted.attributes;
   const auto make = [&](int parent, Fd& file) {
@@ -246,19 +258,19 @@ Errc create_regular(const Operation& operation, NewName& where, const NewFile& w
     return file.get();
   };
   for (int attempt = 0; attempt < 8; ++attempt) {
-    Errc status = make_file(operation, where, S_IFREG, first, exclusive, make);
+    Errc status = co_await make_file(operation, where, S_IFREG, first, exclusive, make);
     if (status != Errc::exists || wanted.if_exists == IfExists::fail) {
-      return status;
+      co_return status;
     }
-    status = reuse_existing(operation, where, wanted);
+    status = co_await reuse_existing(operation, where, wanted);
     if (status != Errc::not_found) {
-      return status;
+      co_return status;
     }
   }
-  return Errc::try_later;  // Someone keeps making and deleting the name.
+  co_return Errc::try_later;  // Someone keeps making and deleting the name.
 }
 
-Errc create_other(const Operation& operation, NewName& where, const NewFile& wanted) {
+Task<Errc> create_other(const Operation& operation, NewName& where, const NewFile& wanted) {
   const mode_t format = format_of(wanted.type);
   const auto make = [&](int parent, Fd& /*file*/) {
     const char* name = where.name.c_str();
@@ -271,23 +283,24 @@ Errc create_other(const Operation& operation, NewName& where, const NewFile& wan
     return ::mknodat(parent, name, format | mode_of(wanted.attributes, private_mode),
                      makedev(wanted.device.major_number, wanted.device.minor_number));
   };
-  return make_file(operation, where, format, wanted.attributes, false, make);
+  co_return co_await make_file(operation, where, format, wanted.attributes, false, make);
 }
 
 }  // namespace
 
-Result<std::optional<Found>> create(const Operation& operation, FileRef& parent,
-                                    const std::string& name, const NewFile& wanted) {
+Task<Result<std::optional<Found>>> create(const Operation& operation, FileRef& parent,
+                                          const std::string& name, const NewFile& wanted) {
   NewName where{parent, name};
-  Errc status = operation.open_directory(parent, where.directory);
-  if (!failed(status)) {
-    status = wanted.type == FileType::regular ? create_regular(operation, where, wanted)
-                                              : create_other(operation, where, wanted);
+  Errc status = co_await operation.open_directory(parent, where.directory, Use::change);
+  if (!failed(status) && wanted.type == FileType::regular) {
+    status = co_await create_regular(operation, where, wanted);
+  } else if (!failed(status)) {
+    status = co_await create_other(operation, where, wanted);
   }
   if (failed(status)) {
-    return status;
+    co_return status;
   }
-  return where.created;
+  co_return where.created;
 }
 
 }  // namespace rdmarpc::fs::posix

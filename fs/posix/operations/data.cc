@@ -23,33 +23,9 @@ Errc write_at(int fd, std::span<const std::byte> data, uint64_t offset, size_t& 
   return Errc::ok;
 }
 
-}  // namespace
-
-Result<std::string> read_link(const Operation& operation, FileRef& ref) {
-  File file;
-  if (const Errc status = operation.open(ref, file); failed(status)) {
-    return status;
-  }
-  if (!S_ISLNK(file.stat.stx_mode)) {
-    return Errc::invalid;
-  }
-  std::array<char, PATH_MAX> target;
-  const ssize_t size = ::readlinkat(file.fd(), "", target.data(), target.size());
-  if (size < 0) {
-    return from_errno(errno);
-  }
-  return std::string(target.data(), static_cast<size_t>(size));
-}
-
-Result<ReadData> read(const Operation& operation, FileRef& ref, uint64_t offset, uint32_t count,
-                      std::span<std::byte>& buffer) {
-  File file;
-  int fd = -1;
-  Errc status = operation.open(ref, file);
-  status = failed(status) ? status : operation.reader(file, fd);
-  if (failed(status)) {
-    return status;
-  }
+Result<ReadData> read_at(const Operation& operation, const File& file, int fd, uint64_t offset,
+                         uint32_t count, std::span<std::byte>& buffer) {
+  const bool may_block = !file.loan;
   // The attributes are from just before the data, which at worst makes a client read it again.
   const uint64_t left = file.stat.stx_size - std::min<uint64_t>(offset, file.stat.stx_size);
   const size_t size = std::min<uint64_t>(count, left);
@@ -61,70 +37,128 @@ Result<ReadData> read(const Operation& operation, FileRef& ref, uint64_t offset,
   while (done < buffer.size() && !truncated) {
     const iovec rest{buffer.data() + done, buffer.size() - done};
     const auto at = static_cast<off_t>(offset + done);
-    const ssize_t got = operation.may_block() ? ::pread(fd, rest.iov_base, rest.iov_len, at)
-                                              : ::preadv2(fd, &rest, 1, at, residency.read_flags());
+    const ssize_t got = may_block ? ::pread(fd, rest.iov_base, rest.iov_len, at)
+                                  : ::preadv2(fd, &rest, 1, at, residency.read_flags());
     if (got < 0) {
       return from_errno(errno);
     }
     truncated = got == 0;
     done += static_cast<size_t>(got);
-    if (done < buffer.size() && !operation.may_block()) {
+    if (done < buffer.size() && !may_block) {
       return Errc::try_later;  // The page cache has lost the rest.
     }
-  }
-  if (operation.may_block() && residency.of_attributes() && residency.keeps_atime(file.stat)) {
-    file.node->check_residency(residency, fd, file.stat);
   }
   return ReadData{buffer.first(done), truncated || done == left};
 }
 
-Result<size_t> write(const Operation& operation, FileRef& ref, uint64_t offset,
-                     std::span<const std::byte> data, Stability stability) {
+Result<std::string> target_of(const File& link) {
+  std::array<char, PATH_MAX> target;
+  const ssize_t size = ::readlinkat(link.fd(), "", target.data(), target.size());
+  if (size < 0) {
+    return from_errno(errno);
+  }
+  return std::string(target.data(), static_cast<size_t>(size));
+}
+
+}  // namespace
+
+Task<Result<std::string>> read_link(const Operation& operation, FileRef& ref) {
+  File file;
+  const Errc opened = co_await operation.open(ref, file);
+  if (failed(opened)) {
+    co_return opened;
+  }
+  if (!S_ISLNK(file.stat.stx_mode)) {
+    co_return Errc::invalid;
+  }
+  co_return target_of(file);
+}
+
+Result<ReadData> read_at_once(const Operation& operation, FileRef& ref, uint64_t offset,
+                              uint32_t count, std::span<std::byte>& buffer) {
+  File file;
+  const int fd = failed(operation.borrow(ref, file)) ? -1 : operation.reader_at_once(file);
+  if (fd < 0) {
+    return Errc::try_later;
+  }
+  return read_at(operation, file, fd, offset, count, buffer);
+}
+
+Task<Result<ReadData>> read(const Operation& operation, FileRef& ref, uint64_t offset,
+                            uint32_t count, std::span<std::byte>& buffer) {
   File file;
   int fd = -1;
-  Errc status = operation.open(ref, file);
-  status = failed(status) ? status : operation.writer(file, fd);
+  Errc status = co_await operation.open(ref, file);
+  if (!failed(status)) {
+    status = co_await operation.reader(file, fd);
+  }
   if (failed(status)) {
-    return status;
+    co_return status;
+  }
+  const Result<ReadData> data = read_at(operation, file, fd, offset, count, buffer);
+  const Residency& residency = operation.files().residency();
+  if (data && residency.of_attributes() && residency.keeps_atime(file.stat)) {
+    file.node->check_residency(residency, fd, file.stat);
+  }
+  co_return data;
+}
+
+Task<Result<size_t>> write(const Operation& operation, FileRef& ref, uint64_t offset,
+                           std::span<const std::byte> data, Stability stability) {
+  File file;
+  int fd = -1;
+  Errc status = co_await operation.open(ref, file, Use::change);
+  if (!failed(status)) {
+    status = co_await operation.writer(file, fd);
+  }
+  if (failed(status)) {
+    co_return status;
   }
 
-  Node& node = *file.node;
-  const uint64_t failures = node.failures();
+  Writeback& writeback = file.node->writeback();
+  uint64_t failures = 0;
   size_t done = 0;
   {
-    const Change change(file, ref);
+    AsyncMutex::Lock lock = co_await operation.lock(file, IfAbandoned::cancel);
+    const Change change(std::move(lock), file, ref);
+    failures = writeback.queue().failures();
     // As the caller, so that quotas hold and set-id bits are cleared.
     status = operation.as_caller([&] { return write_at(fd, data, offset, done); });
   }
   if (failed(status)) {
-    return status;
+    co_return status;
   }
-  node.mark_dirty();
-  if (stability == Stability::none) {
-    return done;
+  const bool is_first = writeback.note_write(offset + done);
+  if (stability == Stability::none && !(is_first && operation.files().nodes().is_overfull())) {
+    co_return done;
   }
-  status = node.flush(stability == Stability::data);
-  status = !failed(status) && node.failures() != failures ? Errc::io : status;
-  return failed(status) ? Result<size_t>(status) : done;
+  const bool data_only = stability != Stability::data_and_attributes;
+  status = co_await file.node->flush(operation.context(), data_only);
+  // A flush that failed since the write began may have been told of the loss of this data.
+  status = !failed(status) && writeback.queue().failures() != failures ? Errc::io : status;
+  if (failed(status)) {
+    co_return status;
+  }
+  co_return done;
 }
 
-Errc flush(const Operation& operation, FileRef& ref) {
+Task<Errc> flush(const Operation& operation, FileRef& ref) {
   File file;
-  Errc status = operation.open(ref, file);
+  Errc status = co_await operation.open(ref, file, Use::change);
   if (failed(status)) {
-    return status;
+    co_return status;
   }
   if (!S_ISREG(file.stat.stx_mode)) {
-    return file.node->is_directory() ? Errc::is_directory : Errc::invalid;
+    co_return file.node->is_directory() ? Errc::is_directory : Errc::invalid;
   }
   // No right is needed: a writer that has lost its own must still be able to save what it wrote.
-  status = file.node->flush();
+  status = co_await file.node->flush(operation.context(), false, IfAbandoned::cancel);
   // Attributes from before a long flush could undo what the client has learnt since.
   ref.attributes.reset();
   if (!failed(file.refresh())) {
     ref.attributes = attributes_of(file.stat);
   }
-  return status;
+  co_return status;
 }
 
 }  // namespace rdmarpc::fs::posix

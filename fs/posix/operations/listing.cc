@@ -80,12 +80,13 @@ Errc list_by_hash(const Operation& operation, const File& directory, int fd,
 
 }  // namespace
 
-Errc list(const Operation& operation, FileRef& ref, const Listing& listing) {
+Task<Errc> list(const Operation& operation, FileRef& ref, const Listing& listing) {
   File directory;
-  if (const Errc status = operation.open_directory(ref, directory); failed(status)) {
-    return status;
+  const Errc opened = co_await operation.open_directory(ref, directory);
+  if (failed(opened)) {
+    co_return opened;
   }
-  return operation.as_caller([&] {
+  co_return operation.as_caller([&] {
     if (const Errc status = operation.check_guest(directory, R_OK); failed(status)) {
       return status;
     }

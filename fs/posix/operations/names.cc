@@ -37,31 +37,33 @@ void note_unlinked(const Operation& operation, const File& directory, const std:
 
 }  // namespace
 
-Errc remove(const Operation& operation, FileRef& parent, const std::string& name, int flags) {
+Task<Errc> remove(const Operation& operation, FileRef& parent, const std::string& name, int flags) {
   File directory;
-  Errc status = operation.open_directory(parent, directory);
+  Errc status = co_await operation.open_directory(parent, directory, Use::change);
   if (failed(status)) {
-    return status;
+    co_return status;
   }
   Peeked victim;
   {
-    const Change change(directory, parent);
+    AsyncMutex::Lock lock = co_await operation.lock(directory, IfAbandoned::cancel);
+    const Change change(std::move(lock), directory, parent);
     victim = peek(operation, directory, name);
     status = operation.as_caller(
         [&] { return status_of(::unlinkat(directory.fd(), name.c_str(), flags)); });
   }
   if (failed(status)) {
-    return status == Errc::exists ? Errc::not_empty : status;
+    co_return status == Errc::exists ? Errc::not_empty : status;
   }
   note_unlinked(operation, directory, name, victim);
-  return directory.node->flush();
+  co_return co_await operation.flush(directory);
 }
 
-void take_back(const Operation& operation, File& directory, const std::string& name,
-               const File& file, FileRef& report) {
+Task<> take_back(const Operation& operation, File& directory, const std::string& name,
+                 const File& file, FileRef& report) {
   Peeked made;
   {
-    const Change change(directory, report);
+    AsyncMutex::Lock lock = co_await operation.lock(directory, IfAbandoned::go_on);
+    const Change change(std::move(lock), directory, report);
     // Other calls may have changed the directory between our two changes.
     report.before.reset();
     made = peek(operation, directory, name);
@@ -69,33 +71,35 @@ void take_back(const Operation& operation, File& directory, const std::string& n
     if (!made.fd || !same_file(made.stat, file.stat) ||
         ::unlinkat(directory.fd(), name.c_str(), file.node->is_directory() ? AT_REMOVEDIR : 0) !=
             0) {
-      return;
+      co_return;
     }
   }
   note_unlinked(operation, directory, name, made);
-  directory.node->flush();
+  co_await operation.flush(directory);
 }
 
-Result<Found> lookup(const Operation& operation, FileRef& parent, const std::string& name) {
+Task<Result<Found>> lookup(const Operation& operation, FileRef& parent, const std::string& name) {
   File directory;
   File file;
-  Errc status = operation.open_directory(parent, directory);
+  Errc status = co_await operation.open_directory(parent, directory);
   status = failed(status) ? status : operation.find(directory, name, file);
   if (failed(status)) {
-    return status;
+    co_return status;
   }
-  return Found{file.node->id(), attributes_of(file.stat)};
+  co_return Found{file.node->id(), attributes_of(file.stat)};
 }
 
-Errc rename(const Operation& operation, FileRef& old_parent, const std::string& old_name,
-            FileRef& new_parent, const std::string& new_name) {
+Task<Errc> rename(const Operation& operation, FileRef& old_parent, const std::string& old_name,
+                  FileRef& new_parent, const std::string& new_name) {
   OpenFiles& files = operation.files();
   File from;
   File to;
-  Errc status = operation.open_directory(old_parent, from);
-  status = failed(status) ? status : operation.open_directory(new_parent, to);
+  Errc status = co_await operation.open_directory(old_parent, from, Use::change);
+  if (!failed(status)) {
+    status = co_await operation.open_directory(new_parent, to, Use::change);
+  }
   if (failed(status)) {
-    return status;
+    co_return status;
   }
 
   const bool same = from.node == to.node;
@@ -104,11 +108,15 @@ Errc rename(const Operation& operation, FileRef& old_parent, const std::string& 
   {
     // Two directories are always locked in the same order.
     const bool from_first = from.node <= to.node;
-    const Change first(from_first ? from : to, from_first ? old_parent : new_parent);
+    File& earlier = from_first ? from : to;
+    File& later = from_first ? to : from;
+    AsyncMutex::Lock first_lock = co_await operation.lock(earlier, IfAbandoned::cancel);
     std::optional<Change> second;
     if (!same) {
-      second.emplace(from_first ? to : from, from_first ? new_parent : old_parent);
+      AsyncMutex::Lock second_lock = co_await operation.lock(later, IfAbandoned::cancel);
+      second.emplace(std::move(second_lock), later, from_first ? new_parent : old_parent);
     }
+    const Change first(std::move(first_lock), earlier, from_first ? old_parent : new_parent);
     replaced = peek(operation, to, new_name);
     if (files.uses_index()) {
       moved = peek(operation, from, old_name);
@@ -126,7 +134,7 @@ Errc rename(const Operation& operation, FileRef& old_parent, const std::string& 
   }
   if (failed(status)) {
     // XFS says EEXIST for a directory that is not empty.
-    return status == Errc::exists ? Errc::not_empty : status;
+    co_return status == Errc::exists ? Errc::not_empty : status;
   }
   // Between two names of one file, a rename does nothing.
   if (!moved.fd || !replaced.fd || !same_file(moved.stat, replaced.stat)) {
@@ -135,28 +143,38 @@ Errc rename(const Operation& operation, FileRef& old_parent, const std::string& 
       files.renamed(from, old_name, moved);
     }
   }
-  status = to.node->flush();
-  return failed(status) || same ? status : from.node->flush();
+  // No budget counts these, so they must not stay open while the call waits.
+  moved.fd.reset();
+  replaced.fd.reset();
+  status = co_await operation.flush(to);
+  if (!failed(status) && !same) {
+    status = co_await operation.flush(from);
+  }
+  co_return status;
 }
 
-Errc link(const Operation& operation, FileRef& ref, FileRef& parent, const std::string& name) {
+Task<Errc> link(const Operation& operation, FileRef& ref, FileRef& parent,
+                const std::string& name) {
   OpenFiles& files = operation.files();
   File file;
   File directory;
-  Errc status = operation.open(ref, file);
-  status = failed(status) ? status : operation.open_directory(parent, directory);
+  Errc status = co_await operation.open(ref, file, Use::change);
+  if (!failed(status)) {
+    status = co_await operation.open_directory(parent, directory, Use::change);
+  }
   if (failed(status)) {
-    return status;
+    co_return status;
   }
   {
-    const Change change(directory, parent);
+    AsyncMutex::Lock lock = co_await operation.lock(directory, IfAbandoned::cancel);
+    const Change change(std::move(lock), directory, parent);
     status = operation.as_caller([&] {
       return status_of(::linkat(AT_FDCWD, ProcPath(file.fd()).c_str(), directory.fd(), name.c_str(),
                                 AT_SYMLINK_FOLLOW));
     });
   }
   if (failed(status)) {
-    return status;
+    co_return status;
   }
   if (FileId id; files.uses_index()) {
     if (Opened linked; !failed(files.tree().open_child(directory.fd(), name.c_str(), linked))) {
@@ -169,14 +187,18 @@ Errc link(const Operation& operation, FileRef& ref, FileRef& parent, const std::
     ref.attributes = attributes_of(file.stat);
   }
   // The link count first: a name must never outlast its file.
-  status = S_ISREG(file.stat.stx_mode) ? file.node->flush() : Errc::ok;
-  status = failed(status) ? status : directory.node->flush();
+  if (S_ISREG(file.stat.stx_mode)) {
+    status = co_await operation.flush(file);
+  }
+  if (!failed(status)) {
+    status = co_await operation.flush(directory);
+  }
   // If the other name has gone meanwhile, this one is all that is left of the file.
   if (failed(status) && !failed(file.refresh()) && file.stat.stx_nlink > 1) {
-    take_back(operation, directory, name, file, parent);
+    co_await take_back(operation, directory, name, file, parent);
     ref.attributes.reset();
   }
-  return status;
+  co_return status;
 }
 
 }  // namespace rdmarpc::fs::posix

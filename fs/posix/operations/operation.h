@@ -7,24 +7,27 @@
 
 namespace rdmarpc::fs::posix {
 
-enum class Blocking { forbidden, allowed };
-
-/// One attempt at an operation, with its caller's rights. It runs on one thread and never suspends.
-/// Where blocking is forbidden, only open() and reader() may be used. They then give
-/// Errc::try_later in place of anything that could wait.
+/// One operation, with its caller's rights. Each wait may move it to another thread, so it has the
+/// caller's ids only within as_caller(), which never suspends.
 class Operation {
  public:
-  Operation(OpenFiles& files, Context& context, Blocking blocking = Blocking::allowed)
-      : files_(files), context_(context), caller_(context.caller()), blocking_(blocking) {}
+  Operation(OpenFiles& files, Context& context)
+      : files_(files), context_(context), caller_(context.caller()) {}
 
   OpenFiles& files() const { return files_; }
   Context& context() const { return context_; }
   const Credentials& caller() const { return caller_; }
-  bool may_block() const { return blocking_ == Blocking::allowed; }
 
-  /// These note the file's attributes in `ref` if it is found.
-  Errc open(FileRef& ref, File& file) const;
-  Errc open_directory(FileRef& ref, File& file) const;
+  /// These note the file's attributes in `ref` if it is found. They may be cancelled, so they come
+  /// before any change.
+  Task<Errc> open(FileRef& ref, File& file, Use use = Use::look) const {
+    return open(ref, file, use, false);
+  }
+  Task<Errc> open_directory(FileRef& ref, File& file, Use use = Use::look) const {
+    return open(ref, file, use, true);
+  }
+  /// As open(), but it never blocks, and gives Errc::try_later wherever it would have to.
+  Errc borrow(FileRef& ref, File& file) const;
   /// Finds a name with the caller's rights. ".." of the root is the root.
   Errc find(const File& directory, const std::string& name, File& child) const;
 
@@ -40,14 +43,24 @@ class Operation {
   /// For a guest, whom as_caller() does not hold back, checks `mode` as for access(2).
   Errc check_guest(const File& file, int mode) const;
   /// These check the caller's right to a regular file's data, and give a descriptor for it.
-  Errc reader(const File& file, int& fd) const;
-  Errc writer(const File& file, int& fd) const;
+  Task<Errc> reader(const File& file, int& fd) const;
+  Task<Errc> writer(const File& file, int& fd) const;
+  /// As reader(), for a borrowed file whose data is in memory. Otherwise it gives -1.
+  int reader_at_once(const File& file) const;
+
+  /// The lock for a Change. Only an operation's first change may be cancelled.
+  Task<AsyncMutex::Lock> lock(const File& file, IfAbandoned if_abandoned) const {
+    return file.node->lock(context_, if_abandoned);
+  }
+  Task<Errc> flush(const File& file) const { return file.node->flush(context_); }
 
  private:
+  Task<Errc> open(FileRef& ref, File& file, Use use, bool as_directory) const;
+  bool is_known_to_be_readable(const File& file) const;
+
   OpenFiles& files_;
   Context& context_;
   const Credentials& caller_;
-  Blocking blocking_;
 };
 
 }  // namespace rdmarpc::fs::posix

@@ -1,179 +1,139 @@
 #include "fs/posix/tree/finder.h"
 
-#include <system_error>
-
-#include "base/thread.h"
-
 namespace rdmarpc::fs::posix {
 namespace {
 
-using namespace std::chrono_literals;
-
-// Linux clients sleep for 5 s when told to try later, so a short search is worth waiting for.
-constexpr auto patience = 500ms;
-// A file that was not found may have been moved out of the export, and may come back.
-constexpr auto miss_lifetime = 30s;
-constexpr size_t max_wanted = 4096;
-constexpr size_t max_gone = 32768;
-
-auto now() { return std::chrono::steady_clock::now(); }
+/// Whether a name's status leaves it open where the file is.
+bool is_dead_end(Errc status) { return status == Errc::not_found || status == Errc::access_denied; }
 
 }  // namespace
 
-Finder::Finder(const Tree& tree, size_t capacity)
-    : tree_(tree), index_(tree.root_id().inode, capacity) {}
-
-Finder::~Finder() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  changed_.notify_all();
-  if (searcher_.joinable()) {
-    searcher_.join();
-  }
+Finder::Finder(std::shared_ptr<const Tree> tree, std::shared_ptr<Resources> resources)
+    : tree_(std::move(tree)),
+      resources_(std::move(resources)),
+      index_(tree_->root_id().inode, resources_->limits.index_entries),
+      wanted_(
+          std::make_shared<WantedFiles>(std::shared_ptr<Timers>(resources_, &resources_->timers))) {
 }
 
-Errc Finder::open(const FileId& id, Opened& file) {
+Task<Errc> Finder::open(Context& context, const FileId& id, bool may_wait, Opened& file) {
   const Errc hinted = follow_hints(id, file);
-  if (hinted != Errc::not_found && hinted != Errc::access_denied) {
-    return hinted;
+  if (!is_dead_end(hinted)) {
+    co_return hinted;
   }
-  const Errc searched = await_search(id, file);
-  if (Opened again; !failed(searched) && tree_.ids().are_pinned()) {
-    follow_hints(id, again);  // This pins the directories above it.
+  const std::optional<Answer> earlier = wanted_->recall(id);
+  Errc status = earlier ? take(*earlier, id, file) : Errc::not_found;
+  const Clock::time_point deadline = Clock::now() + resources_->limits.search_patience;
+  // The file may move again between the search's answer and this call's turn.
+  while (status == Errc::not_found) {
+    file.fd.reset();
+    const Clock::duration patience = deadline - Clock::now();
+    if (!wanted_->want(id) || !start_search() || !may_wait || patience.count() <= 0) {
+      co_return Errc::try_later;
+    }
+    const Answer answer = co_await wanted_->wait(context, id, patience);
+    status = take(answer, id, file);
   }
   // Behind a directory that is closed to us, the file may well exist.
-  return searched == Errc::stale && hinted == Errc::access_denied ? hinted : searched;
+  co_return status == Errc::stale&& hinted == Errc::access_denied ? hinted : status;
 }
 
 Errc Finder::follow_hints(const FileId& id, Opened& file) {
   Errc result = Errc::not_found;
   for (const NameIndex::Path& path : index_.paths(id.inode)) {
-    Errc status = Errc::ok;
-    int directory = tree_.root();
-    for (size_t i = 0; i < path.size() && !failed(status); ++i) {
-      status = tree_.open_child(directory, path[i].c_str(), file);
-      directory = file.fd.get();
-      if (!failed(status) && i + 1 < path.size()) {
-        tree_.ids().hold(directory);
-      }
-    }
-    status = failed(status) ? status : tree_.ids().check(id, file.fd.get(), file.stat);
-    if (status == Errc::access_denied) {
-      result = status;
-    } else if (status != Errc::not_found && status != Errc::not_directory) {
+    const Errc status = follow(path, id, false, file);
+    if (!is_dead_end(status)) {
       return status;
     }
+    result = status == Errc::access_denied ? status : result;
   }
   return result;
 }
 
-Errc Finder::await_search(const FileId& id, Opened& file) {
-  std::unique_lock lock(mutex_);
-  if (const auto gone = gone_.find(id); gone != gone_.end() && now() < gone->second) {
-    return Errc::stale;
-  }
-  auto found = wanted_.find(id);
-  if (found == wanted_.end()) {
-    if (wanted_.size() == max_wanted) {
-      return Errc::try_later;
+Errc Finder::follow(const NameIndex::Path& path, const FileId& id, bool learn, Opened& file) {
+  int directory = tree_->root();
+  uint64_t parent = tree_->root_id().inode;
+  for (size_t i = 0; i < path.size(); ++i) {
+    if (const Errc status = tree_->open_child(directory, path[i].c_str(), file); failed(status)) {
+      return status == Errc::not_directory ? Errc::not_found : status;
     }
-    if (!searcher_.joinable()) {
-      try {
-        searcher_ = start_thread("nfs-search", [this] { search(); });
-      } catch (const std::system_error&) {
-        return Errc::try_later;
-      }
+    directory = file.fd.get();
+    if (learn) {
+      index_.remember(file.stat.stx_ino, parent, path[i]);
+      parent = file.stat.stx_ino;
     }
-    found = wanted_.emplace(id, std::make_shared<Wanted>(Wanted{now()})).first;
-    changed_.notify_all();
+    if (i + 1 < path.size()) {
+      tree_->ids().hold(directory);
+    }
   }
-  const std::shared_ptr<Wanted> wanted = found->second;
-  changed_.wait_until(lock, wanted->since + patience, [&] { return wanted->outcome.has_value(); });
-  if (wanted->outcome != Errc::ok) {
-    return wanted->outcome.value_or(Errc::try_later);
-  }
-  lock.unlock();
-  file.fd.reset(::fcntl(wanted->file.fd.get(), F_DUPFD_CLOEXEC, 0));
-  const Errc status = file.fd ? stat_of(file.fd.get(), file.stat) : Errc::try_later;
-  file.stat.stx_ino = id.inode;
-  return status;
+  return tree_->ids().check(id, file.fd.get(), file.stat);
 }
 
-void Finder::deleted(const FileId& id) {
+Errc Finder::take(const Answer& answer, const FileId& id, Opened& file) {
+  if (failed(answer.status)) {
+    return answer.status;
+  }
+  // With pins, this also pins the directories above the file.
+  Errc status = answer.path.empty() ? follow_hints(id, file) : follow(answer.path, id, true, file);
+  if (failed(status) && answer.file) {
+    file.fd.reset(::fcntl(answer.file->get(), F_DUPFD_CLOEXEC, 0));
+    status = file.fd ? stat_of(file.fd.get(), file.stat) : Errc::try_later;
+    file.stat.stx_ino = id.inode;
+  }
+  return is_dead_end(status) ? Errc::not_found : status;
+}
+
+bool Finder::start_search() {
   const std::lock_guard lock(mutex_);
-  mark_gone(id, Instant::max());
+  if (!searching_) {
+    searching_ = resources_->searchers.post(tree_->mount().device,
+                                            [self = shared_from_this()] { self->search(); });
+  }
+  return searching_;
 }
 
-void Finder::mark_gone(const FileId& id, Instant until) {
-  if (gone_.insert_or_assign(id, until).second) {
-    gone_order_.push_back(id);
-  }
-  if (gone_order_.size() > max_gone) {
-    gone_.erase(gone_order_.front());
-    gone_order_.pop_front();
-  }
-}
-
-void Finder::settle(const FileId& id, Errc outcome, Opened file) {
-  if (outcome == Errc::stale) {
-    mark_gone(id, now() + miss_lifetime);
-  }
-  if (const auto entry = wanted_.extract(id)) {
-    entry.mapped()->file = std::move(file);
-    entry.mapped()->outcome = outcome;
-    changed_.notify_all();
-  }
-}
-
+// Each walk is a job of its own, so that exports take turns at the threads.
 void Finder::search() {
-  const Walk::Visitor visitor = std::bind_front(&Finder::visit, this);
-  std::unique_lock lock(mutex_);
-  while (true) {
-    changed_.wait(lock, [this] { return stopping_ || !wanted_.empty(); });
-    if (stopping_) {
-      return;
-    }
-    for (const auto& [id, wanted] : wanted_) {
-      wanted->in_this_walk = true;
-    }
-    lock.unlock();
-    judge_misses(Walk::run(tree_, visitor));
-    lock.lock();
-    walked_once_ = true;
+  if (!stopping_) {
+    wanted_->begin_walk();
+    judge_misses(Walk::run(*tree_, std::bind_front(&Finder::visit, this)));
+    fills_index_ = false;
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    searching_ = false;
+  }
+  if (!stopping_ && !wanted_->empty()) {
+    start_search();
   }
 }
 
 bool Finder::visit(const std::vector<Walk::Level>& levels, int directory,
                    const Walk::Entry& entry) {
   const auto& [name, number] = entry;
-  index_.offer(number, levels.back().inode, name);
+  // The first walk goes on to fill the index, since after a restart more misses will follow.
+  fills_index_ &= index_.offer(number, levels.back().inode, name);
   std::vector<FileId> candidates;
-  {
-    const std::lock_guard lock(mutex_);
-    // The first walk goes on to fill the index, since after a restart more misses will follow.
-    if (stopping_ || (wanted_.empty() && walked_once_)) {
-      return false;
-    }
-    for (auto next = wanted_.lower_bound({.inode = number});
-         next != wanted_.end() && next->first.inode == number; ++next) {
-      candidates.push_back(next->first);
-    }
+  if (stopping_ || (!wanted_->find_number(number, candidates) && !fills_index_)) {
+    return false;
   }
   for (const FileId& id : candidates) {
     Opened file;
-    Errc status = tree_.open_child(directory, name.c_str(), file);
-    status = failed(status) ? status : tree_.ids().check(id, file.fd.get(), file.stat);
-    if (!failed(status)) {
+    Answer answer{tree_->open_child(directory, name.c_str(), file)};
+    if (!failed(answer.status)) {
+      answer.status = tree_->ids().check(id, file.fd.get(), file.stat);
+    }
+    if (!failed(answer.status)) {
       for (size_t i = 1; i < levels.size(); ++i) {
         index_.remember(levels[i].inode, levels[i - 1].inode, levels[i].name);
+        answer.path.push_back(levels[i].name);
       }
       index_.remember(id.inode, levels.back().inode, name);
+      answer.path.push_back(name);
+      answer.file = hand_over(std::move(file.fd));
     }
-    if (status != Errc::not_found) {
-      const std::lock_guard lock(mutex_);
-      settle(id, status, std::move(file));
+    if (answer.status != Errc::not_found) {
+      wanted_->settle(id, std::move(answer));
     }
   }
   return true;
@@ -183,25 +143,37 @@ void Finder::judge_misses(Walk::End end) {
   if (end == Walk::End::stopped) {
     return;
   }
-  std::unique_lock lock(mutex_);
-  for (const auto& [id, wanted] : decltype(wanted_)(wanted_)) {
+  for (const auto& [id, since, misses] : wanted_->end_walk()) {
+    // A busy tree is never still, so there it takes several misses in a row.
+    const unsigned in_a_busy_tree = Clock::now() - since < std::chrono::seconds(2) ? 32 : 3;
     // A client's rename may have told the index meanwhile.
-    lock.unlock();
     Opened file;
     const Errc hinted = follow_hints(id, file);
-    lock.lock();
-    if (hinted == Errc::ok || hinted == Errc::stale) {
-      settle(id, hinted, std::move(file));
-    } else if (end == Walk::End::failed) {
-      settle(id, Errc::try_later);
-    } else if (wanted->in_this_walk) {
-      // A busy tree is never still, so there it takes several misses in a row.
-      const unsigned enough = now() - wanted->since < 2s ? 32 : 3;
-      if (end == Walk::End::whole || ++wanted->misses >= enough) {
-        settle(id, Errc::stale);
-      }
+    if (hinted == Errc::ok) {
+      wanted_->settle(id, {hinted, {}, hand_over(std::move(file.fd))});
+    } else if (hinted != Errc::stale && end == Walk::End::failed) {
+      wanted_->settle(id, {Errc::try_later});
+    } else if (hinted == Errc::stale || misses >= (end == Walk::End::whole ? 1 : in_a_busy_tree)) {
+      wanted_->settle(id, {Errc::stale});
     }
   }
+}
+
+std::shared_ptr<const Fd> Finder::hand_over(Fd file) {
+  struct Counted {
+    Counted(std::shared_ptr<Account> payer, Fd found)
+        : account(std::move(payer)), charge(*account), fd(std::move(found)) {}
+
+    const std::shared_ptr<Account> account;
+    const Charge charge;
+    const Fd fd;
+  };
+  const std::shared_ptr<Account>& account = resources_->found_files;
+  if (account->held() >= max_handed_over * resources_->limits.searches) {
+    return nullptr;
+  }
+  const auto counted = std::make_shared<Counted>(account, std::move(file));
+  return {counted, &counted->fd};
 }
 
 }  // namespace rdmarpc::fs::posix

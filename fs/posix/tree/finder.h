@@ -1,69 +1,66 @@
 #pragma once
 
-#include <chrono>
-#include <condition_variable>
-#include <deque>
-#include <map>
+#include <atomic>
 #include <memory>
 #include <mutex>
-#include <thread>
 
+#include "fs/posix/resources.h"
 #include "fs/posix/tree/name_index.h"
 #include "fs/posix/tree/tree.h"
 #include "fs/posix/tree/walk.h"
+#include "fs/posix/tree/wanted_files.h"
 
 namespace rdmarpc::fs::posix {
 
 /// Opens files by a name that they have in the tree: through the index, and failing that by a
-/// search. One thread, which the first search starts, looks for all the wanted files at once.
-class Finder {
+/// search. One walk at a time, on a thread of the server's, looks for all the wanted files. The
+/// export and that walk own the Finder.
+class Finder : public std::enable_shared_from_this<Finder> {
  public:
-  Finder(const Tree& tree, size_t capacity);
-  ~Finder();
+  /// How many files a search holds open for calls that it has woken.
+  static constexpr size_t max_handed_over = 4;
+  static constexpr size_t descriptors_of_a_search = Walk::open_levels + 4 + max_handed_over;
+
+  Finder(std::shared_ptr<const Tree> tree, std::shared_ptr<Resources> resources);
 
   NameIndex& index() { return index_; }
 
   /// `id` is numbered. Errc::stale if the file is gone, or has no name in the tree. Errc::try_later
-  /// if the search takes more than a moment, and goes on.
-  Errc open(const FileId& id, Opened& file);
+  /// if the search goes on after a moment, or without `may_wait` at once.
+  Task<Errc> open(Context& context, const FileId& id, bool may_wait, Opened& file);
 
   /// Saves the search for a file that is known to be deleted.
-  void deleted(const FileId& id);
+  void deleted(const FileId& id) { wanted_->deleted(id); }
+  /// Ends the search soon, for an export that has gone.
+  void stop() { stopping_ = true; }
 
  private:
-  using Instant = std::chrono::steady_clock::time_point;
+  using Answer = WantedFiles::Answer;
 
-  struct Wanted {
-    Instant since;
-    bool in_this_walk = false;  ///< From its start, so that a miss counts.
-    unsigned misses = 0;
-    std::optional<Errc> outcome{};
-    Opened file{};
-  };
-
-  /// Errc::not_found if no hint leads to the file, and Errc::stale if another now has its inode
-  /// number.
+  // These three give Errc::not_found if they do not lead to the file, and Errc::stale if another
+  // now has its inode number.
   Errc follow_hints(const FileId& id, Opened& file);
-  Errc await_search(const FileId& id, Opened& file);
+  /// With `learn`, it tells the index of each step.
+  Errc follow(const NameIndex::Path& path, const FileId& id, bool learn, Opened& file);
+  Errc take(const Answer& answer, const FileId& id, Opened& file);
 
+  /// Returns false if no search is under way and none can be started.
+  bool start_search();
   void search();
   bool visit(const std::vector<Walk::Level>& levels, int directory, const Walk::Entry& entry);
   void judge_misses(Walk::End end);
-  // These two need the lock.
-  void settle(const FileId& id, Errc outcome, Opened file = {});
-  void mark_gone(const FileId& id, Instant until);
+  std::shared_ptr<const Fd> hand_over(Fd file);
 
-  const Tree& tree_;
+  const std::shared_ptr<const Tree> tree_;
+  const std::shared_ptr<Resources> resources_;
   NameIndex index_;
+  const std::shared_ptr<WantedFiles> wanted_;
+  std::atomic<bool> stopping_{false};
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  bool stopping_ = false;
-  bool walked_once_ = false;
-  std::map<FileId, std::shared_ptr<Wanted>> wanted_;
-  std::map<FileId, Instant> gone_;
-  std::deque<FileId> gone_order_;
-  std::thread searcher_;
+  std::mutex mutex_;  ///< It guards `searching_`.
+  bool searching_ = false;
+  /// Only the search uses this.
+  bool fills_index_ = true;
 };
 
 }  // namespace rdmarpc::fs::posix

@@ -1,6 +1,7 @@
 #include "fs/posix/tree/mount_traits.h"
 
 #include <linux/magic.h>
+#include <sys/sysmacros.h>
 #include <sys/utsname.h>
 #include <sys/vfs.h>
 
@@ -15,6 +16,7 @@ namespace {
 constexpr uint64_t btrfs_subvolume_inode = 256;
 
 struct MountLine {
+  uint64_t device = 0;
   std::string root;
   std::string type;
   std::string options;
@@ -27,7 +29,13 @@ MountLine find_mount_line(uint64_t wanted) {
     std::istringstream fields(line);
     MountLine found;
     std::string skipped;
-    if (uint64_t id = 0; fields >> id >> skipped >> skipped >> found.root && id == wanted) {
+    unsigned major_number = 0;
+    unsigned minor_number = 0;
+    char colon = 0;
+    if (uint64_t id = 0;
+        fields >> id >> skipped >> major_number >> colon >> minor_number >> found.root &&
+        id == wanted) {
+      found.device = makedev(major_number, minor_number);
       while (fields >> skipped && skipped != "-") {
       }
       fields >> found.type;
@@ -51,6 +59,8 @@ MountTraits::MountTraits(const Opened& directory) {
   ::fstatfs(directory.fd.get(), &system);
   const auto magic = static_cast<uint32_t>(system.f_type);
   const MountLine line = find_mount_line(directory.stat.stx_mnt_id);
+  device = line.device != 0 ? line.device
+                            : makedev(directory.stat.stx_dev_major, directory.stat.stx_dev_minor);
   fuse = magic == FUSE_SUPER_MAGIC;
   layered = magic == OVERLAYFS_SUPER_MAGIC || line.type == "fuse.fuse-overlayfs";
   xino = (line.options + ",").find(",xino=on,") != std::string::npos;

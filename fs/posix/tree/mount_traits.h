@@ -8,6 +8,8 @@ namespace rdmarpc::fs::posix {
 struct MountTraits {
   explicit MountTraits(const Opened& directory);
 
+  /// The device number of the superblock, which all mounts and subvolumes of a file system share.
+  uint64_t device = 0;
   bool fuse = false;
   /// The kernel's overlayfs or fuse-overlayfs, where a first change copies a file to another layer.
   bool layered = false;

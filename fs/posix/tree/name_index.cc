@@ -12,6 +12,9 @@ constexpr size_t max_depth = 8192;
 }  // namespace
 
 void NameIndex::add_name(Item& item, uint64_t parent, std::string_view name) {
+  if (!item.names.empty() && item.names.back().parent == parent && item.names.back().text == name) {
+    return;
+  }
   std::erase_if(item.names,
                 [&](const Name& old) { return old.parent == parent && old.text == name; });
   if (item.names.size() == max_names) {
@@ -54,7 +57,7 @@ void NameIndex::remember(uint64_t inode, uint64_t parent, std::string_view name)
   }
 }
 
-void NameIndex::offer(uint64_t inode, uint64_t parent, std::string_view name) {
+bool NameIndex::offer(uint64_t inode, uint64_t parent, std::string_view name) {
   const std::lock_guard lock(mutex_);
   if (items_.size() < capacity_ || items_.contains(inode)) {
     Item& item = items_[inode];
@@ -64,6 +67,7 @@ void NameIndex::offer(uint64_t inode, uint64_t parent, std::string_view name) {
       by_use_.push_front(item);
     }
   }
+  return items_.size() < capacity_;
 }
 
 void NameIndex::forget(uint64_t inode, uint64_t parent, std::string_view name) {

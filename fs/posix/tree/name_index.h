@@ -21,8 +21,9 @@ class NameIndex {
 
   /// For a name that a client has used. It may push out the least recently used.
   void remember(uint64_t inode, uint64_t parent, std::string_view name);
-  /// For a name that a search came across. It pushes out nothing.
-  void offer(uint64_t inode, uint64_t parent, std::string_view name);
+  /// For a name that a search came across. It pushes out nothing, and returns false if the index is
+  /// full.
+  bool offer(uint64_t inode, uint64_t parent, std::string_view name);
   void forget(uint64_t inode, uint64_t parent, std::string_view name);
 
   /// The known paths from the root to a file, the likeliest first.

@@ -108,6 +108,15 @@ Errc Tree::open_by_id(const FileId& id, Opened& file) const {
   return gone ? Errc::stale : status;
 }
 
+std::optional<std::string> Tree::path_of(int fd) const {
+  const KnownPath top(root());
+  const KnownPath path(fd);
+  if (failed(top.status()) || failed(path.status()) || !path.is_below(top)) {
+    return std::nullopt;
+  }
+  return std::string(path.text().substr(top.text() == "/" ? 1 : top.text().size() + 1));
+}
+
 Errc Tree::contains(int fd, const FileStat& stat, bool& sure) const {
   sure = true;
   if (is_root(stat)) {

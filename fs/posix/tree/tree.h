@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "fs/posix/ids/file_ids.h"
@@ -36,6 +37,8 @@ class Tree {
   /// Errc::stale for what the kernel knows to be outside the tree. `sure` is false if it knows no
   /// name of the file in the tree, and yet the file may have one.
   Errc contains(int fd, const FileStat& stat, bool& sure) const;
+  /// The path from the root by which the kernel knows an open file. It waits for no disk.
+  std::optional<std::string> path_of(int fd) const;
 
  private:
   Errc take(int fd, Opened& file) const;

@@ -5,8 +5,6 @@
 namespace rdmarpc::fs::posix {
 namespace {
 
-// Deeper levels are opened again by name.
-constexpr size_t open_levels = 16;
 constexpr unsigned max_readings = 8;
 
 }  // namespace

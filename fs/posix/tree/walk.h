@@ -14,6 +14,9 @@ namespace rdmarpc::fs::posix {
 /// One pass over every name in a tree, with a bounded number of descriptors at any depth.
 class Walk {
  public:
+  /// The levels whose directories stay open. Deeper ones are opened again by name.
+  static constexpr size_t open_levels = 16;
+
   /// A name, and its file's number.
   using Entry = std::pair<std::string, uint64_t>;
 

@@ -15,11 +15,13 @@ BOOST_AUTO_TEST_CASE(a_changed_file_is_no_longer_taken_to_be_cached) {
   const nfs3::test::Scratch scratch("/dev/shm");
   const std::filesystem::path path = scratch.exported / "file";
   nfs3::test::write_file(path, "content");
-  Storage storage(-1, "test");
+  const auto account = std::make_shared<Account>();
+  const auto storage =
+      std::make_shared<Storage>(std::make_shared<Tree>(scratch.exported), "test", account, account);
   Opened opened{Fd(::open(path.c_str(), O_RDONLY | O_CLOEXEC))};
   BOOST_REQUIRE(!failed(stat_of(opened.fd.get(), opened.stat)));
   FileStat stat = opened.stat;
-  Node node(storage, {}, std::move(opened), false);
+  Node node(std::make_shared<Writeback>(storage), {}, std::move(opened), false);
   BOOST_TEST(!node.is_resident(stat));
   node.check_residency(Residency(node.fd()), node.fd(), stat);
   BOOST_TEST(node.is_resident(stat));

@@ -52,13 +52,13 @@ BOOST_AUTO_TEST_CASE(a_failed_flush_is_reported_and_changes_the_verifier) {
 
 BOOST_AUTO_TEST_CASE(unstable_data_is_flushed_before_its_file_is_closed) {
   for (const bool idle : {false, true}) {
-    serve({.open_files = idle ? 1000U : 3U});
+    serve({.open_files = idle ? 1000U : 1U});
     const Handle file = nfs->create(root, idle ? "idle" : "pushed");
     const uint64_t verifier = nfs->write(file, "x")->ok.verifier;
     disk.flushed();
     disk.fail_once(EIO);
     if (!idle) {
-      nfs->attributes(root);
+      nfs->find(root, "..");
     }
     BOOST_TEST(
         eventually([&] { return disk.flushed().contains(idle ? "data idle" : "data pushed"); }));
@@ -67,44 +67,22 @@ BOOST_AUTO_TEST_CASE(unstable_data_is_flushed_before_its_file_is_closed) {
   }
 }
 
-// The kernel tells a write-back error to only one of two flushes that run together.
-BOOST_AUTO_TEST_CASE(a_flush_beside_a_failing_one_does_not_succeed) {
-  serve();
-  const Handle file = nfs->create(root, "file");
-  nfs->write(file, "x").value();
-  disk.flushed();
-  std::atomic<int> begun = 0;
-  std::atomic<bool> release = false;
-  disk.behave([&](const std::string&) {
-    return begun++ == 0 && eventually([&] { return release.load(); }) ? EIO : 0;
-  });
-  const auto commit = [&] { return Nfs(url.to_string()).status(proc::commit, {file}); };
-  auto first = std::async(std::launch::async, commit);
-  BOOST_REQUIRE(eventually([&] { return begun == 1; }));
-  auto second = std::async(std::launch::async, commit);
-  BOOST_REQUIRE(eventually([&] { return !disk.flushed().empty(); }));
-  nfs->attributes(file);
-  release = true;
-  BOOST_TEST(first.get() == NfsStat::io);
-  BOOST_TEST(second.get() == NfsStat::io);
-}
-
 BOOST_AUTO_TEST_CASE(a_queued_call_meets_the_rules_of_the_time_that_it_runs) {
   serve();
-  const Handle file = nfs->create(root, "kept");
+  // Their COMMITs take every worker that the export may have.
+  const std::array files{nfs->create(root, "kept"), nfs->create(root, "b"), nfs->create(root, "c")};
   std::atomic<bool> release = false;
   disk.behave(
       [&](const std::string&) { return eventually([&] { return release.load(); }) ? 0 : EIO; });
   const uint64_t calls = server->counters().at("calls");
-  // They take every worker that the export may have.
-  constexpr int commits = 3;
-  for (int i = 0; i < commits; ++i) {
+  for (const Handle& file : files) {
     nfs->client().call_async(proc::commit, {file}, [](const auto&) {});
   }
   rdmarpc::test::Mailbox<NfsStat> removed;
   nfs->client().call_async(proc::remove, {root, "kept"},
                            [&](const auto& result) { removed.put(result->status); });
-  BOOST_REQUIRE(eventually([&] { return server->counters().at("calls") == calls + commits + 1; }));
+  BOOST_REQUIRE(
+      eventually([&] { return server->counters().at("calls") == calls + files.size() + 1; }));
   std::vector<ExportOptions> exports = service->exports();
   exports.at(0).read_only = true;
   service->prepare_exports(exports)();
@@ -113,21 +91,50 @@ BOOST_AUTO_TEST_CASE(a_queued_call_meets_the_rules_of_the_time_that_it_runs) {
   BOOST_TEST(fs::exists(exported / "kept"));
 }
 
+BOOST_AUTO_TEST_CASE(so_does_a_call_that_has_waited_for_a_lock) {
+  serve();
+  const Handle file = nfs->create(root, "kept");
+  std::atomic<bool> holds_directory = false;
+  std::atomic<bool> release = false;
+  on_system_call = [&](std::string_view) {
+    holds_directory = true;
+    eventually([&] { return release.load(); });
+  };
+  rdmarpc::test::Mailbox<NfsStat> linked;
+  rdmarpc::test::Mailbox<NfsStat> removed;
+  nfs->client().call_async(proc::link, {file, {root, "link"}},
+                           [&](const auto& result) { linked.put(result->status); });
+  BOOST_REQUIRE(eventually([&] { return holds_directory.load(); }));
+  nfs->client().call_async(proc::remove, {root, "kept"},
+                           [&](const auto& result) { removed.put(result->status); });
+  // Workers take calls in order, so the REMOVE has begun when this ends.
+  nfs->find(root, "kept");
+  std::vector<ExportOptions> exports = service->exports();
+  exports.at(0).read_only = true;
+  service->prepare_exports(exports)();
+  release = true;
+  BOOST_TEST(linked.take() == NfsStat::ok);
+  BOOST_TEST(removed.take() == NfsStat::rofs);
+}
+
 BOOST_AUTO_TEST_CASE(a_hung_export_stops_no_other) {
   serve();
   add_export(*service, {.path = outside, .squash = own_squash()});
-  const Handle file = nfs->create(root, "hung");
+  std::vector<Handle> files;
+  while (files.size() < 12) {
+    files.push_back(nfs->create(root, std::to_string(files.size()) + "-hung"));
+  }
   std::atomic<int> hanging = 0;
   std::atomic<int> ended = 0;
   std::atomic<bool> release = false;
   disk.behave([&](const std::string& path) {
-    if (path.ends_with("/hung")) {
+    if (path.ends_with("-hung")) {
       ++hanging;
       eventually([&] { return release.load(); });
     }
     return 0;
   });
-  for (int i = 0; i < 12; ++i) {
+  for (const Handle& file : files) {
     nfs->client().call_async(proc::commit, {file}, [&](const auto&) { ++ended; });
   }
   BOOST_REQUIRE(eventually([&] { return hanging >= 2; }));

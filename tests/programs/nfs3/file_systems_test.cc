@@ -22,7 +22,7 @@ struct OnFileSystem : Served {
   }
 
   /// With one open file at a time, finding one closes the others.
-  void start() { serve(writable(), {"--open-files", "3"}); }
+  void start() { serve(writable(), {"--open-files", "1"}); }
 
   std::string writable() const { return daemon_mode == Mode::user ? "all_squash" : "rw"; }
 
@@ -207,7 +207,7 @@ BOOST_AUTO_TEST_CASE(files_are_made_where_all_have_one_owner) {
   using How = CreateArguments::Mode;
   on_each({ntfs, exfat, bindfs_fixed_owner}, [&](FileSystem::Kind kind) {
     // With all_squash, every caller would be the creator.
-    serve("rw", {"--open-files", "3"});
+    serve("rw", {"--open-files", "1"});
     nfs->as(ordinary_uid(), ordinary_uid());
     const NewAttributes wanted{.mode = 0644, .mtime = {SetTime::How::client_time, {1 << 30, 0}}};
     BOOST_TEST(nfs->status(proc::mkdir, {{root, "directory"}, wanted}) == NfsStat::ok);

@@ -115,7 +115,7 @@ BOOST_AUTO_TEST_CASE(a_search_is_not_fooled_by_a_file_that_keeps_moving) {
     make_directory(exported / std::to_string(i));
   }
   write_file(exported / "0/file", "moving");
-  serve(unsquashed(), {"--open-files", "3"});
+  serve(unsquashed(), {"--open-files", "1"});
   const Handle file = nfs->find(root, "0/file");
   const std::jthread mover([&](const std::stop_token& stop) {
     for (int at = 0; !stop.stop_requested(); at = (at + 7) % 20) {

@@ -2,6 +2,7 @@
 #include "tests/programs/nfs3/in_process.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 
 extern "C" {
@@ -20,6 +21,9 @@ int name_to_handle_at(int dfd, const char* name, file_handle* handle, int* mnt_i
 int fsync(int fd) { return rdmarpc::nfs3::test::disk.flush("all", fd); }
 int fdatasync(int fildes) { return rdmarpc::nfs3::test::disk.flush("data", fildes); }
 int syncfs(int fd) noexcept { return rdmarpc::nfs3::test::disk.flush("everything", fd); }
+int msync(void* addr, size_t /*len*/, int /*flags*/) {
+  return rdmarpc::nfs3::test::disk.flush("data", rdmarpc::nfs3::test::mapped_file(addr));
+}
 
 int futimens(int fd, const timespec times[2]) noexcept {
   if (rdmarpc::nfs3::test::on_system_call) {

@@ -35,7 +35,10 @@ class Disk {
   }
 
   int flush(const char* kind, int fd) {
-    const fs::path path = fs::read_symlink("/proc/self/fd/" + std::to_string(fd));
+    return flush(kind, fs::read_symlink("/proc/self/fd/" + std::to_string(fd)));
+  }
+
+  int flush(const char* kind, const fs::path& path) {
     std::unique_lock lock(mutex_);
     const Behaviour behaviour = behaviour_;
     lock.unlock();

@@ -109,6 +109,16 @@ uid_t ordinary_uid() { return ::geteuid() == 0 ? 4242 : ::geteuid(); }
 
 std::string unsquashed() { return mode() == Mode::user ? "all_squash" : "no_root_squash"; }
 
+std::string mapped_file(const void* address) {
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    if (std::stoull(line, nullptr, 16) == reinterpret_cast<uintptr_t>(address)) {
+      return line.substr(std::min(line.find('/'), line.size()));
+    }
+  }
+  return {};
+}
+
 bool can_mount() {
   static const bool can = ::unshare(CLONE_NEWNS) == 0 &&
                           ::mount("none", "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0;

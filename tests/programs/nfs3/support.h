@@ -29,6 +29,8 @@ struct stat status_of_file(const fs::path& path);
 /// Every name below `path` with its type, mode, owner, times and content, to show that none
 /// changed.
 std::string snapshot(const fs::path& path);
+/// The file whose mapping starts at this address.
+std::string mapped_file(const void* address);
 /// Throws if a system call has failed.
 void must(long result);
 
