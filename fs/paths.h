@@ -12,16 +12,27 @@ namespace rdmarpc::fs {
 /// The MOUNT protocol carries no longer path.
 inline constexpr uint32_t max_export_path = 1024;
 
-/// The names in an absolute path, with "." and ".." worked out as text.
-inline std::vector<std::string> split_path(std::string_view path) {
+/// The names in a path, without "." but with "..".
+inline std::vector<std::string> names_in_path(std::string_view path) {
   std::vector<std::string> names;
   while (!path.empty()) {
     const std::string_view name = path.substr(0, path.find('/'));
     path.remove_prefix(std::min(name.size() + 1, path.size()));
+    if (!name.empty() && name != ".") {
+      names.emplace_back(name);
+    }
+  }
+  return names;
+}
+
+/// The names in an absolute path, with "." and ".." worked out as text.
+inline std::vector<std::string> split_path(std::string_view path) {
+  std::vector<std::string> names;
+  for (std::string& name : names_in_path(path)) {
     if (name == "..") {
       names.resize(std::max<size_t>(names.size(), 1) - 1);
-    } else if (!name.empty() && name != ".") {
-      names.emplace_back(name);
+    } else {
+      names.push_back(std::move(name));
     }
   }
   return names;

@@ -9,8 +9,10 @@ rdmarpc - call, measure and copy files over RDMA and TCP
 *rdmarpc ping* [_OPTION_]... _URL_...++
 *rdmarpc bench* [_OPTION_]... _URL_...++
 *rdmarpc ls* [_OPTION_]... _URL_[/_PATH_]++
-*rdmarpc get* [_OPTION_]... _URL_/_PATH_ _FILE_++
-*rdmarpc put* [_OPTION_]... _FILE_ _URL_/_PATH_++
+*rdmarpc get* [_OPTION_]... _URL_/_PATH_... _FILE_++
+*rdmarpc put* [_OPTION_]... _FILE_... _URL_/_PATH_++
+*rdmarpc mkdir* [_OPTION_]... _URL_/_PATH_...++
+*rdmarpc rm* [_OPTION_]... _URL_/_PATH_...++
 *rdmarpc doctor* [_OPTION_]... [_URL_[/_PATH_]]
 
 # DESCRIPTION
@@ -24,7 +26,8 @@ A _URL_ is *rdma://*_HOST_[:_PORT_] for an RDMA device,
 *rdma+tcp://*_HOST_[:_PORT_] for iWARP in software, or *tcp://*_HOST_[:_PORT_].
 The default ports are 20049, 20049 and 2049. An IPv6 address goes in brackets.
 _PATH_ is an absolute path on the server, at or below an export. It is taken
-literally, without percent escapes.
+literally, without percent escapes. Except for *doctor*, _HOST_[:_PORT_]*:*/_PATH_
+is short for a tcp:// _URL_ with that _PATH_.
 
 _SIZE_, _TIME_ and _LIST_ are written like 64MiB, 30s and 0-3,8; see
 *rdmarpcd*(8).
@@ -49,8 +52,8 @@ rdma://192.0.2.1,rdma://198.51.100.1,source=198.51.100.7,tcp://192.0.2.1/srv/fil
 
 When a path fails, its calls are sent again on another, and it is reconnected in
 the background. One path must be up at the start. If all fail later, calls wait
-for up to *--timeout*. *ls*, *get* and *put* warn on standard error of each path
-that is down.
+for up to *--timeout*. The commands for files warn on standard error of each
+path that is down.
 
 # COMMANDS
 
@@ -114,7 +117,7 @@ Lists a directory or one file on an NFSv3 server. Without a _PATH_ it lists the
 server's exports. Control characters and backslashes in names are shown as
 \\x_NN_.
 
-*--long*
+*-l*, *--long*
 	Also show the mode, links, uid, gid, size, time of modification and a
 	symbolic link's target.
 
@@ -126,8 +129,9 @@ server's exports. Control characters and backslashes in names are shown as
 
 ## get, put
 
-Copy one file from or to an NFSv3 server, with your user and group ids. If the
-target is a directory, the copy goes into it. The copy takes its name only once
+Copy files from or to an NFSv3 server, with your user and group ids. If the
+target is a directory, the copies go into it. With several sources it must be
+one, and their names must differ. Holes are kept. A copy takes its name only once
 it is whole, so a failed or interrupted one leaves an existing file as it was.
 Symbolic links on the server are not followed. A file that changes during the
 copy, or whose mode or links do, fails it.
@@ -135,6 +139,10 @@ copy, or whose mode or links do, fails it.
 A copy that replaces a file keeps its mode, and its owner and group where you
 may set them. If the group cannot be kept, the new group gets no permissions,
 and others get no more than the old group had.
+
+A _FILE_ of *-* is standard input or output. *get* writes its sources there one
+after another. *put* reads to the end of the input, so check that the program
+which wrote it has succeeded.
 
 *get* can also write to a pipe, a device or one of its own descriptors, such as
 /dev/stdout or /dev/fd/_N_. These get the data as it comes, at the descriptor's
@@ -154,11 +162,51 @@ its temporary file, .rdmarpc-_NUMBER_. The same signal again ends it at once.
 A copy that takes over half a second shows a progress bar, if standard error is
 a terminal.
 
+If one of several files fails, that is reported, the others are still copied, and
+the exit status is 1. A server that stops answering ends them all.
+
+*-r*, *--recursive*
+	Copy directories with all that is in them, and keep modes, times, symbolic
+	links, and hard links within a tree. Owners, ACLs, and the setuid and setgid
+	bits of files are not kept. A device, a FIFO or a socket is an error.
+
+	A target that does not exist becomes the copy, and directories that exist are
+	added to. A source that ends in */.* stands for what it holds. Below the local
+	paths that you name, no link is followed on either side, so a server cannot
+	make *get* write elsewhere. A link in the place of a file is replaced, and one
+	in the place of a directory is an error.
+
+*--jobs* _N_
+	Files at a time, 1 to 256. They share one connection. The default is 8.
+
 *--depth* _N_
-	Calls in flight, 1 to 4096. The default is 8.
+	Calls in flight for each file, 1 to 4096. The default is 8.
 
 *--mount-port* _PORT_
 	As for *ls*.
+
+## mkdir
+
+Makes directories, with the mode that your umask leaves.
+
+*-p*, *--parents*
+	Also make missing parents, and accept a directory that exists.
+
+*--mount-port* _PORT_
+	As for *ls*.
+
+## rm
+
+Removes files without asking, and goes on after one that fails. It removes a
+symbolic link and not what that leads to. It refuses the root of an export, and
+a _PATH_ that has .. in it or ends in a dot.
+
+*-r*, *--recursive*
+	Also remove directories with all that is in them, but for other file systems
+	below them.
+
+*--jobs* _N_, *--mount-port* _PORT_
+	As for *get*.
 
 ## doctor
 
@@ -293,6 +341,14 @@ Copy a file in and out:
 rdmarpc put results.tar rdma+tcp://127.0.0.1/srv/data/
 rdmarpc ls --long rdma+tcp://127.0.0.1/srv/data
 rdmarpc get rdma+tcp://127.0.0.1/srv/data/results.tar /tmp
+```
+
+Copy a tree, pack another into a file on the server, and remove the first:
+
+```
+rdmarpc put -r results rdma://192.0.2.1/srv/data/
+tar -cz src | rdmarpc put - 192.0.2.1:/srv/data/src.tar.gz
+rdmarpc rm -r 192.0.2.1:/srv/data/results
 ```
 
 Copy over two RDMA links, with TCP as a standby:

@@ -75,6 +75,11 @@ A command with subcommands runs the first of them if none is given.
 	Export a directory, with options as in *rdmarpcd*(8). Over TCP, _DIR_ must
 	be absolute.
 
+*exports* *change* _DIR_ _OPTIONS_
+	Replace an export's options. Its clients keep their mounts, and the new rules
+	hold from their next call. *backend*, *fsid*, *mountpoint* and *force_index*
+	stay as they are, and so does *size* unless it is given.
+
 *exports* *remove* _DIR_
 	Calls in flight finish, and later ones find their file handles stale.
 
@@ -93,8 +98,10 @@ A command with subcommands runs the first of them if none is given.
 
 *allow* *remove* _CIDR_
 	Revoke an entry, also in every export, close the connections that no other
-	entry admits, and print the list. Once it is empty, nobody may connect. An
-	entry that only an export's options name is removed in the file instead.
+	entry admits, and print the list. Once it is empty, nobody is served. Mounts
+	of revoked hosts get errors, and do not hang. An entry that only an export's
+	options name is removed there instead. To refuse part of an entry, use
+	*config* *set* *deny*.
 
 	The entry stays revoked across reloads, and *config* lists it under *revoked*,
 	until *allow* *add* or *config* *set* *allow* names it or the server restarts.

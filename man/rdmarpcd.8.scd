@@ -72,7 +72,7 @@ _LIST_
 	RoCE or iWARP device that is safe to listen on. Loopback gets rdma+tcp:// too.
 	On InfiniBand, where a peer's address cannot be checked, name the listeners.
 	The addresses are chosen at the start, on a reload, and when a network is
-	allowed.
+	allowed. With *--exports-file* it takes all of its addresses.
 
 *--wait-for-address*
 	If a listener's address or device is not there yet, start anyway and keep
@@ -83,13 +83,18 @@ _LIST_
 	the list for each export that has none of its own. Root exports nothing on
 	the default list.
 
+*--deny* _CIDR_
+	Refuse these hosts, whatever *--allow* or an export says. Repeatable.
+
 *--log-level* debug|info|warning|error|off
 	The default is info.
 
 *--check*
 	Check the options, the file and the exports, print *ok* and exit. Nothing is
 	created, and no address is tried, so a port that another process has goes
-	unnoticed.
+	unnoticed. If an export has rules for single hosts, as all in an exports file
+	do, it first prints each export with its rules in the order tried. No name in
+	them is looked up.
 
 *-h*, *--help*, *--version*
 	Print the options or the version, and exit.
@@ -118,11 +123,20 @@ _LIST_
 	Serve this directory with options of its own; see *EXPORT OPTIONS*.
 	Repeatable.
 
+*--exports-file* _FILE_
+	Serve the entries of this file, which is written as in *exports*(5) and has
+	its defaults. A folder stands for its \*.exports. Repeatable. An option that
+	cannot be honoured, such as *crossmnt* or *sec=krb5*, is an error, and one that
+	changes nothing here, such as *async*, is accepted.
+
 *--read-only*
 	Make *ro* the default for exports.
 
 *--no-root-squash*
 	Make *no_root_squash* the default for exports.
+
+*--manage-gids*
+	Give every export *manage_gids*, those of an exports file included.
 
 *--state-dir* _DIR_
 	Where the key for file handles is kept. If it is lost, clients must mount
@@ -293,7 +307,8 @@ long an upstream's connection stays for replies that nobody waits for.
 # EXPORT OPTIONS
 
 *--export-with* takes two words: the directory, which may hold any character,
-and these options joined by commas. Each holds for all of the export's clients.
+and these options joined by commas. Each holds for all of the export's clients
+that have no rule of their own.
 Options that contradict each other are an error, and so are those that need root
 in a daemon that is not.
 
@@ -302,6 +317,18 @@ in a daemon that is not.
 	They may connect even if *--allow* leaves them out, which gives them no other
 	export. While the daemon's list is empty, an export without this option shows
 	0.0.0.0/32, which is nobody.
+
+*client=*_HOSTS_[(_OPTIONS_)]
+	Like *allow=*, for hosts with options of their own: any from *ro* to
+	*insecure* below, and *manage_gids*. The others are the export's. Repeatable.
+
+	_HOSTS_ is a name or an address, a network, a wildcard such as \*.example.org,
+	an @netgroup, or \* for all. A client gets the first of these kinds that it
+	matches, and within a kind the first rule. A client's name counts only if it
+	leads back to its address. While a rule is not numeric, every host may connect.
+
+*deny=*_HOSTS_
+	Refuse these hosts, whatever else they match. Repeatable.
 
 *ro*, *rw*
 	Refuse or permit changes. The default is *rw*.
@@ -351,7 +378,7 @@ in a daemon that is not.
 
 # SIGNALS
 
-On SIGHUP it reads its file again, and undoes what *rdmarpcctl* has changed, but
+On SIGHUP it reads its files again, and undoes what *rdmarpcctl* has changed, but
 a revoked network stays revoked. A bad file changes nothing.
 See RELOADING in *rdmarpcd.toml*(5).
 

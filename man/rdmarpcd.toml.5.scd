@@ -44,7 +44,10 @@ A reload puts these into effect.
 
 *allow* = [_CIDR_, ...]
 	Who may connect, and use each export that names no hosts of its own. Clients
-	that are no longer admitted are cut off.
+	that are no longer admitted are cut off, and their mounts get errors.
+
+*deny* = [_CIDR_, ...]
+	Who is refused, whatever admits them.
 
 *log-level* = "info"
 	debug, info, warning, error or off.
@@ -53,7 +56,11 @@ A reload puts these into effect.
 	Directories to serve with the default options. For others, write tables
 	instead; see *EXPORTS*.
 
-*read-only* = false, *root-squash* = true
+*exports-file* = [_FILE_, ...]
+	Files in the form of *exports*(5), or folders of them. A reload reads them
+	again.
+
+*read-only* = false, *root-squash* = true, *manage-gids* = false
 	The defaults for exports. *--no-root-squash* is *root-squash* = false.
 
 *rpcbind* = true
@@ -178,7 +185,8 @@ path = "/srv/scratch"
 
 [[export]]
 path = "/srv/sets"
-options = ["ro", "all_squash", "allow=198.51.100.0/24"]
+options = ["ro", "all_squash", "allow=198.51.100.0/24",
+           "client=198.51.100.7(rw)", "deny=198.51.100.9"]
 ```
 
 Put an edit into effect, and see where each value came from:

@@ -52,6 +52,7 @@ void Controller::change_log_level(LogLevel level) { set_log_level(level); }
 
 std::vector<ExportEntry> Controller::exports() { unsupported("exports are"); }
 ExportEntry Controller::add_export(const ExportEntry&) { unsupported("exports are"); }
+ExportEntry Controller::change_export(const ExportEntry&) { unsupported("exports are"); }
 void Controller::remove_export(const std::string&) { unsupported("exports are"); }
 
 std::vector<ConfigEntry> Controller::config() { unsupported("configuration is"); }

@@ -97,6 +97,8 @@ class Controller {
   virtual std::vector<ExportEntry> exports();
   /// Returns the export as exports() lists it.
   virtual ExportEntry add_export(const ExportEntry& entry);
+  /// Returns the same.
+  virtual ExportEntry change_export(const ExportEntry& entry);
   virtual void remove_export(const std::string& path);
 
   virtual std::vector<ConfigEntry> config();

@@ -73,6 +73,7 @@ class Service final : public v1::Admin::Service {
   RDMARPC_UNARY(RemoveListener, Done)
   RDMARPC_UNARY(ListExports, ExportList)
   RDMARPC_UNARY(AddExport, Export)
+  RDMARPC_UNARY(ChangeExport, Export)
   RDMARPC_UNARY(RemoveExport, Done)
   RDMARPC_UNARY(ListRoutes, RouteList)
   RDMARPC_UNARY(ListAllowed, AllowList)

@@ -129,6 +129,15 @@ v1::Export Operations::answer(const v1::AddExportRequest& request) {
   return message;
 }
 
+v1::Export Operations::answer(const v1::ChangeExportRequest& request) {
+  const ExportEntry changed =
+      controller_.change_export({absolute_path(request.path()), unescaped(request.options())});
+  log_change("changed the export {} to {}", changed.path, changed.options);
+  v1::Export message;
+  fill(changed, message);
+  return message;
+}
+
 v1::Done Operations::answer(const v1::RemoveExportRequest& request) {
   const std::string path = absolute_path(request.path());
   controller_.remove_export(path);

@@ -19,6 +19,7 @@ class Operations {
   v1::Done answer(const v1::RemoveListenerRequest& request);
   v1::ExportList answer(const v1::ListExportsRequest& request);
   v1::Export answer(const v1::AddExportRequest& request);
+  v1::Export answer(const v1::ChangeExportRequest& request);
   v1::Done answer(const v1::RemoveExportRequest& request);
   v1::RouteList answer(const v1::ListRoutesRequest& request);
   v1::AllowList answer(const v1::ListAllowedRequest& request);

@@ -8,6 +8,8 @@
 namespace rdmarpc::svc {
 namespace {
 
+using Standing = AccessList::Standing;
+
 constexpr std::chrono::seconds retry_period{1};
 
 }  // namespace
@@ -101,11 +103,16 @@ class Acceptor::Listening final : public xprt::ListenerHost {
   Pool& pool() override { return *acceptor_.engine_->pool; }
 
   bool allows(const Address& peer) override {
-    const bool allowed = acceptor_.allows(peer);
-    if (!allowed) {
-      refused(peer, Counter::rejected_not_allowed, "it is not on the allow list");
+    const bool may_connect = acceptor_.access_.standing_of(peer) != Standing::refused;
+    if (!may_connect) {
+      note_not_allowed(peer);
     }
-    return allowed;
+    return may_connect;
+  }
+
+  void note_not_allowed(const Address& peer) {
+    refused(peer, Counter::rejected_not_allowed,
+            is_among(peer, acceptor_.access_.denied) ? "it is denied" : "it is not on the allow list");
   }
 
   std::optional<xprt::Placement> admit(const Address& peer) override {
@@ -136,13 +143,18 @@ class Acceptor::Listening final : public xprt::ListenerHost {
       loop().offload([unused = std::move(connection)] {});
       return;
     }
+    const bool is_refused =
+        acceptor_.access_.standing_of(connection->peer_address()) != Standing::allowed;
+    if (is_refused) {
+      note_not_allowed(connection->peer_address());
+    }
     const xprt::PeerOrigin origin =
         transport_.traits().uses_tcp_sockets
             ? acceptor_.origins_->find(connection->local_address(), connection->peer_address())
             : xprt::PeerOrigin{};
     auto& shard = static_cast<Shard&>(connection->host());
-    shard.loop().post([&shard, origin, connection = std::move(connection)]() mutable {
-      shard.adopt(std::move(connection), nullptr, origin);
+    shard.loop().post([&shard, origin, is_refused, connection = std::move(connection)]() mutable {
+      shard.adopt(std::move(connection), nullptr, origin, is_refused);
     });
   }
 
@@ -167,7 +179,7 @@ Acceptor::Acceptor(std::shared_ptr<Engine> engine, std::vector<std::shared_ptr<S
       limiter_(std::make_shared<xprt::ConnectionLimiter>(
           shards_.size(), engine_->server->options.max_connections,
           engine_->server->options.max_connections_per_address)),
-      allowed_(engine_->server->options.allow),
+      access_{engine_->server->options.allow},
       loop_({.environment = engine_->environment}) {}
 
 Acceptor::~Acceptor() = default;
@@ -202,15 +214,17 @@ std::vector<ListenerReport> Acceptor::listeners() const {
   return reports;
 }
 
-bool Acceptor::allows(const Address& peer) const { return is_among(peer, allowed_); }
-
-void Acceptor::set_allowed(std::vector<Network> networks) {
-  allowed_ = std::move(networks);
+void Acceptor::set_access_list(AccessList access) {
+  access_ = std::move(access);
   for (const std::shared_ptr<Shard>& shard : shards_) {
-    shard->loop().post([&shard = *shard, allowed = allowed_] {
+    shard->loop().post([&shard = *shard, access = access_] {
       shard.for_each_connection([&](xprt::Connection& connection) {
-        if (!is_among(connection.peer_address(), allowed)) {
-          connection.close("it was taken off the allow list", false);
+        const Standing now = access.standing_of(connection.peer_address());
+        const bool was_refused = PeerState::of(Shard::peer_of(connection))->is_refused;
+        if (now != (was_refused ? Standing::refused_by_reply : Standing::allowed)) {
+          connection.close(now == Standing::allowed ? "it was put on the allow list"
+                                                    : "it was taken off the allow list",
+                           false);
         }
       });
     });

@@ -7,6 +7,7 @@
 #include <list>
 
 #include "base/log.h"
+#include "svc/access_list.h"
 #include "svc/inspection/inspector.h"
 #include "svc/shards/shard.h"
 #include "xprt/net/connection_limiter.h"
@@ -31,9 +32,9 @@ class Acceptor {
   bool stop_listening(std::string_view scheme, const Address& address);
   std::vector<ListenerReport> listeners() const;
 
-  const std::vector<Network>& allowed() const { return allowed_; }
-  /// Has the shards close the connections that are no longer allowed.
-  void set_allowed(std::vector<Network> networks);
+  const std::vector<Network>& allowed() const { return access_.allowed; }
+  /// Has the shards close the connections whose standing changes.
+  void set_access_list(AccessList access);
   /// While this is on, new connections wait unserved. They go if their listener does, and face the
   /// allow list as it is when this is turned off.
   void hold(bool on);
@@ -42,12 +43,10 @@ class Acceptor {
  private:
   class Listening;
 
-  bool allows(const Address& peer) const;
-
   std::shared_ptr<Engine> engine_;
   std::vector<std::shared_ptr<Shard>> shards_;
   std::shared_ptr<xprt::ConnectionLimiter> limiter_;
-  std::vector<Network> allowed_;
+  AccessList access_;
   /// The first listener that needs it makes it.
   std::optional<xprt::PeerOriginFinder> origins_;
   bool holding_ = false;

@@ -15,9 +15,37 @@ namespace {
 
 size_t word_count(const Setting& setting) { return split(setting.placeholder, ' ').size(); }
 
+// CLI11 splits a word in brackets at its commas, unless a NUL follows it. No argument has one.
+
+std::vector<std::string> guarded_in_reverse(int argc, const char* const* argv) {
+  std::vector<std::string> words;
+  for (int index = argc - 1; index > 0; --index) {
+    std::string& word = words.emplace_back(argv[index]);
+    if (word.starts_with('[') && word.ends_with(']')) {
+      word += '\0';
+    }
+  }
+  return words;
+}
+
+CLI::results_t unguarded(CLI::results_t words) {
+  for (std::string& word : words) {
+    std::erase(word, '\0');
+  }
+  return words;
+}
+
+/// Shows the operand after a repeatable one as required, which CLI11 is not told.
+class UsageFormatter : public CLI::Formatter {
+  std::string make_option_usage(const CLI::Option* option) const override {
+    return option->get_name(true, false) + (option->get_allow_extra_args() ? "..." : "");
+  }
+};
+
 /// Parses each use of a setting. `label` starts its errors.
 CLI::callback_t parser_for(const Setting& setting, const std::string& label) {
-  return [&setting, label](const CLI::results_t& words) {
+  return [&setting, label](const CLI::results_t& given) {
+    const CLI::results_t words = unguarded(given);
     const size_t count = word_count(setting);
     try {
       if (words.size() % count != 0) {
@@ -42,9 +70,10 @@ CLI::callback_t parser_for(const Setting& setting, const std::string& label) {
 
 CLI::Option* add_switch(CLI::App& app, const Setting& setting) {
   const bool on = setting.print() == "on";
+  const std::string letter = setting.letter != 0 ? fmt::format("-{},", setting.letter) : "";
   return app
       .add_flag_callback(
-          (on ? "--no-" : "--") + setting.name,
+          letter + (on ? "--no-" : "--") + setting.name,
           [&setting, word = std::string(on ? "off" : "on")] { setting.parse({&word, 1}); },
           setting.help)
       ->disable_flag_override();
@@ -65,15 +94,35 @@ CLI::Option* add_option(CLI::App& app, const Setting& setting) {
                                                : CLI::MultiOptionPolicy::TakeLast);
 }
 
-void declare(CLI::App& app, const Command& command) {
-  app.allow_extras();  // chosen() reports them
-  for (const Setting& operand : command.operands) {
-    CLI::Option* option =
-        app.add_option(operand.name, parser_for(operand, operand.name), operand.help)->required();
+/// CLI11 gives a repeatable operand every word, so that one hands the last to the `next`.
+CLI::callback_t parser_for_two(const Setting& operand, const Setting& next) {
+  return [&operand, &next](const CLI::results_t& words) {
+    if (words.size() < 2) {
+      throw CLI::RequiredError(next.name);
+    }
+    return parser_for(operand, operand.name)({words.begin(), words.end() - 1}) &&
+           parser_for(next, next.name)({words.back()});
+  };
+}
+
+void declare_operands(CLI::App& app, const std::vector<Setting>& operands) {
+  for (size_t index = 0; index < operands.size(); ++index) {
+    const Setting& operand = operands[index];
+    const bool hands_on = operand.repeatable && index + 1 < operands.size();
+    CLI::Option* option = app.add_option(
+        operand.name,
+        hands_on ? parser_for_two(operand, operands[index + 1]) : parser_for(operand, operand.name),
+        operand.help);
+    option->required(index == 0 || !operands[index - 1].repeatable);
     if (operand.repeatable) {
       option->expected(1, -1)->allow_extra_args();
     }
   }
+}
+
+void declare(CLI::App& app, const Command& command) {
+  app.allow_extras();  // chosen() reports them
+  declare_operands(app, command.operands);
   for (const SettingGroup& group : command.options) {
     for (const Setting& setting : group.settings) {
       (setting.is_switch() ? add_switch(app, setting) : add_option(app, setting))
@@ -109,10 +158,11 @@ const Command* chosen(const CLI::App& app, const Command& command) {
 const Command* parse(const Command& command, int argc, const char* const* argv) {
   CLI::App app(command.summary, command.name);
   app.set_version_flag("--version", command.name + " " RDMARPC_VERSION);
+  app.formatter(std::make_shared<UsageFormatter>());
   app.get_formatter()->column_width(34);
   declare(app, command);
   try {
-    app.parse(argc, argv);
+    app.parse(guarded_in_reverse(argc, argv));
     return chosen(app, command);
   } catch (const CLI::Success& request) {
     app.exit(request);

@@ -13,7 +13,7 @@ enum ExitStatus { exit_success = 0, exit_failure = 1, exit_usage = 2 };
 struct Command {
   std::string name;
   std::string summary;
-  /// All operands are required, and only the last may be repeatable.
+  /// All operands are required. One of the last two may be repeatable.
   std::vector<Setting> operands{};
   /// An option is written --NAME, or --no-NAME for a switch that is on by default.
   std::vector<SettingGroup> options{};

@@ -78,6 +78,8 @@ struct Setting {
   ValueType type = ValueType::word;
   /// Only the daemon's settings need this.
   Variable variable{};
+  /// A switch may also be given as a dash and this letter.
+  char letter = 0;
 
   bool is_switch() const { return type == ValueType::boolean; }
 };

@@ -36,5 +36,7 @@ Command bench_command();
 Command ls_command();
 Command get_command();
 Command put_command();
+Command mkdir_command();
+Command rm_command();
 
 }  // namespace rdmarpc::cmd

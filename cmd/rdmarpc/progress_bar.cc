@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <utility>
 
 #include "base/log.h"
 
@@ -50,8 +51,10 @@ std::string progress_line(uint64_t done, uint64_t total, std::chrono::duration<d
 
 ProgressBar::ProgressBar() : on_terminal_(isatty(STDERR_FILENO) != 0) {}
 
-ProgressBar::~ProgressBar() {
-  if (drawn_) {
+ProgressBar::~ProgressBar() { end_line(); }
+
+void ProgressBar::end_line() {
+  if (std::exchange(drawn_, false)) {
     std::fputc('\n', stderr);
   }
 }

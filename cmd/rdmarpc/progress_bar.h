@@ -22,6 +22,8 @@ class ProgressBar {
   ProgressBar& operator=(const ProgressBar&) = delete;
 
   void update(uint64_t done, uint64_t total);
+  /// Makes room for a message. The bar goes on below it.
+  void end_line();
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -19,9 +19,27 @@ void set_path_option(Path& path, std::string_view option) {
   }
 }
 
+/// Reads HOST:/PATH as mount(8) does, where the PATH may be left out.
+std::optional<Target> parse_mount_source(std::string_view text) {
+  const size_t slash = std::min(text.find('/'), text.size());
+  if (slash < 2 || text[slash - 1] != ':' || text.substr(slash).starts_with("//")) {
+    return std::nullopt;
+  }
+  const std::string_view host = text.substr(0, slash - 1);
+  // A URL that has lost a slash must not be sent to a host called tcp.
+  if (host.find(',') != host.npos || host == "tcp" || host == "rdma" || host == "rdma+tcp") {
+    return std::nullopt;
+  }
+  return Target{{{Url::parse(fmt::format("tcp://{}", host)).to_string()}},
+                std::string(text.substr(slash))};
+}
+
 }  // namespace
 
 Target Target::parse(std::string_view text) {
+  if (const std::optional<Target> target = parse_mount_source(text)) {
+    return *target;
+  }
   Target target;
   while (true) {
     size_t end = text.find_first_of(",/");

@@ -9,7 +9,7 @@
 
 namespace rdmarpc::cmd {
 
-/// URL[,source=ADDRESS][,priority=N][,URL...][/PATH]
+/// URL[,source=ADDRESS][,priority=N][,URL...][/PATH], or HOST:[/PATH] for TCP.
 struct Target {
   std::vector<Path> paths;
   /// This is the PATH, taken literally. It is empty or starts with a slash.

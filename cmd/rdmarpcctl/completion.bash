@@ -42,8 +42,8 @@ _rdmarpcctl() {
         mapfile -t COMPREPLY < <(compgen -d -- "$current")
         return
         ;;
-      'listeners remove' | 'exports remove' | 'allow remove' | 'connections show' | \
-        'connections close' | 'config set')
+      'listeners remove' | 'exports change' | 'exports remove' | 'allow remove' | \
+        'connections show' | 'connections close' | 'config set')
         # The first column of the list, below its heading.
         choices=$("$program" "${target[@]}" --timeout 1s "${path[0]}" 2>/dev/null |
           sed '1d; s/^ *//; s/  .*//')

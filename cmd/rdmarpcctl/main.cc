@@ -157,7 +157,7 @@ class Control {
 
   Command exports() {
     const Setting folder = operand("DIR", "A directory of the server's");
-    return group("exports", "List, add and remove NFS exports",
+    return group("exports", "List, add, change and remove NFS exports",
                  {{.name = "list",
                    .summary = "List them",
                    .run = ask<v1::ExportList, v1::ListExportsRequest>()},
@@ -168,6 +168,14 @@ class Control {
                                 {setting("options", export_options_, Text{"OPTIONS"},
                                          "Like ro,allow=CIDR; see rdmarpcd(8)")}}},
                    .run = ask<v1::Export, v1::AddExportRequest>([this](auto& request) {
+                     request.set_path(directory());
+                     request.set_options(escaped(export_options_));
+                   })},
+                  {.name = "change",
+                   .summary = "Give DIR other options, and keep its clients' mounts",
+                   .operands = {folder, setting("OPTIONS", export_options_, Text{"OPTIONS"},
+                                                "Like ro,client=HOSTS(rw),deny=HOSTS")},
+                   .run = ask<v1::Export, v1::ChangeExportRequest>([this](auto& request) {
                      request.set_path(directory());
                      request.set_options(escaped(export_options_));
                    })},

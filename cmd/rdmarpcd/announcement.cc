@@ -52,13 +52,13 @@ class MountGuide {
  public:
   MountGuide(const std::vector<Url>& listeners, const fs::ExportOptions& entry,
              const std::vector<Address>& local)
-      : listeners_(listeners), export_(entry), local_(local) {}
+      : listeners_(listeners), export_(entry), clients_(networks_of(entry)), local_(local) {}
 
   /// Joins what `way` says for each listener that the export's clients can reach.
   std::string all(std::string (MountGuide::*way)(const Url&) const) const {
     std::string text;
     for (const Url& listener : listeners_) {
-      if (export_.allow.empty() || can_reach(export_.allow, address_of(listener))) {
+      if (clients_.empty() || can_reach(clients_, address_of(listener))) {
         text += (this->*way)(listener);
       }
     }
@@ -112,12 +112,12 @@ class MountGuide {
       return bound;
     }
     const bool only_loopback = std::ranges::all_of(
-        export_.allow, [](const Network& network) { return network.address().is_loopback(); });
+        clients_, [](const Network& network) { return network.address().is_loopback(); });
     Address best = bound;
     int best_score = -1;
     for (const Address& address : local_) {
-      const int score = (address.is_loopback() == only_loopback ? 2 : 0) +
-                        (is_among(address, export_.allow) ? 1 : 0);
+      const int score =
+          (address.is_loopback() == only_loopback ? 2 : 0) + (is_among(address, clients_) ? 1 : 0);
       if (address.family() == bound.family() && score > best_score) {
         best = address;
         best_score = score;
@@ -146,6 +146,7 @@ class MountGuide {
 
   const std::vector<Url>& listeners_;
   const fs::ExportOptions& export_;
+  const std::vector<Network> clients_;
   const std::vector<Address>& local_;
 };
 

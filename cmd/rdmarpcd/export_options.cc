@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "base/log.h"
 #include "cmd/common/setting.h"
+#include "fs/exports/clients/client_table.h"
 #include "rdmarpc/error.h"
 
 namespace rdmarpc::cmd {
@@ -20,6 +22,8 @@ struct Keyword {
   /// It ends in "=" if a value follows.
   std::string_view name;
   void (*apply)(ExportOptions& options, std::string_view value);
+  /// Whether it may differ between the clients of one export.
+  bool is_for_clients = false;
 };
 
 template <auto Member, auto Value>
@@ -48,6 +52,12 @@ void add_network(ExportOptions& options, std::string_view value) {
   options.allow.push_back(Network::parse(value));
 }
 
+void add_denied(ExportOptions& options, std::string_view value) {
+  options.deny.push_back(fs::HostPattern::parse(value).text());
+}
+
+void add_client(ExportOptions& options, std::string_view value);
+
 void set_backend(ExportOptions& options, std::string_view value) {
   if (value != "posix" && value != "memory") {
     throw InvalidArgument(fmt::format(
@@ -62,18 +72,20 @@ void set_size(ExportOptions& options, std::string_view value) {
 
 constexpr std::array keywords{
     Keyword{"allow=", add_network},
-    Keyword{"ro", set<&ExportOptions::read_only, true>},
-    Keyword{"rw", set<&ExportOptions::read_only, false>},
-    Keyword{"root_squash", set_root_squash},
-    Keyword{"no_root_squash", set<&ExportOptions::squash, Squash::none>},
-    Keyword{"all_squash", set<&ExportOptions::squash, Squash::all>},
-    Keyword{"anonuid=", set_id<&ExportOptions::anonymous_uid>},
-    Keyword{"anongid=", set_id<&ExportOptions::anonymous_gid>},
-    Keyword{"secure", set<&ExportOptions::secure, true>},
-    Keyword{"insecure", set<&ExportOptions::secure, false>},
+    Keyword{"client=", add_client},
+    Keyword{"deny=", add_denied},
+    Keyword{"ro", set<&ExportOptions::read_only, true>, true},
+    Keyword{"rw", set<&ExportOptions::read_only, false>, true},
+    Keyword{"root_squash", set_root_squash, true},
+    Keyword{"no_root_squash", set<&ExportOptions::squash, Squash::none>, true},
+    Keyword{"all_squash", set<&ExportOptions::squash, Squash::all>, true},
+    Keyword{"anonuid=", set_id<&ExportOptions::anonymous_uid>, true},
+    Keyword{"anongid=", set_id<&ExportOptions::anonymous_gid>, true},
+    Keyword{"secure", set<&ExportOptions::secure, true>, true},
+    Keyword{"insecure", set<&ExportOptions::secure, false>, true},
     Keyword{"mountpoint", set<&ExportOptions::mountpoint, true>},
     Keyword{"fsid=", set_fsid},
-    Keyword{"manage_gids", set<&ExportOptions::manage_groups, true>},
+    Keyword{"manage_gids", set<&ExportOptions::manage_groups, true>, true},
     Keyword{"force_index", set<&ExportOptions::force_index, true>},
     Keyword{"backend=", set_backend},
     Keyword{"size=", set_size},
@@ -93,7 +105,8 @@ std::string_view name_in(std::string_view word) {
 
 bool contradict(std::string_view first, std::string_view second) {
   if (name_in(first) == name_in(second)) {
-    return first != second && name_in(first) != "allow=";
+    const std::string_view name = name_in(first);
+    return first != second && name != "allow=" && name != "client=" && name != "deny=";
   }
   return std::ranges::count(opposites, std::pair(first, second)) != 0 ||
          std::ranges::count(opposites, std::pair(second, first)) != 0;
@@ -107,15 +120,26 @@ bool contradict(std::string_view first, std::string_view second) {
                                     fmt::join(names, " ")));
 }
 
-}  // namespace
-
-void apply_export_options(std::string_view text, ExportOptions& options) {
-  if (text.empty()) {
-    return;
+/// Splits at the commas that are not in parentheses.
+std::vector<std::string_view> option_words(std::string_view text) {
+  std::vector<std::string_view> words;
+  size_t start = 0;
+  bool is_enclosed = false;
+  for (size_t index = 0; !text.empty() && index <= text.size(); ++index) {
+    if (index == text.size() || (text[index] == ',' && !is_enclosed)) {
+      words.push_back(text.substr(start, index - start));
+      start = index + 1;
+    } else if (text[index] == '(' || text[index] == ')') {
+      is_enclosed = text[index] == '(';
+    }
   }
+  return words;
+}
+
+void apply_words(std::span<const std::string_view> words, ExportOptions& options) {
   // The last word of each name stands for all of them, since they agree.
   std::array<std::string_view, keywords.size()> earlier{};
-  for (const std::string_view word : split(text, ',')) {
+  for (const std::string_view word : words) {
     const auto* const keyword = std::ranges::find(keywords, name_in(word), &Keyword::name);
     if (keyword == keywords.end()) {
       unknown(word);
@@ -124,8 +148,8 @@ void apply_export_options(std::string_view text, ExportOptions& options) {
     for (const std::string_view other : earlier) {
       if (contradict(other, word)) {
         throw InvalidArgument(fmt::format(
-            "'{}' contradicts '{}'; leave one out, since each option holds for every client of the "
-            "export",
+            "'{}' contradicts '{}'; leave one out, or give some hosts options of their own with "
+            "client=HOSTS(OPTIONS)",
             escaped(word), escaped(other)));
       }
     }
@@ -133,38 +157,168 @@ void apply_export_options(std::string_view text, ExportOptions& options) {
   }
 }
 
-std::string print_export_options(const ExportOptions& options) {
-  std::string text = options.read_only ? "ro" : "rw";
-  const auto add_if = [&](bool present, std::string_view word) {
-    if (present) {
-      text += fmt::format(",{}", word);
-    }
-  };
-  const auto add_number = [&](std::string_view name, const auto& number) {
-    add_if(number.has_value(), fmt::format("{}={}", name, number.value_or(0)));
-  };
-  // An option that has no effect in this process, or beside the others, is left out.
-  const bool as_callers = fs::acts_as_callers();
-  const bool ids_count = options.squash != Squash::all;
-  add_if(options.squash == Squash::root && as_callers, "root_squash");
-  add_if(options.squash == Squash::none, "no_root_squash");
-  add_if(options.squash == Squash::all, "all_squash");
-  if (as_callers) {
-    add_number("anonuid", options.anonymous_uid);
-    add_number("anongid", options.anonymous_gid);
+void add_client(ExportOptions& options, std::string_view value) {
+  const std::string_view hosts = value.substr(0, value.find('('));
+  std::string_view list = value.substr(hosts.size());
+  if (!list.empty() && list.find(')') != list.size() - 1) {
+    throw InvalidArgument(fmt::format(
+        "'client={}' does not end with its options; write client=HOSTS(OPTIONS)", escaped(value)));
   }
-  add_if(options.is_secure(), "secure");
-  add_if(options.secure == false && (as_callers || ids_count), "insecure");
-  add_if(options.mountpoint, "mountpoint");
-  add_number("fsid", options.fsid);
-  add_if(options.manage_groups && ids_count, "manage_gids");
-  add_if(options.force_index && as_callers, "force_index");
-  add_if(options.backend == BackendKind::memory, "backend=memory");
-  add_if(options.size.has_value(), "size=" + print_size(options.size.value_or(0)));
+  list = list.empty() ? list : list.substr(1, list.size() - 2);
+  const std::vector<std::string_view> words = option_words(list);
+  for (const std::string_view word : words) {
+    const auto* const keyword = std::ranges::find(keywords, name_in(word), &Keyword::name);
+    if (keyword != keywords.end() && !keyword->is_for_clients) {
+      throw InvalidArgument(fmt::format(
+          "'{}' is for the whole export; move it out of the parentheses", escaped(word)));
+    }
+  }
+  // The client's own root_squash takes the place of the export's all_squash.
+  const bool states_root_squash = std::ranges::count(words, "root_squash") != 0;
+  ExportOptions own{.path = {},
+                    .read_only = options.read_only,
+                    .squash = states_root_squash ? Squash::root : options.squash,
+                    .anonymous_uid = options.anonymous_uid,
+                    .anonymous_gid = options.anonymous_gid,
+                    .secure = options.secure,
+                    .manage_groups = options.manage_groups};
+  apply_words(words, own);
+  options.clients.push_back(own.rule_for(fs::HostPattern::parse(hosts).text()));
+}
+
+/// Joins options with commas.
+struct OptionList {
+  void add_if(bool present, std::string_view word) {
+    if (present) {
+      text += fmt::format("{}{}", text.empty() ? "" : ",", word);
+    }
+  }
+
+  void add_number(std::string_view name, const auto& number) {
+    add_if(number.has_value(), fmt::format("{}={}", name, number.value_or(0)));
+  }
+
+  // An option that has no effect in this process, or beside the others, is left out.
+
+  void add_rights(const fs::ClientRule& rule) {
+    const bool as_callers = fs::acts_as_callers();
+    add_if(true, rule.read_only ? "ro" : "rw");
+    add_if(rule.squash == Squash::root && as_callers, "root_squash");
+    add_if(rule.squash == Squash::none, "no_root_squash");
+    add_if(rule.squash == Squash::all, "all_squash");
+    if (as_callers) {
+      add_number("anonuid", rule.anonymous_uid);
+      add_number("anongid", rule.anonymous_gid);
+    }
+    add_if(rule.is_secure(), "secure");
+    add_if(rule.secure == false && (as_callers || rule.squash != Squash::all), "insecure");
+  }
+
+  void add_groups(const fs::ClientRule& rule) {
+    add_if(rule.manage_groups && rule.squash != Squash::all, "manage_gids");
+  }
+
+  void add_identity(const ExportOptions& options) {
+    add_if(options.mountpoint, "mountpoint");
+    add_number("fsid", options.fsid);
+  }
+
+  void add_backend(const ExportOptions& options) {
+    add_if(options.force_index && fs::acts_as_callers(), "force_index");
+    add_if(options.backend == BackendKind::memory, "backend=memory");
+    add_if(options.size.has_value(), "size=" + print_size(options.size.value_or(0)));
+  }
+
+  std::string text;
+};
+
+std::string print_client_options(const fs::ClientRule& rule) {
+  OptionList list;
+  list.add_rights(rule);
+  list.add_groups(rule);
+  return list.text;
+}
+
+}  // namespace
+
+void apply_export_options(std::string_view text, ExportOptions& options) {
+  // A client's options start from the export's, wherever those stand.
+  std::vector<std::string_view> words = option_words(text);
+  std::ranges::stable_partition(words,
+                                [](std::string_view word) { return name_in(word) != "client="; });
+  apply_words(words, options);
+  std::set<std::string_view> seen;
+  for (const fs::ClientRule& rule : options.clients) {
+    if (!seen.insert(rule.hosts).second) {
+      throw InvalidArgument(fmt::format("client={} is given twice; leave one out", rule.hosts));
+    }
+  }
+}
+
+std::string print_export_options(const ExportOptions& options) {
+  const bool has_own_clients = !options.allow.empty() || options.clients.empty();
+  const fs::ClientRule own = options.rule_for({});
+  OptionList list;
+  if (has_own_clients) {
+    list.add_rights(own);
+  }
+  list.add_identity(options);
+  if (has_own_clients) {
+    list.add_groups(own);
+  }
+  list.add_backend(options);
   for (const Network& network : options.allow) {
-    text += ",allow=" + network.to_string();
+    list.add_if(true, "allow=" + network.to_string());
+  }
+  for (const fs::ClientRule& rule : options.clients) {
+    list.add_if(true, fmt::format("client={}({})", rule.hosts, print_client_options(rule)));
+  }
+  for (const std::string& hosts : options.deny) {
+    list.add_if(true, "deny=" + hosts);
+  }
+  return list.text;
+}
+
+std::string print_export_rules(const ExportOptions& options) {
+  OptionList storage;
+  storage.add_identity(options);
+  storage.add_backend(options);
+  std::string text = escaped(options.path);
+  text += storage.text.empty() ? "\n" : fmt::format(" ({})\n", storage.text);
+  for (const std::string& hosts : options.deny) {
+    text += fmt::format("  {:20} denied\n", hosts);
+  }
+  for (const fs::ClientRule& rule : fs::rules_in_order(options)) {
+    text += fmt::format("  {:20} {}\n", rule.hosts, print_client_options(rule));
   }
   return text;
+}
+
+std::string keep_storage_options(std::string_view text, const ExportOptions& earlier) {
+  OptionList storage;
+  storage.add_identity(earlier);
+  storage.add_backend(earlier);
+  storage.add_if(earlier.force_index && !fs::acts_as_callers(), "force_index");
+  const std::vector<std::string_view> given = option_words(text);
+  OptionList list{std::string(text)};
+  for (const std::string_view word : option_words(storage.text)) {
+    list.add_if(std::ranges::count(given, name_in(word), name_in) == 0, word);
+  }
+  return list.text;
+}
+
+std::vector<Network> every_network() { return {Network::parse("0.0.0.0/0"), Network::parse("::/0")}; }
+
+std::vector<Network> networks_of(const ExportOptions& options) {
+  std::vector<Network> networks = options.allow;
+  for (const fs::ClientRule& rule : options.clients) {
+    const std::optional<Network> network = fs::HostPattern::parse(rule.hosts).network();
+    if (!network) {
+      return every_network();
+    }
+    networks.push_back(*network);
+  }
+  return networks;
 }
 
 }  // namespace rdmarpc::cmd

@@ -13,6 +13,7 @@
 #include "cmd/rdmarpcd/config/reach.h"
 #include "cmd/rdmarpcd/control/daemon_controller.h"
 #include "cmd/rdmarpcd/control/reloader.h"
+#include "cmd/rdmarpcd/export_options.h"
 #include "cmd/rdmarpcd/process/log_output.h"
 #include "cmd/rdmarpcd/process/signals.h"
 #include "cmd/rdmarpcd/process/systemd.h"
@@ -30,6 +31,18 @@ void log_counters(const Server& server) {
     line += fmt::format(" {}={}", name, value);
   }
   log(LogLevel::info, "{}", line);
+}
+
+/// Returns nothing if each export treats all of its clients alike.
+std::string rules_of(const Config& config) {
+  std::string text;
+  bool has_rules = false;
+  for (fs::ExportOptions& options : config.export_options(::geteuid() == 0)) {
+    options.path = fs::export_path(options.path);
+    text += print_export_rules(options);
+    has_rules = has_rules || !options.clients.empty() || !options.deny.empty();
+  }
+  return has_rules ? text : "";
 }
 
 /// A call that lost an allocation halfway would get an error or no reply at all. A restart costs
@@ -103,14 +116,14 @@ int main(int argc, char** argv) {
   command.options.push_back(
       {"Options",
        {setting("config", sources.file, FilePath{"FILE"}, "Read settings from FILE; flags win"),
-        setting("check", only_check, "Check the settings and exit")}});
+        setting("check", only_check, "Check the settings, print hosts' rules and exit")}});
   command.run = [&] {
     prepare_process();
     const Config config = sources.read();
     check(config);
     if (only_check) {
       check_reach(config);
-      print("ok\n");
+      print(rules_of(config) + "ok\n");
     } else {
       serve(sources, config);
     }

@@ -30,20 +30,20 @@ Errc identify_local_user(uid_t uid, const AuthSys* claim, bool may_block, Creden
   return status;
 }
 
-Errc identify_by_claim(const ExportOptions& options, const AuthSys& claim, bool may_block,
+Errc identify_by_claim(const ClientRule& rule, const AuthSys& claim, bool may_block,
                        Credentials& identity) {
   identity = {claim.uid, claim.gid, {}};
-  if (!options.manage_groups) {
+  if (!rule.manage_groups) {
     identity.groups.assign(claim.groups().begin(), claim.groups().end());
   }
-  const bool is_squashed = claim.uid == 0 && options.squash == Squash::root;
+  const bool is_squashed = claim.uid == 0 && rule.squash == Squash::root;
   // A full list may have been cut short.
-  if (!options.manage_groups && (claim.groups().size() < claim.gids.size() || is_squashed)) {
+  if (!rule.manage_groups && (claim.groups().size() < claim.gids.size() || is_squashed)) {
     return Errc::ok;
   }
   std::optional<User> user;
   const Errc status =
-      find_user(is_squashed ? options.anonymous_uid.value_or(nobody) : claim.uid, may_block, user);
+      find_user(is_squashed ? rule.anonymous_uid.value_or(nobody) : claim.uid, may_block, user);
   if (user) {
     std::vector<uint32_t>& groups = identity.groups;
     groups.insert(groups.end(), user->groups.begin(), user->groups.end());
@@ -69,8 +69,8 @@ void squash(Squash whom, uid_t anonymous_uid, gid_t anonymous_gid, Credentials& 
 
 }  // namespace
 
-Proof proof_of(const Peer& peer, const ExportOptions& options, bool full_handle) {
-  if (peer.is_privileged() || options.secure == false) {
+Proof proof_of(const Peer& peer, const ClientRule& rule, bool full_handle) {
+  if (peer.is_privileged() || rule.secure == false) {
     return Proof::vouched;
   }
   if (peer.local_uid()) {
@@ -87,26 +87,26 @@ bool earns_full_handle(const Peer& peer) {
   return peer.is_privileged() || (!acts_as_callers() && is_daemons_user(peer));
 }
 
-Errc identify_caller(const ExportOptions& options, const Call& call, Proof proof, bool may_block,
+Errc identify_caller(const ClientRule& rule, const Call& call, Proof proof, bool may_block,
                      Credentials& identity) {
   const AuthSys* claim = call.auth_sys();
   Errc status = Errc::ok;
   identity = {no_id, no_id, {}};
-  if (options.squash != Squash::all) {
+  if (rule.squash != Squash::all) {
     if (proof == Proof::local_user && !may_stand_for_others(*call.peer().local_uid())) {
       status = identify_local_user(*call.peer().local_uid(), claim, may_block, identity);
     } else if (proof == Proof::vouched && claim != nullptr) {
-      status = identify_by_claim(options, *claim, may_block, identity);
+      status = identify_by_claim(rule, *claim, may_block, identity);
     }
   }
   if (acts_as_callers()) {
-    squash(options.squash, options.anonymous_uid.value_or(nobody),
-           options.anonymous_gid.value_or(nobody), identity);
+    squash(rule.squash, rule.anonymous_uid.value_or(nobody),
+           rule.anonymous_gid.value_or(nobody), identity);
     return status;
   }
   // The root of a container is not squashed when it calls its own daemon.
-  squash(is_daemons_user(call.peer()) ? Squash::none : options.squash, no_id, no_id, identity);
-  if (options.squash == Squash::all || identity.uid == own_credentials().uid) {
+  squash(is_daemons_user(call.peer()) ? Squash::none : rule.squash, no_id, no_id, identity);
+  if (rule.squash == Squash::all || identity.uid == own_credentials().uid) {
     identity = own_credentials();
   } else {
     identity.guest = true;

@@ -19,14 +19,14 @@ enum class Proof {
 
 /// `full_handle` says that the call names a file by a handle that is not restricted. That is all
 /// the proof that an RDMA client can have, since the kernel's takes no reserved port.
-Proof proof_of(const Peer& peer, const ExportOptions& options, bool full_handle);
+Proof proof_of(const Peer& peer, const ClientRule& rule, bool full_handle);
 
 /// Whether MOUNT gives this peer a handle that is not restricted.
 bool earns_full_handle(const Peer& peer);
 
 /// Works out who a call acts as. Without `may_block`, it gives Errc::try_later if it would have
 /// to ask the user database.
-Errc identify_caller(const ExportOptions& options, const Call& call, Proof proof, bool may_block,
+Errc identify_caller(const ClientRule& rule, const Call& call, Proof proof, bool may_block,
                      Credentials& identity);
 
 }  // namespace rdmarpc::fs

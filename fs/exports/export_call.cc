@@ -17,7 +17,32 @@ constexpr std::string_view needs_proof =
     "only the daemon's own user may change files, and without a reserved port a caller is "
     "anonymous; mount as root, or export 'insecure' or 'all_squash'";
 
+/// A call holds memory while it waits, so after this its client is told to try later.
+constexpr std::chrono::seconds call_lookup_patience{2};
+
 }  // namespace
+
+Task<Verdict> await_verdict(Call& call, const Export& exported, std::chrono::seconds patience) {
+  using namespace std::chrono_literals;
+  const Address& client = call.peer().address();
+  Verdict verdict = exported.clients().judge(client);
+  for (std::chrono::milliseconds pause = 1ms;
+       verdict.undecided != nullptr && std::chrono::steady_clock::now() < verdict.since + patience;
+       pause = std::min(2 * pause, 64ms)) {
+    co_await call.resume_on_shard();
+    Task<> sleep = call.executor().sleep_for(pause, call.stop_token());
+    co_await sleep;
+    verdict = exported.clients().judge(client);
+  }
+  if (verdict.undecided != nullptr) {
+    static BoundedLog delays;
+    delays(LogLevel::warning,
+           "{} must wait for {} until the resolver tells whether it is among '{}'; check the "
+           "resolver and that name",
+           client.host(), exported.options().path, verdict.undecided->text());
+  }
+  co_return verdict;
+}
 
 Task<Errc> ExportCall::enter(const ExportTable& exports, const Handle& handle, Intent intent) {
   const std::optional<uint64_t> id = export_id_of_any(handle);
@@ -25,7 +50,8 @@ Task<Errc> ExportCall::enter(const ExportTable& exports, const Handle& handle, I
     co_return Errc::bad_handle;
   }
   gives_restricted_handles_ = is_restricted(handle);
-  const Errc status = co_await admit(exports, *id, intent, !gives_restricted_handles_);
+  export_ = exports.find(*id);
+  const Errc status = co_await admit(intent, !gives_restricted_handles_);
   if (!refusal_.empty()) {
     static BoundedLog refusals;
     refusals(LogLevel::warning, "refused a call from {} to {}: {}",
@@ -34,42 +60,54 @@ Task<Errc> ExportCall::enter(const ExportTable& exports, const Handle& handle, I
   co_return status;
 }
 
-Task<Errc> ExportCall::enter_to_mount(const ExportTable& exports, uint64_t export_id) {
+Task<Errc> ExportCall::enter_to_mount(std::shared_ptr<Export> exported) {
+  if (exported->is_withdrawn()) {
+    throw ExportWithdrawn();
+  }
+  export_ = std::move(exported);
   gives_restricted_handles_ = !earns_full_handle(call_.peer());
-  return admit(exports, export_id, Intent::look, false);
+  return admit(Intent::look, false);
 }
 
-Task<Errc> ExportCall::admit(const ExportTable& exports, uint64_t export_id, Intent intent,
-                             bool full_handle) {
-  export_ = exports.find(export_id);
+Task<Errc> ExportCall::admit(Intent intent, bool full_handle) {
   if (!export_) {
     co_return Errc::stale;
   }
-  const ExportOptions& options = export_->options();
   const Peer& peer = call_.peer();
-  if (!export_->allows(peer.address())) {
+  Verdict verdict = export_->clients().judge(peer.address());
+  if (verdict.undecided != nullptr) {
+    verdict = co_await await_verdict(call_, *export_, call_lookup_patience);
+    if (export_->is_withdrawn()) {
+      throw ExportWithdrawn();
+    }
+    if (verdict.undecided != nullptr) {
+      co_return Errc::try_later;
+    }
+  }
+  rule_ = verdict.rule;
+  if (rule_ == nullptr) {
     refusal_ = "the export does not allow that address";
     co_return Errc::access_denied;
   }
-  proof_ = proof_of(peer, options, full_handle);
-  if (proof_ == Proof::none && options.is_secure()) {
+  proof_ = proof_of(peer, *rule_, full_handle);
+  if (proof_ == Proof::none && rule_->is_secure()) {
     refusal_ = peer.traits().is_rdma ? needs_handle : needs_port;
     co_return Errc::not_permitted;
   }
-  if (intent == Intent::change && options.read_only) {
+  if (intent == Intent::change && rule_->read_only) {
     co_return Errc::read_only;
   }
-  if (options.mountpoint) {
+  if (export_->options().mountpoint) {
     co_await allow_blocking();
   }
   volume_ = export_->volume();
   if (!volume_) {
     co_return Errc::try_later;
   }
-  Errc status = identify_caller(options, call_, proof_, false, caller_);
+  Errc status = identify_caller(*rule_, call_, proof_, false, caller_);
   if (status == Errc::try_later) {
     co_await allow_blocking();
-    status = identify_caller(options, call_, proof_, true, caller_);
+    status = identify_caller(*rule_, call_, proof_, true, caller_);
   }
   if (!failed(status) && intent == Intent::change && caller_.guest) {
     refusal_ = proof_ == Proof::none ? needs_proof : needs_owner;

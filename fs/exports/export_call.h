@@ -20,6 +20,10 @@ struct ExportWithdrawn : Cancelled {
   ExportWithdrawn() : Cancelled("the export's rules have changed") {}
 };
 
+/// Gives an export's verdict on the caller. If that needs a name look-up, it waits on the shard
+/// until the look-up is `patience` old.
+Task<Verdict> await_verdict(Call& call, const Export& exported, std::chrono::seconds patience);
+
 /// One RPC call within an export. A protocol reaches files only through this, so that every
 /// protocol gets the same rules. It borrows the Call, and keeps the export open while it lives.
 class ExportCall final : public Context {
@@ -28,13 +32,13 @@ class ExportCall final : public Context {
 
   explicit ExportCall(Call& call) : call_(call) {}
 
-  // One of these two must succeed before anything else is used. They are done with `exports` before
-  // they first suspend.
+  // One of these two must succeed before anything else is used. The first is done with `exports`
+  // before it first suspends.
 
   /// Lets the call into the export of `handle`, or says why not and logs a refusal.
   Task<Errc> enter(const ExportTable& exports, const Handle& handle, Intent intent);
   /// Lets in a call that has no handle yet, and is to get one.
-  Task<Errc> enter_to_mount(const ExportTable& exports, uint64_t export_id);
+  Task<Errc> enter_to_mount(std::shared_ptr<Export> exported);
   /// Why the caller was turned away, and what would help. It is empty if it was not.
   std::string_view refusal() const { return refusal_; }
 
@@ -60,6 +64,8 @@ class ExportCall final : public Context {
   /// Notes the file's attributes in `file`.
   Task<Errc> describe(FileRef& file);
   Task<Result<Found>> lookup(FileRef& directory, const std::string& name);
+  /// A host mounts for all of its users, so one whose ids are believed gets the server's rights.
+  Task<Result<Found>> lookup_to_mount(FileRef& directory, const std::string& name);
   Task<Errc> list(FileRef& directory, const Listing& listing) {
     return backend().list(*this, directory, listing);
   }
@@ -89,13 +95,15 @@ class ExportCall final : public Context {
 
  private:
   Backend& backend() const { return volume_->backend(); }
-  /// `full_handle` is as for proof_of().
-  Task<Errc> admit(const ExportTable& exports, uint64_t export_id, Intent intent, bool full_handle);
+  /// Applies the rules of `export_`, which may be null. `full_handle` is as for proof_of().
+  Task<Errc> admit(Intent intent, bool full_handle);
   /// As refuse(), for a file that has to be a directory.
   Task<Errc> refuse_name(FileRef& directory, Errc cause);
 
   Call& call_;
   std::shared_ptr<Export> export_;
+  /// The export owns the rule.
+  const ClientRule* rule_ = nullptr;
   /// A shard is never its last owner: only a `mountpoint` export lets go of its volume, and the
   /// calls to that end on workers.
   std::shared_ptr<Volume> volume_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <future>
 
+#include "fs/exports/clients/host_names.h"
+
 namespace rdmarpc::fs {
 namespace {
 
@@ -27,7 +29,7 @@ void log_added(Export& added) {
 
 void ExportManager::check(const Options& options, const std::vector<ExportOptions>& exports,
                           const std::vector<std::string>& served) {
-  std::vector<ExportOptions> earlier;
+  DistinctExports distinct;
   for (const ExportOptions& given : exports) {
     ExportOptions one = given;
     one.path = export_path(given.path);
@@ -36,10 +38,7 @@ void ExportManager::check(const Options& options, const std::vector<ExportOption
     } else {
       check_rules(one);
     }
-    for (const ExportOptions& other : earlier) {
-      check_distinct(other, one);
-    }
-    earlier.push_back(std::move(one));
+    distinct.add(one);
   }
   if (!exports.empty()) {
     check_key(state_directory(options));
@@ -76,11 +75,10 @@ std::function<void()> ExportManager::prepare(std::vector<ExportOptions> wanted,
                                              const std::vector<std::string>& reopen) {
   std::vector<std::shared_ptr<Export>> all;
   std::vector<std::shared_ptr<Export>> added;
+  DistinctExports distinct;
   for (ExportOptions& options : wanted) {
     options.path = export_path(options.path);
-    for (const std::shared_ptr<Export>& other : all) {
-      check_distinct(other->options(), options);
-    }
+    distinct.add(options);
     // The disk of an export that stays is left alone, since it may hang.
     const std::shared_ptr<Export> earlier = table_->with_volume_for(options);
     if (!earlier || std::ranges::count(reopen, options.path) != 0) {
@@ -93,6 +91,10 @@ std::function<void()> ExportManager::prepare(std::vector<ExportOptions> wanted,
     }
   }
   return [self = shared_from_this(), all = std::move(all), added = std::move(added)]() mutable {
+    renew_host_names();
+    for (const std::shared_ptr<Export>& each : all) {
+      each->clients().prefetch();
+    }
     {
       const std::lock_guard lock(self->mutex_);
       for (const std::shared_ptr<Export>& each : all) {

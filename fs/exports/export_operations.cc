@@ -2,6 +2,7 @@
 #include <climits>
 
 #include "fs/exports/export_call.h"
+#include "fs/posix/users/identity.h"
 
 namespace rdmarpc::fs {
 namespace {
@@ -73,9 +74,21 @@ Task<Result<Found>> ExportCall::lookup(FileRef& directory, const std::string& na
   co_return co_await backend().lookup(*this, directory, name);
 }
 
+Task<Result<Found>> ExportCall::lookup_to_mount(FileRef& directory, const std::string& name) {
+  // The caller goes first, since a file system may grant it what it denies the server.
+  const Result<Found> as_caller = co_await lookup(directory, name);
+  if (as_caller.error() != Errc::access_denied || proof_ != Proof::vouched) {
+    co_return as_caller;
+  }
+  Credentials own = std::exchange(caller_, posix::own_credentials());
+  const Result<Found> as_server = co_await lookup(directory, name);
+  caller_ = std::move(own);
+  co_return as_server;
+}
+
 Task<Result<uint32_t>> ExportCall::access(FileRef& file, uint32_t wanted) {
   const Result<uint32_t> granted = co_await backend().access(*this, file, wanted);
-  if (granted && (caller_.guest || export_->options().read_only) && is_written_by_server(file)) {
+  if (granted && (caller_.guest || rule_->read_only) && is_written_by_server(file)) {
     co_return *granted & ~Right::changing;
   }
   co_return granted;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "base/address.h"
 #include "fs/exports/restricted_handle.h"
 #include "fs/memory/memory_backend.h"
 #include "fs/paths.h"
@@ -43,6 +42,14 @@ void check_backend(const ExportOptions& options) {
             "mountpoint is only for a local directory; leave it out");
   refuse_if(!options.is_local_directory() && options.force_index,
             "force_index is only for a local directory; leave it out");
+}
+
+std::vector<std::string> real_names_of(const ExportOptions& options) {
+  std::error_code error;
+  const std::string real = options.is_local_directory()
+                               ? std::filesystem::weakly_canonical(options.path, error).string()
+                               : options.path;
+  return split_path(error ? options.path : real);
 }
 
 void close_export(Export* closing) {
@@ -95,16 +102,26 @@ ExportOptions checked(ExportOptions options) {
 
 void check_rules(const ExportOptions& options) {
   check_backend(options);
-  posix::check_identities(options);
+  std::ranges::for_each(options.deny, HostPattern::parse);
+  ExportOptions last;
+  for (const ClientRule& rule : rules_in_order(options)) {
+    const ExportOptions identities{.path = options.path,
+                                   .squash = rule.squash,
+                                   .anonymous_uid = rule.anonymous_uid,
+                                   .anonymous_gid = rule.anonymous_gid};
+    if (std::exchange(last, identities) != identities) {
+      posix::check_identities(identities);
+    }
+  }
 }
 
-void check_distinct(const ExportOptions& a, const ExportOptions& b) {
-  if (a.path == b.path) {
-    throw InvalidArgument(fmt::format("{} is exported twice: list it once", a.path));
+void DistinctExports::add(const ExportOptions& options) {
+  if (!paths_.insert(options.path).second) {
+    throw InvalidArgument(fmt::format("{} is exported twice: list it once", options.path));
   }
-  if (id_of(a) == id_of(b)) {
-    throw InvalidArgument(
-        fmt::format("{} and {} both have fsid {}: give each its own", a.path, b.path, id_of(a)));
+  if (const auto [other, is_new] = path_by_id_.emplace(id_of(options), options.path); !is_new) {
+    throw InvalidArgument(fmt::format("{} and {} both have fsid {}: give each its own",
+                                      other->second, options.path, other->first));
   }
 }
 
@@ -112,6 +129,7 @@ Export::Export(ExportOptions options, std::shared_ptr<const VolumeSettings> sett
     : options_(std::move(options)),
       id_(id_of(options_)),
       names_(split_path(options_.path)),
+      real_names_(real_names_of(options_)),
       settings_(std::move(settings)) {
   if (!options_.mountpoint) {
     volume_ = std::make_shared<Volume>(options_, id_, settings_);
@@ -126,6 +144,7 @@ Export::Export(ExportOptions options, Export& earlier)
     : options_(std::move(options)),
       id_(earlier.id_),
       names_(earlier.names_),
+      real_names_(earlier.real_names_),
       settings_(earlier.settings_) {
   if (options_ == earlier.options_) {
     withdrawn_ = earlier.withdrawn_;
@@ -135,13 +154,8 @@ Export::Export(ExportOptions options, Export& earlier)
   storage_domain_ = earlier.storage_domain();
 }
 
-void Export::withdraw(const std::vector<std::shared_ptr<Export>>& successors) {
-  *withdrawn_ = std::ranges::none_of(
-      successors, [&](const auto& each) { return each->withdrawn_ == withdrawn_; });
-}
-
-bool Export::allows(const Address& address) const {
-  return options_.allow.empty() || is_among(address, options_.allow);
+void Export::withdraw(const Export* successor) {
+  *withdrawn_ = successor == nullptr || successor->withdrawn_ != withdrawn_;
 }
 
 std::shared_ptr<Volume> Export::volume() {
@@ -193,10 +207,16 @@ std::shared_ptr<Export> share(std::unique_ptr<Export> owned) {
 }
 
 void ExportTable::swap(std::vector<std::shared_ptr<Export>>& others) {
+  std::unordered_map<uint64_t, size_t> by_id;
+  for (size_t index = 0; index < others.size(); ++index) {
+    by_id.emplace(others[index]->id(), index);
+  }
   const std::lock_guard lock(mutex_);
   exports_.swap(others);
+  by_id_.swap(by_id);
   for (const std::shared_ptr<Export>& old : others) {
-    old->withdraw(exports_);
+    const auto found = by_id_.find(old->id());
+    old->withdraw(found == by_id_.end() ? nullptr : exports_[found->second].get());
   }
 }
 
@@ -212,22 +232,13 @@ std::shared_ptr<Export> ExportTable::with_volume_for(const ExportOptions& option
 
 std::shared_ptr<Export> ExportTable::find(uint64_t id) const {
   const std::shared_lock lock(mutex_);
-  const auto found =
-      std::ranges::find_if(exports_, [&](const auto& one) { return one->id() == id; });
-  return found == exports_.end() ? nullptr : *found;
+  const auto found = by_id_.find(id);
+  return found == by_id_.end() ? nullptr : exports_[found->second];
 }
 
-std::optional<uint64_t> ExportTable::holding(const std::vector<std::string>& names,
-                                             const Address& client) const {
+std::vector<std::shared_ptr<Export>> ExportTable::all() const {
   const std::shared_lock lock(mutex_);
-  const Export* best = nullptr;
-  for (const auto& one : exports_) {
-    if (is_prefix(one->names(), names) && one->allows(client) &&
-        (best == nullptr || one->names().size() > best->names().size())) {
-      best = one.get();
-    }
-  }
-  return best == nullptr ? std::nullopt : std::optional(best->id());
+  return exports_;
 }
 
 std::vector<ExportOptions> ExportTable::list() const {

@@ -6,8 +6,11 @@
 #include <optional>
 #include <shared_mutex>
 #include <string>
+#include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
+#include "fs/exports/clients/client_table.h"
 #include "fs/exports/volume.h"
 #include "rdmarpc/fs/export.h"
 
@@ -17,8 +20,17 @@ namespace rdmarpc::fs {
 ExportOptions checked(ExportOptions options);
 /// The part of checked() that touches no disk. `options` have their absolute path.
 void check_rules(const ExportOptions& options);
-/// Throws Error if the two cannot be served together. Both have been through checked().
-void check_distinct(const ExportOptions& a, const ExportOptions& b);
+
+/// Finds exports that cannot be served together.
+class DistinctExports {
+ public:
+  /// `options` have their absolute path. Throws Error if they clash with earlier ones.
+  void add(const ExportOptions& options);
+
+ private:
+  std::unordered_set<std::string> paths_;
+  std::unordered_map<uint64_t, std::string> path_by_id_;
+};
 
 /// A volume and the rules for using it. The table and the calls in flight own it.
 class Export {
@@ -32,13 +44,15 @@ class Export {
   const VolumeSettings& settings() const { return *settings_; }
   uint64_t id() const { return id_; }
   const std::vector<std::string>& names() const { return names_; }
+  /// The names of the same directory without symbolic links, as they were when it was opened.
+  const std::vector<std::string>& real_names() const { return real_names_; }
+  const ClientTable& clients() const { return clients_; }
 
   /// Whether its rules no longer hold, because it has been removed or has others now.
   bool is_withdrawn() const { return *withdrawn_; }
-  /// Withdraws it, unless one of `successors` has taken over its rules unchanged.
-  void withdraw(const std::vector<std::shared_ptr<Export>>& successors);
+  /// Withdraws it, unless `successor` has taken over its rules unchanged. That may be null.
+  void withdraw(const Export* successor);
 
-  bool allows(const Address& address) const;
   /// For a `mountpoint` export it may block, and gives null while the file system is absent.
   std::shared_ptr<Volume> volume();
 
@@ -52,6 +66,8 @@ class Export {
   const ExportOptions options_;
   const uint64_t id_;
   const std::vector<std::string> names_;
+  const std::vector<std::string> real_names_;
+  const ClientTable clients_{options_};
   const std::shared_ptr<const VolumeSettings> settings_;
   std::shared_ptr<std::atomic<bool>> withdrawn_ = std::make_shared<std::atomic<bool>>(false);
   BoundedLog log_;
@@ -76,14 +92,14 @@ class ExportTable {
   std::shared_ptr<Export> find(uint64_t id) const;
   /// The export whose volume can serve `options` too, if there is one.
   std::shared_ptr<Export> with_volume_for(const ExportOptions& options) const;
-  /// The id of the innermost export that holds a path and allows the client.
-  std::optional<uint64_t> holding(const std::vector<std::string>& names,
-                                  const Address& client) const;
+  std::vector<std::shared_ptr<Export>> all() const;
   std::vector<ExportOptions> list() const;
 
  private:
   mutable std::shared_mutex mutex_;
   std::vector<std::shared_ptr<Export>> exports_;
+  /// The values are indexes of `exports_`.
+  std::unordered_map<uint64_t, size_t> by_id_;
 };
 
 }  // namespace rdmarpc::fs

@@ -1,4 +1,4 @@
-// A small NFSv3 client, for listing directories and copying whole files.
+// A small NFSv3 client, for listing, copying and removing whole files and trees.
 #pragma once
 
 #include <chrono>
@@ -46,6 +46,17 @@ struct FileInfo {
 /// copy waits to try something again. It may throw to give the copy up.
 using Progress = std::function<void(uint64_t done, uint64_t total)>;
 
+struct BatchOptions {
+  /// Whether to take directories with all that is in them, and to keep times and links in copies.
+  bool recursive = false;
+  /// How many files are worked on at once.
+  unsigned jobs = 8;
+  // These two run on any of the jobs' threads, one at a time.
+  /// The total grows as files are found.
+  Progress progress{};
+  std::function<void(const Error& error)> on_failure{};
+};
+
 // The path of each URL is an absolute path on the server, at or below one of its exports. Symbolic
 // links on the server are not followed. Every failure throws Error, with one line for people.
 
@@ -65,5 +76,28 @@ uint64_t get(const Url& url, const std::string& local, const AccessOptions& opti
 /// The copy takes its name only once it is whole and on stable storage.
 uint64_t put(const std::string& local, const Url& url, const AccessOptions& options = {},
              const Progress& progress = {});
+
+/// As put(), with all that can be read from a descriptor. `mode` is for a new file. The total of
+/// its progress is 0.
+uint64_t put_stream(int fd, uint32_t mode, const Url& url, const AccessOptions& options = {},
+                    const Progress& progress = {});
+
+/// The name that the copy of `path` takes within a directory. It is "." if the path ends in no
+/// name, and what the directory holds is then copied.
+std::string name_of_copy(const std::string& path);
+
+// These go on after a file has failed, and return how many did. They throw if the server cannot be
+// reached or the progress gives up. `paths` take the place of the path of `server`.
+
+/// `local` must be a directory, unless there is one path.
+size_t get_all(const Url& server, const std::vector<std::string>& paths, const std::string& local,
+               const AccessOptions& options, const BatchOptions& batch);
+size_t put_all(const std::vector<std::string>& locals, const Url& url, const AccessOptions& options,
+               const BatchOptions& batch);
+/// If the batch is recursive, missing parents are made too, and a directory may exist already.
+size_t make_directories(const Url& server, const std::vector<std::string>& paths, uint32_t mode,
+                        const AccessOptions& options, const BatchOptions& batch);
+size_t remove_all(const Url& server, const std::vector<std::string>& paths,
+                  const AccessOptions& options, const BatchOptions& batch);
 
 }  // namespace rdmarpc::nfs3

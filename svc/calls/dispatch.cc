@@ -87,6 +87,10 @@ void dispatch(CallState& call) {
   if (!read_header(call)) {
     return;
   }
+  if (PeerState::of(*call.peer)->is_refused) [[unlikely]] {
+    refuse_header(call, rpc::CallFault::bad_credential);
+    return;
+  }
   const CallHeader& header = call.header;
   const ProgramTable::Match match =
       call.programs->find(header.program, header.version, header.procedure);

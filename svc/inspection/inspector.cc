@@ -179,6 +179,11 @@ std::vector<Network> Inspector::allowed() const {
   return run_on(acceptor.loop(), [&] { return acceptor.allowed(); });
 }
 
+void Inspector::set_access_list(const AccessList& access) const {
+  Acceptor& acceptor = server_.state_->acceptor;
+  run_on(acceptor.loop(), [&] { acceptor.set_access_list(access); });
+}
+
 std::vector<ListenerReport> Inspector::listeners() const {
   Acceptor& acceptor = server_.state_->acceptor;
   return run_on(acceptor.loop(), [&] { return acceptor.listeners(); });

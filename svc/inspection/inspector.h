@@ -12,6 +12,7 @@
 
 #include "base/histogram.h"
 #include "rdmarpc/server.h"
+#include "svc/access_list.h"
 #include "svc/calls/program_table.h"
 #include "svc/inspection/event_log.h"
 #include "svc/inspection/stuck_domains.h"
@@ -83,6 +84,8 @@ class Inspector {
 
   size_t shard_count() const;
   std::vector<Network> allowed() const;
+  /// As Server::set_allowed(), with what else the list can say.
+  void set_access_list(const AccessList& access) const;
 
   std::vector<ListenerReport> listeners() const;
   /// Its connections stay. Throws InvalidArgument if there is no such listener.

@@ -43,6 +43,8 @@ struct PeerState final : Route {
   const TransportTraits* traits = nullptr;
   bool needs_registration = true;
   xprt::PeerOrigin origin;
+  /// Every call is denied. AccessList says why such a peer may connect.
+  bool is_refused = false;
   /// This is null on RDMA.
   std::shared_ptr<StreamStatus> stream;
 

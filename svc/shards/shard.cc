@@ -55,13 +55,14 @@ void Shard::set_programs(std::shared_ptr<const ProgramTable> programs) {
 }
 
 void Shard::adopt(std::unique_ptr<xprt::Connection> connection, Observer* observer,
-                  xprt::PeerOrigin origin) {
+                  xprt::PeerOrigin origin, bool is_refused) {
   auto state = std::make_shared<PeerState>();
   state->shard = weak_from_this();
   state->max_payload = options().max_payload;
   state->address = connection->peer_address();
   state->traits = &connection->traits();
   state->origin = origin;
+  state->is_refused = is_refused;
   state->open_connection = connection.get();
   if (!connection->traits().is_rdma) {
     state->stream = std::make_shared<StreamStatus>();

@@ -44,7 +44,7 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   void set_programs(std::shared_ptr<const ProgramTable> programs);
   /// Starts the connection. `observer` must last until it is closing.
   void adopt(std::unique_ptr<xprt::Connection> connection, Observer* observer = nullptr,
-             xprt::PeerOrigin origin = {});
+             xprt::PeerOrigin origin = {}, bool is_refused = false);
 
   template <class Visitor>
   void for_each_connection(Visitor visitor) {

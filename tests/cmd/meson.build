@@ -1,5 +1,7 @@
 test('cmd',
-  executable('cmd_test', 'cmd_test.cc', 'config_test.cc', dependencies: [test_dep, commands_dep]),
+  executable('cmd_test', 'cmd_test.cc', 'config_test.cc', 'exports_table_test.cc',
+    dependencies: [test_dep, commands_dep],
+  ),
   suite: ['host', 'threads'],
 )
 
@@ -8,7 +10,7 @@ hung_disk = shared_module('hung_disk', 'hung_disk.cc', override_options: 'b_sani
 bad_reads = shared_module('bad_reads', 'doctor_reads.cc', override_options: 'b_sanitize=none')
 
 # These drive the real commands.
-foreach name : ['client', 'daemon', 'doctor', 'errors', 'manual']
+foreach name : ['client', 'daemon', 'doctor', 'errors', 'manual', 'trees']
   test('cmd-' + name, find_program(name + '.sh'),
     args: meson.project_build_root(),
     depends: [rdmarpcd, rdmarpc, bad_reads, hung_disk],

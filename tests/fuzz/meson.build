@@ -4,6 +4,7 @@ fuzz_entry = static_library('fuzz_entry', 'entry.cc', dependencies: rdmarpc_dep)
 foreach name, runs : {
   'compound': 100000,
   'connection': 3000,
+  'exports': 30000,
   'iwarp': 5000,
   'rdma_header': 100000,
   'rpc': 100000,
@@ -11,7 +12,7 @@ foreach name, runs : {
 }
   test('fuzz_' + name,
     executable(name + '_fuzzer', name + '_fuzzer.cc',
-      dependencies: [rdmarpc_dep, echo_dep, gateway_dep],
+      dependencies: [rdmarpc_dep, echo_dep, gateway_dep, name == 'exports' ? commands_dep : []],
       link_whole: fuzz_entry,
       link_args: '-fsanitize=fuzzer',
     ),

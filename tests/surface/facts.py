@@ -43,7 +43,8 @@ def command_facts(build, words):
     name = " ".join(words)
     # How many operands it needs is a promise. What --help calls them is not.
     operands = re.search(r"^Usage: .*\[OPTIONS\]([^[\n]*)", text, re.M)[1].rstrip()
-    yield name + re.sub(r"[\w/]+", "_", operands)
+    operands = re.sub(r"[\w/]+", "_", operands)
+    yield from {name + operands, name + operands.replace("...", "")}
 
     options, _, subcommands = text.partition("\nSubcommands:\n")
     for flags, values in re.findall(r"^  (-\S+)((?: [A-Z:]+\b| \S+\|\S+)*)", options, re.M):
@@ -74,7 +75,7 @@ def configuration(build):
     if os.geteuid() != 0:
         raise NotComparable("the file has options that need root")
     shutil.copy(FIXTURES / "rdmarpcd.toml", build.work)
-    for folder in ("data", "archive", "scratch"):
+    for folder in ("data", "archive", "scratch", "exports.d"):
         (build.work / folder).mkdir()
     build.run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
               "-noenc", "-subj", "/CN=localhost", "-addext", "subjectAltName=IP:127.0.0.1",

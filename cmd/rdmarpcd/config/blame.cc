@@ -39,14 +39,19 @@ std::string line_at_fault(const std::string& message, const ConfigCheck& test, C
   const Keys keys(config);
   std::string found;
   for (const auto& [name, origin] : config.origins) {
-    if (origin.kind != Origin::Kind::file || (!suspect.empty() && name != suspect)) {
+    // An exports file adds its entries even to a list from the command line.
+    const bool may_have_lines = origin.kind == Origin::Kind::file || name == "export";
+    if (!may_have_lines || (!suspect.empty() && name != suspect)) {
       continue;
     }
     const Key& key = keys.at(name);
     for (size_t index = key.repeatable ? key.list.size() : 1; index-- > 0;) {
+      const Origin& place = key.repeatable ? key.list.origin(index) : origin;
+      if (place.kind != Origin::Kind::file) {
+        continue;
+      }
       const std::string other = error_of(test, without_entry(config, name, index, extent));
       if (other.empty() || (other != message && found.empty())) {
-        const Origin& place = key.repeatable ? key.list.origin(index) : origin;
         found = fmt::format("{}: {}: ", escaped(place.line), name);
       }
       if (other.empty()) {

@@ -33,6 +33,10 @@ void check_limits(const Config& config) {
   nfs::check(config.service_options(), {});
 }
 
+void check_exports(const Config& config, const std::vector<std::string>& served) {
+  nfs::check(config.service_options(), config.export_options(geteuid() == 0), served);
+}
+
 void check_ports(const Config& config) {
   std::vector<std::string> urls(config.listen.size());
   std::ranges::transform(values_of(config.listen), urls.begin(), &Url::to_string);
@@ -93,6 +97,18 @@ void check_cpus(const Config& config) {
   }
 }
 
+/// Blame takes a check of all exports for each of them, which is too slow for a large table.
+void check_each_export(const Config& config, const std::vector<std::string>& served) {
+  if (config.exports_files.empty()) {
+    return;
+  }
+  Config single = config;
+  for (const Entry<Export>& entry : config.exports) {
+    single.exports = {entry};
+    check_and_blame([&](const Config& tried) { check_exports(tried, served); }, single, "export");
+  }
+}
+
 void check_routes(const Config& config) {
   check_not_own_upstream(gateway::Gateway(config.gateway_options()), values_of(config.listen));
 }
@@ -109,16 +125,14 @@ void check_export_defaults(const Config& config) {
 }
 
 void check(const Config& config, const std::vector<std::string>& served) {
-  const auto check_exports = [&](const Config& tried) {
-    nfs::check(tried.service_options(), tried.export_options(geteuid() == 0), served);
-  };
   const auto is_given = [&](const char* key) { return !config.origin_of(key).is_default(); };
   check_and_blame(check_listeners, config, "listen");
   check_and_blame(check_limits, config);
   check_and_blame(check_ports, config);
   check_and_blame(check_admin_folder, config, "admin");
   check_and_blame(check_cpus, config, "cpus");
-  check_and_blame(check_exports, config, "export");
+  check_each_export(config, served);
+  check_and_blame([&](const Config& tried) { check_exports(tried, served); }, config, "export");
   check_and_blame(check_routes, config, is_given("route") ? "" : "forward");
   check_and_blame(check_export_defaults, config,
                   is_given("read-only") ? "read-only" : "root-squash");

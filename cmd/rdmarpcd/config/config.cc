@@ -1,11 +1,47 @@
 #include "cmd/rdmarpcd/config/config.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/log.h"
+#include "cmd/rdmarpcd/export_options.h"
+#include "fs/exports/clients/host_pattern.h"
 #include "rdmarpc/error.h"
 
 namespace rdmarpc::cmd {
+namespace {
+
+/// A list of networks without repeats, in the order added.
+class NetworkSet {
+ public:
+  void add(const std::vector<Network>& networks) {
+    for (const Network& network : networks) {
+      if (seen_.emplace(network.address().host_bytes(), network.prefix_length()).second) {
+        list_.push_back(network);
+      }
+    }
+  }
+
+  const std::vector<Network>& list() const { return list_; }
+
+ private:
+  std::set<std::pair<std::array<uint8_t, 16>, unsigned>> seen_;
+  std::vector<Network> list_;
+};
+
+// Without its rule, a host could fall to a wider one that grants more.
+void deny_revoked_clients(fs::ExportOptions& options, const std::vector<Network>& revoked) {
+  std::erase_if(options.clients, [&](const fs::ClientRule& rule) {
+    const std::optional<Network> network = fs::HostPattern::parse(rule.hosts).network();
+    const bool is_revoked = network && has_network(revoked, *network);
+    if (is_revoked) {
+      options.deny.push_back(rule.hosts);
+    }
+    return is_revoked;
+  });
+}
+
+}  // namespace
 
 // No peer is at 0.0.0.0.
 std::vector<Network> nobody() { return {Network::parse("0.0.0.0")}; }
@@ -19,16 +55,21 @@ std::vector<fs::ExportOptions> Config::export_options(bool as_root) const {
   std::vector<fs::ExportOptions> result;
   for (const Entry<Export>& entry : exports) {
     fs::ExportOptions options = with_defaults(entry.value);
-    if (options.allow.empty() && as_root && allow_has_default()) {
+    const bool names_hosts = !options.allow.empty() || !options.clients.empty();
+    if (!names_hosts && as_root && allow_has_default()) {
       throw InvalidArgument(
           fmt::format("root does not export {} without --allow, since an allowed host's root can "
                       "claim any uid; "
                       "name the hosts that you trust, as in --allow 127.0.0.1",
                       escaped(options.path)));
     }
-    options.allow = options.allow.empty() ? values_of(allow) : unrevoked(std::move(options.allow));
+    options.allow = names_hosts ? unrevoked(std::move(options.allow)) : values_of(allow);
+    deny_revoked_clients(options, revoked);
+    for (const Entry<Network>& denied : deny) {
+      options.deny.push_back(fs::pattern_for(denied.value));
+    }
     // An empty list would admit the clients of every other export.
-    if (options.allow.empty()) {
+    if (options.allow.empty() && options.clients.empty()) {
       options.allow = nobody();
     }
     result.push_back(std::move(options));
@@ -39,15 +80,29 @@ std::vector<fs::ExportOptions> Config::export_options(bool as_root) const {
 ServerOptions Config::server_options() const {
   ServerOptions options = server;
   options.transport = transport;
-  options.allow = values_of(allow);
+  NetworkSet networks;
+  networks.add(values_of(allow));
   for (const Entry<Export>& entry : exports) {
-    for (const Network& network : unrevoked(entry.value.options.allow)) {
-      if (std::ranges::count(options.allow, network) == 0) {
-        options.allow.push_back(network);
-      }
-    }
+    networks.add(unrevoked(networks_of(entry.value.options)));
   }
+  options.allow = networks.list();
   return options;
+}
+
+svc::AccessList Config::access_list() const {
+  // The kernel's server answers every host, and one may have mounted before this daemon started.
+  return {.allowed = server_options().allow,
+          .denied = values_of(deny),
+          .answered = exports_files.empty() ? ever_allowed : every_network()};
+}
+
+void Config::remember_allowed() {
+  if (!exports.empty() || !gateway_options().routes.empty()) {
+    NetworkSet networks;
+    networks.add(ever_allowed);
+    networks.add(server_options().allow);
+    ever_allowed = networks.list();
+  }
 }
 
 nfs::ServiceOptions Config::service_options() const {

@@ -11,6 +11,7 @@
 #include "cmd/rdmarpcd/sections/gateway.h"
 #include "cmd/rdmarpcd/sections/nfs.h"
 #include "cmd/rdmarpcd/sections/server.h"
+#include "svc/access_list.h"
 
 namespace rdmarpc::cmd {
 
@@ -33,10 +34,14 @@ struct Config : AllSections {
 
   Origin origin_of(const std::string& key) const;
 
-  /// Gives each export an allow list. Throws InvalidArgument if root would get a default entry.
+  /// Gives each export its clients. Throws InvalidArgument if root would get a default entry.
   std::vector<fs::ExportOptions> export_options(bool as_root) const;
   /// Whoever `allow` or any export admits may connect.
   ServerOptions server_options() const;
+  /// Hosts that may have mounted are refused by reply, so that they do not hang.
+  svc::AccessList access_list() const;
+  /// Adds to `ever_allowed` the networks that are allowed now.
+  void remember_allowed();
   nfs::ServiceOptions service_options() const;
   gateway::Options gateway_options() const;
 };

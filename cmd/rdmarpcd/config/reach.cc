@@ -9,6 +9,8 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "cmd/common/interfaces.h"
+#include "cmd/rdmarpcd/export_options.h"
+#include "fs/exports/clients/client_table.h"
 #include "rdmarpc/error.h"
 #include "rdmarpc/transport_traits.h"
 #include "svc/resolve.h"
@@ -64,13 +66,15 @@ bool reaches_any(std::span<const Network> networks, const std::vector<Url>& list
 
 /// Says why no client can mount the export, or nothing if one can.
 std::string obstacle_to(const fs::ExportOptions& entry, std::vector<Url> listeners) {
-  if (!reaches_any(entry.allow, listeners)) {
+  const std::vector<Network> clients = networks_of(entry);
+  if (!reaches_any(clients, listeners)) {
     return fmt::format("its clients, {}, can reach none of {}; listen where they are",
-                       joined(entry.allow), joined(listeners));
+                       joined(clients), joined(listeners));
   }
   std::erase_if(listeners,
                 [](const Url& url) { return !transport_traits(url.scheme).uses_tcp_sockets; });
-  if (entry.is_secure() && !reaches_any(entry.allow, listeners)) {
+  if (std::ranges::all_of(fs::rules_in_order(entry), &fs::ClientRule::is_secure) &&
+      !reaches_any(clients, listeners)) {
     return "it is 'secure', so its clients must mount it over TCP; add a tcp:// listener";
   }
   return {};
@@ -122,13 +126,23 @@ void place_default_listeners(Config& config) {
   if (trial.allow_has_default()) {
     std::erase(trial.allow, Entry<Network>{Network::parse("::1")});
   }
-  std::vector<Network> allowed = trial.server_options().allow;
+  // Clients of the kernel's server may have mounted through any address.
+  std::vector<Network> allowed =
+      config.exports_files.empty() ? trial.server_options().allow : every_network();
   if (allowed.empty()) {
     allowed = {Network::parse("127.0.0.1")};
   }
-  config.listen.clear();
+  const Entries<Url> earlier = std::exchange(config.listen, {});
   for (Url& url : listeners_for(allowed)) {
     config.listen.push_back({std::move(url)});
+  }
+  // A client that is no longer allowed needs a listener to be told so.
+  const std::vector<Address> local = local_addresses();
+  for (const Entry<Url>& entry : earlier) {
+    if (!config.ever_allowed.empty() && std::ranges::count(config.listen, entry) == 0 &&
+        std::ranges::count(local, entry.value.host, &Address::host) != 0) {
+      config.listen.push_back(entry);
+    }
   }
 }
 

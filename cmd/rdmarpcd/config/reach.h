@@ -11,7 +11,7 @@ namespace rdmarpc::cmd {
 bool can_reach(std::span<const Network> networks, const Address& bound);
 
 /// Unless listeners were asked for, puts them on each address of this machine that lies in an
-/// allowed network or leads to one.
+/// allowed network or leads to one. Those that it has stay once a client may have mounted.
 void place_default_listeners(Config& config);
 
 /// Throws InvalidArgument if no allowed client could connect, or none could mount any export.

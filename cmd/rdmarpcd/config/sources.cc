@@ -5,6 +5,7 @@
 #include "cmd/rdmarpcd/config/file.h"
 #include "cmd/rdmarpcd/config/keys.h"
 #include "cmd/rdmarpcd/config/reach.h"
+#include "cmd/rdmarpcd/exports/table_files.h"
 #include "rdmarpc/error.h"
 
 namespace rdmarpc::cmd {
@@ -56,6 +57,10 @@ Config Sources::read() const {
   const Keys given_keys(given);
   for (const auto& [name, origin] : flags.origins) {
     keys.take(name, given_keys);
+  }
+  for (Entry<fs::ExportOptions>& entry : read_exports_files(values_of(config.exports_files))) {
+    config.origins.try_emplace("export", entry.origin);
+    config.exports.push_back({Export::stated(std::move(entry.value)), entry.origin});
   }
   // A list's default comes last, because entries that are given replace it and do not add to it.
   if (config.origin_of("allow").is_default()) {

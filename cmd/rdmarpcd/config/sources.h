@@ -16,7 +16,8 @@ struct Sources {
 
   /// Returns a flag for each key. They parse into `flags`, and refer to this object.
   std::vector<SettingGroup> flag_settings();
-  /// Lays the flags over the file as it is now, and that over the defaults. Throws Error.
+  /// Lays the flags over the file as it is now, and that over the defaults, and reads the exports
+  /// files. Throws Error.
   Config read() const;
 };
 

@@ -41,6 +41,33 @@ Origin set_by_operator(Config& config, const std::string& key) {
   return config.origins[key] = {Origin::Kind::rdmarpcctl};
 }
 
+void refuse_revoked(const Config& config, const Export& wanted) {
+  for (const Network& network : networks_of(wanted.options)) {
+    if (has_network(config.revoked, network)) {
+      throw Error(
+          fmt::format("{0} is revoked; 'rdmarpcctl allow add {0}' puts it back on the allow list",
+                      network.to_string()));
+    }
+  }
+}
+
+/// An entry's own path may by now resolve to another than the one under which it is served.
+size_t index_of_export(const std::vector<fs::ExportOptions>& served, const std::string& path) {
+  const auto found = std::ranges::find(served, fs::export_path(path), &fs::ExportOptions::path);
+  if (found == served.end()) {
+    throw Error(fmt::format("{} is not exported; see 'rdmarpcctl exports'", escaped(path)));
+  }
+  return found - served.begin();
+}
+
+/// A pipe would now be empty, which would end every export.
+void check_readable_again(const std::string& file, std::string_view flag) {
+  if (std::error_code error; std::filesystem::is_other(file, error)) {
+    throw Error(fmt::format("{} cannot be read again; start with a regular file as {}",
+                            escaped(file), flag));
+  }
+}
+
 void warn_of_overlaps(const Config& config) {
   for (const Network& allowed : config.server_options().allow) {
     for (const Network& revoked : config.revoked) {
@@ -85,6 +112,9 @@ Config parse_live_key(const std::string& name, const std::vector<std::string>& w
   if (!key.fields.empty()) {
     throw InvalidArgument(fmt::format(
         "{0} is a list of tables; use 'rdmarpcctl {0}s', or change the file and reload", name));
+  }
+  if (name == "exports-file") {
+    throw InvalidArgument("exports-file names files that a reload reads; change it in the file");
   }
   if (!key.repeatable && words.size() != 1) {
     throw InvalidArgument(fmt::format("{} is not a list; give it one value", name));
@@ -141,6 +171,7 @@ DaemonController::Plan DaemonController::plan_for(Config next,
           "restart with the export");
     }
   }
+  next.remember_allowed();
   auto commit_exports = nfs_.prepare_exports(next.export_options(geteuid() == 0), reopen);
   return {std::move(next), std::move(commit_exports)};
 }
@@ -176,7 +207,7 @@ void DaemonController::apply(const Plan& plan) {
   }
   plan.commit_exports();
   forwarder_.set_allowed(values_of(next.allow));
-  server().set_allowed(next.server_options().allow);
+  svc::Inspector(server()).set_access_list(next.access_list());
   hold.reset();
   set_log_level(next.log_level);
   record(next, plan.register_again);
@@ -253,11 +284,17 @@ void DaemonController::disallow(const Network& network) {
   if (!has_network(values_of(config_.allow), network)) {
     for (const Entry<Export>& entry : config_.exports) {
       const fs::ExportOptions& options = entry.value.options;
-      if (has_network(config_.unrevoked(options.allow), network)) {
+      if (has_network(config_.unrevoked(networks_of(options)), network)) {
         throw Error(fmt::format(
-            "the export {} admits {}; take it out of that export's options in the file, and reload",
+            "the export {} admits {}; take it out of that export's options in the file and reload, "
+            "or use 'rdmarpcctl exports change'",
             escaped(options.path), network.to_string()));
       }
+    }
+    if (is_among(network.address(), config_.server_options().allow)) {
+      throw Error(fmt::format(
+          "{0} is only part of an entry on the allow list; use 'rdmarpcctl config set deny {0}'",
+          network.to_string()));
     }
     refuse_unlisted(network);
   }
@@ -289,13 +326,7 @@ mgmt::ExportEntry DaemonController::add_export(const mgmt::ExportEntry& entry) {
   const Export wanted = Export::parse(path, entry.options);
   mgmt::ExportEntry added;
   change([&](Config next) {
-    for (const Network& network : wanted.options.allow) {
-      if (has_network(next.revoked, network)) {
-        throw Error(
-            fmt::format("{0} is revoked; 'rdmarpcctl allow add {0}' puts it back on the allow list",
-                        network.to_string()));
-      }
-    }
+    refuse_revoked(next, wanted);
     next.exports.push_back({wanted, set_by_operator(next, "export")});
     place_default_listeners(next);
     Plan plan = plan_for(std::move(next));
@@ -305,18 +336,34 @@ mgmt::ExportEntry DaemonController::add_export(const mgmt::ExportEntry& entry) {
   return added;
 }
 
+mgmt::ExportEntry DaemonController::change_export(const mgmt::ExportEntry& entry) {
+  const auto lock = lock_to_change();
+  const std::vector<fs::ExportOptions> served = nfs_.exports();
+  const size_t index = index_of_export(served, entry.path);
+  const fs::ExportOptions& earlier = served[index];
+  const Export wanted = Export::parse(earlier.path, keep_storage_options(entry.options, earlier));
+  if (const fs::ExportOptions& now = wanted.options;
+      now.backend != earlier.backend || now.fsid != earlier.fsid ||
+      now.mountpoint != earlier.mountpoint || now.force_index != earlier.force_index) {
+    throw Error(
+        "backend, fsid, mountpoint and force_index cannot change in place; remove the export and "
+        "add it again");
+  }
+  Config next = config_;
+  refuse_revoked(next, wanted);
+  next.exports[index] = {wanted, set_by_operator(next, "export")};
+  place_default_listeners(next);
+  apply(plan_for(std::move(next)));
+  return {earlier.path, print_export_options(nfs_.exports().at(index))};
+}
+
 void DaemonController::remove_export(const std::string& path) {
   // The plan ends up owning the export, whose disk may hang, so it is destroyed after the lock.
   Plan plan;
   const auto lock = lock_to_change();
-  // An entry's path may by now resolve to another than the one under which it is served.
-  const std::vector<fs::ExportOptions> served = nfs_.exports();
-  const auto found = std::ranges::find(served, fs::export_path(path), &fs::ExportOptions::path);
-  if (found == served.end()) {
-    throw Error(fmt::format("{} is not exported; see 'rdmarpcctl exports'", escaped(path)));
-  }
+  const size_t index = index_of_export(nfs_.exports(), path);
   Config next = config_;
-  next.exports.erase(next.exports.begin() + (found - served.begin()));
+  next.exports.erase(next.exports.begin() + static_cast<ptrdiff_t>(index));
   set_by_operator(next, "export");
   plan = plan_for(std::move(next));
   apply(plan);
@@ -356,15 +403,14 @@ mgmt::ConfigEntry DaemonController::set_config(const std::string& key,
 }
 
 mgmt::ReloadOutcome DaemonController::reload() {
-  // A pipe would now be empty, which would end every export.
-  if (std::error_code error; std::filesystem::is_other(sources_.file, error)) {
-    throw Error(fmt::format("{} cannot be read again; start with a regular file as --config",
-                            escaped(sources_.file)));
-  }
+  check_readable_again(sources_.file, "--config");
   const std::vector<std::string> replaced = nfs_.replaced_exports(disk_timeout);
   Difference difference;
   Config reloaded;
   change([&](Config current) {
+    for (const Entry<std::string>& file : current.exports_files) {
+      check_readable_again(file.value, "--exports-file");
+    }
     reloaded = sources_.read();
     std::vector<std::string> served;
     for (const fs::ExportOptions& options : nfs_.exports()) {
@@ -374,6 +420,11 @@ mgmt::ReloadOutcome DaemonController::reload() {
     check_reach(reloaded);
     for (const Network& network : current.revoked) {
       reloaded.revoke(network);
+    }
+    reloaded.ever_allowed = current.ever_allowed;
+    if (current.origin_of("listen").is_default() && reloaded.origin_of("listen").is_default()) {
+      reloaded.listen = current.listen;
+      place_default_listeners(reloaded);
     }
     difference = compare(current, reloaded, replaced.empty() ? "" : "export");
     for (const std::string& key : difference.need_restart) {

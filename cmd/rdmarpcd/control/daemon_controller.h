@@ -37,6 +37,7 @@ class DaemonController final : public mgmt::Controller {
   void change_log_level(LogLevel level) override;
   std::vector<mgmt::ExportEntry> exports() override;
   mgmt::ExportEntry add_export(const mgmt::ExportEntry& entry) override;
+  mgmt::ExportEntry change_export(const mgmt::ExportEntry& entry) override;
   void remove_export(const std::string& path) override;
   std::vector<mgmt::UpstreamEntry> upstreams() override;
   std::vector<mgmt::ConfigEntry> config() override;

@@ -15,6 +15,8 @@ std::string print_export(const Export& entry) {
 /// The usual advice is to move the key above the tables, where these would open every export.
 void refuse_default_in_table(std::string_view name) {
   const char* const option = name == "allow"         ? "allow=CIDR"
+                             : name == "deny"        ? "deny=HOSTS"
+                             : name == "manage-gids" ? "manage_gids"
                              : name == "read-only"   ? R"(ro" or "rw)"
                              : name == "root-squash" ? R"(root_squash" or "no_root_squash)"
                                                      : nullptr;
@@ -28,7 +30,9 @@ void refuse_default_in_table(std::string_view name) {
 
 Key export_key(Entries<Export>& exports) {
   const auto parse_path = [&exports](std::string_view word) {
-    Text::parse(word, exports.back().value.options.path);
+    std::string path;
+    Text::parse(word, path);
+    exports.back().value = Export::parse(std::move(path));
   };
   const auto parse_options = [&exports](std::string_view word) {
     Export& entry = exports.back().value;
@@ -54,21 +58,30 @@ Key export_with_key(Entries<Export>& exports) {
   return key;
 }
 
+Key exports_file_key(Entries<std::string>& files) {
+  Key key = unparsed_list_key("exports-file", files, "FILE", FilePath::print,
+                              "Serve an exports(5) file, or a folder of them");
+  key.type = ValueType::path;
+  key.parse = [&files](Words words) { FilePath::parse(words[0], files.emplace_back().value); };
+  return key;
+}
+
 }  // namespace
 
 Export Export::parse(std::string directory, std::string_view options_text) {
   Export entry;
   entry.options.path = std::move(directory);
   entry.options_text = options_text;
-  // An option that the text states comes out the same from opposite defaults.
-  fs::ExportOptions opposite = entry.options;
-  opposite.read_only = true;
-  opposite.squash = fs::Squash::none;
+  entry.opposite.read_only = true;
+  entry.opposite.squash = fs::Squash::none;
   apply_export_options(options_text, entry.options);
-  apply_export_options(options_text, opposite);
-  entry.states_read_only = entry.options.read_only == opposite.read_only;
-  entry.states_squash = entry.options.squash == opposite.squash;
+  apply_export_options(options_text, entry.opposite);
   return entry;
+}
+
+Export Export::stated(fs::ExportOptions options) {
+  std::string text = print_export_options(options);
+  return {options, std::move(text), std::move(options)};
 }
 
 KeyGroup NfsSection::key_group() {
@@ -76,8 +89,10 @@ KeyGroup NfsSection::key_group() {
           {
               live(export_key(exports)),
               export_with_key(exports),
+              live(exports_file_key(exports_files)),
               live(setting("read-only", read_only, "Make exports read-only by default")),
               live(setting("root-squash", root_squash, "Trust root on clients by default")),
+              live(setting("manage-gids", manage_groups, "Take callers' groups from this machine")),
               setting("state-dir", nfs.state_directory, FilePath{"DIR"},
                       "Where the key for file handles is kept"),
               live(setting("rpcbind", rpcbind, "Do not register with rpcbind")),
@@ -90,11 +105,18 @@ KeyGroup NfsSection::key_group() {
 
 fs::ExportOptions NfsSection::with_defaults(const Export& entry) const {
   fs::ExportOptions options = entry.options;
-  if (!entry.states_read_only) {
-    options.read_only = read_only;
-  }
-  if (!entry.states_squash) {
-    options.squash = root_squash ? fs::Squash::root : fs::Squash::none;
+  const auto fill = [&](auto& rights, const auto& opposite) {
+    if (rights.read_only != opposite.read_only) {
+      rights.read_only = read_only;
+    }
+    if (rights.squash != opposite.squash) {
+      rights.squash = root_squash ? fs::Squash::root : fs::Squash::none;
+    }
+    rights.manage_groups = rights.manage_groups || manage_groups;
+  };
+  fill(options, entry.opposite);
+  for (size_t index = 0; index < options.clients.size(); ++index) {
+    fill(options.clients[index], entry.opposite.clients.at(index));
   }
   return options;
 }

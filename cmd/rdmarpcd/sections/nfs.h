@@ -12,33 +12,38 @@ namespace rdmarpc::cmd {
 struct Export {
   /// Throws InvalidArgument.
   static Export parse(std::string directory, std::string_view options_text = {});
+  /// Makes one whose options all stand as they are, whatever the defaults.
+  static Export stated(fs::ExportOptions options);
 
   /// The path in here is as written, and may be relative.
   fs::ExportOptions options{};
   /// `rdmarpcctl config` shows the options as they were written.
   std::string options_text{};
-  /// These say whether the export's own options decide, and not the defaults.
-  bool states_read_only = false;
-  bool states_squash = false;
+  /// What the same text gives under the opposite defaults. It differs where the text is silent.
+  fs::ExportOptions opposite{};
 
   bool operator==(const Export& other) const {
-    return options.path == other.options.path && options_text == other.options_text;
+    return options.path == other.options.path && options_text == other.options_text &&
+           options.clients == other.options.clients;
   }
 };
 
 /// The settings of the NFS server.
 struct NfsSection {
   Entries<Export> exports;
-  /// These two are the defaults for every export.
+  /// Sources::read() adds their entries to `exports`.
+  Entries<std::string> exports_files;
+  /// These three are the defaults for every export.
   bool read_only = false;
   bool root_squash = true;
+  bool manage_groups = false;
   bool rpcbind = true;
   /// Config::service_options() fills in `max_payload`.
   nfs::ServiceOptions nfs;
 
   KeyGroup key_group();
 
-  /// Fills in `read_only` and `squash` where the export does not state them.
+  /// Fills in the defaults where the export or one of its rules states nothing else.
   fs::ExportOptions with_defaults(const Export& entry) const;
 };
 

@@ -14,6 +14,7 @@ KeyGroup ServingSection::key_group() {
               live(setting("wait-for-address", listener.wait_for_address,
                            "Keep trying if an address is not there yet")),
               live(list_key("allow", allow, "CIDR", "Admit this network in place of loopback")),
+              live(list_key("deny", deny, "CIDR", "Refuse this network, whatever admits it")),
               live(log_level_setting(log_level)),
           }};
 }

@@ -19,6 +19,10 @@ struct ServingSection {
   /// An operator took these off `allow`, and they do not count in an export's options either. They
   /// have no key, so that a reload cannot bring them back.
   std::vector<Network> revoked;
+  Entries<Network> deny;
+  /// The networks that were allowed while NFS was served or forwarded, and so may have mounts. The
+  /// list has no key either.
+  std::vector<Network> ever_allowed;
   LogLevel log_level = LogLevel::info;
 
   KeyGroup key_group();

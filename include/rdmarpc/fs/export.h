@@ -26,10 +26,26 @@ enum class BackendKind {
   memory,  ///< A RAM disk, which starts empty.
 };
 
+/// What some of an export's clients may do. ExportOptions describes the members after the first.
+struct ClientRule {
+  /// As in exports(5): a name or an address, a network, a wildcard, an @netgroup, or "*".
+  std::string hosts;
+  bool read_only = false;
+  Squash squash = Squash::root;
+  std::optional<uint32_t> anonymous_uid{};
+  std::optional<uint32_t> anonymous_gid{};
+  std::optional<bool> secure{};
+  bool manage_groups = false;
+
+  bool is_secure() const { return secure.value_or(acts_as_callers()); }
+  bool operator==(const ClientRule& other) const = default;
+};
+
 struct ExportOptions {
   /// Clients mount the export by this path, made absolute.
   std::string path;
-  /// Who may use it. If this is empty, everyone may whom the server lets connect.
+  /// Who may use it with the options below. If this and `clients` are both empty, everyone may whom
+  /// the server lets connect.
   std::vector<Network> allow{};
   bool read_only = false;
   Squash squash = Squash::root;
@@ -52,7 +68,16 @@ struct ExportOptions {
   std::optional<uint64_t> size{};
   /// Storage of the program's own, which takes the place of `backend`.
   std::shared_ptr<Backend> custom_backend{};
+  /// Hosts with options of their own. A client takes the rule or the entry of `allow` whose form is
+  /// first in the list at ClientRule::hosts. Among those of one form it takes the first rule.
+  std::vector<ClientRule> clients{};
+  /// Hosts that are refused whatever else they match, written as ClientRule::hosts.
+  std::vector<std::string> deny{};
 
+  /// A rule that gives `hosts` this export's own options.
+  ClientRule rule_for(std::string hosts) const {
+    return {std::move(hosts), read_only, squash, anonymous_uid, anonymous_gid, secure, manage_groups};
+  }
   bool is_secure() const { return secure.value_or(acts_as_callers()); }
   /// Whether the files are those of the local directory `path`.
   bool is_local_directory() const { return backend == BackendKind::posix && !custom_backend; }

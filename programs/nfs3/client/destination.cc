@@ -8,6 +8,7 @@
 #include <array>
 #include <charconv>
 #include <climits>
+#include <cstring>
 #include <filesystem>
 
 namespace rdmarpc::nfs3 {
@@ -15,6 +16,12 @@ namespace {
 
 constexpr int most_links_followed = 40;
 constexpr int full_pipe_wait_ms = 100;
+constexpr size_t hole_size = 4096;
+
+bool starts_with_zeros(Bytes data) {
+  static constexpr std::array<std::byte, hole_size> zeros{};
+  return std::memcmp(data.data(), zeros.data(), std::min(data.size(), hole_size)) == 0;
+}
 
 bool is_in_procfs(const Fd& directory) {
   struct statfs about{};
@@ -56,6 +63,18 @@ Destination::Destination(std::string path, mode_t mode) : path_(std::move(path))
     replaced_ = old;
     create_temporary(0600);
   }
+  if (!fd_) {
+    fail_locally("write", path_);
+  }
+}
+
+Destination::Destination(int directory, std::string name, std::string path)
+    : path_(std::move(path)),
+      target_{.directory = {}, .name = std::move(name)},
+      replaced_(check_replaceable_locally(directory, target_.name, path_)),
+      flushes_directory_(false) {
+  target_.directory.reset(::fcntl(directory, F_DUPFD_CLOEXEC, 0));
+  create_temporary(0600);
   if (!fd_) {
     fail_locally("write", path_);
   }
@@ -111,6 +130,25 @@ void Destination::create_temporary(mode_t mode) {
 }
 
 void Destination::append(Bytes data, const Meter& meter) {
+  while (makes_holes_ && !data.empty()) {
+    const bool is_hole = starts_with_zeros(data);
+    size_t size = hole_size;
+    while (size < data.size() && starts_with_zeros(data.subspan(size)) == is_hole) {
+      size += hole_size;
+    }
+    size = std::min(size, data.size());
+    if (!is_hole) {
+      write_all(data.first(size), meter);
+    } else if (const off_t end = ::lseek(fd_.get(), static_cast<off_t>(size), SEEK_CUR);
+               end < 0 || ::ftruncate(fd_.get(), end) != 0) {
+      fail_locally("write", path_);
+    }
+    data = data.subspan(size);
+  }
+  write_all(data, meter);
+}
+
+void Destination::write_all(Bytes data, const Meter& meter) {
   while (!data.empty()) {
     const ssize_t count = ::write(fd_.get(), data.data(), data.size());
     if (count < 0 && errno == EAGAIN) {
@@ -140,6 +178,13 @@ void Destination::inherit_ownership(const struct stat& old) const {
   }
 }
 
+void Destination::keep(const Attributes& original) {
+  if (!temporary_.empty() && (::futimens(fd_.get(), times_of(original).data()) != 0 ||
+                              (!replaced_ && ::fchmod(fd_.get(), original.mode & 0777) != 0))) {
+    fail_locally("write", path_);
+  }
+}
+
 void Destination::finish() {
   if (temporary_.empty()) {
     return;
@@ -153,9 +198,40 @@ void Destination::finish() {
     fail_locally("write", path_);
   }
   temporary_.clear();
-  const Fd directory(::openat(parent, ".", O_RDONLY | O_CLOEXEC));
-  if (directory && ::fsync(directory.get()) != 0 && errno != EINVAL) {
-    fail_locally("write", path_);
+  if (flushes_directory_) {
+    sync_directory(parent, path_);
+  }
+}
+
+std::array<timespec, 2> times_of(const Attributes& file) {
+  // Larger counts of nanoseconds are an error, or mean "now".
+  const auto local = [](const Time& time) {
+    return timespec{time.seconds, std::min<uint32_t>(time.nanoseconds, 999'999'999)};
+  };
+  return {local(file.atime), local(file.mtime)};
+}
+
+std::optional<struct stat> check_replaceable_locally(int directory, const std::string& name,
+                                                     const std::string& path) {
+  struct stat old{};
+  const bool exists = ::fstatat(directory, name.c_str(), &old, AT_SYMLINK_NOFOLLOW) == 0;
+  if (exists ? S_ISLNK(old.st_mode) : errno == ENOENT) {
+    return std::nullopt;
+  }
+  if (exists && !S_ISREG(old.st_mode)) {
+    throw Error(
+        fmt::format("cannot replace {}: it is not a regular file; move it away", escaped(path)));
+  }
+  if (!exists || ::faccessat(directory, name.c_str(), W_OK, 0) != 0) {
+    fail_locally("write", path);
+  }
+  return old;
+}
+
+void sync_directory(int directory, const std::string& path) {
+  const Fd readable(::openat(directory, ".", O_RDONLY | O_CLOEXEC));
+  if (readable && ::fsync(readable.get()) != 0 && errno != EINVAL) {
+    fail_locally("write", path);
   }
 }
 

@@ -1,12 +1,9 @@
-#include <filesystem>
+#include "programs/nfs3/client/get.h"
 
-#include "programs/nfs3/client/copy.h"
-#include "programs/nfs3/client/destination.h"
+#include <filesystem>
 
 namespace rdmarpc::nfs3 {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr std::string_view changed = "it changed during the copy; try again when it is still";
 
@@ -34,19 +31,12 @@ void store(Remote& remote, Range range, Result<ReadResults> result, Destination&
 
 }  // namespace
 
-uint64_t get(const Url& url, const std::string& local, const AccessOptions& options,
-             const Progress& progress) {
-  Remote remote(url, options);
-  const auto [handle, before] = remote.resolve(remote.mount());
-  if (before.type != FileType::regular || remote.names().empty()) {
-    remote.fail("read", before.type == FileType::directory ? "it is a directory; name a file in it"
-                                                           : "it is not a regular file");
+void download(Remote& remote, const RemoteFile& file, Destination& destination, Meter& meter) {
+  const auto& [handle, before] = file;
+  // NFSv3 cannot say where the holes are, but a file that takes less than its size has some.
+  if (before.used < before.size) {
+    destination.make_holes();
   }
-  std::error_code ignored;
-  const bool into = local.ends_with('/') || fs::is_directory(local, ignored);
-  Meter meter(remote, progress, before.size);
-  Destination destination(into ? (fs::path(local) / remote.names().back()).string() : local,
-                          before.mode & 0777);
   const uint32_t piece = remote.piece_size(handle, &FsInfo::read_max);
 
   bool saw_end = false;
@@ -73,8 +63,41 @@ uint64_t get(const Url& url, const std::string& local, const AccessOptions& opti
   if (has_more) {
     remote.fail("read", "it holds more than its size says; copy it on the server first");
   }
+}
+
+void get_file(Remote& remote, const RemoteFile& file, const std::string& local,
+              const Progress& progress, bool keeps_attributes) {
+  const Attributes& original = file.attributes;
+  if (original.type != FileType::regular || remote.names().empty()) {
+    remote.fail("read", original.type == FileType::directory
+                            ? "it is a directory; name a file in it, or add -r"
+                            : "it is not a regular file");
+  }
+  std::error_code ignored;
+  const bool into = local.ends_with('/') || std::filesystem::is_directory(local, ignored);
+  Meter meter(remote, progress, original.size);
+  Destination destination(
+      into ? (std::filesystem::path(local) / remote.names().back()).string() : local,
+      original.mode & 0777);
+  download(remote, file, destination, meter);
+  if (keeps_attributes) {
+    destination.keep(original);
+  }
   destination.finish();
-  return before.size;
+}
+
+uint64_t get(const Url& url, const std::string& local, const AccessOptions& options,
+             const Progress& progress) {
+  Remote remote(url, options);
+  const RemoteFile file = remote.resolve(remote.mount());
+  get_file(remote, file, local, progress, false);
+  return file.attributes.size;
+}
+
+std::string name_of_copy(const std::string& path) {
+  const std::string name =
+      std::filesystem::path(path.substr(0, path.find_last_not_of('/') + 1)).filename();
+  return name.empty() || name == ".." ? "." : name;
 }
 
 }  // namespace rdmarpc::nfs3

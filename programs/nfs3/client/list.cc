@@ -2,7 +2,7 @@
 #include <unordered_set>
 
 #include "base/log.h"
-#include "programs/nfs3/client/remote.h"
+#include "programs/nfs3/client/listing.h"
 
 namespace rdmarpc::nfs3 {
 namespace {
@@ -26,18 +26,18 @@ FileInfo describe(Remote& remote, std::string name, const RemoteFile& file) {
 }
 
 void add_entry(Remote& remote, const Handle& directory, const EntryPlus& plus,
-               std::vector<FileInfo>& files) {
+               std::vector<Listed>& files) {
   const std::string& name = plus.entry.name;
   if (name == "." || name == "..") {
     return;
   }
-  // A script that passed such a name on could be led out of the directory.
+  // Such a name could lead a copy or a script out of the directory.
   if (name.empty() || name.find_first_of(std::string_view("/\0", 2)) != std::string::npos) {
     remote.fail("list", fmt::format("the server lists '{}', which no file can be called",
                                     escaped(name.substr(0, 255))));
   }
   if (plus.handle && plus.attributes) {
-    files.push_back(describe(remote, name, {*plus.handle, *plus.attributes}));
+    files.push_back({name, RemoteFile{*plus.handle, *plus.attributes}});
     return;
   }
   auto found = remote.attempt(proc::lookup, {directory, name});
@@ -47,7 +47,7 @@ void add_entry(Remote& remote, const Handle& directory, const EntryPlus& plus,
     }
   }
   if (!failed(found->status) && found->ok.attributes) {
-    files.push_back(describe(remote, name, {found->ok.handle, *found->ok.attributes}));
+    files.push_back({name, RemoteFile{found->ok.handle, *found->ok.attributes}});
   } else if (found->status != NfsStat::noent) {
     files.push_back({.name = name});
   }
@@ -77,16 +77,11 @@ Page<EntryPlus> read_page(Remote& remote, const ReaddirplusArguments& next) {
 
 }  // namespace
 
-std::vector<FileInfo> list(const Url& url, const AccessOptions& options) {
-  Remote remote(url, options);
-  const RemoteFile file = remote.resolve(remote.mount());
-  if (file.attributes.type != FileType::directory) {
-    return {describe(remote, remote.names().empty() ? "/" : remote.names().back(), file)};
-  }
-  const auto size =
-      static_cast<uint32_t>(std::min<size_t>(max_listing, options.client.transport.max_payload));
-  ReaddirplusArguments next{.directory = file.handle, .dircount = size, .maxcount = size};
-  std::vector<FileInfo> files;
+std::vector<Listed> read_directory(Remote& remote, const Handle& directory) {
+  const auto size = static_cast<uint32_t>(
+      std::min<size_t>(max_listing, remote.options().client.transport.max_payload));
+  ReaddirplusArguments next{.directory = directory, .dircount = size, .maxcount = size};
+  std::vector<Listed> files;
   std::unordered_set<std::string> seen;
   for (bool eof = false; !eof;) {
     const Page<EntryPlus> page = read_page(remote, next);
@@ -94,7 +89,7 @@ std::vector<FileInfo> list(const Url& url, const AccessOptions& options) {
     const size_t known = seen.size();
     for (const EntryPlus& plus : page.entries.items) {
       if (seen.insert(plus.entry.name).second) {
-        add_entry(remote, file.handle, plus, files);
+        add_entry(remote, directory, plus, files);
       }
       next.cookie = plus.entry.cookie;
     }
@@ -104,7 +99,21 @@ std::vector<FileInfo> list(const Url& url, const AccessOptions& options) {
     }
     next.verifier = page.verifier;
   }
-  std::ranges::sort(files, {}, &FileInfo::name);
+  std::ranges::sort(files, {}, &Listed::name);
+  return files;
+}
+
+std::vector<FileInfo> list(const Url& url, const AccessOptions& options) {
+  Remote remote(url, options);
+  const RemoteFile file = remote.resolve(remote.mount());
+  if (file.attributes.type != FileType::directory) {
+    return {describe(remote, remote.names().empty() ? "/" : remote.names().back(), file)};
+  }
+  std::vector<FileInfo> files;
+  for (const Listed& entry : read_directory(remote, file.handle)) {
+    files.push_back(entry.file ? describe(remote, entry.name, *entry.file)
+                               : FileInfo{.name = entry.name});
+  }
   return files;
 }
 

@@ -39,16 +39,15 @@ bool is_on_device(const Path& path) {
 }  // namespace
 
 Remote::Remote(const Url& url, const AccessOptions& options)
-    : url_(url),
-      names_(split_path(url.path)),
-      options_(completed(options, url)),
-      next_xid_(std::random_device()()) {
+    : url_(url), names_(split_path(url.path)), options_(completed(options, url)) {
+  connection_->next_xid = std::random_device()();
   if (options_.paths.size() == 1) {
-    client_.emplace(options_.paths[0].url, options_along(options_.paths[0], options_.client));
+    connection_->client.emplace(options_.paths[0].url,
+                                options_along(options_.paths[0], options_.client));
     return;
   }
-  session_.emplace(options_.paths, options_.session);
-  for (const PathStatus& path : session_->paths()) {
+  connection_->session.emplace(options_.paths, options_.session);
+  for (const PathStatus& path : connection_->session->paths()) {
     if (path.connections_up == 0 && path.failures == 0 && options_.session.on_path_change) {
       options_.session.on_path_change(path);
     }
@@ -56,17 +55,36 @@ Remote::Remote(const Url& url, const AccessOptions& options)
 }
 
 const Caller& Remote::caller() const {
-  return session_ ? static_cast<const Caller&>(*session_) : *client_;
+  const std::optional<Session>& session = connection_->session;
+  return session ? static_cast<const Caller&>(*session) : *connection_->client;
+}
+
+void Remote::turn_to(const std::string& path) {
+  url_.path = path;
+  names_ = split_path(path);
+}
+
+Remote Remote::at(const std::string& path) const {
+  Remote other = *this;
+  other.turn_to(path);
+  return other;
+}
+
+std::string Remote::context_of(std::string_view action) const {
+  return fmt::format("cannot {} {}: ", action, escaped(url_.to_string()));
 }
 
 void Remote::fail(std::string_view action, std::string_view cause, NfsStat status) const {
-  throw Failure(fmt::format("cannot {} {}: ", action, escaped(url_.to_string())), cause, status);
+  throw Failure(context_of(action), cause, status);
 }
 
 void Remote::fail(std::string_view action, const Status& status) const {
   const auto is_up = [](const PathStatus& path) { return path.connections_up != 0; };
-  const bool cut_off = session_ && std::ranges::none_of(session_->paths(), is_up);
-  fail(action, status.message() + (cut_off ? "; every path is down, so check the server" : ""));
+  const bool cut_off =
+      connection_->session && std::ranges::none_of(connection_->session->paths(), is_up);
+  throw Unreachable(context_of(action),
+                    status.message() + (cut_off ? "; every path is down, so check the server" : ""),
+                    NfsStat::ok);
 }
 
 void Remote::require(std::string_view action, NfsStat status) const {
@@ -78,13 +96,19 @@ void Remote::require(std::string_view action, NfsStat status) const {
       !xprt::may_take_reserved_port()) {
     fail(action, status_text(status) + "; check the export: " + reserved_port_advice(), status);
   }
+  if (status == NfsStat::jukebox) {
+    throw Unreachable(context_of(action), status_text(status), status);
+  }
   if (failed(status)) {
     fail(action, status_text(status), status);
   }
 }
 
 CallOptions Remote::call_options(std::optional<size_t> max_bulk) {
-  return {.timeout = options_.timeout, .max_bulk = max_bulk, .xid = next_xid_++, .resend = true};
+  return {.timeout = options_.timeout,
+          .max_bulk = max_bulk,
+          .xid = connection_->next_xid++,
+          .resend = true};
 }
 
 void Remote::lose_patience() {
@@ -108,7 +132,7 @@ bool Remote::pause(Retry& retry, const Status& status) {
   }
   // A call that may have run keeps its xid, for the reply cache. One that was put off must not.
   if (status.ok()) {
-    retry.options.xid = next_xid_++;
+    retry.options.xid = connection_->next_xid++;
   }
   // The last try still gets time to bring the real cause.
   retry.options.timeout = std::min(options_.timeout, left + 1s);
@@ -118,11 +142,11 @@ bool Remote::pause(Retry& retry, const Status& status) {
 }
 
 std::vector<Path> Remote::paths_up() const {
-  if (!session_) {
+  if (!connection_->session) {
     return options_.paths;
   }
   std::vector<Path> paths;
-  for (const PathStatus& each : session_->paths()) {
+  for (const PathStatus& each : connection_->session->paths()) {
     if (each.connections_up != 0) {
       paths.push_back(each.path);
     }
@@ -144,14 +168,20 @@ void Remote::connect_to_mount(const Path& path) {
   if (port == 0) {
     throw Error(fmt::format("its rpcbind knows no MOUNT version 3{}", fix));
   }
-  mount_client_.emplace(Url{"tcp", host, port, ""}.to_string(), options);
+  mount_client_ = std::make_shared<Client>(Url{"tcp", host, port, ""}.to_string(), options);
 }
 
 const Caller& Remote::mount_server() {
+  if (mount_client_) {
+    return *mount_client_;
+  }
   if (!options_.mount_port) {
     const Status status = probe_mount(caller(), options_.timeout);
     if (status.ok()) {
       return caller();
+    }
+    if (status.auth == AuthStat::badcred) {
+      fail("mount", "the server refuses this host; an export must allow its address");
     }
     if (status.code == Status::Code::timed_out || status.code == Status::Code::cannot_connect) {
       fail("mount", status);
@@ -252,6 +282,30 @@ std::optional<RemoteFile> Remote::lookup(const Handle& directory, const std::str
   require("find", result->status);
   const Found& found = result->ok;
   return RemoteFile{found.handle, found.attributes ? *found.attributes : attributes(found.handle)};
+}
+
+RemoteFile Remote::find(const Handle& directory, const std::string& name) {
+  const std::optional<RemoteFile> file = lookup(directory, name);
+  require("find", file ? NfsStat::ok : NfsStat::noent);
+  return *file;
+}
+
+std::pair<RemoteFile, bool> Remote::need_directory(const Handle& parent, const std::string& name,
+                                                   uint32_t mode) {
+  std::optional<RemoteFile> file = lookup(parent, name);
+  const bool is_new = !file;
+  if (is_new) {
+    // An earlier try of this call may have made it.
+    const auto made = attempt(proc::mkdir, {{parent, name}, {.mode = mode}});
+    require("make", made->status == NfsStat::exist ? NfsStat::ok : made->status);
+    file = made->ok.handle && made->ok.attributes
+               ? RemoteFile{*made->ok.handle, *made->ok.attributes}
+               : find(parent, name);
+  }
+  if (file->attributes.type != FileType::directory) {
+    fail("make", fmt::format("{} is a file or a symbolic link; move it away", escaped(name)));
+  }
+  return {*file, is_new};
 }
 
 std::optional<RemoteFile> Remote::resolve(const Mountpoint& from,

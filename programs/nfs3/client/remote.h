@@ -1,7 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,7 +34,14 @@ class Failure : public Error {
   NfsStat status_;
 };
 
-/// An NFS server, over one path or several, for one thread.
+/// The server does not answer, so other files would fail in the same way.
+class Unreachable : public Failure {
+ public:
+  using Failure::Failure;
+};
+
+/// A file on an NFS server, over one path or several, for one thread. Copies share the connection,
+/// and other threads may use them.
 ///
 /// A call whose reply is lost is sent again, whether or not the server still knows that it ran. So
 /// make only calls that do no harm if they run twice.
@@ -43,6 +52,11 @@ class Remote {
 
   const AccessOptions& options() const { return options_; }
   const Caller& caller() const;
+  const std::string& path() const { return url_.path; }
+  /// Replaces the URL's path.
+  void turn_to(const std::string& path);
+  /// Returns a copy that is turned to `path`.
+  Remote at(const std::string& path) const;
   /// The names in the URL's path.
   const std::vector<std::string>& names() const { return names_; }
 
@@ -54,6 +68,11 @@ class Remote {
   std::optional<RemoteFile> resolve(const Mountpoint& from, std::optional<RemoteFile>& parent);
   RemoteFile resolve(const Mountpoint& from);
   std::optional<RemoteFile> lookup(const Handle& directory, const std::string& name);
+  /// As lookup(), and the name must be there.
+  RemoteFile find(const Handle& directory, const std::string& name);
+  /// Finds a directory or makes it with `mode`, and says whether it has made it.
+  std::pair<RemoteFile, bool> need_directory(const Handle& parent, const std::string& name,
+                                             uint32_t mode);
   Attributes attributes(const Handle& file);
   /// The size of each READ or WRITE: the server's limit, within ours.
   uint32_t piece_size(const Handle& file, uint32_t FsInfo::* limit);
@@ -100,6 +119,14 @@ class Remote {
     std::chrono::milliseconds delay{10};
   };
 
+  struct Connection {
+    /// One of these two is set. A Client fails at once where a Session would wait for a path.
+    std::optional<Client> client;
+    std::optional<Session> session;
+    std::atomic<uint32_t> next_xid;
+  };
+
+  std::string context_of(std::string_view action) const;
   /// Waits before the next try. False when JUKEBOX has lasted too long.
   bool pause(Retry& retry, const Status& status);
   const Caller& mount_server();
@@ -113,14 +140,11 @@ class Remote {
   Url url_;
   std::vector<std::string> names_;
   AccessOptions options_;
-  uint32_t next_xid_;
+  std::shared_ptr<Connection> connection_ = std::make_shared<Connection>();
   /// The server has said that it does not believe our ids.
   bool is_anonymous_ = false;
   std::function<void()> on_pause_;
-  /// One of these two. A Client fails at once where a Session would wait for a path to return.
-  std::optional<Client> client_;
-  std::optional<Session> session_;
-  std::optional<Client> mount_client_;
+  std::shared_ptr<const Client> mount_client_;
 };
 
 }  // namespace rdmarpc::nfs3

@@ -1,5 +1,6 @@
 #include <set>
 
+#include "fs/exports/mount_path.h"
 #include "programs/nfs3/mount_protocol.h"
 #include "programs/nfs3/server/programs.h"
 #include "programs/nfs3/server/translate.h"
@@ -47,25 +48,6 @@ class MountList {
   std::set<MountEntry> entries_;
 };
 
-// Goes down from the export's root as LOOKUP would, with the caller's rights.
-Task<fs::Errc> find_directory(fs::ExportCall& files, const std::vector<std::string>& names,
-                              Handle& handle) {
-  fs::FileRef directory{files.root()};
-  const fs::Errc status = co_await files.describe(directory);
-  if (failed(status)) {
-    co_return status;
-  }
-  for (size_t i = files.exported().names().size(); i < names.size(); ++i) {
-    const fs::Result<fs::Found> child = co_await files.lookup(directory, names[i]);
-    if (!child || child->attributes.type != fs::FileType::directory) {
-      co_return child ? fs::Errc::not_directory : child.error();
-    }
-    directory = {child->id};
-  }
-  handle = to_wire(files.handle_of(directory.id));
-  co_return fs::Errc::ok;
-}
-
 NfsStat mount_status(NfsStat status) {
   switch (status) {
     case NfsStat::ok:
@@ -87,31 +69,21 @@ NfsStat mount_status(NfsStat status) {
 Task<MountResults> mount(const fs::ExportTable& exports, MountList& mounts, Call& call,
                          const std::string& path) {
   const Address client = call.peer().address();
-  const std::vector<std::string> names = split_path(path);
-  const std::optional<uint64_t> id = exports.holding(names, client);
+  const fs::MountedPath found = co_await fs::find_mounted_path(exports, call, path);
   MountResults results;
-  fs::ExportCall files(call);
-  NfsStat status = NfsStat::acces;
-  if (id) {
-    status = to_wire(co_await files.enter_to_mount(exports, *id));
+  if (found.will_pass) {
+    // A client would take any status as final.
+    call.close_connection("MOUNT is short of descriptors or memory, or waits for the resolver");
+    co_return results;
   }
-  if (!failed(status)) {
-    // AUTH_NONE tells the client that its ids are disregarded on the way that it came.
-    const bool is_anonymous = files.caller().guest && files.proof() == fs::Proof::none;
-    results.ok.flavors.push_back(is_anonymous ? AuthFlavor::none : AuthFlavor::sys);
-    status = to_wire(co_await find_directory(files, names, results.ok.handle));
-    if (status == NfsStat::jukebox) {
-      // A shortage passes, and a client would take any status as final.
-      call.close_connection("MOUNT is short of descriptors or memory");
-      co_return results;
-    }
-  }
+  const NfsStat status = to_wire(found.status);
   results.status = mount_status(status);
+  // AUTH_NONE tells the client that its ids are disregarded on the way that it came.
+  results.ok = {to_wire(found.handle), {found.is_anonymous ? AuthFlavor::none : AuthFlavor::sys}};
   if (failed(status)) {
     static BoundedLog refusals;
-    const std::string_view refusal = id ? files.refusal() : "no export for that client holds it";
     refusals(LogLevel::warning, "refused to let {} mount {}: {}", client.to_string(), path,
-             refusal.empty() ? status_text(status) : std::string(refusal));
+             found.refusal.empty() ? status_text(status) : std::string(found.refusal));
   } else {
     mounts.add({client.host(), path});
   }
@@ -122,6 +94,9 @@ xdr::List<ExportEntry> describe(const fs::ExportTable& exports) {
   xdr::List<ExportEntry> result;
   for (const fs::ExportOptions& options : exports.list()) {
     ExportEntry& entry = result.items.emplace_back(ExportEntry{options.path, {}});
+    for (const fs::ClientRule& rule : options.clients) {
+      entry.groups.items.push_back(rule.hosts);
+    }
     for (const Network& network : options.allow) {
       entry.groups.items.push_back(network.to_string());
     }

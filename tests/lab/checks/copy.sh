@@ -28,6 +28,27 @@ copy_from_host() {
   copy_both_ways "rdma+tcp://$GUEST_ETH_IP" on_host --crc "$1"
 }
 
+# Over RDMA in one direction, and by the spelling of mount in the other.
+copy_trees() {
+  # shellcheck source=tests/cmd/sample_tree.sh
+  source "$SOURCE/tests/cmd/sample_tree.sh"
+  add_device rxe
+  make_ext4 export 32M
+  start_kernel_server "$WORK/export"
+  local at=$GUEST_IP:$WORK/export
+  make_sample_tree tree
+  rdmarpc mkdir -p "$at/a/b"
+  rdmarpc put -r tree "rdma://$GUEST_IP$WORK/export/a/b"
+  rdmarpc get -r "$at/a/b/tree" back
+  same_trees tree export/a/b/tree
+  same_trees tree back
+  echo piped | rdmarpc put - "$at/a/piped"
+  [[ $(rdmarpc get "$at/a/piped" -) == piped ]]
+  rdmarpc rm -r "$at/a"
+  [[ -z $(ls -A export) ]]
+}
+
+check copy-trees 120 copy_trees
 check copy-rxe 120 copy_on_device rxe
 check copy-siw 120 copy_on_device siw
 check copy-host-crc 120 copy_from_host on

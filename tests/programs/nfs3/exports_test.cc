@@ -165,7 +165,7 @@ BOOST_AUTO_TEST_CASE(root_is_squashed_by_default) {
     BOOST_TEST(nfs->status(proc::setattr, {file, {.uid = 65534}}) == NfsStat::perm);
     BOOST_TEST(nfs->status(proc::lookup, {closed, "inner"}) == NfsStat::acces);
     BOOST_TEST(nfs->status(proc::readdir, {closed, 0, 0, 4096}) == NfsStat::acces);
-    BOOST_TEST(nfs->mount_status(exported / "private/inner") == NfsStat::acces);
+    BOOST_TEST(nfs->mount_status(exported / "private/inner") == NfsStat::ok);
     BOOST_TEST(nfs->call(proc::access, {file, 0x3f})->ok == 0U);
   }
   BOOST_TEST(snapshot(exported) == before);

@@ -260,7 +260,7 @@ BOOST_AUTO_TEST_CASE(no_name_leads_out) {
 
   BOOST_TEST(nfs->mount_status(exported / "../outside") == NfsStat::acces);
   BOOST_TEST(nfs->mount_status(exported.string() + "2") == NfsStat::acces);
-  BOOST_TEST(nfs->mount_status(exported / "to-directory/empty") == NfsStat::notdir);
+  BOOST_TEST(nfs->mount_status(exported / "to-directory/empty") == NfsStat::acces);
   BOOST_TEST(snapshot(outside) == before);
 }
 

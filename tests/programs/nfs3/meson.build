@@ -5,7 +5,8 @@ nfs3_test_dep = declare_dependency(
 
 test('nfs3-faults',
   executable('faults_test', 'backends_test.cc', 'client_faults_test.cc', 'client_test.cc',
-    'create_test.cc', 'faults_test.cc', 'in_process.cc', 'on_shard_test.cc', 'slow_storage_test.cc',
+    'client_trees_test.cc', 'create_test.cc', 'faults_test.cc', 'in_process.cc', 'on_shard_test.cc',
+    'slow_storage_test.cc',
     dependencies: nfs3_test_dep,
   ),
   suite: ['host', 'threads'],
@@ -14,7 +15,7 @@ test('nfs3-faults',
 
 nfs3_daemon_test = executable('daemon_test', 'attributes_test.cc', 'callers_test.cc',
   'exports_test.cc', 'file_systems.cc', 'file_systems_test.cc', 'frozen_test.cc', 'handles_test.cc',
-  'libnfs_test.cc', 'moves_test.cc',
+  'libnfs_test.cc', 'mount_test.cc', 'moves_test.cc',
   dependencies: [nfs3_test_dep, dependency('libnfs')],
 )
 foreach mode : ['kernel', 'index', 'user']

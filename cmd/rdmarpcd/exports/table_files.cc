@@ -1,0 +1,93 @@
+#include "cmd/rdmarpcd/exports/table_files.h"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+#include "base/log.h"
+#include "cmd/rdmarpcd/exports/table.h"
+#include "rdmarpc/error.h"
+
+namespace rdmarpc::cmd {
+namespace {
+
+constexpr size_t max_exports_file = size_t{4} << 20;
+
+[[noreturn]] void cannot_read_table(const std::string& path, int error) {
+  throw Error(fmt::format("cannot read {}: {}; give --exports-file one that this user can read",
+                          escaped(path), errno_text(error)));
+}
+
+std::string text_of_table(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text;
+  std::array<char, 4096> piece{};
+  while (file && text.size() <= max_exports_file) {
+    text.append(piece.data(), file.read(piece.data(), piece.size()).gcount());
+  }
+  if (text.size() > max_exports_file) {
+    throw InvalidArgument(fmt::format("{} is over {}; split it, and give --exports-file the folder",
+                                      escaped(path), size_text(max_exports_file)));
+  }
+  if (!file.eof()) {
+    cannot_read_table(path, errno);
+  }
+  return text;
+}
+
+/// Returns them in the order in which exportfs(8) reads them.
+std::vector<std::string> tables_in(const std::string& folder, std::error_code& error) {
+  std::vector<std::string> files;
+  for (std::filesystem::directory_iterator next(folder, error), end; !error && next != end;
+       next.increment(error)) {
+    const std::string name = next->path().filename();
+    if (std::error_code ignored; name.ends_with(".exports") && !name.starts_with('.') &&
+                                 !next->is_directory(ignored) && !next->is_other(ignored)) {
+      files.push_back(next->path());
+    }
+  }
+  std::ranges::sort(files, [](const std::string& first, const std::string& second) {
+    return ::strverscmp(first.c_str(), second.c_str()) < 0;
+  });
+  return files;
+}
+
+/// exportfs(8) reads /etc/exports.d unasked.
+void warn_of_unread_folder(const std::string& folder, const std::vector<std::string>& paths) {
+  std::error_code ignored;
+  const auto is_it = [&](const std::string& path) {
+    return std::filesystem::equivalent(path, folder, ignored);
+  };
+  if (!tables_in(folder, ignored).empty() && std::ranges::none_of(paths, is_it)) {
+    log(LogLevel::warning, "the files in {0} are not read; add --exports-file {0}", folder);
+  }
+}
+
+}  // namespace
+
+Entries<fs::ExportOptions> read_exports_files(const std::vector<std::string>& paths) {
+  ExportsTable table;
+  for (const std::string& path : paths) {
+    std::error_code error;
+    if (!std::filesystem::is_directory(path, error)) {
+      table.add(path, text_of_table(path));
+      warn_of_unread_folder(path + ".d", paths);
+      continue;
+    }
+    for (const std::string& file : tables_in(path, error)) {
+      table.add(file, text_of_table(file));
+    }
+    if (error) {
+      cannot_read_table(path, error.value());
+    }
+  }
+  for (const std::string& warning : table.warnings()) {
+    log(LogLevel::warning, "{}", warning);
+  }
+  return table.exports();
+}
+
+}  // namespace rdmarpc::cmd

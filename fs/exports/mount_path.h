@@ -1,0 +1,26 @@
+// From the path that a client wants to mount to the handle of its directory.
+#pragma once
+
+#include <string>
+
+#include "fs/exports/exports.h"
+#include "rdmarpc/call.h"
+
+namespace rdmarpc::fs {
+
+struct MountedPath {
+  Errc status = Errc::ok;
+  Handle handle{};
+  /// Whether the caller's ids are disregarded on the way that it came.
+  bool is_anonymous = false;
+  /// Whether the failure is a shortage or a delay of the server's own, which will pass.
+  bool will_pass = false;
+  /// Why the caller was turned away, if the status does not say it all.
+  std::string_view refusal{};
+};
+
+/// Follows symbolic links as the server's machine would, and takes the innermost export that holds
+/// the result and admits the caller. It is done with `exports` before it first suspends.
+Task<MountedPath> find_mounted_path(const ExportTable& exports, Call& call, std::string path);
+
+}  // namespace rdmarpc::fs

@@ -1,0 +1,80 @@
+// What the walks through trees share.
+#pragma once
+
+#include <climits>
+#include <ctime>
+#include <future>
+#include <map>
+#include <mutex>
+
+#include "programs/nfs3/client/copy.h"
+
+namespace rdmarpc::nfs3 {
+
+/// The device or fsid, and the inode number.
+using FileKey = std::pair<uint64_t, uint64_t>;
+
+inline std::string joined_path(const std::string& directory, const std::string& name) {
+  return directory.empty() || directory.ends_with('/') ? directory + name : directory + "/" + name;
+}
+
+/// Where a walk is, to notice that it would never end. Its parent must outlive it.
+struct Descent {
+  const Descent* parent = nullptr;
+  FileKey key{};
+
+  /// Returns why the directory at `path` must not be entered, or null.
+  const char* obstacle(const std::string& path) const {
+    for (const Descent* above = parent; above != nullptr; above = above->parent) {
+      if (above->key == key) {
+        return "it is a directory that holds itself";
+      }
+    }
+    return path.size() >= PATH_MAX ? "its path is over 4,095 bytes" : nullptr;
+  }
+};
+
+/// Recognises the top of a copy among its sources, as when a server exports the client's own disk.
+/// The two sides share no device number, so a directory must also have changed since the start.
+struct OwnCopy {
+  uint64_t inode = 0;
+  std::time_t since = std::time(nullptr) - 1;
+
+  bool is(uint64_t other_inode, std::time_t changed) const {
+    return other_inode == inode && changed >= since;
+  }
+};
+
+/// The copies of files that have several names. A Place says where one is.
+template <class Place>
+class HardLinks {
+ public:
+  /// The first name of a file gets `copy`. Each later one waits for that, and gets `link` to the
+  /// result. If either fails, it gets a copy of its own.
+  void copy_or_link(const FileKey& key, const std::function<Place()>& copy,
+                    const std::function<bool(const Place&)>& link) {
+    std::promise<std::optional<Place>> promise;
+    std::unique_lock lock(mutex_);
+    const auto [entry, is_first] = copies_.try_emplace(key, promise.get_future());
+    const std::shared_future<std::optional<Place>> first = entry->second;
+    lock.unlock();
+    if (!is_first) {
+      if (!first.get() || !link(*first.get())) {
+        copy();
+      }
+      return;
+    }
+    try {
+      promise.set_value(copy());
+    } catch (...) {
+      promise.set_value(std::nullopt);
+      throw;
+    }
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<FileKey, std::shared_future<std::optional<Place>>> copies_;
+};
+
+}  // namespace rdmarpc::nfs3

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <vector>
+
+#include "base/address.h"
+
+namespace rdmarpc::svc {
+
+/// Who may use a server, and how the others learn that they may not.
+struct AccessList {
+  enum class Standing {
+    allowed,
+    /// The peer may connect, and each of its calls gets AUTH_BADCRED. A hard NFS mount fails on that,
+    /// where it would retry a refused connection for ever.
+    refused_by_reply,
+    refused,
+  };
+
+  std::vector<Network> allowed;
+  /// Peers in these networks are not allowed, whatever `allowed` says.
+  std::vector<Network> denied{};
+  /// Peers in these networks that are not allowed are refused by reply.
+  std::vector<Network> answered{};
+
+  Standing standing_of(const Address& peer) const {
+    if (is_among(peer, allowed) && !is_among(peer, denied)) {
+      return Standing::allowed;
+    }
+    return is_among(peer, answered) ? Standing::refused_by_reply : Standing::refused;
+  }
+};
+
+}  // namespace rdmarpc::svc
