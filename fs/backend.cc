@@ -4,15 +4,7 @@
 namespace rdmarpc::fs {
 
 uint32_t rights_by_mode(const Credentials& caller, const Attributes& file) {
-  const auto granted = [&](unsigned needed, uint32_t rights) {
-    return permits(caller, file, needed) ? rights : 0;
-  };
-  if (file.type == FileType::directory) {
-    return granted(Permission::read, Right::read) | granted(Permission::execute, Right::lookup) |
-           granted(Permission::write | Permission::execute, Right::changing);
-  }
-  return granted(Permission::read, Right::read) | granted(Permission::execute, Right::execute) |
-         granted(Permission::write, Right::modify | Right::extend);
+  return rights_by_acl(caller, file, Acl::from_mode(file.mode));
 }
 
 Backend::~Backend() = default;
@@ -21,13 +13,26 @@ uint64_t Backend::storage_domain() const { return reinterpret_cast<uintptr_t>(th
 
 std::optional<std::string> Backend::path_of(const FileId& /*file*/) const { return std::nullopt; }
 
-Task<Result<uint32_t>> Backend::access(Context& context, FileRef& file, uint32_t wanted) {
+Task<Result<Acls>> Backend::get_acls(Context& context, FileRef& file) {
   const Result<Attributes> attributes = co_await get_attributes(context, file.id);
   if (!attributes) {
     co_return attributes.error();
   }
   file.attributes = *attributes;
-  co_return rights_by_mode(context.caller(), *attributes) & wanted & ~Right::changing;
+  co_return Acls{Acl::from_mode(attributes->mode)};
+}
+
+Task<Errc> Backend::set_acls(Context& /*context*/, FileRef& /*file*/, const NewAcls& /*wanted*/) {
+  co_return Errc::not_supported;
+}
+
+Task<Result<uint32_t>> Backend::access(Context& context, FileRef& file, uint32_t wanted) {
+  const Result<Acls> acls = co_await get_acls(context, file);
+  if (!acls || !file.attributes) {
+    co_return acls ? Errc::internal : acls.error();
+  }
+  co_return rights_by_acl(context.caller(), *file.attributes, acls->access) & wanted &
+      ~Right::changing;
 }
 
 Task<Result<std::string>> Backend::read_link(Context& /*context*/, FileRef& /*file*/) {

@@ -78,6 +78,8 @@ class ExportCall final : public Context {
   Task<Result<Limits>> limits(FileRef& file) { return backend().limits(*this, file); }
   Task<Errc> set_attributes(FileRef& file, const NewAttributes& wanted,
                             std::optional<Time> expected_ctime);
+  Task<Result<Acls>> get_acls(FileRef& file) { return backend().get_acls(*this, file); }
+  Task<Errc> set_acls(FileRef& file, const NewAcls& wanted);
   Task<Result<Written>> write(FileRef& file, uint64_t offset, Bytes data, Stability stability);
   /// Gives the write verifier.
   Task<Result<uint64_t>> flush(FileRef& file);

@@ -102,6 +102,17 @@ Task<Errc> ExportCall::set_attributes(FileRef& file, const NewAttributes& wanted
   co_return co_await backend().set_attributes(*this, file, wanted, expected_ctime);
 }
 
+Task<Errc> ExportCall::set_acls(FileRef& file, const NewAcls& wanted) {
+  const bool is_valid = wanted.access.acl.is_valid() && wanted.defaults.acl.is_valid();
+  if (!is_valid) {
+    co_return co_await refuse(file, Errc::invalid);
+  }
+  if (wanted.access.how == SetAcl::How::keep && wanted.defaults.how == SetAcl::How::keep) {
+    co_return co_await describe(file);
+  }
+  co_return co_await backend().set_acls(*this, file, wanted);
+}
+
 Task<Result<Written>> ExportCall::write(FileRef& file, uint64_t offset, Bytes data,
                                         Stability stability) {
   if (offset > INT64_MAX - data.size()) {

@@ -11,7 +11,7 @@ namespace {
 // Whether the caller may add a name that is free, at this cost in bytes.
 Errc check_addition(const InodeTable& inodes, const Credentials& caller, const Inode& directory,
                     uint64_t cost) {
-  if (!permits(caller, directory.attributes, Permission::write)) {
+  if (!directory.permits(caller, Permission::write)) {
     return Errc::access_denied;
   }
   return cost > inodes.free_bytes() ? Errc::no_space : Errc::ok;
@@ -20,8 +20,7 @@ Errc check_addition(const InodeTable& inodes, const Credentials& caller, const I
 // Whether `file` can be removed, or replaced, as a directory or as another kind.
 Errc check_unlink(const Credentials& caller, const Inode& directory, const Inode& file,
                   bool as_directory) {
-  if (const Errc status = check_removal(caller, directory.attributes, file.attributes);
-      failed(status)) {
+  if (const Errc status = check_removal(caller, directory, file.attributes); failed(status)) {
     return status;
   }
   if (file.is_directory() != as_directory) {
@@ -55,7 +54,7 @@ Errc reuse_file(InodeTable& inodes, const Credentials& caller, Inode& file, cons
   }
   if (wanted.attributes.size) {
     // This is an open, so the mode binds the owner too.
-    if (!permits(caller, file.attributes, Permission::write)) {
+    if (!file.permits(caller, Permission::write)) {
       return Errc::access_denied;
     }
     inodes.resize(file, *wanted.attributes.size);
@@ -84,14 +83,18 @@ Result<std::optional<Found>> create_name(InodeTable& inodes, const Credentials& 
     }
     return std::optional(inodes.describe(*existing));
   }
-  const uint64_t cost = InodeTable::inode_cost + InodeTable::name_cost(name) + wanted.target.size();
+  const Attributes attributes = first_attributes(caller, parent->attributes, wanted);
+  Acls acls = first_acls(*parent, attributes);
+  const uint64_t cost = InodeTable::inode_cost + InodeTable::name_cost(name) +
+                        wanted.target.size() + InodeTable::acl_cost(acls);
   if (const Errc status = check_addition(inodes, caller, *parent, cost); failed(status)) {
     return status;
   }
   if ((wanted.type == FileType::block || wanted.type == FileType::character) && !caller.is_root()) {
     return Errc::not_permitted;
   }
-  Inode& file = inodes.make(first_attributes(caller, parent->attributes, wanted), wanted.target);
+  Inode& file = inodes.make(attributes, wanted.target);
+  inodes.set_acls(file, std::move(acls));
   if (wanted.type == FileType::regular && wanted.attributes.size) {
     inodes.resize(file, *wanted.attributes.size);
   }
@@ -99,7 +102,7 @@ Result<std::optional<Found>> create_name(InodeTable& inodes, const Credentials& 
     file.verifier = wanted.verifier;
   }
   const NewAttributes times{.atime = wanted.attributes.atime, .mtime = wanted.attributes.mtime};
-  apply_attributes(caller, file.attributes, times, inodes.tick());
+  apply_attributes(caller, file, times, inodes.tick());
   inodes.add_name(*parent, name, file);
   return std::optional(inodes.describe(file));
 }
@@ -122,7 +125,7 @@ Errc move_name(InodeTable& inodes, const Credentials& caller, FileRef& from,
   if (moved->is_directory() && lies_within(&*target, *moved)) {
     return Errc::invalid;
   }
-  status = check_removal(caller, source->attributes, moved->attributes);
+  status = check_removal(caller, *source, moved->attributes);
   if (!failed(status)) {
     const size_t growth = new_name.size() - std::min(old_name.size(), new_name.size());
     status = replaced != nullptr ? check_unlink(caller, *target, *replaced, moved->is_directory())
@@ -132,8 +135,7 @@ Errc move_name(InodeTable& inodes, const Credentials& caller, FileRef& from,
     return status;
   }
   // A directory that gets another parent has its ".." changed.
-  if (moved->is_directory() && from.id != to.id &&
-      !permits(caller, moved->attributes, Permission::write)) {
+  if (moved->is_directory() && from.id != to.id && !moved->permits(caller, Permission::write)) {
     return Errc::access_denied;
   }
   if (replaced != nullptr) {
@@ -172,7 +174,7 @@ Task<Errc> MemoryBackend::list(Context& context, FileRef& directory, const Listi
     co_return Errc::bad_cookie;
   }
   const bool with_files =
-      listing.with_files && permits(context.caller(), used->attributes, Permission::execute);
+      listing.with_files && used->permits(context.caller(), Permission::execute);
   const auto add = [&](std::string_view name, const Inode& file, uint64_t cookie) {
     return cookie <= listing.cookie ||
            listing.add({name, file.attributes.inode, cookie,
@@ -222,7 +224,7 @@ Task<Errc> MemoryBackend::link(Context& context, FileRef& file, FileRef& directo
   if (failed(status) || parent->child(name) != nullptr) {
     co_return failed(status) ? status : Errc::exists;
   }
-  if (linked->is_directory() || !may_link(caller, linked->attributes)) {
+  if (linked->is_directory() || !may_link(caller, *linked)) {
     co_return Errc::not_permitted;
   }
   status = linked->attributes.links >= Limits{}.max_links

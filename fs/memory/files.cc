@@ -17,14 +17,14 @@ Errc change_inode(InodeTable& inodes, const Credentials& caller, FileRef& file,
   if (expected_ctime && *expected_ctime != used->attributes.ctime) {
     return Errc::changed;
   }
-  if (const Errc status = check_new_attributes(caller, used->attributes, wanted); failed(status)) {
+  if (const Errc status = check_new_attributes(caller, *used, wanted); failed(status)) {
     return status;
   }
   if (wanted.size) {
     inodes.resize(*used, *wanted.size);
     clear_set_id_after_write(caller, used->attributes);
   }
-  apply_attributes(caller, used->attributes, wanted, inodes.tick());
+  apply_attributes(caller, *used, wanted, inodes.tick());
   if (caller.owns(used->attributes.uid)) {
     used->verifier.reset();
   }
@@ -78,7 +78,7 @@ Task<Result<ReadData>> MemoryBackend::read(Context& context, FileRef& file, uint
   if (const Errc status = used.check_regular(); failed(status)) {
     co_return status;
   }
-  if (!may_read(context.caller(), used->attributes)) {
+  if (!may_read(context.caller(), used->attributes, used->access_acl())) {
     co_return Errc::access_denied;
   }
   const uint64_t left = used->attributes.size - std::min(offset, used->attributes.size);
@@ -102,7 +102,7 @@ Task<Result<uint32_t>> MemoryBackend::access(Context& context, FileRef& file, ui
   if (!used) {
     co_return Errc::stale;
   }
-  co_return rights_by_mode(context.caller(), used->attributes) & wanted;
+  co_return rights_by_acl(context.caller(), used->attributes, used->access_acl()) & wanted;
 }
 
 Task<Result<Usage>> MemoryBackend::usage(Context& /*context*/, FileRef& file) {
@@ -132,7 +132,7 @@ Task<Result<size_t>> MemoryBackend::write(Context& context, FileRef& file, uint6
   if (const Errc status = used.check_regular(); failed(status)) {
     co_return status;
   }
-  if (!may_write(context.caller(), used->attributes)) {
+  if (!may_write(context.caller(), *used)) {
     co_return Errc::access_denied;
   }
   const size_t done = inodes_.write(*used, offset, data);

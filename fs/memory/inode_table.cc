@@ -15,6 +15,20 @@ Inode* Inode::child(std::string_view name) const {
   return found == cookies_by_name.end() ? nullptr : entries_by_cookie.at(found->second).file;
 }
 
+const Acl& Inode::access_acl() const {
+  static const Acl minimal;
+  return acls ? acls->access : minimal;
+}
+
+uint64_t InodeTable::acl_cost(const Acls& acls) {
+  const auto named = [](const Acl& acl) { return acl.users.size() + acl.groups.size(); };
+  static_assert(sizeof(Acls) + 16 <= 320);
+  if (acls.access.is_minimal() && !acls.defaults) {
+    return 0;
+  }
+  return 320 + 48 * (named(acls.access) + (acls.defaults ? named(*acls.defaults) : 0));
+}
+
 InodeTable::InodeTable(uint64_t capacity, const Credentials& owner) : capacity_(capacity) {
   randombytes_buf(instance_.data(), instance_.size());
   Inode& root =
@@ -85,6 +99,14 @@ void InodeTable::add_name(Inode& directory, const std::string& name, Inode& file
   note_new_names(directory, file);
 }
 
+void InodeTable::set_acls(Inode& file, Acls acls) {
+  const uint64_t cost = acl_cost(acls);
+  file.attributes.mode = (file.attributes.mode & 07000) | acls.access.mode();
+  file.attributes.ctime = tick();
+  used_ += cost - (file.acls ? acl_cost(*file.acls) : 0);
+  file.acls = cost == 0 ? nullptr : std::make_unique<Acls>(std::move(acls));
+}
+
 void InodeTable::remove_name(Inode& directory, const std::string& name) {
   Inode& file = *directory.child(name);
   const uint64_t cookie = directory.cookies_by_name.extract(name).mapped();
@@ -97,7 +119,7 @@ void InodeTable::remove_name(Inode& directory, const std::string& name) {
   note_new_names(directory, file);
   if (--file.attributes.links == (file.is_directory() ? 1U : 0U)) {
     discard_from(file, 0);
-    used_ -= inode_cost + file.link_target.size();
+    used_ -= inode_cost + file.link_target.size() + (file.acls ? acl_cost(*file.acls) : 0);
     inodes_.erase(uint64_t{file.attributes.inode});
   }
 }

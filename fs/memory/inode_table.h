@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -22,8 +23,17 @@ struct Inode {
   bool is_directory() const { return attributes.type == FileType::directory; }
   /// The file that has this name in a directory, or null.
   Inode* child(std::string_view name) const;
+  /// Whether the mode and the ACL give the caller all of these Permission bits.
+  bool permits(const Credentials& caller, unsigned wanted) const {
+    return fs::permits(caller, attributes, access_acl(), wanted);
+  }
+  /// For the checks of acl.h, which take a minimal ACL to mean the mode. So without an ACL it is
+  /// one that need not agree with the mode.
+  const Acl& access_acl() const;
 
   Attributes attributes{};
+  /// It is null if the mode says it all. Otherwise its access ACL agrees with the mode.
+  std::unique_ptr<Acls> acls{};
   FileData data{};
   std::string link_target{};
   /// That of an exclusive creation, until the attributes are set.
@@ -45,6 +55,7 @@ class InodeTable {
   static constexpr uint64_t block_cost = FileData::block_size + 64;
   static constexpr uint64_t inode_cost = 512;
   static uint64_t name_cost(std::string_view name) { return 192 + name.size(); }
+  static uint64_t acl_cost(const Acls& acls);
 
   /// "." and ".." have the cookies before this.
   static constexpr uint64_t first_cookie = 3;
@@ -75,6 +86,8 @@ class InodeTable {
   /// The new file must be given a name at once.
   Inode& make(const Attributes& attributes, const std::string& link_target);
   void add_name(Inode& directory, const std::string& name, Inode& file);
+  /// It also sets the mode's nine bits.
+  void set_acls(Inode& file, Acls acls);
 
   /// Destroys the file if this was its last name. A directory must be empty, or have a new name.
   void remove_name(Inode& directory, const std::string& name);

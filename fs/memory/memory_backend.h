@@ -48,6 +48,8 @@ class MemoryBackend final : public Backend {
   Task<Errc> link(Context& context, FileRef& file, FileRef& directory,
                   const std::string& name) override;
   Task<Errc> flush(Context& context, FileRef& file) override;
+  Task<Result<Acls>> get_acls(Context& context, FileRef& file) override;
+  Task<Errc> set_acls(Context& context, FileRef& file, const NewAcls& wanted) override;
 
  private:
   /// Runs a change that may cut off blocks, and then frees them.

@@ -12,10 +12,6 @@ uint32_t set_id_bits(uint32_t mode) {
   return mode & ((mode & S_IXGRP) != 0 ? S_ISUID | S_ISGID : S_ISUID);
 }
 
-bool may_set_group_id(const Credentials& caller, const Attributes& file) {
-  return caller.is_root() || caller.is_in_group(file.gid);
-}
-
 void apply_time(Time& time, const SetTime& wanted, Time now) {
   if (wanted.how != How::keep) {
     time = wanted.how == How::now ? now : wanted.time;
@@ -29,13 +25,18 @@ uint32_t new_id(const std::optional<uint32_t>& wanted, uint32_t current) {
 
 }  // namespace
 
-bool may_write(const Credentials& caller, const Attributes& file) {
-  return caller.owns(file.uid) || permits(caller, file, Permission::write);
+bool may_set_group_id(const Credentials& caller, const Attributes& file) {
+  return caller.is_root() || caller.is_in_group(file.gid);
 }
 
-Errc check_new_attributes(const Credentials& caller, const Attributes& file,
+bool may_write(const Credentials& caller, const Inode& file) {
+  return caller.owns(file.attributes.uid) || file.permits(caller, Permission::write);
+}
+
+Errc check_new_attributes(const Credentials& caller, const Inode& inode,
                           const NewAttributes& wanted) {
-  if (wanted.size && !may_write(caller, file)) {
+  const Attributes& file = inode.attributes;
+  if (wanted.size && !may_write(caller, inode)) {
     return Errc::access_denied;
   }
   const uint32_t gid = new_id(wanted.gid, file.gid);
@@ -52,11 +53,12 @@ Errc check_new_attributes(const Credentials& caller, const Attributes& file,
       !caller.owns(file.uid)) {
     return Errc::not_permitted;
   }
-  return touches && !may_write(caller, file) ? Errc::access_denied : Errc::ok;
+  return touches && !may_write(caller, inode) ? Errc::access_denied : Errc::ok;
 }
 
-void apply_attributes(const Credentials& caller, Attributes& file, const NewAttributes& wanted,
+void apply_attributes(const Credentials& caller, Inode& inode, const NewAttributes& wanted,
                       Time now) {
+  Attributes& file = inode.attributes;
   if (wanted.uid || wanted.gid) {
     file.uid = new_id(wanted.uid, file.uid);
     file.gid = new_id(wanted.gid, file.gid);
@@ -64,6 +66,9 @@ void apply_attributes(const Credentials& caller, Attributes& file, const NewAttr
   }
   if (wanted.mode && file.type != FileType::symlink) {
     file.mode = *wanted.mode & (may_set_group_id(caller, file) ? 07777 : 07777 & ~S_ISGID);
+    if (inode.acls) {
+      inode.acls->access.set_mode(file.mode);
+    }
   }
   apply_time(file.atime, wanted.atime, now);
   apply_time(file.mtime, wanted.mtime, now);
@@ -105,18 +110,32 @@ Attributes first_attributes(const Credentials& caller, const Attributes& directo
   return made;
 }
 
-Errc check_removal(const Credentials& caller, const Attributes& directory, const Attributes& file) {
-  if (!permits(caller, directory, Permission::write)) {
-    return Errc::access_denied;
+Acls first_acls(const Inode& directory, const Attributes& file) {
+  if (!directory.acls || !directory.acls->defaults || file.type == FileType::symlink) {
+    return {Acl::from_mode(file.mode)};
   }
-  const bool sticky = (directory.mode & S_ISVTX) != 0;
-  return sticky && !caller.owns(directory.uid) && !caller.owns(file.uid) ? Errc::not_permitted
-                                                                         : Errc::ok;
+  Acls acls{*directory.acls->defaults};
+  acls.access.set_mode(acls.access.mode() & file.mode);
+  if (file.type == FileType::directory) {
+    acls.defaults = directory.acls->defaults;
+  }
+  return acls;
 }
 
-bool may_link(const Credentials& caller, const Attributes& file) {
+Errc check_removal(const Credentials& caller, const Inode& directory, const Attributes& file) {
+  if (!directory.permits(caller, Permission::write)) {
+    return Errc::access_denied;
+  }
+  const bool sticky = (directory.attributes.mode & S_ISVTX) != 0;
+  return sticky && !caller.owns(directory.attributes.uid) && !caller.owns(file.uid)
+             ? Errc::not_permitted
+             : Errc::ok;
+}
+
+bool may_link(const Credentials& caller, const Inode& inode) {
+  const Attributes& file = inode.attributes;
   return caller.owns(file.uid) || (file.type == FileType::regular && set_id_bits(file.mode) == 0 &&
-                                   permits(caller, file, Permission::read | Permission::write));
+                                   inode.permits(caller, Permission::read | Permission::write));
 }
 
 }  // namespace rdmarpc::fs::memory

@@ -49,7 +49,7 @@ class UsedFile {
     if (!file_->is_directory()) {
       return Errc::not_directory;
     }
-    return permits(caller, file_->attributes, needed) ? Errc::ok : Errc::access_denied;
+    return file_->permits(caller, needed) ? Errc::ok : Errc::access_denied;
   }
 
  private:

@@ -50,6 +50,18 @@ Task<Result<uint32_t>> PosixBackend::access(Context& context, FileRef& file, uin
   co_return co_await posix::access(operation, file, wanted);
 }
 
+Task<Result<Acls>> PosixBackend::get_acls(Context& context, FileRef& file) {
+  co_await context.allow_blocking();
+  const Operation operation(files_, context);
+  co_return co_await posix::get_acls(operation, file);
+}
+
+Task<Errc> PosixBackend::set_acls(Context& context, FileRef& file, const NewAcls& wanted) {
+  co_await context.allow_blocking();
+  const Operation operation(files_, context);
+  co_return co_await posix::set_acls(operation, file, wanted);
+}
+
 Task<Result<Usage>> PosixBackend::usage(Context& context, FileRef& file) {
   co_await context.allow_blocking();
   const Operation operation(files_, context);

@@ -49,6 +49,8 @@ class PosixBackend final : public Backend {
   Task<Errc> link(Context& context, FileRef& file, FileRef& directory,
                   const std::string& name) override;
   Task<Errc> flush(Context& context, FileRef& file) override;
+  Task<Result<Acls>> get_acls(Context& context, FileRef& file) override;
+  Task<Errc> set_acls(Context& context, FileRef& file, const NewAcls& wanted) override;
 
  private:
   OpenFiles files_;

@@ -12,7 +12,6 @@ namespace rdmarpc::gateway {
 namespace {
 
 constexpr uint32_t lock_program = 100021;
-constexpr uint32_t acl_program = 100227;
 /// The results of any NFSv3 procedure that returns no data fit in this size, even when RPCSEC_GSS
 /// wraps them.
 constexpr size_t small_results = 1024;
@@ -21,7 +20,7 @@ BoundedLog denial_log;
 
 bool belongs_to_nfs3(uint32_t program, std::optional<uint32_t> version) {
   const bool in_version = version == nfs3::nfs_version;
-  return program == lock_program || program == acl_program ||
+  return program == lock_program || program == nfs3::acl_program ||
          (in_version && (program == nfs3::nfs_program || program == nfs3::mount_program));
 }
 

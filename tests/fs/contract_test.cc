@@ -1,27 +1,12 @@
-// What every back end that can be written to must do. A new one joins `Backends`.
+// What every back end that can be written to must do.
 #include <set>
 
-#include "fs/memory/memory_backend.h"
-#include "fs/posix/posix_backend.h"
-#include "tests/fs/driver.h"
+#include "tests/fs/backends.h"
 #include "tests/programs/nfs3/served.h"
 
 namespace rdmarpc::fs::test {
 namespace {
 
-struct OnPosix : nfs3::test::Scratch, Driver {
-  OnPosix() {
-    backend = std::make_unique<posix::PosixBackend>(
-        ExportOptions{exported}, posix::FileStat{},
-        std::make_shared<posix::Resources>(posix::ResourceLimits{}));
-  }
-};
-
-struct OnMemory : Driver {
-  OnMemory() { backend = std::make_unique<memory::MemoryBackend>(16 << 20, user); }
-};
-
-using Backends = std::tuple<OnPosix, OnMemory>;
 using IfExists = NewFile::IfExists;
 using Page = std::map<std::string, std::optional<Found>>;
 constexpr FileType folder = FileType::directory;

@@ -2,6 +2,7 @@
 fuzz_entry = static_library('fuzz_entry', 'entry.cc', dependencies: rdmarpc_dep)
 
 foreach name, runs : {
+  'acl': 20000,
   'compound': 100000,
   'connection': 3000,
   'exports': 30000,
@@ -12,7 +13,7 @@ foreach name, runs : {
 }
   test('fuzz_' + name,
     executable(name + '_fuzzer', name + '_fuzzer.cc',
-      dependencies: [rdmarpc_dep, echo_dep, gateway_dep, name == 'exports' ? commands_dep : []],
+      dependencies: [rdmarpc_dep, echo_dep, gateway_dep, nfs3_dep, name == 'exports' ? commands_dep : []],
       link_whole: fuzz_entry,
       link_args: '-fsanitize=fuzzer',
     ),

@@ -227,7 +227,9 @@ void DaemonController::record(Config next, bool register_again) {
     registration_->update(urls);
   } else {
     const std::vector<svc::RpcbindRegistration::ProgramVersion> programs{
-        {nfs3::nfs_program, nfs3::nfs_version}, {nfs3::mount_program, nfs3::mount_version}};
+        {nfs3::nfs_program, nfs3::nfs_version},
+        {nfs3::mount_program, nfs3::mount_version},
+        {nfs3::acl_program, nfs3::acl_version}};
     registration_.emplace(programs, urls);
   }
 }

@@ -6,6 +6,10 @@
 
 namespace rdmarpc::fs::posix {
 
+// acls.cc
+Task<Result<Acls>> get_acls(const Operation& operation, FileRef& ref);
+Task<Errc> set_acls(const Operation& operation, FileRef& ref, const NewAcls& wanted);
+
 // attributes.cc
 Task<Result<Attributes>> get_attributes(const Operation& operation, const FileId& id);
 Task<Errc> set_attributes(const Operation& operation, FileRef& ref, const NewAttributes& wanted,

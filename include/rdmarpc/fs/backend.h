@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "rdmarpc/callback.h"
+#include "rdmarpc/fs/acl.h"
 #include "rdmarpc/fs/types.h"
 #include "rdmarpc/task.h"
 
@@ -155,8 +156,8 @@ class Backend {
 
   /// The target has at most 4,096 bytes. The default gives Errc::invalid, as for any other file.
   virtual Task<Result<std::string>> read_link(Context& context, FileRef& file);
-  /// Which of the `wanted` Right bits the caller has. The default goes by the mode, and grants no
-  /// change.
+  /// Which of the `wanted` Right bits the caller has. The default goes by get_acls(), and grants
+  /// no change.
   virtual Task<Result<uint32_t>> access(Context& context, FileRef& file, uint32_t wanted);
   /// The default gives zeros.
   virtual Task<Result<Usage>> usage(Context& context, FileRef& file);
@@ -199,6 +200,16 @@ class Backend {
 
   /// Another id of the root. Handles that are bound to it are accepted, but not given out.
   virtual std::optional<FileId> alternative_root() const;
+
+  // A back end that has ACLs enforces them, keeps them in step with the mode, and gives new files
+  // their directory's default ACL.
+
+  /// It needs no permission, and must note the file's attributes in `file`. The default gives what
+  /// the mode stands for.
+  virtual Task<Result<Acls>> get_acls(Context& context, FileRef& file);
+  /// Only the owner and root may. The ACLs are valid, and at least one is to change. A default ACL
+  /// for any file but a directory gives Errc::access_denied. The default gives Errc::not_supported.
+  virtual Task<Errc> set_acls(Context& context, FileRef& file, const NewAcls& wanted);
 };
 
 }  // namespace rdmarpc::fs

@@ -1,5 +1,6 @@
 librdmarpc_nfs = static_library('rdmarpc-nfs',
   '../status.cc',
+  'acls.cc',
   'listing.cc',
   'mount_program.cc',
   'nfs_program.cc',

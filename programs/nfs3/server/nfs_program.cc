@@ -1,5 +1,6 @@
-// Decodes each NFS call, lets it into its export, runs its procedure and answers it.
+// Decodes each call of NFS and NFSACL, lets it into its export, runs its procedure and answers it.
 #include "fs/exports/restricted_handle.h"
+#include "programs/nfs3/server/acls.h"
 #include "programs/nfs3/server/procedures.h"
 #include "programs/nfs3/server/programs.h"
 
@@ -108,7 +109,7 @@ constexpr bool starts_with_name =
 struct Builder {
   const std::shared_ptr<const fs::ExportTable>& exports;
   uint32_t transfer_size;
-  Program program{"nfs", nfs_program, nfs_version};
+  Program program;
 
   template <class A, class R>
   void add(const Procedure<A, R>& procedure, Serve<A, R> serve, Intent intent) {
@@ -147,7 +148,7 @@ struct Builder {
 Program make_nfs_program(const std::shared_ptr<const fs::ExportTable>& exports,
                          uint32_t transfer_size) {
   using enum fs::ExportCall::Intent;
-  Builder builder{exports, transfer_size};
+  Builder builder{exports, transfer_size, Program("nfs", nfs_program, nfs_version)};
   builder.add(proc::getattr, serve::getattr, look);
   builder.add(proc::setattr, serve::setattr, change);
   builder.add(proc::lookup, serve::lookup, look);
@@ -173,6 +174,13 @@ Program make_nfs_program(const std::shared_ptr<const fs::ExportTable>& exports,
   builder.bound_by_arguments(proc::read);
   builder.bound_by_arguments(proc::readdir);
   builder.bound_by_arguments(proc::readdirplus);
+  return std::move(builder.program);
+}
+
+Program make_acl_program(const std::shared_ptr<const fs::ExportTable>& exports) {
+  Builder builder{exports, 0, Program("nfs_acl", acl_program, acl_version)};
+  builder.add(proc::getacl, serve::getacl, Intent::look);
+  builder.add(proc::setacl, serve::setacl, Intent::change);
   return std::move(builder.program);
 }
 

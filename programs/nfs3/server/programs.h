@@ -10,6 +10,7 @@ namespace rdmarpc::nfs3 {
 
 Program make_nfs_program(const std::shared_ptr<const fs::ExportTable>& exports,
                          uint32_t transfer_size);
+Program make_acl_program(const std::shared_ptr<const fs::ExportTable>& exports);
 Program make_mount_program(const std::shared_ptr<const fs::ExportTable>& exports);
 
 }  // namespace rdmarpc::nfs3

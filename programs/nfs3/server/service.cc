@@ -43,6 +43,7 @@ Service::~Service() = default;
 
 void Service::add_to(Server& server) const {
   server.add(nfs3::make_nfs_program(state_->exports->table(), state_->transfer_size));
+  server.add(nfs3::make_acl_program(state_->exports->table()));
   server.add(nfs3::make_mount_program(state_->exports->table()));
 }
 
