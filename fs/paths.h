@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,6 +37,19 @@ inline std::vector<std::string> split_path(std::string_view path) {
     }
   }
   return names;
+}
+
+/// The way from `top` down to `path`, if that lies below it. Both are as the kernel spells them.
+inline std::optional<std::string_view> path_below(std::string_view top, std::string_view path) {
+  const size_t slash = top == "/" ? 0 : top.size();
+  if (top.empty() || path.size() <= slash + 1 || !path.starts_with(top) || path[slash] != '/') {
+    return std::nullopt;
+  }
+  return path.substr(slash + 1);
+}
+
+inline std::string joined_path(const std::string& top, const std::string& below) {
+  return top + (below.empty() || top.ends_with('/') ? "" : "/") + below;
 }
 
 inline bool is_prefix(const std::vector<std::string>& start, const std::vector<std::string>& path) {

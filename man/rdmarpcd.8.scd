@@ -126,7 +126,7 @@ _LIST_
 *--exports-file* _FILE_
 	Serve the entries of this file, which is written as in *exports*(5) and has
 	its defaults. A folder stands for its \*.exports. Repeatable. An option that
-	cannot be honoured, such as *crossmnt* or *sec=krb5*, is an error, and one that
+	cannot be honoured, such as *refer=* or *sec=krb5*, is an error, and one that
 	changes nothing here, such as *async*, is accepted.
 
 *--read-only*
@@ -320,7 +320,7 @@ in a daemon that is not.
 
 *client=*_HOSTS_[(_OPTIONS_)]
 	Like *allow=*, for hosts with options of their own: any from *ro* to
-	*insecure* below, and *manage_gids*. The others are the export's. Repeatable.
+	*nohide* below, and *manage_gids*. The others are the export's. Repeatable.
 
 	_HOSTS_ is a name or an address, a network, a wildcard such as \*.example.org,
 	an @netgroup, or \* for all. A client gets the first of these kinds that it
@@ -351,6 +351,16 @@ in a daemon that is not.
 	ordinary user of this machine is served as the user that it is. *secure*, the
 	default for root, refuses all other callers and logs why. A daemon that is not
 	root takes them as anonymous by default. *insecure* believes every caller.
+
+*crossmnt*, *nocrossmnt*
+	Whether the file systems that are mounted below the directory are served with
+	it, each with an fsid of its own. By default each is an empty directory. One
+	that is itself exported is served only under its own options. Subvolumes of
+	btrfs are served in any case.
+
+*hide*, *nohide*
+	Whether this mount is an empty directory to the clients of an export above it
+	that lacks *crossmnt*. The default is *nohide*, but *hide* in an exports file.
 
 *mountpoint*
 	While no file system is mounted on the directory, have clients try again

@@ -83,6 +83,10 @@ constexpr std::array keywords{
     Keyword{"anongid=", set_id<&ExportOptions::anonymous_gid>, true},
     Keyword{"secure", set<&ExportOptions::secure, true>, true},
     Keyword{"insecure", set<&ExportOptions::secure, false>, true},
+    Keyword{"crossmnt", set<&ExportOptions::cross_mounts, true>, true},
+    Keyword{"nocrossmnt", set<&ExportOptions::cross_mounts, false>, true},
+    Keyword{"hide", set<&ExportOptions::hidden, true>, true},
+    Keyword{"nohide", set<&ExportOptions::hidden, false>, true},
     Keyword{"mountpoint", set<&ExportOptions::mountpoint, true>},
     Keyword{"fsid=", set_fsid},
     Keyword{"manage_gids", set<&ExportOptions::manage_groups, true>, true},
@@ -91,7 +95,9 @@ constexpr std::array keywords{
     Keyword{"size=", set_size},
 };
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 4> opposites{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 6> opposites{{
+    {"crossmnt", "nocrossmnt"},
+    {"hide", "nohide"},
     {"ro", "rw"},
     {"secure", "insecure"},
     {"root_squash", "no_root_squash"},
@@ -181,7 +187,9 @@ void add_client(ExportOptions& options, std::string_view value) {
                     .anonymous_uid = options.anonymous_uid,
                     .anonymous_gid = options.anonymous_gid,
                     .secure = options.secure,
-                    .manage_groups = options.manage_groups};
+                    .manage_groups = options.manage_groups,
+                    .cross_mounts = options.cross_mounts,
+                    .hidden = options.hidden};
   apply_words(words, own);
   options.clients.push_back(own.rule_for(fs::HostPattern::parse(hosts).text()));
 }
@@ -212,6 +220,8 @@ struct OptionList {
     }
     add_if(rule.is_secure(), "secure");
     add_if(rule.secure == false && (as_callers || rule.squash != Squash::all), "insecure");
+    add_if(rule.cross_mounts, "crossmnt");
+    add_if(rule.hidden, "hide");
   }
 
   void add_groups(const fs::ClientRule& rule) {
@@ -307,7 +317,9 @@ std::string keep_storage_options(std::string_view text, const ExportOptions& ear
   return list.text;
 }
 
-std::vector<Network> every_network() { return {Network::parse("0.0.0.0/0"), Network::parse("::/0")}; }
+std::vector<Network> every_network() {
+  return {Network::parse("0.0.0.0/0"), Network::parse("::/0")};
+}
 
 std::vector<Network> networks_of(const ExportOptions& options) {
   std::vector<Network> networks = options.allow;

@@ -17,9 +17,6 @@ constexpr std::string_view needs_proof =
     "only the daemon's own user may change files, and without a reserved port a caller is "
     "anonymous; mount as root, or export 'insecure' or 'all_squash'";
 
-/// A call holds memory while it waits, so after this its client is told to try later.
-constexpr std::chrono::seconds call_lookup_patience{2};
-
 }  // namespace
 
 Task<Verdict> await_verdict(Call& call, const Export& exported, std::chrono::seconds patience) {
@@ -45,13 +42,31 @@ Task<Verdict> await_verdict(Call& call, const Export& exported, std::chrono::sec
 }
 
 Task<Errc> ExportCall::enter(const ExportTable& exports, const Handle& handle, Intent intent) {
+  exports_ = &exports;
+  gives_restricted_handles_ = is_restricted(handle);
+  has_full_handle_ = !gives_restricted_handles_;
+  return admit_handle(handle, intent);
+}
+
+Task<Errc> ExportCall::admit_handle(const Handle& handle, Intent intent) {
   const std::optional<uint64_t> id = export_id_of_any(handle);
   if (!id) {
     co_return Errc::bad_handle;
   }
-  gives_restricted_handles_ = is_restricted(handle);
-  export_ = exports.find(*id);
-  const Errc status = co_await admit(intent, !gives_restricted_handles_);
+  VolumeHolder holder = exports_->holder_of(*id);
+  export_ = std::move(holder.exported);
+  nested_ = std::move(holder.nested);
+  nested_domain_ = nested_ ? std::optional(nested_->place.storage_domain) : std::nullopt;
+  Errc status = Errc::ok;
+  if (export_) {
+    status = co_await admit(intent);
+  } else {
+    const FileId claimed = claimed_file_of(handle);
+    status = co_await admit_unopened(*id, claimed, intent);
+  }
+  if (!failed(status) && is_empty_kind(claimed_kind_of(handle))) {
+    status = co_await enter_empty(handle);
+  }
   if (!refusal_.empty()) {
     static BoundedLog refusals;
     refusals(LogLevel::warning, "refused a call from {} to {}: {}",
@@ -60,23 +75,25 @@ Task<Errc> ExportCall::enter(const ExportTable& exports, const Handle& handle, I
   co_return status;
 }
 
-Task<Errc> ExportCall::enter_to_mount(std::shared_ptr<Export> exported) {
+Task<Errc> ExportCall::enter_to_mount(const ExportTable& exports,
+                                      std::shared_ptr<Export> exported) {
   if (exported->is_withdrawn()) {
     throw ExportWithdrawn();
   }
+  exports_ = &exports;
   export_ = std::move(exported);
   gives_restricted_handles_ = !earns_full_handle(call_.peer());
-  return admit(Intent::look, false);
+  return admit(Intent::look);
 }
 
-Task<Errc> ExportCall::admit(Intent intent, bool full_handle) {
+Task<Errc> ExportCall::admit(Intent intent) {
   if (!export_) {
     co_return Errc::stale;
   }
   const Peer& peer = call_.peer();
   Verdict verdict = export_->clients().judge(peer.address());
   if (verdict.undecided != nullptr) {
-    verdict = co_await await_verdict(call_, *export_, call_lookup_patience);
+    verdict = co_await await_verdict(call_, *export_, lookup_patience);
     if (export_->is_withdrawn()) {
       throw ExportWithdrawn();
     }
@@ -89,18 +106,25 @@ Task<Errc> ExportCall::admit(Intent intent, bool full_handle) {
     refusal_ = "the export does not allow that address";
     co_return Errc::access_denied;
   }
-  proof_ = proof_of(peer, *rule_, full_handle);
+  proof_ = proof_of(peer, *rule_, has_full_handle_);
   if (proof_ == Proof::none && rule_->is_secure()) {
     refusal_ = peer.traits().is_rdma ? needs_handle : needs_port;
     co_return Errc::not_permitted;
   }
+  if (nested_ && nested_->place.needs_crossmnt() && !rule_->cross_mounts) {
+    co_return Errc::stale;
+  }
   if (intent == Intent::change && rule_->read_only) {
     co_return Errc::read_only;
   }
-  if (export_->options().mountpoint) {
-    co_await allow_blocking();
+  if (nested_) {
+    volume_ = {nested_, &nested_->volume};
+  } else {
+    if (export_->options().mountpoint) {
+      co_await allow_blocking();
+    }
+    volume_ = export_->volume();
   }
-  volume_ = export_->volume();
   if (!volume_) {
     co_return Errc::try_later;
   }
@@ -119,14 +143,14 @@ Task<Errc> ExportCall::admit(Intent intent, bool full_handle) {
 Task<> ExportCall::allow_blocking() {
   const bool queues = !call_.on_worker();
   call_.set_storage_part(~export_->id());
-  co_await call_.begin_on_worker(export_->storage_domain());
+  co_await call_.begin_on_worker(storage_domain());
   if (queues && export_->is_withdrawn()) {
     throw ExportWithdrawn();
   }
 }
 
 Task<> ExportCall::wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned) {
-  Task<> waiting = call_.wait(std::move(enlist), if_abandoned, export_->storage_domain());
+  Task<> waiting = call_.wait(std::move(enlist), if_abandoned, storage_domain());
   co_await waiting;
   if (if_abandoned == IfAbandoned::cancel && export_->is_withdrawn()) {
     throw ExportWithdrawn();
@@ -134,14 +158,15 @@ Task<> ExportCall::wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned) 
 }
 
 Errc ExportCall::resolve(const Handle& handle, FileRef& file) const {
-  if (const std::optional<uint64_t> export_id = export_id_of_any(handle);
-      export_id != export_->id()) {
+  if (const std::optional<uint64_t> export_id = export_id_of_any(handle); export_id != fsid()) {
     return export_id ? Errc::cross_device : Errc::bad_handle;
   }
-  const std::optional<FileId> id =
-      volume_->id_of(is_restricted(handle) ? counterpart_of(handle, volume_->key()) : handle);
+  const std::optional<FileId> id = volume_->id_of_any(handle);
   if (!id) {
     return Errc::stale;
+  }
+  if (empty_ ? *id != empty_->root() : is_empty_directory(*id)) {
+    return Errc::cross_device;
   }
   file.id = *id;
   return Errc::ok;

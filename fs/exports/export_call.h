@@ -5,6 +5,7 @@
 
 #include "fs/exports/caller.h"
 #include "fs/exports/exports.h"
+#include "fs/exports/nested/empty_directory.h"
 #include "rdmarpc/call.h"
 #include "rdmarpc/fs/backend.h"
 
@@ -13,6 +14,13 @@ namespace rdmarpc::fs {
 struct Written {
   size_t count = 0;
   uint64_t verifier = 0;
+};
+
+/// A file that was looked up. It may lie in another file system than its directory, and then only
+/// its handle leads to it.
+struct Reached : Found {
+  Handle handle{};
+  uint64_t fsid = 0;
 };
 
 /// The export's rules changed while the call waited for a worker, so it must be let in anew.
@@ -32,18 +40,23 @@ class ExportCall final : public Context {
 
   explicit ExportCall(Call& call) : call_(call) {}
 
-  // One of these two must succeed before anything else is used. The first is done with `exports`
-  // before it first suspends.
+  // One of these two must succeed before anything else is used. `exports` must outlive the call.
 
   /// Lets the call into the export of `handle`, or says why not and logs a refusal.
   Task<Errc> enter(const ExportTable& exports, const Handle& handle, Intent intent);
   /// Lets in a call that has no handle yet, and is to get one.
-  Task<Errc> enter_to_mount(std::shared_ptr<Export> exported);
+  Task<Errc> enter_to_mount(const ExportTable& exports, std::shared_ptr<Export> exported);
+  /// Goes on into the file system of a directory that lookup() has given, if that is another. An
+  /// EmptyDirectory gives Errc::access_denied.
+  Task<Errc> follow(const Reached& file);
   /// Why the caller was turned away, and what would help. It is empty if it was not.
   std::string_view refusal() const { return refusal_; }
 
   Call& call() const { return call_; }
   const Export& exported() const { return *export_; }
+  /// Each nested file system has its own.
+  uint64_t fsid() const { return volume_->id(); }
+  uint64_t storage_domain() const { return nested_domain_.value_or(export_->storage_domain()); }
   Proof proof() const { return proof_; }
 
   const Credentials& caller() const override { return caller_; }
@@ -53,7 +66,7 @@ class ExportCall final : public Context {
   std::stop_token stop_token() const override { return call_.stop_token(); }
 
   FileId root() const { return backend().root(); }
-  /// Checks a handle's signature. One from another export gives Errc::cross_device.
+  /// Checks a handle's signature. One from another export or file system gives Errc::cross_device.
   Errc resolve(const Handle& handle, FileRef& file) const;
   /// The handle is restricted if the call came with one, or has not earned a full one.
   Handle handle_of(const FileId& id) const;
@@ -63,9 +76,9 @@ class ExportCall final : public Context {
 
   /// Notes the file's attributes in `file`.
   Task<Errc> describe(FileRef& file);
-  Task<Result<Found>> lookup(FileRef& directory, const std::string& name);
+  Task<Result<Reached>> lookup(FileRef& directory, const std::string& name);
   /// A host mounts for all of its users, so one whose ids are believed gets the server's rights.
-  Task<Result<Found>> lookup_to_mount(FileRef& directory, const std::string& name);
+  Task<Result<Reached>> lookup_to_mount(FileRef& directory, const std::string& name);
   Task<Errc> list(FileRef& directory, const Listing& listing) {
     return backend().list(*this, directory, listing);
   }
@@ -96,19 +109,57 @@ class ExportCall final : public Context {
   Task<Errc> refuse(FileRef& file, Errc cause);
 
  private:
-  Backend& backend() const { return volume_->backend(); }
-  /// Applies the rules of `export_`, which may be null. `full_handle` is as for proof_of().
-  Task<Errc> admit(Intent intent, bool full_handle);
+  /// A call holds memory while it waits for the resolver, so after this its client must try later.
+  static constexpr std::chrono::seconds lookup_patience{2};
+
+  Backend& backend() const { return empty_ ? *empty_ : volume_->backend(); }
+  Task<Errc> admit_handle(const Handle& handle, Intent intent);
+  /// Applies the rules of `export_`, which may be null.
+  Task<Errc> admit(Intent intent);
+  Reached reached(const Found& file) const { return {file, handle_of(file.id), fsid()}; }
+  bool is_empty_directory(const FileId& id) const { return is_empty_kind(id.kind); }
+  bool is_empty_kind(uint8_t kind) const {
+    return kind == posix::tag_kind::empty_directory && export_->options().is_local_directory();
+  }
   /// As refuse(), for a file that has to be a directory.
   Task<Errc> refuse_name(FileRef& directory, Errc cause);
 
+  // These are in nested/crossing.cc. Errc::stale from one that crosses means that the caller is not
+  // served there.
+
+  /// The same call, not yet let into `exported`.
+  ExportCall sibling(std::shared_ptr<Export> exported) const;
+  /// Lets the call into a nested file system that is not open. `id` and `claimed` are its handle's.
+  Task<Errc> admit_unopened(uint64_t id, const FileId& claimed, Intent intent);
+  /// Takes a call that its export has let in on to a file system within that.
+  Task<Errc> move_to(const NestedPlace& place);
+  Task<Result<Reached>> lookup_nested(FileRef& directory, const std::string& name);
+  Task<Result<Reached>> cross(const posix::Border& border);
+  Task<Result<Reached>> cross_to_export(std::shared_ptr<Export> own, bool is_mount);
+  /// Gives ".." of a nested file system's root.
+  Task<Result<Reached>> leave_nested();
+  Task<Result<Reached>> reach_root();
+  /// Goes from the volume's root to the directory that holds `path`. It leaves the call there, with
+  /// the server's rights, so it is only for a sibling().
+  Task<Result<Reached>> reach_parent_of(std::string_view path);
+  Task<Errc> enter_empty(const Handle& handle);
+  Result<std::string> path_of_empty(const FileId& id) const;
+
   Call& call_;
+  const ExportTable* exports_ = nullptr;
   std::shared_ptr<Export> export_;
   /// The export owns the rule.
   const ClientRule* rule_ = nullptr;
   /// A shard is never its last owner: only a `mountpoint` export lets go of its volume, and the
   /// calls to that end on workers.
   std::shared_ptr<Volume> volume_;
+  /// It is set if `volume_` is that of a nested file system.
+  std::shared_ptr<NestedVolume> nested_;
+  std::optional<uint64_t> nested_domain_;
+  /// It takes the place of the back end for a call on an empty directory.
+  std::unique_ptr<EmptyDirectory> empty_;
+  /// This is as for proof_of().
+  bool has_full_handle_ = false;
   Proof proof_ = Proof::none;
   bool gives_restricted_handles_ = true;
   Credentials caller_;

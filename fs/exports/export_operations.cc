@@ -67,21 +67,31 @@ Task<Errc> ExportCall::refuse_name(FileRef& directory, Errc cause) {
   co_return is_other ? Errc::not_directory : status;
 }
 
-Task<Result<Found>> ExportCall::lookup(FileRef& directory, const std::string& name) {
+Task<Result<Reached>> ExportCall::lookup(FileRef& directory, const std::string& name) {
   if (const Errc fault = check_name(name, Errc::ok); failed(fault)) {
     co_return co_await refuse_name(directory, fault);
   }
-  co_return co_await backend().lookup(*this, directory, name);
+  const Result<Found> found = co_await backend().lookup(*this, directory, name);
+  if (found.error() == Errc::cross_device && export_->options().is_local_directory()) {
+    co_return co_await lookup_nested(directory, name);
+  }
+  if (!found) {
+    co_return found.error();
+  }
+  if (nested_ && name == ".." && directory.id == volume_->backend().root()) {
+    co_return co_await leave_nested();
+  }
+  co_return reached(*found);
 }
 
-Task<Result<Found>> ExportCall::lookup_to_mount(FileRef& directory, const std::string& name) {
+Task<Result<Reached>> ExportCall::lookup_to_mount(FileRef& directory, const std::string& name) {
   // The caller goes first, since a file system may grant it what it denies the server.
-  const Result<Found> as_caller = co_await lookup(directory, name);
+  const Result<Reached> as_caller = co_await lookup(directory, name);
   if (as_caller.error() != Errc::access_denied || proof_ != Proof::vouched) {
     co_return as_caller;
   }
   Credentials own = std::exchange(caller_, posix::own_credentials());
-  const Result<Found> as_server = co_await lookup(directory, name);
+  const Result<Reached> as_server = co_await lookup(directory, name);
   caller_ = std::move(own);
   co_return as_server;
 }

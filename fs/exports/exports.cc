@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <numeric>
 
-#include "fs/exports/restricted_handle.h"
 #include "fs/memory/memory_backend.h"
 #include "fs/paths.h"
 #include "rdmarpc/error.h"
@@ -185,21 +185,40 @@ std::shared_ptr<Volume> Export::volume() {
   return volume_;
 }
 
+std::shared_ptr<Volume> Export::open_volume() {
+  const std::lock_guard lock(pointer_mutex_);
+  return volume_;
+}
+
+Export::Paths Export::paths() {
+  if (!options_.is_local_directory()) {
+    return {};
+  }
+  Paths paths{
+      std::accumulate(real_names_.begin(), real_names_.end(), std::string("/"), joined_path)};
+  const std::lock_guard lock(pointer_mutex_);
+  paths.open = volume_ ? volume_->tree().known_path() : "";
+  return paths;
+}
+
+std::string Export::known_path() {
+  // The volume of a `mountpoint` export may be of a file system that has gone.
+  return options_.mountpoint ? paths().named : paths().open;
+}
+
 std::string Export::name_of(const Handle& handle) {
   const std::lock_guard lock(pointer_mutex_);
-  if (!volume_) {
-    return {};
+  return volume_ ? volume_->name_of(handle) : "";
+}
+
+std::string VolumeHolder::name_of(const Handle& handle) const {
+  if (!nested) {
+    return exported->name_of(handle);
   }
-  const std::optional<FileId> id =
-      volume_->id_of(is_restricted(handle) ? counterpart_of(handle, volume_->key()) : handle);
-  if (!id) {
-    return {};
-  }
-  const std::optional<std::string> path = volume_->backend().path_of(*id);
-  if (!path) {
-    return fmt::format("inode {}", id->inode);
-  }
-  return path->empty() ? "." : *path;
+  const std::string file = nested->volume.name_of(handle);
+  const std::string top = exported->known_path();
+  const std::string path(path_below(top, nested->place.path).value_or(nested->place.path));
+  return file.empty() ? file : joined_path(path, file == "." ? "" : file);
 }
 
 std::shared_ptr<Export> share(std::unique_ptr<Export> owned) {
@@ -218,6 +237,7 @@ void ExportTable::swap(std::vector<std::shared_ptr<Export>>& others) {
     const auto found = by_id_.find(old->id());
     old->withdraw(found == by_id_.end() ? nullptr : exports_[found->second].get());
   }
+  nested_->clear();
 }
 
 std::shared_ptr<Export> ExportTable::with_volume_for(const ExportOptions& options) const {
@@ -234,6 +254,19 @@ std::shared_ptr<Export> ExportTable::find(uint64_t id) const {
   const std::shared_lock lock(mutex_);
   const auto found = by_id_.find(id);
   return found == by_id_.end() ? nullptr : exports_[found->second];
+}
+
+VolumeHolder ExportTable::holder_of(uint64_t id) const {
+  const std::shared_lock lock(mutex_);
+  if (const auto found = by_id_.find(id); found != by_id_.end()) {
+    return {exports_[found->second]};
+  }
+  std::shared_ptr<NestedVolume> nested = nested_->find(id);
+  if (!nested) {
+    return {};
+  }
+  // It was opened for an export of this table, since swap() closes all.
+  return {exports_[by_id_.at(nested->place.export_id)], std::move(nested)};
 }
 
 std::vector<std::shared_ptr<Export>> ExportTable::all() const {

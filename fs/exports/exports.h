@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "fs/exports/clients/client_table.h"
+#include "fs/exports/nested/nested_volumes.h"
 #include "fs/exports/volume.h"
 #include "rdmarpc/fs/export.h"
 
@@ -56,8 +57,19 @@ class Export {
   /// For a `mountpoint` export it may block, and gives null while the file system is absent.
   std::shared_ptr<Volume> volume();
 
-  // These two never block.
+  // The rest never block.
 
+  /// The volume as it was when it was last used. It may be null.
+  std::shared_ptr<Volume> open_volume();
+  /// These have no symbolic links, and are empty unless it is a local directory.
+  struct Paths {
+    std::string named{};  ///< What the export's path led to when it was opened.
+    std::string open{};   ///< Where the open directory is now.
+  };
+  Paths paths();
+  /// The one of those below which its nested file systems lie.
+  std::string known_path();
+  const std::shared_ptr<const VolumeSettings>& shared_settings() const { return settings_; }
   uint64_t storage_domain() const { return storage_domain_; }
   /// Names a file for an operator. It is empty unless the handle is one of this export's.
   std::string name_of(const Handle& handle);
@@ -83,6 +95,19 @@ class Export {
 /// thread does that.
 std::shared_ptr<Export> share(std::unique_ptr<Export> owned);
 
+/// What the id in a handle leads to. Without `exported` it leads to nothing that is open.
+struct VolumeHolder {
+  std::shared_ptr<Export> exported;
+  /// It is null for the export's own volume.
+  std::shared_ptr<NestedVolume> nested{};
+
+  uint64_t storage_domain() const {
+    return nested ? nested->place.storage_domain : exported->storage_domain();
+  }
+  /// As Export::name_of(), from the export's root.
+  std::string name_of(const Handle& handle) const;
+};
+
 /// Its lock is never held across a disk wait.
 class ExportTable {
  public:
@@ -90,6 +115,8 @@ class ExportTable {
   void swap(std::vector<std::shared_ptr<Export>>& others);
 
   std::shared_ptr<Export> find(uint64_t id) const;
+  VolumeHolder holder_of(uint64_t id) const;
+  NestedVolumes& nested() const { return *nested_; }
   /// The export whose volume can serve `options` too, if there is one.
   std::shared_ptr<Export> with_volume_for(const ExportOptions& options) const;
   std::vector<std::shared_ptr<Export>> all() const;
@@ -100,6 +127,7 @@ class ExportTable {
   std::vector<std::shared_ptr<Export>> exports_;
   /// The values are indexes of `exports_`.
   std::unordered_map<uint64_t, size_t> by_id_;
+  const std::shared_ptr<NestedVolumes> nested_ = std::make_shared<NestedVolumes>();
 };
 
 }  // namespace rdmarpc::fs

@@ -42,6 +42,20 @@ std::optional<uint64_t> export_id_of(const Handle& handle) {
   return head ? std::optional(head->export_id) : std::nullopt;
 }
 
+uint8_t claimed_kind_of(const Handle& handle) { return std::to_integer<uint8_t>(handle.data[1]); }
+
+FileId claimed_file_of(const Handle& handle) {
+  Head head;
+  xdr::Decoder{handle.bytes()}(head);
+  const Bytes tag = handle.bytes().subspan(head_size, handle.size - head_size - hash_size);
+  FileId id{.inode = head.inode,
+            .kind = static_cast<uint8_t>(head.form >> 16 & 0xff),
+            .tag_type = static_cast<uint16_t>(head.form),
+            .tag_size = static_cast<uint8_t>(tag.size())};
+  std::ranges::copy(tag, id.tag.begin());
+  return id;
+}
+
 HandleSigner::HandleSigner(const Key& key, uint64_t export_id, const FileId& root)
     : export_id_(export_id) {
   const Handle body = unsigned_handle(root);
@@ -72,20 +86,14 @@ Handle HandleSigner::sign(const FileId& id) const {
 }
 
 std::optional<FileId> HandleSigner::verify(const Handle& handle) const {
-  const std::optional<Head> head = head_of(handle);
-  if (!head) {
+  if (!head_of(handle)) {
     return std::nullopt;
   }
   const Bytes body = handle.bytes().first(handle.size - hash_size);
   if (sodium_memcmp(hash(body).data(), &handle.data[body.size()], hash_size) != 0) {
     return std::nullopt;
   }
-  FileId id{.inode = head->inode,
-            .kind = static_cast<uint8_t>(head->form >> 16 & 0xff),
-            .tag_type = static_cast<uint16_t>(head->form),
-            .tag_size = static_cast<uint8_t>(body.size() - head_size)};
-  std::ranges::copy(body.subspan(head_size), id.tag.begin());
-  return id;
+  return claimed_file_of(handle);
 }
 
 }  // namespace rdmarpc::fs

@@ -29,6 +29,11 @@ uint64_t export_id_for(std::string_view path);
 /// The export that a handle claims to be from, or nothing if it is not in our format.
 std::optional<uint64_t> export_id_of(const Handle& handle);
 
+/// The file that a handle of our format claims to be of. Nothing has checked that.
+FileId claimed_file_of(const Handle& handle);
+/// The FileId::kind of that.
+uint8_t claimed_kind_of(const Handle& handle);
+
 /// Makes and checks the handles of one export. They are bound to its root directory, so that they
 /// die if the export's id is ever given to another.
 class HandleSigner {

@@ -21,6 +21,8 @@ constexpr std::chrono::seconds mount_retry_pause{1};
 /// The storage domain of paths that are in no export.
 constexpr uint64_t host_path_domain = UINT64_MAX;
 constexpr std::string_view in_no_export = "no export for that client holds it";
+constexpr std::string_view not_crossed =
+    "it is in a nested file system that is not served to that client; export that, or add crossmnt";
 
 /// Puts the target of a link in the place of `names[index]`. No name before that one is a link.
 void follow_link(PathNames& names, size_t index, std::string_view target) {
@@ -57,7 +59,7 @@ bool rewrite_on_host(PathNames& names) {
 class PathSearch {
  public:
   PathSearch(const ExportTable& exports, Call& call, std::string_view path)
-      : exports_(exports.all()), call_(call), names_(names_in_path(path)) {}
+      : table_(exports), exports_(exports.all()), call_(call), names_(names_in_path(path)) {}
 
   Task<MountedPath> run() {
     for (int rewrites = 0; rewrites <= max_path_rewrites; ++rewrites) {
@@ -138,7 +140,7 @@ class PathSearch {
       co_return std::nullopt;
     }
     ExportCall files(call_);
-    const Errc status = co_await files.enter_to_mount(last_);
+    const Errc status = co_await files.enter_to_mount(table_, last_);
     if (failed(status)) {
       co_return MountedPath{.status = status, .refusal = files.refusal()};
     }
@@ -159,7 +161,7 @@ class PathSearch {
         follow_dots(names_, index);
         co_return std::nullopt;
       }
-      const Result<Found> child = co_await files.lookup_to_mount(directory, names_[index]);
+      const Result<Reached> child = co_await files.lookup_to_mount(directory, names_[index]);
       if (!child) {
         co_return failure(child.error());
       }
@@ -175,11 +177,18 @@ class PathSearch {
       if (child->attributes.type != FileType::directory) {
         co_return failure(Errc::not_directory);
       }
+      const Errc followed = co_await files.follow(*child);
+      if (failed(followed)) {
+        co_return MountedPath{.status = followed,
+                              .will_pass = followed == Errc::try_later,
+                              .refusal = followed == Errc::access_denied ? not_crossed : ""};
+      }
     }
     co_return MountedPath{.handle = files.handle_of(directory.id),
                           .is_anonymous = files.caller().guest && files.proof() == Proof::none};
   }
 
+  const ExportTable& table_;
   const std::vector<std::shared_ptr<Export>> exports_;
   Call& call_;
   PathNames names_;

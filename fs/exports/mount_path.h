@@ -20,7 +20,7 @@ struct MountedPath {
 };
 
 /// Follows symbolic links as the server's machine would, and takes the innermost export that holds
-/// the result and admits the caller. It is done with `exports` before it first suspends.
+/// the result and admits the caller. `exports` must outlive the call.
 Task<MountedPath> find_mounted_path(const ExportTable& exports, Call& call, std::string path);
 
 }  // namespace rdmarpc::fs

@@ -2,6 +2,8 @@
 
 #include <sodium.h>
 
+#include "base/log.h"
+#include "fs/exports/restricted_handle.h"
 #include "fs/memory/memory_backend.h"
 #include "rdmarpc/error.h"
 
@@ -24,7 +26,8 @@ std::shared_ptr<Backend> open_backend(const ExportOptions& options,
 
 Volume::Volume(const ExportOptions& options, uint64_t export_id,
                const std::shared_ptr<const VolumeSettings>& settings)
-    : settings_(settings),
+    : id_(export_id),
+      settings_(settings),
       backend_(open_backend(options, settings)),
       signer_(key(), export_id, backend_->root()),
       alternative_signer_(key(), export_id,
@@ -59,6 +62,22 @@ Volume::Probe Volume::find_directory(const std::string& path) {
 std::optional<FileId> Volume::id_of(const Handle& handle) const {
   const std::optional<FileId> id = signer_.verify(handle);
   return id ? id : alternative_signer_.verify(handle);
+}
+
+std::optional<FileId> Volume::id_of_any(const Handle& handle) const {
+  return id_of(is_restricted(handle) ? counterpart_of(handle, key()) : handle);
+}
+
+std::string Volume::name_of(const Handle& handle) const {
+  const std::optional<FileId> id = id_of_any(handle);
+  if (!id) {
+    return {};
+  }
+  const std::optional<std::string> path = backend_->path_of(*id);
+  if (!path) {
+    return fmt::format("inode {}", id->inode);
+  }
+  return path->empty() ? "." : *path;
 }
 
 }  // namespace rdmarpc::fs

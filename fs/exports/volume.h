@@ -26,8 +26,11 @@ class Volume {
          const std::shared_ptr<const VolumeSettings>& settings);
 
   Backend& backend() const { return *backend_; }
-  /// The directory's tree, if the export is of a local directory.
-  const posix::Tree& tree() const { return dynamic_cast<posix::PosixBackend&>(*backend_).tree(); }
+  /// It is in the volume's handles, and clients see it as the fsid.
+  uint64_t id() const { return id_; }
+  /// These two are only for a local directory.
+  posix::PosixBackend& local() const { return dynamic_cast<posix::PosixBackend&>(*backend_); }
+  const posix::Tree& tree() const { return local().tree(); }
   /// Gives a RAM disk the size in `options`.
   void resize(const ExportOptions& options) const;
 
@@ -41,12 +44,18 @@ class Volume {
   Handle handle_of(const FileId& id) const { return signer_.sign(id); }
   /// Nothing unless this is a full handle of this volume.
   std::optional<FileId> id_of(const Handle& handle) const;
+  /// The same, for one that may be restricted.
+  std::optional<FileId> id_of_any(const Handle& handle) const;
+  /// Names a file for an operator, without blocking. It is empty unless the handle is this
+  /// volume's.
+  std::string name_of(const Handle& handle) const;
 
   /// It differs after a restart and after any loss of unflushed data. A write must read it before
   /// it starts, and a flush after it ends.
   uint64_t write_verifier() const { return first_verifier_ + backend_->write_losses(); }
 
  private:
+  const uint64_t id_;
   const std::shared_ptr<const VolumeSettings> settings_;
   const std::shared_ptr<Backend> backend_;
   const HandleSigner signer_;

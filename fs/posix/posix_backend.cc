@@ -20,6 +20,13 @@ Task<Result<Found>> PosixBackend::lookup(Context& context, FileRef& directory,
   co_return co_await posix::lookup(operation, directory, name);
 }
 
+Task<Result<Border>> PosixBackend::border_at(Context& context, FileRef& directory,
+                                             const std::string& name) {
+  co_await context.allow_blocking();
+  const Operation operation(files_, context);
+  co_return co_await posix::border_at(operation, directory, name);
+}
+
 Task<Errc> PosixBackend::list(Context& context, FileRef& directory, const Listing& listing) {
   co_await context.allow_blocking();
   const Operation operation(files_, context);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "fs/posix/open_files/open_files.h"
+#include "fs/posix/tree/subvolumes.h"
 #include "rdmarpc/fs/backend.h"
 
 namespace rdmarpc::fs::posix {
@@ -51,6 +52,9 @@ class PosixBackend final : public Backend {
   Task<Errc> flush(Context& context, FileRef& file) override;
   Task<Result<Acls>> get_acls(Context& context, FileRef& file) override;
   Task<Errc> set_acls(Context& context, FileRef& file, const NewAcls& wanted) override;
+
+  /// Tells what is at a name for which lookup() gives Errc::cross_device, without entering a mount.
+  Task<Result<Border>> border_at(Context& context, FileRef& directory, const std::string& name);
 
  private:
   OpenFiles files_;

@@ -18,7 +18,8 @@ ResourceLimits ResourceLimits::of_process(size_t open_files, size_t index_entrie
   ResourceLimits limits{.cached = all / 4,
                         .spare = std::min<size_t>(all / 8, 8192),
                         .searches = std::clamp<size_t>(all / 256, 2, 16),
-                        .index_entries = index_entries};
+                        .index_entries = index_entries,
+                        .nested_file_systems = std::clamp<size_t>(all / 64, 4, 4096)};
   if (open_files != 0) {
     // The other half is left for connections.
     limits.cached += all / 2 - std::min(limits.most_descriptors(0), all / 2);
@@ -29,7 +30,8 @@ ResourceLimits ResourceLimits::of_process(size_t open_files, size_t index_entrie
 
 size_t ResourceLimits::most_descriptors(size_t exports) const {
   // An export holds its directory, and on some file systems an inotify instance.
-  return cached + spare + searches * Finder::descriptors_of_a_search + 2 * exports;
+  return cached + spare + searches * Finder::descriptors_of_a_search +
+         2 * (exports + nested_file_systems);
 }
 
 Resources::Resources(const ResourceLimits& given)

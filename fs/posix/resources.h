@@ -31,6 +31,8 @@ struct ResourceLimits {
   size_t mappings = 16384;
   size_t searches = 4;
   size_t index_entries = 1024;
+  /// The mounts and subvolumes within exports that are kept open.
+  size_t nested_file_systems = 16;
   /// A file is closed when it has been unused for one to one and a half times this.
   std::chrono::milliseconds idle_time{2000};
   /// Linux clients sleep for 5 s when told to try later, so a short search is worth waiting for.

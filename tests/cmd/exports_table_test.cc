@@ -22,6 +22,7 @@ std::string summary_of(const fs::ClientRule& rule) {
   std::string text = rule.hosts + (rule.read_only ? "(ro" : "(rw");
   text += squash.at(static_cast<size_t>(rule.squash));
   text += rule.secure == false ? ",insecure" : "";
+  text += rule.cross_mounts ? ",crossmnt" : "";
   text += rule.anonymous_uid ? ",uid=" + std::to_string(*rule.anonymous_uid) : "";
   text += rule.anonymous_gid ? ",gid=" + std::to_string(*rule.anonymous_gid) : "";
   return text + ")";
@@ -64,13 +65,16 @@ BOOST_AUTO_TEST_CASE(entries_mean_what_they_do_to_exportfs) {
            {"/a one(rw,ro) two(all_squash,no_root_squash)", "/a one(ro) two(ro,all)"},
            {"/a -all_squash one(no_root_squash,no_all_squash)", "/a one(ro,none)"},
            {"/a one(anonuid=-2,anongid=100)", "/a one(ro,uid=4294967294,gid=100)"},
-           {"\"/a b\" one\n/c\\040d#e two\n/f\" \"g three", "/a b one(ro); /c d#e two(ro); /f g three(ro)"},
-           {"/a one\\\n two \\\n\t three # four \\\n/b five", "/a one(ro) two(ro) three(ro); /b five(ro)"},
+           {"\"/a b\" one\n/c\\040d#e two\n/f\" \"g three",
+            "/a b one(ro); /c d#e two(ro); /f g three(ro)"},
+           {"/a one\\\n two \\\n\t three # four \\\n/b five",
+            "/a one(ro) two(ro) three(ro); /b five(ro)"},
            {"/a/ one\n/b two\n//a/. three(rw)", "/a one(ro) three(rw); /b two(ro)"},
            {"/a 192.0.2.0/255.255.254.0 2001:DB8::/32 2001:db8:0::1 Node1",
             "/a 2001:db8::1(ro) node1(ro) 192.0.2.0/23(ro) 2001:db8::/32(ro)"},
            {"/a * @Second n?.x @first 192.0.2.0/24 192.0.2.7/32 h",
             "/a h(ro) 192.0.2.0/24(ro) 192.0.2.7/32(ro) n?.x(ro) @Second(ro) @first(ro) *(ro)"},
+           {"/a -crossmnt one two(nocrossmnt,acl)", "/a one(ro,crossmnt) two(ro)"},
            {"/a h(sync,async,no_wdelay,subtree_check,no_acl,insecure_locks,pnfs,sec=sys:none,rw)",
             "/a h(rw)"},
        }) {
@@ -95,9 +99,9 @@ BOOST_AUTO_TEST_CASE(what_is_probably_not_meant_draws_a_warning) {
 }
 
 BOOST_AUTO_TEST_CASE(a_mistake_is_refused_by_name_and_line) {
-  for (const std::string option : {"crossmnt", "nohide", "acl", "nordirplus", "refer=/b@h", "sec=krb5",
-                                   "sec=sys:krb5p", "sec=none", "xprtsec=tls", "mp=/b", "RW", "rw=1",
-                                   "anonuid=-1", "anongid=4294967295", "anonuid=bob", "fsid=12-34"}) {
+  for (const std::string option :
+       {"nordirplus", "refer=/b@h", "sec=krb5", "sec=sys:krb5p", "sec=none", "xprtsec=tls", "mp=/b",
+        "RW", "rw=1", "anonuid=-1", "anongid=4294967295", "anonuid=bob", "fsid=12-34"}) {
     CHECK_FAILS(table_of("# c\r\n/a one \\\n two(rw," + option + ")"), "f:3: '" + option + "'");
   }
   for (const std::string hosts : {"192.0.2", "192.0.2.256", "[::1]", "a,b", "@", "gss/krb5", "\\",

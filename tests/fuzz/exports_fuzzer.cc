@@ -27,6 +27,8 @@ std::string entry_for(const fs::ExportOptions& options) {
                         rule.secure.value() ? "secure" : "insecure");
     text += rule.anonymous_uid ? fmt::format(",anonuid={}", *rule.anonymous_uid) : "";
     text += rule.anonymous_gid ? fmt::format(",anongid={}", *rule.anonymous_gid) : "";
+    text += rule.cross_mounts ? ",crossmnt" : "";
+    text += rule.hidden ? "" : ",nohide";
     text += options.fsid ? fmt::format(",fsid={}", *options.fsid) : "";
     text += options.mountpoint ? ",mp)" : ")";
   }

@@ -93,6 +93,16 @@ make_ext4() {
   rmdir "$1/lost+found"
 }
 
+# make_btrfs FOLDER [OPTIONS]: likewise, of 32 MiB.
+make_btrfs() {
+  local image
+  image=$(mktemp "$WORK/btrfs.XXXXXX")
+  modprobe -a loop btrfs
+  truncate -s 32M "$image"
+  mkfs.btrfs -q --mixed "$image" >/dev/null
+  mount --mkdir -t btrfs -o "loop${2:+,$2}" "$image" "$1"
+}
+
 # start_daemon ARGUMENT...: runs rdmarpcd on the server's side, after the words of DAEMON_PREFIX,
 # and waits until it is ready. Sets DAEMON_PID and DAEMON_LOG.
 start_daemon() {

@@ -39,7 +39,7 @@ have() { [[ $(rights "${@:2}") == "$1" ]]; }
 
 test_check_prints_the_rules_in_the_order_tried() {
   mkdir a 'b c' exports.d
-  printf '%s\n' "$PWD/a -rw *(ro,all_squash) @staff \\" ' 192.0.2.0/255.255.255.0(fsid=root)' >exports
+  printf '%s\n' "$PWD/a -rw *(ro,all_squash) @staff(crossmnt,nohide) \\" ' 192.0.2.0/255.255.255.0(fsid=root)' >exports
   echo "$PWD/a Node10" >exports.d/10.exports
   printf '%s\n' "$PWD/a node9" "\"$PWD/b c\" *.example.org(insecure)" >exports.d/9.exports
   echo mistake | tee exports.d/.hidden.exports >exports.d/old.exports.bak
@@ -49,14 +49,14 @@ test_check_prints_the_rules_in_the_order_tried() {
   diff - <(sed 's/,root_squash//' out | tr -s ' ') <<RULES
 $PWD/a (fsid=0)
  192.0.2.9 denied
- node9 ro,secure
- node10 ro,secure
- 192.0.2.0/24 rw,secure
- @staff rw,secure
- * ro,all_squash,secure
+ node9 ro,secure,hide
+ node10 ro,secure,hide
+ 192.0.2.0/24 rw,secure,hide
+ @staff rw,secure,crossmnt
+ * ro,all_squash,secure,hide
 $PWD/b c
  192.0.2.9 denied
- *.example.org ro,insecure
+ *.example.org ro,insecure,hide
 ok
 RULES
   expect 0 rdmarpcd --check --state-dir state --exports-file exports
@@ -67,8 +67,8 @@ test_mistakes_name_their_file_and_line() {
   local check=(rdmarpcd --check --state-dir state --exports-file exports)
   mkdir a b
   refuses 1 'cannot read exports: No such' --exports-file "${check[@]}"
-  printf '%s\n' "$PWD/a *" "$PWD/b *(rw,crossmnt)" >exports
-  refuses 2 "exports:2: 'crossmnt'" 'export each' "${check[@]}"
+  printf '%s\n' "$PWD/a *" "$PWD/b *(rw,nordirplus)" >exports
+  refuses 2 "exports:2: 'nordirplus'" 'mount option' "${check[@]}"
   printf '%s\n' "$PWD/a *" "$PWD/missing *" >exports
   refuses 1 'exports:2: .*missing: No such' 'name a directory' "${check[@]}" --export-with b allow=::1
   printf '%s\n' "$PWD/a *(fsid=1)" "$PWD/b *(fsid=1)" >exports
@@ -147,8 +147,8 @@ test_a_reload_reads_the_files_again() {
   kill -HUP "$daemon"
   wait_until is '.exports != []' exports
   same "$(rights 2 3 4)" 'rw ro refused'
-  echo "$share 127.0.0.4(nohide)" >folder/b.exports
-  refuses 2 "b.exports:1: 'nohide'" mount rdmarpcctl config reload
+  echo "$share 127.0.0.4(nordirplus)" >folder/b.exports
+  refuses 2 "b.exports:1: 'nordirplus'" mount rdmarpcctl config reload
   same "$(rights 2 3 4)" 'rw ro refused'
   rm folder/b.exports
   echo "$share 127.0.0.3(rw,all_squash)" >folder/a.exports

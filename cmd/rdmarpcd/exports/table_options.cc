@@ -29,15 +29,19 @@ constexpr std::array table_switches{
     TableSwitch{"no_root_squash", &TableOptions::root_squash, false},
     TableSwitch{"all_squash", &TableOptions::all_squash, true},
     TableSwitch{"no_all_squash", &TableOptions::all_squash, false},
+    TableSwitch{"crossmnt", &TableOptions::cross_mounts, true},
+    TableSwitch{"nocrossmnt", &TableOptions::cross_mounts, false},
+    TableSwitch{"hide", &TableOptions::hidden, true},
+    TableSwitch{"nohide", &TableOptions::hidden, false},
     TableSwitch{"mountpoint", &TableOptions::mountpoint, true},
     TableSwitch{"mp", &TableOptions::mountpoint, true},
 };
 
 /// These options ask for what is always done, allow what is never done, or are only for NFSv4.
 constexpr auto options_without_effect = std::to_array<std::string_view>(
-    {"sync", "async", "wdelay", "no_wdelay", "subtree_check", "no_subtree_check", "hide",
-     "nocrossmnt", "no_acl", "secure_locks", "auth_nlm", "insecure_locks", "no_auth_nlm", "pnfs",
-     "no_pnfs", "security_label", "replicas="});
+    {"sync", "async", "wdelay", "no_wdelay", "subtree_check", "no_subtree_check", "acl", "no_acl",
+     "secure_locks", "auth_nlm", "insecure_locks", "no_auth_nlm", "pnfs", "no_pnfs",
+     "security_label", "replicas="});
 
 struct RefusedOption {
   std::string_view name;
@@ -45,9 +49,6 @@ struct RefusedOption {
 };
 
 constexpr std::array refused_options{
-    RefusedOption{"crossmnt", "nested file systems are not crossed; export each by itself"},
-    RefusedOption{"nohide", "nested file systems are not crossed; have clients mount this one"},
-    RefusedOption{"acl", "clients can neither see nor change ACLs; leave it out"},
     RefusedOption{"nordirplus", "READDIRPLUS is always served; make it a mount option instead"},
     RefusedOption{"refer=", "NFSv3 has no referrals; have clients mount the other server"},
     RefusedOption{"squash_uids=", "only root or everyone can be squashed; leave it out"},
@@ -69,11 +70,13 @@ constexpr std::array refused_options{
 // Old files write nobody as -2. An id of all ones would leave a thread acting as root.
 uint32_t parse_anonymous_id(std::string_view word, std::string_view value) try {
   const bool is_negative = value.starts_with('-');
-  const auto number = static_cast<uint32_t>(is_negative ? parse_number(value.substr(1), 2, INT32_MAX)
-                                                        : parse_number(value, 0, UINT32_MAX - 1));
+  const auto number =
+      static_cast<uint32_t>(is_negative ? parse_number(value.substr(1), 2, INT32_MAX)
+                                        : parse_number(value, 0, UINT32_MAX - 1));
   return is_negative ? 0U - number : number;
 } catch (const InvalidArgument&) {
-  throw InvalidArgument(fmt::format("'{}' has no usable id; write a number like 65534", escaped(word)));
+  throw InvalidArgument(
+      fmt::format("'{}' has no usable id; write a number like 65534", escaped(word)));
 }
 
 void set_table_fsid(TableOptions& options, std::string_view value) {
@@ -88,8 +91,9 @@ void set_table_fsid(TableOptions& options, std::string_view value) {
   try {
     options.fsid_number = value == "root" ? 0 : parse_number(value, 0, UINT64_MAX);
   } catch (const InvalidArgument&) {
-    throw InvalidArgument(fmt::format(
-        "'fsid={}' is not an id; write a number, root, or a UUID of 32 hex digits", escaped(value)));
+    throw InvalidArgument(
+        fmt::format("'fsid={}' is not an id; write a number, root, or a UUID of 32 hex digits",
+                    escaped(value)));
   }
 }
 
@@ -154,7 +158,9 @@ fs::ClientRule TableOptions::rule_for(std::string hosts) const {
           .squash = all_squash ? fs::Squash::all : whom,
           .anonymous_uid = anonymous_uid,
           .anonymous_gid = anonymous_gid,
-          .secure = secure};
+          .secure = secure,
+          .cross_mounts = cross_mounts,
+          .hidden = hidden};
 }
 
 }  // namespace rdmarpc::cmd

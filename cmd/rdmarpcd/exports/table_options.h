@@ -22,6 +22,8 @@ struct TableOptions {
   bool all_squash = false;
   std::optional<uint32_t> anonymous_uid;
   std::optional<uint32_t> anonymous_gid;
+  bool cross_mounts = false;
+  bool hidden = true;
   bool mountpoint = false;
   std::optional<uint64_t> fsid_number;
   std::optional<uint64_t> fsid_of_uuid;

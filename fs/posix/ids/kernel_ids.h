@@ -18,6 +18,8 @@ inline constexpr uint8_t digest = 2;
 inline constexpr uint8_t birth_time = 3;
 /// See pinned_ids.h.
 inline constexpr uint8_t marks = 4;
+/// See fs/exports/nested/empty_directory.h. No id of this kind reaches the back end.
+inline constexpr uint8_t empty_directory = 5;
 }  // namespace tag_kind
 
 class KernelIds {

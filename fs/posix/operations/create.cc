@@ -223,7 +223,7 @@ Task<Errc> reuse_existing(const Operation& operation, NewName& where, const NewF
   const File& directory = where.directory;
   File file;
   if (const Errc status = operation.find(directory, where.name, file); failed(status)) {
-    co_return status;
+    co_return status == Errc::cross_device ? Errc::exists : status;
   }
   if (!S_ISREG(file.stat.stx_mode)) {
     co_return Errc::exists;

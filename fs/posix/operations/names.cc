@@ -1,6 +1,7 @@
 // The operations that find, add, move and remove the names of existing files.
 #include <cstdio>
 
+#include "fs/paths.h"
 #include "fs/posix/operations/operations.h"
 
 namespace rdmarpc::fs::posix {
@@ -87,6 +88,36 @@ Task<Result<Found>> lookup(const Operation& operation, FileRef& parent, const st
     co_return status;
   }
   co_return Found{file.node->id(), attributes_of(file.stat)};
+}
+
+Task<Result<Border>> border_at(const Operation& operation, FileRef& parent,
+                               const std::string& name) {
+  constexpr uint64_t subvolume_root = 256;
+  const Tree& tree = operation.files().tree();
+  File directory;
+  Errc status = co_await operation.open_directory(parent, directory);
+  if (failed(status)) {
+    co_return status;
+  }
+  const std::optional<std::string> above =
+      tree.is_root(directory.stat) ? std::string() : tree.path_of(directory.fd());
+  if (!above) {
+    co_return Errc::access_denied;
+  }
+  Border border{joined_path(joined_path(tree.known_path(), *above), name)};
+  Opened child;
+  status = tree.open_within_mount(directory.fd(), name.c_str(), child);
+  border.is_mount = status == Errc::cross_device;
+  if (border.is_mount) {
+    co_return border;
+  }
+  if (failed(status) || same_device(child.stat, tree.root_stat())) {
+    co_return failed(status) ? status : Errc::try_later;
+  }
+  if (FileId id; child.stat.stx_ino == subvolume_root && !failed(tree.ids().identify(child, id))) {
+    border.subvolume = subvolume_of(id);
+  }
+  co_return border;
 }
 
 Task<Errc> rename(const Operation& operation, FileRef& old_parent, const std::string& old_name,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "fs/posix/operations/operation.h"
+#include "fs/posix/tree/subvolumes.h"
 
 namespace rdmarpc::fs::posix {
 
@@ -42,6 +43,8 @@ Task<Result<std::optional<Found>>> create(const Operation& operation, FileRef& p
 
 // names.cc
 Task<Result<Found>> lookup(const Operation& operation, FileRef& parent, const std::string& name);
+Task<Result<Border>> border_at(const Operation& operation, FileRef& parent,
+                               const std::string& name);
 /// `flags` are those of unlinkat(2).
 Task<Errc> remove(const Operation& operation, FileRef& parent, const std::string& name, int flags);
 Task<Errc> rename(const Operation& operation, FileRef& old_parent, const std::string& old_name,

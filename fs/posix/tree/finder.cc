@@ -55,7 +55,8 @@ Errc Finder::follow(const NameIndex::Path& path, const FileId& id, bool learn, O
   uint64_t parent = tree_->root_id().inode;
   for (size_t i = 0; i < path.size(); ++i) {
     if (const Errc status = tree_->open_child(directory, path[i].c_str(), file); failed(status)) {
-      return status == Errc::not_directory ? Errc::not_found : status;
+      return status == Errc::not_directory || status == Errc::cross_device ? Errc::not_found
+                                                                           : status;
     }
     directory = file.fd.get();
     if (learn) {
@@ -132,7 +133,8 @@ bool Finder::visit(const std::vector<Walk::Level>& levels, int directory,
       answer.path.push_back(name);
       answer.file = hand_over(std::move(file.fd));
     }
-    if (answer.status != Errc::not_found) {
+    // A subvolume is listed under a number that a file may have too.
+    if (answer.status != Errc::not_found && answer.status != Errc::cross_device) {
       wanted_->settle(id, std::move(answer));
     }
   }

@@ -5,45 +5,21 @@
 #include <sys/utsname.h>
 #include <sys/vfs.h>
 
+#include <algorithm>
 #include <cstring>
-#include <fstream>
-#include <sstream>
-#include <string>
+
+#include "fs/posix/tree/mount_table.h"
 
 namespace rdmarpc::fs::posix {
 namespace {
 
 constexpr uint64_t btrfs_subvolume_inode = 256;
 
-struct MountLine {
-  uint64_t device = 0;
-  std::string root;
-  std::string type;
-  std::string options;
-};
-
-// The format is in proc_pid_mountinfo(5). A mount that is not listed gives empty fields.
+// A mount that is not listed gives empty fields.
 MountLine find_mount_line(uint64_t wanted) {
-  std::ifstream table("/proc/self/mountinfo");
-  for (std::string line; std::getline(table, line);) {
-    std::istringstream fields(line);
-    MountLine found;
-    std::string skipped;
-    unsigned major_number = 0;
-    unsigned minor_number = 0;
-    char colon = 0;
-    if (uint64_t id = 0;
-        fields >> id >> skipped >> major_number >> colon >> minor_number >> found.root &&
-        id == wanted) {
-      found.device = makedev(major_number, minor_number);
-      while (fields >> skipped && skipped != "-") {
-      }
-      fields >> found.type;
-      found.options = line.substr(line.rfind(' ') + 1);
-      return found;
-    }
-  }
-  return {};
+  const Result<std::vector<MountLine>> table = read_mount_table();
+  const auto found = std::ranges::find(*table, wanted, &MountLine::id);
+  return found == table->end() ? MountLine{} : *found;
 }
 
 bool is_linux_before(const char* release) {

@@ -42,6 +42,11 @@ Errc take_as_is(int fd, Opened& file) {
   return stat_of(fd, file.stat);
 }
 
+bool is_snapshot_of(const FileStat& copy, const FileStat& file) {
+  return copy.stx_ino == file.stx_ino && (copy.stx_mask & file.stx_mask & STATX_BTIME) != 0 &&
+         nanoseconds(copy.stx_btime) == nanoseconds(file.stx_btime);
+}
+
 Opened open_exported(const std::string& path) {
   Opened root;
   if (failed(take_as_is(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), root)) ||
@@ -76,7 +81,7 @@ Errc Tree::take(int fd, Opened& file) const {
 
 Errc Tree::open_root(Opened& file) const { return take(::fcntl(root(), F_DUPFD_CLOEXEC, 0), file); }
 
-Errc Tree::open_child(int directory, const char* name, Opened& child) const {
+Errc Tree::open_within_mount(int directory, const char* name, Opened& child) const {
   // O_PATH opens nothing for real, so a FIFO or a device cannot block.
   constexpr int flags = O_PATH | O_NOFOLLOW | O_CLOEXEC;
   // Nor is a nested mount entered, which may be hung. Some sandboxes forbid this call.
@@ -87,15 +92,28 @@ Errc Tree::open_child(int directory, const char* name, Opened& child) const {
   }
   if (fd < 0 && errno == EXDEV) {
     child.fd.reset();
-    return Errc::access_denied;
+    return Errc::cross_device;
   }
   if (const Errc status = take_as_is(fd, child); failed(status)) {
     return status;
   }
+  if (child.stat.stx_mnt_id != root_.stat.stx_mnt_id) {
+    child.fd.reset();
+    return Errc::cross_device;
+  }
+  return Errc::ok;
+}
+
+Errc Tree::open_child(int directory, const char* name, Opened& child) const {
+  if (const Errc status = open_within_mount(directory, name, child); failed(status)) {
+    return status;
+  }
   // A btrfs subvolume is no mount, but has a device and inode numbers of its own.
-  if (child.stat.stx_mnt_id != root_.stat.stx_mnt_id ||
-      (S_ISDIR(child.stat.stx_mode) && !same_device(child.stat, root_.stat)) ||
-      same_file(child.stat, hidden_)) {
+  if (S_ISDIR(child.stat.stx_mode) && !same_device(child.stat, root_.stat)) {
+    child.fd.reset();
+    return Errc::cross_device;
+  }
+  if (same_file(child.stat, hidden_) || is_snapshot_of(child.stat, hidden_)) {
     child.fd.reset();
     return Errc::access_denied;
   }
@@ -106,6 +124,11 @@ Errc Tree::open_by_id(const FileId& id, Opened& file) const {
   const Errc status = take(open_by_handle(root(), id).release(), file);
   const bool gone = failed(status) ? status == Errc::not_found : file.stat.stx_ino != id.inode;
   return gone ? Errc::stale : status;
+}
+
+std::string Tree::known_path() const {
+  const KnownPath top(root());
+  return failed(top.status()) ? "" : std::string(top.text());
 }
 
 std::optional<std::string> Tree::path_of(int fd) const {

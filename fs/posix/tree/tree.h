@@ -23,11 +23,20 @@ class Tree {
   bool is_root(const FileStat& stat) const;
   const FileIds& ids() const { return ids_; }
   const MountTraits& mount() const { return mount_; }
+  /// Whether the root is that of a mount or of a btrfs subvolume.
+  bool is_file_system() const {
+    return mount_.whole || (root_.stat.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+  }
+  /// Where the root is now, or empty if that cannot be told. It waits for no disk.
+  std::string known_path() const;
 
   Errc open_root(Opened& file) const;
-  /// `name` has no slash. Another mount is Errc::access_denied. Check the result of ".." with
-  /// contains().
+  /// `name` has no slash. Another mount or subvolume is Errc::cross_device. Check the result of
+  /// ".." with contains().
   Errc open_child(int directory, const char* name, Opened& child) const;
+  /// As open_child(), but it enters subvolumes, hides nothing, and leaves the inode number as it
+  /// is.
+  Errc open_within_mount(int directory, const char* name, Opened& child) const;
 
   /// Whether this process may use open_by_id() here.
   bool opens_by_id() const { return opens_by_id_; }

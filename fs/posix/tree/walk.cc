@@ -112,7 +112,8 @@ void Walk::read(Opened directory) {
 void Walk::note(Errc status) {
   if (status == Errc::not_found || status == Errc::not_directory || status == Errc::stale) {
     end_ = std::max(end_, End::disturbed);
-  } else if (failed(status) && status != Errc::access_denied && status != Errc::not_permitted) {
+  } else if (failed(status) && status != Errc::access_denied && status != Errc::not_permitted &&
+             status != Errc::cross_device) {
     end_ = std::max(end_, End::failed);
   }
 }

@@ -36,6 +36,8 @@ struct ClientRule {
   std::optional<uint32_t> anonymous_gid{};
   std::optional<bool> secure{};
   bool manage_groups = false;
+  bool cross_mounts = false;
+  bool hidden = false;
 
   bool is_secure() const { return secure.value_or(acts_as_callers()); }
   bool operator==(const ClientRule& other) const = default;
@@ -73,10 +75,16 @@ struct ExportOptions {
   std::vector<ClientRule> clients{};
   /// Hosts that are refused whatever else they match, written as ClientRule::hosts.
   std::vector<std::string> deny{};
+  /// Serve the file systems that are mounted below `path` too, unless they are exports themselves.
+  bool cross_mounts = false;
+  /// Clients of an outer export without `cross_mounts` see an empty directory in place of this
+  /// mount.
+  bool hidden = false;
 
   /// A rule that gives `hosts` this export's own options.
   ClientRule rule_for(std::string hosts) const {
-    return {std::move(hosts), read_only, squash, anonymous_uid, anonymous_gid, secure, manage_groups};
+    return {std::move(hosts), read_only,     squash,       anonymous_uid, anonymous_gid,
+            secure,           manage_groups, cross_mounts, hidden};
   }
   bool is_secure() const { return secure.value_or(acts_as_callers()); }
   /// Whether the files are those of the local directory `path`.

@@ -33,7 +33,7 @@ uint32_t wanted_size(const ReaddirplusArguments& arguments) { return arguments.m
 template <class A, class R>
 using Serve = Task<NfsStat> (*)(NfsCall&, const A&, R&);
 
-// It uses `exports` only before it first suspends.
+// The handler owns `exports`, and the call keeps its handler alive.
 template <class A, class R>
 Task<> answer_call(const fs::ExportTable& exports, Call call, uint32_t transfer_size, Intent intent,
                    Serve<A, R> serve) {
@@ -56,7 +56,7 @@ Task<> answer_call(const fs::ExportTable& exports, Call call, uint32_t transfer_
     }
     call.reply(results);
   } catch (const fs::ExportWithdrawn&) {
-    call.move_to_worker(entered.files.exported().storage_domain());
+    call.move_to_worker(entered.files.storage_domain());
   } catch (const StorageStuck&) {
     results = {};
     results.status = NfsStat::jukebox;
@@ -67,38 +67,38 @@ Task<> answer_call(const fs::ExportTable& exports, Call call, uint32_t transfer_
 }
 
 // The arguments may end after the handle.
-std::shared_ptr<fs::Export> export_of(const fs::ExportTable& exports, xdr::Decoder& arguments,
-                                      fs::Handle& handle) {
+fs::VolumeHolder holder_of(const fs::ExportTable& exports, xdr::Decoder& arguments,
+                           fs::Handle& handle) {
   Handle first;
   if (!arguments(first)) {
-    return nullptr;
+    return {};
   }
   handle = from_wire(first);
   const std::optional<uint64_t> id = fs::export_id_of_any(handle);
-  return id ? exports.find(*id) : nullptr;
+  return id ? exports.holder_of(*id) : fs::VolumeHolder{};
 }
 
 uint64_t storage_domain_of(const fs::ExportTable& exports, Bytes arguments) {
   xdr::Decoder decoder(arguments);
   fs::Handle handle;
-  const std::shared_ptr<fs::Export> exported = export_of(exports, decoder, handle);
-  return exported ? exported->storage_domain() : 0;
+  const fs::VolumeHolder holder = holder_of(exports, decoder, handle);
+  return holder.exported ? holder.storage_domain() : 0;
 }
 
 // With `has_name`, the handle is a directory's and a name in it follows.
 CallDescription describe_call(const fs::ExportTable& exports, Bytes arguments, bool has_name) {
   xdr::Decoder decoder(arguments);
   fs::Handle handle;
-  const std::shared_ptr<fs::Export> exported = export_of(exports, decoder, handle);
-  if (!exported) {
+  const fs::VolumeHolder holder = holder_of(exports, decoder, handle);
+  if (!holder.exported) {
     return {};
   }
-  const std::string& path = exported->options().path;
-  std::string file = exported->name_of(handle);
+  const std::string& path = holder.exported->options().path;
+  std::string file = holder.name_of(handle);
   if (xdr::Bounded<std::string, 255> name; has_name && !file.empty() && decoder(name)) {
     file = file == "." ? name.value : file + "/" + name.value;
   }
-  return {"the storage of " + path, path, file};
+  return {"the storage of " + (holder.nested ? holder.nested->place.path : path), path, file};
 }
 
 template <class A>

@@ -61,9 +61,9 @@ Task<NfsStat> setattr(NfsCall& call, const SetattrArguments& arguments, WccResul
 }
 
 Task<NfsStat> lookup(NfsCall& call, const Where& arguments, LookupResults& results) {
-  const fs::Result<fs::Found> found = co_await call.files.lookup(call.file, arguments.name);
+  const fs::Result<fs::Reached> found = co_await call.files.lookup(call.file, arguments.name);
   if (found) {
-    results.ok = {call.handle_of(found->id), to_wire(found->attributes, call.fsid())};
+    results.ok = {to_wire(found->handle), to_wire(found->attributes, found->fsid)};
   }
   co_return to_wire(found.error());
 }

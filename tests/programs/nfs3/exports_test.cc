@@ -96,24 +96,6 @@ BOOST_AUTO_TEST_CASE(a_full_disk_is_reported_and_changes_nothing, *needs_mounts(
   BOOST_TEST(nfs->write(nfs->create(root, "new"), "room")->ok.count == 4U);
 }
 
-BOOST_AUTO_TEST_CASE(nested_mounts_are_not_crossed, *needs_mounts()) {
-  make_directory(exported / "nested");
-  make_directory(exported / "bound");
-  const Mount nested(exported / "nested");
-  must(::mount(outside.c_str(), (exported / "bound").c_str(), nullptr, MS_BIND, nullptr));
-  serve();
-  for (const char* name : {"nested", "bound"}) {
-    BOOST_TEST(nfs->status(proc::lookup, {root, name}) == NfsStat::acces);
-    BOOST_TEST(nfs->mount_status(exported / name) == NfsStat::acces);
-  }
-  const auto page = nfs->call(proc::readdirplus, {root, 0, 0, 4096, 4096});
-  BOOST_TEST(page->ok.entries.items.size() == 4U);
-  for (const EntryPlus& plus : page->ok.entries.items) {
-    BOOST_TEST(plus.handle.has_value() == (plus.entry.name == "."));
-  }
-  must(::umount2((exported / "bound").c_str(), MNT_DETACH));
-}
-
 BOOST_AUTO_TEST_CASE(clients_wait_for_an_absent_mountpoint, *needs_mounts()) {
   const Mount disk(outside);
   populate(outside);

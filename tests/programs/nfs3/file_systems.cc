@@ -38,6 +38,9 @@ const char* server_command(FileSystemKind kind) {
     case FileSystemKind::ext4:
       return R"([ -e disk ] || mkfs.ext4 -q disk 8M
                 exec mount -o loop disk "$0")";
+    case FileSystemKind::btrfs:
+      return R"([ -e disk ] || { truncate -s 32M disk && mkfs.btrfs -q --mixed disk; }
+                exec mount -o loop disk "$0")";
     default:
       return nullptr;
   }
@@ -110,7 +113,7 @@ void FileSystem::mount() {
     unmount();
     throw Error(fmt::format("cannot mount with {}: {}", command, read_file(output)));
   }
-  if (kind_ == Kind::ext4) {
+  if (kind_ == Kind::ext4 || kind_ == Kind::btrfs) {
     must(::chmod(where_.c_str(), 0777));
   }
 }
@@ -132,7 +135,7 @@ void FileSystem::unmount() {
 std::ostream& operator<<(std::ostream& out, FileSystem::Kind kind) {
   constexpr const char* names[] = {
       "bindfs",    "bindfs with a fixed owner", "NTFS", "exFAT", "mergerfs", "fuse-overlayfs",
-      "overlayfs", "overlayfs without xino",    "ext4"};
+      "overlayfs", "overlayfs without xino",    "ext4", "btrfs"};
   return out << names[static_cast<size_t>(kind)];
 }
 

@@ -28,6 +28,7 @@ class FileSystem {
     /// The lower layer is on a file system of its own.
     overlay_without_xino,
     ext4,
+    btrfs,
   };
 
   /// `store` is an empty directory for its disk or its layers. Where it has a lower layer or a
@@ -40,6 +41,8 @@ class FileSystem {
   /// The directory that bindfs shows, or the lower layer or first branch.
   fs::path below() const { return store_ / "below"; }
   void mount_again();
+  /// The process behind a FUSE file system.
+  pid_t server() const { return server_; }
 
  private:
   void mount();

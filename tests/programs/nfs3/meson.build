@@ -15,7 +15,7 @@ test('nfs3-faults',
 
 nfs3_daemon_test = executable('daemon_test', 'attributes_test.cc', 'callers_test.cc',
   'exports_test.cc', 'file_systems.cc', 'file_systems_test.cc', 'frozen_test.cc', 'handles_test.cc',
-  'libnfs_test.cc', 'mount_test.cc', 'moves_test.cc',
+  'libnfs_test.cc', 'mount_test.cc', 'moves_test.cc', 'nested_test.cc',
   dependencies: [nfs3_test_dep, dependency('libnfs')],
 )
 foreach mode : ['kernel', 'index', 'user']
