@@ -94,6 +94,7 @@ pkgconfig.generate(
 sodium_dep = dependency('libsodium', required: not meson.is_subproject())
 if sodium_dep.found()
   subdir('fs')
+  subdir('programs/nlm')
   subdir('programs/nfs3/server')
 endif
 if get_option('mgmt')

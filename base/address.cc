@@ -44,6 +44,20 @@ Address wildcard(int family, uint16_t port) {
 
 bool is_link_local(const Address& address) { return Network::parse("fe80::/10").contains(address); }
 
+std::string universal_address(const Address& address) {
+  return fmt::format("{}.{}.{}", address.host(), address.port() >> 8, address.port() & 0xff);
+}
+
+std::optional<Address> parse_universal(const std::string& text) {
+  const size_t low = text.rfind('.');
+  const size_t high = low == std::string::npos || low == 0 ? low : text.rfind('.', low - 1);
+  if (high == std::string::npos || high == low) {
+    return std::nullopt;
+  }
+  const auto byte = [&](size_t dot) { return std::strtoul(&text[dot + 1], nullptr, 10) & 0xff; };
+  return Address::parse(text.substr(0, high), static_cast<uint16_t>(byte(high) << 8 | byte(low)));
+}
+
 bool is_among(const Address& address, std::span<const Network> networks) {
   return std::ranges::any_of(networks, [&](const Network& each) { return each.contains(address); });
 }

@@ -16,6 +16,10 @@ Address wildcard(int family, uint16_t port = 0);
 /// A link-local IPv6 address means nothing without its interface.
 bool is_link_local(const Address& address);
 
+/// The form of rpcbind (RFC 5665), such as "192.0.2.1.8.1".
+std::string universal_address(const Address& address);
+std::optional<Address> parse_universal(const std::string& text);
+
 bool is_among(const Address& address, std::span<const Network> networks);
 
 /// Tells whether every address of `inner` is in `outer`.

@@ -36,6 +36,7 @@ commands_dep = declare_dependency(
     'rdmarpcd/process/signals.cc',
     'rdmarpcd/sections/admin.cc',
     'rdmarpcd/sections/gateway.cc',
+    'rdmarpcd/sections/locks.cc',
     'rdmarpcd/sections/nfs.cc',
     'rdmarpcd/sections/server.cc',
     cpp_args: '-DRDMARPC_VERSION="@0@"'.format(meson.project_version()),

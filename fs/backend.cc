@@ -84,6 +84,20 @@ Task<Errc> Backend::link(Context& /*context*/, FileRef& /*file*/, FileRef& /*dir
 
 Task<Errc> Backend::flush(Context& /*context*/, FileRef& /*file*/) { co_return Errc::ok; }
 
+Task<Result<std::shared_ptr<StorageLocks>>> Backend::open_locks(Context& context, FileRef& file,
+                                                                LockKind /*kind*/) {
+  const Result<Attributes> attributes = co_await get_attributes(context, file.id);
+  if (!attributes || attributes->type != FileType::regular) {
+    co_return attributes ? Errc::invalid : attributes.error();
+  }
+  const Credentials& caller = context.caller();
+  if (!may_read(caller, *attributes) &&
+      (caller.guest || !permits(caller, *attributes, Permission::write))) {
+    co_return Errc::access_denied;
+  }
+  co_return std::shared_ptr<StorageLocks>();
+}
+
 uint64_t Backend::write_losses() const { return 0; }
 
 std::optional<FileId> Backend::alternative_root() const { return std::nullopt; }

@@ -264,6 +264,11 @@ tried, and then *GETATTR* fails for want of a handle.
 	file at the start of its listing. Less than 64KiB says little about the
 	network, and is a warning.
 
+*locks*
+	Finds the lock manager and the status monitor through rpcbind, and asks the
+	first about the export. It takes no lock, and what is amiss is a warning. It
+	does not check that the server can reach this machine's own.
+
 *--mount-port* _PORT_
 	The TCP port of the server's MOUNT program.
 

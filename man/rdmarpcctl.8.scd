@@ -125,6 +125,17 @@ A command with subcommands runs the first of them if none is given.
 	the client gives them. A session without a connection waits for its client to
 	come back.
 
+*locks* [*list*] [*--client* _ADDRESS_] [*--limit* _N_]
+	The first 1000, or _N_, locks of NFS clients, requests that wait for one, and
+	share reservations. The name and the owner's number are as the client gives
+	them. Below them it says if a grace period is running and for which clients,
+	or why locks cannot be offered.
+
+*locks release* _ADDRESS_
+	End all that a dead client holds or waits for, and its right to reclaim. The
+	client is not told: if it is alive, its programs go on as if they had their
+	locks.
+
 *calls* [*--limit* _N_]
 	The oldest 20, or _N_, calls in flight, with their user, export and file.
 	Each waits for pool memory, its arguments, a free worker, the handler, a lock

@@ -23,8 +23,10 @@ that user's rights to that user alone, and lets others only read. It believes
 the ids that a client's root sends, and nothing is encrypted, so allow only
 hosts and networks that you trust.
 
-There is no lock manager. Mount with *nolock*; locks then do not exclude other
-clients.
+Clients' locks exclude each other, and *fcntl*(2) locks on the server. For that it
+serves NLM version 4 and NSM on each tcp:// listener, and on its port on UDP.
+Clients find them through rpcbind, for which a root daemon stands in if none is
+running. Where locks cannot be offered, it prints why in place of a mount command.
 
 At start it raises its soft limits on open files and locked memory to the hard
 ones. On rdma:// it keeps within the second, unless it has CAP_IPC_LOCK.
@@ -139,13 +141,13 @@ _LIST_
 	Give every export *manage_gids*, those of an exports file included.
 
 *--state-dir* _DIR_
-	Where the key for file handles is kept. If it is lost, clients must mount
-	again. The default is under *FILES*.
+	Where the key for file handles and the records of clients with locks are kept.
+	If the key is lost, clients must mount again. The default is under *FILES*.
 
 *--no-rpcbind*
-	Do not register with rpcbind. Otherwise NFS and MOUNT are registered if there
-	is an export, rpcbind is running, and no other server holds the entries. A
-	reload tries again.
+	Do not register with rpcbind or stand in for it, and so offer no locks.
+	Otherwise NFS, MOUNT and the lock manager are registered if there is an export,
+	rpcbind is running, and no other server holds the entries. A reload tries again.
 
 *--open-files* _N_
 	Descriptors kept open for each export. Together they then keep at most half of
@@ -154,6 +156,12 @@ _LIST_
 *--index-entries* _N_
 	Names remembered for each export that is only part of a file system, or whose
 	files cannot be opened by kernel handle. The default is 1048576.
+
+## Locks
+
+*--grace-period* _TIME_
+	For this long after a restart, clients reclaim their locks and nobody gets a
+	new one. It is skipped if no client had any. The default is 90s.
 
 ## Gateway
 
@@ -446,7 +454,7 @@ Serve a cluster from a RoCE or iWARP device, and mount from one of its nodes:
 
 ```
 rdmarpcd --export /srv/data --allow 192.0.2.0/24
-mount -t nfs -o vers=3,proto=rdma,port=20049,nolock \\
+mount -t nfs -o vers=3,proto=rdma,port=20049 \\
     -o mountproto=tcp,mountport=2049 192.0.2.1:/srv/data /mnt
 ```
 

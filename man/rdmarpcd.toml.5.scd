@@ -64,7 +64,7 @@ A reload puts these into effect.
 	The defaults for exports. *--no-root-squash* is *root-squash* = false.
 
 *rpcbind* = true
-	Whether to register with rpcbind.
+	Whether to register with rpcbind, and so to offer locks.
 
 # KEYS THAT NEED A RESTART
 
@@ -76,6 +76,9 @@ A reload puts these into effect.
 
 *state-dir* = _DIR_, *open-files* = _N_, *index-entries* = _N_
 	The key for file handles, and the caches of open files and of names.
+
+*grace-period* = _TIME_
+	How long clients may reclaim their locks after a restart.
 
 *forward* = _URL_, *forward-reserved-port* = false, *forward-timeout* = _TIME_
 	The gateway's upstream for all that is not served, and how it is reached.

@@ -55,6 +55,9 @@ ExportEntry Controller::add_export(const ExportEntry&) { unsupported("exports ar
 ExportEntry Controller::change_export(const ExportEntry&) { unsupported("exports are"); }
 void Controller::remove_export(const std::string&) { unsupported("exports are"); }
 
+LockListing Controller::locks(const std::optional<Address>&, size_t) { unsupported("locks are"); }
+size_t Controller::release_locks(const Address&) { unsupported("locks are"); }
+
 std::vector<ConfigEntry> Controller::config() { unsupported("configuration is"); }
 ConfigEntry Controller::set_config(const std::string&, const std::vector<std::string>&) {
   unsupported("configuration is");

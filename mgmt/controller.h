@@ -51,6 +51,28 @@ struct UpstreamEntry {
   LatencyHistogram latency;
 };
 
+/// admin.proto describes the fields of these two.
+struct LockEntry {
+  std::string client;
+  std::string client_name;
+  uint32_t owner = 0;
+  std::string export_path;
+  uint64_t inode = 0;
+  std::string path;
+  std::string kind;
+  bool is_waiting = false;
+  uint64_t offset = 0;
+  uint64_t length = 0;
+};
+
+struct LockListing {
+  std::vector<LockEntry> locks;
+  size_t total = 0;
+  std::string obstacle;
+  std::chrono::milliseconds grace_left{};
+  std::vector<std::string> clients;
+};
+
 struct ConfigEntry {
   std::string key;
   std::string value;
@@ -100,6 +122,10 @@ class Controller {
   /// Returns the same.
   virtual ExportEntry change_export(const ExportEntry& entry);
   virtual void remove_export(const std::string& path);
+
+  virtual LockListing locks(const std::optional<Address>& client, size_t limit);
+  /// Returns how many there were.
+  virtual size_t release_locks(const Address& client);
 
   virtual std::vector<ConfigEntry> config();
   /// A list takes several words, which replace it. Throws Error if the key needs a restart.

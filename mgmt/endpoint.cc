@@ -83,6 +83,8 @@ class Service final : public v1::Admin::Service {
   RDMARPC_UNARY(GetConnection, Connection)
   RDMARPC_UNARY(CloseConnection, Done)
   RDMARPC_UNARY(ListSessions, SessionList)
+  RDMARPC_UNARY(ListLocks, LockList)
+  RDMARPC_UNARY(ReleaseLocks, LocksReleased)
   RDMARPC_UNARY(ListCalls, CallList)
   RDMARPC_UNARY(ListPrograms, ProgramList)
   RDMARPC_UNARY(ListDevices, DeviceList)

@@ -32,6 +32,7 @@ mgmt_sources = files(
   'devices.cc',
   'endpoint.cc',
   'foreign_sockets.cc',
+  'locks.cc',
   'metrics.cc',
   'operations.cc',
   'reports.cc',

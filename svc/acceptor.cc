@@ -4,6 +4,7 @@
 
 #include "base/address.h"
 #include "xprt/net/socket.h"
+#include "xprt/udp/transport.h"
 
 namespace rdmarpc::svc {
 namespace {
@@ -11,6 +12,8 @@ namespace {
 using Standing = AccessList::Standing;
 
 constexpr std::chrono::seconds retry_period{1};
+
+bool is_udp(const xprt::TransportClass& transport) { return &transport == &xprt::udp::transport(); }
 
 }  // namespace
 
@@ -148,10 +151,13 @@ class Acceptor::Listening final : public xprt::ListenerHost {
     if (is_refused) {
       note_not_allowed(connection->peer_address());
     }
-    const xprt::PeerOrigin origin =
-        transport_.traits().uses_tcp_sockets
-            ? acceptor_.origins_->find(connection->local_address(), connection->peer_address())
-            : xprt::PeerOrigin{};
+    xprt::PeerOrigin origin;
+    if (transport_.traits().uses_tcp_sockets) {
+      origin = acceptor_.origins_->find(connection->local_address(), connection->peer_address());
+    } else if (is_udp(transport_)) {
+      origin =
+          acceptor_.origins_->find_by_port(connection->local_address(), connection->peer_address());
+    }
     auto& shard = static_cast<Shard&>(connection->host());
     shard.loop().post([&shard, origin, is_refused, connection = std::move(connection)]() mutable {
       shard.adopt(std::move(connection), nullptr, origin, is_refused);
@@ -194,7 +200,7 @@ Address Acceptor::listen(xprt::TransportClass& transport, const Address& address
           transport.scheme(), address.to_string()));
     }
   }
-  if (transport.traits().uses_tcp_sockets && !origins_) {
+  if ((transport.traits().uses_tcp_sockets || is_udp(transport)) && !origins_) {
     origins_.emplace();
   }
   return listeners_.emplace_back(*this, transport, address, options).address();

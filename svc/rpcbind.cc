@@ -24,69 +24,6 @@ xdrproc_t as_xdrproc(F* function) {
   return reinterpret_cast<xdrproc_t>(reinterpret_cast<void (*)()>(function));
 }
 
-/// A connection to rpcbind's local socket, over which it knows who we are. rpcb_set() is of no use
-/// here: it needs each netid in /etc/netconfig, where rdma is not.
-class Rpcbind {
- public:
-  Rpcbind() : socket_(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
-    sockaddr_un address{.sun_family = AF_UNIX, .sun_path = _PATH_RPCBINDSOCK};
-    const timeval timeout{patience_seconds, 0};
-    ::setsockopt(socket_.get(), SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
-    if (::connect(socket_.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0) {
-      const netbuf server{sizeof address, sizeof address, &address};
-      client_.reset(clnt_vc_create(socket_.get(), &server, RPCBPROG, RPCBVERS, 0, 0));
-    }
-  }
-
-  /// Nothing if rpcbind does not answer.
-  std::optional<std::vector<Entry>> dump() {
-    rpcblist* list = nullptr;
-    const bool answered = call(RPCBPROC_DUMP, as_xdrproc(xdr_void), nullptr,
-                               as_xdrproc(xdr_rpcblist_ptr), static_cast<void*>(&list));
-    std::vector<Entry> entries;
-    for (const rpcblist* item = list; item != nullptr; item = item->rpcb_next) {
-      const rpcb& map = item->rpcb_map;
-      entries.push_back({map.r_prog, map.r_vers, map.r_netid, map.r_addr});
-    }
-    xdr_free(as_xdrproc(xdr_rpcblist_ptr), static_cast<void*>(&list));
-    return answered ? std::optional(entries) : std::nullopt;
-  }
-
-  bool set(const Entry& entry) { return change(RPCBPROC_SET, entry); }
-  bool unset(const Entry& entry) { return change(RPCBPROC_UNSET, entry); }
-
- private:
-  struct Destroy {
-    void operator()(CLIENT* client) const { clnt_destroy(client); }
-  };
-
-  bool call(rpcproc_t procedure, xdrproc_t encode, void* arguments, xdrproc_t decode,
-            void* results) {
-    return client_ && clnt_call(client_.get(), procedure, encode, arguments, decode, results,
-                                (timeval{patience_seconds, 0})) == RPC_SUCCESS;
-  }
-
-  bool change(rpcproc_t procedure, Entry entry) {
-    std::string owner = std::to_string(::geteuid());
-    rpcb map{entry.program, entry.version, entry.netid.data(), entry.address.data(), owner.data()};
-    bool_t done = 0;
-    return call(procedure, as_xdrproc(xdr_rpcb), &map, as_xdrproc(xdr_bool), &done) && done != 0;
-  }
-
-  Fd socket_;
-  std::unique_ptr<CLIENT, Destroy> client_;
-};
-
-std::optional<Address> parse_universal(const std::string& text) {
-  const size_t low = text.rfind('.');
-  const size_t high = low == std::string::npos || low == 0 ? low : text.rfind('.', low - 1);
-  if (high == std::string::npos || high == low) {
-    return std::nullopt;
-  }
-  const auto byte = [&](size_t dot) { return std::strtoul(&text[dot + 1], nullptr, 10) & 0xff; };
-  return Address::parse(text.substr(0, high), static_cast<uint16_t>(byte(high) << 8 | byte(low)));
-}
-
 /// Whether it is certain that nothing on this machine listens there. A bind() tells
 /// without sending anything.
 bool nobody_listens(const Address& address) {
@@ -142,11 +79,10 @@ class LivenessProbe {
 std::vector<Entry> entries_for(const std::vector<RpcbindRegistration::ProgramVersion>& programs,
                                const std::vector<Url>& listeners) {
   std::vector<Entry> entries;
-  const auto add = [&](const std::string& netid, const std::string& host, unsigned port) {
+  const auto add = [&](const std::string& netid, const Address& address) {
     if (std::ranges::find(entries, netid, &Entry::netid) == entries.end()) {
       for (const auto& [program, version] : programs) {
-        entries.push_back(
-            {program, version, netid, fmt::format("{}.{}.{}", host, port >> 8, port & 0xff)});
+        entries.push_back({program, version, netid, universal_address(address)});
       }
     }
   };
@@ -154,13 +90,73 @@ std::vector<Entry> entries_for(const std::vector<RpcbindRegistration::ProgramVer
     const std::optional<Address> address = Address::parse(url.host);
     if (address && url.port.value_or(0) != 0) {
       const std::string netid(transport_traits(url.scheme).netid);
-      add(address->family() == AF_INET6 ? netid + "6" : netid, address->host(), *url.port);
+      add(address->family() == AF_INET6 ? netid + "6" : netid, address->with_port(*url.port));
     }
   }
   return entries;
 }
 
 }  // namespace
+
+class Rpcbind::Connection {
+ public:
+  Connection() : socket_(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
+    sockaddr_un address{.sun_family = AF_UNIX, .sun_path = _PATH_RPCBINDSOCK};
+    const timeval timeout{patience_seconds, 0};
+    ::setsockopt(socket_.get(), SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
+    if (::connect(socket_.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) == 0) {
+      const netbuf server{sizeof address, sizeof address, &address};
+      client_.reset(clnt_vc_create(socket_.get(), &server, RPCBPROG, RPCBVERS, 0, 0));
+    }
+  }
+
+  bool call(rpcproc_t procedure, xdrproc_t encode, void* arguments, xdrproc_t decode,
+            void* results) {
+    return client_ && clnt_call(client_.get(), procedure, encode, arguments, decode, results,
+                                (timeval{patience_seconds, 0})) == RPC_SUCCESS;
+  }
+
+  bool change(rpcproc_t procedure, Entry entry) {
+    std::string owner = std::to_string(::geteuid());
+    rpcb map{entry.program, entry.version, entry.netid.data(), entry.address.data(), owner.data()};
+    bool_t done = 0;
+    return call(procedure, as_xdrproc(xdr_rpcb), &map, as_xdrproc(xdr_bool), &done) && done != 0;
+  }
+
+ private:
+  struct Destroy {
+    void operator()(CLIENT* client) const { clnt_destroy(client); }
+  };
+
+  Fd socket_;
+  std::unique_ptr<CLIENT, Destroy> client_;
+};
+
+Rpcbind::Rpcbind() : connection_(std::make_unique<Connection>()) {}
+
+Rpcbind::~Rpcbind() = default;
+
+std::optional<std::vector<Entry>> Rpcbind::dump() {
+  rpcblist* list = nullptr;
+  const bool answered = connection_->call(RPCBPROC_DUMP, as_xdrproc(xdr_void), nullptr,
+                                          as_xdrproc(xdr_rpcblist_ptr), static_cast<void*>(&list));
+  std::vector<Entry> entries;
+  for (const rpcblist* item = list; item != nullptr; item = item->rpcb_next) {
+    const rpcb& map = item->rpcb_map;
+    entries.push_back({map.r_prog, map.r_vers, map.r_netid, map.r_addr});
+  }
+  xdr_free(as_xdrproc(xdr_rpcblist_ptr), static_cast<void*>(&list));
+  return answered ? std::optional(entries) : std::nullopt;
+}
+
+bool Rpcbind::set(const Entry& entry) { return connection_->change(RPCBPROC_SET, entry); }
+
+bool Rpcbind::unset(const Entry& entry) { return connection_->change(RPCBPROC_UNSET, entry); }
+
+bool is_dead(const Entry& entry, const std::vector<Entry>& existing,
+             const std::vector<Url>& listeners) {
+  return LivenessProbe(listeners, existing).is_dead(entry);
+}
 
 RpcbindRegistration::RpcbindRegistration(std::vector<ProgramVersion> programs,
                                          const std::vector<Url>& listeners)
@@ -172,7 +168,7 @@ void RpcbindRegistration::update(const std::vector<Url>& listeners) {
   Rpcbind rpcbind;
   const std::optional<std::vector<Entry>> existing = rpcbind.dump();
   if (!existing) {
-    log(LogLevel::info, "no rpcbind is running, so clients must be told the ports");
+    log(LogLevel::info, "no rpcbind is running, so nothing is registered there");
     return;
   }
   std::erase_if(entries_,

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -43,5 +45,29 @@ class RpcbindRegistration {
   const std::vector<ProgramVersion> programs_;
   std::vector<Entry> entries_;
 };
+
+/// A connection to rpcbind's local socket, over which it knows who we are. rpcb_set() is of no use
+/// here: it needs each netid in /etc/netconfig, where rdma is not.
+class Rpcbind {
+ public:
+  using Entry = RpcbindRegistration::Entry;
+
+  Rpcbind();
+  ~Rpcbind();
+
+  /// Nothing if rpcbind does not answer.
+  std::optional<std::vector<Entry>> dump();
+  bool set(const Entry& entry);
+  bool unset(const Entry& entry);
+
+ private:
+  class Connection;
+  std::unique_ptr<Connection> connection_;
+};
+
+/// Whether one of the `existing` entries is not another live server's: its own has gone, or it
+/// names one of this server's `listeners`.
+bool is_dead(const Rpcbind::Entry& entry, const std::vector<Rpcbind::Entry>& existing,
+             const std::vector<Url>& listeners);
 
 }  // namespace rdmarpc::svc

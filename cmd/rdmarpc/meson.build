@@ -2,6 +2,7 @@ rdmarpc = executable('rdmarpc',
   'main.cc',
   'doctor/checkup.cc',
   'doctor/doctor.cc',
+  'doctor/locks.cc',
   'doctor/machine.cc',
   'doctor/server.cc',
   # By its source, since it needs no gRPC and its library does.

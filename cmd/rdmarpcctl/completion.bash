@@ -43,7 +43,7 @@ _rdmarpcctl() {
         return
         ;;
       'listeners remove' | 'exports change' | 'exports remove' | 'allow remove' | \
-        'connections show' | 'connections close' | 'config set')
+        'connections show' | 'connections close' | 'locks release' | 'config set')
         # The first column of the list, below its heading.
         choices=$("$program" "${target[@]}" --timeout 1s "${path[0]}" 2>/dev/null |
           sed '1d; s/^ *//; s/  .*//')

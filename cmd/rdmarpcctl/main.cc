@@ -37,6 +37,7 @@ class Control {
              {.name = "sessions",
               .summary = "List clients that fail over between paths",
               .run = ask<v1::SessionList, v1::ListSessionsRequest>()},
+             locks(),
              calls(),
              {.name = "programs",
               .summary = "List the RPC programs that are served",
@@ -220,6 +221,28 @@ class Control {
                    .run = ask<v1::Done, v1::CloseConnectionRequest>(fill)}});
   }
 
+  Command locks() {
+    const std::vector<SettingGroup> filters{
+        {"Options",
+         {setting("client", word_, Text{"ADDRESS"}, "Only this client's"),
+          setting("limit", lock_limit_, Number{.min = 1}, "How many")}}};
+    Command command = group("locks", "List NFS clients' locks, and release a dead one's",
+                            {{.name = "list",
+                              .summary = "List them, with those that are waited for",
+                              .options = filters,
+                              .run = ask<v1::LockList, v1::ListLocksRequest>([this](auto& request) {
+                                request.set_client(escaped(word_));
+                                request.set_limit(lock_limit_);
+                              })},
+                             {.name = "release",
+                              .summary = "End all that a dead client holds; it is not told",
+                              .operands = {operand("ADDRESS", "The client's, from the list")},
+                              .run = ask<v1::LocksReleased, v1::ReleaseLocksRequest>(
+                                  [this](auto& request) { request.set_client(escaped(word_)); })}});
+    command.options = filters;
+    return command;
+  }
+
   Command calls() {
     return {.name = "calls",
             .summary = "List the oldest calls in flight, and what they wait for",
@@ -368,6 +391,7 @@ class Control {
   bool follow_ = false;
   uint64_t id_ = 0;
   uint32_t limit_ = 20;
+  uint32_t lock_limit_ = 1000;
   std::chrono::milliseconds interval_ = 1s;
   std::optional<uint64_t> count_;
   std::optional<AdminSession> session_;

@@ -1,5 +1,6 @@
 rdmarpcctl = executable('rdmarpcctl',
   'json.cc',
+  'lock_views.cc',
   'main.cc',
   'session.cc',
   'table.cc',

@@ -23,6 +23,8 @@ std::string view(const v1::AllowList& list);
 std::string view(const v1::Connection& connection);
 std::string view(const v1::ConnectionList& list);
 std::string view(const v1::SessionList& list);
+std::string view(const v1::LockList& list);
+std::string view(const v1::LocksReleased& released);
 std::string view(const v1::CallList& list);
 std::string view(const v1::ProgramList& list);
 std::string view(const v1::DeviceList& list);

@@ -51,8 +51,12 @@ Address address_of(const Url& listener) {
 class MountGuide {
  public:
   MountGuide(const std::vector<Url>& listeners, const fs::ExportOptions& entry,
-             const std::vector<Address>& local)
-      : listeners_(listeners), export_(entry), clients_(networks_of(entry)), local_(local) {}
+             const std::vector<Address>& local, LockObstacle lock_obstacle)
+      : listeners_(listeners),
+        export_(entry),
+        clients_(networks_of(entry)),
+        local_(local),
+        lock_obstacle_(std::move(lock_obstacle)) {}
 
   /// Joins what `way` says for each listener that the export's clients can reach.
   std::string all(std::string (MountGuide::*way)(const Url&) const) const {
@@ -71,16 +75,18 @@ class MountGuide {
     const TransportTraits& traits = transport_traits(listener.scheme);
     const std::optional<Address> mount = traits.is_rdma ? mount_address(nfs) : nfs;
     if (!mount) {
-      return fmt::format("  over {}: Linux sends MOUNT over TCP, so add --listen tcp://{}\n",
-                         listener.scheme, bracketed(nfs.host()));
+      return fmt::format(
+          "  over {}: Linux sends MOUNT and locks over TCP, so add --listen tcp://{}\n",
+          listener.scheme, bracketed(nfs.host()));
+    }
+    if (const std::string obstacle = lock_obstacle_(nfs); !obstacle.empty()) {
+      return fmt::format("  over {} at {}, no mount line, since locks cannot be offered: {}\n",
+                         listener.scheme, nfs.to_string(), obstacle);
     }
     std::string options =
         fmt::format("vers=3,proto={}{},port={},mountproto=tcp{},mountport={}", traits.netid,
                     family_suffix(nfs), nfs.port(), family_suffix(*mount), mount->port());
-    if (mount->host() != nfs.host()) {
-      options += ",mounthost=" + mount->host();
-    }
-    options += export_.read_only ? ",nolock,ro" : ",nolock";
+    options += export_.read_only ? ",ro" : "";
     return command(listener, nfs, options);
   }
 
@@ -126,42 +132,37 @@ class MountGuide {
     return best.with_port(bound.port());
   }
 
-  /// Finds a TCP listener that a client of `nfs` can reach, on the same address if there is one.
+  /// Finds a TCP listener on the same address, where the client will also ask for locks.
   std::optional<Address> mount_address(const Address& nfs) const {
-    std::optional<Address> other;
     for (const Url& listener : listeners_) {
       const Address bound = address_of(listener);
-      if (transport_traits(listener.scheme).is_rdma) {
-        continue;
-      }
-      if (bound.host() == nfs.host() || (bound.is_wildcard() && bound.family() == nfs.family())) {
+      if (!transport_traits(listener.scheme).is_rdma &&
+          (bound.host() == nfs.host() || (bound.is_wildcard() && bound.family() == nfs.family()))) {
         return nfs.with_port(bound.port());
       }
-      if (!other && (nfs.is_loopback() || !bound.is_loopback())) {
-        other = reachable(bound);
-      }
     }
-    return other;
+    return std::nullopt;
   }
 
   const std::vector<Url>& listeners_;
   const fs::ExportOptions& export_;
   const std::vector<Network> clients_;
   const std::vector<Address>& local_;
+  const LockObstacle lock_obstacle_;
 };
 
 }  // namespace
 
 std::string announcement(const std::vector<Url>& listeners,
                          const std::vector<fs::ExportOptions>& exports,
-                         const std::vector<Address>& local) {
+                         const std::vector<Address>& local, const LockObstacle& lock_obstacle) {
   std::string text;
   for (const Url& listener : listeners) {
     text += fmt::format("listening on {}\n", listener.to_string());
   }
   for (const fs::ExportOptions& entry : exports) {
     text += fmt::format("exporting {} ({})\n", escaped(entry.path), print_export_options(entry));
-    text += MountGuide(listeners, entry, local).all(&MountGuide::version_3_command);
+    text += MountGuide(listeners, entry, local, lock_obstacle).all(&MountGuide::version_3_command);
   }
   return text;
 }
@@ -177,7 +178,9 @@ std::string route_announcement(const std::vector<Url>& listeners, const gateway:
     }
   }
   const fs::ExportOptions any_path{.path = "/PATH", .allow = allow};
-  const MountGuide guide(listeners, any_path, local);
+  const MountGuide guide(listeners, any_path, local, [](const Address&) {
+    return "NLM does not pass through a gateway; mount NFS version 4";
+  });
   if (forwarder.forwards(nfs3::nfs_program, 4)) {
     text += "if the upstream exports /PATH with NFSv4:\n";
     text += guide.all(&MountGuide::version_4_command);

@@ -1,6 +1,7 @@
 // What the daemon prints when it starts: its listeners, and how to mount each export.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -10,11 +11,15 @@
 
 namespace rdmarpc::cmd {
 
+/// Says why a client that mounts an address of the server cannot have locks, or nothing.
+using LockObstacle = std::function<std::string(const Address&)>;
+
 /// `listeners` are as Server::listen() returned them. For one on a wildcard address, the mount
-/// command names the entry of `local` that the export's clients are most likely to reach.
+/// command names the entry of `local` that the export's clients are most likely to reach. No
+/// command is given for a mount without locks, on which programs could ruin their data.
 std::string announcement(const std::vector<Url>& listeners,
                          const std::vector<fs::ExportOptions>& exports,
-                         const std::vector<Address>& local);
+                         const std::vector<Address>& local, const LockObstacle& lock_obstacle);
 
 /// Lists the routes, and says for each listener how to mount a path that the upstream exports.
 std::string route_announcement(const std::vector<Url>& listeners, const gateway::Gateway& forwarder,

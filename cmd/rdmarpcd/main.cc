@@ -74,8 +74,9 @@ void serve(const Sources& sources, const Config& config) {
   check_reach(config);
   const std::vector<Url> listeners = controller.listeners();
   const std::vector<Address> local = local_addresses();
+  const auto lock_obstacle = std::bind_front(&DaemonController::lock_obstacle, &controller);
   const std::string guide =
-      announcement(listeners, nfs.exports(), local) +
+      announcement(listeners, nfs.exports(), local, lock_obstacle) +
       route_announcement(listeners, forwarder, values_of(config.allow), local);
   const Admin admin(controller, config.admin);
   if (!admin.address().empty()) {

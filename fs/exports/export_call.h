@@ -70,6 +70,11 @@ class ExportCall final : public Context {
   Errc resolve(const Handle& handle, FileRef& file) const;
   /// The handle is restricted if the call came with one, or has not earned a full one.
   Handle handle_of(const FileId& id) const;
+  /// Names a file in fs/state/, in the same way for every caller.
+  std::string state_key(const FileId& id) const {
+    const Handle full = volume_->handle_of(id);
+    return {reinterpret_cast<const char*>(full.data.data()), full.size};
+  }
 
   // These are the operations of Backend, with the checks that back ends rely on. Those that change
   // something need Intent::change.
@@ -103,6 +108,9 @@ class ExportCall final : public Context {
   Task<Errc> rename(FileRef& from, const std::string& old_name, FileRef& to,
                     const std::string& new_name);
   Task<Errc> link(FileRef& file, FileRef& directory, const std::string& name);
+  Task<Result<std::shared_ptr<StorageLocks>>> open_locks(FileRef& file, LockKind kind) {
+    return backend().open_locks(*this, file, kind);
+  }
 
   /// Fails an operation on `file` with `cause`, unless the file itself has a fault such as being
   /// stale. It notes the file's attributes.

@@ -131,6 +131,12 @@ Task<Errc> PosixBackend::link(Context& context, FileRef& file, FileRef& director
   co_return co_await posix::link(operation, file, directory, name);
 }
 
+Task<Result<std::shared_ptr<StorageLocks>>> PosixBackend::open_locks(Context& context,
+                                                                     FileRef& file, LockKind kind) {
+  co_await context.allow_blocking();
+  co_return posix::open_locks(Operation(files_, context), file, kind);
+}
+
 Task<Errc> PosixBackend::flush(Context& context, FileRef& file) {
   co_await context.allow_blocking();
   const Operation operation(files_, context);

@@ -50,6 +50,8 @@ class PosixBackend final : public Backend {
   Task<Errc> link(Context& context, FileRef& file, FileRef& directory,
                   const std::string& name) override;
   Task<Errc> flush(Context& context, FileRef& file) override;
+  Task<Result<std::shared_ptr<StorageLocks>>> open_locks(Context& context, FileRef& file,
+                                                         LockKind kind) override;
   Task<Result<Acls>> get_acls(Context& context, FileRef& file) override;
   Task<Errc> set_acls(Context& context, FileRef& file, const NewAcls& wanted) override;
 

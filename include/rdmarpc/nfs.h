@@ -11,6 +11,10 @@
 #include "rdmarpc/fs/export.h"
 #include "rdmarpc/server.h"
 
+namespace rdmarpc::fs {
+class ExportTable;
+}
+
 namespace rdmarpc::nfs {
 
 struct ServiceOptions {
@@ -57,6 +61,10 @@ class Service {
   std::vector<fs::ExportOptions> exports() const;
 
  private:
+  friend class LockManager;
+
+  std::shared_ptr<const fs::ExportTable> table() const;
+
   struct State;
   std::shared_ptr<State> state_;
 };

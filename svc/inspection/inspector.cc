@@ -6,6 +6,7 @@
 #include "svc/calls/dispatch.h"
 #include "svc/resolve.h"
 #include "svc/server_state.h"
+#include "xprt/udp/transport.h"
 
 namespace rdmarpc::svc {
 namespace {
@@ -198,6 +199,12 @@ void Inspector::stop_listening(std::string_view url) const {
     throw InvalidArgument(
         fmt::format("there is no listener on {}; give its URL as listed, with the port", url));
   }
+}
+
+Address Inspector::listen_on_udp(const Address& address, const ListenOptions& options) const {
+  Acceptor& acceptor = server_.state_->acceptor;
+  return run_on(acceptor.loop(),
+                [&] { return acceptor.listen(xprt::udp::transport(), address, options); });
 }
 
 void Inspector::hold_new_connections(bool on) const {

@@ -90,6 +90,8 @@ class Inspector {
   std::vector<ListenerReport> listeners() const;
   /// Its connections stay. Throws InvalidArgument if there is no such listener.
   void stop_listening(std::string_view url) const;
+  /// As Server::listen(). Every program is then served on UDP, until the server stops.
+  Address listen_on_udp(const Address& address, const ListenOptions& options) const;
   /// As Acceptor::hold(). It does nothing once the server is stopping.
   void hold_new_connections(bool on) const;
   /// This stays true once the server has stopped.

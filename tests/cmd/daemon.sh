@@ -9,9 +9,18 @@ counter() {
 
 test_it_prints_listeners_and_mounts_and_then_ready() {
   serve_share
+  has daemon.out "at 127.0.0.1:${urls[0]##*:}, no mount line, since locks .*: .*--no-rpcbind\$"
+  lacks daemon.out /mnt
+  stop_daemon TERM
+
+  # It stands in for rpcbind, on a host of its own.
+  launcher=(unshare --map-root-user --net --mount sh -ec 'ip link set lo up
+    mount -t tmpfs none /run; exec "$@"' sh)
+  "${launcher[@]}" true || skip "it needs a network namespace"
+  serve_share --rpcbind
   has daemon.out '^listening on rdma\+tcp://127.0.0.1:[1-9][0-9]*$'
   has daemon.out '^listening on tcp://127.0.0.1:[1-9][0-9]*$'
-  options="vers=3,proto=rdma,port=${urls[0]##*:},mountproto=tcp,mountport=${urls[1]##*:},nolock"
+  options="vers=3,proto=rdma,port=${urls[0]##*:},mountproto=tcp,mountport=${urls[1]##*:}"
   has daemon.out "^ *mount -t nfs -o $options 127.0.0.1:$share /mnt\$"
   has daemon.out "^ *127.0.0.1:$share /mnt nfs $options 0 0\$"
   same "$(tail -n 1 daemon.out)" ready
@@ -27,7 +36,8 @@ test_default_listeners() {
 }
 
 test_default_listeners_are_where_the_allowed_networks_are() {
-  launcher=(unshare --map-root-user --net sh -ec 'ip link set lo up
+  launcher=(unshare --map-root-user --net --mount sh -ec 'ip link set lo up
+    mount -t tmpfs none /run
     ip link add one type veth peer name two
     ip address add 192.0.2.1/24 dev one && ip address add 198.51.100.1/24 dev two
     ip link set one up && ip link set two up
@@ -35,14 +45,14 @@ test_default_listeners_are_where_the_allowed_networks_are() {
     exec "$@"' sh)
   "${launcher[@]}" true || skip "it needs a network namespace"
   mkdir share
-  start_daemon --export share --allow 192.0.2.0/24
+  start_daemon --export share --allow 192.0.2.0/24 --rpcbind
   same "${urls[*]}" 'tcp://192.0.2.1:2049'
   has daemon.out "mount -t nfs .*proto=tcp.* 192.0.2.1:$PWD/share /mnt"
   expect 0 nsenter --target "$daemon" --user --net --preserve-credentials \
     rdmarpc ls "tcp://192.0.2.1$PWD/share"
   stop_daemon TERM
 
-  start_daemon --export-with share allow=203.0.113.7 --allow 127.0.0.1
+  start_daemon --export-with share allow=203.0.113.7 --allow 127.0.0.1 --rpcbind
   same "${urls[*]/:[0-9]*/}" 'rdma+tcp://127.0.0.1 tcp://127.0.0.1 tcp://198.51.100.1'
   lacks daemon.out 'mount .* 127.0.0.1:'
 

@@ -12,8 +12,8 @@ fi
 # shellcheck source=tests/cmd/lib.sh
 . "$(dirname "$0")/lib.sh"
 ip link set lo up || exit
-# The machine's own devices are hidden.
-for folder in /sys/class/infiniband /sys/class/infiniband_verbs /dev/infiniband; do
+# The machine's own devices and rpcbind are hidden.
+for folder in /sys/class/infiniband /sys/class/infiniband_verbs /dev/infiniband /run; do
   if [[ -d $folder ]]; then mount -t tmpfs none "$folder" || exit; fi
 done
 
@@ -80,7 +80,7 @@ test_a_healthy_server() {
   head -c 2000000 /dev/zero >share/dir/large
   for url in "${urls[@]}"; do
     expect 0 rdmarpc doctor "$mount" "$url$share/dir"
-    same "$(steps)" ok:MOUNT,ok:connect,ok:GETATTR,ok:LOOKUP,ok:READ
+    same "$(steps)" ok:MOUNT,ok:connect,ok:GETATTR,ok:LOOKUP,ok:READ,warn:locks
     finds ok READ '1 MiB of large'
     same "$(cat err)" ''
   done
@@ -89,6 +89,17 @@ test_a_healthy_server() {
   expect 0 rdmarpc doctor "$mount" "${urls[0]}"
   finds ok MOUNT "$share"
   finds warn READ 'not tried' 'readable file'
+}
+
+test_locks() {
+  serve_for_doctor
+  expect 0 rdmarpc doctor "$mount" "$at"
+  finds warn locks 'would hang, since rpcbind does not answer.*refused' 'rdmarpcctl locks'
+  stop_daemon TERM
+  serve_for_doctor --rpcbind
+  expect 0 rdmarpc doctor "$at"
+  finds ok MOUNT "${urls[1]}"
+  finds ok locks "${urls[1]} answers NLM version 4"
 }
 
 test_mount_is_found_without_rpcbind() {
@@ -135,7 +146,7 @@ test_a_secure_export() {
   head -c 100000 /dev/zero >closed/file
   for url in "${urls[@]}"; do
     expect 0 "${afar[@]}" rdmarpc doctor "$mount" "$url$PWD/closed"
-    same "$(steps)" ok:MOUNT,ok:connect,ok:GETATTR,ok:READ
+    same "$(steps)" ok:MOUNT,ok:connect,ok:GETATTR,ok:READ,warn:locks
     expect 0 "${afar[@]}" rdmarpc get "$url$PWD/closed/file" copy
   done
   expect 0 "${afar[@]}" rdmarpc doctor --source 192.0.2.2 "$mount" "${urls[1]}$PWD/closed"

@@ -79,8 +79,10 @@ is_ready() {
 # prefixed with the array $launcher.
 launcher=()
 start_daemon() {
+  local unregistered=(--no-rpcbind)
+  [[ " $* " != *' --rpcbind '* ]] || unregistered=()
   : >daemon.out
-  "${launcher[@]}" rdmarpcd --admin off --no-rpcbind --state-dir state --shards 1 "$@" \
+  "${launcher[@]}" rdmarpcd --admin off "${unregistered[@]}" --state-dir state --shards 1 "$@" \
     >daemon.out 2>daemon.err &
   daemon=$!
   wait_until is_ready

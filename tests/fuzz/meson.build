@@ -7,6 +7,7 @@ foreach name, runs : {
   'connection': 3000,
   'exports': 30000,
   'iwarp': 5000,
+  'nlm': 100000,
   'rdma_header': 100000,
   'rpc': 100000,
   'xdr': 50000,

@@ -110,9 +110,11 @@ start_daemon() {
   if [[ $SERVER_SIDE == host ]]; then folder=$SHARED; fi
   DAEMON_LOG=$folder/daemon.log
   : >"$DAEMON_LOG"
+  local admin=(--admin off)
+  if [[ " $* " == *' --admin '* ]]; then admin=(); fi
   # shellcheck disable=SC2016 # The inner shell expands it.
   on_server sh -c 'echo $$ >"$0.pid"; exec "$@" >>"$0" 2>&1' "$DAEMON_LOG" \
-    "${DAEMON_PREFIX[@]}" rdmarpcd --admin off "$@" &
+    "${DAEMON_PREFIX[@]}" rdmarpcd "${admin[@]}" "$@" &
   DAEMON_JOB=$!
   wait_until 60 daemon_is_ready
   DAEMON_PID=$(<"$DAEMON_LOG.pid")

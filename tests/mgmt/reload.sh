@@ -170,11 +170,16 @@ test_rpcbind_is_tried_again_and_told_only_of_differences() {
   launcher=(nsenter --target $! --net --mount --wd)
   mkdir a
   write 'listen = "tcp://127.0.0.1:0"' 'allow = "127.0.0.1"' 'export = "a"'
+  # Without this right, the daemon leaves port 111 to an rpcbind that comes later.
+  launcher+=(setpriv --bounding-set -net_bind_service)
   start --rpcbind
+  has daemon.out 'locks cannot be offered: no rpcbind is running'
+  unset 'launcher[-1]' 'launcher[-1]' 'launcher[-1]'
   "${launcher[@]}" rpcbind -f &
   wait_until "${launcher[@]}" rpcinfo 127.0.0.1
   ctl config reload
   same "$(netids)" tcp
+  holds '.obstacle == ""' locks
   before=$(unsets)
   ctl listeners add tcp://127.0.0.2:0
   ctl listeners add rdma+tcp://127.0.0.1:0

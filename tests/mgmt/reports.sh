@@ -292,4 +292,15 @@ test_completion() {
     'rdmarpcctl --admin unix:admin.sock listeners remove tcp://1')" "${urls[1]#tcp:}"
 }
 
+# tests/lab/checks/locks.sh lists and releases a real client's.
+test_locks_say_why_there_are_none() {
+  serve_share "${administered[@]}"
+  ctl locks
+  has out '^no locks$'
+  has out '^locks cannot be offered: .*--no-rpcbind$'
+  holds '.locks == [] and .total == 0' locks --client ::1 --limit 5
+  refuses 1 '192.0.2.2 has no locks' 'rdmarpcctl locks' rdmarpcctl locks release 192.0.2.2
+  refuses 2 'not an address' 'rdmarpcctl locks' rdmarpcctl locks release node7
+}
+
 run_tests

@@ -17,7 +17,7 @@ test_files_go_through_and_an_upstream_that_dies_is_shown() {
   has daemon.out "^forwarding mount/3 to $upstream\$"
   has daemon.out "^forwarding the rest to $upstream\$"
   has daemon.out "mount -t nfs -o vers=4,proto=rdma,port=${urls[0]##*:} 127.0.0.1:/PATH /mnt"
-  has daemon.out "vers=3,proto=rdma,port=${urls[0]##*:},mountproto=tcp,mountport=${urls[1]##*:},"
+  has daemon.out ":${urls[0]##*:}, no mount line, since locks cannot be offered: .*NFS version 4"
   holds '.upstreams | length == 1 and .[0].state == "idle" and .[0].routes == ["mount/3", "*"]' routes
 
   head -c 3000001 /dev/urandom >original

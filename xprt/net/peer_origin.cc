@@ -52,6 +52,11 @@ PeerOrigin PeerOriginFinder::find(const Address& local, const Address& peer) {
   return {.privileged = reserved || owner == 0U, .local_uid = owner};
 }
 
+PeerOrigin PeerOriginFinder::find_by_port(const Address& local, const Address& peer) const {
+  const bool is_local = peer.is_loopback() || peer.host_bytes() == local.host_bytes();
+  return {peer.port() < IPPORT_RESERVED && (!is_local || needs_privilege_here(peer.port()))};
+}
+
 std::optional<uint32_t> PeerOriginFinder::owner_of(const Address& local, const Address& peer) {
   NetlinkMessage<inet_diag_req_v2> request{
       {.nlmsg_len = sizeof request,

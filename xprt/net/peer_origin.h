@@ -23,6 +23,8 @@ class PeerOriginFinder {
   PeerOriginFinder();
 
   PeerOrigin find(const Address& local, const Address& peer);
+  /// A datagram has only its port to show.
+  PeerOrigin find_by_port(const Address& local, const Address& peer) const;
 
  private:
   std::optional<uint32_t> owner_of(const Address& local, const Address& peer);

@@ -3,6 +3,7 @@
 #include "cmd/rdmarpc/commands.h"
 #include "cmd/rdmarpc/doctor/checkup.h"
 #include "programs/nfs3/client.h"
+#include "programs/nfs3/protocol.h"
 
 namespace rdmarpc::cmd {
 
@@ -14,5 +15,9 @@ void examine_machine(Checkup& checkup, const ClientSettings& settings);
 
 /// Takes the steps of a mount, up to the first that fails.
 void examine_server(Checkup& checkup, const Url& url, const nfs3::AccessOptions& options);
+
+/// Looks for the lock manager as the kernel's client would, and asks it about `file`.
+void examine_locks(Checkup& checkup, const std::string& host, const nfs3::Handle& file,
+                   const nfs3::AccessOptions& options);
 
 }  // namespace rdmarpc::cmd

@@ -56,6 +56,7 @@ class Examination {
         throw Error("it cannot be tried, since MOUNT gave no handle");
       }
       read(find());
+      examine_locks(checkup_, url_.host, mountpoint_.root, options_);
     } catch (const nfs3::Failure& failure) {
       checkup_.fail(failure.reason(),
                     nfs3::failed(failure.status()) ? fix_for_refusal(failure.status()) : fix_);

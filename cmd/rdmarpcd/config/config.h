@@ -9,6 +9,7 @@
 
 #include "cmd/rdmarpcd/sections/admin.h"
 #include "cmd/rdmarpcd/sections/gateway.h"
+#include "cmd/rdmarpcd/sections/locks.h"
 #include "cmd/rdmarpcd/sections/nfs.h"
 #include "cmd/rdmarpcd/sections/server.h"
 #include "svc/access_list.h"
@@ -24,7 +25,7 @@ struct Sections : Section... {
 
 /// A service that is added to this list has its flags, its keys in the file, and its lines in
 /// `rdmarpcctl config`, in this order.
-using AllSections = Sections<ServingSection, AdminSection, NfsSection, GatewaySection,
+using AllSections = Sections<ServingSection, AdminSection, NfsSection, LockSection, GatewaySection,
                              ResourceSection, TransportSection>;
 
 /// What the user asked the daemon for. Its functions work out what follows from several sections.

@@ -136,6 +136,7 @@ DaemonController::DaemonController(Server& server, nfs::Service& nfs,
       nfs_(nfs),
       forwarder_(forwarder),
       sources_(std::move(sources)),
+      locks_(nfs, server),
       listeners_(server) {
   apply(plan_for(std::move(initial)));
 }
@@ -196,6 +197,7 @@ void DaemonController::change(const std::function<Plan(Config)>& plan) {
 
 void DaemonController::apply(const Plan& plan) {
   const Config& next = plan.config;
+  locks_.prepare(next);
   // A client of a new listener must meet the new rules with its first call, or it might give up on
   // its handles. If the change fails, that client must not be served at all.
   std::optional<ConnectionHold> hold;
@@ -216,9 +218,15 @@ void DaemonController::apply(const Plan& plan) {
 void DaemonController::record(Config next, bool register_again) {
   config_ = std::move(next);
   ++changes_;
+  // The lock manager looks at who has NFS in rpcbind, so it comes second.
+  register_listeners(register_again);
+  locks_.update(config_, listeners_.urls());
+}
+
+void DaemonController::register_listeners(bool again) {
   const std::vector<Url> urls =
       config_.rpcbind && !config_.exports.empty() ? listeners_.urls() : std::vector<Url>();
-  if (std::exchange(registered_, urls) == urls && !register_again) {
+  if (std::exchange(registered_, urls) == urls && !again) {
     return;
   }
   if (urls.empty()) {

@@ -10,6 +10,7 @@
 
 #include "cmd/rdmarpcd/config/sources.h"
 #include "cmd/rdmarpcd/control/listeners.h"
+#include "cmd/rdmarpcd/control/locks.h"
 #include "mgmt/controller.h"
 #include "svc/rpcbind.h"
 
@@ -24,6 +25,7 @@ class DaemonController final : public mgmt::Controller {
 
   /// Returns the URLs with their real addresses and ports.
   std::vector<Url> listeners();
+  std::string lock_obstacle(const Address& address) const { return locks_.obstacle(address); }
 
   /// Refuses every later change, and waits a little for one under way. Call it before
   /// Server::stop(), after which a change could be made only in part.
@@ -40,6 +42,10 @@ class DaemonController final : public mgmt::Controller {
   mgmt::ExportEntry change_export(const mgmt::ExportEntry& entry) override;
   void remove_export(const std::string& path) override;
   std::vector<mgmt::UpstreamEntry> upstreams() override;
+  mgmt::LockListing locks(const std::optional<Address>& client, size_t limit) override {
+    return locks_.list(client, limit);
+  }
+  size_t release_locks(const Address& client) override { return locks_.release(client); }
   std::vector<mgmt::ConfigEntry> config() override;
   mgmt::ConfigEntry set_config(const std::string& key,
                                const std::vector<std::string>& words) override;
@@ -65,16 +71,19 @@ class DaemonController final : public mgmt::Controller {
   /// without the lock. It runs again if another change comes first.
   void change(const std::function<Plan(Config)>& plan);
 
-  // The caller of these two holds `mutex_`.
+  // The caller of these three holds `mutex_`.
 
   /// Puts the live settings into effect, or throws and changes nothing.
   void apply(const Plan& plan);
-  /// Notes what is now in effect, and tells rpcbind if the listeners to register have changed.
+  /// Notes what is now in effect, and tells rpcbind and the lock manager.
   void record(Config next, bool register_again = false);
+  /// It does nothing unless the listeners to register have changed, or `again`.
+  void register_listeners(bool again);
 
   nfs::Service& nfs_;
   const gateway::Gateway& forwarder_;
   const Sources sources_;
+  Locks locks_;
 
   std::atomic<bool> stopping_ = false;
   /// This guards the members below.

@@ -55,6 +55,10 @@ Task<Errc> link(const Operation& operation, FileRef& ref, FileRef& parent, const
 Task<> take_back(const Operation& operation, File& directory, const std::string& name,
                  const File& file, FileRef& report);
 
+// locks.cc
+Result<std::shared_ptr<StorageLocks>> open_locks(const Operation& operation, FileRef& ref,
+                                                 LockKind kind);
+
 // listing.cc
 Task<Errc> list(const Operation& operation, FileRef& ref, const Listing& listing);
 

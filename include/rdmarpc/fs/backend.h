@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <stop_token>
@@ -10,6 +11,7 @@
 
 #include "rdmarpc/callback.h"
 #include "rdmarpc/fs/acl.h"
+#include "rdmarpc/fs/locks.h"
 #include "rdmarpc/fs/types.h"
 #include "rdmarpc/task.h"
 
@@ -210,6 +212,13 @@ class Backend {
   /// Only the owner and root may. The ACLs are valid, and at least one is to change. A default ACL
   /// for any file but a directory gives Errc::access_denied. The default gives Errc::not_supported.
   virtual Task<Errc> set_acls(Context& context, FileRef& file, const NewAcls& wanted);
+
+  /// Checks that the caller may lock a regular file, which it may if it can read or write it. The
+  /// server keeps clients' locks apart by itself. If others use the storage too, give an object
+  /// that holds nothing yet, and can take locks up to this kind. The default goes by the mode, and
+  /// gives null.
+  virtual Task<Result<std::shared_ptr<StorageLocks>>> open_locks(Context& context, FileRef& file,
+                                                                 LockKind kind);
 };
 
 }  // namespace rdmarpc::fs

@@ -7,6 +7,7 @@ librdmarpc_nfs = static_library('rdmarpc-nfs',
   'procedures.cc',
   'service.cc',
   'translate.cc',
+  nlm_sources,
   cpp_args: pic_args,
   dependencies: fs_dep,
 )
@@ -26,7 +27,9 @@ librdmarpc_nfs_shared = shared_library('rdmarpc-nfs',
   install: true,
   install_rpath: '$ORIGIN',
 )
-install_headers('../../../include/rdmarpc/nfs.h', subdir: 'rdmarpc')
+install_headers('../../../include/rdmarpc/lock_manager.h', '../../../include/rdmarpc/nfs.h',
+  subdir: 'rdmarpc',
+)
 public_nfs_dep = declare_dependency(link_with: librdmarpc_nfs_shared, dependencies: public_dep)
 meson.override_dependency('rdmarpc-nfs', public_nfs_dep)
 pkgconfig.generate(

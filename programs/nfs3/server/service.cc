@@ -41,6 +41,8 @@ Service::Service(const ServiceOptions& options) : state_(std::make_shared<State>
 
 Service::~Service() = default;
 
+std::shared_ptr<const fs::ExportTable> Service::table() const { return state_->exports->table(); }
+
 void Service::add_to(Server& server) const {
   server.add(nfs3::make_nfs_program(state_->exports->table(), state_->transfer_size));
   server.add(nfs3::make_acl_program(state_->exports->table()));

@@ -62,9 +62,12 @@ doctor_on_the_kernel_server() {
   mkdir export
   head -c 2000000 /dev/urandom >export/large
   start_kernel_server "$WORK/export"
+  mkdir -p statd/{sm,sm.bak}
+  rpc.statd --no-notify --state-directory-path "$WORK/statd"
   doctor 0 -- "$url"
   says ok MOUNT "tcp://$GUEST_IP:20048"
   says ok READ '[KM]iB of large'
+  says ok locks 'NLM version 4'
   [[ $report != *warn* ]] || fail "it warns of a healthy server"
 
   doctor 1 -- "rdma://$GUEST_IP:20050$WORK/export"

@@ -19,26 +19,6 @@ serve_on() {
     --state-dir "$STATE" --export "$EXPORT" --no-root-squash "${@:3}"
 }
 
-# The daemon is on the host, so that the client cannot find its own lock manager in its place.
-without_nolock() {
-  local status=0
-  use_setup host
-  modprobe -a rpcrdma nfsv3
-  start_rpcbind
-  mkdir -p /var/lib/nfs/sm /var/lib/nfs/sm.bak
-  rpc.statd --no-notify
-  serve --no-root-squash
-  mount --mkdir -t nfs "$SERVER_IP:$EXPORT" mnt \
-    -o vers=3,proto=rdma,port=20049,mountproto=tcp,mountport=2049,retry=0
-  echo hello >mnt/file
-  [[ $(<mnt/file) == hello ]]
-  timeout -s KILL 10 flock -n mnt/file true || status=$?
-  echo "flock ended with status $status"
-  ((status == 137)) || fail "the lock should have waited until it was killed"
-  umount -l mnt
-  stop_daemon
-}
-
 registration() {
   use_setup rxe
   modprobe -a rpcrdma nfsv3 nfsv4
@@ -78,4 +58,3 @@ registration() {
 }
 
 check nfs-rpcbind 120 registration
-check nfs-without-nolock 90 without_nolock

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <mutex>
+
+#include "cmd/rdmarpcd/config/config.h"
+#include "mgmt/controller.h"
+
+namespace rdmarpc::cmd {
+
+/// The daemon's lock manager. There is none until there is an export, so that a gateway can forward
+/// NLM. Any thread may ask, and one at a time may change it.
+class Locks {
+ public:
+  /// Both must outlive this.
+  Locks(const nfs::Service& nfs, Server& server) : nfs_(nfs), server_(server) {}
+
+  /// It comes before the listeners open, since a client that knows the port calls at once.
+  void prepare(const Config& config);
+  void update(const Config& config, const std::vector<Url>& listeners);
+
+  /// As nfs::LockManager's.
+  std::string obstacle(const Address& server_address) const;
+  mgmt::LockListing list(const std::optional<Address>& client, size_t limit) const;
+  /// Throws Error.
+  size_t release(const Address& client);
+
+ private:
+  nfs::LockManager* manager() const;
+
+  const nfs::Service& nfs_;
+  Server& server_;
+  /// It guards the pointer, which is set once.
+  mutable std::mutex mutex_;
+  std::unique_ptr<nfs::LockManager> manager_;
+};
+
+}  // namespace rdmarpc::cmd

@@ -1,0 +1,143 @@
+#include "fs/state/clients.h"
+
+#include <algorithm>
+
+#include "rdmarpc/error.h"
+
+namespace rdmarpc::fs {
+
+std::string Clients::key_of(const ClientId& id) {
+  return fmt::format("{} {} {} {}", id.address.host(), id.server_address.host(), id.protocol,
+                     id.name);
+}
+
+Clients::Clients(const std::string& state_directory, Clock::duration grace_period)
+    : records_(state_directory),
+      start_number_(records_.take_start_number()),
+      grace_period_(grace_period) {
+  for (const ClientId& id : records_.read()) {
+    entries_[key_of(id)].client = std::make_shared<StateClient>(id, true);
+  }
+  in_grace_ = !entries_.empty();
+}
+
+std::shared_ptr<StateClient> Clients::find(const ClientId& id) {
+  const std::string key = key_of(id);
+  const std::lock_guard lock(mutex_);
+  const auto found = entries_.find(key);
+  if (found == entries_.end()) {
+    return nullptr;
+  }
+  found->second.used_at = Clock::now();
+  return found->second.client;
+}
+
+std::shared_ptr<StateClient> Clients::enroll(const ClientId& id) {
+  if (std::shared_ptr<StateClient> known = find(id)) {
+    return known;
+  }
+  const std::lock_guard records_lock(records_mutex_);
+  if (std::shared_ptr<StateClient> known = find(id)) {
+    return known;
+  }
+  try {
+    if (id.name.size() > max_name) {
+      throw Error(fmt::format("its name has over {} bytes", max_name));
+    }
+    if (at(id.address).size() >= max_for_host) {
+      throw Error(fmt::format("that address has {} clients already", max_for_host));
+    }
+    // Only the holder of `records_mutex_` adds or removes entries.
+    if (entries_.size() >= max_clients) {
+      throw Error(fmt::format("there are {} clients already", max_clients));
+    }
+    records_.add(id);
+  } catch (const Error& error) {
+    log_(LogLevel::error, "refused a lock to {}: {}", id.address.host(), error.what());
+    return nullptr;
+  }
+  auto client = std::make_shared<StateClient>(id, false);
+  const std::lock_guard lock(mutex_);
+  entries_[key_of(id)] = {client, Clock::now()};
+  return client;
+}
+
+std::vector<std::shared_ptr<StateClient>> Clients::at(const Address& host) const {
+  const std::string prefix = host.host() + ' ';
+  std::vector<std::shared_ptr<StateClient>> found;
+  const std::lock_guard lock(mutex_);
+  for (auto next = entries_.lower_bound(prefix);
+       next != entries_.end() && next->first.starts_with(prefix); ++next) {
+    found.push_back(next->second.client);
+  }
+  return found;
+}
+
+std::vector<ClientId> Clients::list() const {
+  std::vector<ClientId> ids;
+  const std::lock_guard lock(mutex_);
+  ids.reserve(entries_.size());
+  for (const auto& [key, entry] : entries_) {
+    ids.push_back(entry.client->id);
+  }
+  return ids;
+}
+
+size_t Clients::end(const Address& host) {
+  const std::lock_guard records_lock(records_mutex_);
+  const std::vector<std::shared_ptr<StateClient>> clients = at(host);
+  for (const std::shared_ptr<StateClient>& client : clients) {
+    records_.remove({client->id});
+    client->has_ended = true;
+    const std::lock_guard lock(mutex_);
+    entries_.erase(key_of(client->id));
+  }
+  return clients.size();
+}
+
+void Clients::start_grace(Clock::time_point now) {
+  const std::lock_guard lock(mutex_);
+  if (in_grace_ && !grace_end_) {
+    grace_end_ = now + grace_period_;
+    log(LogLevel::info, "for {} s, only earlier locks can be reclaimed; clients that had some: {}",
+        std::chrono::ceil<std::chrono::seconds>(grace_period_).count(), entries_.size());
+  }
+}
+
+Clients::Clock::duration Clients::grace_left(Clock::time_point now) const {
+  const std::lock_guard lock(mutex_);
+  const Clock::duration left = grace_end_ ? *grace_end_ - now : grace_period_;
+  return in_grace_ ? std::max(left, Clock::duration(1)) : Clock::duration::zero();
+}
+
+void Clients::expire(Clock::time_point now) {
+  const std::lock_guard records_lock(records_mutex_);
+  std::vector<ClientId> unused;
+  {
+    const std::lock_guard lock(mutex_);
+    // A crash within the grace period must leave every record.
+    if (in_grace_ && !entries_.empty() && (!grace_end_ || now < *grace_end_)) {
+      return;
+    }
+    std::erase_if(entries_, [&](const auto& item) {
+      const Entry& entry = item.second;
+      const bool goes =
+          entry.client.use_count() == 1 && (in_grace_ || now >= entry.used_at + linger);
+      if (goes) {
+        unused.push_back(entry.client->id);
+      }
+      return goes;
+    });
+  }
+  // This comes first, or after another restart a client could reclaim what others have had since.
+  try {
+    records_.remove(unused);
+  } catch (const Error& error) {
+    log_(LogLevel::error, "{}", error.what());
+  }
+  if (in_grace_.exchange(false)) {
+    log(LogLevel::info, "the grace period has ended");
+  }
+}
+
+}  // namespace rdmarpc::fs

@@ -1,0 +1,88 @@
+// Locks for the exports of an nfs::Service: NLM version 4 with NSM. It is in librdmarpc-nfs, and
+// docs/locks.md describes what it does.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rdmarpc/fs/locks.h"
+#include "rdmarpc/nfs.h"
+
+namespace rdmarpc::nfs {
+
+struct LockOptions {
+  /// Holds the records of clients, and must exist by the first offer(). The default is
+  /// fs::default_state_directory().
+  std::string state_directory{};
+  /// For this long after a restart, clients reclaim their locks and nobody gets new ones.
+  std::chrono::milliseconds grace_period{90'000};
+  /// Of clients' portmappers and the server's own. With any other, the host's rpcbind is not used.
+  uint16_t portmapper_port = 111;
+};
+
+/// A lock, a request that waits for one, or a share reservation.
+struct LockEntry {
+  enum class State { held, waiting, share };
+
+  Address client;
+  /// The client chose this name and number, and nothing has checked them.
+  std::string client_name;
+  uint32_t owner = 0;
+  std::string export_path;
+  uint64_t inode = 0;
+  /// It is empty if the back end does not know it.
+  std::string path;
+  State state = State::held;
+  fs::RangeLock lock{};
+  /// What a share reservation does and forbids, as fs::Permission bits.
+  unsigned access = 0;
+  unsigned deny = 0;
+};
+
+struct LockReport {
+  std::vector<LockEntry> entries;
+  /// It counts those past the limit too.
+  size_t total = 0;
+  /// Why clients cannot have locks, with the fix. It is empty if they can.
+  std::string obstacle;
+  std::chrono::milliseconds grace_left{};
+  /// The clients that have records.
+  std::vector<Address> clients;
+};
+
+/// All functions may be used from any thread except a shard's. Those that change something may
+/// block for a few seconds.
+class LockManager {
+ public:
+  /// Adds NLM and NSM to the server, which must outlive this. Until the first offer() or
+  /// withdraw(), clients are told to ask again. Throws Error.
+  LockManager(const Service& service, Server& server, LockOptions options = {});
+  /// Withdraws. Locks that are held can be reclaimed from the next LockManager.
+  ~LockManager();
+  LockManager(const LockManager&) = delete;
+  LockManager& operator=(const LockManager&) = delete;
+
+  /// Lets clients find the lock manager on these listeners of the server, as Server::listen()
+  /// returned them. Call it again after a change to those or to the allow list. What stands in the
+  /// way is logged, and tried again in the background.
+  void offer(const std::vector<Url>& listeners);
+  /// Clients no longer find it, but their locks stay. `why` becomes the obstacle.
+  void withdraw(std::string why);
+
+  /// Why a client that mounts this address of the server cannot have locks, or nothing.
+  std::string obstacle(const Address& server_address) const;
+  /// Lists at most `limit` entries, of one client's if that is named.
+  LockReport report(const std::optional<Address>& client, size_t limit) const;
+  /// Ends the locks of a client that is dead, and its right to reclaim. It is not told. Returns the
+  /// number of entries, or nothing if there is no record of it. Throws Error.
+  std::optional<size_t> release(const Address& client);
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace rdmarpc::nfs

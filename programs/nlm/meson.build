@@ -1,0 +1,13 @@
+# They are part of librdmarpc-nfs.
+nlm_sources = files(
+  'exchange.cc',
+  'grants.cc',
+  'lock_manager.cc',
+  'nlm_program.cc',
+  'outbox.cc',
+  'portmapper.cc',
+  'presence.cc',
+  'procedures.cc',
+  'registration.cc',
+  'status_monitor.cc',
+)

@@ -1,0 +1,228 @@
+#include "programs/nlm/presence.h"
+
+#include <algorithm>
+
+#include "base/address.h"
+#include "programs/nlm/portmap_protocol.h"
+#include "svc/inspection/inspector.h"
+
+namespace rdmarpc::nlm {
+namespace {
+
+constexpr std::chrono::seconds listen_retry{10};
+
+Address address_of(const Url& listener) {
+  return Address::parse(listener.host, listener.port.value_or(0)).value_or(Address());
+}
+
+/// Linux calls a lock manager on TCP even for a mount on RDMA.
+std::vector<Address> tcp_addresses(const std::vector<Url>& listeners) {
+  std::vector<Address> addresses;
+  for (const Url& listener : listeners) {
+    if (transport_traits(listener.scheme).netid == "tcp") {
+      addresses.push_back(address_of(listener));
+    }
+  }
+  return addresses;
+}
+
+/// Leaves out those that a wildcard or an earlier one stands for.
+std::vector<Address> distinct(std::vector<Address> addresses) {
+  std::ranges::stable_partition(addresses, &Address::is_wildcard);
+  std::vector<Address> kept;
+  for (const Address& address : addresses) {
+    if (std::ranges::none_of(kept, std::bind_front(share_a_port, address))) {
+      kept.push_back(address);
+    }
+  }
+  return kept;
+}
+
+std::optional<Address> first_of_family(const std::vector<Address>& addresses, int family) {
+  const auto found = std::ranges::find(addresses, family, &Address::family);
+  return found != addresses.end() ? std::optional(*found) : std::nullopt;
+}
+
+/// Where the host's status monitor calls, whatever address rpcbind has.
+Address address_for_host_monitor(const std::vector<Address>& tcp) {
+  return *Address::parse("127.0.0.1", first_of_family(tcp, AF_INET).value_or(tcp.front()).port());
+}
+
+void add_lock_services(const char* transport, const Address& address,
+                       std::vector<Service>& services) {
+  services.push_back({nlm_program, nlm_version, transport, address});
+  services.push_back({nsm_program, nsm_version, transport, address});
+}
+
+std::vector<Service> all_services(const std::vector<Url>& listeners, uint16_t portmapper_port) {
+  std::vector<Service> services;
+  for (const Address& address : tcp_addresses(listeners)) {
+    for (const char* transport : {"tcp", "udp"}) {
+      for (const uint32_t version : {2U, 3U, 4U}) {
+        services.push_back(
+            {portmap::program, version, transport, address.with_port(portmapper_port)});
+      }
+      add_lock_services(transport, address, services);
+    }
+  }
+  for (const Url& listener : listeners) {
+    const std::string transport(transport_traits(listener.scheme).netid);
+    services.push_back({nfs3::nfs_program, nfs3::nfs_version, transport, address_of(listener)});
+    services.push_back({nfs3::mount_program, nfs3::mount_version, transport, address_of(listener)});
+  }
+  return services;
+}
+
+/// rpcbind takes one address for each netid.
+std::vector<RpcbindEntry> rpcbind_entries(const std::vector<Address>& tcp) {
+  std::vector<Service> services;
+  for (const int family : {AF_INET, AF_INET6}) {
+    if (const std::optional<Address> address = first_of_family(tcp, family)) {
+      add_lock_services("tcp", *address, services);
+      add_lock_services("udp", *address, services);
+    } else if (family == AF_INET) {
+      services.push_back({nlm_program, nlm_version, "udp", address_for_host_monitor(tcp)});
+    }
+  }
+  std::vector<RpcbindEntry> entries;
+  entries.reserve(services.size());
+  for (const Service& service : services) {
+    entries.push_back(
+        {service.program, service.version, service.netid(), universal_address(service.address)});
+  }
+  return entries;
+}
+
+ServerOptions small_server(const std::vector<Network>& allow) {
+  return {.transport = {.max_payload = 4096,
+                        .credits = 16,
+                        .idle_timeout = std::chrono::seconds(30),
+                        .spin = {}},
+          .allow = allow,
+          .shards = 1,
+          .workers = 4,
+          .pool_budget = size_t{4} << 20,
+          .accept_backlog = 1024,
+          .max_connections = 1024,
+          .max_connections_per_address = 128,
+          .shutdown_timeout = std::chrono::seconds(1)};
+}
+
+}  // namespace
+
+void Presence::start_server(const Layout& layout, const std::vector<Network>& allow) {
+  std::vector<Address> udp = tcp_addresses(layout.listeners);
+  std::vector<Address> portmappers;
+  Server& server = server_.emplace(small_server(allow));
+  server.add(make_nlm_program(core_));
+  server.add(make_nsm_program(core_));
+  if (layout.has_portmapper) {
+    for (Program& program : make_portmapper(all_services(layout.listeners, portmapper_port_))) {
+      server.add(std::move(program));
+    }
+    for (const Address& address : udp) {
+      portmappers.push_back(address.with_port(portmapper_port_));
+    }
+  } else {
+    udp.push_back(address_for_host_monitor(udp));
+  }
+  const ListenOptions waiting{.wait_for_address = true};
+  for (const Address& address : distinct(udp)) {
+    svc::Inspector(server).listen_on_udp(address, waiting);
+  }
+  for (const Address& address : distinct(portmappers)) {
+    server.listen("tcp://" + address.to_string(), waiting);
+    svc::Inspector(server).listen_on_udp(address, waiting);
+  }
+}
+
+std::string Presence::open(const Layout& layout, const std::vector<Network>& allow) {
+  const auto now = std::chrono::steady_clock::now();
+  const bool is_same = std::exchange(layout_, layout) == layout;
+  if (is_same && (server_ || (!failure_.empty() && now < retry_at_))) {
+    return failure_;
+  }
+  failure_.clear();
+  server_.reset();
+  try {
+    start_server(layout, allow);
+    allowed_ = allow;
+  } catch (const Error& error) {
+    server_.reset();
+    retry_at_ = now + listen_retry;
+    failure_ = error.cause() == EACCES && layout.has_portmapper
+                   ? "no rpcbind is running, and only root can stand in for it; start rpcbind"
+                   : error.what();
+  }
+  return failure_;
+}
+
+void Presence::set_allowed(std::vector<Network> allow) {
+  if (server_ && allow != allowed_) {
+    server_->set_allowed(allow);
+    allowed_ = std::move(allow);
+  }
+}
+
+Reach Presence::through_rpcbind(const std::vector<Url>& listeners,
+                                const std::vector<Network>& allow) {
+  if (std::string failure = open({listeners, false}, allow); !failure.empty()) {
+    registration_.withdraw();
+    return {std::move(failure)};
+  }
+  const std::vector<Address> tcp = tcp_addresses(listeners);
+  const std::optional<RegistrationPlan> plan =
+      registration_.update(rpcbind_entries(tcp), listeners);
+  std::vector<Network> with_monitor = allow;
+  if (plan && !plan->host_monitor.empty()) {
+    with_monitor.push_back(Network::parse("127.0.0.1"));
+  }
+  set_allowed(std::move(with_monitor));
+  if (!plan || !plan->obstacle.empty()) {
+    return {plan ? plan->obstacle : "rpcbind does not answer; start it again"};
+  }
+  if (plan->displaces_lockd) {
+    static BoundedLog takeovers;
+    takeovers(LogLevel::info,
+              "took NLM version 4 in rpcbind from the kernel's lockd; on this machine's own NFSv3 "
+              "mounts of other servers, a lock that had to wait may come 30 s late");
+  }
+  Reach reach{.host_monitor = plan->host_monitor};
+  std::ranges::copy_if(tcp, std::back_inserter(reach.listeners), [&](const Address& address) {
+    return address.port() == first_of_family(tcp, address.family())->port();
+  });
+  return reach;
+}
+
+Reach Presence::update(const std::vector<Url>& listeners, const std::vector<Network>& allow) {
+  if (tcp_addresses(listeners).empty()) {
+    withdraw();
+    return {"clients ask for locks on TCP; add a tcp:// listener"};
+  }
+  const bool has_port = server_ && layout_.has_portmapper;
+  if (portmapper_port_ == portmap::usual_port && !has_seen_rpcbind_ && svc::Rpcbind().dump()) {
+    // It could not have its port, so giving way to it now would leave clients with no portmapper.
+    has_seen_rpcbind_ = !has_port;
+    if (has_port && !std::exchange(has_warned_of_rpcbind_, true)) {
+      log(LogLevel::warning,
+          "rpcbind has started while this server answers on its port; to give it that, stop this "
+          "server, restart rpcbind, and start this server again");
+    }
+  }
+  if (has_seen_rpcbind_) {
+    return through_rpcbind(listeners, allow);
+  }
+  if (std::string failure = open({listeners, true}, allow); !failure.empty()) {
+    return {std::move(failure)};
+  }
+  set_allowed(allow);
+  return {.listeners = tcp_addresses(listeners), .has_own_portmapper = true};
+}
+
+void Presence::withdraw() {
+  registration_.withdraw();
+  server_.reset();
+  failure_.clear();
+}
+
+}  // namespace rdmarpc::nlm
