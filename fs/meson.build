@@ -1,5 +1,6 @@
 librdmarpc_fs = static_library('rdmarpc-fs',
   'acl.cc',
+  'activity/activity.cc',
   'backend.cc',
   'exports/caller.cc',
   'exports/clients/client_table.cc',

@@ -151,9 +151,11 @@ A command with subcommands runs the first of them if none is given.
 
 *stats* [*show*]
 	Since the start or the last reset: calls, errors and latency for each
-	procedure, and the COUNTERS. Also the memory of the pool and the reply
-	cache. Errors are RPC errors, which an NFS status is not. Latency runs from a
-	call's arrival until its reply is handed to the transport. Above a
+	procedure and each export, and the COUNTERS. Also the memory of the pool and
+	the reply cache. A procedure's errors are RPC errors. An export's are NFS
+	errors, by status, but not NOTSUPP or a LOOKUP of a name that is not there.
+	Latency runs from a call's arrival until its reply is handed to the
+	transport, and for an export from when the call had arrived whole. Above a
 	microsecond, percentiles are right to within 25%.
 
 *stats* *reset*
@@ -188,11 +190,14 @@ A command with subcommands runs the first of them if none is given.
 	interrupted. The server never waits for a slow reader, which is told how many
 	events it missed.
 
-*top* [*--interval* _TIME_] [*--count* _N_]
+*top* [*--by* *client*|*export*|*user*|*file*] [*--interval* _TIME_] [*--count* _N_]
 	Rates, latency, and the busiest procedures and clients of each interval, 1s
 	by default, until interrupted or _N_ times. A client is an address. A
 	connection that has closed by the end of an interval counts only in the
-	totals and the procedures.
+	totals and the procedures. With *--by*, NFS exports, users or files take the
+	place of the clients. A user is the uid that calls act as, and a call that
+	names an entry counts for its directory. Past 4096 users or files in an
+	interval, the less busy are undercounted.
 
 At most 32 of *events --follow* and *top* can watch one server at a time.
 
@@ -203,6 +208,10 @@ At most 32 of *events --follow* and *top* can watch one server at a time.
 
 *rpc_errors*, *rdma_errors*
 	Replies that were an RPC error, and RDMA_ERROR messages.
+
+*probes*
+	NULL calls with which a healthy client found that a version or a program is
+	not served, as Linux does when it mounts. They are not errors.
 
 *dropped_messages*
 	Messages that could not be answered or matched to a call.
@@ -278,6 +287,12 @@ _NAME_\_total
 
 *pool_bytes*, *pool_low_watermark_bytes*, *pool_high_watermark_bytes*, *pool_budget_bytes*, *reply_cache_bytes*, *stream_buffer_bytes*
 	Memory in use, and its limits.
+
+*export_calls_total*, *export_read_bytes_total*, *export_written_bytes_total*, *export_latency_seconds*
+	NFS calls and their data. Labelled with export.
+
+*export_errors_total*
+	Those that failed. Labelled with export and status, such as NOSPC.
 
 *stuck_domains*
 	The file systems and upstreams that are stuck.

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/histogram.h"
+#include "fs/activity/reports.h"
 #include "rdmarpc/error.h"
 #include "rdmarpc/log.h"
 #include "rdmarpc/server.h"
@@ -111,8 +112,14 @@ class Controller {
 
   virtual void change_log_level(LogLevel level);
 
-  /// A plain server has none.
+  // A plain server has no upstreams and no exports.
+
   virtual std::vector<UpstreamEntry> upstreams() { return {}; }
+  virtual std::vector<fs::ExportTraffic> export_traffic() { return {}; }
+  /// As fs::Activity::watch().
+  virtual std::function<fs::Busiest()> watch_busiest(size_t /*limit*/) {
+    return [] { return fs::Busiest{}; };
+  }
 
   // A plain server has none of the rest, and throws Unsupported.
 

@@ -126,7 +126,7 @@ class Service final : public v1::Admin::Service {
       if (interval < 100ms || interval > 1h) {
         throw InvalidArgument("the interval is out of range; give one from 100ms to 1h");
       }
-      LoadMeter meter(operations_.server());
+      LoadMeter meter(operations_.controller());
       for (Clock::time_point due = Clock::now() + interval; is_wanted(*context);) {
         if (const Clock::time_point now = Clock::now(); now < due) {
           std::this_thread::sleep_until(std::min(due, now + watch_step));

@@ -127,6 +127,29 @@ void add_stuck_domains(const svc::Inspector& inspector, Families& families) {
   }
 }
 
+void add_exports(std::vector<fs::ExportTraffic> exports, Families& families) {
+  for (fs::ExportTraffic& each : exports) {
+    const std::string path = escaped(each.path);
+    const Labels labels{{"export", path}};
+    families.counter("export_calls", "NFS calls that were answered.", each.calls, labels);
+    families.counter("export_read_bytes", "File data that was read.", each.read_bytes, labels);
+    families.counter("export_written_bytes", "File data that was written.", each.written_bytes,
+                     labels);
+    // An alert on a rise would miss the first error if its series began only then.
+    for (const char* status : {"IO", "NOSPC", "DQUOT"}) {
+      each.errors.try_emplace(status, 0);
+    }
+    for (const auto& [status, count] : each.errors) {
+      families.counter("export_errors", "NFS calls that failed.", count,
+                       {{"export", path}, {"status", status}});
+    }
+    families
+        .add(MetricType::Histogram, "export_latency_seconds",
+             "From when an NFS call had arrived whole until it was answered.", labels)
+        .histogram = with_fewer_buckets(each.latency);
+  }
+}
+
 void add_upstreams(const std::vector<UpstreamEntry>& upstreams, Families& families) {
   for (const UpstreamEntry& each : upstreams) {
     const Labels labels{{"upstream", escaped(each.url)}};
@@ -158,6 +181,7 @@ class Collector final : public prometheus::Collectable {
     try {
       add_counts(server_.counters(), families);
       add_stuck_domains(svc::Inspector(server_), families);
+      add_exports(controller_.export_traffic(), families);
       add_upstreams(controller_.upstreams(), families);
       add_procedures(tally_procedures(server_), families);
       add_transports(svc::Inspector(server_), families);

@@ -230,7 +230,7 @@ v1::DeviceList Operations::answer(const v1::ListDevicesRequest&) {
 v1::Stats Operations::stats(bool reset) {
   // Taken under the lock, a snapshot is never older than the baseline.
   const std::lock_guard lock(baseline_mutex_);
-  Snapshot now = Snapshot::of(server_);
+  Snapshot now = Snapshot::of(controller_);
   v1::Stats message;
   fill(now.since(baseline_), message);
   if (reset) {

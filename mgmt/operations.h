@@ -49,7 +49,7 @@ class Operations {
   /// Says whether any listener is listening, and does not throw.
   bool is_serving();
 
-  Server& server() const { return server_; }
+  Controller& controller() const { return controller_; }
 
  private:
   v1::Stats stats(bool reset);

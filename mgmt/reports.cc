@@ -12,7 +12,7 @@
 namespace rdmarpc::mgmt {
 namespace {
 
-constexpr size_t max_clients = 100;
+constexpr size_t max_busiest = 100;
 
 double ratio(uint64_t count, double per) { return per > 0 ? static_cast<double>(count) / per : 0; }
 
@@ -78,6 +78,27 @@ void fill_procedures(const Tallies& procedures,
       message.set_errors(tally.errors);
       fill_latency(tally, *message.mutable_latency_us());
     }
+  }
+}
+
+void fill_export(const fs::ExportTraffic& traffic, v1::ExportStats& message) {
+  message.set_path(escaped(traffic.path));
+  message.set_calls(traffic.calls);
+  message.set_read_bytes(traffic.read_bytes);
+  message.set_written_bytes(traffic.written_bytes);
+  message.mutable_errors()->insert(traffic.errors.begin(), traffic.errors.end());
+  fill_latency({.calls = traffic.calls, .latency = traffic.latency}, *message.mutable_latency_us());
+}
+
+void fill_busiest(std::vector<fs::Busy> all, double seconds,
+                  google::protobuf::RepeatedPtrField<v1::Load::Busy>& field) {
+  std::ranges::sort(all, std::greater(), &fs::Busy::calls);
+  all.resize(std::min(all.size(), max_busiest));
+  for (const fs::Busy& busy : all) {
+    v1::Load::Busy& message = *field.Add();
+    message.set_name(escaped(busy.name));
+    message.set_calls_per_second(ratio(busy.calls, seconds));
+    message.set_bytes_per_second(ratio(busy.bytes, seconds));
   }
 }
 
@@ -228,6 +249,9 @@ void fill(const Snapshot& period, v1::Stats& message) {
       ratio(counts.at("completions"), static_cast<double>(counts.at("polls"))));
   fill(counts, *message.mutable_pool());
   message.set_reply_cache_bytes(counts.at("reply_cache_bytes"));
+  for (const fs::ExportTraffic& traffic : period.exports) {
+    fill_export(traffic, *message.add_exports());
+  }
 }
 
 void fill(std::span<const svc::ProcedureReport> procedures, v1::ProgramList& message) {
@@ -255,10 +279,13 @@ void fill(std::span<const svc::ProcedureReport> procedures, v1::ProgramList& mes
   }
 }
 
-LoadMeter::LoadMeter(Server& server) : server_(server) { sample(); }
+LoadMeter::LoadMeter(Controller& controller)
+    : controller_(controller), take_busiest_(controller.watch_busiest(max_busiest)) {
+  sample();
+}
 
 v1::Load LoadMeter::sample() {
-  Snapshot now = Snapshot::of(server_);
+  Snapshot now = Snapshot::of(controller_);
   const Snapshot period = now.since(last_);
   last_ = std::move(now);
 
@@ -283,13 +310,24 @@ v1::Load LoadMeter::sample() {
   std::sort(procedures.pointer_begin(), procedures.pointer_end(),
             [](const auto* a, const auto* b) { return a->calls() > b->calls(); });
   add_clients(load.seconds(), load);
+  std::vector<fs::Busy> exports;
+  for (const fs::ExportTraffic& each : period.exports) {
+    if (each.calls != 0) {
+      exports.push_back({each.path, each.calls, each.read_bytes + each.written_bytes});
+    }
+  }
+  fs::Busiest busiest = take_busiest_();
+  fill_busiest(std::move(exports), load.seconds(), *load.mutable_exports());
+  fill_busiest(std::move(busiest.users), load.seconds(), *load.mutable_users());
+  fill_busiest(std::move(busiest.files), load.seconds(), *load.mutable_files());
   return load;
 }
 
 void LoadMeter::add_clients(double seconds, v1::Load& load) {
   std::map<uint64_t, Traffic> traffic;
   std::map<std::string, v1::Load::Client> clients;
-  for (const svc::ConnectionReport& connection : svc::Inspector(server_).connections()) {
+  for (const svc::ConnectionReport& connection :
+       svc::Inspector(controller_.server()).connections()) {
     const Traffic before = last_traffic_[connection.id];
     const Traffic now{connection.calls, connection.inline_bytes + connection.read_chunk_bytes +
                                             connection.write_chunk_bytes +
@@ -315,7 +353,7 @@ void LoadMeter::add_clients(double seconds, v1::Load& load) {
   std::sort(busiest.pointer_begin(), busiest.pointer_end(), [](const auto* a, const auto* b) {
     return a->calls_per_second() > b->calls_per_second();
   });
-  while (static_cast<size_t>(busiest.size()) > max_clients) {
+  while (static_cast<size_t>(busiest.size()) > max_busiest) {
     busiest.RemoveLast();
   }
 }

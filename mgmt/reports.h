@@ -42,7 +42,7 @@ void fill_all(const std::vector<Report>& reports, Field* field) {
 class LoadMeter {
  public:
   /// Both throw Error if a shard does not answer.
-  explicit LoadMeter(Server& server);
+  explicit LoadMeter(Controller& controller);
   v1::Load sample();
 
  private:
@@ -53,7 +53,8 @@ class LoadMeter {
 
   void add_clients(double seconds, v1::Load& load);
 
-  Server& server_;
+  Controller& controller_;
+  std::function<fs::Busiest()> take_busiest_;
   Snapshot last_;
   /// The key is the id of a connection.
   std::map<uint64_t, Traffic> last_traffic_;

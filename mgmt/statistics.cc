@@ -6,6 +6,21 @@
 #include "runtime/counters.h"
 
 namespace rdmarpc::mgmt {
+namespace {
+
+void subtract(fs::ExportTraffic& traffic, const fs::ExportTraffic& earlier) {
+  traffic.calls -= earlier.calls;
+  traffic.read_bytes -= earlier.read_bytes;
+  traffic.written_bytes -= earlier.written_bytes;
+  for (const auto& [status, count] : earlier.errors) {
+    if ((traffic.errors[status] -= count) == 0) {
+      traffic.errors.erase(status);
+    }
+  }
+  traffic.latency -= earlier.latency;
+}
+
+}  // namespace
 
 ProcedureLabel::ProcedureLabel(const svc::ProcedureName& name)
     : program(escaped(name.program_name)), version(name.version), procedure(escaped(name.name)) {
@@ -44,9 +59,11 @@ Tallies tally_procedures(Server& server) {
   return tallies;
 }
 
-Snapshot Snapshot::of(Server& server) {
-  Tallies procedures = tally_procedures(server);
-  return {.counts = server.counters(), .procedures = std::move(procedures)};
+Snapshot Snapshot::of(Controller& controller) {
+  Tallies procedures = tally_procedures(controller.server());
+  return {.counts = controller.server().counters(),
+          .procedures = std::move(procedures),
+          .exports = controller.export_traffic()};
 }
 
 Snapshot Snapshot::since(const Snapshot& earlier) const {
@@ -60,6 +77,15 @@ Snapshot Snapshot::since(const Snapshot& earlier) const {
   for (auto& [label, tally] : difference.procedures) {
     if (const auto found = earlier.procedures.find(label); found != earlier.procedures.end()) {
       tally -= found->second;
+    }
+  }
+  std::map<uint64_t, const fs::ExportTraffic*> by_id;
+  for (const fs::ExportTraffic& before : earlier.exports) {
+    by_id[before.id] = &before;
+  }
+  for (fs::ExportTraffic& traffic : difference.exports) {
+    if (const fs::ExportTraffic* const before = by_id[traffic.id]) {
+      subtract(traffic, *before);
     }
   }
   return difference;

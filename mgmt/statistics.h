@@ -7,6 +7,7 @@
 #include <map>
 #include <string>
 
+#include "mgmt/controller.h"
 #include "svc/inspection/inspector.h"
 
 namespace rdmarpc::mgmt {
@@ -46,7 +47,7 @@ Tallies tally_procedures(Server& server);
 
 struct Snapshot {
   /// Throws Error if a shard does not answer.
-  static Snapshot of(Server& server);
+  static Snapshot of(Controller& controller);
 
   /// Returns what was added after `earlier`. Gauges stay as they are.
   Snapshot since(const Snapshot& earlier) const;
@@ -56,6 +57,7 @@ struct Snapshot {
   std::chrono::duration<double> time = std::chrono::steady_clock::now().time_since_epoch();
   Counts counts{};
   Tallies procedures{};
+  std::vector<fs::ExportTraffic> exports{};
 };
 
 }  // namespace rdmarpc::mgmt

@@ -14,6 +14,7 @@ namespace rdmarpc {
   X(replies)                \
   X(rpc_errors)             \
   X(rdma_errors)            \
+  X(probes)                 \
   X(dropped_messages)       \
   X(calls_sent)             \
   X(replies_received)       \

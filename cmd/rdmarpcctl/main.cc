@@ -353,9 +353,9 @@ class Control {
     if (json_) {
       print(json_line(load));
     } else if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_row != 0) {
-      print("\x1b[H\x1b[J" + view(load, window.ws_row - 1));
+      print("\x1b[H\x1b[J" + view(load, ranking_, window.ws_row - 1));
     } else {
-      print((first ? "" : "\n") + view(load, 40));
+      print((first ? "" : "\n") + view(load, ranking_, 40));
     }
   }
 
@@ -375,9 +375,11 @@ class Control {
       return exit_success;
     };
     return {.name = "top",
-            .summary = "Watch rates, latency and the busiest clients",
+            .summary = "Watch rates, latency and the busiest clients, users or files",
             .options = {{"Options",
-                         {setting("interval", interval_, Duration{}, "Between two samples"),
+                         {setting("by", ranking_, Choice{"client|export|user|file"},
+                                  "Whose load to list"),
+                          setting("interval", interval_, Duration{}, "Between two samples"),
                           setting("count", count_, Number{.min = 1}, "Stop after this many")}}},
             .run = run};
   }
@@ -392,6 +394,7 @@ class Control {
   uint64_t id_ = 0;
   uint32_t limit_ = 20;
   uint32_t lock_limit_ = 1000;
+  Ranking ranking_ = Ranking::client;
   std::chrono::milliseconds interval_ = 1s;
   std::optional<uint64_t> count_;
   std::optional<AdminSession> session_;

@@ -59,6 +59,55 @@ std::string counters_of(const v1::Device& device, const v1::Device::Port& port) 
          table.text(fmt::format("{}/{} has no error counters", device.name(), port.number()));
 }
 
+std::string exports_text(const v1::Stats& stats) {
+  Table table({"EXPORT", ">CALLS", ">READ", ">WRITTEN", ">P50", ">P99", "ERRORS"});
+  for (const v1::ExportStats& each : stats.exports()) {
+    std::vector<std::string> errors;
+    for (const auto& [status, count] : sorted(each.errors())) {
+      errors.push_back(fmt::format("{} {}", status, count));
+    }
+    const bool timed = each.calls() != 0;
+    table.add({each.path(), to_string(each.calls()), size_text(each.read_bytes()),
+               size_text(each.written_bytes()), timed ? latency_text(each.latency_us().p50()) : "",
+               timed ? latency_text(each.latency_us().p99()) : "",
+               to_string(fmt::join(errors, ", "))});
+  }
+  return table.text();
+}
+
+const auto& busiest_of(const v1::Load& load, Ranking by) {
+  return by == Ranking::exported ? load.exports()
+         : by == Ranking::user   ? load.users()
+                                 : load.files();
+}
+
+int rows_of(const v1::Load& load, Ranking by) {
+  return by == Ranking::client ? load.clients_size() : busiest_of(load, by).size();
+}
+
+std::string clients_text(const v1::Load& load, int rows) {
+  Table table({"CLIENT", ">CONNECTIONS", ">IN FLIGHT", ">CALLS/S", ">BYTES/S"});
+  for (int index = 0; index < rows; ++index) {
+    const v1::Load::Client& each = load.clients(index);
+    table.add({each.address(), to_string(each.connections()), to_string(each.calls_in_flight()),
+               rate_text(each.calls_per_second()), byte_rate_text(each.bytes_per_second())});
+  }
+  return table.text("no clients");
+}
+
+std::string busiest_text(const v1::Load& load, Ranking by, int rows) {
+  Table table({by == Ranking::exported ? "EXPORT"
+               : by == Ranking::user   ? "USER"
+                                       : "FILE",
+               ">CALLS/S", ">BYTES/S"});
+  for (int index = 0; index < rows; ++index) {
+    const v1::Load::Busy& each = busiest_of(load, by)[index];
+    table.add(
+        {each.name(), rate_text(each.calls_per_second()), byte_rate_text(each.bytes_per_second())});
+  }
+  return table.text("no NFS calls");
+}
+
 }  // namespace
 
 bool is_whole(const v1::Status& status) {
@@ -270,7 +319,9 @@ std::string view(const v1::Stats& stats) {
   rest.add({"completions per poll", fmt::format("{:.2f}", stats.completions_per_poll())});
   rest.add({"pool", pool_text(stats.pool())});
   rest.add({"reply cache", size_text(stats.reply_cache_bytes())});
-  return fmt::format("{}\n{}\n{}", rest.text(), procedures.text("no calls"), counters.text());
+  const std::string exports = stats.exports().empty() ? "" : exports_text(stats) + '\n';
+  return fmt::format("{}\n{}\n{}{}", rest.text(), procedures.text("no calls"), exports,
+                     counters.text());
 }
 
 std::string view(const v1::Setting& setting) {
@@ -305,7 +356,7 @@ std::string view(const v1::Event& event) {
                           event.subject(), event.reason().empty() ? "" : ": ", event.reason()));
 }
 
-std::string view(const v1::Load& load, int lines) {
+std::string view(const v1::Load& load, Ranking by, int lines) {
   const v1::Latency& latency = load.latency_us();
   Table totals;
   totals.add({"rate", fmt::format("{} calls/s, {} errors/s, {}", rate_text(load.calls_per_second()),
@@ -323,7 +374,7 @@ std::string view(const v1::Load& load, int lines) {
   // The totals, the blank lines and the headings take eight lines.
   const int room = std::max(lines - 8, 4);
   const int procedure_rows =
-      std::min(load.procedures_size(), std::max(room / 2, room - std::max(load.clients_size(), 1)));
+      std::min(load.procedures_size(), std::max(room / 2, room - std::max(rows_of(load, by), 1)));
   Table procedures({"PROGRAM", "PROCEDURE", ">CALLS/S", ">ERRORS/S", ">P50", ">P99"});
   for (int index = 0; index < procedure_rows; ++index) {
     const v1::ProcedureStats& each = load.procedures(index);
@@ -332,14 +383,10 @@ std::string view(const v1::Load& load, int lines) {
                     rate_text(static_cast<double>(each.errors()) / load.seconds()),
                     latency_text(each.latency_us().p50()), latency_text(each.latency_us().p99())});
   }
-  Table clients({"CLIENT", ">CONNECTIONS", ">IN FLIGHT", ">CALLS/S", ">BYTES/S"});
-  for (int index = 0; index < std::min(load.clients_size(), room - procedure_rows); ++index) {
-    const v1::Load::Client& each = load.clients(index);
-    clients.add({each.address(), to_string(each.connections()), to_string(each.calls_in_flight()),
-                 rate_text(each.calls_per_second()), byte_rate_text(each.bytes_per_second())});
-  }
-  return fmt::format("{}\n{}\n{}", totals.text(), procedures.text("no calls"),
-                     clients.text("no clients"));
+  const int rows = std::min(rows_of(load, by), room - procedure_rows);
+  return fmt::format(
+      "{}\n{}\n{}", totals.text(), procedures.text("no calls"),
+      by == Ranking::client ? clients_text(load, rows) : busiest_text(load, by, rows));
 }
 
 }  // namespace rdmarpc::cmd

@@ -34,7 +34,10 @@ std::string view(const v1::Config& config);
 std::string view(const v1::Reload& reload);
 std::string view(const v1::LogLevel& level);
 std::string view(const v1::Event& event);
+
+enum class Ranking { client, exported, user, file };
+
 /// The text takes at most `lines` lines, if that is 12 or more.
-std::string view(const v1::Load& load, int lines);
+std::string view(const v1::Load& load, Ranking by, int lines);
 
 }  // namespace rdmarpc::cmd

@@ -53,6 +53,8 @@ class ExportCall final : public Context {
   std::string_view refusal() const { return refusal_; }
 
   Call& call() const { return call_; }
+  /// Whether the handle named an export, whether or not the call was let in.
+  bool has_export() const { return export_ != nullptr; }
   const Export& exported() const { return *export_; }
   /// Each nested file system has its own.
   uint64_t fsid() const { return volume_->id(); }

@@ -12,6 +12,7 @@
 #include "rdmarpc/server.h"
 
 namespace rdmarpc::fs {
+class Activity;
 class ExportTable;
 }
 
@@ -59,6 +60,8 @@ class Service {
   std::vector<std::string> replaced_exports(std::chrono::milliseconds patience) const;
   /// In the order added, with the paths that clients mount.
   std::vector<fs::ExportOptions> exports() const;
+  /// Not part of the API.
+  fs::Activity& activity() const;
 
  private:
   friend class LockManager;

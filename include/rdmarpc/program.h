@@ -7,6 +7,7 @@
 #include <string>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "rdmarpc/call.h"
 #include "rdmarpc/rpc.h"
@@ -131,6 +132,13 @@ class Program {
   /// Takes the procedures that were not added, 0 included, in place of PROC_UNAVAIL.
   Program& otherwise(RawProcedure procedure);
 
+  /// Healthy clients of this program make NULL calls to `other`, or to more of its versions, to see
+  /// what the server has. Those that are not served then count as probes, and not as errors.
+  Program& expect_probes_of(uint32_t other) {
+    probed_.push_back(other);
+    return *this;
+  }
+
   /// A client's Session has come, before its first call, or has gone, after its last. `handler`
   /// runs on a shard or in Server::stop(), and must not block.
   Program& on_session(std::function<void(const PeerSession&, SessionEvent)> handler);
@@ -211,6 +219,7 @@ class Program {
   uint32_t version_;
   std::map<uint32_t, RawProcedure> procedures_;
   std::optional<RawProcedure> otherwise_;
+  std::vector<uint32_t> probed_;
   std::function<void(const PeerSession&, SessionEvent)> on_session_;
 };
 

@@ -1,5 +1,6 @@
 #include "programs/nfs3/status.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <utility>
 
@@ -45,6 +46,42 @@ std::string status_text(NfsStat status) {
     }
   }
   return fmt::format("NFS error {}", static_cast<uint32_t>(status));
+}
+
+std::string_view status_name(NfsStat status) {
+  using enum NfsStat;
+  static constexpr std::pair<NfsStat, std::string_view> names[] = {{ok, "OK"},
+                                                                   {perm, "PERM"},
+                                                                   {noent, "NOENT"},
+                                                                   {io, "IO"},
+                                                                   {nxio, "NXIO"},
+                                                                   {acces, "ACCES"},
+                                                                   {exist, "EXIST"},
+                                                                   {xdev, "XDEV"},
+                                                                   {nodev, "NODEV"},
+                                                                   {notdir, "NOTDIR"},
+                                                                   {isdir, "ISDIR"},
+                                                                   {inval, "INVAL"},
+                                                                   {fbig, "FBIG"},
+                                                                   {nospc, "NOSPC"},
+                                                                   {rofs, "ROFS"},
+                                                                   {mlink, "MLINK"},
+                                                                   {nametoolong, "NAMETOOLONG"},
+                                                                   {notempty, "NOTEMPTY"},
+                                                                   {dquot, "DQUOT"},
+                                                                   {stale, "STALE"},
+                                                                   {remote, "REMOTE"},
+                                                                   {badhandle, "BADHANDLE"},
+                                                                   {not_sync, "NOT_SYNC"},
+                                                                   {bad_cookie, "BAD_COOKIE"},
+                                                                   {notsupp, "NOTSUPP"},
+                                                                   {toosmall, "TOOSMALL"},
+                                                                   {serverfault, "SERVERFAULT"},
+                                                                   {badtype, "BADTYPE"},
+                                                                   {jukebox, "JUKEBOX"}};
+  const auto* const found =
+      std::ranges::find(names, status, [](const auto& each) { return each.first; });
+  return found != std::end(names) ? found->second : "OTHER";
 }
 
 }  // namespace rdmarpc::nfs3

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace rdmarpc::nfs3 {
 
@@ -42,5 +43,7 @@ constexpr bool failed(NfsStat status) { return status != NfsStat::ok; }
 
 /// For people: "No such file or directory".
 std::string status_text(NfsStat status);
+/// As RFC 1813 has it, without the prefix: "NOENT".
+std::string_view status_name(NfsStat status);
 
 }  // namespace rdmarpc::nfs3

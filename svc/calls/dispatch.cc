@@ -8,6 +8,8 @@ namespace rdmarpc::svc {
 namespace {
 
 [[gnu::noinline]] void refuse_header(CallState& call, rpc::CallFault fault) {
+  // What the header lacks must not be left from an earlier call.
+  call.header = {.xid = call.header.xid};
   switch (fault) {
     case rpc::CallFault::none:
     case rpc::CallFault::garbage:

@@ -86,6 +86,12 @@ ProgramTable::Match ProgramTable::refusal(uint32_t program) const {
           .high = std::prev(end)->second.program->version()};
 }
 
+bool ProgramTable::expects_probes_of(uint32_t program) const {
+  return std::ranges::any_of(programs_, [&](const auto& entry) {
+    return std::ranges::count(entry.second.program->probed_, program) != 0;
+  });
+}
+
 void ProgramTable::announce(const PeerSession& session, SessionEvent event) const {
   static BoundedLog session_log;
   for (const auto& [place, entry] : programs_) {

@@ -56,6 +56,8 @@ class ProgramTable {
   /// The error for a version that was not added, were there no catch-all.
   Match refusal(uint32_t program) const;
 
+  bool expects_probes_of(uint32_t program) const;
+
   void announce(const PeerSession& session, SessionEvent event) const;
 
   const std::vector<ProcedureName>& names() const { return names_; }

@@ -318,6 +318,17 @@ void Shard::reserved_late(xprt::Exchange& exchange) {
   }
 }
 
+[[gnu::noinline]] void Shard::count_failure(const CallState& call) {
+  // A catch-all that refuses a call has the same slot as no procedure at all.
+  if (call.slot == 0 && call.header.procedure == 0 &&
+      programs_->expects_probes_of(call.header.program)) {
+    counters().add(Counter::probes);
+  } else {
+    counters().add(Counter::rpc_errors);
+    ++stats_[call.slot].errors;
+  }
+}
+
 void Shard::send_reply(CallState& call) {
   --lent_;
   if (call.connection->is_open() && call.outcome != xprt::Exchange::Outcome::close) {
@@ -327,8 +338,7 @@ void Shard::send_reply(CallState& call) {
     ProcedureStats& stats = stats_[call.slot];
     ++stats.calls;
     if (call.failed) {
-      counters().add(Counter::rpc_errors);
-      ++stats.errors;
+      count_failure(call);
     }
     stats.latency.add(engine_->now() - call.arrived_at);
   }

@@ -137,6 +137,7 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   void watch_lent_calls();
   void expire_replies();
   void renew_programs(CallState& call);
+  void count_failure(const CallState& call);
   void post_back(CallState& call);
   void expire_sessions();
 

@@ -15,7 +15,7 @@ plain_server = executable('plain_server', 'plain_server.cc', dependencies: [mgmt
 fake_resolver = shared_module('fake_resolver', 'fake_resolver.cc', override_options: 'b_sanitize=none')
 
 # These drive the real commands.
-foreach name : ['access', 'changes', 'config', 'exports', 'reload', 'reports', 'routes']
+foreach name : ['access', 'changes', 'config', 'exports', 'reload', 'reports', 'routes', 'traffic']
   test('mgmt-' + name, find_program(name + '.sh'),
     args: meson.project_build_root(),
     depends: [rdmarpcd, rdmarpc, rdmarpcctl, plain_server, fake_resolver, hung_disk],

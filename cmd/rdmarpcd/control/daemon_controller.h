@@ -11,6 +11,7 @@
 #include "cmd/rdmarpcd/config/sources.h"
 #include "cmd/rdmarpcd/control/listeners.h"
 #include "cmd/rdmarpcd/control/locks.h"
+#include "fs/activity/activity.h"
 #include "mgmt/controller.h"
 #include "svc/rpcbind.h"
 
@@ -41,6 +42,10 @@ class DaemonController final : public mgmt::Controller {
   mgmt::ExportEntry add_export(const mgmt::ExportEntry& entry) override;
   mgmt::ExportEntry change_export(const mgmt::ExportEntry& entry) override;
   void remove_export(const std::string& path) override;
+  std::vector<fs::ExportTraffic> export_traffic() override { return nfs_.activity().traffic(); }
+  std::function<fs::Busiest()> watch_busiest(size_t limit) override {
+    return nfs_.activity().watch(limit);
+  }
   std::vector<mgmt::UpstreamEntry> upstreams() override;
   mgmt::LockListing locks(const std::optional<Address>& client, size_t limit) override {
     return locks_.list(client, limit);

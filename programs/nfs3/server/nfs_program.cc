@@ -33,10 +33,28 @@ uint32_t wanted_size(const ReaddirplusArguments& arguments) { return arguments.m
 template <class A, class R>
 using Serve = Task<NfsStat> (*)(NfsCall&, const A&, R&);
 
+template <class R>
+fs::Activity::Operation operation_of(const R& results) {
+  fs::Activity::Operation operation;
+  // Clients look for names that are not there all the time, and ask what is supported.
+  const bool is_probe = (std::same_as<R, LookupResults> && results.status == NfsStat::noent) ||
+                        results.status == NfsStat::notsupp;
+  if (failed(results.status)) {
+    operation.error = is_probe ? "" : status_name(results.status);
+    operation.is_out_of_space =
+        results.status == NfsStat::nospc || results.status == NfsStat::dquot;
+  } else if constexpr (std::same_as<R, ReadResults>) {
+    operation.read_bytes = results.ok.count;
+  } else if constexpr (std::same_as<R, WriteResults>) {
+    operation.written_bytes = results.ok.count;
+  }
+  return operation;
+}
+
 // The handler owns `exports`, and the call keeps its handler alive.
 template <class A, class R>
-Task<> answer_call(const fs::ExportTable& exports, Call call, uint32_t transfer_size, Intent intent,
-                   Serve<A, R> serve) {
+Task<> answer_call(const fs::ExportTable& exports, std::shared_ptr<fs::Activity> activity,
+                   Call call, uint32_t transfer_size, Intent intent, Serve<A, R> serve) {
   A arguments{};
   if (!call.decode(arguments)) {
     call.fail(AcceptStat::garbage_args);
@@ -45,7 +63,18 @@ Task<> answer_call(const fs::ExportTable& exports, Call call, uint32_t transfer_
   // This is the decoded copy, since on iWARP the client can still change the message.
   const fs::Handle handle = from_wire(first_handle(arguments));
   NfsCall entered{fs::ExportCall(call), transfer_size};
+  const auto began_at = std::chrono::steady_clock::now();
   R results;
+  const auto reply = [&] {
+    if (entered.files.has_export()) {
+      fs::Activity::Operation operation = operation_of(results);
+      operation.uid =
+          entered.files.refusal().empty() ? entered.files.caller().uid : call.principal().ids.uid;
+      operation.time = std::chrono::steady_clock::now() - began_at;
+      activity->count(entered.files.exported(), handle, operation);
+    }
+    call.reply(results);
+  };
   try {
     fs::Errc status = co_await entered.files.enter(exports, handle, intent);
     status = failed(status) ? status : entered.files.resolve(handle, entered.file);
@@ -54,13 +83,13 @@ Task<> answer_call(const fs::ExportTable& exports, Call call, uint32_t transfer_
       results.status = co_await serve(entered, arguments, results);
       report(entered.file, entered.fsid(), results.always);
     }
-    call.reply(results);
+    reply();
   } catch (const fs::ExportWithdrawn&) {
     call.move_to_worker(entered.files.storage_domain());
   } catch (const StorageStuck&) {
     results = {};
     results.status = NfsStat::jukebox;
-    call.reply(results);
+    reply();
   } catch (const Cancelled& cancelled) {
     call.close_connection(cancelled.what());
   }
@@ -108,13 +137,15 @@ constexpr bool starts_with_name =
 
 struct Builder {
   const std::shared_ptr<const fs::ExportTable>& exports;
+  const std::shared_ptr<fs::Activity>& activity;
   uint32_t transfer_size;
   Program program;
 
   template <class A, class R>
   void add(const Procedure<A, R>& procedure, Serve<A, R> serve, Intent intent) {
-    auto handler = [table = exports, size = transfer_size, intent, serve](Call call) {
-      spawn(answer_call(*table, std::move(call), size, intent, serve));
+    auto handler = [table = exports, counts = activity, size = transfer_size, intent,
+                    serve](Call call) {
+      spawn(answer_call(*table, counts, std::move(call), size, intent, serve));
     };
     auto storage_domain = [table = exports](const CallHeader& /*header*/, Bytes arguments) {
       return storage_domain_of(*table, arguments);
@@ -146,9 +177,9 @@ struct Builder {
 }  // namespace
 
 Program make_nfs_program(const std::shared_ptr<const fs::ExportTable>& exports,
-                         uint32_t transfer_size) {
+                         const std::shared_ptr<fs::Activity>& activity, uint32_t transfer_size) {
   using enum fs::ExportCall::Intent;
-  Builder builder{exports, transfer_size, Program("nfs", nfs_program, nfs_version)};
+  Builder builder{exports, activity, transfer_size, Program("nfs", nfs_program, nfs_version)};
   builder.add(proc::getattr, serve::getattr, look);
   builder.add(proc::setattr, serve::setattr, change);
   builder.add(proc::lookup, serve::lookup, look);
@@ -171,14 +202,18 @@ Program make_nfs_program(const std::shared_ptr<const fs::ExportTable>& exports,
   builder.add(proc::pathconf, serve::pathconf, look);
   // What was written before an export became read-only must still be saved.
   builder.add(proc::commit, serve::commit, look);
+  // Linux asks for NFSv4 first, and then whether it is on the server's own machine.
+  constexpr uint32_t localio_program = 400122;
+  builder.program.expect_probes_of(nfs_program).expect_probes_of(localio_program);
   builder.bound_by_arguments(proc::read);
   builder.bound_by_arguments(proc::readdir);
   builder.bound_by_arguments(proc::readdirplus);
   return std::move(builder.program);
 }
 
-Program make_acl_program(const std::shared_ptr<const fs::ExportTable>& exports) {
-  Builder builder{exports, 0, Program("nfs_acl", acl_program, acl_version)};
+Program make_acl_program(const std::shared_ptr<const fs::ExportTable>& exports,
+                         const std::shared_ptr<fs::Activity>& activity) {
+  Builder builder{exports, activity, 0, Program("nfs_acl", acl_program, acl_version)};
   builder.add(proc::getacl, serve::getacl, Intent::look);
   builder.add(proc::setacl, serve::setacl, Intent::change);
   return std::move(builder.program);

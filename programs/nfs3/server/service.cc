@@ -29,11 +29,13 @@ void check(const ServiceOptions& options, const std::vector<fs::ExportOptions>& 
 
 struct Service::State {
   std::shared_ptr<fs::ExportManager> exports;
+  std::shared_ptr<fs::Activity> activity;
   uint32_t transfer_size = 0;
 };
 
 Service::Service(const ServiceOptions& options) : state_(std::make_shared<State>()) {
   state_->exports = std::make_shared<fs::ExportManager>(validated(options));
+  state_->activity = std::make_shared<fs::Activity>(state_->exports->table());
   // Linux rounds rsize and wsize down to a power of two in any case.
   state_->transfer_size = static_cast<uint32_t>(
       std::bit_floor(std::min<size_t>(options.max_payload, nfs3::max_transfer)));
@@ -44,8 +46,9 @@ Service::~Service() = default;
 std::shared_ptr<const fs::ExportTable> Service::table() const { return state_->exports->table(); }
 
 void Service::add_to(Server& server) const {
-  server.add(nfs3::make_nfs_program(state_->exports->table(), state_->transfer_size));
-  server.add(nfs3::make_acl_program(state_->exports->table()));
+  server.add(
+      nfs3::make_nfs_program(state_->exports->table(), state_->activity, state_->transfer_size));
+  server.add(nfs3::make_acl_program(state_->exports->table(), state_->activity));
   server.add(nfs3::make_mount_program(state_->exports->table()));
 }
 
@@ -59,5 +62,7 @@ std::vector<std::string> Service::replaced_exports(std::chrono::milliseconds pat
 }
 
 std::vector<fs::ExportOptions> Service::exports() const { return state_->exports->table()->list(); }
+
+fs::Activity& Service::activity() const { return *state_->activity; }
 
 }  // namespace rdmarpc::nfs
