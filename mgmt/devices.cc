@@ -17,17 +17,16 @@
 namespace rdmarpc::mgmt {
 namespace {
 
-namespace fs = std::filesystem;
-
-std::string first_line(const fs::path& path) {
+std::string first_line(const std::filesystem::path& path) {
   std::string line;
   std::getline(std::ifstream(path), line);
   return line;
 }
 
-void read_counters(const fs::path& folder, PortReport& port) {
+void read_counters(const std::filesystem::path& folder, PortReport& port) {
   std::error_code absent;
-  for (fs::directory_iterator file(folder, absent), end; file != end; file.increment(absent)) {
+  for (std::filesystem::directory_iterator file(folder, absent), end; file != end;
+       file.increment(absent)) {
     const std::string name = file->path().filename();
     const std::string text = first_line(file->path());
     uint64_t value = 0;
@@ -54,14 +53,15 @@ const char* state_name(ibv_port_state state) {
 }
 
 /// The kernel names none for an iWARP port, whose GID is the interface's hardware address.
-std::string interface_by_address(const fs::path& port_folder) {
+std::string interface_by_address(const std::filesystem::path& port_folder) {
   std::string gid = first_line(port_folder / "gids/0");
   std::erase(gid, ':');
   // Interfaces are listed in the order in which they were made, so a VLAN comes after its parent.
   const std::unique_ptr<struct if_nameindex[], decltype(&if_freenameindex)> all(if_nameindex(),
                                                                                 if_freenameindex);
   for (size_t index = 0; all && all[index].if_index != 0; ++index) {
-    std::string address = first_line(fs::path("/sys/class/net") / all[index].if_name / "address");
+    std::string address =
+        first_line(std::filesystem::path("/sys/class/net") / all[index].if_name / "address");
     std::erase(address, ':');
     if (address.size() == 12 && gid.starts_with(address)) {
       return all[index].if_name;
@@ -72,7 +72,8 @@ std::string interface_by_address(const fs::path& port_folder) {
 
 PortReport describe_port(const ibv_device& device, unsigned number,
                          const ibv_port_attr& attributes) {
-  const fs::path folder = fs::path(device.ibdev_path) / "ports" / std::to_string(number);
+  const std::filesystem::path folder =
+      std::filesystem::path(device.ibdev_path) / "ports" / std::to_string(number);
   PortReport port{.number = number,
                   .state = state_name(attributes.state),
                   .protocol = device.transport_type == IBV_TRANSPORT_IWARP       ? "iWARP"

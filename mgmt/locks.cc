@@ -11,8 +11,8 @@ constexpr uint32_t default_lock_limit = 1000;
 Address client_address(const std::string& text) {
   const std::optional<Address> address = Address::parse(text);
   if (!address) {
-    throw InvalidArgument(
-        fmt::format("'{}' is not an address; give a client's as 'rdmarpcctl locks' shows it", text));
+    throw InvalidArgument(fmt::format(
+        "'{}' is not an address; give a client's as 'rdmarpcctl locks' shows it", text));
   }
   return *address;
 }

@@ -114,8 +114,9 @@ class Acceptor::Listening final : public xprt::ListenerHost {
   }
 
   void note_not_allowed(const Address& peer) {
-    refused(peer, Counter::rejected_not_allowed,
-            is_among(peer, acceptor_.access_.denied) ? "it is denied" : "it is not on the allow list");
+    refused(
+        peer, Counter::rejected_not_allowed,
+        is_among(peer, acceptor_.access_.denied) ? "it is denied" : "it is not on the allow list");
   }
 
   std::optional<xprt::Placement> admit(const Address& peer) override {

@@ -10,8 +10,8 @@ namespace rdmarpc::svc {
 struct AccessList {
   enum class Standing {
     allowed,
-    /// The peer may connect, and each of its calls gets AUTH_BADCRED. A hard NFS mount fails on that,
-    /// where it would retry a refused connection for ever.
+    /// The peer may connect, and each of its calls gets AUTH_BADCRED. A hard NFS mount fails on
+    /// that, where it would retry a refused connection for ever.
     refused_by_reply,
     refused,
   };

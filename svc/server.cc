@@ -37,7 +37,8 @@ Url Server::listen(std::string_view url, const ListenOptions& options) {
 
 void Server::set_allowed(std::vector<Network> networks) {
   state_->origin().require_own();
-  svc::run_on(state_->acceptor.loop(), [&] { state_->acceptor.set_access_list({std::move(networks)}); });
+  svc::run_on(state_->acceptor.loop(),
+              [&] { state_->acceptor.set_access_list({std::move(networks)}); });
 }
 
 std::map<std::string, uint64_t> Server::counters() const {

@@ -14,14 +14,16 @@ namespace rdmarpc::cmd {
 void apply_export_options(std::string_view text, fs::ExportOptions& options);
 
 std::string print_export_options(const fs::ExportOptions& options);
-/// Returns a line for the export, and one for each of its rules in the order in which they are tried.
+/// Returns a line for the export, and one for each of its rules in the order in which they are
+/// tried.
 std::string print_export_rules(const fs::ExportOptions& options);
 
 /// Adds to `text` those options of `earlier` that say what is served, unless it has them.
 std::string keep_storage_options(std::string_view text, const fs::ExportOptions& earlier);
 
 std::vector<Network> every_network();
-/// Where the export's clients may be. A rule that is not an address or a network may match any host.
+/// Where the export's clients may be. A rule that is not an address or a network may match any
+/// host.
 std::vector<Network> networks_of(const fs::ExportOptions& options);
 
 }  // namespace rdmarpc::cmd

@@ -100,8 +100,8 @@ Errc identify_caller(const ClientRule& rule, const Call& call, Proof proof, bool
     }
   }
   if (acts_as_callers()) {
-    squash(rule.squash, rule.anonymous_uid.value_or(nobody),
-           rule.anonymous_gid.value_or(nobody), identity);
+    squash(rule.squash, rule.anonymous_uid.value_or(nobody), rule.anonymous_gid.value_or(nobody),
+           identity);
     return status;
   }
   // The root of a container is not squashed when it calls its own daemon.

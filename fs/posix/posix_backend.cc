@@ -134,7 +134,8 @@ Task<Errc> PosixBackend::link(Context& context, FileRef& file, FileRef& director
 Task<Result<std::shared_ptr<StorageLocks>>> PosixBackend::open_locks(Context& context,
                                                                      FileRef& file, LockKind kind) {
   co_await context.allow_blocking();
-  co_return posix::open_locks(Operation(files_, context), file, kind);
+  const Operation operation(files_, context);
+  co_return co_await posix::open_locks(operation, file, kind);
 }
 
 Task<Errc> PosixBackend::flush(Context& context, FileRef& file) {

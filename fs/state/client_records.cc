@@ -141,7 +141,8 @@ uint32_t ClientRecords::take_start_number() {
       reject(start_file);
     }
   }
-  // With the time, it also differs from what clients have heard from another server at this address.
+  // With the time, it also differs from what clients have heard from another server at this
+  // address.
   const uint32_t number = std::max(last + 2, static_cast<uint32_t>(std::time(nullptr))) | 1;
   write_file(start_file, fmt::format("rdmarpc-start 1 {}\n", number));
   return number;

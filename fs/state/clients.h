@@ -38,7 +38,8 @@ class Clients {
   /// A client that holds nothing keeps its record this long, so that few locks wait for the disk.
   static constexpr std::chrono::seconds linger{60};
 
-  /// If there are records, the grace period holds from now, but its time does not run. Throws Error.
+  /// If there are records, the grace period holds from now, but its time does not run. Throws
+  /// Error.
   Clients(const std::string& state_directory, Clock::duration grace_period);
 
   uint32_t start_number() const { return start_number_; }

@@ -107,8 +107,8 @@ bool LockTable::has_room(const LockOwner& owner) {
     return true;
   }
   lock.unlock();
-  log_(LogLevel::warning, "refused a lock to {}: {} {} already; see 'rdmarpcctl locks'", host.host(),
-       host_is_full ? "it has" : "there are",
+  log_(LogLevel::warning, "refused a lock to {}: {} {} already; see 'rdmarpcctl locks'",
+       host.host(), host_is_full ? "it has" : "there are",
        host_is_full ? limits_.entries_for_host : limits_.entries);
   return false;
 }
@@ -287,8 +287,8 @@ LockStatus LockTable::share(const LockedFile& name, const Claim& claim, const Sh
   for (const auto& [owner, holding] : visit.file()->holdings) {
     if (holding.share && owner == claim.owner) {
       is_new = false;
-    } else if (holding.share &&
-               ((holding.share->deny & wanted.access) | (holding.share->access & wanted.deny)) != 0) {
+    } else if (holding.share && ((holding.share->deny & wanted.access) |
+                                 (holding.share->access & wanted.deny)) != 0) {
       return LockStatus::denied;
     }
   }
@@ -334,8 +334,9 @@ size_t LockTable::release(const std::function<bool(const StateClient&, uint32_t)
       continue;
     }
     File& file = *visit.file();
-    released += std::ranges::count_if(
-        file.waiters, [&](const Waiter& waiter) { return !waiter.is_granted && wait_ends(waiter); });
+    released += std::ranges::count_if(file.waiters, [&](const Waiter& waiter) {
+      return !waiter.is_granted && wait_ends(waiter);
+    });
     end_waits(file, wait_ends);
     std::vector<LockOwner> owners;
     for (const auto& item : file.holdings) {

@@ -123,7 +123,8 @@ void LockTable::take_back(File& file, Ticket ticket) {
     added.erase(old.range);
     if (old.kind < waiter.wanted.kind) {
       take(file, waiter.claim,
-           {old.kind, {std::max(old.range.first, range.first), std::min(old.range.last, range.last)}});
+           {old.kind,
+            {std::max(old.range.first, range.first), std::min(old.range.last, range.last)}});
     }
   }
   for (const RangeLock& part : added.overlapping()) {

@@ -14,7 +14,7 @@
 namespace rdmarpc::fs {
 class Activity;
 class ExportTable;
-}
+}  // namespace rdmarpc::fs
 
 namespace rdmarpc::nfs {
 

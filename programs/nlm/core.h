@@ -14,7 +14,8 @@ inline constexpr std::string_view protocol_name = "nlm";
 
 struct State {
   State(const std::string& state_directory, std::chrono::milliseconds grace_period)
-      : clients(state_directory, grace_period), locks(clients, fs::LockLimits::for_this_process()) {}
+      : clients(state_directory, grace_period),
+        locks(clients, fs::LockLimits::for_this_process()) {}
 
   fs::Clients clients;
   fs::LockTable locks;

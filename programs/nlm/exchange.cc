@@ -21,8 +21,8 @@ bool bind_to(const Fd& socket, const Address& address) {
 bool bind_reserved(const Fd& socket, const Address& host) {
   const unsigned start = std::random_device()() % reserved_ports;
   for (unsigned turn = start; turn < start + reserved_ports; ++turn) {
-    if (bind_to(socket,
-                host.with_port(static_cast<uint16_t>(first_reserved_port + turn % reserved_ports)))) {
+    if (bind_to(socket, host.with_port(
+                            static_cast<uint16_t>(first_reserved_port + turn % reserved_ports)))) {
       return true;
     }
     if (errno != EADDRINUSE) {
@@ -79,7 +79,8 @@ void Exchange::send() {
     const auto mark = rpc::record_mark(message_.size());
     output.insert(output.begin(), mark.begin(), mark.end());
   }
-  was_sent_ = ::send(socket_.get(), output.data(), output.size(), MSG_NOSIGNAL) == std::ssize(output);
+  was_sent_ =
+      ::send(socket_.get(), output.data(), output.size(), MSG_NOSIGNAL) == std::ssize(output);
   state_ = was_sent_ ? State::sent : State::failed;
 }
 

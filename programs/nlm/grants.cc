@@ -17,8 +17,8 @@ Text cookie_of(Ticket ticket) {
 // one GRANTED refuses the same one again.
 void settle_grant(fs::LockTable& locks, Ticket ticket, const Route& route, const Outcome& outcome) {
   Results results;
-  const bool is_refused =
-      !outcome.results || (xdr::Decoder(*outcome.results)(results) && results.status == Stat::denied);
+  const bool is_refused = !outcome.results || (xdr::Decoder(*outcome.results)(results) &&
+                                               results.status == Stat::denied);
   if (!outcome.results && !outcome.may_have_run) {
     static BoundedLog failures;
     failures(LogLevel::warning,
@@ -38,8 +38,8 @@ Route route_to(const Peer& peer) {
   return {peer.local_address(), peer.address(), peer.traits().netid != "udp"};
 }
 
-fs::LockTable::OnGrant call_back_on_grant(Core& core, const Peer& peer, const LockArguments& request,
-                                          bool as_message) {
+fs::LockTable::OnGrant call_back_on_grant(Core& core, const Peer& peer,
+                                          const LockArguments& request, bool as_message) {
   return [&core, route = route_to(peer), exclusive = request.exclusive, lock = request.lock,
           as_message](Ticket ticket) {
     fs::LockTable& locks = core.state()->locks;

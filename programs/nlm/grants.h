@@ -9,8 +9,8 @@ namespace rdmarpc::nlm {
 Route route_to(const Peer& peer);
 
 /// With `as_message` the client gets GRANTED_MSG, and is to answer with GRANTED_RES.
-fs::LockTable::OnGrant call_back_on_grant(Core& core, const Peer& peer, const LockArguments& request,
-                                          bool as_message);
+fs::LockTable::OnGrant call_back_on_grant(Core& core, const Peer& peer,
+                                          const LockArguments& request, bool as_message);
 
 /// Takes a GRANTED_RES. It may block.
 void take_grant_response(State& state, const Peer& peer, const Results& response);

@@ -234,7 +234,8 @@ void Outbox::retry(Job& job) {
     end(job, std::nullopt);
     return;
   }
-  job.due = job.failures == 0 ? now : now + first_retry * (1U << std::min(job.failures, max_doublings));
+  job.due =
+      job.failures == 0 ? now : now + first_retry * (1U << std::min(job.failures, max_doublings));
   ++job.failures;
 }
 

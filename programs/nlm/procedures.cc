@@ -105,7 +105,8 @@ Task<Storage> open_storage(LockCall& call, fs::LockKind kind) {
 }  // namespace
 
 std::optional<fs::ByteRange> range_of(const Lock& lock) {
-  if (lock.offset > max_offset || (lock.length != 0 && lock.length - 1 > max_offset - lock.offset)) {
+  if (lock.offset > max_offset ||
+      (lock.length != 0 && lock.length - 1 > max_offset - lock.offset)) {
     return std::nullopt;
   }
   const uint64_t last = lock.length == 0 ? max_offset : lock.offset + lock.length - 1;
@@ -160,7 +161,8 @@ Task<Stat> serve::lock(LockCall& call, const LockArguments& arguments, Results& 
     co_return to_wire(storage.error());
   }
   fs::Claim claim{owner_of(call, arguments.lock), arguments.reclaim, arguments.state};
-  if (const Stat status = enroll(call, arguments.lock.caller_name, claim); status != Stat::granted) {
+  if (const Stat status = enroll(call, arguments.lock.caller_name, claim);
+      status != Stat::granted) {
     co_return status;
   }
   fs::LockTable::OnGrant on_grant;
@@ -197,7 +199,8 @@ Task<Stat> serve::unlock(LockCall& call, const UnlockArguments& arguments, Resul
       call.state.locks.unlock(name_of(call), owner_of(call, arguments.lock), *range));
 }
 
-Task<Stat> serve::share(LockCall& call, const ShareArguments& arguments, ShareResults& /*results*/) {
+Task<Stat> serve::share(LockCall& call, const ShareArguments& arguments,
+                        ShareResults& /*results*/) {
   // It checks the file's type and the caller's rights.
   const Storage storage = co_await open_storage(call, fs::LockKind::shared);
   if (!storage) {

@@ -26,14 +26,16 @@ bool has_same_key(const RpcbindEntry& first, const RpcbindEntry& second) {
 /// The entry for version 4 that the kernel's lockd would have on this netid, if that is running.
 std::optional<RpcbindEntry> lockd_entry(const Entries& existing, const std::string& netid) {
   for (const RpcbindEntry& entry : existing) {
-    if (entry.program == nlm_program && entry.version == older_nlm_version && entry.netid == netid) {
+    if (entry.program == nlm_program && entry.version == older_nlm_version &&
+        entry.netid == netid) {
       return RpcbindEntry{nlm_program, nlm_version, netid, entry.address};
     }
   }
   return std::nullopt;
 }
 
-RegistrationPlan plan_withdrawal(const Entries& existing, const Entries& own, std::string obstacle) {
+RegistrationPlan plan_withdrawal(const Entries& existing, const Entries& own,
+                                 std::string obstacle) {
   RegistrationPlan plan{.obstacle = std::move(obstacle)};
   for (const RpcbindEntry& entry : own) {
     if (!has(existing, entry)) {
@@ -133,9 +135,10 @@ std::optional<RegistrationPlan> Registration::update(const Entries& wanted,
     plan.obstacle =
         plan.displaces_lockd
             ? "the kernel's lockd has the lock manager's place in rpcbind; run as root"
-            : fmt::format("rpcbind refuses program {0} version {1}; as root, remove another user's "
-                          "old entry with 'rpcinfo -d {0} {1}'",
-                          refused->program, refused->version);
+            : fmt::format(
+                  "rpcbind refuses program {0} version {1}; as root, remove another user's "
+                  "old entry with 'rpcinfo -d {0} {1}'",
+                  refused->program, refused->version);
     withdraw();
   }
   return plan;

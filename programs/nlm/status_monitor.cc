@@ -13,7 +13,9 @@ constexpr std::chrono::seconds monitor_patience{30};
 
 /// One of the two may lack its domain.
 bool is_same_host_name(const std::string& first, const std::string& second) {
-  const auto without_domain = [](const std::string& name) { return name.substr(0, name.find('.')); };
+  const auto without_domain = [](const std::string& name) {
+    return name.substr(0, name.find('.'));
+  };
   return ::strcasecmp(first.c_str(), second.c_str()) == 0 ||
          ::strcasecmp(without_domain(first).c_str(), second.c_str()) == 0 ||
          ::strcasecmp(first.c_str(), without_domain(second).c_str()) == 0;
@@ -140,10 +142,11 @@ void announce_restart(Core& core) {
             [host = client.address.host()](const Outcome& outcome) {
               static BoundedLog failures;
               if (!outcome.results) {
-                failures(LogLevel::warning,
-                         "cannot tell {} of the restart, so it will lose its locks; check that it "
-                         "is up and allowed, and that its rpcbind and rpc.statd can be reached on UDP",
-                         host);
+                failures(
+                    LogLevel::warning,
+                    "cannot tell {} of the restart, so it will lose its locks; check that it "
+                    "is up and allowed, and that its rpcbind and rpc.statd can be reached on UDP",
+                    host);
               }
             },
     });

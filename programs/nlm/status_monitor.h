@@ -1,4 +1,5 @@
-// Restarts: those of clients, which free their locks, and the server's own, which they must hear of.
+// Restarts: those of clients, which free their locks, and the server's own, which they must hear
+// of.
 #pragma once
 
 #include <set>

@@ -51,8 +51,9 @@ void examine_locks(Checkup& checkup, const std::string& host, const nfs3::Handle
       checkup.warn("the server has restarted, and gives no new locks yet",
                    "wait for its grace period to end");
     } else if (!has_monitor) {
-      checkup.warn("rpcbind knows no status monitor, so a client's restart would not free its locks",
-                   "start rpc.statd on the server");
+      checkup.warn(
+          "rpcbind knows no status monitor, so a client's restart would not free its locks",
+          "start rpc.statd on the server");
     } else {
       checkup.ok(url + " answers NLM version 4");
     }

@@ -45,8 +45,9 @@ char TableWords::take_character() {
   const bool is_escape = rest_.size() >= 4 && rest_[0] == '\\' && rest_[1] <= '3' &&
                          std::ranges::all_of(rest_.substr(1, 3), is_octal_digit);
   const char c =
-      is_escape ? static_cast<char>((rest_[1] - '0') << 6 | (rest_[2] - '0') << 3 | (rest_[3] - '0'))
-                : rest_[0];
+      is_escape
+          ? static_cast<char>((rest_[1] - '0') << 6 | (rest_[2] - '0') << 3 | (rest_[3] - '0'))
+          : rest_[0];
   if (c == '\0') {
     throw InvalidArgument("it has a NUL; save the file as UTF-8");
   }

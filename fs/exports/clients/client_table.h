@@ -11,13 +11,14 @@
 
 namespace rdmarpc::fs {
 
-/// Every rule that admits someone, those for `allow` included, in the order in which they are tried.
-/// Throws InvalidArgument.
+/// Every rule that admits someone, those for `allow` included, in the order in which they are
+/// tried. Throws InvalidArgument.
 std::vector<ClientRule> rules_in_order(const ExportOptions& options);
 
 /// What an export's rules make of one address.
 struct Verdict {
-  /// The ClientTable owns the rule. There is none if the client is refused, or if that is not known.
+  /// The ClientTable owns the rule. There is none if the client is refused, or if that is not
+  /// known.
   const ClientRule* rule = nullptr;
   /// A pattern on which the verdict depends, and which cannot be matched now.
   const HostPattern* undecided = nullptr;

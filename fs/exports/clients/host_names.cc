@@ -69,7 +69,8 @@ std::optional<Words> resolve_backward(const Address& address) {
 }
 
 std::optional<Words> find_confirmed_names(const std::string& address) {
-  const std::optional<Words> claimed = resolve_backward(Address::parse(address).value_or(Address()));
+  const std::optional<Words> claimed =
+      resolve_backward(Address::parse(address).value_or(Address()));
   if (!claimed) {
     resolver_log(LogLevel::warning, "cannot look up the name of {}: the resolver fails", address);
     return std::nullopt;

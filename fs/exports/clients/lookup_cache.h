@@ -20,7 +20,8 @@ class LookupCache {
   using Words = std::vector<std::string>;
 
   struct Service {
-    /// The look-up, which may block. It gives nothing if the resolver has failed, and no words for an unknown key.
+    /// The look-up, which may block. It gives nothing if the resolver has failed, and no words for
+    /// an unknown key.
     std::optional<Words> (*find)(const std::string& key);
     unsigned max_threads;
     /// An older answer is not given while its successor is awaited.
@@ -30,7 +31,8 @@ class LookupCache {
   };
 
   struct Answer {
-    /// The words are sorted. The pointer is null if the resolver has failed, or has not answered yet.
+    /// The words are sorted. The pointer is null if the resolver has failed, or has not answered
+    /// yet.
     std::shared_ptr<const Words> words{};
     /// When the look-up began, if one is still to bring the words.
     std::optional<Clock::time_point> awaited_since{};

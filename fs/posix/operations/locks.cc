@@ -59,28 +59,32 @@ class DescriptionLocks final : public StorageLocks {
   const Fd file_;
 };
 
-Errc check_may_lock(const Operation& operation, const File& file) {
+Task<Errc> check_may_lock(const Operation& operation, const File& file) {
+  if (!S_ISREG(file.stat.stx_mode)) {
+    co_return Errc::invalid;
+  }
   if (operation.owns(file.stat)) {
-    return Errc::ok;
+    co_return Errc::ok;
   }
   int unused = -1;
-  const Errc readable = operation.reader(file, unused);
-  return readable == Errc::access_denied && !operation.caller().guest
-             ? operation.writer(file, unused)
-             : readable;
+  Errc status = co_await operation.reader(file, unused);
+  if (status == Errc::access_denied && !operation.caller().guest) {
+    status = co_await operation.writer(file, unused);
+  }
+  co_return status;
 }
 
 }  // namespace
 
-Result<std::shared_ptr<StorageLocks>> open_locks(const Operation& operation, FileRef& ref,
-                                                 LockKind kind) {
+Task<Result<std::shared_ptr<StorageLocks>>> open_locks(const Operation& operation, FileRef& ref,
+                                                       LockKind kind) {
   File file;
-  Errc status = operation.open(ref, file);
+  Errc status = co_await operation.open(ref, file);
   if (!failed(status)) {
-    status = S_ISREG(file.stat.stx_mode) ? check_may_lock(operation, file) : Errc::invalid;
+    status = co_await check_may_lock(operation, file);
   }
   if (failed(status)) {
-    return status;
+    co_return status;
   }
   // A file that is open for writing cannot be run, so a shared lock does without that.
   const int flags = kind == LockKind::exclusive ? O_RDWR : O_RDONLY;
@@ -90,9 +94,9 @@ Result<std::shared_ptr<StorageLocks>> open_locks(const Operation& operation, Fil
     status = reopen_in_user_namespace(file.fd(), flags, opened);
   }
   if (failed(status)) {
-    return status;
+    co_return status;
   }
-  return std::shared_ptr<StorageLocks>(std::make_shared<DescriptionLocks>(std::move(opened)));
+  co_return std::shared_ptr<StorageLocks>(std::make_shared<DescriptionLocks>(std::move(opened)));
 }
 
 }  // namespace rdmarpc::fs::posix

@@ -56,8 +56,8 @@ Task<> take_back(const Operation& operation, File& directory, const std::string&
                  const File& file, FileRef& report);
 
 // locks.cc
-Result<std::shared_ptr<StorageLocks>> open_locks(const Operation& operation, FileRef& ref,
-                                                 LockKind kind);
+Task<Result<std::shared_ptr<StorageLocks>>> open_locks(const Operation& operation, FileRef& ref,
+                                                       LockKind kind);
 
 // listing.cc
 Task<Errc> list(const Operation& operation, FileRef& ref, const Listing& listing);

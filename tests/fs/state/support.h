@@ -14,7 +14,8 @@ namespace test {
 inline constexpr std::chrono::seconds grace_period{90};
 
 inline ClientId client_id(const char* host, std::string name = "one") {
-  return {"nlm", std::move(name), Address::parse(host).value(), Address::parse("192.0.2.1").value()};
+  return {"nlm", std::move(name), Address::parse(host).value(),
+          Address::parse("192.0.2.1").value()};
 }
 
 inline RangeLock reading(uint64_t first = 0, uint64_t last = UINT64_MAX) {

@@ -14,7 +14,8 @@ BOOST_AUTO_TEST_CASE(links_that_stay_within_the_export_are_followed) {
   fs::create_symlink("../../exported/v2", exported / "v2/around");
   serve();
   const Handle wanted = nfs->find(root, "v2/root");
-  for (const char* path : {"current/root", "twice", "absolute", "v2/around/root", "twice/../root"}) {
+  for (const char* path :
+       {"current/root", "twice", "absolute", "v2/around/root", "twice/../root"}) {
     BOOST_TEST((nfs->mount(exported / path) == wanted), path);
   }
 }
@@ -48,7 +49,8 @@ BOOST_AUTO_TEST_CASE(an_export_is_mounted_by_any_of_its_names) {
   serve_all({{base / "listed"}});
   root = nfs->mount(base / "listed");
   const Handle below = nfs->find(root, "below");
-  for (const fs::path& path : {exported, base / "listed", outside / "other", outside / "../listed"}) {
+  for (const fs::path& path :
+       {exported, base / "listed", outside / "other", outside / "../listed"}) {
     BOOST_TEST((nfs->mount(path) == root), path);
     BOOST_TEST((nfs->mount(path / "below") == below), path);
   }

@@ -107,7 +107,8 @@ class UdpCaller {
 
   /// Nothing for an RPC error.
   template <class A, class R>
-  std::optional<R> call(const Procedure<A, R>& procedure, const std::type_identity_t<A>& arguments) {
+  std::optional<R> call(const Procedure<A, R>& procedure,
+                        const std::type_identity_t<A>& arguments) {
     send(procedure, arguments);
     BOOST_REQUIRE(has_reply(rdmarpc::test::patience));
     std::array<std::byte, 4096> message{};
@@ -361,7 +362,8 @@ BOOST_AUTO_TEST_CASE(an_operator_releases_a_dead_client_for_good) {
 
 BOOST_AUTO_TEST_CASE(the_portmapper_knows_the_server_and_takes_no_other) {
   UdpCaller caller(one.address, at(server_host, one.port));
-  for (const uint32_t program : {nfs3::nfs_program, nfs3::mount_program, nlm_program, nsm_program}) {
+  for (const uint32_t program :
+       {nfs3::nfs_program, nfs3::mount_program, nlm_program, nsm_program}) {
     BOOST_TEST(caller.call(portmap::getport, {program, 1, IPPROTO_TCP}).value() == *url.port);
   }
   BOOST_TEST(caller.call(portmap::getport, {nsm_program, 1, IPPROTO_UDP}).value() == *url.port);

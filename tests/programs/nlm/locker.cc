@@ -1,6 +1,6 @@
 // usage: locker FILE r|rw. It answers each line of its input with one, for checks to drive:
-//   lock r|w START LENGTH    wait r|w START LENGTH    test r|w START LENGTH    unlock - START LENGTH
-//   flock r|w|-
+//   lock r|w START LENGTH    wait r|w START LENGTH    test r|w START LENGTH    unlock - START
+//   LENGTH flock r|w|-
 // SIGUSR1 interrupts a wait.
 #include <fcntl.h>
 #include <sys/file.h>
