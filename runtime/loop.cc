@@ -17,7 +17,7 @@ constexpr size_t scratch_size = size_t{256} << 10;
 // While something cheaper is being polled, epoll is asked on one pass in this many.
 constexpr unsigned epoll_period = 16;
 constexpr unsigned busy_streak = 2;
-// Taking a stream out of epoll and putting it back costs about what so many callbacks do.
+// Removing a stream from epoll and adding it again costs about this many epoll wake-ups.
 constexpr unsigned guesses_to_leave_epoll = 8;
 
 struct ClosedMark final : PostedWork {
@@ -47,7 +47,7 @@ struct PostedJob final : PostedWork {
 
 constinit thread_local const Loop* Loop::current_ = nullptr;
 
-// The child of a handler runs no loop, and so may make blocking calls on new handles.
+// A process that a handler forks runs no loop, so it may make blocking calls on new clients.
 const int Loop::reset_at_fork = pthread_atfork(nullptr, nullptr, [] { current_ = nullptr; });
 
 class Loop::Running {
@@ -322,7 +322,7 @@ bool Loop::guess(Watch& watch) {
   return right;
 }
 
-// Adding the stream fails only for want of kernel memory. The stream is then guessed at until it
+// Adding the stream fails only for want of kernel memory. The loop then polls the stream until this
 // succeeds.
 void Loop::restore_to_epoll() {
   right_guesses_ = 0;

@@ -143,7 +143,7 @@ class ShutdownHook : public ListHook<ShutdownHook> {
 class Loop {
  public:
   struct Options {
-    /// Completion vectors are spread by the shard's number.
+    /// This is the shard's number. It chooses the completion vector of an RDMA device.
     unsigned index = 0;
     Duration spin{};
     /// Null stands for the real clock, and helper threads that start when needed.

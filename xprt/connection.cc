@@ -174,8 +174,8 @@ void Connection::abort(Request& request) {
 }
 
 void Connection::time_out(Timeouts::Kind kind) {
-  if (kind == Timeouts::Kind::rest) {
-    rest();
+  if (kind == Timeouts::Kind::trim) {
+    trim();
     return;
   }
   if (kind == Timeouts::Kind::idle) {

@@ -130,8 +130,8 @@ class Connection {
   /// While this is true, the stall timeout runs from the last made_progress().
   void await_peer(bool waiting) { timeouts_.await_peer(waiting); }
   void made_progress() { timeouts_.made_progress(); }
-  /// Leads to one rest(), within a second.
-  void expect_rest() { timeouts_.expect_rest(); }
+  /// Schedules one call of trim(), which frees unused memory, within a second.
+  void schedule_trim() { timeouts_.schedule_trim(); }
   /// Call whenever is_busy() may have turned false.
   void check_drained();
 
@@ -157,7 +157,7 @@ class Connection {
   /// A drain has begun: is_busy() must now cover all that has not reached the peer.
   virtual void finish_sending() {}
   /// Gives back the memory that its calls have not needed lately.
-  virtual void rest() = 0;
+  virtual void trim() = 0;
 
   void close_for(Exchange& exchange);
   void prepare_blocks(Exchange& exchange);

@@ -94,7 +94,7 @@ CLI::Option* add_option(CLI::App& app, const Setting& setting) {
                                                : CLI::MultiOptionPolicy::TakeLast);
 }
 
-/// CLI11 gives a repeatable operand every word, so that one hands the last to the `next`.
+/// CLI11 gives every word to a repeatable operand, so this parser passes the last word to `next`.
 CLI::callback_t parser_for_two(const Setting& operand, const Setting& next) {
   return [&operand, &next](const CLI::results_t& words) {
     if (words.size() < 2) {

@@ -37,7 +37,7 @@ Errc identify_by_claim(const ClientRule& rule, const AuthSys& claim, bool may_bl
     identity.groups.assign(claim.groups().begin(), claim.groups().end());
   }
   const bool is_squashed = claim.uid == 0 && rule.squash == Squash::root;
-  // A full list may have been cut short.
+  // AUTH_SYS carries at most 16 groups, so a list of 16 may have been cut short.
   if (!rule.manage_groups && (claim.groups().size() < claim.gids.size() || is_squashed)) {
     return Errc::ok;
   }

@@ -185,7 +185,7 @@ std::shared_ptr<Volume> Export::volume() {
   return volume_;
 }
 
-std::shared_ptr<Volume> Export::open_volume() {
+std::shared_ptr<Volume> Export::last_volume() {
   const std::lock_guard lock(pointer_mutex_);
   return volume_;
 }

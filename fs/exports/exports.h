@@ -60,14 +60,14 @@ class Export {
   // The rest never block.
 
   /// The volume as it was when it was last used. It may be null.
-  std::shared_ptr<Volume> open_volume();
+  std::shared_ptr<Volume> last_volume();
   /// These have no symbolic links, and are empty unless it is a local directory.
   struct Paths {
     std::string named{};  ///< What the export's path led to when it was opened.
     std::string open{};   ///< Where the open directory is now.
   };
   Paths paths();
-  /// The one of those below which its nested file systems lie.
+  /// Returns whichever of paths() the export's nested file systems lie below.
   std::string known_path();
   const std::shared_ptr<const VolumeSettings>& shared_settings() const { return settings_; }
   uint64_t storage_domain() const { return storage_domain_; }

@@ -15,9 +15,12 @@ std::shared_ptr<Backend> open_backend(const ExportOptions& options,
   if (options.custom_backend) {
     return options.custom_backend;
   }
-  if (options.backend == BackendKind::memory) {
-    return std::make_shared<memory::MemoryBackend>(options.size.value_or(0),
-                                                   posix::own_credentials());
+  switch (options.backend) {
+    case BackendKind::memory:
+      return std::make_shared<memory::MemoryBackend>(options.size.value_or(0),
+                                                     posix::own_credentials());
+    case BackendKind::posix:
+      break;
   }
   return std::make_shared<posix::PosixBackend>(options, settings->key.file, settings->resources);
 }

@@ -54,7 +54,7 @@ inline bool same_file(const FileStat& a, const FileStat& b) {
 /// Whether this thread's effective ids may use the file in `mode`, as for access(2).
 Errc check_access(int fd, int mode);
 
-/// These attributes bind everyone, and access(2) overlooks all but the second.
+/// These attributes bind everyone, and access(2) checks only STATX_ATTR_IMMUTABLE.
 constexpr uint64_t write_restricting = STATX_ATTR_APPEND | STATX_ATTR_IMMUTABLE | STATX_ATTR_VERITY;
 /// Which of them a file has. It may open the file to ask.
 uint64_t write_restrictions(int fd, const FileStat& stat);

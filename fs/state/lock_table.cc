@@ -244,7 +244,7 @@ std::optional<LockHolder> LockTable::test(const LockedFile& name, const LockOwne
     if (std::optional<LockHolder> holder = conflict(*file, owner, wanted)) {
       return holder;
     }
-    // To any other, the owner's own locks would be in the way.
+    // Any StorageLocks but the file's own would report the owner's locks as conflicts.
     storage = file->storage ? file->storage.get() : storage;
   }
   const std::optional<RangeLock> found =

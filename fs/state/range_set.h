@@ -24,7 +24,7 @@ class RangeSet {
   std::optional<RangeLock> conflict(const RangeLock& wanted) const;
   /// Whether set() would change nothing.
   bool has(const RangeLock& lock) const;
-  /// Whether erase() would make two locks of one.
+  /// Tells whether erase() would split a lock in two.
   bool is_split_by(const ByteRange& range) const;
 
  private:

@@ -301,7 +301,7 @@ void Relay::check_deadline() {
       report_fault(fmt::format("it has left a call unanswered for {} ms",
                                in_ms(loop_.now() - oldest->since)));
     } else if (client_ != nullptr) {
-      // Nothing else gives its credit back.
+      // Only closing the connection frees the credit that the unanswered call holds.
       client_->close("a retransmission got no reply of its own", false);
     }
     give_up(*oldest);

@@ -26,7 +26,7 @@ void settle_grant(fs::LockTable& locks, Ticket ticket, const Route& route, const
              "firewall lets this server reach rpcbind and lockd",
              route.to.host());
   }
-  // After a doubt the grant stays open, for a CANCEL or a GRANTED_RES.
+  // If an unanswered attempt may have run, a refusal leaves the grant to a CANCEL or GRANTED_RES.
   if (!is_refused || !outcome.may_have_run) {
     locks.settle(ticket, !is_refused);
   }

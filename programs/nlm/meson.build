@@ -1,6 +1,6 @@
 # They are part of librdmarpc-nfs.
 nlm_sources = files(
-  'exchange.cc',
+  'call_attempt.cc',
   'grants.cc',
   'lock_manager.cc',
   'nlm_program.cc',

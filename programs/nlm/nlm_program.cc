@@ -41,7 +41,7 @@ using Serve = Task<Stat> (*)(LockCall&, const A&, R&);
 template <class A, class R>
 Task<Stat> enter_and_serve(Core& core, Call& call, bool is_message, Serve<A, R> serve,
                            const A& arguments, R& results) {
-  // It is read first, since the state is there by the time that it turns false.
+  // `is_starting` is read before state(), since the state is set before the flag turns false.
   const bool is_starting = core.is_starting;
   State* const state = core.state();
   if (is_starting || state == nullptr) {

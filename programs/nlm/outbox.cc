@@ -104,13 +104,13 @@ void Outbox::start_due(Clock::time_point now) {
   std::map<std::array<uint8_t, 16>, size_t> sockets_by_host;
   size_t sockets = 0;
   for (const Job& job : jobs_) {
-    if (job.exchange) {
+    if (job.attempt) {
       ++sockets_by_host[job.call.route.to.host_bytes()];
       ++sockets;
     }
   }
   for (Job& job : jobs_) {
-    if (job.exchange || job.due > now) {
+    if (job.attempt || job.due > now) {
       continue;
     }
     size_t& of_host = sockets_by_host[job.call.route.to.host_bytes()];
@@ -134,8 +134,8 @@ void Outbox::wait_and_step() {
   Clock::time_point due = Clock::now() + 1h;
   for (Job& job : jobs_) {
     due = std::min(due, job.due);
-    if (job.exchange) {
-      sockets.push_back({job.exchange->socket(), job.exchange->events(), 0});
+    if (job.attempt) {
+      sockets.push_back({job.attempt->socket(), job.attempt->events(), 0});
       active.push_back(&job);
     }
   }
@@ -147,11 +147,11 @@ void Outbox::wait_and_step() {
   for (size_t i = 0; i < active.size(); ++i) {
     Job& job = *active[i];
     const bool is_about_to_call =
-        job.port != 0 && job.exchange->state() == Exchange::State::connecting;
+        job.port != 0 && job.attempt->state() == CallAttempt::State::connecting;
     if (is_about_to_call && job.call.is_wanted && !job.call.is_wanted()) {
       job.has_ended = true;
     } else if (sockets[i + 1].revents != 0) {
-      job.exchange->step();
+      job.attempt->step();
       follow(job);
     } else if (Clock::now() >= job.due) {
       retry(job);
@@ -174,16 +174,16 @@ void Outbox::begin(Job& job, uint16_t port, const CallHeader& header, Bytes argu
   encoder(xdr::Raw{arguments});
   message.resize(encoder.size());
   route.to = route.to.with_port(port);
-  job.exchange.emplace(route, std::move(message));
+  job.attempt.emplace(route, std::move(message));
   job.due = Clock::now() + exchange_timeout;
-  if (job.exchange->state() == Exchange::State::failed) {
+  if (job.attempt->state() == CallAttempt::State::failed) {
     retry(job);
   }
 }
 
 void Outbox::ask_portmapper(Job& job) {
   const HostCall& call = job.call;
-  // If the client's host is a server like this one, that has taken version 4 from its kernel.
+  // An rdmarpcd on the client may own NLM 4 in rpcbind, so every other try asks for the older one.
   const bool tries_older = call.program == nlm_program && job.failures % 2 == 1;
   const uint32_t version = tries_older ? older_nlm_version : call.version;
   job.port = 0;
@@ -201,19 +201,19 @@ void Outbox::ask_portmapper(Job& job) {
 
 void Outbox::follow(Job& job) {
   const HostCall& call = job.call;
-  const Exchange::State state = job.exchange->state();
-  if (state == Exchange::State::sent && job.port != 0 && call.one_way) {
+  const CallAttempt::State state = job.attempt->state();
+  if (state == CallAttempt::State::sent && job.port != 0 && call.one_way) {
     job.may_have_run = true;
     end(job, std::nullopt);
-  } else if (state == Exchange::State::failed) {
+  } else if (state == CallAttempt::State::failed) {
     retry(job);
-  } else if (state == Exchange::State::replied) {
-    xdr::Decoder decoder(job.exchange->reply());
+  } else if (state == CallAttempt::State::replied) {
+    xdr::Decoder decoder(job.attempt->reply());
     const Status status = rpc::decode_reply(decoder);
     if (!status.ok()) {
       // The codes before this one say that the call did not run.
       if (status.code < Status::Code::system_err) {
-        job.exchange.reset();
+        job.attempt.reset();
       }
       retry(job);
     } else if (job.port != 0) {
@@ -227,8 +227,8 @@ void Outbox::follow(Job& job) {
 }
 
 void Outbox::retry(Job& job) {
-  job.may_have_run |= job.port != 0 && job.exchange && job.exchange->was_sent();
-  job.exchange.reset();
+  job.may_have_run |= job.port != 0 && job.attempt && job.attempt->was_sent();
+  job.attempt.reset();
   const Clock::time_point now = Clock::now();
   if (now >= job.give_up_at) {
     end(job, std::nullopt);
@@ -243,7 +243,7 @@ void Outbox::end(Job& job, std::optional<Bytes> results) {
   if (job.call.done) {
     job.call.done({results, job.may_have_run});
   }
-  job.exchange.reset();
+  job.attempt.reset();
   job.has_ended = true;
   job.due = {};
 }

@@ -8,7 +8,7 @@
 #include <random>
 #include <thread>
 
-#include "programs/nlm/exchange.h"
+#include "programs/nlm/call_attempt.h"
 #include "rdmarpc/rpc.h"
 
 namespace rdmarpc::nlm {
@@ -71,12 +71,12 @@ class Outbox {
   struct Job {
     HostCall call;
     Clock::time_point give_up_at;
-    /// Of the exchange's end if there is one, and otherwise of the next attempt.
+    /// This is when the attempt must end if there is one, and otherwise when the next begins.
     Clock::time_point due{};
     unsigned failures = 0;
     /// It is 0 while the portmapper is being asked.
     uint16_t port = 0;
-    std::optional<Exchange> exchange{};
+    std::optional<CallAttempt> attempt{};
     bool may_have_run = false;
     bool has_ended = false;
   };

@@ -201,7 +201,7 @@ Reach Presence::update(const std::vector<Url>& listeners, const std::vector<Netw
   }
   const bool has_port = server_ && layout_.has_portmapper;
   if (portmapper_port_ == portmap::usual_port && !has_seen_rpcbind_ && svc::Rpcbind().dump()) {
-    // It could not have its port, so giving way to it now would leave clients with no portmapper.
+    // If we hold port 111, rpcbind lacks it, and giving way would leave clients with no portmapper.
     has_seen_rpcbind_ = !has_port;
     if (has_port && !std::exchange(has_warned_of_rpcbind_, true)) {
       log(LogLevel::warning,

@@ -68,7 +68,7 @@ bool Admission::take_blocks(AdmissionQueue& queue, Reservation& reservation, con
   return memory_.reserve(*arena_, reservation, queue.calls == 1);
 }
 
-// Only the first of a queue is ever in line. So it asks for the next before it runs this one, whose
+// Only a queue's first reservation waits in Shares. The next asks before any is granted, since a
 // handler may reserve again.
 void Admission::admit_waiting(AdmissionQueue& queue) {
   std::optional<Share> share = memory_.shares().collect(queue);

@@ -56,10 +56,10 @@ class ShardPool final : private Pool::Member, private PostedWork {
 
   Pool& pool() const { return pool_; }
   Shares& shares() const { return pool_.shares(); }
-  /// Once a pass is enough, however many calls have ended in it.
+  /// Serves the calls that wait for a share, once, at the end of this pass of the loop.
   void serve_shares_soon() { serve_shares_.schedule(loop_); }
 
-  /// `domain` is null for memory that needs no registration.
+  /// The protection `domain` is null for memory that needs no registration.
   Arena& open(const std::shared_ptr<MemoryDomain>& domain);
   /// None of the user's reservations may be waiting, and none of its work be posted.
   void close(Arena& arena);

@@ -94,7 +94,7 @@ std::optional<Share> Shares::try_take(Claimant& claimant, size_t bytes, Obstacle
   return share;
 }
 
-// Without a result, it has arranged for the right release to lead to serve_waiting().
+// On failure it raises `serve_below`, so that serve_waiting() runs once enough is free.
 std::optional<Share> Shares::take_or_start_line(Claimant& claimant, size_t& serve_below) {
   Obstacle obstacle;
   const std::optional<Share> share = try_take(claimant, claimant.wanted, obstacle);

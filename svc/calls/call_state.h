@@ -94,7 +94,7 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued>, ListHook<
 
   Shard& shard;
   const Peer* peer = nullptr;
-  /// Keeps `procedure` alive. It changes only with the shard's, to spare the reference count.
+  /// Keeps `procedure` alive. It is reassigned only when the shard has a new table.
   std::shared_ptr<const ProgramTable> programs;
   const RawProcedure* procedure = nullptr;
   /// This is null unless a typed handler has the call.

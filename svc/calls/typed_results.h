@@ -1,4 +1,4 @@
-// Holds what a handler answers to the type of its procedure's results.
+// These functions check a handler's answer against its procedure's result type, and encode it.
 #pragma once
 
 #include <string>

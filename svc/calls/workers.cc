@@ -207,7 +207,7 @@ bool Workers::choose(Turn& turn) {
       continue;
     }
     for (HostQueue& host : domain.next_hosts) {
-      // As with memory, the end of a domain's share is only for those that have none of it.
+      // A domain's last threads are kept for those of its parts that have no call running.
       const bool has_room = domain.running < 3 * free && host.running < 2 * free;
       for (PartQueue& part : host.next_parts) {
         if (part.running == 0 || (has_room && (part.id == 0 || free > 2))) {

@@ -19,7 +19,7 @@ class CallCache {
  public:
   /// What the calls of all caches in the process count against, while they are reused too.
   static Allowance::Account budget;
-  /// A call that no take() has needed for this many of them is freed.
+  /// A cached call is freed once this many calls of take() have not needed it.
   static constexpr size_t trim_period = 4096;
 
   /// Returns null if there is none just now.

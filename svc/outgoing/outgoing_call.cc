@@ -102,7 +102,7 @@ void OutgoingCall::encode(const detail::CallSpec& spec, const CallHeader& header
     rpc::encode_call(encoder, header);
     spec.encode(encoder, spec.arguments);
     encoder.finish();
-    // Asking for the most is no count. The libtirpc bridge does so, to run its routines once.
+    // A size of max_message is not a measurement: tirpc/ asks for it, to run its routines once.
     if (attempt != 0 && size != max_message && encoder.size() != size) {
       refuse("its arguments changed while they were encoded; transcode() must not use them up",
              EINVAL);

@@ -109,7 +109,7 @@ void ReplyCache::answered(CallState& call) {
   CachedReply& entry = *std::exchange(call.cache_entry, nullptr);
   // Nobody reads the reply of a running entry, so this needs no lock.
   entry.reply.store(call);
-  // A duplicate on a new connection must not lose that too, because the first call never began.
+  // If the first call was dropped unrun, a duplicate runs in its place and keeps its connection.
   const bool was_dropped = call.outcome == Outcome::close && call.refusal == Refusal::caller_gone;
   CallQueue duplicates;
   {

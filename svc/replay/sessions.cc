@@ -109,7 +109,7 @@ bool Sessions::keep(BoundSession& session, ReplyLog::Entry& entry, TimePoint now
                                         replay_expiries_.end()});
     session.has_replays = true;
   }
-  // The client counts from its latest question, and the answer to an earlier one may be lost.
+  // Each FENCE restarts the expiry, since the client times it from the last one that it sent.
   const auto found = session.replays.find(entry.xid);
   if (found != session.replays.end()) {
     auto& expiry = found->second.expiry;

@@ -84,7 +84,7 @@ void Peer::start(const detail::CallSpec& spec, const CallOptions& options, Compl
 }
 
 detail::CallPointer Peer::run(const detail::CallSpec& spec, const CallOptions& options) const {
-  // On another shard too: two shards could wait for each other.
+  // No shard may block here, not even another connection's, or two could wait for each other.
   if (Loop::any_is_current()) {
     auto call = svc::OutgoingCall::make(*state_, state_->max_payload, spec, options, {});
     call->fail(svc::would_deadlock());

@@ -239,7 +239,7 @@ void Shard::recycle(xprt::Exchange& exchange) {
 
 [[gnu::noinline]] void Shard::renew_programs(CallState& call) {
   if (std::shared_ptr<const ProgramTable> old = std::exchange(call.programs, programs_)) {
-    // Not here: this may be within one of the old handlers, or the transport.
+    // The old table is destroyed later, since one of its handlers or the transport may be running.
     loop().post([old = std::move(old)] {});
   }
 }

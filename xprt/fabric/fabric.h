@@ -160,7 +160,7 @@ class Endpoint {
 
   /// Gives back what only a busy connection needs. Returns true if the contents of the posted
   /// buffers may be discarded just now, which a device never allows.
-  virtual bool rest() { return false; }
+  virtual bool trim() { return false; }
 
   /// Each posts a prefix of the requests, with one doorbell, and returns its length. A short
   /// count means that the connection is broken. Send work needs an established connection.

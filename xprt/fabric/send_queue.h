@@ -2,7 +2,7 @@
 // Reads.
 //
 // A chain is the queue's from submit() until take_finished() returns it. It takes as many slots as
-// are free and is parked, first in first out, until it gets the rest. While any is parked a
+// are free and waits, first in first out, until it gets the rest. While any waits, a
 // signalled request is outstanding, so a completion is sure to come and free more.
 #pragma once
 

@@ -2,7 +2,7 @@
 
 namespace rdmarpc::xprt {
 
-constexpr Duration time_to_rest = std::chrono::seconds(1);
+constexpr Duration time_to_trim = std::chrono::seconds(1);
 
 Timeouts::Timeouts(Loop& loop, const TransportOptions& options, std::function<bool()> is_busy,
                    std::function<void(Kind)> expired)
@@ -23,7 +23,7 @@ void Timeouts::stop() {
   handshake_.cancel();
   idle_.cancel();
   stall_.cancel();
-  rest_.cancel();
+  trim_.cancel();
 }
 
 void Timeouts::start_stall() {
@@ -35,7 +35,7 @@ void Timeouts::start_stall() {
 
 void Timeouts::start_rest() {
   if (!stopped_) {
-    rest_.start(loop_, time_to_rest);
+    trim_.start(loop_, time_to_trim);
   }
 }
 

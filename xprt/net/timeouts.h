@@ -11,7 +11,7 @@ namespace rdmarpc::xprt {
 /// connection's loop.
 class Timeouts {
  public:
-  enum class Kind { handshake, idle, stall, rest };
+  enum class Kind { handshake, idle, stall, trim };
 
   /// `is_busy` says whether the connection has work, and so is not idle. `options` outlive this.
   Timeouts(Loop& loop, const TransportOptions& options, std::function<bool()> is_busy,
@@ -24,9 +24,9 @@ class Timeouts {
 
   void note_activity() { active_at_ = loop_.now(); }
   TimePoint active_at() const { return active_at_; }
-  /// Kind::rest then expires once, within a second.
-  void expect_rest() {
-    if (!rest_.running()) {
+  /// Kind::trim then expires once, within a second.
+  void schedule_trim() {
+    if (!trim_.running()) {
       start_rest();
     }
   }
@@ -56,7 +56,7 @@ class Timeouts {
   TimePoint active_at_;
   Timer handshake_{[this] { expired_(Kind::handshake); }};
   Timer idle_{[this] { check_idle(); }};
-  Timer rest_{[this] { expired_(Kind::rest); }};
+  Timer trim_{[this] { expired_(Kind::trim); }};
   Timer stall_{[this] { check_stall(); }};
 };
 

@@ -258,12 +258,12 @@ void RdmaConnection::flush() {
   }
   await_peer(channel_.send_queue.is_waiting());
   grow_credits();
-  expect_rest();
+  schedule_trim();
   check_drained();
 }
 
-void RdmaConnection::rest() {
-  const uint64_t lately = responder_.calls() - std::exchange(calls_at_rest_, responder_.calls());
+void RdmaConnection::trim() {
+  const uint64_t lately = responder_.calls() - std::exchange(calls_at_trim_, responder_.calls());
   const uint64_t calls = responder_.calls() - calls_at_shrink_;
   // A few calls have touched too little to be worth the page faults of the next one.
   if (!channel_.is_server() || calls <= first_credits || exchange_count() != 0 ||
@@ -272,12 +272,12 @@ void RdmaConnection::rest() {
   }
   // A session's heartbeats do not make a connection busy.
   if (lately > first_credits || is_busy()) {
-    expect_rest();
+    schedule_trim();
     return;
   }
   calls_at_shrink_ = responder_.calls();
   channel_.send_queue.shrink();
-  channel_.contexts.shrink(channel_.endpoint->rest());
+  channel_.contexts.shrink(channel_.endpoint->trim());
   host().heap().freed(std::min<uint64_t>(calls, channel_.contexts.credits()) * heap_for_each_call);
 }
 

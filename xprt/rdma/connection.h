@@ -45,7 +45,7 @@ class RdmaConnection final : public Connection,
   bool withdraw(Request& request) override;
   bool is_busy() const override;
   void finish_sending() override;
-  void rest() override;
+  void trim() override;
 
   void established() override;
   void received(uint32_t id, uint32_t size) override;
@@ -74,8 +74,8 @@ class RdmaConnection final : public Connection,
   rpc::PrivateData offer_;
   uint32_t max_credits_ = 0;
   uint64_t calls_before_growth_ = 0;
-  /// These are the counts of calls at the last rest(), and at the last that gave memory back.
-  uint64_t calls_at_rest_ = 0;
+  /// These are the counts of calls at the last trim(), and at the last that gave memory back.
+  uint64_t calls_at_trim_ = 0;
   uint64_t calls_at_shrink_ = 0;
   TimePoint growth_retry_at_;
   /// This batch was made off the loop, and has not been added yet.

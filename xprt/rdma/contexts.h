@@ -36,7 +36,7 @@ struct SendContext : Chain, TransportContext {
   enum class State : uint8_t {
     free,
     awaiting_memory,
-    ready_to_read,  ///< It has its memory, and waits for the send queue to have nothing parked.
+    ready_to_read,  ///< It has its memory, and waits for earlier chains to get their slots.
     reading,        ///< Its chain holds the Reads of its chunks.
     ready_to_run,   ///< It is whole, and waits as in ready_to_read.
     running,        ///< The dispatcher has its exchange.

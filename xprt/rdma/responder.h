@@ -1,7 +1,7 @@
 // A Responder answers calls: the forward direction on a server, the backchannel on a client.
 //
 // A call that has arrived waits for a send context, and then goes through SendContext::State.
-// Nothing starts while the send queue has anything parked.
+// Nothing starts while any chain waits for send slots.
 #pragma once
 
 #include "xprt/rdma/channel.h"

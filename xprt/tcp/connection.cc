@@ -355,7 +355,7 @@ TcpConnection::Context& TcpConnection::take_context() {
   }
   contexts_.push_back(std::make_unique<Context>());
   charge_contexts();
-  expect_rest();
+  schedule_trim();
   return *contexts_.back();
 }
 
@@ -376,13 +376,13 @@ void TcpConnection::free_spare_memory(size_t contexts_kept) {
   host().heap().freed(spare.size() * 2 * small_message + stream_.input().free_buffer());
 }
 
-void TcpConnection::rest() {
+void TcpConnection::trim() {
   const size_t needed = std::max<size_t>(std::exchange(peak_contexts_, calls_in_ + calls_out_), 1);
   if (contexts_.size() > needed) {
     free_spare_memory(needed);
   }
   if (contexts_.size() > std::max<size_t>(peak_contexts_, 1)) {
-    expect_rest();
+    schedule_trim();
   }
 }
 
@@ -391,7 +391,7 @@ void TcpConnection::end_exchange(Context& context) {
   context.Record::unlink();
   free_contexts_.push_front(context);
   if (contexts_.size() > 1) {
-    expect_rest();
+    schedule_trim();
   }
   release(*std::exchange(context.exchange, nullptr));
 }
@@ -452,7 +452,7 @@ void TcpConnection::tear_down() {
       end_exchange(*context);
     }
   }
-  // Handlers may hold the connection for long, by one call.
+  // One unanswered call can keep this object alive for long, so its spare memory goes now.
   free_spare_memory(0);
   stopped();
 }

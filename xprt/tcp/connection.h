@@ -52,7 +52,7 @@ class TcpConnection final : public Connection, private RecordStream::Owner {
   bool withdraw(Request& request) override;
   bool is_busy() const override;
   void finish_sending() override;
-  void rest() override;
+  void trim() override;
 
   void start_record(const rpc::MessageHead& head) override;
   void end_record() override;
@@ -94,7 +94,7 @@ class TcpConnection final : public Connection, private RecordStream::Owner {
   List<Record> free_contexts_;
   /// This covers the contexts beyond those that every connection may have.
   Allowance extra_contexts_;
-  /// The most contexts that were in use at once since the last rest().
+  /// The most contexts that were in use at once since the last trim().
   size_t peak_contexts_ = 0;
   Timer retry_call_{[this] { flush(); }};
   XidTable<Context> pending_;

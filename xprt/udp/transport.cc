@@ -142,7 +142,7 @@ class UdpConnection final : public Connection {
   void send_requests() override {}
   bool withdraw(Request& /*request*/) override { return true; }
   bool is_busy() const override { return false; }
-  void rest() override {}
+  void trim() override {}
 
   const Address local_;
   std::shared_ptr<const Fd> socket_;

@@ -97,7 +97,7 @@ void check_cpus(const Config& config) {
   }
 }
 
-/// Blame takes a check of all exports for each of them, which is too slow for a large table.
+/// Checks the exports singly, since check_and_blame() on a whole table takes quadratic time.
 void check_each_export(const Config& config, const std::vector<std::string>& served) {
   if (config.exports_files.empty()) {
     return;

@@ -37,7 +37,7 @@ struct NestedPlace {
 
 /// `path` leads from the export's root to the mount.
 uint64_t id_of_mount(uint64_t export_id, std::string_view path);
-/// Given the id of the subvolume in place of the mount's, it gives the mount's.
+/// This is its own inverse: passing its result as `mount_id` gives the mount's id back.
 uint64_t id_of_subvolume(uint64_t mount_id, uint64_t subvolume);
 
 class NestedVolume {

@@ -18,7 +18,7 @@ namespace {
 bool belongs_to_another(const ExportTable& exports, Export& outer, const NestedPlace& place) {
   const std::string top = outer.known_path();
   return std::ranges::any_of(exports.all(), [&](const std::shared_ptr<Export>& other) {
-    const std::shared_ptr<Volume> volume = other->open_volume();
+    const std::shared_ptr<Volume> volume = other->last_volume();
     const auto holds_place = [&](const std::string& path) {
       return path_below(top, path) &&
              (path == place.path ||
@@ -40,7 +40,7 @@ bool is_attached(const std::vector<posix::MountLine>& table, const posix::Tree& 
 /// Paths alone could be misled by a rename in the meantime.
 bool is_root_of_an_export(const ExportTable& exports, const posix::FileStat& root) {
   return std::ranges::any_of(exports.all(), [&](const std::shared_ptr<Export>& other) {
-    const std::shared_ptr<Volume> volume = other->open_volume();
+    const std::shared_ptr<Volume> volume = other->last_volume();
     return volume && other->options().is_local_directory() &&
            posix::same_file(volume->tree().root_stat(), root) &&
            volume->tree().root_stat().stx_mnt_id == root.stx_mnt_id;
@@ -88,7 +88,7 @@ Result<std::vector<NestedPlace>> mounts_of(const std::vector<std::shared_ptr<Exp
     const bool is_mounted =
         exported->options().mountpoint
             ? visible.contains(top)
-            : !top.empty() && is_attached(*table, exported->open_volume()->tree());
+            : !top.empty() && is_attached(*table, exported->last_volume()->tree());
     for (auto next = visible.lower_bound(top);
          is_mounted && next != visible.end() && next->first.starts_with(top); ++next) {
       const posix::MountLine& line = *next->second;

@@ -21,8 +21,8 @@ namespace {
 constexpr uint64_t made_up_root_number = 0xffff'fffe;
 
 struct Marks {
-  uint64_t lasting = 0;  ///< Of the file's birth, or failing that of its state.
-  uint64_t cached = 0;   ///< Of its FUSE node.
+  uint64_t lasting = 0;  ///< It stands for the file's birth, or else for its present state.
+  uint64_t cached = 0;   ///< It stands for the file's FUSE node.
 };
 
 uint64_t random_mark() {

@@ -201,7 +201,7 @@ Fd open_new_with_verifier(const OpenFiles& files, int parent, const char* name,
   const std::array<timespec, 2> times{
       {{verifier.atime.time.seconds, 0}, {verifier.mtime.time.seconds, 0}}};
   Opened existing;
-  // Others have no unnamed files, or wait for the whole disk to link one, as ZFS does.
+  // Other file systems lack O_TMPFILE, or wait for the whole disk to link such a file, as ZFS does.
   Fd file(files.residency().is_known_file_system() &&
                   files.tree().open_child(parent, name, existing) == Errc::not_found
               ? ::openat(parent, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, private_mode)

@@ -35,7 +35,7 @@ class DescriptionLocks final : public StorageLocks {
   }
 
  private:
-  /// No local process can lock a later one.
+  /// No local process can lock a byte beyond this offset.
   static constexpr uint64_t last_byte = INT64_MAX;
 
   static short type_of(LockKind kind) { return kind == LockKind::exclusive ? F_WRLCK : F_RDLCK; }

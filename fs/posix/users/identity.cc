@@ -41,7 +41,7 @@ struct Process {
     identity.groups.resize(static_cast<size_t>(std::max(::getgroups(0, nullptr), 0)));
     const int count = ::getgroups(static_cast<int>(identity.groups.size()), identity.groups.data());
     identity.groups.resize(static_cast<size_t>(std::max(count, 0)));
-    // The real uid is the way back, and without the fix-up a caller would keep our capabilities.
+    // Switching back needs real uid 0. SECBIT_NO_SETUID_FIXUP would leave callers our capabilities.
     switches = identity.uid == 0 && ::getuid() == 0 &&
                (::prctl(PR_GET_SECUREBITS) & SECBIT_NO_SETUID_FIXUP) == 0 &&
                set_groups(identity.groups) && set_uid(1) && set_uid(0);
@@ -93,7 +93,7 @@ void check_without_privilege(const ExportOptions& options) {
 
 template <class Step>
 void restore(Step step) {
-  // Going back to our own ids can only lack memory. Going on as someone else is never right.
+  // Restoring our ids can fail only for lack of memory. The thread must never keep the caller's.
   while (!step()) {
     if (errno != ENOMEM && errno != EAGAIN) {
       std::abort();

@@ -237,7 +237,7 @@ size_t get_all(const Url& server, const std::vector<std::string>& paths, const s
   Jobs jobs(batch);
   for (const std::string& path : paths) {
     jobs.attempt([&] {
-      connection.turn_to(path);
+      connection.set_path(path);
       const Mountpoint mounted = connection.mount();
       jobs.add([&, mounted, remote = connection]() mutable {
         get_source(jobs, remote, mounted, local, batch.recursive);

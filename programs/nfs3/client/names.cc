@@ -116,7 +116,7 @@ size_t make_directories(const Url& server, const std::vector<std::string>& paths
   // In order, since one may be the parent of the next.
   for (const std::string& path : paths) {
     jobs.attempt([&] {
-      remote.turn_to(path);
+      remote.set_path(path);
       make_named(remote, mode, batch.recursive);
     });
   }
@@ -131,7 +131,7 @@ size_t remove_all(const Url& server, const std::vector<std::string>& paths,
   for (const std::string& path : paths) {
     Jobs jobs(batch);
     jobs.attempt([&] {
-      remote.turn_to(path);
+      remote.set_path(path);
       remove_named(jobs, remote, batch.recursive);
     });
     failures += jobs.run();

@@ -59,14 +59,14 @@ const Caller& Remote::caller() const {
   return session ? static_cast<const Caller&>(*session) : *connection_->client;
 }
 
-void Remote::turn_to(const std::string& path) {
+void Remote::set_path(const std::string& path) {
   url_.path = path;
   names_ = split_path(path);
 }
 
 Remote Remote::at(const std::string& path) const {
   Remote other = *this;
-  other.turn_to(path);
+  other.set_path(path);
   return other;
 }
 

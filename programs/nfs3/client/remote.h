@@ -54,8 +54,8 @@ class Remote {
   const Caller& caller() const;
   const std::string& path() const { return url_.path; }
   /// Replaces the URL's path.
-  void turn_to(const std::string& path);
-  /// Returns a copy that is turned to `path`.
+  void set_path(const std::string& path);
+  /// Returns a copy whose path is `path`.
   Remote at(const std::string& path) const;
   /// The names in the URL's path.
   const std::vector<std::string>& names() const { return names_; }

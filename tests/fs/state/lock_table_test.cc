@@ -15,11 +15,9 @@ using Ticket = LockTable::Ticket;
 /// A real file, which a local process has open too.
 struct WithLockedFile : WithTable {
   WithLockedFile() {
-    const auto limits = std::make_shared<posix::CacheLimits>();
-    limits->index_entries = 1024;
-    limits->descriptors = 16;
-    files.backend =
-        std::make_unique<posix::PosixBackend>(ExportOptions{exported}, posix::FileStat{}, limits);
+    files.backend = std::make_unique<posix::PosixBackend>(
+        ExportOptions{exported}, posix::FileStat{},
+        std::make_shared<posix::Resources>(posix::ResourceLimits{}));
     id = files.make(files.backend->root(), "file");
     local.reset(::open((exported / "file").c_str(), O_RDWR | O_CLOEXEC));
   }

@@ -55,7 +55,7 @@ class IwarpEndpoint final : public Endpoint {
 
   void abandon_output() override { abandoned_ = true; }
 
-  bool rest() override {
+  bool trim() override {
     sender_.shrink();
     receiver_.shrink();
     return !sender_.has_output() && !receiver_.has_input();

@@ -97,7 +97,7 @@ Device::~Device() {
   }
 }
 
-// The flag speaks only for the kernel's users. Other libraries refuse the opcode in some versions:
+// The capability flag covers only kernel code. Unlisted vendors' libraries may refuse the opcode:
 // bnxt_re's before rdma-core 47 may fail the queue pair, as it would again for the retransmission.
 bool Device::can_invalidate() const {
   constexpr std::array able{Vendor::mellanox, Vendor::qlogic, Vendor::intel, Vendor::siw,

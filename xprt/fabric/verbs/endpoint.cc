@@ -323,7 +323,7 @@ void VerbsEndpoint::on_cm_event(CmEvent event) {
 void VerbsEndpoint::take_answer(CmEvent& event) {
   peer_data_ = std::move(event.private_data);
   if (device_->is_iwarp()) {
-    // Drivers differ on which of the two is whose, and have set up the queue pair themselves.
+    // Some drivers swap the two depths, so the smaller counts. They set up the queue pair too.
     limits_.read_depth =
         std::min<uint32_t>({limits_.read_depth, event.initiator_depth, event.responder_resources});
     return;

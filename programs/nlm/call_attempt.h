@@ -19,12 +19,12 @@ struct Route {
 std::optional<std::vector<std::byte>> first_record(Bytes stream);
 
 /// One small call and its reply, on a socket of their own. It never blocks, and sends only once.
-class Exchange {
+class CallAttempt {
  public:
   enum class State { connecting, sent, replied, failed };
 
   /// `message` starts with its xid. On UDP it is sent from a reserved port if one can be had.
-  Exchange(const Route& route, std::vector<std::byte> message);
+  CallAttempt(const Route& route, std::vector<std::byte> message);
 
   State state() const { return state_; }
   /// Whether the peer may have the call.

@@ -1,4 +1,4 @@
-#include "programs/nlm/exchange.h"
+#include "programs/nlm/call_attempt.h"
 
 #include <poll.h>
 
@@ -51,14 +51,14 @@ std::optional<std::vector<std::byte>> first_record(Bytes stream) {
   return std::nullopt;
 }
 
-Exchange::Exchange(const Route& route, std::vector<std::byte> message)
+CallAttempt::CallAttempt(const Route& route, std::vector<std::byte> message)
     : on_tcp_(route.on_tcp), message_(std::move(message)) {
   if (!open(route)) {
     state_ = State::failed;
   }
 }
 
-bool Exchange::open(const Route& route) {
+bool CallAttempt::open(const Route& route) {
   const int type = on_tcp_ ? SOCK_STREAM : SOCK_DGRAM;
   socket_.reset(::socket(route.to.family(), type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   // Closed connections would use the few reserved ports up.
@@ -68,12 +68,12 @@ bool Exchange::open(const Route& route) {
          (::connect(socket_.get(), route.to.data(), route.to.size()) == 0 || errno == EINPROGRESS);
 }
 
-short Exchange::events() const { return state_ == State::connecting ? POLLOUT : POLLIN; }
+short CallAttempt::events() const { return state_ == State::connecting ? POLLOUT : POLLIN; }
 
-void Exchange::step() { state_ == State::connecting ? send() : receive(); }
+void CallAttempt::step() { state_ == State::connecting ? send() : receive(); }
 
 // A new socket has room for all of a message this small.
-void Exchange::send() {
+void CallAttempt::send() {
   std::vector<std::byte> output = message_;
   if (on_tcp_) {
     const auto mark = rpc::record_mark(message_.size());
@@ -84,7 +84,7 @@ void Exchange::send() {
   state_ = was_sent_ ? State::sent : State::failed;
 }
 
-void Exchange::receive() {
+void CallAttempt::receive() {
   std::array<std::byte, max_reply> buffer;
   const ssize_t size = ::recv(socket_.get(), buffer.data(), buffer.size() - input_.size(), 0);
   if (size < 0 && errno == EAGAIN) {
