@@ -106,7 +106,9 @@ class Acceptor::Listening final : public xprt::ListenerHost {
   Pool& pool() override { return *acceptor_.engine_->pool; }
 
   bool allows(const Address& peer) override {
-    const bool may_connect = acceptor_.access_.standing_of(peer) != Standing::refused;
+    const AccessList& access = acceptor_.access_;
+    const bool may_connect = access.standing_of(peer) != Standing::refused &&
+                             (!access.filter || access.filter(peer, is_udp(transport_)));
     if (!may_connect) {
       note_not_allowed(peer);
     }

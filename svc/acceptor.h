@@ -32,7 +32,7 @@ class Acceptor {
   bool stop_listening(std::string_view scheme, const Address& address);
   std::vector<ListenerReport> listeners() const;
 
-  const std::vector<Network>& allowed() const { return access_.allowed; }
+  const AccessList& access_list() const { return access_; }
   /// Has the shards close the connections whose standing changes.
   void set_access_list(AccessList access);
   /// While this is on, new connections wait unserved. They go if their listener does, and face the

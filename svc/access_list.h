@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "base/address.h"
@@ -21,6 +22,8 @@ struct AccessList {
   std::vector<Network> denied{};
   /// Peers in these networks that are not allowed are refused by reply.
   std::vector<Network> answered{};
+  /// If set, a new peer must also pass this. It runs on the acceptor's thread, and must not block.
+  std::function<bool(const Address& peer, bool on_udp)> filter{};
 
   Standing standing_of(const Address& peer) const {
     if (is_among(peer, allowed) && !is_among(peer, denied)) {

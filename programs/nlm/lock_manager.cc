@@ -70,8 +70,7 @@ class LockManager::State {
 
   void change(std::optional<std::vector<Url>> listeners, std::string why_not) {
     const std::lock_guard lock(change_mutex_);
-    allow_ = svc::Inspector(server_).allowed();
-    core_->outbox.set_allowed(allow_);
+    core_->set_access_list(svc::Inspector(server_).access_list());
     listeners_ = std::move(listeners);
     if (!listeners_) {
       presence_.withdraw();
@@ -104,7 +103,7 @@ class LockManager::State {
             given.empty() ? fs::default_state_directory() : given, options_.grace_period));
       }
       core_->is_starting = false;
-      return presence_.update(*listeners_, allow_);
+      return presence_.update(*listeners_);
     } catch (const std::exception& error) {
       core_->is_starting = false;
       return {error.what()};
@@ -172,7 +171,6 @@ class LockManager::State {
   std::mutex change_mutex_;
   /// Nothing while locks are withdrawn.
   std::optional<std::vector<Url>> listeners_;
-  std::vector<Network> allow_;
   nlm::Presence presence_;
   nlm::HostMonitor host_monitor_;
   bool has_announced_ = false;

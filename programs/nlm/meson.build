@@ -1,6 +1,8 @@
 # They are part of librdmarpc-nfs.
 nlm_sources = files(
   'call_attempt.cc',
+  'call_order.cc',
+  'core.cc',
   'grants.cc',
   'lock_manager.cc',
   'nlm_program.cc',

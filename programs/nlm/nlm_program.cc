@@ -1,4 +1,5 @@
 // Decodes each NLM call, lets it into its export, runs its procedure and answers it.
+#include "fs/exports/restricted_handle.h"
 #include "programs/nlm/grants.h"
 #include "programs/nlm/procedures.h"
 #include "programs/nlm/status_monitor.h"
@@ -35,6 +36,33 @@ bool is_reclaim(const A& arguments) {
   return false;
 }
 
+fs::VolumeHolder volume_of(const Core& core, const fs::Handle& handle) {
+  const std::optional<uint64_t> id = fs::export_id_of_any(handle);
+  return id ? core.exports->holder_of(*id) : fs::VolumeHolder{};
+}
+
+uint64_t domain_of(const Core& core, const fs::Handle& handle) {
+  const fs::VolumeHolder holder = volume_of(core, handle);
+  return holder.exported ? holder.storage_domain() : 0;
+}
+
+CallDescription describe_file(const Core& core, const fs::Handle& handle) {
+  const fs::VolumeHolder holder = volume_of(core, handle);
+  if (!holder.exported) {
+    return {};
+  }
+  const std::string& path = holder.exported->options().path;
+  return {"the storage of " + (holder.nested ? holder.nested->place.path : path), path,
+          holder.name_of(handle)};
+}
+
+/// The handle is empty if the arguments are cut short.
+template <class A>
+fs::Handle peek_handle(Bytes bytes) {
+  A arguments{};
+  return xdr::Decoder(bytes)(arguments) ? handle_in(arguments) : fs::Handle{};
+}
+
 template <class A, class R>
 using Serve = Task<Stat> (*)(LockCall&, const A&, R&);
 
@@ -47,8 +75,8 @@ Task<Stat> enter_and_serve(Core& core, Call& call, bool is_message, Serve<A, R> 
   if (is_starting || state == nullptr) {
     co_return is_starting ? Stat::denied_grace_period : Stat::denied_nolocks;
   }
-  // A listener for this machine's status monitor lets in more than the allow list does.
-  if (!core.outbox.allows(call.peer().address())) {
+  // The server that has UDP and the portmapper lets in more hosts than are allowed.
+  if (!core.allows(call.peer().address())) {
     co_return Stat::failed;
   }
   const fs::Handle handle = handle_in(arguments);
@@ -62,6 +90,20 @@ Task<Stat> enter_and_serve(Core& core, Call& call, bool is_message, Serve<A, R> 
   co_await files.allow_blocking();
   LockCall entered{core, *state, files, file, is_message};
   co_return co_await serve(entered, arguments, results);
+}
+
+template <class A, class R>
+Task<Stat> serve_under_current_rules(Core& core, Call& call, bool is_message, Serve<A, R> serve,
+                                     const A& arguments, R& results) {
+  while (true) {
+    try {
+      co_return co_await enter_and_serve(core, call, is_message, serve, arguments, results);
+    } catch (const fs::ExportWithdrawn&) {
+      // The call has changed nothing, and keeps its place while it is let in anew.
+      results = R{arguments.cookie};
+    }
+    co_await call.resume_on_shard();
+  }
 }
 
 template <class R>
@@ -83,13 +125,25 @@ Task<> answer_call(std::shared_ptr<Core> core, Call call, bool is_message, Serve
     co_return;
   }
   R results{arguments.cookie};
+  const fs::Handle handle = handle_in(arguments);
+  CallQueues::Place place(core->queues, call.peer().address(), handle);
   try {
-    results.status = co_await enter_and_serve(*core, call, is_message, serve, arguments, results);
+    co_await place.await_turn(call, domain_of(*core, handle));
+    results.status =
+        co_await serve_under_current_rules(*core, call, is_message, serve, arguments, results);
+  } catch (const StorageStuck&) {
+    results.status = to_wire(fs::Errc::try_later);
   } catch (const Cancelled& cancelled) {
     call.close_connection(cancelled.what());
     co_return;
   }
-  if (results.status == Stat::denied_grace_period && is_reclaim(arguments)) {
+  const bool is_put_off = results.status == Stat::denied_grace_period;
+  const State* const state = core->state();
+  if (is_put_off && std::same_as<A, CancelArguments> && state != nullptr &&
+      !state->clients.in_grace()) {
+    // Linux would take that status for success, though its LOCK may yet be granted.
+    call.end_without_reply();
+  } else if (is_put_off && is_reclaim(arguments)) {
     // Linux would take that status as final, and retransmits after this.
     call.close_connection("a lock cannot be reclaimed yet");
   } else if (is_message) {
@@ -106,51 +160,63 @@ class NlmBuilder {
 
   template <class A, class R>
   void add(const Procedure<A, R>& procedure, Serve<A, R> serve) {
-    add_raw(procedure.number, std::string(procedure.name), [core = core_, serve](Call call) {
-      spawn(answer_call(core, std::move(call), false, serve));
-    });
+    add_on_file(procedure.number, std::string(procedure.name), false, serve);
   }
 
   template <class A, class R>
   void add_with_message(const Procedure<A, R>& procedure, Serve<A, R> serve) {
     add(procedure, serve);
-    add_raw(procedure.number + proc::to_message, std::string(procedure.name) + "_MSG",
-            [core = core_, serve](Call call) {
-              spawn(answer_call(core, std::move(call), true, serve));
-            });
+    add_on_file(procedure.number + proc::to_message, std::string(procedure.name) + "_MSG", true,
+                serve);
   }
 
   /// For a procedure that names no file and has no results.
   template <class A>
   void add_notice(const Procedure<A, xdr::Void>& procedure,
                   void (*take)(State&, const Peer&, const A&)) {
-    add_raw(procedure.number, std::string(procedure.name), [core = core_, take](Call call) {
+    // This machine's status monitor need not be an allowed host.
+    constexpr bool is_local = std::same_as<A, MonitorEvent>;
+    auto handler = [core = core_, take](Call call) {
       A arguments{};
+      State* const state = core->state();
       if (!call.decode(arguments)) {
         call.fail(AcceptStat::garbage_args);
-        return;
-      }
-      if (State* state = core->state()) {
+      } else if (state == nullptr) {
+        call.reply();
+      } else if (is_local || !denies(*core, call)) {
         take(*state, call.peer(), arguments);
+        call.reply();
       }
-      call.reply();
-    });
+    };
+    program.add(procedure.number, {.handler = std::move(handler),
+                                   .name = std::string(procedure.name),
+                                   .max_results = proc::max_results,
+                                   .idempotent = true,
+                                   .blocking = true});
   }
 
   Program program{"nlm", nlm_program, nlm_version};
 
  private:
-  // They run in order, or a CANCEL could pass its LOCK and leave a lock that nobody knows of.
-  // For the same reason, a call that has lost its connection is left to its retransmission.
-  void add_raw(uint32_t number, std::string name, std::function<void(Call)> handler) {
-    const bool is_awaited = number < proc::granted.number || number == proc::nm_lock.number;
+  // The handler begins on the shard, so that calls take their places in the order of arrival.
+  template <class A, class R>
+  void add_on_file(uint32_t number, std::string name, bool is_message, Serve<A, R> serve) {
+    auto handler = [core = core_, is_message, serve](Call call) {
+      spawn(answer_call(core, std::move(call), is_message, serve));
+    };
+    auto storage_domain = [core = core_](const CallHeader& /*header*/, Bytes arguments) {
+      return domain_of(*core, peek_handle<A>(arguments));
+    };
+    auto describe = [core = core_](const CallHeader& /*header*/, Bytes arguments) {
+      return describe_file(*core, peek_handle<A>(arguments));
+    };
     program.add(number, {.handler = std::move(handler),
                          .name = std::move(name),
                          .max_results = proc::max_results,
                          .idempotent = true,
-                         .blocking = true,
-                         .in_order = true,
-                         .is_always_awaited = is_awaited});
+                         .is_always_awaited = !is_message,
+                         .storage_domain = std::move(storage_domain),
+                         .describe = std::move(describe)});
   }
 
   const std::shared_ptr<Core> core_;

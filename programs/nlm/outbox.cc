@@ -36,22 +36,14 @@ uint16_t port_in(Bytes results, int family) {
   return decoder(address) ? parse_universal(address.value).value_or(Address()).port() : 0;
 }
 
-Outbox::Outbox(uint16_t portmapper_port)
-    : portmapper_port_(portmapper_port), wake_(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {
+Outbox::Outbox(uint16_t portmapper_port, std::function<bool(const Address&)> may_call)
+    : portmapper_port_(portmapper_port),
+      may_call_(std::move(may_call)),
+      wake_(::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) {
   if (!wake_) {
     throw Error(fmt::format("cannot make an eventfd: {}; raise the limit on open files (ulimit -n)",
                             errno_text(errno)));
   }
-}
-
-void Outbox::set_allowed(std::vector<Network> networks) {
-  const std::lock_guard lock(mutex_);
-  allowed_ = std::move(networks);
-}
-
-bool Outbox::allows(const Address& host) const {
-  const std::lock_guard lock(mutex_);
-  return is_among(host, allowed_);
 }
 
 void Outbox::start() {
@@ -161,7 +153,7 @@ void Outbox::wait_and_step() {
 
 void Outbox::begin(Job& job, uint16_t port, const CallHeader& header, Bytes arguments) {
   Route route = job.call.route;
-  if (!job.call.is_local && !allows(route.to)) {
+  if (!job.call.is_local && !may_call_(route.to)) {
     end(job, std::nullopt);
     return;
   }

@@ -37,7 +37,7 @@ struct HostCall {
   std::vector<std::byte> arguments;
   /// It is sent at most once, and no reply is awaited.
   bool one_way = false;
-  /// It is for this machine's own status monitor, which need not be on the allow list.
+  /// It is for this machine's own status monitor, which need not be a client.
   bool is_local = false;
   /// For this long it is tried again.
   std::chrono::milliseconds patience{};
@@ -50,15 +50,12 @@ struct HostCall {
 /// One thread makes all the calls, many at once. Any thread may use it, and nothing blocks.
 class Outbox {
  public:
-  /// Throws Error.
-  explicit Outbox(uint16_t portmapper_port);
+  /// Nothing goes to a host unless `may_call` says so just before. Throws Error.
+  Outbox(uint16_t portmapper_port, std::function<bool(const Address&)> may_call);
   ~Outbox() { stop(); }
 
   /// Starts the thread, unless that has been done. Throws std::system_error.
   void start();
-  /// Nothing goes to other addresses. At first there are none.
-  void set_allowed(std::vector<Network> networks);
-  bool allows(const Address& host) const;
 
   /// A call without `done` is dropped if too many are waiting.
   void send(HostCall call);
@@ -91,14 +88,14 @@ class Outbox {
   static void end(Job& job, std::optional<Bytes> results);
 
   const uint16_t portmapper_port_;
+  const std::function<bool(const Address&)> may_call_;
   const Credential credential_ = Credential::of_process();
   const Fd wake_;
   // Only the thread uses these two.
   std::list<Job> jobs_;
   std::mt19937 xids_{std::random_device()()};
 
-  mutable std::mutex mutex_;
-  std::vector<Network> allowed_;
+  std::mutex mutex_;
   std::list<Job> arrivals_;
   size_t unfinished_ = 0;
   bool stopping_ = false;

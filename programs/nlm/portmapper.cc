@@ -13,7 +13,17 @@ using portmap::Mapping;
 
 class Directory {
  public:
-  explicit Directory(std::vector<Service> services) : services_(std::move(services)) {}
+  Directory(std::vector<Service> services, std::function<bool(const Address&)> may_list)
+      : services_(std::move(services)), may_list_(std::move(may_list)) {}
+
+  /// Gives seen_by(), or else denies the call.
+  std::vector<Service> list_for(Call& call) const {
+    if (may_list_(call.peer().address())) {
+      return seen_by(call);
+    }
+    call.deny(AuthStat::badcred);
+    return {};
+  }
 
   /// One for each program, version and netid, with the address that the call came to.
   std::vector<Service> seen_by(const Call& call) const {
@@ -54,6 +64,7 @@ class Directory {
 
  private:
   const std::vector<Service> services_;
+  const std::function<bool(const Address&)> may_list_;
 };
 
 template <class Entry>
@@ -76,7 +87,7 @@ Program portmapper_version_2(const std::shared_ptr<const Directory>& directory) 
   });
   program.add(portmap::dump<Mapping>(2), [directory](Call& call, xdr::Void) {
     xdr::List<Mapping> list;
-    for (const Service& service : directory->seen_by(call)) {
+    for (const Service& service : directory->list_for(call)) {
       if (service.transport == "tcp" || service.transport == "udp") {
         const uint32_t protocol = service.transport == "tcp" ? IPPROTO_TCP : IPPROTO_UDP;
         list.items.push_back({service.program, service.version, protocol, service.address.port()});
@@ -99,7 +110,7 @@ Program rpcbind_version(uint32_t version, const std::shared_ptr<const Directory>
   }
   program.add(portmap::dump<Binding>(version), [directory](Call& call, xdr::Void) {
     xdr::List<Binding> list;
-    for (const Service& service : directory->seen_by(call)) {
+    for (const Service& service : directory->list_for(call)) {
       list.items.push_back({service.program,
                             service.version,
                             {service.netid()},
@@ -118,8 +129,10 @@ bool listens_at(const Address& bound, const Address& host) {
          (bound.is_wildcard() || bound.host_bytes() == host.host_bytes());
 }
 
-std::vector<Program> make_portmapper(std::vector<Service> services) {
-  const auto directory = std::make_shared<const Directory>(std::move(services));
+std::vector<Program> make_portmapper(std::vector<Service> services,
+                                     std::function<bool(const Address&)> may_list) {
+  const auto directory =
+      std::make_shared<const Directory>(std::move(services), std::move(may_list));
   return {portmapper_version_2(directory), rpcbind_version(3, directory),
           rpcbind_version(4, directory)};
 }

@@ -93,12 +93,11 @@ std::vector<RpcbindEntry> rpcbind_entries(const std::vector<Address>& tcp) {
   return entries;
 }
 
-ServerOptions small_server(const std::vector<Network>& allow) {
+ServerOptions small_server() {
   return {.transport = {.max_payload = 4096,
                         .credits = 16,
                         .idle_timeout = std::chrono::seconds(30),
                         .spin = {}},
-          .allow = allow,
           .shards = 1,
           .workers = 4,
           .pool_budget = size_t{4} << 20,
@@ -108,16 +107,31 @@ ServerOptions small_server(const std::vector<Network>& allow) {
           .shutdown_timeout = std::chrono::seconds(1)};
 }
 
+// A host that is refused by reply must find the port at which it gets that reply, or it would ask
+// for ever. So such a host may connect, and the programs refuse all but its look-ups.
+svc::AccessList access_to_small_server(std::shared_ptr<const Core> core) {
+  return {.allowed = {Network::parse("0.0.0.0/0"), Network::parse("::/0")},
+          .filter = [core = std::move(core)](const Address& peer, bool on_udp) {
+            if (!on_udp) {
+              return core->standing_of(peer) != Core::Standing::refused;
+            }
+            return (core->has_host_monitor && peer.host() == "127.0.0.1") || core->is_client(peer);
+          }};
+}
+
 }  // namespace
 
-void Presence::start_server(const Layout& layout, const std::vector<Network>& allow) {
+void Presence::start_server(const Layout& layout) {
   std::vector<Address> udp = tcp_addresses(layout.listeners);
   std::vector<Address> portmappers;
-  Server& server = server_.emplace(small_server(allow));
+  Server& server = server_.emplace(small_server());
+  svc::Inspector(server).set_access_list(access_to_small_server(core_));
   server.add(make_nlm_program(core_));
   server.add(make_nsm_program(core_));
   if (layout.has_portmapper) {
-    for (Program& program : make_portmapper(all_services(layout.listeners, portmapper_port_))) {
+    const auto may_list = [core = core_](const Address& host) { return core->allows(host); };
+    for (Program& program :
+         make_portmapper(all_services(layout.listeners, portmapper_port_), may_list)) {
       server.add(std::move(program));
     }
     for (const Address& address : udp) {
@@ -136,7 +150,7 @@ void Presence::start_server(const Layout& layout, const std::vector<Network>& al
   }
 }
 
-std::string Presence::open(const Layout& layout, const std::vector<Network>& allow) {
+std::string Presence::open(const Layout& layout) {
   const auto now = std::chrono::steady_clock::now();
   const bool is_same = std::exchange(layout_, layout) == layout;
   if (is_same && (server_ || (!failure_.empty() && now < retry_at_))) {
@@ -145,8 +159,7 @@ std::string Presence::open(const Layout& layout, const std::vector<Network>& all
   failure_.clear();
   server_.reset();
   try {
-    start_server(layout, allow);
-    allowed_ = allow;
+    start_server(layout);
   } catch (const Error& error) {
     server_.reset();
     retry_at_ = now + listen_retry;
@@ -157,27 +170,15 @@ std::string Presence::open(const Layout& layout, const std::vector<Network>& all
   return failure_;
 }
 
-void Presence::set_allowed(std::vector<Network> allow) {
-  if (server_ && allow != allowed_) {
-    server_->set_allowed(allow);
-    allowed_ = std::move(allow);
-  }
-}
-
-Reach Presence::through_rpcbind(const std::vector<Url>& listeners,
-                                const std::vector<Network>& allow) {
-  if (std::string failure = open({listeners, false}, allow); !failure.empty()) {
+Reach Presence::through_rpcbind(const std::vector<Url>& listeners) {
+  if (std::string failure = open({listeners, false}); !failure.empty()) {
     registration_.withdraw();
     return {std::move(failure)};
   }
   const std::vector<Address> tcp = tcp_addresses(listeners);
   const std::optional<RegistrationPlan> plan =
       registration_.update(rpcbind_entries(tcp), listeners);
-  std::vector<Network> with_monitor = allow;
-  if (plan && !plan->host_monitor.empty()) {
-    with_monitor.push_back(Network::parse("127.0.0.1"));
-  }
-  set_allowed(std::move(with_monitor));
+  core_->has_host_monitor = plan && !plan->host_monitor.empty();
   if (!plan || !plan->obstacle.empty()) {
     return {plan ? plan->obstacle : "rpcbind does not answer; start it again"};
   }
@@ -194,7 +195,7 @@ Reach Presence::through_rpcbind(const std::vector<Url>& listeners,
   return reach;
 }
 
-Reach Presence::update(const std::vector<Url>& listeners, const std::vector<Network>& allow) {
+Reach Presence::update(const std::vector<Url>& listeners) {
   if (tcp_addresses(listeners).empty()) {
     withdraw();
     return {"clients ask for locks on TCP; add a tcp:// listener"};
@@ -210,12 +211,11 @@ Reach Presence::update(const std::vector<Url>& listeners, const std::vector<Netw
     }
   }
   if (has_seen_rpcbind_) {
-    return through_rpcbind(listeners, allow);
+    return through_rpcbind(listeners);
   }
-  if (std::string failure = open({listeners, true}, allow); !failure.empty()) {
+  if (std::string failure = open({listeners, true}); !failure.empty()) {
     return {std::move(failure)};
   }
-  set_allowed(allow);
   return {.listeners = tcp_addresses(listeners), .has_own_portmapper = true};
 }
 

@@ -29,7 +29,7 @@ class Presence {
       : core_(std::move(core)), portmapper_port_(portmapper_port) {}
 
   /// It is cheap while nothing changes. `listeners` are the server's.
-  Reach update(const std::vector<Url>& listeners, const std::vector<Network>& allow);
+  Reach update(const std::vector<Url>& listeners);
   void withdraw();
   /// Lets the next update() try at once what has failed.
   void forget_failure() { failure_.clear(); }
@@ -44,10 +44,9 @@ class Presence {
   };
 
   /// Returns why it could not, or nothing.
-  std::string open(const Layout& layout, const std::vector<Network>& allow);
-  void start_server(const Layout& layout, const std::vector<Network>& allow);
-  void set_allowed(std::vector<Network> allow);
-  Reach through_rpcbind(const std::vector<Url>& listeners, const std::vector<Network>& allow);
+  std::string open(const Layout& layout);
+  void start_server(const Layout& layout);
+  Reach through_rpcbind(const std::vector<Url>& listeners);
 
   const std::shared_ptr<Core> core_;
   const uint16_t portmapper_port_;
@@ -56,7 +55,6 @@ class Presence {
   bool has_warned_of_rpcbind_ = false;
   std::optional<Server> server_;
   Layout layout_;
-  std::vector<Network> allowed_;
   std::string failure_;
   std::chrono::steady_clock::time_point retry_at_;
   Registration registration_;

@@ -39,6 +39,15 @@ unsigned permissions_of(uint32_t share_bits) {
 
 const Peer& peer_of(const LockCall& call) { return call.files.call().peer(); }
 
+// The client repeats a call that has lost its connection, and may have gone on to others since.
+// A message is not repeated, and its sender may close at once.
+fs::LockTable& table_to_change(const LockCall& call) {
+  if (!call.is_message && call.files.stop_token().stop_requested()) {
+    throw Cancelled("the caller has gone");
+  }
+  return call.state.locks;
+}
+
 fs::LockedFile name_of(const LockCall& call) {
   return {call.files.state_key(call.file.id), call.files.exported().options().path,
           call.file.id.inode};
@@ -170,7 +179,7 @@ Task<Stat> serve::lock(LockCall& call, const LockArguments& arguments, Results& 
     on_grant = call_back_on_grant(call.core, peer_of(call), arguments, call.is_message);
   }
   const fs::LockStatus status =
-      call.state.locks.lock(name_of(call), claim, wanted, *storage, std::move(on_grant));
+      table_to_change(call).lock(name_of(call), claim, wanted, *storage, std::move(on_grant));
   if (arguments.reclaim && status == fs::LockStatus::no_grace) {
     log_lost(call, "the grace period is over");
   } else if (arguments.reclaim && status == fs::LockStatus::denied) {
@@ -185,8 +194,8 @@ Task<Stat> serve::cancel(LockCall& call, const CancelArguments& arguments, Resul
   if (!range || call.state.clients.in_grace()) {
     co_return range ? Stat::denied_grace_period : Stat::fbig;
   }
-  const bool has_ended = call.state.locks.cancel(name_of(call), owner_of(call, arguments.lock),
-                                                 {kind_of(arguments.exclusive), *range});
+  const bool has_ended = table_to_change(call).cancel(name_of(call), owner_of(call, arguments.lock),
+                                                      {kind_of(arguments.exclusive), *range});
   co_return has_ended ? Stat::granted : Stat::denied;
 }
 
@@ -196,7 +205,7 @@ Task<Stat> serve::unlock(LockCall& call, const UnlockArguments& arguments, Resul
     co_return Stat::fbig;
   }
   co_return status_of(
-      call.state.locks.unlock(name_of(call), owner_of(call, arguments.lock), *range));
+      table_to_change(call).unlock(name_of(call), owner_of(call, arguments.lock), *range));
 }
 
 Task<Stat> serve::share(LockCall& call, const ShareArguments& arguments,
@@ -211,13 +220,13 @@ Task<Stat> serve::share(LockCall& call, const ShareArguments& arguments,
   if (const Stat status = enroll(call, wanted.caller_name, claim); status != Stat::granted) {
     co_return status;
   }
-  co_return status_of(call.state.locks.share(
+  co_return status_of(table_to_change(call).share(
       name_of(call), claim, {permissions_of(wanted.access), permissions_of(wanted.deny)}));
 }
 
 Task<Stat> serve::unshare(LockCall& call, const ShareArguments& arguments,
                           ShareResults& /*results*/) {
-  call.state.locks.unshare(name_of(call), owner_of(call, arguments.share));
+  table_to_change(call).unshare(name_of(call), owner_of(call, arguments.share));
   co_return Stat::granted;
 }
 

@@ -19,6 +19,7 @@ struct LockCall {
 std::optional<fs::ByteRange> range_of(const Lock& lock);
 Stat to_wire(fs::Errc status);
 
+/// These throw Cancelled, having changed nothing, if the connection of an awaited call has closed.
 namespace serve {
 
 Task<Stat> test(LockCall& call, const TestArguments& arguments, TestResults& results);

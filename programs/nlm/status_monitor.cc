@@ -102,14 +102,16 @@ Program make_nsm_program(const std::shared_ptr<Core>& core) {
     }
     return xdr::Void{};
   });
-  program.add(proc::sm_stat, [core](const Text& /*name*/) {
+  program.add(proc::sm_stat, [core](Call& call, const Text& /*name*/) {
     const State* state = core->state();
-    return MonitorResults{state == nullptr, state != nullptr ? state->clients.start_number() : 0};
+    return state == nullptr || denies(*core, call)
+               ? MonitorResults{true}
+               : MonitorResults{false, state->clients.start_number()};
   });
   program.add(
       proc::sm_notify,
       [core](Call& call, const StateChange& change) {
-        if (State* state = core->state()) {
+        if (State* state = core->state(); state != nullptr && !denies(*core, call)) {
           release_earlier(*state, clients_meant(*state, call.peer(), change.name), change.state);
         }
         return xdr::Void{};

@@ -3,6 +3,8 @@
 #include <system_error>
 
 #include "base/thread.h"
+#include "svc/calls/own_domains.h"
+#include "xprt/connection.h"
 
 namespace rdmarpc::svc {
 namespace {
@@ -12,15 +14,18 @@ using Stage = CallState::Stage;
 // With their replacements, there may be so many times the usual threads.
 constexpr unsigned max_threads_factor = 4;
 
-constexpr uint64_t in_order_domain = UINT64_MAX - 1;
-// A refused wait ends on a worker, since closing its files may block. Its own domain may have none
-// free, so it gets this one.
-constexpr uint64_t refused_domain = UINT64_MAX;
-
 constinit thread_local const Workers* current_workers = nullptr;
 
 uint64_t domain_of(const CallState& call) {
-  return call.procedure->in_order ? in_order_domain : call.worker_domain.load();
+  const uint64_t domain = call.worker_domain;
+  return domain == 0 && call.procedure->in_order ? in_order_domain : domain;
+}
+
+bool may_refuse(const CallState& call, Refusal why) {
+  // A client may close right after calls that it wants no reply to.
+  const bool may_be_one_way = why == Refusal::caller_gone && !call.procedure->is_always_awaited &&
+                              !call.connection->failed() && call.connection->close_cause() == 0;
+  return call.is_refusable && call.accepts(why) && !may_be_one_way;
 }
 
 }  // namespace
@@ -146,8 +151,8 @@ void Workers::admit_next_in_order(uint64_t peer) {
 void Workers::refuse(CallState& call, Refusal why) {
   std::unique_lock lock(mutex_);
   const Stage stage = call.stage();
-  if (stopped_ || (stage != Stage::worker_queue && stage != Stage::waiting) || !call.is_refusable ||
-      !call.accepts(why)) {
+  if (stopped_ || (stage != Stage::worker_queue && stage != Stage::waiting) ||
+      !may_refuse(call, why)) {
     return;
   }
   if (stage == Stage::worker_queue && call.procedure->in_order) {
@@ -169,7 +174,7 @@ void Workers::refuse(CallState& call, Refusal why) {
 void Workers::refuse_in_order(std::unique_lock<std::mutex>& lock, CallState& call, Refusal why) {
   CallQueue refused;
   CallQueue& behind = in_order_.at(call.peer->id());
-  while (!behind.empty() && behind.back().is_refusable && behind.back().accepts(why)) {
+  while (!behind.empty() && may_refuse(behind.back(), why)) {
     refused.splice(refused.begin(), behind, std::prev(behind.end()));
   }
   if (behind.empty() && !call.is_behind_in_order) {

@@ -32,7 +32,8 @@ class Workers {
   /// Holds a call that has a `wait`, until wake() or at once if its Waker has been used.
   void hold(CallState& call);
   void wake(CallState& call);
-  /// Cuts the call short if it is here and may be refused.
+
+  /// Cuts the call short if it is here and may be refused. Only the call's shard may ask for that.
   void refuse(CallState& call, Refusal why);
 
   /// Returns the storage domains in which a thread has been in one turn for `timeout`. Turns are

@@ -175,9 +175,9 @@ std::vector<StuckDomain> Inspector::stuck_domains() const {
   return server_.state_->engine->server->stuck_domains.list();
 }
 
-std::vector<Network> Inspector::allowed() const {
+AccessList Inspector::access_list() const {
   Acceptor& acceptor = server_.state_->acceptor;
-  return run_on(acceptor.loop(), [&] { return acceptor.allowed(); });
+  return run_on(acceptor.loop(), [&] { return acceptor.access_list(); });
 }
 
 void Inspector::set_access_list(const AccessList& access) const {

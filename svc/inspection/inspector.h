@@ -83,7 +83,8 @@ class Inspector {
   explicit Inspector(Server& server) : server_(server) {}
 
   size_t shard_count() const;
-  std::vector<Network> allowed() const;
+  std::vector<Network> allowed() const { return access_list().allowed; }
+  AccessList access_list() const;
   /// As Server::set_allowed(), with what else the list can say.
   void set_access_list(const AccessList& access) const;
 

@@ -64,11 +64,7 @@ void Watchdog::drop_if_unbegun(CallState& call) {
   if (stage == CallState::Stage::duplicate) {
     handlers.reply_cache.drop_duplicate(call);
   } else if (stage == CallState::Stage::worker_queue || stage == CallState::Stage::waiting) {
-    // A client may close right after calls that it wants no reply to.
-    const bool closed_cleanly = !call.connection->failed() && call.connection->close_cause() == 0;
-    if (!closed_cleanly || (call.procedure->is_always_awaited && !call.procedure->in_order)) {
-      handlers.workers.refuse(call, Refusal::caller_gone);
-    }
+    handlers.workers.refuse(call, Refusal::caller_gone);
   }
 }
 

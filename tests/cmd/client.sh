@@ -173,9 +173,16 @@ test_ipv6() {
   grep -qs '^0*1 ' /proc/net/if_inet6 || skip "this machine has no ::1"
   host='[::1]'
   copy_in_and_out
-  has daemon.out "proto=rdma6,.*mountproto=tcp6,.* '\[::1\]:$share' /mnt"
   expect 0 rdmarpc ping "${urls[@]}"
   expect 0 rdmarpc bench "${urls[0]}" --op write --seconds 0 --verify
+}
+
+test_ipv6_mount_line() {
+  grep -qs '^0*1 ' /proc/net/if_inet6 || skip "this machine has no ::1"
+  on_a_host_of_its_own
+  host='[::1]'
+  serve_share --rpcbind
+  has daemon.out "proto=rdma6,.*mountproto=tcp6,.* '\[::1\]:$share' /mnt"
 }
 
 test_copies_go_into_directories_and_pipes() {

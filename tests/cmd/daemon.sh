@@ -13,10 +13,7 @@ test_it_prints_listeners_and_mounts_and_then_ready() {
   lacks daemon.out /mnt
   stop_daemon TERM
 
-  # It stands in for rpcbind, on a host of its own.
-  launcher=(unshare --map-root-user --net --mount sh -ec 'ip link set lo up
-    mount -t tmpfs none /run; exec "$@"' sh)
-  "${launcher[@]}" true || skip "it needs a network namespace"
+  on_a_host_of_its_own
   serve_share --rpcbind
   has daemon.out '^listening on rdma\+tcp://127.0.0.1:[1-9][0-9]*$'
   has daemon.out '^listening on tcp://127.0.0.1:[1-9][0-9]*$'

@@ -46,7 +46,7 @@ serve_for_doctor() {
 test_a_machine_without_a_device() {
   expect 1 rdmarpc doctor
   finds FAIL device 'no RDMA device' 'rdma link add.*rdma\+tcp://'
-  finds warn rpcbind 'not running' 'mountport='
+  finds warn rpcbind 'not running' 'systemctl start rpcbind.*locks need'
   finds ok 'round trip' 'rdma\+tcp://127.0.0.1: 256 KiB there and back'
   has err '^rdmarpc: device failed: '
 }

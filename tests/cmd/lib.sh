@@ -90,6 +90,13 @@ start_daemon() {
   mapfile -t urls < <(sed -n 's/^listening on //p' daemon.out)
 }
 
+# Later daemons get a host without rpcbind. With --rpcbind they stand in for it, and offer locks.
+on_a_host_of_its_own() {
+  launcher=(unshare --map-root-user --net --mount sh -ec 'ip link set lo up
+    mount -t tmpfs none /run; exec "$@"' sh)
+  "${launcher[@]}" true || skip "it needs a network namespace"
+}
+
 # serve OPTION...: start_daemon on free ports of $host, with rdma+tcp first and then tcp.
 host=127.0.0.1
 serve() {

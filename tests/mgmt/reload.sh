@@ -187,7 +187,8 @@ test_rpcbind_is_tried_again_and_told_only_of_differences() {
   same "$(unsets)" "$before"
   ctl config reload
   same "$(netids)" tcp
-  same "$(unsets)" $((before + 2))
+  # NFS, MOUNT and NFSACL have each lost their entry for RDMA.
+  same "$(unsets)" $((before + 3))
   stop_daemon TERM
   same "$(netids)" ''
 }

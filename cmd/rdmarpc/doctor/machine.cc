@@ -177,8 +177,7 @@ void check_rpcbind(Checkup& checkup, const ClientSettings& settings) {
     if (error.cause() == ECONNREFUSED) {
       checkup.warn(
           "it is not running; run 'systemctl start rpcbind', which NFSv3 locks need on a client, "
-          "and "
-          "on a server unless rdmarpcd runs as root");
+          "and on a server unless rdmarpcd runs as root");
     } else {
       checkup.fail(fmt::format("port {}: {}", nfs3::rpcbind_port, error.what()),
                    "see with 'ss -tlnp' what holds the port, and restart rpcbind");

@@ -7,12 +7,10 @@
 #include "fs/paths.h"
 #include "fs/posix/tree/mount_table.h"
 #include "fs/posix/tree/subvolumes.h"
+#include "svc/calls/own_domains.h"
 
 namespace rdmarpc::fs {
 namespace {
-
-/// The storage domain in which the table of mounts is read for a handle that no export claims.
-constexpr uint64_t mount_table_domain = UINT64_MAX - 1;
 
 /// The exports in which `client` has, or may turn out to have, `crossmnt`.
 std::vector<std::shared_ptr<Export>> exports_with_crossmnt(const ExportTable& exports,
@@ -62,7 +60,7 @@ Task<Errc> ExportCall::admit_unopened(uint64_t id, const FileId& claimed, Intent
     if (candidates.empty()) {
       co_return Errc::stale;
     }
-    co_await call_.begin_on_worker(mount_table_domain);
+    co_await call_.begin_on_worker(svc::mount_table_domain);
     const Result<std::vector<NestedPlace>> mounts = mounts_of(candidates);
     const auto found = std::ranges::find_if(
         *mounts, [&](const NestedPlace& place) { return place.id == id || place.id == outer_id; });

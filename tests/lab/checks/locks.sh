@@ -64,7 +64,7 @@ sqlite_across_a_crash() {
     CREATE TABLE total (rows); INSERT INTO total VALUES (0)'
   touch {first,second}.acknowledged
   commit_rows first first &
-  local one=$! two turns
+  local one=$! two turns began=$SECONDS
   commit_rows second second "${ON_SECOND[@]}" &
   two=$!
   until has_acknowledged first 100 || has_acknowledged second 100; do
@@ -87,7 +87,7 @@ sqlite_across_a_crash() {
   expect_answer '' comm -13 present acknowledged
   turns=$(sqlite3 first/db 'SELECT count(*) FROM log AS a, log AS b
     WHERE b.place = a.place + 1 AND a.client != b.client')
-  echo "the clients took turns $turns times"
+  echo "the clients took turns $turns times, and were done after $((SECONDS - began)) s"
   ((turns >= 2)) || fail "they did not run together"
   unmount_both
   stop_daemon
@@ -137,6 +137,23 @@ recovery() {
   expect_answer ok hear one
   logged 'has restarted; locks released: 1'
 
+  unmount_both
+  stop_daemon
+}
+
+# The client has taken no lock yet, so it must ask the daemon's own portmapper first.
+revoked() {
+  set_up_on_host alone
+  ADMIN=/run/lab/host/admin.sock
+  serve_locks --admin "unix:$ADMIN"
+  mount_both
+  touch first/file
+  start_locker two second/file rw "${ON_SECOND[@]}"
+  on_server rdmarpcctl --admin "unix:$ADMIN" config set deny "$SECOND_IP"
+  expect_answer EACCES ask two lock w 0 0
+  flock -n first/file true
+  stop_daemon
+  serve_locks
   unmount_both
   stop_daemon
 }
@@ -192,4 +209,5 @@ check locks-sqlite 240 sqlite_across_a_crash
 check locks-alone 180 recovery alone
 check locks-rpcbind 180 recovery rpcbind "[$HOST_IP6]"
 check locks-statd 180 recovery statd
+check locks-revoked 120 revoked
 check locks-beside-lockd 180 beside_lockd

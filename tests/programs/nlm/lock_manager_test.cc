@@ -3,12 +3,14 @@
 
 #include <poll.h>
 
+#include <random>
 #include <set>
 
 #include "base/address.h"
 #include "programs/nlm/outbox.h"
 #include "programs/nlm/portmap_protocol.h"
 #include "programs/nlm/portmapper.h"
+#include "rdmarpc/fs/backend.h"
 #include "rdmarpc/log.h"
 #include "rpc/message.h"
 #include "svc/inspection/inspector.h"
@@ -30,6 +32,23 @@ using rdmarpc::test::Mailbox;
 constexpr const char* server_host = "127.0.77.1";
 
 Address at(const char* host, uint16_t port = 0) { return Address::parse(host, port).value(); }
+
+/// A port that is free on every address, for TCP and UDP. The kernel's own choice holds for only
+/// one socket, so this lies below the ports that it gives to other sockets meanwhile.
+uint16_t free_port() {
+  static std::minstd_rand ports(::getpid());
+  while (true) {
+    const Address address = at("0.0.0.0", static_cast<uint16_t>(21'000 + ports() % 11'000));
+    const auto is_free = [&](int type) {
+      const Fd probe(::socket(AF_INET, type | SOCK_CLOEXEC, 0));
+      nfs3::test::must(probe.get());
+      return ::bind(probe.get(), address.data(), address.size()) == 0;
+    };
+    if (is_free(SOCK_STREAM) && is_free(SOCK_DGRAM)) {
+      return address.port();
+    }
+  }
+}
 
 /// A client's portmapper, lock manager and status monitor.
 class ClientHost {
@@ -62,7 +81,8 @@ class ClientHost {
     const Address here = address.with_port(port);
     for (Program& program : make_portmapper({{nlm_program, nlm_version, "tcp", here},
                                              {nlm_program, nlm_version, "udp", here},
-                                             {nsm_program, nsm_version, "udp", here}})) {
+                                             {nsm_program, nsm_version, "udp", here}},
+                                            [](const Address&) { return true; })) {
       server_.add(std::move(program));
     }
   }
@@ -125,13 +145,65 @@ class UdpCaller {
   uint32_t xid_ = 0;
 };
 
+/// Every name is one regular file. The test says what happens when that is opened for a lock.
+struct HeldBackend : fs::Backend {
+  enum class Opening { succeeds, suspends, hangs };
+
+  static fs::Attributes attributes_of(const fs::FileId& file) {
+    return {.type = file.inode == 1 ? fs::FileType::directory : fs::FileType::regular,
+            .mode = 0777};
+  }
+
+  fs::FileId root() const override { return {1}; }
+  Task<fs::Result<fs::Attributes>> get_attributes(fs::Context& /*context*/,
+                                                  const fs::FileId& file) override {
+    co_return attributes_of(file);
+  }
+  Task<fs::Result<fs::Found>> lookup(fs::Context& /*context*/, fs::FileRef& /*directory*/,
+                                     const std::string& /*name*/) override {
+    const fs::FileId file{2};
+    co_return fs::Found{file, attributes_of(file)};
+  }
+  Task<fs::Errc> list(fs::Context& /*context*/, fs::FileRef& /*directory*/,
+                      const fs::Listing& /*listing*/) override {
+    co_return fs::Errc::ok;
+  }
+  Task<fs::Result<fs::ReadData>> read(fs::Context& /*context*/, fs::FileRef& /*file*/,
+                                      uint64_t /*offset*/, uint32_t /*count*/) override {
+    co_return fs::Errc::invalid;
+  }
+  Task<fs::Result<std::shared_ptr<fs::StorageLocks>>> open_locks(fs::Context& context,
+                                                                 fs::FileRef& /*file*/,
+                                                                 fs::LockKind /*kind*/) override {
+    if (opening == Opening::suspends) {
+      Callback<void(Waker)> enlist = [this](Waker waker) { wakers.put(std::move(waker)); };
+      Task<> waiting = context.wait(std::move(enlist), IfAbandoned::go_on);
+      co_await waiting;
+    } else if (opening == Opening::hangs) {
+      opening.wait(Opening::hangs);
+    }
+    co_return std::shared_ptr<fs::StorageLocks>();
+  }
+
+  void recover() {
+    opening = Opening::succeeds;
+    opening.notify_all();
+  }
+
+  std::atomic<Opening> opening = Opening::succeeds;
+  Mailbox<Waker> wakers;
+};
+
 struct WithManager : nfs3::test::Scratch {
   WithManager() {
     set_log_level(LogLevel::off);
     nfs3::test::write_file(exported / "file", "data");
     start();
   }
-  ~WithManager() { set_log_level(LogLevel::warning); }
+  ~WithManager() {
+    held->recover();
+    set_log_level(LogLevel::warning);
+  }
 
   fs::ExportOptions usual_export() const {
     return {.path = exported, .squash = nfs3::test::own_squash()};
@@ -143,7 +215,8 @@ struct WithManager : nfs3::test::Scratch {
     server.reset();
     service.emplace(nfs::ServiceOptions{.state_directory = state});
     service->prepare_exports({usual_export()})();
-    server.emplace(ServerOptions{.allow = {Network::parse("127.0.77.0/29")}, .shards = 1});
+    server.emplace(ServerOptions{
+        .allow = {Network::parse("127.0.77.0/29")}, .shards = 1, .stuck_timeout = stuck_timeout});
     service->add_to(*server);
     manager.emplace(*service, *server, nfs::LockOptions{state, grace_period, one.port});
     url = server->listen(url.to_string());
@@ -175,12 +248,53 @@ struct WithManager : nfs3::test::Scratch {
   }
   size_t entries() const { return manager->report(std::nullopt, 0).total; }
 
-  ClientHost one{"127.0.77.2", 0};
+  /// Exports `held` too, and makes `file` the one in that.
+  void use_held_file() {
+    const fs::ExportOptions second{
+        .path = "/held", .squash = nfs3::test::own_squash(), .custom_backend = held};
+    service->prepare_exports({usual_export(), second})();
+    nfs3::test::Nfs nfs(url.to_string(), {.source = one.address});
+    file = nfs.find(nfs.mount("/held"), "file");
+  }
+  /// The answer goes to `statuses`.
+  template <class A>
+  void send(const ClientHost& host, const Procedure<A, Results>& procedure,
+            const std::type_identity_t<A>& arguments) {
+    from(host).call_async(procedure, arguments, [this](const Result<Results>& result) {
+      statuses.put(result ? result->status : Stat::failed);
+    });
+  }
+  bool has_calls(size_t count) {
+    return eventually([&] { return svc::Inspector(*server).calls(99).size() == count; });
+  }
+  bool has_suspended_calls(ptrdiff_t count) {
+    return eventually([&] {
+      return std::ranges::count(svc::Inspector(*server).calls(99), "a lock or another call",
+                                &svc::CallReport::waiting_for) == count;
+    });
+  }
+  void set_access_list(const svc::AccessList& access) {
+    svc::Inspector(*server).set_access_list(access);
+    manager->offer({url});
+  }
+  /// Datagrams to one port are taken in order, so the second host's answer marks the end of the
+  /// wait.
+  bool is_answered_on_udp(const Address& host, const Address& answered_host) const {
+    UdpCaller caller = udp_from(host);
+    caller.send(proc::sm_stat, {});
+    udp_from(answered_host).call(proc::sm_stat, {}).value();
+    return caller.has_reply(0ms);
+  }
+
+  const std::shared_ptr<HeldBackend> held = std::make_shared<HeldBackend>();
+  Mailbox<Stat> statuses;
+  std::chrono::milliseconds stuck_timeout = 1h;
+  ClientHost one{"127.0.77.2", free_port()};
   ClientHost two{"127.0.77.3", one.port};
   std::optional<nfs::Service> service;
   std::optional<Server> server;
   std::optional<nfs::LockManager> manager;
-  Url url{"tcp", server_host, 0};
+  Url url{"tcp", server_host, free_port()};
   nfs3::Handle file;
   std::map<const ClientHost*, Client> connections;
 };
@@ -398,6 +512,114 @@ BOOST_AUTO_TEST_CASE(nothing_goes_to_a_host_that_is_not_allowed) {
   unlock(one);
   BOOST_TEST(eventually([&] { return entries() == 0; }));
   BOOST_TEST(two.grants.size() == 0U);
+}
+
+BOOST_AUTO_TEST_CASE(a_denied_host_can_only_find_the_port_at_which_it_is_refused) {
+  lock(two, request());
+  const std::vector<Network> all{Network::parse("127.0.77.0/29")};
+  set_access_list({all, {Network::parse("127.0.77.3")}, all});
+  udp_from(two.address).send(proc::sm_notify, {{"host"}, 5});
+  BOOST_TEST(!is_answered_on_udp(two.address, one.address));
+
+  const std::string portmapper = "tcp://" + at(server_host, one.port).to_string();
+  const ClientOptions options{.credential = Credential::of_process(), .source = two.address};
+  const Client revoked(portmapper, options);
+  BOOST_TEST(*revoked.call(portmap::getport, {nlm_program, 4, IPPROTO_TCP}) == *url.port);
+  BOOST_TEST(revoked.call(portmap::getaddr(4), {nlm_program, 4, {"tcp"}})->value ==
+             universal_address(at(server_host, *url.port)));
+  BOOST_TEST(!revoked.call(portmap::dump<portmap::Mapping>(2)));
+  BOOST_TEST(!revoked.call(portmap::dump<portmap::Binding>(3)));
+  BOOST_TEST(!revoked.call(proc::sm_stat, {}));
+  BOOST_TEST(!revoked.call(proc::sm_notify, {{"host"}, 5}));
+  BOOST_TEST(!revoked.call(proc::free_all, {{"host"}}));
+  BOOST_TEST(revoked.call(proc::unlock, {{}, request().lock})->status == Stat::failed);
+  BOOST_TEST(entries() == 1U);
+
+  set_access_list({all, {Network::parse("127.0.77.3")}});
+  BOOST_CHECK_THROW(
+      Client(portmapper, options).call(portmap::getport, {}, {.timeout = 200ms}).value(), Error);
+}
+
+// The access list allows more than the exports admit, as it does when a rule has a host name.
+BOOST_AUTO_TEST_CASE(datagrams_and_calls_are_only_for_hosts_with_a_record_or_an_export) {
+  fs::ExportOptions narrow = usual_export();
+  narrow.allow = {Network::parse("127.0.77.2")};
+  service->prepare_exports({narrow})();
+  BOOST_TEST(!is_answered_on_udp(two.address, one.address));
+  constexpr auto lock_message = proc::locking<LockArguments, xdr::Void>(7, "LOCK_MSG");
+  from(two).call(lock_message, request()).value();
+  from(one).call(lock_message, request()).value();
+  BOOST_TEST(one.responses.take().status == Stat::granted);
+  BOOST_TEST(two.responses.size() == 0U);
+
+  narrow.allow = {Network::parse("127.0.77.3")};
+  service->prepare_exports({narrow})();
+  BOOST_TEST(is_answered_on_udp(one.address, two.address));
+}
+
+BOOST_AUTO_TEST_CASE(nothing_passes_a_lock_that_is_suspended) {
+  use_held_file();
+  held->opening = HeldBackend::Opening::suspends;
+  send(one, proc::lock, request());
+  send(one, proc::unlock, {{}, request().lock});
+  BOOST_TEST(has_suspended_calls(2));
+  held->wakers.take()();
+  BOOST_TEST((statuses.take() == Stat::granted && statuses.take() == Stat::granted));
+  BOOST_TEST(entries() == 0U);
+
+  send(two, proc::lock, request());
+  held->wakers.take()();
+  BOOST_TEST(statuses.take() == Stat::granted);
+  send(one, proc::lock, waiting());
+  send(one, proc::cancel, {{}, true, true, request().lock});
+  BOOST_TEST(has_suspended_calls(2));
+  // A reload does not cost either call its place.
+  service->prepare_exports({{.path = "/held",
+                             .squash = nfs3::test::own_squash(),
+                             .secure = false,
+                             .custom_backend = held}})();
+  held->wakers.take()();
+  BOOST_TEST(statuses.take() == Stat::blocked);
+  BOOST_TEST(statuses.take() == Stat::granted);
+  BOOST_TEST(entries() == 1U);
+}
+
+BOOST_AUTO_TEST_CASE(calls_of_a_closed_connection_change_nothing) {
+  use_held_file();
+  BOOST_TEST(lock(one, request(0, 1)) == Stat::granted);
+  held->opening = HeldBackend::Opening::suspends;
+  send(one, proc::lock, request(5, 1));
+  send(one, proc::unlock, {{}, request(0, 1).lock});
+  BOOST_TEST(has_suspended_calls(2));
+  connections.clear();
+  BOOST_TEST(has_calls(1));
+  held->wakers.take()();
+  BOOST_TEST(has_calls(0));
+  BOOST_TEST_REQUIRE(entries() == 1U);
+  BOOST_TEST(manager->report(std::nullopt, 1).entries.at(0).lock.range.first == 0U);
+}
+
+BOOST_AUTO_TEST_CASE(a_hung_file_system_is_reported_and_holds_up_no_other) {
+  stuck_timeout = 100ms;
+  start();
+  const LockArguments elsewhere = request();
+  use_held_file();
+  held->opening = HeldBackend::Opening::hangs;
+  send(one, proc::lock, request());
+  BOOST_TEST(eventually([&] {
+    return std::ranges::count(svc::Inspector(*server).stuck_domains(), "the storage of /held",
+                              &svc::StuckDomain::storage) == 1;
+  }));
+  BOOST_TEST(lock(one, elsewhere) == Stat::granted);
+  send(one, proc::cancel, {{}, true, true, request().lock});
+  BOOST_TEST(unlock(one) == Stat::denied_grace_period);
+  // The CANCEL has been turned away too, and must not look as if it had succeeded.
+  BOOST_TEST(has_calls(1));
+  BOOST_TEST(statuses.size() == 0U);
+  held->recover();
+  BOOST_TEST(statuses.take() == Stat::granted);
+  BOOST_TEST(unlock(one) == Stat::granted);
+  BOOST_TEST(entries() == 1U);
 }
 
 BOOST_AUTO_TEST_CASE(what_stands_in_the_way_is_named) {

@@ -151,6 +151,36 @@ BOOST_AUTO_TEST_CASE(calls_that_run_in_order_are_dropped_together) {
   BOOST_TEST(runs == 1U);
 }
 
+BOOST_AUTO_TEST_CASE(calls_that_run_in_order_have_their_domain_and_go_on_any_close_if_awaited) {
+  constexpr auto ordered = procedure<xdr::Void, xdr::Void>(5);
+  program.add(ordered.number, {.handler =
+                                   [this](Call call) {
+                                     ++runs;
+                                     released.wait();
+                                     call.reply();
+                                   },
+                               .max_results = 0,
+                               .idempotent = true,
+                               .blocking = true,
+                               .in_order = true,
+                               .is_always_awaited = true,
+                               .storage_domain = [](const CallHeader&, Bytes) { return hung; }});
+  options.stuck_timeout = 50ms;
+  serve_tcp();
+  {
+    const Client client(url);
+    for (int i = 0; i < 4; ++i) {
+      start(client, ordered);
+    }
+    BOOST_TEST(have(3, a_worker));
+    BOOST_TEST(reaches("stuck_domains", 1));
+  }
+  BOOST_TEST(have(0, a_worker));
+  let_go();
+  BOOST_TEST(eventually([&] { return svc::Inspector(*server).calls(1).empty(); }));
+  BOOST_TEST(runs == 1U);
+}
+
 BOOST_AUTO_TEST_CASE(a_retransmission_runs_in_place_of_a_call_that_was_dropped) {
   serve_tcp();
   const Client client(url);
