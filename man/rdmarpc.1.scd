@@ -136,9 +136,15 @@ it is whole, so a failed or interrupted one leaves an existing file as it was.
 Symbolic links on the server are not followed. A file that changes during the
 copy, or whose mode or links do, fails it.
 
-A copy that replaces a file keeps its mode, and its owner and group where you
-may set them. If the group cannot be kept, the new group gets no permissions,
+A copy that replaces a file keeps its mode and ACL, and its owner and group where
+you may set them. If the group cannot be kept, the new group gets no permissions,
 and others get no more than the old group had.
+
+A new copy gets the mode and ACL of its original. *get* without *-r* applies the
+umask to them. If the original has no ACL, the copy inherits its directory's
+default ACL. Where an ACL cannot be set, the copy gets a mode that gives nobody
+more, and *--log-level warning* names it. A server without NFSACL shows only
+modes, whose group bits may be the mask of an ACL.
 
 A _FILE_ of *-* is standard input or output. *get* writes its sources there one
 after another. *put* reads to the end of the input, so check that the program
@@ -166,8 +172,8 @@ If one of several files fails, that is reported, the others are still copied, an
 the exit status is 1. A server that stops answering ends them all.
 
 *-r*, *--recursive*
-	Copy directories with all that is in them, and keep modes, times, symbolic
-	links, and hard links within a tree. Owners, ACLs, and the setuid and setgid
+	Copy directories with all that is in them, and keep modes, ACLs, times,
+	symbolic links, and hard links within a tree. Owners, and the setuid and setgid
 	bits of files are not kept. A device, a FIFO or a socket is an error.
 
 	A target that does not exist becomes the copy, and directories that exist are
@@ -284,7 +290,8 @@ These follow any command.
 	The local address to connect from, which also selects the RDMA device.
 
 *--log-level* debug|info|warning|error|off
-	Log the transport's events to standard error. The default is off.
+	Log the transport's events, and ACLs that a copy has lost, to
+	standard error. The default is off.
 
 *--crc* off|on
 	Whether rdma+tcp asks for CRC32c. By default it does, except on loopback.

@@ -86,7 +86,12 @@ Errc read_acl(int fd, AclKind kind, std::optional<Acl>& acl) {
   // The kernel clears as much memory as it is offered, so the first try is small.
   for (const size_t room : {size_t{512}, size_t{XATTR_SIZE_MAX}}) {
     std::vector<std::byte> bytes(room);
-    const ssize_t size = ::getxattr(path.c_str(), attribute_name(kind), bytes.data(), room);
+    ssize_t size = ::getxattr(path.c_str(), attribute_name(kind), bytes.data(), room);
+    // The NFS client may run without /proc.
+    if (size < 0 && errno == ENOENT) {
+      size = ::fgetxattr(fd, attribute_name(kind), bytes.data(), room);
+      errno = size < 0 && errno == EBADF ? ENOENT : errno;
+    }
     if (size > static_cast<ssize_t>(sizeof(posix_acl_xattr_header))) {
       acl = parse_acl(std::span(bytes).first(static_cast<size_t>(size)));
     }

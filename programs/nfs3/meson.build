@@ -8,6 +8,7 @@ nfs3_dep = declare_dependency(
     'client/list.cc',
     'client/mount.cc',
     'client/names.cc',
+    'client/permissions.cc',
     'client/put.cc',
     'client/put_tree.cc',
     'client/remote.cc',

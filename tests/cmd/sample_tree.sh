@@ -19,12 +19,19 @@ make_sample_tree() (
   chmod 775 a/b/c/large
   chmod 400 fixed/first
   chmod 1777 empty
+  setfacl -m u:1002:rw,g::-,o::- holes
+  setfacl -m g:2003:rx,d:u:1002:rwx a
+  setfacl -d -m o::- many
   chmod 555 fixed
   find . -exec touch -h -d '2020-01-02 03:04:05.123456789' {} +
   touch -d 2001-02-03 a/b
 )
 
-describe_tree() { (cd "$1" && find . -printf '%p %y %m %n %T@ %l\n' | sort); }
+describe_tree() (
+  cd "$1" || exit
+  find . -printf '%p %y %m %n %T@ %l\n' | sort
+  getfacl -n -c holes a a/b a/second many many/1
+)
 
 same_trees() {
   diff -r --no-dereference "$1" "$2"

@@ -16,6 +16,72 @@ test_a_tree_goes_there_and_back() {
   chmod -R u+w tree back share
 }
 
+acl_of() { getfacl -n -c -E "$1" | xargs; }
+
+# copy_by get|put NAME [OPTION]...: from share/from to share/to.
+copy_by() {
+  if [[ $1 == get ]]; then
+    rdmarpc get "${@:3}" "${urls[0]}$share/from/$2" share/to
+  else
+    rdmarpc put "${@:3}" "share/from/$2" "${urls[0]}$share/to"
+  fi
+}
+
+test_a_replaced_file_keeps_its_acl_and_gains_none() {
+  serve_share
+  mkdir share/{from,to}
+  touch share/from/{private,plain}
+  setfacl -m u:1003:rwx share/from/*
+  install -m 600 /dev/null share/to/private
+  install -m 640 /dev/null share/to/plain
+  setfacl -m u:1002:rw share/to/private
+  setfacl -d -m u:1004:rwx share/to
+  for command in get put; do
+    for option in --jobs=1 -r; do
+      copy_by "$command" private "$option"
+      copy_by "$command" plain "$option"
+      same "$(acl_of share/to/private)" 'user::rw- user:1002:rw- group::--- mask::rw- other::---'
+      same "$(acl_of share/to/plain)" 'user::rw- group::r-- other::---'
+    done
+  done
+}
+
+test_a_new_copy_has_the_acl_of_its_original() {
+  serve_share
+  mkdir share/{from,to}
+  install -m 600 /dev/null share/from/file
+  setfacl -m u:1002:rw share/from/file
+  setfacl -d -m u:1004:rwx share/to
+  umask 022
+  copy_by put file
+  same "$(acl_of share/to/file)" "$(acl_of share/from/file)"
+  rm share/to/file
+  copy_by get file
+  same "$(acl_of share/to/file)" 'user::rw- user:1002:rw- group::--- mask::r-- other::---'
+}
+
+test_a_copy_that_cannot_have_an_acl_gives_nobody_more() {
+  unshare --mount true || skip 'it needs the right to mount'
+  mkdir -p share/{tree,bare}
+  # shellcheck disable=SC2016 # The inner shell expands it.
+  launcher=(unshare --mount sh -c 'mount -t ramfs ramfs share/bare && exec "$@"' -)
+  serve_share --export share/bare
+  install -m 600 /dev/null share/tree/private
+  install -m 664 /dev/null share/tree/not-for-one
+  install -m 664 /dev/null share/tree/not-for-a-group
+  setfacl -m u:1002:rw share/tree/private
+  setfacl -m u:1002:- share/tree/not-for-one
+  setfacl -m g:2003:- share/tree/not-for-a-group
+  setfacl -m u:1002:rwx,g::rx,o::- share/tree
+  expect 0 rdmarpc put -r --log-level warning share/tree "${urls[0]}$share/bare/put"
+  has err 'private gets the mode 600 in place of its ACL'
+  local bare=/proc/$daemon/root$share/bare
+  expect 0 rdmarpc get -r "${urls[0]}$share/tree" "$bare/got"
+  for copy in put got; do
+    same "$(stat -c %a "$bare/$copy"/{,private,not-for-one,not-for-a-group} | xargs)" '750 600 600 660'
+  done
+}
+
 test_where_a_tree_lands() {
   serve_share
   mkdir -p tree/sub back

@@ -76,12 +76,6 @@ inline std::string temporary_name() {
   return fmt::format(".rdmarpc-{:08x}{:08x}", random(), random());
 }
 
-/// The mode of a copy that replaces a file. If its group is another, that group gets nothing, and
-/// the old group, whose members are now among the others, gains nothing.
-inline uint32_t inherited_mode(uint32_t old_mode, bool same_group) {
-  return old_mode & (same_group ? 0777 : 0700 | (old_mode >> 3 & 07));
-}
-
 [[noreturn]] inline void fail_locally(std::string_view action, const std::string& path) {
   const int error = errno;
   throw Error(fmt::format("cannot {} {}: {}", action, escaped(path), errno_text(error)));

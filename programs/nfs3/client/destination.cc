@@ -40,7 +40,7 @@ bool lists_own_descriptors(const Fd& directory) {
 
 }  // namespace
 
-Destination::Destination(std::string path, mode_t mode) : path_(std::move(path)) {
+Destination::Destination(std::string path, const fs::Acl& acl) : path_(std::move(path)) {
   struct stat old{};
   const bool exists = ::stat(path_.c_str(), &old) == 0;
   if (!exists && errno != ENOENT) {
@@ -51,7 +51,10 @@ Destination::Destination(std::string path, mode_t mode) : path_(std::move(path))
     share_descriptor(target_.name);
   } else if (!exists) {
     target_ = place_of(AT_FDCWD, path_);  // a link to nothing is replaced
-    create_temporary(mode);
+    if (!acl.is_minimal()) {
+      acl_ = within_umask(acl);
+    }
+    create_temporary(acl_ ? 0600 : acl.mode());
   } else if (!S_ISREG(old.st_mode)) {
     fd_.reset(::open(path_.c_str(), O_WRONLY | O_CLOEXEC));
   } else if (is_in_procfs(target_.directory)) {
@@ -60,7 +63,7 @@ Destination::Destination(std::string path, mode_t mode) : path_(std::move(path))
         "/dev/fd/N for a descriptor of this command",
         escaped(path_)));
   } else if (::access(path_.c_str(), W_OK) == 0) {
-    replaced_ = old;
+    prepare_to_replace(old);
     create_temporary(0600);
   }
   if (!fd_) {
@@ -71,9 +74,11 @@ Destination::Destination(std::string path, mode_t mode) : path_(std::move(path))
 Destination::Destination(int directory, std::string name, std::string path)
     : path_(std::move(path)),
       target_{.directory = {}, .name = std::move(name)},
-      replaced_(check_replaceable_locally(directory, target_.name, path_)),
       flushes_directory_(false) {
   target_.directory.reset(::fcntl(directory, F_DUPFD_CLOEXEC, 0));
+  if (const auto old = check_replaceable_locally(directory, target_.name, path_)) {
+    prepare_to_replace(*old);
+  }
   create_temporary(0600);
   if (!fd_) {
     fail_locally("write", path_);
@@ -166,22 +171,51 @@ void Destination::write_all(Bytes data, const Meter& meter) {
   }
 }
 
-void Destination::inherit_ownership(const struct stat& old) const {
+void Destination::prepare_to_replace(const struct stat& old) {
+  const auto open_old = [&](int flags) {
+    return Fd(
+        ::openat(target_.directory.get(), target_.name.c_str(), flags | O_NOFOLLOW | O_CLOEXEC));
+  };
+  // The ACL of a file that this user may not read can be had only through /proc.
+  Fd file = open_old(O_RDONLY | O_NONBLOCK);
+  if (!file) {
+    file = open_old(O_PATH);
+  }
+  if (!file) {
+    fail_locally("write", path_);
+  }
+  acl_ = LocalPermissions(file.get(), path_).read().access;
+  replaced_ = old;
+}
+
+bool Destination::inherit_ownership(const struct stat& old) const {
   // Only root can keep another's ownership, and the copy is good without.
   if (::fchown(fd_.get(), old.st_uid, old.st_gid) != 0) {
     std::ignore = ::fchown(fd_.get(), static_cast<uid_t>(-1), old.st_gid);
   }
   struct stat now{};
-  if (::fstat(fd_.get(), &now) != 0 ||
-      ::fchmod(fd_.get(), inherited_mode(old.st_mode, now.st_gid == old.st_gid)) != 0) {
+  return ::fstat(fd_.get(), &now) == 0 && now.st_gid == old.st_gid;
+}
+
+void Destination::set_permissions() const {
+  if (!acl_) {
+    return;
+  }
+  LocalPermissions permissions(fd_.get(), path_);
+  const uint32_t mode =
+      replaced_ ? permissions.give_exactly({inherited_acl(*acl_, inherit_ownership(*replaced_))})
+                : permissions.give({*acl_});
+  if (::fchmod(fd_.get(), mode) != 0) {
     fail_locally("write", path_);
   }
 }
 
-void Destination::keep(const Attributes& original) {
-  if (!temporary_.empty() && (::futimens(fd_.get(), times_of(original).data()) != 0 ||
-                              (!replaced_ && ::fchmod(fd_.get(), original.mode & 0777) != 0))) {
+void Destination::keep(const Attributes& original, const fs::Acl& acl) {
+  if (!temporary_.empty() && ::futimens(fd_.get(), times_of(original).data()) != 0) {
     fail_locally("write", path_);
+  }
+  if (!replaced_) {
+    acl_ = acl;
   }
 }
 
@@ -189,9 +223,7 @@ void Destination::finish() {
   if (temporary_.empty()) {
     return;
   }
-  if (replaced_) {
-    inherit_ownership(*replaced_);
-  }
+  set_permissions();
   const int parent = target_.directory.get();
   if (::fsync(fd_.get()) != 0 ||
       ::renameat(parent, temporary_.c_str(), parent, target_.name.c_str()) != 0) {

@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "programs/nfs3/client/copy.h"
+#include "programs/nfs3/client/permissions.h"
 
 namespace rdmarpc::nfs3 {
 
@@ -15,8 +16,8 @@ namespace rdmarpc::nfs3 {
 /// inherited descriptor is written to as the data comes.
 class Destination {
  public:
-  /// `mode` is for a file that does not exist yet.
-  Destination(std::string path, mode_t mode);
+  /// `acl` is for a file that does not exist yet, and the umask applies to it.
+  Destination(std::string path, const fs::Acl& acl);
   /// A file within a tree. A link that has the name is replaced, and not followed. The caller
   /// flushes the directory. Messages call the file `path`.
   Destination(int directory, std::string name, std::string path);
@@ -25,8 +26,9 @@ class Destination {
   /// From now on blocks of zeros are left as holes, if this is a file of its own.
   void make_holes() { makes_holes_ = !temporary_.empty(); }
   void append(Bytes data, const Meter& meter);
-  /// Gives a file of its own the original's times, and a new one its mode. Call it after append().
-  void keep(const Attributes& original);
+  /// Gives a file of its own the original's times, and a new one its whole ACL. Call it after
+  /// append().
+  void keep(const Attributes& original, const fs::Acl& acl);
   void finish();
 
  private:
@@ -41,12 +43,17 @@ class Destination {
   void share_descriptor(const std::string& number);
   void create_temporary(mode_t mode);
   void write_all(Bytes data, const Meter& meter);
-  void inherit_ownership(const struct stat& old) const;
+  void prepare_to_replace(const struct stat& old);
+  /// Returns whether the group is the old one.
+  bool inherit_ownership(const struct stat& old) const;
+  void set_permissions() const;
 
   std::string path_;
   Place target_;
   std::string temporary_;
   std::optional<struct stat> replaced_;
+  /// That of the replaced file, or else what a new one lacks so far.
+  std::optional<fs::Acl> acl_;
   Fd fd_;
   bool flushes_directory_ = true;
   bool makes_holes_ = false;

@@ -76,12 +76,12 @@ void get_file(Remote& remote, const RemoteFile& file, const std::string& local,
   std::error_code ignored;
   const bool into = local.ends_with('/') || std::filesystem::is_directory(local, ignored);
   Meter meter(remote, progress, original.size);
+  const fs::Acl acl = RemotePermissions(remote, file).read().access;
   Destination destination(
-      into ? (std::filesystem::path(local) / remote.names().back()).string() : local,
-      original.mode & 0777);
+      into ? (std::filesystem::path(local) / remote.names().back()).string() : local, acl);
   download(remote, file, destination, meter);
   if (keeps_attributes) {
-    destination.keep(original);
+    destination.keep(original, acl);
   }
   destination.finish();
 }

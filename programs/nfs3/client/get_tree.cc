@@ -23,7 +23,8 @@ struct TreeGet {
   HardLinks<std::string> links{};
 };
 
-/// An open local directory. It gets its mode and times when the last job within it has ended.
+/// An open local directory. It gets its permissions and times when the last job within it has
+/// ended.
 struct LocalFolder {
   ~LocalFolder() {
     tree->jobs.attempt([this] { finish(); });
@@ -39,8 +40,10 @@ struct LocalFolder {
       struct stat now{};
       const bool is_done =
           ::futimens(fd.get(), times.data()) == 0 && ::fstat(fd.get(), &now) == 0 &&
-          (!is_new || ::fchmod(fd.get(), (original->mode & 03777) | (now.st_mode & S_ISGID)) == 0);
-      // One that was there already may be another user's.
+          (!is_new ||
+           ::fchmod(fd.get(), (original->mode & 03000) | (now.st_mode & S_ISGID) |
+                                  LocalPermissions(fd.get(), path_of("")).give(acls)) == 0);
+      // A directory that was there already may be another user's.
       if (!is_done && is_new) {
         fail_locally("write", path_of(""));
       }
@@ -55,6 +58,7 @@ struct LocalFolder {
   bool is_new = false;
   /// The directory that it is a copy of, if any.
   std::optional<Attributes> original{};
+  fs::Acls acls{};
   Descent descent{};
 };
 
@@ -111,9 +115,10 @@ void get_regular(Remote& remote, const RemoteFile& listed, const LocalFolder& fo
     // The listing may be old by now.
     const RemoteFile file{listed.handle, remote.attributes(listed.handle)};
     Meter meter(remote, progress, file.attributes.size);
+    const fs::Acl acl = RemotePermissions(remote, file).read().access;
     Destination destination(folder.fd.get(), name, folder.path_of(name));
     download(remote, file, destination, meter);
-    destination.keep(file.attributes);
+    destination.keep(file.attributes, acl);
     destination.finish();
     return joined_path(folder.from_top, name);
   };
@@ -125,7 +130,7 @@ void get_regular(Remote& remote, const RemoteFile& listed, const LocalFolder& fo
     return is_linked;
   };
   if (listed.attributes.links > 1) {
-    tree.links.copy_or_link({listed.attributes.fsid, listed.attributes.fileid}, copy, link);
+    tree.links.copy_or_link(key_of(listed.handle), copy, link);
   } else {
     copy();
   }
@@ -159,8 +164,7 @@ void get_directory(Remote& remote, const RemoteFile& file, const SharedLocalFold
                    const std::string& name) {
   TreeGet& tree = *parent->tree;
   const bool is_first = !parent->original;
-  const Descent descent{is_first ? nullptr : &parent->descent,
-                        {file.attributes.fsid, file.attributes.fileid}};
+  const Descent descent{is_first ? nullptr : &parent->descent, key_of(file.handle)};
   if (const char* const obstacle = descent.obstacle(remote.path())) {
     remote.fail("copy", obstacle);
   }
@@ -168,8 +172,10 @@ void get_directory(Remote& remote, const RemoteFile& file, const SharedLocalFold
     remote.fail("copy", "it is the copy itself; choose a place outside the tree");
   }
   std::vector<Listed> entries = read_directory(remote, file.handle);
+  fs::Acls acls = RemotePermissions(remote, file).read();
   const std::shared_ptr<LocalFolder> folder = open_local_folder(parent, name);
   folder->original = file.attributes;
+  folder->acls = std::move(acls);
   folder->descent = descent;
   if (struct stat own{}; is_first && ::fstat(folder->fd.get(), &own) == 0) {
     tree.own_copy.inode = own.st_ino;

@@ -37,6 +37,7 @@ struct EmptiedFolder {
   Where where;
   std::shared_ptr<const EmptiedFolder> parent;
   Descent descent;
+  uint64_t fsid = 0;
 };
 
 void remove_entry(Jobs& jobs, Remote& remote, const Where& where, const RemoteFile& file,
@@ -45,18 +46,18 @@ void remove_entry(Jobs& jobs, Remote& remote, const Where& where, const RemoteFi
     remove_name(remote, proc::remove, where);
     return;
   }
-  const Descent descent{parent ? &parent->descent : nullptr,
-                        {file.attributes.fsid, file.attributes.fileid}};
+  const Descent descent{parent ? &parent->descent : nullptr, key_of(file.handle)};
   if (const char* const obstacle = descent.obstacle(remote.path())) {
     remote.fail("remove", obstacle);
   }
-  if (parent && descent.key.first != parent->descent.key.first) {
+  if (parent && file.attributes.fsid != parent->fsid) {
     remote.fail("remove", "it is another file system; name it to empty that too");
   }
   std::vector<Listed> entries = read_directory(remote, file.handle);
   const auto folder = std::make_shared<EmptiedFolder>(jobs, remote, where);
   folder->parent = parent;
   folder->descent = descent;
+  folder->fsid = file.attributes.fsid;
   for (Listed& each : entries) {
     jobs.add([folder, directory = file.handle, entry = std::move(each)] {
       Remote child = folder->remote.at(joined_path(folder->remote.path(), entry.name));

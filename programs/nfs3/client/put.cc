@@ -32,7 +32,7 @@ uint64_t put(const std::string& local, const Url& url, const AccessOptions& opti
   Remote remote(url, options);
   const RemotePlace place = place_for_file(remote, name_of_copy(local));
   Meter meter(remote, progress, source.size());
-  return upload(remote, source, place, {.mode = source.status().st_mode & 0777}, meter).second;
+  return upload(remote, source, place, source.acls(), {}, meter).second;
 }
 
 uint64_t put_stream(int fd, uint32_t mode, const Url& url, const AccessOptions& options,
@@ -41,7 +41,7 @@ uint64_t put_stream(int fd, uint32_t mode, const Url& url, const AccessOptions& 
   Remote remote(url, options);
   const RemotePlace place = place_for_file(remote, "");
   Meter meter(remote, progress, 0);
-  return upload(remote, source, place, {.mode = mode}, meter).second;
+  return upload(remote, source, place, {fs::Acl::from_mode(mode)}, {}, meter).second;
 }
 
 }  // namespace rdmarpc::nfs3

@@ -16,17 +16,21 @@ struct TreePut {
   HardLinks<Handle> links{};
 };
 
-/// A directory on the server. It gets its mode and times when the last job within it has ended.
+/// A directory on the server. It gets its permissions and times when the last job within it has
+/// ended.
 struct RemoteFolder {
   RemoteFolder(TreePut& owner, Remote place, const Handle& directory)
       : tree(owner), remote(std::move(place)), handle(directory) {}
 
   ~RemoteFolder() {
     tree.jobs.attempt([this] {
-      // One that was there already may be another user's.
+      if (made) {
+        last_attributes.mode = special_bits | RemotePermissions(remote, *made).give(acls);
+      }
+      // A directory that was there already may be another user's.
       if (original) {
         const NfsStat status = remote.attempt(proc::setattr, {handle, last_attributes})->status;
-        remote.require("write", is_new ? status : NfsStat::ok);
+        remote.require("write", made ? status : NfsStat::ok);
       }
     });
   }
@@ -38,7 +42,10 @@ struct RemoteFolder {
   /// The local directory that it is a copy of, if any.
   Fd original;
   std::string original_path;
-  bool is_new = false;
+  /// These three are set if the put has made the directory.
+  std::optional<RemoteFile> made;
+  fs::Acls acls;
+  uint32_t special_bits = 0;
   NewAttributes last_attributes;
   Descent descent;
   OwnCopy own_copy;
@@ -87,10 +94,9 @@ void put_regular(Remote& remote, const Outgoing& file) {
   const RemotePlace place = place_in_folder(remote, file);
   const Progress progress = tree.jobs.progress_of_file();
   const auto copy = [&] {
-    NewAttributes wanted = tree.recursive ? times_to_keep(original) : NewAttributes();
-    wanted.mode = original.st_mode & 0777;
+    const NewAttributes times = tree.recursive ? times_to_keep(original) : NewAttributes();
     Meter meter(remote, progress, source.size());
-    return upload(remote, source, place, wanted, meter).first;
+    return upload(remote, source, place, source.acls(), times, meter).first;
   };
   const auto link = [&](const Handle& first) {
     const bool is_linked = upload_link(remote, first, place);
@@ -98,7 +104,7 @@ void put_regular(Remote& remote, const Outgoing& file) {
     return is_linked;
   };
   if (original.st_nlink > 1 && !file.is_named_by_user()) {
-    tree.links.copy_or_link({original.st_dev, original.st_ino}, copy, link);
+    tree.links.copy_or_link(key_of(original), copy, link);
   } else {
     copy();
   }
@@ -134,7 +140,7 @@ std::vector<std::string> local_names_in(int directory, const std::string& path) 
 void put_directory(Remote& remote, const Outgoing& file, const struct stat& original) {
   const RemoteFolder& parent = *file.folder;
   const bool is_first = file.is_named_by_user();
-  const Descent descent{is_first ? nullptr : &parent.descent, {original.st_dev, original.st_ino}};
+  const Descent descent{is_first ? nullptr : &parent.descent, key_of(original)};
   const char* obstacle = descent.obstacle(file.path());
   if (!is_first && parent.own_copy.is(original.st_ino, original.st_ctime)) {
     obstacle = "it is the copy itself; choose a place outside the tree";
@@ -148,6 +154,7 @@ void put_directory(Remote& remote, const Outgoing& file, const struct stat& orig
     fail_locally("read", file.path());
   }
   std::vector<std::string> names = local_names_in(fd.get(), file.path());
+  fs::Acls acls = LocalPermissions(fd.get(), file.path()).read();
   const auto [copy, is_new] =
       file.name_of_copy == "."
           ? std::pair(RemoteFile{parent.handle, remote.attributes(parent.handle)}, false)
@@ -157,10 +164,11 @@ void put_directory(Remote& remote, const Outgoing& file, const struct stat& orig
   folder->parent = file.folder;
   folder->original = std::move(fd);
   folder->original_path = file.path();
-  folder->is_new = is_new;
   folder->last_attributes = times_to_keep(original);
   if (is_new) {
-    folder->last_attributes.mode = (original.st_mode & 03777) | (copy.attributes.mode & S_ISGID);
+    folder->made = copy;
+    folder->acls = std::move(acls);
+    folder->special_bits = (original.st_mode & 03000) | (copy.attributes.mode & S_ISGID);
   }
   folder->descent = descent;
   folder->own_copy = {is_first ? copy.attributes.fileid : parent.own_copy.inode,

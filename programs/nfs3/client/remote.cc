@@ -268,6 +268,21 @@ Attributes Remote::attributes(const Handle& file) {
   return call("examine", proc::getattr, file)->ok;
 }
 
+bool Remote::offers_acls() {
+  static constexpr Procedure<xdr::Void, xdr::Void> probe{acl_program, acl_version, 0,
+                                                         "NULL",      {0, 0},      true};
+  for (Retry retry{call_options()}; connection_->acls == Offer::unknown;) {
+    const Status status = caller().call(probe, {}, retry.options).status();
+    if (status.ok() || status.code == Status::Code::prog_unavail ||
+        status.code == Status::Code::prog_mismatch) {
+      connection_->acls = status.ok() ? Offer::yes : Offer::no;
+    } else {
+      pause(retry, status);
+    }
+  }
+  return connection_->acls == Offer::yes;
+}
+
 uint32_t Remote::piece_size(const Handle& file, uint32_t FsInfo::* limit) {
   const uint32_t offered = call("examine", proc::fsinfo, file)->ok.*limit;
   const size_t own = std::min<size_t>(max_transfer, options_.client.transport.max_payload);

@@ -74,6 +74,8 @@ class Remote {
   std::pair<RemoteFile, bool> need_directory(const Handle& parent, const std::string& name,
                                              uint32_t mode);
   Attributes attributes(const Handle& file);
+  /// Whether the server has NFSACL. The answer is kept.
+  bool offers_acls();
   /// The size of each READ or WRITE: the server's limit, within ours.
   uint32_t piece_size(const Handle& file, uint32_t FsInfo::* limit);
 
@@ -119,11 +121,14 @@ class Remote {
     std::chrono::milliseconds delay{10};
   };
 
+  enum class Offer { unknown, no, yes };
+
   struct Connection {
     /// One of these two is set. A Client fails at once where a Session would wait for a path.
     std::optional<Client> client;
     std::optional<Session> session;
     std::atomic<uint32_t> next_xid;
+    std::atomic<Offer> acls{Offer::unknown};
   };
 
   std::string context_of(std::string_view action) const;

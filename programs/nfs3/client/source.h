@@ -9,6 +9,7 @@
 
 #include "base/fd.h"
 #include "programs/nfs3/client/copy.h"
+#include "programs/nfs3/client/permissions.h"
 
 namespace rdmarpc::nfs3 {
 
@@ -39,6 +40,7 @@ class FileSource final : public Source {
   FileSource(int directory, const std::string& name, int flags, std::string path);
 
   const struct stat& status() const { return stat_; }
+  fs::Acls acls() const { return LocalPermissions(fd_.get(), path_).read(); }
   uint64_t size() const { return static_cast<uint64_t>(stat_.st_size); }
 
   uint64_t next_stretch(uint64_t begin, const Meter& meter) override;

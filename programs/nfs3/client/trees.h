@@ -1,6 +1,8 @@
 // What the walks through trees share.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <climits>
 #include <ctime>
 #include <future>
@@ -11,8 +13,17 @@
 
 namespace rdmarpc::nfs3 {
 
-/// The device or fsid, and the inode number.
-using FileKey = std::pair<uint64_t, uint64_t>;
+/// Two files at the same end of a copy never have the same key.
+using FileKey = std::string;
+
+inline FileKey key_of(const struct stat& file) {
+  return fmt::format("{}:{}", file.st_dev, file.st_ino);
+}
+
+/// The fsid and the fileid would not do: the kernel's server repeats them in btrfs subvolumes.
+inline FileKey key_of(const Handle& file) {
+  return {reinterpret_cast<const char*>(file.data.data()), file.size};
+}
 
 inline std::string joined_path(const std::string& directory, const std::string& name) {
   return directory.empty() || directory.ends_with('/') ? directory + name : directory + "/" + name;

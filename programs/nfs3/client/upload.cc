@@ -197,8 +197,10 @@ void check_replaceable(Remote& remote, const RemotePlace& place) {
 }
 
 std::pair<Handle, uint64_t> upload(Remote& remote, Source& source, const RemotePlace& place,
-                                   NewAttributes wanted, Meter& meter) {
+                                   const fs::Acls& acls, NewAttributes wanted, Meter& meter) {
   const std::optional<RemoteFile>& old = place.old;
+  // Another writer may have replaced the old file by the time that the copy is whole.
+  const fs::Acl earlier = old ? RemotePermissions(remote, *old).read().access : fs::Acl();
   Upload file(remote, place.directory);
   file.create();
   const uint64_t size = send_all(remote, source, file.handle(), meter);
@@ -210,8 +212,12 @@ std::pair<Handle, uint64_t> upload(Remote& remote, Source& source, const RemoteP
   if (copy.size != size) {
     remote.fail("write", "the server's copy has the wrong size; check its log and disk");
   }
+  RemotePermissions permissions(remote, {file.handle(), copy});
   if (old) {
-    wanted.mode = inherited_mode(old->attributes.mode, copy.gid == old->attributes.gid);
+    wanted.mode =
+        permissions.give_exactly({inherited_acl(earlier, copy.gid == old->attributes.gid)});
+  } else {
+    wanted.mode = permissions.give(acls);
   }
   std::ignore = remote.call("write", proc::setattr, {file.handle(), wanted});
   if (old) {

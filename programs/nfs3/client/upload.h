@@ -2,9 +2,9 @@
 //
 // Any call here may run twice, after a lost reply. CREATE, LINK and SYMLINK are of a name that
 // nobody else knows, and CREATE is unchecked and sets no size. A WRITE repeats the same bytes at
-// the same place, since no offset is ever given other bytes in a copy that succeeds. SETATTR and
-// REMOVE repeat their effect. Only a second RENAME ends otherwise than the first, and that is seen
-// to.
+// the same place, since no offset is ever given other bytes in a copy that succeeds. SETATTR,
+// SETACL and REMOVE repeat their effect. Only a second RENAME ends otherwise than the first, and
+// that is seen to.
 #pragma once
 
 #include "programs/nfs3/client/source.h"
@@ -22,9 +22,9 @@ struct RemotePlace {
 /// Fails unless the old file is absent, or is a regular one that this user may write to.
 void check_replaceable(Remote& remote, const RemotePlace& place);
 
-/// `wanted` has the mode for a new file, and may have times. Gives the copy and its size.
+/// `acls` are for a new file. `wanted` may have times. Gives the copy and its size.
 std::pair<Handle, uint64_t> upload(Remote& remote, Source& source, const RemotePlace& place,
-                                   NewAttributes wanted, Meter& meter);
+                                   const fs::Acls& acls, NewAttributes wanted, Meter& meter);
 
 void upload_symlink(Remote& remote, const std::string& target, const RemotePlace& place,
                     const NewAttributes& times);

@@ -1,4 +1,5 @@
 librdmarpc_nfs = static_library('rdmarpc-nfs',
+  '../acl_lists.cc',
   '../status.cc',
   'acls.cc',
   'listing.cc',

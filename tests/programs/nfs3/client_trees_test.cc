@@ -15,6 +15,8 @@ class LyingServer {
     std::string content{};
     std::vector<std::pair<std::string, uint8_t>> entries{};
     uint32_t mode = 0755;
+    /// By default the fileid is the node's index.
+    std::optional<uint64_t> fileid{};
   };
 
   LyingServer() {
@@ -63,7 +65,7 @@ class LyingServer {
             .mode = node(file).mode,
             .links = 2,
             .size = node(file).content.size(),
-            .fileid = uint64_t(file.data[0]),
+            .fileid = node(file).fileid.value_or(uint64_t(file.data[0])),
             .mtime = {77, UINT32_MAX}};
   }
 
@@ -159,6 +161,23 @@ BOOST_AUTO_TEST_CASE(a_directory_that_holds_itself_ends_the_walk) {
   BOOST_TEST(get_tree({folder({{"a", 1}}), folder({{"b", 0}, {"c", 1}})}) == 2U);
   BOOST_TEST(errors.find("holds itself") != std::string::npos, errors);
   BOOST_TEST(fs::is_empty(exported / "a"));
+}
+
+// The kernel's server does this for btrfs subvolumes.
+BOOST_AUTO_TEST_CASE(files_that_share_a_fileid_stay_apart) {
+  const std::vector<Node> nodes{folder({{"top", 1}}),
+                                {.entries = {{"file", 3}, {"snapshot", 2}}, .fileid = 256},
+                                {.entries = {{"file", 4}, {"link", 4}}, .fileid = 256},
+                                {.type = FileType::regular, .content = "new", .fileid = 257},
+                                {.type = FileType::regular, .content = "old", .fileid = 257}};
+  BOOST_TEST(get_tree(nodes) == 0U, errors);
+  BOOST_TEST(read_file(exported / "top/file") == "new");
+  BOOST_TEST(read_file(exported / "top/snapshot/file") == "old");
+  BOOST_TEST(fs::equivalent(exported / "top/snapshot/file", exported / "top/snapshot/link"));
+
+  LyingServer server;
+  server.nodes = nodes;
+  BOOST_TEST(remove_all(server.start(), {"/top"}, {}, batch) == 0U, errors);
 }
 
 BOOST_AUTO_TEST_CASE(a_removal_sends_back_no_name_that_leads_out) {
