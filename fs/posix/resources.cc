@@ -19,7 +19,7 @@ ResourceLimits ResourceLimits::of_process(size_t open_files, size_t index_entrie
                         .spare = std::min<size_t>(all / 8, 8192),
                         .searches = std::clamp<size_t>(all / 256, 2, 16),
                         .index_entries = index_entries,
-                        .nested_file_systems = std::clamp<size_t>(all / 64, 4, 4096)};
+                        .nested_file_systems = std::clamp<size_t>(all / 128, 4, 4096)};
   if (open_files != 0) {
     // The other half is left for connections.
     limits.cached += all / 2 - std::min(limits.most_descriptors(0), all / 2);

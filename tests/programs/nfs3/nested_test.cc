@@ -117,7 +117,8 @@ BOOST_AUTO_TEST_CASE(crossmnt_serves_each_mount_with_its_own_fsid) {
 BOOST_AUTO_TEST_CASE(nested_handles_are_bound_by_the_rules_of_each_call) {
   mount_at("inner");
   mount_at("inner/deep");
-  serve(crossing() + ",client=127.0.0.2(nocrossmnt),client=127.0.0.3(ro),deny=127.0.0.4");
+  serve(crossing() +
+        ",allow=127.0.0.0/8,client=127.0.0.2(nocrossmnt),client=127.0.0.3(ro),deny=127.0.0.4");
   const Handle file = nfs->find(root, "inner/file");
   const Handle deep = nfs->find(root, "inner/deep/file");
   const auto writing_from = [&](const char* host) {

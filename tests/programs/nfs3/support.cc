@@ -141,8 +141,10 @@ Daemon::Daemon(const fs::path& state, const std::vector<Export>& exports,
       state};
   words.insert(words.end(), flags.begin(), flags.end());
   for (const auto& [path, options] : exports) {
+    const bool forces_index =
+        how == Mode::index && options.find("backend=memory") == std::string::npos;
     words.insert(words.end(),
-                 {"--export-with", path, options + (how == Mode::index ? ",force_index" : "")});
+                 {"--export-with", path, options + (forces_index ? ",force_index" : "")});
   }
   std::vector<char*> argv(words.size() + 1);
   std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
