@@ -101,12 +101,12 @@ Busiest Activity::take_interval(uint64_t watcher, size_t limit) {
 std::string Activity::path_of(const std::string& handle_bytes) const {
   Handle handle{.size = static_cast<uint32_t>(handle_bytes.size())};
   std::ranges::copy(std::as_bytes(std::span(handle_bytes)), handle.data.begin());
-  const std::shared_ptr<Export> exported = exports_->find(export_id_of_any(handle).value_or(0));
-  const std::string name = exported ? exported->name_of(handle) : "";
+  const VolumeHolder holder = exports_->holder_of(export_id_of_any(handle).value_or(0));
+  const std::string name = holder.exported ? holder.name_of(handle) : "";
   if (name.empty()) {
     return "(stale)";
   }
-  const std::filesystem::path root = exported->options().path;
+  const std::filesystem::path root = holder.exported->options().path;
   return name == "." ? root : root / name;
 }
 

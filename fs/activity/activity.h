@@ -15,7 +15,7 @@ namespace rdmarpc::fs {
 class Activity : public std::enable_shared_from_this<Activity> {
  public:
   struct Operation {
-    /// This is the uid that the caller acted as.
+    /// This is the uid that the caller acted as, or claimed if the call did not get so far.
     uint32_t uid = 0;
     size_t read_bytes = 0;
     size_t written_bytes = 0;

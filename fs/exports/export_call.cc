@@ -2,6 +2,7 @@
 #include "fs/exports/export_call.h"
 
 #include "fs/exports/restricted_handle.h"
+#include "fs/posix/users/identity.h"
 
 namespace rdmarpc::fs {
 namespace {
@@ -133,11 +134,19 @@ Task<Errc> ExportCall::admit(Intent intent) {
     co_await allow_blocking();
     status = identify_caller(*rule_, call_, proof_, true, caller_);
   }
+  is_identified_ = !failed(status);
   if (!failed(status) && intent == Intent::change && caller_.guest) {
     refusal_ = proof_ == Proof::none ? needs_proof : needs_owner;
     co_return Errc::access_denied;
   }
   co_return status;
+}
+
+uint32_t ExportCall::reported_uid() const {
+  if (is_identified_ && refusal_.empty()) {
+    return caller_.uid;
+  }
+  return call_.auth_sys() != nullptr ? call_.auth_sys()->uid : posix::nobody;
 }
 
 Task<> ExportCall::allow_blocking() {

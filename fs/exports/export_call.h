@@ -60,6 +60,9 @@ class ExportCall final : public Context {
   uint64_t fsid() const { return volume_->id(); }
   uint64_t storage_domain() const { return nested_domain_.value_or(export_->storage_domain()); }
   Proof proof() const { return proof_; }
+  /// The uid to report: whom the call acts as, or whom it claims if it has failed before that was
+  /// known.
+  uint32_t reported_uid() const;
 
   const Credentials& caller() const override { return caller_; }
   std::span<std::byte> buffer(size_t size) override { return call_.buffer(size); }
@@ -173,6 +176,7 @@ class ExportCall final : public Context {
   Proof proof_ = Proof::none;
   bool gives_restricted_handles_ = true;
   Credentials caller_;
+  bool is_identified_ = false;
   std::string_view refusal_;
 };
 

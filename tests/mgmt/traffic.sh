@@ -54,6 +54,7 @@ test_top_shows_the_busiest_exports_users_and_files() {
   wait_until is ".exports[0].name == \"$share\" and .exports[0].bytes_per_second > 0 and
     (.users | length == 1) and .users[0].bytes_per_second > 0 and
     any(.files[]; .name == \"$share/hot\" and .bytes_per_second > 0)" "${sample[@]}"
+  # shellcheck disable=SC2317 # wait_until calls it
   shows() { rdmarpcctl "${sample[@]}" --by "$1" >out && grep -Eq "$2" out; }
   wait_until shows file "^$share/hot "
   has out '^FILE +CALLS/S +BYTES/S$'
@@ -61,6 +62,33 @@ test_top_shows_the_busiest_exports_users_and_files() {
   wait_until shows export "^$share "
   refuses 2 'client' 'file' rdmarpcctl top --by colour
   stop_daemon TERM
+}
+
+test_top_names_the_files_of_nested_file_systems() {
+  unshare --mount true || skip 'it needs the right to mount'
+  mkdir -p share/inner
+  # shellcheck disable=SC2016 # The inner shell expands it.
+  launcher=(unshare --mount sh -c 'mount -t tmpfs tmpfs share/inner && echo data >share/inner/hot &&
+    exec "$@"' -)
+  serve "${administered[@]}" --allow 127.0.0.1 --export-with share crossmnt
+  while rdmarpc get "${urls[0]}$PWD/share/inner/hot" /dev/null 2>/dev/null; do :; done &
+  wait_until is "any(.files[]; .name == \"$PWD/share/inner/hot\")" top --count 1 --interval 300ms
+}
+
+test_top_does_not_blame_root_for_a_call_that_fails_early() {
+  local user=() uid=$EUID
+  if ((EUID == 0)); then
+    uid=1001 user=(setpriv --reuid 1001 --regid 1001 --clear-groups)
+  fi
+  mkdir -m 755 share
+  # The user may have no way into the build directory.
+  cp "$(command -v rdmarpc)" .
+  serve "${administered[@]}" --allow 127.0.0.1 --export-with share ro,insecure
+  while ! "${user[@]}" ./rdmarpc mkdir "${urls[1]}$PWD/share/new" 2>/dev/null; do :; done &
+  wait_until is '.exports[0].errors.ROFS > 0' stats
+  # So many calls make up a whole run of the client.
+  wait_until is '.exports[0].calls_per_second > 20' top --count 1 --interval 500ms
+  jq -e "[.users[].name] == [\"$uid\"]" json
 }
 
 test_the_alerts_and_the_dashboard_ask_for_what_there_is() {

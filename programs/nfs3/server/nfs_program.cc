@@ -68,8 +68,7 @@ Task<> answer_call(const fs::ExportTable& exports, std::shared_ptr<fs::Activity>
   const auto reply = [&] {
     if (entered.files.has_export()) {
       fs::Activity::Operation operation = operation_of(results);
-      operation.uid =
-          entered.files.refusal().empty() ? entered.files.caller().uid : call.principal().ids.uid;
+      operation.uid = entered.files.reported_uid();
       operation.time = std::chrono::steady_clock::now() - began_at;
       activity->count(entered.files.exported(), handle, operation);
     }
