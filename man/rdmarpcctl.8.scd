@@ -76,7 +76,9 @@ A command with subcommands runs the first of them if none is given.
 	be absolute.
 
 *exports* *change* _DIR_ _OPTIONS_
-	Replace an export's options. Its clients keep their mounts, and the new rules
+	Replace all of an export's options and hosts. What is not given takes the
+	daemon's defaults, such as *rw* and the hosts of *--allow*, also for an export
+	of an exports file. Its clients keep their mounts, and the new rules
 	hold from their next call. *backend*, *fsid*, *mountpoint* and *force_index*
 	stay as they are, and so does *size* unless it is given.
 
@@ -131,7 +133,7 @@ A command with subcommands runs the first of them if none is given.
 	them. Below them it says if a grace period is running and for which clients,
 	or why locks cannot be offered.
 
-*locks release* _ADDRESS_
+*locks* *release* _ADDRESS_
 	End all that a dead client holds or waits for, and its right to reclaim. The
 	client is not told: if it is alive, its programs go on as if they had their
 	locks.
@@ -195,7 +197,8 @@ A command with subcommands runs the first of them if none is given.
 	by default, until interrupted or _N_ times. A client is an address. A
 	connection that has closed by the end of an interval counts only in the
 	totals and the procedures. With *--by*, NFS exports, users or files take the
-	place of the clients. A user is the uid that calls act as, and a call that
+	place of the clients. A user is the uid that calls act as, or that
+	they claim if the export turns them away. A call that
 	names an entry counts for its directory. Past 4096 users or files in an
 	interval, the less busy are undercounted.
 

@@ -127,7 +127,8 @@ _LIST_
 
 *--exports-file* _FILE_
 	Serve the entries of this file, which is written as in *exports*(5) and has
-	its defaults. A folder stands for its \*.exports. Repeatable. An option that
+	its defaults. A folder stands for its \*.exports. The folder _FILE_.d is read
+	too, if it exists. Repeatable; no file is read twice. An option that
 	cannot be honoured, such as *refer=* or *sec=krb5*, is an error, and one that
 	changes nothing here, such as *async*, is accepted.
 
@@ -151,7 +152,8 @@ _LIST_
 
 *--open-files* _N_
 	Descriptors kept open for each export. Together they then keep at most half of
-	the limit on open files. With 0, the default, all exports share a quarter of it.
+	the limit on open files. The default is 0, with which all exports share a
+	quarter of it.
 
 *--index-entries* _N_
 	Names remembered for each export that is only part of a file system, or whose

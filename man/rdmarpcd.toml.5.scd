@@ -57,8 +57,8 @@ A reload puts these into effect.
 	instead; see *EXPORTS*.
 
 *exports-file* = [_FILE_, ...]
-	Files in the form of *exports*(5), or folders of them. A reload reads them
-	again.
+	Files in the form of *exports*(5), or folders of them. Each _FILE_ brings the
+	folder _FILE_.d, if that exists. A reload reads them again.
 
 *read-only* = false, *root-squash* = true, *manage-gids* = false
 	The defaults for exports. *--no-root-squash* is *root-squash* = false.

@@ -1,5 +1,6 @@
 #!/bin/bash
 # Exports files, rules for single hosts, and names. Each client has a loopback address of its own.
+# shellcheck disable=SC2119 # start needs no options here
 # shellcheck source=tests/mgmt/lib.sh
 . "$(dirname "$0")/lib.sh"
 
@@ -43,8 +44,7 @@ test_check_prints_the_rules_in_the_order_tried() {
   echo "$PWD/a Node10" >exports.d/10.exports
   printf '%s\n' "$PWD/a node9" "\"$PWD/b c\" *.example.org(insecure)" >exports.d/9.exports
   echo mistake | tee exports.d/.hidden.exports >exports.d/old.exports.bak
-  expect 0 rdmarpcd --check --state-dir state --exports-file exports --exports-file exports.d \
-    --deny 192.0.2.9
+  expect 0 rdmarpcd --check --state-dir state --exports-file exports --deny 192.0.2.9
   lacks err .
   diff - <(sed 's/,root_squash//' out | tr -s ' ') <<RULES
 $PWD/a (fsid=0)
@@ -59,8 +59,48 @@ $PWD/b c
  *.example.org ro,insecure,hide
 ok
 RULES
-  expect 0 rdmarpcd --check --state-dir state --exports-file exports
-  has err 'exports.d are not read; add --exports-file exports.d'
+  mv out unnamed
+  expect 0 rdmarpcd --check --state-dir state --exports-file exports --deny 192.0.2.9 \
+    --exports-file "$PWD/exports.d/" --exports-file exports.d/9.exports
+  lacks err .
+  diff unnamed out
+}
+
+# docs/moving.md gives this in place of `exportfs -o` and `exportfs -u`.
+test_a_file_in_the_folder_adds_a_host_and_leaves_the_others() {
+  serve_table '127.0.0.2(all_squash)'
+  mkdir exports.d
+  echo "$share 127.0.0.3(rw,all_squash)" >exports.d/new.exports
+  ctl config reload
+  same "$(rights 2 3)" 'ro rw'
+  rm exports.d/new.exports
+  ctl config reload
+  same "$(rights 2 3)" 'ro refused'
+}
+
+test_a_host_with_a_rule_by_address_waits_for_a_name_that_grants_less() {
+  echo 'forward node1 127.0.0.2' >names
+  touch resolver-hangs resolver-fails
+  serve_table '-all_squash node1(ro) 127.0.0.2(rw)'
+  same "$(patience=300ms rights 2)" waits
+  rm resolver-hangs
+  wait_until grep -q 'cannot look up the host node1' daemon.err
+  same "$(rights 2)" waits
+  rm resolver-fails
+  ctl config reload
+  wait_until have ro 2
+}
+
+test_crossmnt_judges_the_file_system_that_it_has_opened() {
+  unshare --mount true || skip 'it needs the right to mount'
+  mkdir -p share/swapped
+  # shellcheck disable=SC2016 # The inner shell expands it.
+  launcher=(unshare --mount sh -c 'mount -t hugetlbfs none share/swapped && touch share/swapped/file &&
+    exec "$@"' - env "LD_PRELOAD=$build/tests/mgmt/libswapped_path.so")
+  serve --allow 127.0.0.1 --export-with share crossmnt
+  expect 0 rdmarpc ls "${urls[1]}$PWD/share/swapped"
+  lacks out .
+  has daemon.err 'swapped is shown as an empty directory: .*not for crossmnt'
 }
 
 test_mistakes_name_their_file_and_line() {

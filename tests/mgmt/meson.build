@@ -13,12 +13,13 @@ test('mgmt-devices',
 plain_server = executable('plain_server', 'plain_server.cc', dependencies: [mgmt_dep, echo_dep])
 
 fake_resolver = shared_module('fake_resolver', 'fake_resolver.cc', override_options: 'b_sanitize=none')
+swapped_path = shared_module('swapped_path', 'swapped_path.cc', override_options: 'b_sanitize=none')
 
 # These drive the real commands.
 foreach name : ['access', 'changes', 'config', 'exports', 'reload', 'reports', 'routes', 'traffic']
   test('mgmt-' + name, find_program(name + '.sh'),
     args: meson.project_build_root(),
-    depends: [rdmarpcd, rdmarpc, rdmarpcctl, plain_server, fake_resolver, hung_disk],
+    depends: [rdmarpcd, rdmarpc, rdmarpcctl, plain_server, fake_resolver, swapped_path, hung_disk],
     protocol: 'tap',
     suite: 'host',
     timeout: 180,

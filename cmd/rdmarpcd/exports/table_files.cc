@@ -6,6 +6,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <set>
 
 #include "base/log.h"
 #include "cmd/rdmarpcd/exports/table.h"
@@ -55,33 +56,36 @@ std::vector<std::string> tables_in(const std::string& folder, std::error_code& e
   return files;
 }
 
-/// exportfs(8) reads /etc/exports.d unasked.
-void warn_of_unread_folder(const std::string& folder, const std::vector<std::string>& paths) {
-  std::error_code ignored;
-  const auto is_it = [&](const std::string& path) {
-    return std::filesystem::equivalent(path, folder, ignored);
-  };
-  if (!tables_in(folder, ignored).empty() && std::ranges::none_of(paths, is_it)) {
-    log(LogLevel::warning, "the files in {0} are not read; add --exports-file {0}", folder);
+/// A folder stands for its tables. A file brings those of FILE.d, as /etc/exports does.
+std::vector<std::string> tables_named_by(const std::string& path) {
+  std::error_code error;
+  const bool is_folder = std::filesystem::is_directory(path, error);
+  const std::string folder = is_folder ? path : path + ".d";
+  std::vector<std::string> files;
+  if (std::filesystem::is_directory(folder, error)) {
+    files = tables_in(folder, error);
+    if (error) {
+      cannot_read_table(folder, error.value());
+    }
   }
+  if (!is_folder) {
+    files.insert(files.begin(), path);
+  }
+  return files;
 }
 
 }  // namespace
 
 Entries<fs::ExportOptions> read_exports_files(const std::vector<std::string>& paths) {
   ExportsTable table;
+  std::set<std::filesystem::path> seen;
   for (const std::string& path : paths) {
-    std::error_code error;
-    if (!std::filesystem::is_directory(path, error)) {
-      table.add(path, text_of_table(path));
-      warn_of_unread_folder(path + ".d", paths);
-      continue;
-    }
-    for (const std::string& file : tables_in(path, error)) {
-      table.add(file, text_of_table(file));
-    }
-    if (error) {
-      cannot_read_table(path, error.value());
+    for (const std::string& file : tables_named_by(path)) {
+      std::error_code error;
+      const std::filesystem::path real = std::filesystem::canonical(file, error);
+      if (error || seen.insert(real).second) {
+        table.add(file, text_of_table(file));
+      }
     }
   }
   for (const std::string& warning : table.warnings()) {

@@ -8,8 +8,9 @@
 
 namespace rdmarpc::cmd {
 
-/// Reads files in the form of exports(5), where a folder stands for its *.exports, and logs what is
-/// doubtful in them. Throws InvalidArgument for a mistake, and Error if one cannot be read.
+/// Reads files in the form of exports(5), each once, and logs what is doubtful in them. A folder
+/// stands for its *.exports, and a file brings the folder FILE.d. Throws InvalidArgument for a
+/// mistake, and Error if a file cannot be read.
 Entries<fs::ExportOptions> read_exports_files(const std::vector<std::string>& paths);
 
 }  // namespace rdmarpc::cmd

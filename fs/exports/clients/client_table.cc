@@ -113,7 +113,8 @@ Verdict ClientTable::match(const Address& client, bool& is_final) const {
     }
   }
   const ClientRule* const rule = matched != nullptr ? matched->rule : nullptr;
-  // To match an earlier rule as well, such a host would have to be listed twice.
+  // To match an earlier rule as well, such a host would have to be listed twice. So it waits only
+  // for an answer that could take a right away.
   const bool is_listed_by_address = matched != nullptr && matched->pattern.network() &&
                                     matched->pattern.kind() == HostPattern::Kind::host;
   for (const auto& [entry, match] : doubts) {
@@ -121,11 +122,9 @@ Verdict ClientTable::match(const Address& client, bool& is_final) const {
       continue;
     }
     is_final = is_final && match.result != Result::awaited;
-    if (is_listed_by_address && entry->rule != nullptr) {
-      continue;
-    }
     // A failure counts as no match, unless the client would gain by it.
-    if (match.result == Result::awaited || grants_less(entry->rule, rule)) {
+    if ((match.result == Result::awaited && !is_listed_by_address) ||
+        grants_less(entry->rule, rule)) {
       return {nullptr, &entry->pattern, match.since};
     }
   }

@@ -114,18 +114,10 @@ std::optional<Words> find_netgroup(const std::string& group) {
 
 // Each has its own threads, so that clients' addresses cannot crowd out the names in the rules.
 struct NameCaches {
-  static constexpr auto unlimited = LookupCache::Clock::duration::max();
-
-  LookupCache addresses{
-      {.find = find_addresses, .max_threads = 16, .max_age = unlimited, .outlasts_failures = true}};
-  // An address that has not called for long may be another host's by now.
-  LookupCache names{{.find = find_confirmed_names,
-                     .max_threads = 16,
-                     .max_age = std::chrono::minutes(5),
-                     .outlasts_failures = true}};
+  LookupCache addresses{{.find = find_addresses, .max_threads = 16, .outlasts_failures = true}};
+  LookupCache names{{.find = find_confirmed_names, .max_threads = 16, .outlasts_failures = true}};
   // libc has one cursor for netgroups, and reports a deleted group as it does a failure.
-  LookupCache netgroups{
-      {.find = find_netgroup, .max_threads = 1, .max_age = unlimited, .outlasts_failures = false}};
+  LookupCache netgroups{{.find = find_netgroup, .max_threads = 1, .outlasts_failures = false}};
 };
 
 NameCaches& name_caches() {

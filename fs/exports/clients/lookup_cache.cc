@@ -29,10 +29,13 @@ LookupCache::Answer LookupCache::get(const std::string& key) {
     add_thread();
   }
   const bool is_recent = entry.ended && now - *entry.ended < service_.max_age;
-  if (!is_recent && entry.started && now - *entry.started < lookup_timeout) {
+  if (is_recent || !entry.started) {
+    return {.words = entry.words};
+  }
+  if (now - *entry.started < lookup_timeout) {
     return {.awaited_since = entry.started};
   }
-  return {.words = entry.words};
+  return {.words = service_.outlasts_failures ? entry.words : nullptr};
 }
 
 void LookupCache::expire() {

@@ -24,10 +24,11 @@ class LookupCache {
     /// an unknown key.
     std::optional<Words> (*find)(const std::string& key);
     unsigned max_threads;
-    /// An older answer is not given while its successor is awaited.
-    Clock::duration max_age;
     /// Whether the last answer stays in force after a failure.
     bool outlasts_failures;
+    /// Only a use renews an answer, so after a quiet night it may admit a host that has been
+    /// removed. An answer that is older than this is not given while its successor is awaited.
+    Clock::duration max_age = std::chrono::minutes(5);
   };
 
   struct Answer {

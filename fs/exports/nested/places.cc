@@ -14,6 +14,8 @@
 namespace rdmarpc::fs {
 namespace {
 
+constexpr std::string_view wrong_kind = "its file system cannot be read, or is not for crossmnt";
+
 /// Whether the place is another export, or lies in a file system that is one.
 bool belongs_to_another(const ExportTable& exports, Export& outer, const NestedPlace& place) {
   const std::string top = outer.known_path();
@@ -49,16 +51,22 @@ bool is_root_of_an_export(const ExportTable& exports, const posix::FileStat& roo
 
 /// Leaves out the kernel's own file systems, since /proc would show the daemon's memory, and NFS,
 /// which may lead back here.
-Errc check_kind_of_file_system(const std::string& path) {
-  struct statfs system{};
-  if (::statfs(path.c_str(), &system) != 0) {
-    return from_errno(errno);
-  }
+Errc check_kind(const struct statfs& system) {
   const auto magic = static_cast<uint32_t>(system.f_type);
   const bool holds_data = system.f_blocks != 0 || magic == TMPFS_MAGIC || magic == RAMFS_MAGIC ||
                           magic == FUSE_SUPER_MAGIC;
   return holds_data && magic != EFIVARFS_MAGIC && magic != NFS_SUPER_MAGIC ? Errc::ok
                                                                            : Errc::not_supported;
+}
+
+Errc check_kind_of_file_system(const std::string& path) {
+  struct statfs system{};
+  return ::statfs(path.c_str(), &system) != 0 ? from_errno(errno) : check_kind(system);
+}
+
+Errc check_kind_of_file_system(int fd) {
+  struct statfs system{};
+  return ::fstatfs(fd, &system) != 0 ? from_errno(errno) : check_kind(system);
 }
 
 Errc refuse_to_cross(const NestedPlace& place, Errc status, std::string_view cause) {
@@ -132,7 +140,7 @@ Result<std::shared_ptr<NestedVolume>> open_nested(const ExportTable& exports, Ex
     return Errc::stale;
   }
   if (const Errc status = check_kind_of_file_system(place.path); failed(status)) {
-    return refuse_to_cross(place, status, "its file system cannot be read, or is not for crossmnt");
+    return refuse_to_cross(place, status, wrong_kind);
   }
   std::unique_ptr<NestedVolume> opened;
   try {
@@ -142,8 +150,11 @@ Result<std::shared_ptr<NestedVolume>> open_nested(const ExportTable& exports, Ex
   } catch (const Error& error) {
     return refuse_to_cross(place, errno == 0 ? Errc::stale : from_errno(errno), error.what());
   }
-  // It was opened by its path, which a rename may have led elsewhere.
+  // The file system was opened by its path, which a rename may have led elsewhere.
   const posix::Tree& tree = opened->volume.tree();
+  if (const Errc status = check_kind_of_file_system(tree.root()); failed(status)) {
+    return refuse_to_cross(place, status, wrong_kind);
+  }
   if (!opened->is_in_place() || !tree.is_file_system() ||
       is_root_of_an_export(exports, tree.root_stat())) {
     return Errc::stale;
