@@ -175,6 +175,14 @@ mount_nfs() {
     -o "vers=3,proto=rdma,port=20049,mountproto=tcp,mountport=2049,nolock,retry=0${2:+,$2}"
 }
 
+# is_refused FILE: a hang would outlast the timeout, whose status is another.
+is_refused() {
+  local status=0
+  timeout -s KILL 20 dd if="$1" iflag=direct of=/dev/null status=none || status=$?
+  ((status <= 1)) || fail "a revoked client hangs"
+  ((status == 1))
+}
+
 start_rpcbind() {
   mkdir -p /run/rpcbind
   rpcbind

@@ -15,8 +15,7 @@ start_kernel() {
   modprobe -a nfsd rpcrdma
   mountpoint -q /proc/fs/nfsd || mount -t nfsd nfsd /proc/fs/nfsd
   : >/var/lib/nfs/etab
-  cp "$EXPORTS_FILE" /etc/exports
-  exportfs -ra
+  reload_kernel
   rpc.mountd --foreground --port 20048 &
   MOUNTD=$!
   rpc.nfsd --no-nfs-version 4 4
@@ -42,6 +41,16 @@ start_ours() {
 
 stop_ours() { stop_daemon; }
 
+reload_kernel() {
+  cp "$EXPORTS_FILE" /etc/exports
+  exportfs -ra
+}
+
+reload_ours() { kill -HUP "$DAEMON_PID"; }
+
+# For `cases`: has the running server read $EXPORTS_FILE again.
+reload_server() { "reload_$server"; }
+
 prepare() { :; }
 finish() { :; }
 
@@ -59,7 +68,7 @@ compare_servers() {
     DAEMON_EXPORTS=(--allow 10.0.0.0/8 --export-with "$EXPORT" 'insecure,no_root_squash')
     prepare
     "start_$server"
-    mount_both
+    mount_both "$SERVER_IP"
     # The first mount has started the guest's lockd.
     if [[ $server == ours ]]; then wait_until 20 lock_manager_is_on 2049; fi
     cases >"$server.raw"

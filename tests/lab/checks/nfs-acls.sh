@@ -12,12 +12,14 @@ acls_are_like_local_ones() {
   mount_nfs directory
   mount_nfs memory '' /scratch
   for place in local directory memory; do
-    acl_cases "$place" >"$place.txt"
-    long_acl_cases "$place" >>"$place.txt"
+    long_acl_cases "$place" >"$place.txt"
   done
+  diff local.txt directory.txt
+  # compare-acls runs these on an exported directory.
+  acl_cases local >>local.txt
+  acl_cases memory >>memory.txt
   cat local.txt
   grep -q '^failed: user 1003 2001 cat' local.txt || fail "the cases show no refusal"
-  diff local.txt directory.txt
   diff local.txt memory.txt
 }
 

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034,SC2153 # compare.sh uses and sets the variables
 # ACLs, also on a file system that has none. See tests/lab/checks/compare.sh.
 # shellcheck source=tests/lab/acls.sh
 source "$SOURCE/tests/lab/acls.sh"

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034,SC2153 # compare.sh uses and sets the variables
 # Mounts and subvolumes within an export. See tests/lab/checks/compare.sh.
 # shellcheck source=tests/lab/acls.sh
 source "$SOURCE/tests/lab/acls.sh"
@@ -36,8 +36,12 @@ mounts() {
 
 cases() {
   mount --mkdir -t nfs -o vers=3,rdma "$SERVER_IP:$EXPORT.cross" cross
-  find first cross -printf '%y %p\n' | sort
-  grep -r . first cross | sort
+  # The roots have equal inode numbers, which `find` takes for a loop until Linux has mounted them.
+  local path
+  shopt -s globstar
+  for path in {first,cross}/**; do
+    if [[ -d $path ]]; then echo "$path"; else echo "$path: $(<"$path")"; fi
+  done
   attempt touch first/shown/new cross/own/new
   attempt touch cross/pool/{new,subvolume/new,deep/new}
   attempt ln cross/pool/file cross/link
