@@ -199,7 +199,8 @@ beside_lockd() {
   serve
   logged "no mount line, since locks cannot be offered: the kernel's lockd"
   rdmarpc doctor "$URL$EXPORT" | tee report
-  grep -q '^warn  *locks.*does not serve this export' report
+  # lockd answers no request for a lock until rpc.mountd has vouched for the caller.
+  grep -q '^warn  *locks.*would hang, since the lock manager does not answer: timed out' report
   umount -l first
   wait_until 30 logged 'offering locks'
   stop_daemon
