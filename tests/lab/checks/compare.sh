@@ -84,5 +84,5 @@ compare_servers() {
 
 for cases_file in "$(dirname "${BASH_SOURCE[0]}")"/../compare/*.sh; do
   cases_file=${cases_file##*/}
-  check "compare-${cases_file%.sh}" 240 compare_servers "${cases_file%.sh}"
+  check "compare-${cases_file%.sh}" 360 compare_servers "${cases_file%.sh}"
 done

@@ -26,6 +26,9 @@ subvolumes_and_mounts_outlast_a_restart() {
   [[ $(cat "$EXPORT"/{renamed,disk}/file) == $'first\nsecond\nkept' ]] || fail "a write is missing"
   [[ $(<mnt/snapshot/file) == first ]] || fail "the snapshot has changed"
   expect_error 'Read-only file system' touch mnt/snapshot/new
+  # The kernel's server refuses this path.
+  mount_nfs subvolume '' "$EXPORT/snapshot"
+  [[ $(<subvolume/file) == first ]] || fail "the mount of a subvolume leads elsewhere"
   # A reload lets go of nested mounts.
   kill -HUP "$DAEMON_PID"
   wait_until 20 umount "$EXPORT/disk"

@@ -51,7 +51,6 @@ cases() {
   mounts "$EXPORT/unexported"
   mounts "$EXPORT/hidden"
   mounts "$EXPORT.cross/pool/deep"
-  mounts "$EXPORT.cross/pool/subvolume"
   umount -R cross
   umount first/shown
 }
