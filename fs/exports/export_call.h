@@ -6,6 +6,7 @@
 #include "fs/exports/caller.h"
 #include "fs/exports/exports.h"
 #include "fs/exports/nested/empty_directory.h"
+#include "fs/exports/numbering.h"
 #include "rdmarpc/call.h"
 #include "rdmarpc/fs/backend.h"
 
@@ -20,7 +21,7 @@ struct Written {
 /// its handle leads to it.
 struct Reached : Found {
   Handle handle{};
-  uint64_t fsid = 0;
+  Numbering numbering{};
 };
 
 /// The export's rules changed while the call waited for a worker, so it must be let in anew.
@@ -58,6 +59,9 @@ class ExportCall final : public Context {
   const Export& exported() const { return *export_; }
   /// Each nested file system has its own.
   uint64_t fsid() const { return volume_->id(); }
+  Numbering numbering() const {
+    return {fsid(), nested_ ? std::optional(volume_->tree().root_id().inode) : std::nullopt};
+  }
   uint64_t storage_domain() const { return nested_domain_.value_or(export_->storage_domain()); }
   Proof proof() const { return proof_; }
   /// The uid to report: whom the call acts as, or whom it claims if it has failed before that was
@@ -129,7 +133,7 @@ class ExportCall final : public Context {
   Task<Errc> admit_handle(const Handle& handle, Intent intent);
   /// Applies the rules of `export_`, which may be null.
   Task<Errc> admit(Intent intent);
-  Reached reached(const Found& file) const { return {file, handle_of(file.id), fsid()}; }
+  Reached reached(const Found& file) const { return {file, handle_of(file.id), numbering()}; }
   bool is_empty_directory(const FileId& id) const { return is_empty_kind(id.kind); }
   bool is_empty_kind(uint8_t kind) const {
     return kind == posix::tag_kind::empty_directory && export_->options().is_local_directory();

@@ -168,10 +168,10 @@ Task<Result<Reached>> ExportCall::lookup_nested(FileRef& directory, const std::s
 }
 
 Task<Errc> ExportCall::follow(const Reached& file) {
-  if (is_empty_directory(file.id) && file.fsid == fsid()) {
+  if (is_empty_directory(file.id) && file.numbering.fsid == fsid()) {
     co_return Errc::access_denied;
   }
-  if (file.fsid == fsid()) {
+  if (file.numbering.fsid == fsid()) {
     co_return Errc::ok;
   }
   co_await call_.resume_on_shard();
@@ -245,7 +245,7 @@ Task<Errc> ExportCall::enter_empty(const Handle& handle) {
   walker.nested_domain_ = nested_domain_;
   walker.volume_ = volume_;
   const Result<Reached> parent = co_await walker.reach_parent_of(*path);
-  if (!parent || parent->fsid != fsid()) {
+  if (!parent || parent->numbering.fsid != fsid()) {
     co_return parent.error() == Errc::try_later ? Errc::try_later : Errc::stale;
   }
   FileRef above{parent->id};

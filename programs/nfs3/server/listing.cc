@@ -18,12 +18,12 @@ Task<NfsStat> list_page(NfsCall& call, uint64_t cookie, size_t max_names, size_t
   // An entry of READDIRPLUS is about five times as long as its id, name and cookie.
   fs::Listing listing{cookie, plus, std::min(max_names, max_total / (plus ? 4 : 1))};
   listing.add = [&](const fs::DirectoryEntry& found) {
-    Entry entry{found.inode, std::string(found.name), found.cookie};
+    Entry entry{call.numbering().fileid_of(found.inode), std::string(found.name), found.cookie};
     names += xdr::size_of(entry);
     E item{std::move(entry)};
     if constexpr (plus) {
       if (found.file) {
-        item.attributes = to_wire(found.file->attributes, call.fsid());
+        item.attributes = to_wire(found.file->attributes, call.numbering());
         item.handle = call.handle_of(found.file->id);
       }
     }

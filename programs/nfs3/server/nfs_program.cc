@@ -80,7 +80,7 @@ Task<> answer_call(const fs::ExportTable& exports, std::shared_ptr<fs::Activity>
     results.status = to_wire(status);
     if (!failed(status)) {
       results.status = co_await serve(entered, arguments, results);
-      report(entered.file, entered.fsid(), results.always);
+      report(entered.file, entered.numbering(), results.always);
     }
     reply();
   } catch (const fs::ExportWithdrawn&) {

@@ -38,7 +38,7 @@ Task<NfsStat> make_file(NfsCall& call, const Where& where, fs::NewFile wanted,
                         CreateResults& results) {
   const auto made = co_await call.files.create(call.file, where.name, wanted);
   if (const std::optional<fs::Found>& file = *made) {
-    results.ok = {call.handle_of(file->id), to_wire(file->attributes, call.fsid())};
+    results.ok = {call.handle_of(file->id), to_wire(file->attributes, call.numbering())};
   }
   co_return to_wire(made.error());
 }
@@ -47,7 +47,7 @@ Task<NfsStat> make_file(NfsCall& call, const Where& where, fs::NewFile wanted,
 
 Task<NfsStat> getattr(NfsCall& call, const Handle& /*arguments*/, GetattrResults& results) {
   const fs::Errc status = co_await call.files.describe(call.file);
-  results.ok = to_wire(call.file.attributes.value_or(fs::Attributes{}), call.fsid());
+  results.ok = to_wire(call.file.attributes.value_or(fs::Attributes{}), call.numbering());
   co_return to_wire(status);
 }
 
@@ -63,7 +63,7 @@ Task<NfsStat> setattr(NfsCall& call, const SetattrArguments& arguments, WccResul
 Task<NfsStat> lookup(NfsCall& call, const Where& arguments, LookupResults& results) {
   const fs::Result<fs::Reached> found = co_await call.files.lookup(call.file, arguments.name);
   if (found) {
-    results.ok = {to_wire(found->handle), to_wire(found->attributes, found->fsid)};
+    results.ok = {to_wire(found->handle), to_wire(found->attributes, found->numbering)};
   }
   co_return to_wire(found.error());
 }
@@ -160,7 +160,7 @@ Task<NfsStat> rename(NfsCall& call, const RenameArguments& arguments, RenameResu
     co_return to_wire(co_await call.files.refuse(call.file, status));
   }
   status = co_await call.files.rename(call.file, arguments.from.name, to, arguments.to.name);
-  report(to, call.fsid(), results.always.to);
+  report(to, call.numbering(), results.always.to);
   co_return to_wire(status);
 }
 
@@ -171,7 +171,7 @@ Task<NfsStat> link(NfsCall& call, const LinkArguments& arguments, LinkResults& r
     co_return to_wire(co_await call.files.refuse(call.file, status));
   }
   status = co_await call.files.link(call.file, directory, arguments.link.name);
-  report(directory, call.fsid(), results.always.directory);
+  report(directory, call.numbering(), results.always.directory);
   co_return to_wire(status);
 }
 

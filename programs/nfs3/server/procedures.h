@@ -14,7 +14,7 @@ struct NfsCall {
   /// The file of the first handle in the arguments.
   fs::FileRef file{};
 
-  uint64_t fsid() const { return files.fsid(); }
+  fs::Numbering numbering() const { return files.numbering(); }
   Handle handle_of(const fs::FileId& id) const { return to_wire(files.handle_of(id)); }
 };
 

@@ -86,7 +86,7 @@ NfsStat to_wire(fs::Errc status) {
   return NfsStat::serverfault;
 }
 
-Attributes to_wire(const fs::Attributes& attributes, uint64_t fsid) {
+Attributes to_wire(const fs::Attributes& attributes, const fs::Numbering& numbering) {
   return {.type = wire_type(attributes.type),
           .mode = attributes.mode & 07777,
           .links = attributes.links,
@@ -95,8 +95,8 @@ Attributes to_wire(const fs::Attributes& attributes, uint64_t fsid) {
           .size = attributes.size,
           .used = attributes.used,
           .device = {attributes.device.major_number, attributes.device.minor_number},
-          .fsid = fsid,
-          .fileid = attributes.inode,
+          .fsid = numbering.fsid,
+          .fileid = numbering.fileid_of(attributes.inode),
           .atime = wire_time(attributes.atime),
           .mtime = wire_time(attributes.mtime),
           .ctime = wire_time(attributes.ctime)};
@@ -111,17 +111,17 @@ fs::NewAttributes from_wire(const NewAttributes& wanted) {
           time_to_set(wanted.mtime)};
 }
 
-void report(const fs::FileRef& file, uint64_t fsid, PostOpAttributes& attributes) {
+void report(const fs::FileRef& file, const fs::Numbering& numbering, PostOpAttributes& attributes) {
   if (file.attributes) {
-    attributes = to_wire(*file.attributes, fsid);
+    attributes = to_wire(*file.attributes, numbering);
   }
 }
 
-void report(const fs::FileRef& file, uint64_t fsid, WccData& wcc) {
+void report(const fs::FileRef& file, const fs::Numbering& numbering, WccData& wcc) {
   if (file.before) {
     wcc.before = {file.before->size, wire_time(file.before->mtime), wire_time(file.before->ctime)};
   }
-  report(file, fsid, wcc.after);
+  report(file, numbering, wcc.after);
 }
 
 }  // namespace rdmarpc::nfs3

@@ -8,21 +8,23 @@ namespace rdmarpc::nfs3 {
 
 NfsStat to_wire(fs::Errc status);
 inline Handle to_wire(const fs::Handle& handle) { return {handle.data, handle.size}; }
-Attributes to_wire(const fs::Attributes& attributes, uint64_t fsid);
+Attributes to_wire(const fs::Attributes& attributes, const fs::Numbering& numbering);
 
 inline fs::Handle from_wire(const Handle& handle) { return {handle.data, handle.size}; }
 inline fs::Time from_wire(Time time) { return {time.seconds, time.nanoseconds}; }
 fs::NewAttributes from_wire(const NewAttributes& wanted);
 
 /// These fill in what an operation has noted of a file, in the form that its results have for that.
-inline void report(const fs::FileRef& /*file*/, uint64_t /*fsid*/, xdr::Void& /*nothing*/) {}
-void report(const fs::FileRef& file, uint64_t fsid, PostOpAttributes& attributes);
-void report(const fs::FileRef& file, uint64_t fsid, WccData& wcc);
-inline void report(const fs::FileRef& file, uint64_t fsid, RenameChanges& changes) {
-  report(file, fsid, changes.from);
+inline void report(const fs::FileRef& /*file*/, const fs::Numbering& /*numbering*/,
+                   xdr::Void& /*nothing*/) {}
+void report(const fs::FileRef& file, const fs::Numbering& numbering, PostOpAttributes& attributes);
+void report(const fs::FileRef& file, const fs::Numbering& numbering, WccData& wcc);
+inline void report(const fs::FileRef& file, const fs::Numbering& numbering,
+                   RenameChanges& changes) {
+  report(file, numbering, changes.from);
 }
-inline void report(const fs::FileRef& file, uint64_t fsid, LinkChanges& changes) {
-  report(file, fsid, changes.file);
+inline void report(const fs::FileRef& file, const fs::Numbering& numbering, LinkChanges& changes) {
+  report(file, numbering, changes.file);
 }
 
 }  // namespace rdmarpc::nfs3

@@ -14,15 +14,23 @@ subvolumes_and_mounts_outlast_a_restart() {
     --state-dir "$STATE" --export-with "$EXPORT" 'crossmnt,no_root_squash')
   "${start[@]}"
   mount_nfs mnt noac
-  exec 5>>mnt/live/file 6>mnt/disk/file
   # Equal inode numbers on one device would make `find` see loops, and `diff` equal files.
   diff <(cd mnt && find . | sort) <(cd "$EXPORT" && find . ! -path './proc/*' -o -prune -false | sort)
+  # A daemon that inherited these files would wait for itself when it closes them.
+  (
+    exec 5>>mnt/live/file 6>mnt/disk/file
+    touch opened
+    wait_until 90 test -e restarted
+    echo second >&5
+    echo kept >&6
+  ) &
+  local writer=$!
+  wait_until 30 test -e opened
   stop_daemon KILL
   mv "$EXPORT/live" "$EXPORT/renamed"
   "${start[@]}"
-  echo second >&5
-  echo kept >&6
-  exec 5>&- 6>&-
+  touch restarted
+  wait "$writer"
   [[ $(cat "$EXPORT"/{renamed,disk}/file) == $'first\nsecond\nkept' ]] || fail "a write is missing"
   [[ $(<mnt/snapshot/file) == first ]] || fail "the snapshot has changed"
   expect_error 'Read-only file system' touch mnt/snapshot/new
@@ -32,7 +40,6 @@ subvolumes_and_mounts_outlast_a_restart() {
   # A reload lets go of nested mounts.
   kill -HUP "$DAEMON_PID"
   wait_until 20 umount "$EXPORT/disk"
-  stop_daemon
 }
 
 check nfs-nested 120 subvolumes_and_mounts_outlast_a_restart

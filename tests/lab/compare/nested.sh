@@ -36,7 +36,7 @@ mounts() {
 
 cases() {
   mount --mkdir -t nfs -o vers=3,rdma "$SERVER_IP:$EXPORT.cross" cross
-  # The roots have equal inode numbers, which `find` takes for a loop until Linux has mounted them.
+  # The roots of the exports have equal inode numbers, which `find` takes for a loop.
   local path
   shopt -s globstar
   for path in {first,cross}/**; do

@@ -114,6 +114,26 @@ BOOST_AUTO_TEST_CASE(crossmnt_serves_each_mount_with_its_own_fsid) {
   BOOST_TEST(nfs->attributes(nfs->find(one, "between/t w\\o")).fsid == fsid);
 }
 
+BOOST_AUTO_TEST_CASE(each_nested_root_has_a_fileid_of_its_own) {
+  mount_at("inner");
+  mount_at("inner/deep");
+  BOOST_REQUIRE(status_of_file(exported / "inner").st_ino ==
+                status_of_file(exported / "inner/deep").st_ino);
+  serve(crossing());
+  const Handle inner = nfs->find(root, "inner");
+  const Handle deep = nfs->find(inner, "deep");
+  const uint64_t fileid = nfs->attributes(inner).fileid;
+  BOOST_TEST(nfs->attributes(deep).fileid != fileid);
+  BOOST_TEST(nfs->call(proc::lookup, {root, "inner"})->ok.attributes.value().fileid == fileid);
+  BOOST_TEST(nfs->call(proc::lookup, {deep, ".."})->ok.attributes.value().fileid == fileid);
+  const auto page = nfs->call(proc::readdir, {inner, 0, 0, 4096});
+  BOOST_TEST(std::ranges::any_of(page->ok.entries.items, [&](const Entry& entry) {
+    return entry.name == "." && entry.fileid == fileid;
+  }));
+  BOOST_TEST(nfs->attributes(nfs->find(inner, "file")).fileid ==
+             status_of_file(exported / "inner/file").st_ino);
+}
+
 BOOST_AUTO_TEST_CASE(nested_handles_are_bound_by_the_rules_of_each_call) {
   mount_at("inner");
   mount_at("inner/deep");
