@@ -14,6 +14,14 @@ using Stage = CallState::Stage;
 // With their replacements, there may be so many times the usual threads.
 constexpr unsigned max_threads_factor = 4;
 
+// A read from a disk takes longer than this.
+constexpr std::chrono::microseconds brief_turn{50};
+// A turn that was taken for brief holds others up for once to twice this time.
+constexpr std::chrono::microseconds check_period{500};
+constexpr size_t calls_behind_a_brief_turn = 16;
+constexpr uint8_t top_brevity = 16;
+constexpr uint8_t brevity_lost = 4;
+
 constinit thread_local const Workers* current_workers = nullptr;
 
 uint64_t domain_of(const CallState& call) {
@@ -76,6 +84,10 @@ void Workers::queue_or_cut_short(std::unique_lock<std::mutex>& lock, CallState& 
     }
   }
   enqueue(call, is_ahead);
+  ++submissions_;
+  if (!needs_wake_up(call)) {
+    return;
+  }
   // Once the lock is free the call may end, and then the server. Only its own threads prevent that.
   if (current_workers == this || call.shard.loop().is_current()) {
     lock.unlock();
@@ -227,17 +239,34 @@ bool Workers::choose(Turn& turn) {
   return false;
 }
 
+bool Workers::is_brief(const CallState& call) const {
+  return brevity_[call.slot % brevity_.size()] >= top_brevity / 2;
+}
+
+bool Workers::is_left_to_brief_turns(const CallState& call) const {
+  return is_brief(call) && queued_ <= calls_behind_a_brief_turn * brief_turns_;
+}
+
+bool Workers::needs_wake_up(const CallState& call) const {
+  return !has_polling_thread_ && !(has_checking_thread_ && is_left_to_brief_turns(call));
+}
+
 void Workers::work() {
   current_workers = this;
+  Spin spin(spin_);
+  bool has_slept = true;
+  bool may_poll = false;
   std::unique_lock lock(mutex_);
   while (!stopped_) {
     Turn turn;
-    if (!choose(turn)) {
-      wake_.wait(lock);
+    if (!choose(turn) || (has_slept && is_left_to_brief_turns(turn.part->calls.front()))) {
+      has_slept = !std::exchange(may_poll, false) || has_polling_thread_;
+      has_slept ? sleep(lock) : poll_for_calls(lock, spin);
       continue;
     }
     CallState& call = begin_turn(turn);
-    if (Turn next; choose(next)) {
+    spin.worked(turn.began_at);
+    if (Turn next; choose(next) && needs_wake_up(next.part->calls.front())) {
       wake_.notify_one();
     }
     // The handler goes on running after it has answered, when the call is no longer ours.
@@ -245,8 +274,46 @@ void Workers::work() {
     lock.unlock();
     call.run_on_worker();
     programs.reset();
+    const TimePoint ended_at = std::chrono::steady_clock::now();
     lock.lock();
-    end_turn(turn);
+    has_slept = false;
+    may_poll = turn.is_brief;
+    end_turn(turn, ended_at);
+  }
+}
+
+void Workers::poll_for_calls(std::unique_lock<std::mutex>& lock, Spin& spin) {
+  has_polling_thread_ = true;
+  const uint64_t seen = submissions_;
+  lock.unlock();
+  // The submitter still has the lock at first, and to wait for that would be to sleep after all.
+  for (TimePoint now = std::chrono::steady_clock::now();
+       spin.goes_on(now) && (submissions_ == seen || !lock.try_lock());) {
+    const TimePoint before = now;
+    std::this_thread::yield();
+    now = std::chrono::steady_clock::now();
+    spin.yielded(before, now);
+  }
+  if (!lock.owns_lock()) {
+    lock.lock();
+  }
+  has_polling_thread_ = false;
+}
+
+void Workers::sleep(std::unique_lock<std::mutex>& lock) {
+  if (has_checking_thread_ || brief_turns_ == 0) {
+    wake_.wait(lock);
+    return;
+  }
+  has_checking_thread_ = true;
+  wake_.wait_for(lock, check_period);
+  has_checking_thread_ = false;
+  const TimePoint long_ago = std::chrono::steady_clock::now() - check_period;
+  for (Turn& turn : turns_) {
+    if (turn.is_brief && turn.began_at <= long_ago) {
+      turn.is_brief = false;
+      --brief_turns_;
+    }
   }
 }
 
@@ -261,6 +328,10 @@ CallState& Workers::begin_turn(Turn& turn) {
   turns_.push_back(turn);
   --queued_;
   ++running_;
+  turn.slot = call.slot;
+  turn.is_brief = is_brief(call);
+  turn.began_at = std::chrono::steady_clock::now();
+  brief_turns_ += turn.is_brief ? 1 : 0;
   ++domain.running;
   ++host.running;
   ++part.running;
@@ -273,7 +344,11 @@ CallState& Workers::begin_turn(Turn& turn) {
   return call;
 }
 
-void Workers::end_turn(Turn& turn) {
+void Workers::end_turn(Turn& turn, TimePoint now) {
+  uint8_t& brevity = brevity_[turn.slot % brevity_.size()];
+  brevity = now - turn.began_at < brief_turn ? std::min<uint8_t>(brevity + 1, top_brevity)
+                                             : brevity - std::min(brevity, brevity_lost);
+  brief_turns_ -= turn.is_brief ? 1 : 0;
   turn.unlink();
   --running_;
   --turn.domain->running;

@@ -4,6 +4,10 @@
 // domain. None may take every thread: as with memory, their limits are multiples of what is free. A
 // thread that storage has held for too long is replaced. The calls that are queued or waiting here
 // are lent by their shards.
+//
+// Waking a thread costs more than a brief call does. So the calls of a procedure that has been
+// brief lately are left to a thread that is running one, and an idle thread checks that it does not
+// block.
 #pragma once
 
 #include <condition_variable>
@@ -19,7 +23,8 @@ namespace rdmarpc::svc {
 
 class Workers {
  public:
-  explicit Workers(unsigned max_threads) : max_threads_(max_threads) {}
+  /// After a brief call, one thread polls for the next as a loop with this `spin` does.
+  Workers(unsigned max_threads, Duration spin) : max_threads_(max_threads), spin_(spin) {}
   ~Workers();
 
   /// Whether the calling thread is a worker.
@@ -82,6 +87,10 @@ class Workers {
     bool waits_for_storage = false;
     bool is_stuck = false;
     std::optional<TimePoint> first_seen_at;
+    uint32_t slot = 0;
+    /// Whether it counts in `brief_turns_`.
+    bool is_brief = false;
+    TimePoint began_at;
   };
 
   void queue_or_cut_short(std::unique_lock<std::mutex>& lock, CallState& call, bool is_ahead);
@@ -92,11 +101,17 @@ class Workers {
   void admit_next_in_order(uint64_t peer);
   bool add_thread();
   bool choose(Turn& turn);
+  bool is_brief(const CallState& call) const;
+  bool is_left_to_brief_turns(const CallState& call) const;
+  bool needs_wake_up(const CallState& call) const;
   void work();
+  void poll_for_calls(std::unique_lock<std::mutex>& lock, Spin& spin);
+  void sleep(std::unique_lock<std::mutex>& lock);
   CallState& begin_turn(Turn& turn);
-  void end_turn(Turn& turn);
+  void end_turn(Turn& turn, TimePoint now);
 
   const unsigned max_threads_;
+  const Duration spin_;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::vector<std::thread> threads_;
@@ -111,6 +126,14 @@ class Workers {
   unsigned running_ = 0;
   unsigned stuck_ = 0;
   bool stopped_ = false;
+
+  /// By procedure slot, a score that brief turns raise and others lower. Slots may share one.
+  std::array<uint8_t, 251> brevity_{};
+  unsigned brief_turns_ = 0;
+  bool has_checking_thread_ = false;
+  bool has_polling_thread_ = false;
+  /// The polling thread reads this without the lock.
+  std::atomic<uint64_t> submissions_{0};
 };
 
 }  // namespace rdmarpc::svc

@@ -18,7 +18,7 @@ namespace rdmarpc::svc {
 struct HandlerServices {
   explicit HandlerServices(const ServerOptions& options)
       : reply_cache(options.reply_cache_size, options.reply_cache_lifetime),
-        workers(options.workers) {}
+        workers(options.workers, options.transport.spin) {}
 
   ReplyCache reply_cache;
   Workers workers;

@@ -122,6 +122,32 @@ BOOST_AUTO_TEST_CASE(a_call_that_has_not_begun_goes_with_its_connection_unless_i
   BOOST_TEST(runs == 11U);
 }
 
+BOOST_AUTO_TEST_CASE(a_brief_procedure_that_blocks_for_once_holds_up_no_other_call) {
+  constexpr auto mostly_brief = procedure<bool, xdr::Void>(5);
+  program.add(
+      mostly_brief,
+      [this](bool blocks) {
+        if (blocks) {
+          ++runs;
+          released.wait();
+        }
+        return xdr::Void{};
+      },
+      Runs::on_worker);
+  options.workers = 16;
+  serve_tcp();
+  const Client client(url);
+  for (uint32_t blocked = 1; blocked <= 4; ++blocked) {
+    for (int i = 0; i < 100; ++i) {
+      client.call(mostly_brief, false).value();
+    }
+    // These two are queued together, so the second is left to the thread that takes the first.
+    start(client, mostly_brief, true);
+    client.call(mostly_brief, false).value();
+    BOOST_TEST_REQUIRE(eventually([&] { return runs == blocked; }));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(calls_that_run_in_order_are_dropped_together) {
   constexpr auto ordered = procedure<xdr::Void, xdr::Void>(5);
   program.add(ordered.number, {.handler =
