@@ -5,6 +5,8 @@ foreach name, deps : {
   'failover': [rdmarpc_dep],
   'idle_clients': [echo_dep],
   'libnfs_load': [dependency('libnfs')],
+  'make_data_set': [],
+  'nfs_files': [nfs3_dep],
   'nfs_reads': [nfs3_dep],
   'null_cost': [echo_dep],
   'polite_client': [nfs3_dep],

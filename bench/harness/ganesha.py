@@ -1,11 +1,12 @@
 """NFSv3 beside NFS-Ganesha, and through the gateway to it."""
 
-import functools
 from pathlib import Path
 
-from processes import Server, drive, run
+from processes import Server, drive
 from stage import MIB, MOUNT_PORT, PEER_PORT, TCP_PORT, Measure, Sample, Stage, figure
 from stage import write_test_file
+
+NEIGHBOURS = "127.0.1.0/24"
 
 
 def test_file(stage: Stage) -> Path:
@@ -14,32 +15,26 @@ def test_file(stage: Stage) -> Path:
     return path
 
 
-@functools.cache
-def start_rpcbind() -> None:
-    """Ganesha needs one for NFSv3. It ends with the namespaces that the benchmark made."""
-    Path("/run/rpcbind").mkdir()
-    run("rpcbind")
-
-
 def ganesha(stage: Stage, *exports: Path) -> Server:
     blocks = [f"""
         EXPORT {{
             Export_Id = {number}; Path = "{export}"; Pseudo = "/{number}"; Protocols = 3;
-            SecType = sys; Access_Type = RW; Squash = None; MaxRead = {MIB}; PrefRead = {MIB};
+            SecType = sys; Squash = None; MaxRead = {MIB}; PrefRead = {MIB};
+            CLIENT {{ Clients = {stage.client}, {NEIGHBOURS}; Access_Type = RW; }}
             FSAL {{ Name = VFS; }}
         }}""" for number, export in enumerate(exports, 1)]
     configuration = stage.work / "ganesha.conf"
-    configuration.write_text(f"""
+    stage.run("cp", "/dev/stdin", configuration, feed=f"""
         NFS_CORE_PARAM {{
             Protocols = 3; NFS_Port = {PEER_PORT}; MNT_Port = {MOUNT_PORT};
             Enable_NLM = false; Enable_RQUOTA = false; Enable_UDP = false;
         }}
         NFSV4 {{ Graceless = true; RecoveryRoot = "{stage.work}"; }}
         {"".join(blocks)}
-    """, encoding="utf-8")
-    start_rpcbind()
-    return Server(["ganesha.nfsd", "-F", "-f", configuration, "-L", "STDERR", "-p",
-                   stage.work / "ganesha.pid"], "NFS SERVER INITIALIZED")
+    """)
+    stage.need_rpcbind()
+    return stage.serve(["ganesha.nfsd", "-F", "-f", configuration, "-L", "STDERR", "-p",
+                        stage.work / "ganesha.pid"], "NFS SERVER INITIALIZED")
 
 
 def libnfs(unit: str, size: int, depth: int, *, ours: bool) -> Measure:

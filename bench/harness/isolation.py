@@ -15,7 +15,6 @@ from stage import MOUNT_PORT, PEER_PORT, TCP_PORT, Measure, Sample, Stage
 
 # Neighbours get so long to take all that they can. Idle connections get it to come to rest.
 SETTLE_SECONDS = 4
-NEIGHBOURS = "127.0.1.0/24"
 
 
 def make_files(folder: Path, count: int) -> None:
@@ -26,7 +25,8 @@ def make_files(folder: Path, count: int) -> None:
 def daemon(stage: Stage, *exports: Path) -> Server:
     options = [word for export in exports
                for word in ("--export-with", export, "insecure,no_root_squash")]
-    return stage.daemon("--allow", NEIGHBOURS, "--state-dir", stage.work / "state", *options)
+    return stage.daemon("--allow", ganesha.NEIGHBOURS, "--state-dir", stage.work / "state",
+                        *options)
 
 
 def neighbours(stage: Stage, kind: str, export: Path, ports: tuple[int, int]) -> Server:

@@ -1,32 +1,35 @@
-"""The kernel's NFS client on a software RDMA device, against its own server and against ours.
+"""The kernel's NFS client on RDMA: single kinds of calls, and whole jobs.
 
-This runs in the lab's guest. CPU time is the whole guest's, since so much of it is the kernel's.
+In the lab's guest CPU time is the whole guest's, since so much of it is the kernel's.
 """
 
-import functools
+import io
 import json
 import os
+import random
+import tarfile
+import tempfile
 import time
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Callable, Iterator
 
+from nfs_servers import Start, serving_data_set
 from processes import Failure, drive, machine_cpu_seconds, run
-from stage import MIB, RDMA_PORT, TCP_PORT, Measure, Sample, Stage
+from stage import MIB, Measure, Sample, Stage
 
 LAB = Path(__file__).resolve().parents[2] / "tests/lab/lib.sh"
-KERNEL_MOUNT_PORT = 20048
 FILE_SIZE = 16 * MIB
+RANKS = 4
 # Each block is filled with its own offset.
 PATTERN = ("--verify=pattern", "--verify_pattern=%o", "--verify_state_save=0")
 
 Work = Callable[[Stage, Path, Path], Sample]
+"""It gets the mount point, and the exported folder on the servers' machine."""
 
 
 def lab(*command: object) -> None:
-    # By way of a file, since a daemon that it starts would hold a pipe open.
-    script = f'. {LAB}; log=$(mktemp); trap "cat $log >&2" EXIT; ("$@") >"$log" 2>&1'
-    run("bash", "-ec", script, "lab", *command)
+    run("bash", "-ec", f'. {LAB}; "$@"', "lab", *command)
 
 
 def use_device(kind: str) -> None:
@@ -35,84 +38,134 @@ def use_device(kind: str) -> None:
     lab("add_device", kind)
 
 
-@functools.cache
-def prepare(work: Path) -> Path:
-    export = work / "export"
-    lab("make_ext4", export, "256M")
-    for size in (4096, MIB):
-        run("fio", "--name=fill", f"--filename={export}/read-{size}", f"--size={FILE_SIZE}",
-            f"--bs={size}", "--rw=write", *PATTERN, "--do_verify=0")
-    run("modprobe", "-a", "rpcrdma", "nfsv3")
-    lab("start_kernel_server", export)
-    run("rpc.nfsd", 0)
-    # With so little memory, it would choose smaller transfers than ours.
-    Path("/proc/fs/nfsd/max_block_size").write_text(str(MIB), "ascii")
-    return export
-
-
-@contextmanager
-def our_server(stage: Stage, export: Path) -> Iterator[None]:
-    with stage.exporting_daemon(export):
-        yield
-
-
-@contextmanager
-def kernel_server(_stage: Stage, _export: Path) -> Iterator[None]:
-    run("rpc.nfsd", "--no-nfs-version", 4, f"--rdma={RDMA_PORT}", 16)
-    try:
-        yield
-    finally:
-        run("rpc.nfsd", 0)
-
-
-def mounted(work: Work, ours: bool) -> Measure:
-    server = our_server if ours else kernel_server
-
+def mounted(work: Work, start: Start, options: str = "") -> Measure:
+    """Each run has a new mount, so the client has nothing cached."""
     def measure(stage: Stage) -> Sample:
-        export = prepare(stage.work)
-        mount = stage.work / "mount"
-        with server(stage, export):
-            # Without acregmax=0, stat would not reach the server.
-            run("mount", "--mkdir", "-t", "nfs", f"{stage.host}:{export}", mount, "-o",
-                f"vers=3,proto=rdma,port={RDMA_PORT},mountproto=tcp,nolock,noacl,"
-                f"acregmin=0,acregmax=0,mountport={TCP_PORT if ours else KERNEL_MOUNT_PORT}")
+        server, export = serving_data_set(stage, start)
+        run("modprobe", "-a", "rpcrdma", "nfsv3")
+        stage.run("sync", "--file-system", export)
+        mount = Path(tempfile.mkdtemp())
+        try:
+            run("mount", "-t", "nfs", f"{stage.host}:{export}", mount, "-o",
+                f"vers=3,proto=rdma,port={server.rdma_port},mountproto=tcp,nolock,"
+                f"mountport={server.mount_port}{options}")
             try:
                 if f"rsize={MIB},wsize={MIB}" not in run("findmnt", "-no", "OPTIONS", mount):
                     raise Failure("the server does not offer transfers of 1 MiB")
                 return work(stage, mount, export)
             finally:
                 run("umount", mount)
+        finally:
+            mount.rmdir()
     return measure
+
+
+def pattern_file(stage: Stage, export: Path, block: int, size: int = FILE_SIZE) -> Path:
+    path = export / f"pattern-{block}-{size}"
+    stage.run("sh", "-c", 'test -f "$0" || exec "$@"', path, "fio", "--name=fill",
+              f"--filename={path}", f"--size={size}", f"--bs={block}", "--rw=write", *PATTERN,
+              "--do_verify=0", "--end_fsync=1")
+    return path
+
+
+def fio_report(output: str, direction: str) -> dict[str, float]:
+    report: dict[str, float] = json.loads(output[output.index("{"):])["jobs"][0][direction]
+    return report
 
 
 def fio(pattern: str, size: int, depth: int) -> Work:
     def work(stage: Stage, mount: Path, export: Path) -> Sample:
         direction = pattern.removeprefix("rand")
-        name = f"{direction}-{size}"
+        original = pattern_file(stage, export, size)
+        name = original.name if direction == "read" else "written"
         if direction == "write":
-            with open(export / name, "wb") as file:
-                file.truncate(FILE_SIZE)
+            stage.run("truncate", "--size=0", export / name)
+            stage.run("truncate", f"--size={FILE_SIZE}", export / name)
         ended = drive(["fio", "--name=load", f"--filename={mount / name}", f"--rw={pattern}",
                        f"--bs={size}", f"--iodepth={depth}", "--ioengine=libaio", "--direct=1",
                        "--time_based", f"--runtime={stage.seconds}", "--thread", *PATTERN,
                        f"--do_verify={int(direction == 'read')}", "--output-format=json"],
                       stage.seconds, meter=machine_cpu_seconds, tail=0.5)
-        job = json.loads(ended.output[ended.output.index("{"):])["jobs"][0][direction]
+        job = fio_report(ended.output, direction)
         if direction == "write":
-            end = job["io_bytes"]
-            if (export / name).read_bytes()[:end] != (export / f"read-{size}").read_bytes()[:end]:
-                raise Failure("what was written is not what the server's file holds")
+            stage.run("cmp", f"--bytes={job['io_bytes']}", export / name, original)
         return Sample(job["iops"], ended.cores * 1e6 / job["iops"])
     return work
 
 
-def create_stat_unlink(stage: Stage, mount: Path, export: Path) -> Sample:
-    cpu, start, cycles = machine_cpu_seconds(), time.monotonic(), 0
-    while time.monotonic() < start + stage.seconds:
-        name = f"file-{cycles}"
-        os.close(os.open(mount / name, os.O_CREAT | os.O_WRONLY, 0o644))
-        if (mount / name).stat().st_ino != (export / name).stat().st_ino:
-            raise Failure("the client and the server disagree on a new file")
-        (mount / name).unlink()
-        cycles += 1
-    return Sample(cycles / (time.monotonic() - start), (machine_cpu_seconds() - cpu) * 1e6 / cycles)
+class Stopwatch:
+    def __init__(self) -> None:
+        self.seconds = self.cpu_seconds = 0.0
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        cpu, began = machine_cpu_seconds(), time.monotonic()
+        yield
+        self.seconds += time.monotonic() - began
+        self.cpu_seconds += machine_cpu_seconds() - cpu
+
+    def sample(self, count: float) -> Sample:
+        return Sample(count / self.seconds, self.cpu_seconds * 1e6 / count)
+
+
+def create_stat_unlink(stage: Stage, mount: Path, _export: Path) -> Sample:
+    watch, cycles = Stopwatch(), 0
+    with watch.running():
+        deadline = time.monotonic() + stage.seconds
+        while time.monotonic() < deadline:
+            path = mount / f"file-{cycles}"
+            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o644))
+            if path.stat().st_mode & 0o600 != 0o600:
+                raise Failure("a new file has the wrong mode")
+            path.unlink()
+            cycles += 1
+    return watch.sample(cycles)
+
+
+def shuffled_pass(stage: Stage, mount: Path, export: Path) -> Sample:
+    """Four processes read small files whole, as the loaders of a training run do."""
+    numbers = random.Random(1).sample(range(stage.sizes.small_files), stage.sizes.job_files * 5)
+    names = "\n".join(f"read-{number // 1000}/sample-{number}" for number in numbers)
+    script = f'cd "$0" && xargs -P {RANKS} -n {-(-len(numbers) // RANKS)} cksum'
+    wanted = stage.run("sh", "-c", script.replace(f"-P {RANKS}", ""), export, feed=names)
+    watch = Stopwatch()
+    with watch.running():
+        found = run("sh", "-c", script, mount, feed=names)
+    if sorted(found.split()) != sorted(wanted.split()):
+        raise Failure("the client has read other data than the server's files hold")
+    return watch.sample(len(numbers))
+
+
+def untar_and_remove(stage: Stage, mount: Path, export: Path) -> Sample:
+    """The archive has files of up to 16 KiB, ten in a folder, as a source tree has."""
+    sizes, watch = random.Random(1), Stopwatch()
+    with tempfile.NamedTemporaryFile() as archive:
+        with tarfile.open(fileobj=archive, mode="w") as writer:
+            for number in range(stage.sizes.job_files):
+                member = tarfile.TarInfo(f"tree/{number // 10}/{number}")
+                member.size = sizes.randrange(16 << 10)
+                writer.addfile(member, io.BytesIO(sizes.randbytes(member.size)))
+        archive.flush()
+        with watch.running():
+            run("tar", "--extract", "--no-same-owner", "--file", archive.name, "-C", mount)
+        run("tar", "--compare", "--file", archive.name, "-C", mount)
+    with watch.running():
+        run("rm", "-r", mount / "tree")
+    stage.run("test", "!", "-e", export / "tree")
+    return watch.sample(stage.sizes.job_files)
+
+
+def checkpoint(stage: Stage, mount: Path, export: Path) -> Sample:
+    """Each rank writes a new file through its page cache, and flushes it."""
+    size = stage.sizes.checkpoint_mib * MIB
+    original = pattern_file(stage, export, MIB, size)
+    before, began = machine_cpu_seconds(), time.monotonic()
+    output = run("fio", "--name=rank", f"--directory={mount}", "--filename_format=rank-$jobnum",
+                 f"--numjobs={RANKS}", f"--size={size}", f"--bs={MIB}", "--rw=write", *PATTERN,
+                 "--do_verify=0", "--end_fsync=1", "--fallocate=none", "--create_on_open=1",
+                 "--thread", "--group_reporting", "--output-format=json")
+    cores = (machine_cpu_seconds() - before) / (time.monotonic() - began)
+    for rank in range(RANKS):
+        stage.run("sh", "-c", 'cmp "$0" "$1" && rm "$1"', original, export / f"rank-{rank}")
+    rate = fio_report(output, "write")["bw_bytes"] / MIB
+    return Sample(rate, cores * 1e6 / rate)

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Iterator
@@ -20,7 +21,7 @@ from typing import Iterator
 import kernel
 from processes import Failure, run
 from report import Result, Summary, as_objects, as_table, draw_chart
-from stage import Measure, Sample, Stage
+from stage import RDMA_PORT, Measure, Sample, Stage
 from table import DEVICES, ROWS, Row
 
 SOURCE = Path(__file__).resolve().parents[2]
@@ -48,14 +49,16 @@ def parse_arguments() -> argparse.Namespace:
     add("--chart", type=Path, metavar="FILE", help="also draw the ratios, as .svg or .png")
     add("--remote", metavar="HOST", help="start the servers on HOST, a name or an IPv4 address. It "
         "needs this build at the same path, and the packages that bench/run installs. "
-        "The NFS rows are left out")
+        "The NFS rows need root on both machines")
     add("--shell", metavar="COMMAND", help="runs a command line on that host; default: ssh HOST")
+    add("--folder", metavar="DIR", help="where that host keeps 8 GiB of test files meanwhile; "
+        "default: /var/tmp")
     add("--scheme", choices=("rdma", "rdma+tcp"), help="to reach that host; default: rdma")
     add("--build", type=Path, required=True, help=argparse.SUPPRESS)
     add("--inside", choices=("loopback", "guest"), help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if not arguments.remote and (arguments.shell or arguments.scheme):
-        parser.error("--shell and --scheme go with --remote")
+    if not arguments.remote and (arguments.shell or arguments.scheme or arguments.folder):
+        parser.error("--shell, --folder and --scheme go with --remote")
     if arguments.chart and (arguments.chart.suffix not in (".svg", ".png")
                             or not arguments.chart.parent.is_dir()):
         parser.error("--chart takes a .svg or .png file in a folder that exists")
@@ -78,6 +81,12 @@ def can_measure(row: Row, arguments: argparse.Namespace) -> bool:
 
 
 def take_samples(rows: list[Row], stage: Stage, rounds: int) -> Iterator[Taken]:
+    for group in dict.fromkeys(row.group for row in rows):
+        with stage.group():
+            yield from take_rounds([row for row in rows if row.group == group], stage, rounds)
+
+
+def take_rounds(rows: list[Row], stage: Stage, rounds: int) -> Iterator[Taken]:
     """Rows that share a measurement share its sample. Which side goes first changes each round."""
     for number in range(rounds):
         taken: dict[Measure, Sample] = {}
@@ -93,10 +102,13 @@ def measure_inside(arguments: argparse.Namespace, work: Path) -> Iterator[Taken]
     if arguments.inside == "loopback":
         run("ip", "link", "set", "lo", "up")
         run("mount", "-t", "tmpfs", "tmpfs", "/run")
+        work.chmod(0o755)
         yield from take_samples(arguments.rows, Stage(arguments.build, work, arguments.seconds),
                                 arguments.rounds)
         return
-    stage = Stage(arguments.build, work, arguments.seconds, GUEST_ADDRESS, "rdma")
+    stage = Stage(arguments.build, work, arguments.seconds, GUEST_ADDRESS, "rdma",
+                  client=GUEST_ADDRESS, is_guest=True)
+    kernel.lab("make_ext4", stage.disk, "512M")
     for device in DEVICES:
         if rows := [row for row in arguments.rows if row.place == device]:
             kernel.use_device(device)
@@ -128,12 +140,24 @@ def delegate(place: str, rows: list[Row], arguments: argparse.Namespace) -> Iter
         raise Failure(f"the measurements on {place} failed")
 
 
+def measure_remote(arguments: argparse.Namespace) -> Iterator[Taken]:
+    host = socket.gethostbyname(arguments.remote)
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as route:
+        route.connect((host, RDMA_PORT))  # This sends nothing.
+        client = route.getsockname()[0]
+    stage = Stage(arguments.build, Path(), arguments.seconds, host, arguments.scheme,
+                  shlex.split(arguments.shell or f"ssh {arguments.remote}"), client)
+    work = Path(stage.run("mktemp", "-d", "-p", arguments.folder or "/var/tmp").splitlines()[0])
+    try:
+        stage.run("chmod", 755, work)
+        yield from take_samples(arguments.rows, replace(stage, work=work), arguments.rounds)
+    finally:
+        stage.run("rm", "-r", work)
+
+
 def measure_all(arguments: argparse.Namespace) -> Iterator[Taken]:
     if arguments.remote:
-        stage = Stage(arguments.build, Path(), arguments.seconds,
-                      socket.gethostbyname(arguments.remote), arguments.scheme,
-                      shlex.split(arguments.shell or f"ssh {arguments.remote}"))
-        yield from take_samples(arguments.rows, stage, arguments.rounds)
+        yield from measure_remote(arguments)
         return
     for place, places in (("loopback", ("loopback",)), ("guest", DEVICES)):
         if rows := [row for row in arguments.rows if row.place in places]:

@@ -54,8 +54,9 @@ def machine_cpu_seconds() -> float:
     return (user + nice + system + irq + softirq) / TICKS_PER_SECOND
 
 
-def run(*command: object) -> str:
-    ended = subprocess.run(words(command), capture_output=True, text=True, timeout=600, check=False)
+def run(*command: object, feed: str = "") -> str:
+    ended = subprocess.run(words(command), input=feed, capture_output=True, text=True, timeout=600,
+                           check=False)
     if ended.returncode != 0:
         raise Failure(f"{shlex.join(words(command))}: {ended.stderr or ended.stdout}".strip())
     return ended.stdout + ended.stderr

@@ -2,12 +2,13 @@
 
 import array
 import json
-import os
-from dataclasses import dataclass
+import shlex
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Callable, Sequence
+from typing import Any, Callable, ContextManager, Hashable, Iterator, Sequence, TypeVar
 
-from processes import Run, Server, Words, drive, run
+from processes import Failure, Run, Server, Words, drive, run, words
 
 MIB = 1 << 20
 RDMA_PORT = 20049
@@ -24,14 +25,72 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class Sizes:
+    small_files: int = 100_000
+    large_mib: int = 3072
+    job_files: int = 2000
+    checkpoint_mib: int = 1024
+    """It is for each rank."""
+    open_files: int | None = None
+    """The daemon's limit on descriptors, if it is not to have the usual one."""
+
+
+# The limit is lowered with the data set, so that the daemon cannot keep every file open.
+GUEST_SIZES = Sizes(4000, 64, 100, 16, open_files=4096)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
 class Stage:
     build: Path
     work: Path
+    """A folder on the servers' machine."""
     seconds: int
     host: str = "127.0.0.1"
     scheme: str = "rdma+tcp"
     shell: Sequence[str] = ()
     """Runs a command line on the servers' machine, if that is another."""
+    client: str = "127.0.0.1"
+    is_guest: bool = False
+    _ends: ExitStack = field(default_factory=ExitStack)
+    _kept: dict[Hashable, Any] = field(default_factory=dict)
+
+    @property
+    def sizes(self) -> Sizes:
+        return GUEST_SIZES if self.is_guest else Sizes()
+
+    @property
+    def disk(self) -> Path:
+        """Holds the data set."""
+        return self.work / "disk" if self.is_guest else self.work
+
+    @contextmanager
+    def group(self) -> Iterator[None]:
+        with self._ends:
+            yield
+        self._kept.clear()
+
+    def keep(self, key: Hashable, make: Callable[[], ContextManager[T]]) -> T:
+        """Enters what `make` gives once, and leaves it at the end of group()."""
+        if key not in self._kept:
+            self._kept[key] = self._ends.enter_context(make())
+        kept: T = self._kept[key]
+        return kept
+
+    def run(self, *command: object, feed: str = "") -> str:
+        """Runs a command on the servers' machine."""
+        return run(*([*self.shell, shlex.join(words(command))] if self.shell else command),
+                   feed=feed)
+
+    def need_rpcbind(self) -> None:
+        """Ganesha and the kernel's server need one for NFSv3."""
+        try:
+            self.run("rpcinfo", "-T", "tcp", "127.0.0.1", 100000)
+        except Failure:
+            script = ("mkdir -p /run/rpcbind; (until rpcinfo; do sleep 0.1; done) & "
+                      "exec rpcbind -f")
+            self.keep("rpcbind", lambda: self.serve(["sh", "-c", script], "portmapper"))
 
     @property
     def url(self) -> str:
@@ -46,16 +105,13 @@ class Stage:
     def serve(self, command: Words, ready: str) -> Server:
         return Server(command, ready, self.shell)
 
-    def daemon(self, *options: object) -> Server:
-        allow = "0.0.0.0/0" if self.shell else self.host
-        admin = "off" if self.shell else f"unix:{self.work}/admin"
-        return self.serve([self.build / "cmd/rdmarpcd/rdmarpcd", "--listen", self.url, "--listen",
-                           self.tcp_url(), "--allow", allow, "--admin", admin, "--no-rpcbind",
-                           *options], r"\bready\b")
+    def daemon(self, *options: object, prefix: Words = ()) -> Server:
+        return self.serve([*prefix, self.build / "cmd/rdmarpcd/rdmarpcd", "--listen", self.url,
+                           "--listen", self.tcp_url(), "--allow", self.client, "--admin", "off",
+                           "--no-rpcbind", *options], r"\bready\b")
 
     def exporting_daemon(self, export: Path) -> Server:
-        squash = "no_root_squash" if self.shell or os.geteuid() == 0 else "all_squash"
-        return self.daemon("--export-with", export, f"insecure,{squash}", "--state-dir",
+        return self.daemon("--export-with", export, "insecure,no_root_squash", "--state-dir",
                            self.work / "state")
 
     def echo(self, server: Server, *options: object) -> Run:

@@ -6,7 +6,9 @@ import footprint
 import ganesha
 import isolation
 import kernel
+import nfs_servers
 import transport
+from many_files import Calls, pipelined
 from stage import MIB, Measure
 from transport import echo, rpcgen
 
@@ -35,6 +37,8 @@ class Row:
     """Or a device in the guest, or "remote" for a row that needs another machine."""
     travels: bool = False
     """Whether it can also be measured against another machine."""
+    group: str = ""
+    """The rows of a group are measured together, and may share servers."""
 
 
 def transport_rows() -> list[Row]:
@@ -115,20 +119,92 @@ def verbs_row(place: str) -> Row:
                Side("ib_write_bw", transport.ib_write_bw), 0.9, place=place)
 
 
-def device_rows(device: str) -> list[Row]:
-    rows = [Row(f"{device}-{key}", f"{device}: kernel client, {name}", unit,
-                kernel.mounted(work, ours=True),
-                Side("kernel server", kernel.mounted(work, ours=False)), 1, place=device)
-            for key, name, unit, work in (
-                ("4k-1", "4 KiB random read", "calls/s", kernel.fio("randread", 4096, 1)),
+# Each has a key, a name, its calls, and its target beside Ganesha.
+FILE_LOADS = [
+    ("getattr-one", "GETATTR of one file", Calls("getattr", 16, files=1), 2),
+    ("getattr-1", "GETATTR", Calls("getattr", 1), 1.3),
+    ("getattr-16", "GETATTR", Calls("getattr", 16), 2),
+    ("lookup-1", "LOOKUP", Calls("lookup", 1), 1.3),
+    ("lookup-16", "LOOKUP", Calls("lookup", 16), 2),
+    ("access-users", "ACCESS", Calls("access", 4, 4, 4), 2),
+    ("read-1", "4 KiB READ", Calls("read", 1), 1.3),
+    ("read-16", "4 KiB READ", Calls("read", 16), 2),
+    ("read-users", "4 KiB READ", Calls("read", 4, 4, 4), 2),
+    ("large-4k", "4 KiB READ of a large file", Calls("read-large-4k", 16), 2),
+    ("large-1m", "1 MiB READ of a large file", Calls("read-large-1m", 16), 2),
+    ("write-1", "4 KiB unstable WRITE", Calls("write", 1), 1.3),
+    ("write-16", "4 KiB unstable WRITE", Calls("write", 16), 2),
+    ("write-users", "4 KiB unstable WRITE", Calls("write", 4, 4, 4), 2),
+    ("write-sync", "4 KiB FILE_SYNC WRITE", Calls("write-sync", 16), 1),
+    ("cold-read", "4 KiB READ, cold", Calls("read", 16, is_cold=True), 1),
+]
+
+
+def describe(name: str, calls: Calls) -> tuple[str, str]:
+    """Gives a row's words and its unit."""
+    shape = (f"depth {calls.depth}" if calls.users == 1
+             else f"{calls.users} users on {calls.connections} connections, depth {calls.depth}")
+    return f"{name}, {shape}", "MiB/s" if calls.operation.endswith("1m") else "calls/s"
+
+
+def file_rows() -> list[Row]:
+    rows = []
+    for prefix, note, start, keys in (
+            ("files", "", nfs_servers.ours, None),
+            ("user", "Without root: ", nfs_servers.ours_without_root,
+             ("getattr-16", "lookup-16", "read-16", "write-16"))):
+        for key, name, calls, ratio in FILE_LOADS:
+            if keys is None or key in keys:
+                work, unit = describe(note + name, calls)
+                rows.append(Row(f"{prefix}-{key}", work, unit, pipelined(calls, unit, start),
+                                Side("Ganesha", pipelined(calls, unit, nfs_servers.ganesha_server)),
+                                ratio, travels=True, group="cold" if calls.is_cold else prefix))
+    few = pipelined(Calls("getattr", 16, files=20_000), "calls/s", nfs_servers.ours)
+    rows.insert(1, Row("files-getattr-20000", "GETATTR across 20,000 files, depth 16", "calls/s",
+                       few, Side("one file", rows[0].ours), 0.5, travels=True, group="files"))
+    return rows
+
+
+def kernel_file_rows(place: str, on_rdma: bool) -> list[Row]:
+    label = place if on_rdma else "tcp"
+    rows = []
+    for key, name, calls, _ in FILE_LOADS:
+        if key not in ("getattr-one", "lookup-1", "large-4k", "write-users"):
+            work, unit = describe(name, calls)
+            ours, peer = (pipelined(calls, unit, start, on_rdma)
+                          for start in (nfs_servers.ours, nfs_servers.kernel_server))
+            rows.append(Row(f"{label}-files-{key}", f"{label}: {work}", unit, ours,
+                            Side("kernel server", peer), 1, place=place,
+                            group="kernel-cold" if calls.is_cold else "kernel"))
+    return rows
+
+
+def mounted_rows(place: str) -> list[Row]:
+    # Without acregmax=0, stat would not reach the server.
+    uncached = ",noacl,acregmin=0,acregmax=0"
+    return [Row(f"{place}-{key}", f"{place}: kernel client, {name}", unit,
+                kernel.mounted(work, nfs_servers.ours, options),
+                Side("kernel server", kernel.mounted(work, nfs_servers.kernel_server, options)),
+                1, place=place, group="kernel")
+            for key, name, unit, work, options in (
+                ("job-pass", "shuffled pass over a data set", "files/s", kernel.shuffled_pass, ""),
+                ("job-untar", "untar and rm -r", "files/s", kernel.untar_and_remove, ""),
+                ("job-checkpoint", "checkpoint of 4 ranks", "MiB/s", kernel.checkpoint, ""),
+                ("4k-1", "4 KiB random read", "calls/s", kernel.fio("randread", 4096, 1), uncached),
                 ("4k-16", "4 KiB random read at depth 16", "calls/s",
-                 kernel.fio("randread", 4096, 16)),
-                ("1m-read", "1 MiB read at depth 4", "MiB/s", kernel.fio("read", MIB, 4)),
-                ("1m-write", "1 MiB write at depth 4", "MiB/s", kernel.fio("write", MIB, 4)),
-                ("metadata", "create, stat and unlink", "files/s", kernel.create_stat_unlink))
-            ]
-    return [*rows, verbs_row(device)]
+                 kernel.fio("randread", 4096, 16), uncached),
+                ("1m-read", "1 MiB read at depth 4", "MiB/s", kernel.fio("read", MIB, 4), uncached),
+                ("1m-write", "1 MiB write at depth 4", "MiB/s", kernel.fio("write", MIB, 4),
+                 uncached),
+                ("metadata", "create, stat and unlink", "files/s", kernel.create_stat_unlink,
+                 uncached))]
 
 
-ROWS = [*transport_rows(), *ganesha_rows(), *isolation_rows(), *footprint_rows(),
-        *(row for device in DEVICES for row in device_rows(device)), verbs_row("remote")]
+def device_rows(place: str) -> list[Row]:
+    pipelined_rows = [] if place == "siw" else [*kernel_file_rows(place, on_rdma=False),
+                                                *kernel_file_rows(place, on_rdma=True)]
+    return [*pipelined_rows, *mounted_rows(place), verbs_row(place)]
+
+
+ROWS = [*transport_rows(), *file_rows(), *ganesha_rows(), *isolation_rows(), *footprint_rows(),
+        *(row for place in (*DEVICES, "remote") for row in device_rows(place))]
