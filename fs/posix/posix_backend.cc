@@ -15,8 +15,12 @@ Task<Result<Attributes>> PosixBackend::get_attributes(Context& context, const Fi
 
 Task<Result<Found>> PosixBackend::lookup(Context& context, FileRef& directory,
                                          const std::string& name) {
-  co_await context.allow_blocking();
   const Operation operation(files_, context);
+  if (const Result<Found> at_once = lookup_at_once(operation, directory, name);
+      at_once.error() != Errc::try_later) {
+    co_return at_once;
+  }
+  co_await context.allow_blocking();
   co_return co_await posix::lookup(operation, directory, name);
 }
 
@@ -52,8 +56,11 @@ Task<Result<std::string>> PosixBackend::read_link(Context& context, FileRef& fil
 }
 
 Task<Result<uint32_t>> PosixBackend::access(Context& context, FileRef& file, uint32_t wanted) {
-  co_await context.allow_blocking();
   const Operation operation(files_, context);
+  if (const Result<uint32_t> at_once = access_at_once(operation, file, wanted)) {
+    co_return at_once;
+  }
+  co_await context.allow_blocking();
   co_return co_await posix::access(operation, file, wanted);
 }
 

@@ -107,6 +107,55 @@ void DomainCache::flush_and_close(Lock& lock, Slot& victim) {
   release_unlocked(lock, node, slot);
 }
 
+void DomainCache::close_in_background(Slots* slots, size_t count) {
+  if (is_making_room_.load(std::memory_order_relaxed)) {
+    return;
+  }
+  const Lock lock(mutex_);
+  for (size_t i = 0; i < count && !(slots != nullptr ? slots->by_use.empty() : by_use_.empty());
+       ++i) {
+    Slot& victim = slots != nullptr ? slots->by_use.front() : by_use_.front();
+    if (victim.node.use_count() == 1 && !victim.is_being_flushed &&
+        !victim.writeback->needs_flush()) {
+      to_close_.push_back(remove(victim));
+    } else {
+      note_use(victim);
+    }
+  }
+  if (!to_close_.empty()) {
+    is_making_room_ = true;
+    start_closer();
+    start_timer();
+  }
+}
+
+void DomainCache::close_later(std::shared_ptr<Node> node, size_t batch) {
+  const Lock lock(mutex_);
+  used_once_.push_back(std::move(node));
+  has_full_batch_ = used_once_.size() >= batch;
+  if (has_full_batch_) {
+    start_closer();
+  }
+  start_timer();
+}
+
+void DomainCache::close_now(const Storage& storage, const FileId* id) {
+  std::vector<std::shared_ptr<Node>> closing;
+  const Lock lock(mutex_);
+  for (std::shared_ptr<Node>& node : used_once_) {
+    if (&node->writeback().storage() == &storage && (id == nullptr || node->id() == *id)) {
+      closing.push_back(std::move(node));
+    }
+  }
+  std::erase(used_once_, nullptr);
+}
+
+void DomainCache::start_closer() {
+  has_closer_ = has_closer_ || resources_->closers.post(domain_, [self = shared_from_this()] {
+    self->close_idle_files();
+  });
+}
+
 void DomainCache::queue_flush(Slot& slot) {
   hook_of<ByAge>(slot).unlink();
   to_flush_.push_back(slot);
@@ -133,13 +182,12 @@ void DomainCache::start_timer() {
 void DomainCache::on_timer() {
   const Lock lock(mutex_);
   has_timer_ = false;
-  if (!has_closer_ && !by_age_.empty() &&
-      by_age_.front().used_at < Clock::now() - limits().idle_time) {
-    has_closer_ = resources_->closers.post(
-        domain_, [self = shared_from_this()] { self->close_idle_files(); });
+  if (has_files_to_close() ||
+      (!by_age_.empty() && by_age_.front().used_at < Clock::now() - limits().idle_time)) {
+    start_closer();
   }
   start_flusher();  // There may have been no thread for it before.
-  if (!by_age_.empty() || !to_flush_.empty()) {
+  if (!by_age_.empty() || !to_flush_.empty() || has_files_to_close()) {
     start_timer();
   }
 }
@@ -160,6 +208,16 @@ void DomainCache::close_idle_files() {
       release_unlocked(lock, slot);
     }
   }
+  do {
+    std::vector<std::shared_ptr<Node>> nodes = std::exchange(used_once_, {});
+    has_full_batch_ = false;
+    std::vector<std::shared_ptr<Slot>> slots = std::exchange(to_close_, {});
+    lock.unlock();
+    slots.clear();
+    nodes.clear();
+    lock.lock();
+  } while (!to_close_.empty() || has_full_batch_);
+  is_making_room_ = false;
   has_closer_ = false;
 }
 

@@ -12,6 +12,7 @@
 #include <memory>
 #include <mutex>
 #include <unordered_map>
+#include <vector>
 
 #include "base/list.h"
 #include "fs/posix/open_files/node.h"
@@ -62,6 +63,17 @@ class DomainCache : public std::enable_shared_from_this<DomainCache> {
   /// It guards the Slots of every export too, and is never held across a disk wait.
   Lock lock() { return Lock(mutex_); }
 
+  /// Has up to `count` unused files closed that need no flush, the least used of `slots` or else of
+  /// the domain, unless some are being closed already. It never blocks, and takes the lock.
+  void close_in_background(Slots* slots, size_t count);
+
+  /// Takes a node that is in no slot, and has it closed in the background, with `batch` others or
+  /// within a second. It never blocks, and takes the lock.
+  void close_later(std::shared_ptr<Node> node, size_t batch);
+  /// Closes those of them now that belong to `storage`, or only those of one file. It takes the
+  /// lock.
+  void close_now(const Storage& storage, const FileId* id);
+
   // The rest needs the lock.
 
   /// Makes a slot with a node the last to be evicted.
@@ -81,6 +93,8 @@ class DomainCache : public std::enable_shared_from_this<DomainCache> {
 
  private:
   void queue_flush(Slot& slot);
+  bool has_files_to_close() const { return !to_close_.empty() || !used_once_.empty(); }
+  void start_closer();
   void start_flusher();
   void start_timer();
 
@@ -101,6 +115,12 @@ class DomainCache : public std::enable_shared_from_this<DomainCache> {
   /// A slot is on one of these two, unless it is being flushed.
   List<Slot, ByAge> by_age_;
   List<Slot, ByAge> to_flush_;
+  /// These have left the cache, and only wait for the closing thread.
+  std::vector<std::shared_ptr<Slot>> to_close_;
+  std::vector<std::shared_ptr<Node>> used_once_;
+  bool has_full_batch_ = false;
+  /// It is set from when `to_close_` is filled until its files are closed.
+  std::atomic<bool> is_making_room_{false};
   bool has_timer_ = false;
   bool has_closer_ = false;
   size_t flushers_ = 0;

@@ -79,15 +79,16 @@ int Node::publish(Lazy& lazy, Fd file, bool also_reads) {
   return lazy.number;
 }
 
-int Node::flushable() {
-  int fd = writer_.number >= 0 ? writer_.number : reader_.number;
-  if (fd < 0) {
+int Node::try_reader() {
+  if (reader_.number < 0) {
     if (Fd file = reopen(fd_.get(), O_RDONLY)) {
-      fd = publish(reader_, std::move(file));
+      publish(reader_, std::move(file));
     }
   }
-  return fd;
+  return reader_.number;
 }
+
+int Node::flushable() { return writer_.number >= 0 ? writer_.number.load() : try_reader(); }
 
 Task<Errc> Node::flush(Context& context, bool data_only, IfAbandoned if_abandoned) {
   if (!S_ISREG(format_) && !is_directory()) {
@@ -108,7 +109,9 @@ void Node::check_residency(const Residency& residency, int reader, const FileSta
   const int64_t ctime = nanoseconds(stat.stx_ctime);
   std::unique_lock lock(mutex_);
   if (now >= residency_.until) {
-    residency_ = {now + check_lifetime, ctime, false};
+    // The check takes about a millisecond for each GiB, so a large file has it less often.
+    const auto gibibytes = static_cast<int64_t>(stat.stx_size >> 30);
+    residency_ = {now + check_lifetime * std::clamp<int64_t>(gibibytes, 1, 60), ctime, false};
     lock.unlock();
     const bool resident = residency.of_data(reader, stat);
     lock.lock();
@@ -122,23 +125,25 @@ bool Node::is_resident(const FileStat& stat) {
          Clock::now() < residency_.until;
 }
 
+void Node::note_not_resident() {
+  const std::lock_guard lock(mutex_);
+  residency_.resident = false;
+}
+
 void Node::passed_border_check(const FileStat& stat, Clock::time_point now) {
   checked_ctime_ = nanoseconds(stat.stx_ctime);
   checked_at_ = now;
 }
 
-bool Node::was_readable(const Credentials& identity, const FileStat& stat) {
+std::shared_ptr<const Acl> Node::acl(const FileStat& stat) {
   const std::lock_guard lock(mutex_);
-  return reader_ctime_ == nanoseconds(stat.stx_ctime) && reader_identity_ == identity;
+  return acl_ctime_ == nanoseconds(stat.stx_ctime) ? acl_ : nullptr;
 }
 
-void Node::set_readable(const Credentials& identity, const FileStat& stat) {
-  // Within one tick of the file system's clock, the mode could change and the ctime not.
-  if (nanoseconds(stat.stx_ctime) < file_clock() - coarsest_tick) {
-    const std::lock_guard lock(mutex_);
-    reader_identity_ = identity;
-    reader_ctime_ = nanoseconds(stat.stx_ctime);
-  }
+void Node::keep_acl(std::shared_ptr<const Acl> acl, const FileStat& stat) {
+  const std::lock_guard lock(mutex_);
+  acl_.swap(acl);
+  acl_ctime_ = nanoseconds(stat.stx_ctime);
 }
 
 std::shared_ptr<const SortedListing> Node::listing() {

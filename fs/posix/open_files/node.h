@@ -1,4 +1,5 @@
-// A file that the server has open. An export has at most one Node for a file.
+// A file that the server has open. An export has at most one Node for a file, beside those that
+// serve a single look on a shard.
 //
 // The NodeCache and the operations on workers own a Node. A shard only borrows one, since the last
 // close of a file can block: the Node's destructor waits until every loan has ended.
@@ -45,6 +46,8 @@ class Node {
   /// The descriptors that those have opened, or -1.
   int open_reader() const { return reader_.number; }
   int open_writer() const { return writer_.number; }
+  /// Opens the file for reading if the server's rights allow that, and returns open_reader().
+  int try_reader();
 
   /// The lock that a Change needs.
   Task<AsyncMutex::Lock> lock(Context& context, IfAbandoned if_abandoned) {
@@ -63,14 +66,16 @@ class Node {
   bool needs_border_check(const FileStat& stat, Clock::time_point now) const;
   void passed_border_check(const FileStat& stat, Clock::time_point now);
 
-  /// Asks Residency::of_data(), unless that was done within the last second.
+  /// Asks Residency::of_data(), unless its last answer still counts.
   void check_residency(const Residency& residency, int reader, const FileStat& stat);
-  /// Whether that check found the data in memory, within the last second and with this ctime.
+  /// Whether that answer was yes, still counts, and was for this ctime.
   bool is_resident(const FileStat& stat);
+  /// To be called when a read has shown that answer to be wrong.
+  void note_not_resident();
 
-  /// Remembers the last reader let in, for as long as the file's ctime stays the same.
-  bool was_readable(const Credentials& identity, const FileStat& stat);
-  void set_readable(const Credentials& identity, const FileStat& stat);
+  /// Gives the access ACL that was kept for this ctime, or null.
+  std::shared_ptr<const Acl> acl(const FileStat& stat);
+  void keep_acl(std::shared_ptr<const Acl> acl, const FileStat& stat);
 
   std::shared_ptr<const SortedListing> listing();
   void keep_listing(std::shared_ptr<const SortedListing> listing);
@@ -108,8 +113,8 @@ class Node {
 
   /// Guards the rest, and is never held across a disk wait.
   std::mutex mutex_;
-  std::optional<Credentials> reader_identity_;
-  int64_t reader_ctime_ = 0;
+  std::shared_ptr<const Acl> acl_;
+  int64_t acl_ctime_ = 0;
   std::shared_ptr<const SortedListing> listing_;
   struct {
     Clock::time_point until;
@@ -128,6 +133,12 @@ struct File {
   FileStat stat{};
   uint64_t changes = unknown;  ///< Node::changes() from before `stat` was taken.
 
+  /// Takes a loan in place of owning a node. Returns false if it is null.
+  bool borrow(Node::Loan lent) {
+    loan = std::move(lent);
+    node = std::shared_ptr<Node>(std::shared_ptr<Node>(), loan.get());
+    return loan != nullptr;
+  }
   int fd() const { return node->fd(); }
   /// Reads `stat` again, with the file's number as its inode number.
   Errc refresh();

@@ -6,6 +6,7 @@ NodeCache::NodeCache(std::shared_ptr<DomainCache> domain, std::shared_ptr<Storag
     : domain_(std::move(domain)), storage_(std::move(storage)) {}
 
 NodeCache::~NodeCache() {
+  domain_->close_now(*storage_, nullptr);
   while (true) {
     std::shared_ptr<Slot> closing;
     const DomainCache::Lock lock = domain_->lock();
@@ -21,28 +22,38 @@ NodeCache::Slot* NodeCache::slot_of(const FileId& id) const {
   return found == slots_.by_id.end() ? nullptr : found->second.get();
 }
 
+void NodeCache::note_use(Slot& slot, Use use, Clock::time_point now) const {
+  domain_->note_use(slot);
+  // Readers must not keep a file open for writing, or it could never be run.
+  if (use == Use::change || slot.node->open_writer() < 0) {
+    domain_->postpone_closing(slot, now);
+  }
+}
+
 std::shared_ptr<Node> NodeCache::find(const FileId& id, Use use, Clock::time_point now) {
   const DomainCache::Lock lock = domain_->lock();
   Slot* const slot = slot_of(id);
   if (slot == nullptr || !slot->node) {
     return nullptr;
   }
-  domain_->note_use(*slot);
-  // Readers must not keep a file open for writing, or it could never be run.
-  if (use == Use::change || slot->node->open_writer() < 0) {
-    domain_->postpone_closing(*slot, now);
-  }
+  note_use(*slot, use, now);
   return slot->node;
 }
 
-Node::Loan NodeCache::borrow(const FileId& id) const {
+Node::Loan NodeCache::borrow(const FileId& id, std::optional<Clock::time_point> now) const {
   const DomainCache::Lock lock = domain_->lock();
-  const Slot* const slot = slot_of(id);
-  return slot != nullptr && slot->node ? slot->node->lend() : nullptr;
+  Slot* const slot = slot_of(id);
+  if (slot == nullptr || !slot->node) {
+    return nullptr;
+  }
+  if (now) {
+    note_use(*slot, Use::look, *now);
+  }
+  return slot->node->lend();
 }
 
-std::shared_ptr<Node> NodeCache::insert(const FileId& id, Opened file, bool read_write) {
-  DomainCache::Lock lock = domain_->lock();
+NodeCache::Slot& NodeCache::fill_slot(const FileId& id, Opened& file, bool read_write,
+                                      Clock::time_point now) {
   Slot* slot = slot_of(id);
   if (slot == nullptr) {
     auto fresh = std::make_shared<Slot>();
@@ -50,19 +61,65 @@ std::shared_ptr<Node> NodeCache::insert(const FileId& id, Opened file, bool read
     fresh->owner = &slots_;
     fresh->writeback = std::make_shared<Writeback>(storage_);
     slot = slots_.by_id.emplace(id, std::move(fresh)).first->second.get();
-  } else if (slot->node) {
-    return slot->node;
   }
-  auto node = std::make_shared<Node>(slot->writeback, id, std::move(file), read_write);
-  slot->node = node;
-  domain_->note_use(*slot);
-  domain_->postpone_closing(*slot, Clock::now());
+  const bool is_new = !slot->node;
+  if (is_new) {
+    slot->node = std::make_shared<Node>(slot->writeback, id, std::move(file), read_write);
+  }
+  note_use(*slot, is_new ? Use::change : Use::look, now);
+  return *slot;
+}
+
+std::shared_ptr<Node> NodeCache::insert(const FileId& id, Opened file, bool read_write) {
+  const Clock::time_point now = Clock::now();
+  DomainCache::Lock lock = domain_->lock();
+  std::shared_ptr<Node> node = fill_slot(id, file, read_write, now).node;
   lock.unlock();
   make_room();
   return node;
 }
 
+Node::Loan NodeCache::take_and_lend(const FileId& id, Opened file, Clock::time_point now) {
+  const auto bits = static_cast<uint32_t>(id.inode);
+  if (seen_lately_[id.inode % seen_lately_.size()].exchange(bits, std::memory_order_relaxed) ==
+      bits) {
+    // If there is a node already, closing `file` cannot block, since that holds the same inode.
+    const DomainCache::Lock lock = domain_->lock();
+    return fill_slot(id, file, false, now).node->lend();
+  }
+  auto node = std::make_shared<Node>(no_writes_, id, std::move(file), false);
+  Node::Loan loan = node->lend();
+  domain_->close_later(std::move(node), batch());
+  return loan;
+}
+
+size_t NodeCache::batch() const {
+  const ResourceLimits& limits = domain_->limits();
+  return std::clamp<size_t>(std::min(limits.cached, limits.cached_for_an_export) / 16, 1, 64);
+}
+
+size_t NodeCache::room_for_export() const {
+  const size_t bound = domain_->limits().cached_for_an_export;
+  return bound - std::min(storage_->descriptors().held(), bound);
+}
+
+size_t NodeCache::room_in_domain() const {
+  const Account& account = *domain_->descriptors();
+  const size_t bound = account.share_of(domain_->limits().cached);
+  return bound - std::min(account.held(), bound);
+}
+
+bool NodeCache::has_room_at_once() {
+  const size_t for_export = room_for_export();
+  const size_t room = std::min(for_export, room_in_domain());
+  if (room < 8 * batch()) {
+    domain_->close_in_background(room == for_export ? &slots_ : nullptr, batch());
+  }
+  return room >= 2;
+}
+
 void NodeCache::erase(const FileId& id) {
+  domain_->close_now(*storage_, &id);
   std::shared_ptr<Slot> closing;
   const DomainCache::Lock lock = domain_->lock();
   if (Slot* const slot = slot_of(id)) {

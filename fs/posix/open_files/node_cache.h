@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 
 #include "fs/posix/open_files/domain_cache.h"
@@ -19,11 +20,18 @@ class NodeCache {
   NodeCache& operator=(const NodeCache&) = delete;
 
   std::shared_ptr<Node> find(const FileId& id, Use use, Clock::time_point now);
-  /// As find(), for a thread that must not block. It does not count as a use.
-  Node::Loan borrow(const FileId& id) const;
+  /// As find() for Use::look, for a thread that must not block. Without `now` it is not a use.
+  Node::Loan borrow(const FileId& id, std::optional<Clock::time_point> now = {}) const;
   /// Returns the file's node, which keeps `file` unless there is one already. `read_write` is as
   /// for Node.
   std::shared_ptr<Node> insert(const FileId& id, Opened file, bool read_write);
+  /// Takes a file from a thread that must not block, which needs has_room_at_once(). The file
+  /// enters the cache only if it has been here lately, since a pass over many files would gain
+  /// nothing from that. Otherwise it is closed soon after the loan.
+  Node::Loan take_and_lend(const FileId& id, Opened file, Clock::time_point now);
+  /// Whether a thread that must not block may open two more descriptors. If the cache is nearly
+  /// full, this has files closed in the background.
+  bool has_room_at_once();
   /// For a file that is deleted.
   void erase(const FileId& id);
   /// Flushes and closes the file's node now, unless it is in use.
@@ -44,12 +52,25 @@ class NodeCache {
   bool exceeds(size_t extra) const { return export_exceeds(extra) || domain_exceeds(extra); }
   bool export_exceeds(size_t extra) const;
   bool domain_exceeds(size_t extra) const;
-  /// It needs the lock.
+  /// How many files are closed together in the background.
+  size_t batch() const;
+  /// How many more descriptors this export may hold.
+  size_t room_for_export() const;
+  size_t room_in_domain() const;
+
+  // These three need the lock.
   Slot* slot_of(const FileId& id) const;
+  void note_use(Slot& slot, Use use, Clock::time_point now) const;
+  /// Gives the file's slot a node, which takes `file`, unless it has one.
+  Slot& fill_slot(const FileId& id, Opened& file, bool read_write, Clock::time_point now);
 
   const std::shared_ptr<DomainCache> domain_;
   const std::shared_ptr<Storage> storage_;
   DomainCache::Slots slots_;
+  /// The nodes that are in no slot share this. They take no writes.
+  const std::shared_ptr<Writeback> no_writes_ = std::make_shared<Writeback>(storage_);
+  /// The low bits of the inode numbers that take_and_lend() has seen last, by their remainder.
+  std::array<std::atomic<uint32_t>, 1021> seen_lately_{};
 };
 
 }  // namespace rdmarpc::fs::posix

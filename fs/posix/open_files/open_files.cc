@@ -1,5 +1,7 @@
 #include "fs/posix/open_files/open_files.h"
 
+#include <climits>
+
 #include "fs/posix/tree/finder.h"
 
 namespace rdmarpc::fs::posix {
@@ -23,7 +25,7 @@ OpenFiles::OpenFiles(const ExportOptions& options, const FileStat& hidden,
                                          domain_->mappings())),
       nodes_(domain_, storage_),
       finder_(std::make_shared<Finder>(tree_, resources)) {
-  uses_index_ = !tree_->opens_by_id() || !tree_->mount().whole || tree_->mount().layered;
+  checks_border_ = !tree_->opens_by_id() || !tree_->mount().whole || tree_->mount().layered;
   if (const std::string_view option = tree_->ids().missing_option(); !option.empty()) {
     log(LogLevel::info,
         "the handles of {} may go stale when this daemon restarts, unless its file system is "
@@ -36,7 +38,7 @@ OpenFiles::~OpenFiles() { finder_->stop(); }
 
 Errc OpenFiles::check_border(const File& file, bool& sure) {
   sure = true;
-  if (!uses_index_ || tree_->is_root(file.stat)) {
+  if (!checks_border_ || tree_->is_root(file.stat)) {
     return Errc::ok;
   }
   const FileIds& ids = tree_->ids();
@@ -61,13 +63,59 @@ Task<Errc> OpenFiles::find_name(Context& context, const File& file) {
   co_return status;
 }
 
+NameIndex& OpenFiles::index() { return finder_->index(); }
+
 Errc OpenFiles::borrow(const FileId& id, File& file) {
-  file.loan = residency().of_attributes() ? nodes_.borrow(id) : nullptr;
-  file.node = std::shared_ptr<Node>(std::shared_ptr<Node>(), file.loan.get());
-  const bool usable = file.node && !file.node->is_directory() && !failed(file.refresh()) &&
-                      file.stat.stx_nlink != 0 &&
-                      !file.node->needs_border_check(file.stat, Clock::now());
-  return usable ? Errc::ok : Errc::try_later;
+  if (!residency().of_attributes()) {
+    return Errc::try_later;
+  }
+  const Clock::time_point now = Clock::now();
+  if (file.borrow(nodes_.borrow(id, now))) {
+    return borrow_open(file, now);
+  }
+  std::array<char, PATH_MAX> space;
+  const char* const path = index().spell_path(id.inode, space);
+  Opened opened;
+  const bool is_found = path != nullptr && nodes_.has_room_at_once() &&
+                        !failed(tree_->open_cached(tree_->root(), path, opened)) &&
+                        !failed(keep_and_borrow(std::move(opened), now, file));
+  return is_found && file.node->id() == id ? Errc::ok : Errc::try_later;
+}
+
+Errc OpenFiles::borrow_open(File& file, Clock::time_point now) {
+  if (failed(file.refresh()) || file.stat.stx_nlink == 0) {
+    return Errc::try_later;
+  }
+  if (checks_border_ && file.node->needs_border_check(file.stat, now)) {
+    if (bool sure = false; failed(tree_->contains(file.fd(), file.stat, sure)) || !sure) {
+      return Errc::try_later;
+    }
+    file.node->passed_border_check(file.stat, now);
+  }
+  return Errc::ok;
+}
+
+Errc OpenFiles::borrow_child(const File& directory, const std::string& name, File& child) {
+  Opened opened;
+  Errc status = nodes_.has_room_at_once() ? tree_->open_cached(directory.fd(), name.c_str(), opened)
+                                          : Errc::try_later;
+  status = failed(status) ? status : keep_and_borrow(std::move(opened), Clock::now(), child);
+  if (!failed(status)) {
+    index().remember(child.node->id().inode, number_of(directory), name);
+  }
+  return status;
+}
+
+// Even a file that was not the wanted one is handed over, since closing it here could block.
+Errc OpenFiles::keep_and_borrow(Opened opened, Clock::time_point now, File& file) {
+  FileId id;
+  if (failed(tree_->ids().identify(opened, id))) {
+    return Errc::try_later;
+  }
+  file.stat = opened.stat;
+  file.borrow(nodes_.take_and_lend(id, std::move(opened), now));
+  file.node->passed_border_check(file.stat, now);
+  return file.stat.stx_nlink == 0 ? Errc::try_later : Errc::ok;
 }
 
 Task<Errc> OpenFiles::open(Context& context, const FileId& id, Use use, File& file) {
@@ -89,6 +137,10 @@ Task<Errc> OpenFiles::open(Context& context, const FileId& id, Use use, File& fi
       status = tree_->open_root(opened);
     } else if (tree_->opens_by_id() && id.kind == tag_kind::kernel_handle) {
       status = tree_->open_by_id(id, opened);
+      if (!failed(status) && use == Use::look && residency().of_attributes()) {
+        // A shard can open the file next time only by its path.
+        finder_->learn_path(id, opened.fd.get());
+      }
     } else {
       const FileId numbered = tree_->ids().numbered(id);
       status = co_await finder_->open(context, numbered, true, opened);
@@ -144,7 +196,7 @@ std::optional<std::string> OpenFiles::path_of(const FileId& id) const {
 Errc OpenFiles::learn(const File& directory, std::string_view name, const Opened& child,
                       FileId& id) {
   const Errc status = tree_->ids().identify(child, id);
-  if (!failed(status) && uses_index_ && name != "." && name != "..") {
+  if (!failed(status) && name != "." && name != "..") {
     finder_->index().remember(id.inode, number_of(directory), name);
   }
   return status;

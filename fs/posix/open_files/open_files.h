@@ -7,6 +7,7 @@
 
 #include "fs/posix/open_files/creators.h"
 #include "fs/posix/open_files/node_cache.h"
+#include "fs/posix/tree/name_index.h"
 #include "fs/posix/tree/tree.h"
 #include "rdmarpc/fs/export.h"
 #include "rdmarpc/fs/types.h"
@@ -28,13 +29,14 @@ class OpenFiles {
   const Residency& residency() const { return storage_->residency(); }
   const Storage& storage() const { return *storage_; }
   NodeCache& nodes() { return nodes_; }
-  /// Whether the index is told of every name that clients use.
-  bool uses_index() const { return uses_index_; }
+  NameIndex& index();
   Creators& creators() { return creators_; }
 
   Task<Errc> open(Context& context, const FileId& id, Use use, File& file);
   /// As open(), but it never blocks, and gives Errc::try_later wherever it would have to.
   Errc borrow(const FileId& id, File& file);
+  /// As borrow(), for a name other than the dots, with the server's rights.
+  Errc borrow_child(const File& directory, const std::string& name, File& child);
   /// Where the file is known to be, relative to the root. It never blocks.
   std::optional<std::string> path_of(const FileId& id) const;
 
@@ -54,6 +56,9 @@ class OpenFiles {
   /// Finder can tell.
   Errc check_border(const File& file, bool& sure);
   Task<Errc> find_name(Context& context, const File& file);
+  Errc borrow_open(File& file, Clock::time_point now);
+  /// Hands a file that was just opened within the export to the cache, and borrows it.
+  Errc keep_and_borrow(Opened opened, Clock::time_point now, File& file);
   uint64_t number_of(const File& directory) const;
 
   const std::shared_ptr<const Tree> tree_;
@@ -62,7 +67,8 @@ class OpenFiles {
   NodeCache nodes_;
   Creators creators_;
   const std::shared_ptr<Finder> finder_;
-  bool uses_index_ = true;
+  /// It is false if the kernel opens files by id, and no file can leave the export.
+  bool checks_border_ = true;
 };
 
 }  // namespace rdmarpc::fs::posix

@@ -13,7 +13,7 @@ namespace {
 
 /// From Linux 6.5, with this number on all but Alpha and MIPS.
 constexpr long cachestat_call = 451;
-constexpr uint64_t largest_counted_file = uint64_t{1} << 30;
+constexpr uint64_t largest_counted_file = uint64_t{64} << 30;
 
 }  // namespace
 

@@ -7,6 +7,9 @@ namespace rdmarpc::fs::posix {
 
 class Residency {
  public:
+  /// of_data() takes a few microseconds at the most for a file of this size.
+  static constexpr uint64_t small_file = 4 << 20;
+
   /// Of the mount that holds `fd`.
   explicit Residency(int fd);
 

@@ -59,6 +59,27 @@ uint32_t possible_changes(const File& file) {
   return directory && restrictions == STATX_ATTR_APPEND ? Right::extend : 0;
 }
 
+// `check` tells whether the caller may use the file in a mode, as for access(2).
+template <class Check>
+Errc find_rights(const File& file, uint32_t wanted, uint32_t& granted, Check check) {
+  const bool directory = file.node->is_directory();
+  const std::pair<uint32_t, int> rights[] = {
+      {Right::read, R_OK},
+      {directory ? Right::lookup : Right::execute, X_OK},
+      {possible_changes(file), directory ? W_OK | X_OK : W_OK},
+  };
+  for (const auto& [bits, mode] : rights) {
+    const Errc status = (wanted & bits) == 0 ? Errc::access_denied : check(mode);
+    if (!failed(status)) {
+      granted |= wanted & bits;
+    } else if (status != Errc::access_denied && status != Errc::not_permitted &&
+               status != Errc::read_only) {
+      return status;
+    }
+  }
+  return Errc::ok;
+}
+
 Task<Errc> change_attributes(const Operation& operation, File& file, NewAttributes wanted,
                              const std::optional<Time>& expected_ctime, FileRef& report,
                              IfAbandoned if_abandoned) {
@@ -150,34 +171,32 @@ Task<Errc> set_attributes(const Operation& operation, FileRef& ref, const NewAtt
   co_return status;
 }
 
+Result<uint32_t> access_at_once(const Operation& operation, FileRef& ref, uint32_t wanted) {
+  File file;
+  uint32_t granted = 0;
+  // Where statx(2) does not tell whether a file is append-only, the file must be opened.
+  if (failed(operation.borrow(ref, file)) ||
+      (file.stat.stx_attributes_mask & STATX_ATTR_APPEND) == 0 ||
+      failed(find_rights(file, wanted, granted,
+                         [&](int mode) { return operation.check_at_once(file, mode); }))) {
+    return Errc::try_later;
+  }
+  return granted;
+}
+
 Task<Result<uint32_t>> access(const Operation& operation, FileRef& ref, uint32_t wanted) {
   File file;
   const Errc opened = co_await operation.open(ref, file);
   if (failed(opened)) {
     co_return opened;
   }
-  const bool directory = file.node->is_directory();
-  const std::pair<uint32_t, int> rights[] = {
-      {Right::read, R_OK},
-      {directory ? Right::lookup : Right::execute, X_OK},
-      {possible_changes(file), directory ? W_OK | X_OK : W_OK},
-  };
+  operation.learn_acl(file);
   uint32_t granted = 0;
   const Errc outcome = operation.as_caller([&] {
-    for (const auto& [bits, mode] : rights) {
-      if ((wanted & bits) == 0) {
-        continue;
-      }
-      Errc status = check_access(file.fd(), mode);
-      status = failed(status) ? status : operation.check_guest(file, mode);
-      if (!failed(status)) {
-        granted |= wanted & bits;
-      } else if (status != Errc::access_denied && status != Errc::not_permitted &&
-                 status != Errc::read_only) {
-        return status;
-      }
-    }
-    return Errc::ok;
+    return find_rights(file, wanted, granted, [&](int mode) {
+      const Errc status = check_access(file.fd(), mode);
+      return failed(status) ? status : operation.check_guest(file, mode);
+    });
   });
   co_return failed(outcome) ? Result<uint32_t>(outcome) : granted;
 }

@@ -81,7 +81,11 @@ Result<ReadData> read_at_once(const Operation& operation, FileRef& ref, uint64_t
   if (fd < 0) {
     return Errc::try_later;
   }
-  return read_at(operation, file, fd, offset, count, buffer);
+  const Result<ReadData> data = read_at(operation, file, fd, offset, count, buffer);
+  if (!data) {
+    file.node->note_not_resident();
+  }
+  return data;
 }
 
 Task<Result<ReadData>> read(const Operation& operation, FileRef& ref, uint64_t offset,
@@ -97,6 +101,7 @@ Task<Result<ReadData>> read(const Operation& operation, FileRef& ref, uint64_t o
   }
   const Result<ReadData> data = read_at(operation, file, fd, offset, count, buffer);
   const Residency& residency = operation.files().residency();
+  operation.learn_acl(file);
   if (data && residency.of_attributes() && residency.keeps_atime(file.stat)) {
     file.node->check_residency(residency, fd, file.stat);
   }
@@ -122,8 +127,12 @@ Task<Result<size_t>> write(const Operation& operation, FileRef& ref, uint64_t of
     AsyncMutex::Lock lock = co_await operation.lock(file, IfAbandoned::cancel);
     const Change change(std::move(lock), file, ref);
     failures = writeback.queue().failures();
-    // As the caller, so that quotas hold and set-id bits are cleared.
-    status = operation.as_caller([&] { return write_at(fd, data, offset, done); });
+    // With the caller's uid quotas hold and set-id bits are cleared. Its groups matter only to the
+    // set-group-id bit.
+    const bool needs_groups = (file.stat.stx_mode & S_ISGID) != 0 ||
+                              !operation.files().residency().is_known_file_system();
+    const ActAs scope(operation.caller(), needs_groups ? ActAs::Ids::all : ActAs::Ids::user_only);
+    status = failed(scope.status()) ? scope.status() : write_at(fd, data, offset, done);
   }
   if (failed(status)) {
     co_return status;

@@ -79,11 +79,28 @@ Task<> take_back(const Operation& operation, File& directory, const std::string&
   co_await operation.flush(directory);
 }
 
+Result<Found> lookup_at_once(const Operation& operation, FileRef& parent, const std::string& name) {
+  File directory;
+  if (name == "." || name == ".." || failed(operation.borrow(parent, directory)) ||
+      !directory.node->is_directory() ||
+      !(operation.has_servers_ids() || operation.is_known_to_permit(directory, X_OK))) {
+    return Errc::try_later;
+  }
+  File file;
+  if (const Errc status = operation.files().borrow_child(directory, name, file); failed(status)) {
+    return status;
+  }
+  return Found{file.node->id(), attributes_of(file.stat)};
+}
+
 Task<Result<Found>> lookup(const Operation& operation, FileRef& parent, const std::string& name) {
   File directory;
   File file;
   Errc status = co_await operation.open_directory(parent, directory);
-  status = failed(status) ? status : operation.find(directory, name, file);
+  if (!failed(status)) {
+    operation.learn_acl(directory);
+    status = operation.find(directory, name, file);
+  }
   if (failed(status)) {
     co_return status;
   }
@@ -149,9 +166,7 @@ Task<Errc> rename(const Operation& operation, FileRef& old_parent, const std::st
     }
     const Change first(std::move(first_lock), earlier, from_first ? old_parent : new_parent);
     replaced = peek(operation, to, new_name);
-    if (files.uses_index()) {
-      moved = peek(operation, from, old_name);
-    }
+    moved = peek(operation, from, old_name);
     status = operation.as_caller([&] {
       return status_of(::renameat(from.fd(), old_name.c_str(), to.fd(), new_name.c_str()));
     });
@@ -207,11 +222,10 @@ Task<Errc> link(const Operation& operation, FileRef& ref, FileRef& parent,
   if (failed(status)) {
     co_return status;
   }
-  if (FileId id; files.uses_index()) {
-    if (Opened linked; !failed(files.tree().open_child(directory.fd(), name.c_str(), linked))) {
-      files.tree().ids().linked(file.node->id(), file.fd(), linked.fd.get());
-      files.learn(directory, name, linked, id);
-    }
+  if (Opened linked; !failed(files.tree().open_child(directory.fd(), name.c_str(), linked))) {
+    FileId id;
+    files.tree().ids().linked(file.node->id(), file.fd(), linked.fd.get());
+    files.learn(directory, name, linked, id);
   }
   ref.attributes.reset();
   if (!failed(file.refresh())) {

@@ -1,8 +1,18 @@
 #include "fs/posix/operations/operation.h"
 
+#include "fs/posix/acl_attribute.h"
 #include "fs/posix/users/guest.h"
 
 namespace rdmarpc::fs::posix {
+namespace {
+
+// The result owns nothing, so threads share no reference count.
+std::shared_ptr<const Acl> no_acl() {
+  static const Acl none;
+  return {std::shared_ptr<const Acl>(), &none};
+}
+
+}  // namespace
 
 Errc Operation::check_guest(const File& file, int mode) const {
   return caller_.guest ? check_guest_access(caller_, file.fd(), file.stat, mode) : Errc::ok;
@@ -41,20 +51,88 @@ Errc Operation::find(const File& directory, const std::string& name, File& child
   return failed(status) ? status : files_.adopt(directory, name, std::move(found), false, child);
 }
 
+std::shared_ptr<const Acl> Operation::known_acl(const File& file) const {
+  if (std::shared_ptr<const Acl> acl = file.node->acl(file.stat)) {
+    return acl;
+  }
+  const bool has_none =
+      files_.index().had_no_acl(file.node->id().inode, nanoseconds(file.stat.stx_ctime));
+  return has_none ? no_acl() : nullptr;
+}
+
+void Operation::learn_acl(const File& file) const {
+  // Within one tick of the file system's clock, the ACL could change and the ctime not.
+  std::optional<Acl> acl;
+  if (!files_.residency().of_attributes() ||
+      nanoseconds(file.stat.stx_ctime) >= file_clock() - coarsest_tick || known_acl(file) ||
+      failed(read_acl(file.fd(), AclKind::access, acl))) {
+    return;
+  }
+  if (!acl) {
+    files_.index().note_no_acl(file.node->id().inode, nanoseconds(file.stat.stx_ctime));
+  }
+  file.node->keep_acl(acl ? std::make_shared<const Acl>(std::move(*acl)) : no_acl(), file.stat);
+}
+
+std::optional<bool> Operation::known_right(const Credentials& identity, const File& file,
+                                           int mode) const {
+  const bool is_owner = identity.uid == file.stat.stx_uid && !may_stand_for_others(identity.uid);
+  const std::shared_ptr<const Acl> acl =
+      is_owner || identity.is_root() ? no_acl() : known_acl(file);
+  if (!acl || (may_stand_for_others(nobody) && !identity.guest && !is_owner)) {
+    return std::nullopt;  // In a user namespace, only the kernel knows whose file it is.
+  }
+  return acl_permits(identity, file.stat, *acl, mode);
+}
+
+bool Operation::is_known_to_permit(const File& file, int mode) const {
+  return known_right(caller_, file, mode).value_or(false) &&
+         (!caller_.guest || known_right(own_credentials(), file, mode).value_or(false));
+}
+
+bool Operation::is_checked_from_memory(const File& file) const {
+  return file.stat.stx_uid == own_credentials().uid || known_acl(file) != nullptr;
+}
+
+Errc Operation::check_at_once(const File& file, int mode) const {
+  if (!is_checked_from_memory(file)) {
+    return Errc::try_later;
+  }
+  if (has_servers_ids()) {
+    return check_access(file.fd(), mode);
+  }
+  const std::optional<bool> right = known_right(caller_, file, mode);
+  if (right != true) {
+    return right ? Errc::access_denied : Errc::try_later;
+  }
+  // What binds everyone, such as a read-only mount, binds the server too.
+  const Errc status = check_access(file.fd(), mode);
+  return status == Errc::access_denied && !caller_.guest ? Errc::try_later : status;
+}
+
 // The owner may read and write whatever the mode: the client checked that when the file was opened.
 
 bool Operation::is_known_to_be_readable(const File& file) const {
-  return !S_ISREG(file.stat.stx_mode) || owns(file.stat) ||
-         file.node->was_readable(caller_, file.stat) ||
+  return !S_ISREG(file.stat.stx_mode) || owns(file.stat) || is_known_to_permit(file, R_OK) ||
          files_.creators().is_creator(file.node->id(), caller_.uid);
 }
 
 int Operation::reader_at_once(const File& file) const {
-  const int fd = file.node->open_reader();
-  const bool is_ready = fd >= 0 && is_known_to_be_readable(file) &&
-                        files_.residency().keeps_atime(file.stat) &&
-                        file.node->is_resident(file.stat);
-  return is_ready ? fd : -1;
+  const Residency& residency = files_.residency();
+  if (!S_ISREG(file.stat.stx_mode) || !residency.keeps_atime(file.stat) ||
+      !is_known_to_be_readable(file)) {
+    return -1;
+  }
+  int fd = file.node->open_reader();
+  if (file.stat.stx_size <= Residency::small_file) {
+    if (fd < 0 && is_checked_from_memory(file) && files_.nodes().has_room_at_once()) {
+      fd = file.node->try_reader();
+    }
+    if (fd >= 0) {
+      file.node->check_residency(residency, fd, file.stat);
+    }
+  }
+  return fd >= 0 && file.node->is_resident(file.stat) ? fd : -1;
 }
 
 Task<Errc> Operation::reader(const File& file, int& fd) const {
@@ -71,7 +149,6 @@ Task<Errc> Operation::reader(const File& file, int& fd) const {
     if (failed(status)) {
       co_return status;
     }
-    file.node->set_readable(caller_, file.stat);
   }
   fd = file.node->open_reader();
   if (fd < 0) {

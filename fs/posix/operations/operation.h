@@ -38,10 +38,19 @@ class Operation {
     return failed(scope.status()) ? scope.status() : work();
   }
 
+  /// Whether the kernel gives the caller just what it gives the server.
+  bool has_servers_ids() const { return !caller_.guest && caller_.uid == own_credentials().uid; }
   /// Whether the caller is root or the file's owner.
   bool owns(const FileStat& stat) const { return caller_.owns(stat.stx_uid); }
   /// For a guest, whom as_caller() does not hold back, checks `mode` as for access(2).
   Errc check_guest(const File& file, int mode) const;
+  /// Reads the file's ACL, so that shards can judge callers until its ctime changes.
+  void learn_acl(const File& file) const;
+  /// Whether the caller may use a file in `mode`, as for access(2), by the mode and by what
+  /// learn_acl() has found. It makes no system call, and false may only mean that it cannot tell.
+  bool is_known_to_permit(const File& file, int mode) const;
+  /// Gives the answer of access(2) for the caller without blocking, or else Errc::try_later.
+  Errc check_at_once(const File& file, int mode) const;
   /// These check the caller's right to a regular file's data, and give a descriptor for it.
   Task<Errc> reader(const File& file, int& fd) const;
   Task<Errc> writer(const File& file, int& fd) const;
@@ -57,6 +66,11 @@ class Operation {
  private:
   Task<Errc> open(FileRef& ref, File& file, Use use, bool as_directory) const;
   bool is_known_to_be_readable(const File& file) const;
+  /// Gives null if the ACL is not known. A file that has none gets one with no entries.
+  std::shared_ptr<const Acl> known_acl(const File& file) const;
+  /// Whether the kernel checks the server's own right to the file without reading its ACL anew.
+  bool is_checked_from_memory(const File& file) const;
+  std::optional<bool> known_right(const Credentials& identity, const File& file, int mode) const;
 
   OpenFiles& files_;
   Context& context_;

@@ -1,5 +1,5 @@
 // The operations of the POSIX back end, which Backend describes. They need a thread that may block,
-// unless they say otherwise.
+// but for those named `_at_once`, which give Errc::try_later wherever they would have to.
 #pragma once
 
 #include "fs/posix/operations/operation.h"
@@ -15,6 +15,7 @@ Task<Errc> set_acls(const Operation& operation, FileRef& ref, const NewAcls& wan
 Task<Result<Attributes>> get_attributes(const Operation& operation, const FileId& id);
 Task<Errc> set_attributes(const Operation& operation, FileRef& ref, const NewAttributes& wanted,
                           const std::optional<Time>& expected_ctime);
+Result<uint32_t> access_at_once(const Operation& operation, FileRef& ref, uint32_t wanted);
 Task<Result<uint32_t>> access(const Operation& operation, FileRef& ref, uint32_t wanted);
 Task<Result<Usage>> usage(const Operation& operation, FileRef& ref);
 Task<Result<Limits>> limits(const Operation& operation, FileRef& ref);
@@ -27,8 +28,7 @@ Task<Errc> set_first_attributes(const Operation& operation, File& file, const Ne
 
 // data.cc
 Task<Result<std::string>> read_link(const Operation& operation, FileRef& ref);
-/// It never blocks, and fails wherever it would have to. `buffer` starts empty, and keeps the reply
-/// memory that this has taken for read().
+/// `buffer` starts empty, and keeps the reply memory that this has taken for read().
 Result<ReadData> read_at_once(const Operation& operation, FileRef& ref, uint64_t offset,
                               uint32_t count, std::span<std::byte>& buffer);
 Task<Result<ReadData>> read(const Operation& operation, FileRef& ref, uint64_t offset,
@@ -42,6 +42,7 @@ Task<Result<std::optional<Found>>> create(const Operation& operation, FileRef& p
                                           const std::string& name, const NewFile& wanted);
 
 // names.cc
+Result<Found> lookup_at_once(const Operation& operation, FileRef& parent, const std::string& name);
 Task<Result<Found>> lookup(const Operation& operation, FileRef& parent, const std::string& name);
 Task<Result<Border>> border_at(const Operation& operation, FileRef& parent,
                                const std::string& name);

@@ -1,5 +1,8 @@
 #include "fs/posix/tree/finder.h"
 
+#include <climits>
+#include <filesystem>
+
 namespace rdmarpc::fs::posix {
 namespace {
 
@@ -36,6 +39,17 @@ Task<Errc> Finder::open(Context& context, const FileId& id, bool may_wait, Opene
   }
   // Behind a directory that is closed to us, the file may well exist.
   co_return status == Errc::stale&& hinted == Errc::access_denied ? hinted : status;
+}
+
+void Finder::learn_path(const FileId& id, int fd) {
+  if (std::array<char, PATH_MAX> space; index_.spell_path(id.inode, space) != nullptr) {
+    return;
+  }
+  if (const std::optional<std::string> known = tree_->path_of(fd)) {
+    const std::filesystem::path names(*known);
+    Opened unused;
+    follow({names.begin(), names.end()}, id, true, unused);
+  }
 }
 
 Errc Finder::follow_hints(const FileId& id, Opened& file) {

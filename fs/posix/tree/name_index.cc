@@ -1,6 +1,7 @@
 #include "fs/posix/tree/name_index.h"
 
 #include <algorithm>
+#include <mutex>
 
 namespace rdmarpc::fs::posix {
 namespace {
@@ -11,12 +12,19 @@ constexpr size_t max_depth = 8192;
 
 }  // namespace
 
+void NameIndex::remove_name(Item& item, uint64_t parent, std::string_view name) {
+  const auto found = std::ranges::find_if(
+      item.names, [&](const Name& old) { return old.parent == parent && old.text == name; });
+  if (found != item.names.end()) {
+    item.names.erase(found);
+  }
+}
+
 void NameIndex::add_name(Item& item, uint64_t parent, std::string_view name) {
-  if (!item.names.empty() && item.names.back().parent == parent && item.names.back().text == name) {
+  if (item.is_called(parent, name)) {
     return;
   }
-  std::erase_if(item.names,
-                [&](const Name& old) { return old.parent == parent && old.text == name; });
+  remove_name(item, parent, name);
   if (item.names.size() == max_names) {
     item.names.erase(item.names.begin());
   }
@@ -44,7 +52,55 @@ bool NameIndex::climb(uint64_t inode, Path* path) {
   return true;
 }
 
+const NameIndex::Item* NameIndex::read(uint64_t inode) const {
+  const auto found = items_.find(inode);
+  if (found == items_.end()) {
+    return nullptr;
+  }
+  if (!found->second.was_read.load(std::memory_order_relaxed)) {
+    found->second.was_read.store(true, std::memory_order_relaxed);
+  }
+  return &found->second;
+}
+
+const char* NameIndex::spell_path(uint64_t inode, std::span<char> space) const {
+  const std::shared_lock lock(mutex_);
+  size_t start = space.size();
+  for (char separator = '\0'; inode != root_; separator = '/') {
+    const Item* const item = read(inode);
+    if (item == nullptr || item->names.back().text.size() >= start) {
+      return nullptr;
+    }
+    const Name& name = item->names.back();
+    space[--start] = separator;
+    start -= name.text.size();
+    name.text.copy(&space[start], name.text.size());
+    inode = name.parent;
+  }
+  return start == space.size() ? "." : &space[start];
+}
+
+void NameIndex::note_no_acl(uint64_t inode, int64_t ctime) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = items_.find(inode); found != items_.end()) {
+    found->second.ctime_without_acl = ctime;
+  }
+}
+
+bool NameIndex::had_no_acl(uint64_t inode, int64_t ctime) const {
+  const std::shared_lock lock(mutex_);
+  const Item* const item = read(inode);
+  return item != nullptr && item->ctime_without_acl == ctime;
+}
+
 void NameIndex::remember(uint64_t inode, uint64_t parent, std::string_view name) {
+  {
+    const std::shared_lock lock(mutex_);
+    if (const Item* const known = read(inode); known != nullptr && known->is_called(parent, name)) {
+      read(parent);
+      return;
+    }
+  }
   const std::lock_guard lock(mutex_);
   Item& item = items_[inode];
   item.inode = inode;
@@ -52,8 +108,14 @@ void NameIndex::remember(uint64_t inode, uint64_t parent, std::string_view name)
   touch(item);
   climb(parent, nullptr);
   while (items_.size() > capacity_) {
-    const uint64_t oldest = by_use_.front().inode;
-    items_.erase(oldest);
+    Item& oldest = by_use_.front();
+    if (oldest.was_read.exchange(false, std::memory_order_relaxed)) {
+      touch(oldest);
+      // The directories above a file must outlast it.
+      climb(oldest.names.back().parent, nullptr);
+    } else {
+      items_.erase(uint64_t{oldest.inode});
+    }
   }
 }
 
@@ -73,8 +135,7 @@ bool NameIndex::offer(uint64_t inode, uint64_t parent, std::string_view name) {
 void NameIndex::forget(uint64_t inode, uint64_t parent, std::string_view name) {
   const std::lock_guard lock(mutex_);
   if (const auto found = items_.find(inode); found != items_.end()) {
-    std::erase_if(found->second.names,
-                  [&](const Name& old) { return old.parent == parent && old.text == name; });
+    remove_name(found->second, parent, name);
     if (found->second.names.empty()) {
       items_.erase(found);
     }

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <atomic>
+#include <boost/container/small_vector.hpp>
 #include <cstdint>
-#include <mutex>
+#include <optional>
+#include <shared_mutex>
+#include <span>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -28,6 +32,12 @@ class NameIndex {
 
   /// The known paths from the root to a file, the likeliest first.
   std::vector<Path> paths(uint64_t inode);
+  /// Spells the likeliest path at the end of `space`, or gives null. It allocates nothing.
+  const char* spell_path(uint64_t inode, std::span<char> space) const;
+
+  /// Notes that a file had no ACL while it had this ctime.
+  void note_no_acl(uint64_t inode, int64_t ctime);
+  bool had_no_acl(uint64_t inode, int64_t ctime) const;
 
  private:
   struct Name {
@@ -36,9 +46,21 @@ class NameIndex {
   };
   struct Item : ListHook<> {
     uint64_t inode = 0;
-    std::vector<Name> names;  ///< The newest last. A file with hard links has several.
+    /// The newest is last. A file with hard links has several.
+    boost::container::small_vector<Name, 1> names;
+    std::optional<int64_t> ctime_without_acl;
+    /// Readers set this in place of moving the item in `by_use_`.
+    mutable std::atomic<bool> was_read{false};
+
+    bool is_called(uint64_t parent, std::string_view name) const {
+      return !names.empty() && names.back().parent == parent && names.back().text == name;
+    }
   };
 
+  /// Finds an item with the lock shared, and keeps it from being pushed out next.
+  const Item* read(uint64_t inode) const;
+
+  static void remove_name(Item& item, uint64_t parent, std::string_view name);
   static void add_name(Item& item, uint64_t parent, std::string_view name);
   /// Marks `inode` and all above it as used, and adds their names to `path` from the bottom up.
   /// False if the chain does not reach the root.
@@ -47,7 +69,7 @@ class NameIndex {
 
   const uint64_t root_;
   const size_t capacity_;
-  std::mutex mutex_;
+  mutable std::shared_mutex mutex_;
   std::unordered_map<uint64_t, Item> items_;
   List<Item> by_use_;  ///< The least recently used first.
 };

@@ -42,6 +42,13 @@ Errc take_as_is(int fd, Opened& file) {
   return stat_of(fd, file.stat);
 }
 
+int open_from_memory(int directory, const char* path) {
+  open_how how{.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
+               .mode = 0,
+               .resolve = RESOLVE_CACHED | RESOLVE_NO_XDEV | RESOLVE_NO_SYMLINKS};
+  return static_cast<int>(::syscall(SYS_openat2, directory, path, &how, sizeof how));
+}
+
 bool is_snapshot_of(const FileStat& copy, const FileStat& file) {
   return copy.stx_ino == file.stx_ino && (copy.stx_mask & file.stx_mask & STATX_BTIME) != 0 &&
          nanoseconds(copy.stx_btime) == nanoseconds(file.stx_btime);
@@ -67,6 +74,9 @@ Tree::Tree(const std::string& path, const FileStat& hidden)
     : root_(open_exported(path)), hidden_(hidden), mount_(root_), ids_(root_, mount_, path) {
   Opened probe;
   opens_by_id_ = ids_.are_kernel_handles() && !failed(open_by_id(root_id(), probe));
+  // Linux has RESOLVE_CACHED from 5.12, and some sandboxes forbid the call.
+  opens_cached_ =
+      ids_.are_kernel_handles() && (Fd(open_from_memory(root(), ".")) || errno == EAGAIN);
 }
 
 bool Tree::is_root(const FileStat& stat) const {
@@ -118,6 +128,17 @@ Errc Tree::open_child(int directory, const char* name, Opened& child) const {
     return Errc::access_denied;
   }
   return ids_.renumber(child);
+}
+
+Errc Tree::open_cached(int directory, const char* path, Opened& file) const {
+  const Errc status =
+      opens_cached_ ? take_as_is(open_from_memory(directory, path), file) : Errc::try_later;
+  if (failed(status)) {
+    return status == Errc::not_found ? status : Errc::try_later;
+  }
+  const bool is_ours = same_device(file.stat, root_.stat) && !same_file(file.stat, hidden_) &&
+                       !is_snapshot_of(file.stat, hidden_);
+  return is_ours ? Errc::ok : Errc::try_later;
 }
 
 Errc Tree::open_by_id(const FileId& id, Opened& file) const {

@@ -38,6 +38,12 @@ class Tree {
   /// is.
   Errc open_within_mount(int directory, const char* name, Opened& child) const;
 
+  /// Whether open_cached() can work here.
+  bool opens_cached() const { return opens_cached_; }
+  /// As open_child() for a path, if the kernel can follow it from memory. It never blocks. Where it
+  /// would have to, and for every error but Errc::not_found, it gives Errc::try_later.
+  Errc open_cached(int directory, const char* path, Opened& file) const;
+
   /// Whether this process may use open_by_id() here.
   bool opens_by_id() const { return opens_by_id_; }
   void never_open_by_id() { opens_by_id_ = false; }
@@ -57,6 +63,7 @@ class Tree {
   const MountTraits mount_;
   const FileIds ids_;
   bool opens_by_id_ = false;
+  bool opens_cached_ = false;
 };
 
 }  // namespace rdmarpc::fs::posix

@@ -125,7 +125,7 @@ void check_identities(const ExportOptions& options) {
   }
 }
 
-ActAs::ActAs(const Credentials& identity) {
+ActAs::ActAs(const Credentials& identity, Ids ids) {
   if (identity.guest) {
     return;
   }
@@ -137,9 +137,9 @@ ActAs::ActAs(const Credentials& identity) {
     return done;
   };
   // Groups decide nothing for root.
-  groups_changed_ = identity.uid != 0 && identity.groups != own.groups &&
+  groups_changed_ = ids == Ids::all && identity.uid != 0 && identity.groups != own.groups &&
                     note_change(set_groups(identity.groups));
-  gid_changed_ = identity.gid != own.gid && note_change(set_gid(identity.gid));
+  gid_changed_ = ids == Ids::all && identity.gid != own.gid && note_change(set_gid(identity.gid));
   uid_changed_ = identity.uid != own.uid && note_change(set_uid(identity.uid));
 }
 

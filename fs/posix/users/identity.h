@@ -27,7 +27,9 @@ void check_identities(const ExportOptions& options);
 /// nothing.
 class ActAs {
  public:
-  explicit ActAs(const Credentials& identity);
+  enum class Ids { all, user_only };
+
+  explicit ActAs(const Credentials& identity, Ids ids = Ids::all);
   ~ActAs();
   ActAs(const ActAs&) = delete;
   ActAs& operator=(const ActAs&) = delete;

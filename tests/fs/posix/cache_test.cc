@@ -75,7 +75,7 @@ BOOST_AUTO_TEST_CASE(a_real_error_is_told_though_another_program_was_told_first,
   }
   value_of(write(file, 0, std::string(3 << 20, 'x')));
   for (const FileId& other : others) {
-    value_of(stat(other));
+    value_of(write(other, 0, ""));
   }
   BOOST_REQUIRE_EQUAL(descriptors("file"), 0U);
   const auto flush_locally = [&] {
@@ -116,14 +116,18 @@ BOOST_AUTO_TEST_CASE(without_mappings_a_write_waits_for_no_flush_but_its_own) {
   limits.mappings = 0;
   serve(limits);
   const std::vector<FileId> slow = add_many("slow", 8);
-  const std::vector<FileId> files = add_many("f", 50);
+  // Their look-ups must not still fill the cache, or a write to one would flush that itself.
+  BOOST_REQUIRE(eventually([&] { return descriptors("slow") == 0; }));
   disk.hold(flushes_of("slow"));
-  for (const std::vector<FileId>& group : {slow, files}) {
+  const auto write_to = [&](const std::vector<FileId>& group) {
     for (const FileId& file : group) {
       value_of(write(file, 0, "x"));
       BOOST_REQUIRE(resources->descriptors->held() <= limits.cached + limits.spare / 2);
     }
-  }
+  };
+  write_to(slow);
+  const std::vector<FileId> files = add_many("f", 50);
+  write_to(files);
   disk.release();
   // Each was flushed before it was closed.
   for (size_t i = 0; i < files.size(); ++i) {

@@ -102,6 +102,7 @@ BOOST_AUTO_TEST_CASE(none_is_started_to_name_a_file) {
   serve(limits);
   BOOST_TEST(!backend->path_of(files[1]));
   value_of(lookup(root, "f1"));
+  value_of(write(files[1], 0, "x"));  // The file is now kept open.
   std::filesystem::rename(exported / "f1", exported / "empty/moved");
   BOOST_TEST(backend->path_of(files[1]).value() == "empty/moved");
 
@@ -110,7 +111,7 @@ BOOST_AUTO_TEST_CASE(none_is_started_to_name_a_file) {
   serve(limits);
   value_of(lookup(root, "f199"));
   add_many("g", 10);
-  BOOST_REQUIRE_EQUAL(descriptors("f199"), 0U);
+  BOOST_REQUIRE(eventually([&] { return descriptors("f199") == 0; }));
   BOOST_TEST(backend->path_of(files[199]).value() == "f199");
   BOOST_TEST(disk.count(on(DiskCall::list)) == 0U);
 }

@@ -5,6 +5,8 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
+#include "base/fd.h"
+#include "fs/posix/acl_attribute.h"
 #include "runtime/loop.h"
 #include "tests/programs/nfs3/service_names.h"
 #include "tests/programs/nfs3/support.h"
@@ -45,10 +47,24 @@ struct Hot {
     BOOST_REQUIRE(rdmarpc::test::eventually([&] { return is_on_shard([&] { read().value(); }); }));
   }
 
+  /// Makes and looks up many more files than the export keeps open. Each holds its own name.
+  std::vector<Handle> fill(const std::string& folder) {
+    make_directory(scratch.exported / folder);
+    const Handle directory = nfs->find(nfs->mount(scratch.exported), folder);
+    std::vector<Handle> files;
+    for (size_t i = 0; i < 4 * open_files; ++i) {
+      write_file(scratch.exported / folder / std::to_string(i), std::to_string(i), 0644);
+      files.push_back(nfs->find(directory, std::to_string(i)));
+    }
+    return files;
+  }
+
+  static constexpr size_t open_files = 16;
+
   Scratch scratch;
   const fs::path path = scratch.exported / "file";
   const std::string content = text(rdmarpc::test::random_bytes(20'001, 1));
-  Service service{{.state_directory = scratch.state}};
+  Service service{{.state_directory = scratch.state, .open_files = open_files}};
   Server server{{.shards = 1}};
   std::string url;
   std::optional<Nfs> nfs;
@@ -110,24 +126,96 @@ BOOST_AUTO_TEST_CASE(new_rules_for_the_same_open_files_hold_at_once) {
   BOOST_TEST(read()->status == NfsStat::acces);
 }
 
-BOOST_AUTO_TEST_CASE(a_remembered_right_to_read_is_for_one_whole_identity) {
-  // Every caller is then whom it claims to be, and none of these owns the file.
+BOOST_AUTO_TEST_CASE(a_shard_judges_each_caller_by_the_mode_and_the_acl) {
+  // Every caller is then whom it claims to be, and none of these owns the files.
   service.prepare_exports({{.path = scratch.exported, .secure = false, .force_index = true}})();
-  using Ids = std::tuple<uint32_t, uint32_t, std::vector<uint32_t>>;
-  for (const auto& [uid, gid, groups] :
-       {Ids{4001, 4001, {}}, Ids{4001, 4001, {7}}, Ids{4001, 4001, {9, 7}}, Ids{4001, 4002, {9}},
-        Ids{4002, 4001, {9}}}) {
-    nfs->as(4001, 4001, {9});
-    warm();
+  const fs::path folder = scratch.exported / "folder";
+  make_directory(folder);
+  write_file(folder / "inner", "data", 0644);
+  const Handle directory = nfs->find(nfs->mount(scratch.exported), "folder");
+  const rdmarpc::fs::Acl acl{
+      .owner = 7, .users = {{4001, 0}, {4002, 5}}, .groups = {{9, 5}}, .mask = 5, .others = 0};
+  const auto set_acl = [](const fs::path& target, const rdmarpc::fs::Acl& entries) {
+    namespace posix = rdmarpc::fs::posix;
+    const Fd fd(::open(target.c_str(), O_PATH | O_CLOEXEC));
+    BOOST_REQUIRE(!failed(posix::write_acl(fd.get(), posix::AclKind::access, &entries)));
+  };
+  set_acl(path, acl);
+  set_acl(folder, acl);
+  const auto expect = [&](bool is_let_in) {
+    const NfsStat wanted = is_let_in ? NfsStat::ok : NfsStat::acces;
+    BOOST_TEST(read()->status == wanted);
+    BOOST_TEST(nfs->status(proc::lookup, {directory, "inner"}) == wanted);
+    BOOST_TEST(
+        nfs->call(proc::access, {file, AccessArguments::read | AccessArguments::modify})->ok ==
+        (is_let_in ? AccessArguments::read : 0));
+  };
+  const auto let_in_by_shard = [&] {
+    return rdmarpc::test::eventually([&] { return is_on_shard([&] { expect(true); }); });
+  };
+  using Ids = std::tuple<uint32_t, uint32_t, std::vector<uint32_t>, bool>;
+  for (const auto& [uid, gid, groups, is_let_in] :
+       {Ids{4001, 9, {}, false}, Ids{4003, 4003, {}, false}, Ids{4003, 4003, {7}, false},
+        Ids{4003, 4003, {7, 9}, true}, Ids{4003, 9, {}, true}}) {
+    nfs->as(4002, 4002);
+    BOOST_REQUIRE(let_in_by_shard());
     nfs->as(uid, gid, groups);
-    BOOST_TEST(!is_on_shard([&] { read().value(); }));
+    BOOST_TEST(is_on_shard([&, wanted = is_let_in] { expect(wanted); }) == is_let_in);
   }
-  warm();
   nfs->as_nobody_at_all();
-  BOOST_TEST(!is_on_shard([&] { read().value(); }));
+  expect(false);
+
+  nfs->as(4002, 4002);
+  BOOST_REQUIRE(let_in_by_shard());
+  rdmarpc::fs::Acl narrower = acl;
+  narrower.users[4002] = 0;
+  set_acl(path, narrower);
+  set_acl(folder, narrower);
+  expect(false);
+}
+
+BOOST_AUTO_TEST_CASE(a_new_acl_binds_a_file_that_was_known_to_have_none) {
+  service.prepare_exports({{.path = scratch.exported, .secure = false, .force_index = true}})();
+  nfs->as(4001, 4001);
   warm();
-  must(::chmod(path.c_str(), 0600));
+  const rdmarpc::fs::Acl acl{
+      .owner = 6, .users = {{4001, 0}}, .owning_group = 4, .mask = 4, .others = 4};
+  const Fd fd(::open(path.c_str(), O_PATH | O_CLOEXEC));
+  BOOST_REQUIRE(
+      !failed(rdmarpc::fs::posix::write_acl(fd.get(), rdmarpc::fs::posix::AclKind::access, &acl)));
   BOOST_TEST(read()->status == NfsStat::acces);
+}
+
+BOOST_AUTO_TEST_CASE(more_files_than_stay_open_are_served_without_a_worker) {
+  const std::vector<Handle> files = fill("many");
+  const Handle directory = nfs->find(nfs->mount(scratch.exported), "many");
+  for (size_t i = 0; i < files.size(); ++i) {
+    const std::string name = std::to_string(i);
+    BOOST_TEST(rdmarpc::test::eventually([&] {
+      return is_on_shard([&] {
+        BOOST_TEST(nfs->attributes(files[i]).size == name.size());
+        BOOST_TEST(text(nfs->call(proc::read, {files[i], 0, 100})->ok.data.bytes) == name);
+        BOOST_TEST((nfs->call(proc::lookup, {directory, name})->ok.handle == files[i]));
+      });
+    }));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_path_that_leads_elsewhere_by_now_serves_no_other_file) {
+  const std::vector<Handle> files = fill("many");
+  const fs::path folder = scratch.exported / "many";
+  const Handle directory = nfs->find(nfs->mount(scratch.exported), "many");
+  fs::remove(folder / "0");
+  write_file(folder / "0", "another", 0644);
+  BOOST_TEST(nfs->status(proc::getattr, files[0]) == NfsStat::stale);
+  fs::rename(folder / "1", folder / "renamed");
+  fs::rename(folder / "2", folder / "1");
+  BOOST_TEST(nfs->read(files[1]) == "1");
+
+  fs::rename(folder, scratch.outside / "many");
+  fs::create_directory_symlink(scratch.outside / "many", folder);
+  BOOST_TEST(nfs->status(proc::lookup, {directory, "4"}) == NfsStat::stale);
+  BOOST_TEST(nfs->status(proc::read, {files[3], 0, 100}) == NfsStat::stale);
 }
 
 BOOST_AUTO_TEST_CASE(no_shard_asks_the_user_database) {
@@ -140,10 +228,19 @@ BOOST_AUTO_TEST_CASE(no_shard_asks_the_user_database) {
   BOOST_TEST(!shard_has_looked_up_user);
 }
 
-BOOST_AUTO_TEST_CASE(a_file_that_was_only_described_is_first_read_by_a_worker) {
+BOOST_AUTO_TEST_CASE(a_large_file_is_first_read_by_a_worker) {
+  fs::resize_file(path, 5 << 20);
   BOOST_REQUIRE(
       rdmarpc::test::eventually([&] { return is_on_shard([&] { nfs->attributes(file); }); }));
   BOOST_TEST(!is_on_shard([&] { read().value(); }));
+  warm();
+}
+
+// tmpfs remembers no absent name, so this look-up is one that the kernel cannot do from its cache.
+BOOST_AUTO_TEST_CASE(a_name_that_is_not_cached_is_left_to_a_worker) {
+  const Handle root = nfs->mount(scratch.exported);
+  BOOST_TEST(!is_on_shard(
+      [&] { BOOST_TEST(nfs->status(proc::lookup, {root, "absent"}) == NfsStat::noent); }));
 }
 
 BOOST_AUTO_TEST_CASE(a_worker_finishes_what_the_cache_has_lost) {
