@@ -1,1 +1,1 @@
-library_sources += files('address.cc', 'descriptors.cc', 'fork.cc', 'log.cc', 'thread.cc')
+library_sources += files('address.cc', 'descriptors.cc', 'fork.cc', 'log.cc', 'machine.cc', 'thread.cc')

@@ -49,9 +49,8 @@ void pin_thread(std::thread& thread, unsigned cpu) {
   }
 }
 
-unsigned usable_cpus() {
-  cpu_set_t set;
-  return sched_getaffinity(0, sizeof set, &set) == 0 ? static_cast<unsigned>(CPU_COUNT(&set)) : 1;
+void move_thread(std::thread& thread, const cpu_set_t& cpus) {
+  pthread_setaffinity_np(thread.native_handle(), sizeof cpus, &cpus);
 }
 
 }  // namespace rdmarpc

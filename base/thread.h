@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sched.h>
+
 #include <string>
 #include <thread>
 
@@ -13,7 +15,7 @@ std::thread start_thread(std::string name, Callback<void()> body);
 /// Throws Error if this process may not run on `cpu`.
 void pin_thread(std::thread& thread, unsigned cpu);
 
-/// Returns how many CPUs this process may run on.
-unsigned usable_cpus();
+/// The thread stays where it is if it may run on none of them.
+void move_thread(std::thread& thread, const cpu_set_t& cpus);
 
 }  // namespace rdmarpc

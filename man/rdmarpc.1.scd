@@ -299,6 +299,12 @@ These follow any command.
 *--mpa-revision* _N_
 	The MPA revision of rdma+tcp, 1 or 2. The default is 2.
 
+*--no-memory-windows*
+	On a device that has memory windows, register each chunk for its call, in
+	place of copying arguments into buffers that stay registered. On rxe,
+	where a peer could crash the kernel through a window, they are used only with
+	*RDMARPC_ALLOW_RXE_WINDOWS*=1 in the environment.
+
 *-h*, *--help*
 	Print the command's options, and exit.
 
@@ -317,7 +323,8 @@ These are as in *rdmarpcd*(8), for this end of the connection:
 *--max-payload*, *--credits*, *--inline-send*, *--inline-receive*,
 *--send-queue-depth*, *--max-chunks*, *--max-segments*,
 *--no-remote-invalidation*, *--handshake-timeout*, *--stall-timeout*, *--spin*,
-*--type-of-service*, *--ack-timeout* and *--completion-vectors*.
+*--type-of-service*, *--ack-timeout*, *--completion-vectors*,
+*--no-relaxed-ordering* and *--no-numa-placement*, which here places only memory.
 
 *rdmarpc --version* prints the version.
 

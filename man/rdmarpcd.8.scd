@@ -202,14 +202,18 @@ long an upstream's connection stays for replies that nobody waits for.
 
 *--shards* _N_
 	Threads that carry connections, at most 1024. The default, 0, is one for each
-	entry of *--cpus*, or else for each CPU, up to 8.
+	entry of *--cpus*, or else for each CPU up to 8, or for every second CPU up to
+	32 if that is more. CPUs and memory count as far as the process's affinity
+	and its control group allow.
 
 *--cpus* _LIST_
-	Pin the shards to these CPUs in turn. By default none is pinned.
+	Pin the shards to these CPUs in turn. By default none is pinned, and they
+	keep to the NUMA nodes of the RDMA devices.
 
 *--workers* _N_
-	The most threads that wait on disks, 1 to 4096. The default is 16. Those that
-	stuck storage holds are replaced, up to four times as many in all.
+	The most threads that wait on disks, 1 to 4096. The default is 16, or twice
+	the CPUs up to 256 if that is more. Those that stuck storage holds are
+	replaced, up to four times as many in all.
 
 *--stuck-timeout* _TIME_
 	A file system or an NFS upstream that leaves a call unanswered for this long
@@ -219,7 +223,8 @@ long an upstream's connection stays for replies that nobody waits for.
 *--pool-budget* _SIZE_
 	Memory for large calls and replies. It must hold one largest call with its
 	reply. An rdma:// listener lowers it to fit the limit on locked memory. The
-	default is 256MiB.
+	default is 256MiB, or a 64th of the memory up to 4GiB if that is more,
+	rounded down to a power of two.
 
 *--pool-low-watermark* _PERCENT_
 	An idle pool shrinks to this share of its budget. The default is 5.
@@ -313,6 +318,14 @@ long an upstream's connection stays for replies that nobody waits for.
 *--completion-vectors* _LIST_
 	The device's completion vectors, which the shards take in turn. By default
 	all are used.
+
+*--no-relaxed-ordering*
+	Register memory without relaxed ordering. Many machines need it for a NIC's
+	full rate, but a few are slower with it.
+
+*--no-numa-placement*
+	Do not keep registered memory, shards and workers on the NUMA nodes of the
+	devices that rdma:// listens on.
 
 # EXPORT OPTIONS
 

@@ -113,6 +113,9 @@ A reload puts these into effect.
 *type-of-service* = _N_, *ack-timeout* = _N_, *completion-vectors* = _LIST_
 	Tuning of the device.
 
+*relaxed-ordering* = true, *numa-placement* = true
+	How the device reaches memory, and where that and the threads lie.
+
 *crc* = "off"
 	Whether rdma+tcp requires CRC32c: "off" or "on".
 

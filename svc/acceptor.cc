@@ -105,6 +105,12 @@ class Acceptor::Listening final : public xprt::ListenerHost {
   unsigned backlog() const override { return acceptor_.engine_->server->options.accept_backlog; }
   Pool& pool() override { return *acceptor_.engine_->pool; }
 
+  void place_near(std::span<const unsigned> nodes) override {
+    if (acceptor_.on_device_nodes && !nodes.empty()) {
+      acceptor_.on_device_nodes(nodes);
+    }
+  }
+
   bool allows(const Address& peer) override {
     const AccessList& access = acceptor_.access_;
     const bool may_connect = access.standing_of(peer) != Standing::refused &&

@@ -40,6 +40,9 @@ class Acceptor {
   void hold(bool on);
   void close();
 
+  /// If set, this is told the NUMA nodes of each new listener's devices.
+  std::function<void(std::span<const unsigned>)> on_device_nodes;
+
  private:
   class Listening;
 

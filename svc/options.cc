@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <bit>
+
 #include "rdmarpc/error.h"
 #include "rpc/private_data.h"
 #include "svc/auth/authenticators.h"
@@ -31,6 +34,11 @@ void check_time(std::string_view name, std::chrono::milliseconds value, int64_t 
   check_range(name, value.count(), low, year.count(), " ms");
 }
 
+const svc::DefaultSizes& sizes_for_this_process() {
+  static const svc::DefaultSizes sizes = svc::default_sizes(Machine::read());
+  return sizes;
+}
+
 }  // namespace
 
 void svc::validate_transport(const TransportOptions& options) {
@@ -50,6 +58,18 @@ void svc::validate_transport(const TransportOptions& options) {
   check_range("the ACK timeout", options.ack_timeout.value_or(1), 1, 31);
   check_range("the MPA revision", options.mpa_revision, 1, 2);
 }
+
+// Shards spin, so on a large machine they leave half of the CPUs to the workers and the kernel.
+svc::DefaultSizes svc::default_sizes(const Machine& machine) {
+  return {.shards = std::min(machine.cpus, std::clamp(machine.cpus / 2, 8U, 32U)),
+          .workers = std::clamp(2 * machine.cpus, 16U, 256U),
+          .pool_budget =
+              std::clamp(std::bit_floor(machine.memory / 64), size_t{256} << 20, size_t{4} << 30)};
+}
+
+unsigned ServerOptions::default_workers() { return sizes_for_this_process().workers; }
+
+size_t ServerOptions::default_pool_budget() { return sizes_for_this_process().pool_budget; }
 
 Pool::Options svc::pool_options(const ServerOptions& options) {
   return {options.pool_budget, options.pool_low_watermark, options.pool_high_watermark,

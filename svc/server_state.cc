@@ -1,14 +1,14 @@
 #include "svc/server_state.h"
 
+#include "svc/options.h"
+
 namespace rdmarpc::svc {
 namespace {
-
-constexpr unsigned max_default_shards = 8;
 
 std::vector<std::shared_ptr<Shard>> make_shards(const std::shared_ptr<Engine>& engine) {
   const ServerOptions& options = engine->server->options;
   size_t count = options.shards != 0 ? options.shards : options.cpus.size();
-  count = count != 0 ? count : std::min(usable_cpus(), max_default_shards);
+  count = count != 0 ? count : default_sizes(Machine::read()).shards;
   std::vector<std::shared_ptr<Shard>> shards;
   shards.reserve(count);
   for (unsigned index = 0; index < count; ++index) {
@@ -20,7 +20,9 @@ std::vector<std::shared_ptr<Shard>> make_shards(const std::shared_ptr<Engine>& e
 }  // namespace
 
 ServerState::ServerState(const ServerOptions& options)
-    : engine(Engine::for_server(options)), shards(make_shards(engine)), acceptor(engine, shards) {}
+    : engine(Engine::for_server(options)), shards(make_shards(engine)), acceptor(engine, shards) {
+  acceptor.on_device_nodes = [this](std::span<const unsigned> nodes) { place_near(nodes); };
+}
 
 ServerState::~ServerState() {
   stop();
@@ -40,6 +42,24 @@ void ServerState::start_threads() {
   } catch (const std::system_error& error) {
     throw Error(fmt::format("cannot start a thread: {}; raise the limit on processes (ulimit -u)",
                             error.code().message()));
+  }
+}
+
+// A shard spins, so those beyond the CPUs of the nodes stay free to run anywhere.
+void ServerState::place_near(std::span<const unsigned> nodes) {
+  const ServerOptions& options = engine->server->options;
+  device_nodes_.insert(nodes.begin(), nodes.end());
+  const std::vector<unsigned> all(device_nodes_.begin(), device_nodes_.end());
+  const cpu_set_t near = cpus_of_nodes(all, allowed_cpus());
+  int room = CPU_COUNT(&near);
+  if (!options.transport.numa_placement || room == 0) {
+    return;
+  }
+  engine->handlers->workers.move_to(near);
+  for (ShardThread& thread : shard_threads_) {
+    if (options.cpus.empty() && room-- > 0) {
+      thread.move_to(near);
+    }
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <future>
+#include <set>
 
 #include "rdmarpc/error.h"
 #include "svc/acceptor.h"
@@ -46,9 +47,13 @@ class ServerState {
   Acceptor acceptor;
 
  private:
+  void place_near(std::span<const unsigned> nodes);
   void run_acceptor();
 
-  bool accepting_ = true;  // Only the acceptor's loop uses this.
+  // Only the acceptor's loop uses these two.
+  bool accepting_ = true;
+  std::set<unsigned> device_nodes_;
+
   std::list<ShardThread> shard_threads_;
   std::thread acceptor_thread_;
 

@@ -78,7 +78,7 @@ void Connection::stopped() {
   while (!unsent_.empty()) {
     abort(take_front(unsent_));
   }
-  admission_.close_arena();
+  admission_.close_cache();
   place_.reset();
   state_ = State::closed;
   const bool finished = exchanges_ == 0;

@@ -109,7 +109,7 @@ class Connection {
   void stopped();
 
   /// The connection's memory must be registered in `domain`, if that is not null.
-  void use_domain(const std::shared_ptr<MemoryDomain>& domain) { admission_.open_arena(domain); }
+  void use_domain(const std::shared_ptr<MemoryDomain>& domain) { admission_.open_cache(domain); }
   Exchange& open_exchange(TransportContext& context);
   /// Finds memory for a call that starts with `head`: a block for `argument_size` bytes unless
   /// that is 0, and reply space, which is `own_space` if that will do. `offer` is the longest

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdlib>
 #include <memory>
 #include <vector>
@@ -34,6 +35,29 @@ class GrowingBuffer {
   size_t capacity_ = 0;
 };
 
+/// Keeps memory of a transport's alive, and from being used again. Any thread may end a Loan.
+class Loan {
+ public:
+  Loan() = default;
+  /// `is_lent` shares the ownership of the memory.
+  explicit Loan(std::shared_ptr<std::atomic<bool>> is_lent) : is_lent_(std::move(is_lent)) {
+    is_lent_->store(true, std::memory_order_relaxed);
+  }
+  Loan(Loan&&) = default;
+  Loan& operator=(Loan&& other) noexcept {
+    is_lent_.swap(other.is_lent_);
+    return *this;
+  }
+  ~Loan() {
+    if (is_lent_) {
+      is_lent_->store(false, std::memory_order_release);
+    }
+  }
+
+ private:
+  std::shared_ptr<std::atomic<bool>> is_lent_;
+};
+
 /// One outgoing call. It is the connection's from Connection::call() until complete() or a
 /// successful cancel(), and so is the memory that it points to.
 struct Request : ListHook<> {
@@ -52,6 +76,9 @@ struct Request : ListHook<> {
   GrowingBuffer long_call_buffer;
   GrowingBuffer bulk_buffer;
   GrowingBuffer reply_buffer;
+  /// A transport may lend memory of its own in place of the last two.
+  Loan bulk_loan;
+  Loan reply_loan;
 
   /// The RPC reply, and what came in its Write chunks. They view the buffers above.
   Bytes reply;

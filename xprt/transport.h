@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -18,6 +19,8 @@ class ListenerHost {
   virtual const TransportOptions& options() const = 0;
   virtual unsigned backlog() const = 0;
   virtual Pool& pool() = 0;
+  /// The listener's devices are on these NUMA nodes.
+  virtual void place_near(std::span<const unsigned> nodes) = 0;
 
   /// Checks the allow list. A refusal is counted and logged.
   virtual bool allows(const Address& peer) = 0;

@@ -27,6 +27,9 @@ SettingGroup transport_settings(TransportOptions& options, Role role) {
               "Wait 4.096us * 2^N for an acknowledgement"),
       setting("completion-vectors", options.completion_vectors, NumberList{},
               "The device's vectors to use, like 0-3,8"),
+      setting("relaxed-ordering", options.relaxed_ordering,
+              "Keep a device's accesses to memory in order"),
+      setting("numa-placement", options.numa_placement, "Do not keep to a device's NUMA node"),
   };
   if (role == Role::server) {
     rows.push_back(setting("backchannel-credits", options.backchannel_credits, Number{},
@@ -36,6 +39,8 @@ SettingGroup transport_settings(TransportOptions& options, Role role) {
     rows.push_back(setting("crc", options.crc, Choice{"off|on"},
                            "Require CRC32c on rdma+tcp [off: if a client asks]"));
   } else {
+    rows.push_back(setting("memory-windows", options.memory_windows,
+                           "Register each chunk in place of copying it"));
     rows.push_back(setting("crc", options.crc, Choice{"off|on"},
                            "CRC32c on rdma+tcp [on, except on loopback]"));
     rows.push_back(

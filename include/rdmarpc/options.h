@@ -53,6 +53,14 @@ struct TransportOptions {
   /// A client on tcp:// or rdma+tcp:// connects from a port below 1024 if the process may and one
   /// is free, unless its source address names a port. Servers take that as a sign of root.
   bool reserved_port = false;
+
+  /// Let a device reorder its accesses to memory, which many machines need for a NIC's full rate.
+  bool relaxed_ordering = true;
+  /// Keep registered memory, and a server's threads, on the NUMA nodes of its RDMA devices.
+  bool numa_placement = true;
+  /// On a device that has memory windows, a client copies Bulk arguments into buffers that stay
+  /// registered. Otherwise it registers the memory of each chunk for the length of its call.
+  bool memory_windows = true;
 };
 
 }  // namespace rdmarpc

@@ -21,21 +21,27 @@ class ServerState;
 }  // namespace svc
 
 struct ServerOptions {
+  /// Twice the CPUs that the process may use, from 16 to 256.
+  static unsigned default_workers();
+  /// A 64th of its memory, rounded down to a power of two, from 256 MiB to 4 GiB.
+  static size_t default_pool_budget();
+
   TransportOptions transport;
   /// Who may connect.
   std::vector<Network> allow = Network::loopback();
 
-  /// Threads that carry connections. 0: one for each of `cpus`, or else for each CPU, up to 8.
+  /// Threads that carry connections. 0: one for each of `cpus`. Without those, one for each CPU up
+  /// to 8, or for every second CPU up to 32 if that is more.
   unsigned shards = 0;
   /// Shard n is pinned to entry n of this list, wrapping round. Empty: none is pinned.
   std::vector<unsigned> cpus;
   /// The most threads for handlers that block, beside those that stuck storage holds. They start
   /// when needed.
-  unsigned workers = 16;
+  unsigned workers = default_workers();
 
   /// Memory for calls and replies too large for a connection's own buffers. It must hold one
   /// largest call with its reply. An rdma:// listener lowers it to fit RLIMIT_MEMLOCK.
-  size_t pool_budget = size_t{256} << 20;
+  size_t pool_budget = default_pool_budget();
   /// In percent of the budget. An idle pool shrinks to the low watermark. Above the high one,
   /// spare memory is given back before more is taken.
   unsigned pool_low_watermark = 5;

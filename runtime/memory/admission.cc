@@ -20,9 +20,9 @@ Admission::Admission(ShardPool& memory, Loop& loop, Counters& counters,
                      std::shared_ptr<ClientAccount> client)
     : memory_(memory), loop_(loop), counters_(counters), client_(std::move(client)) {}
 
-void Admission::close_arena() {
-  if (arena_ != nullptr) {
-    memory_.close(*std::exchange(arena_, nullptr));
+void Admission::close_cache() {
+  if (cache_ != nullptr) {
+    memory_.close(*std::exchange(cache_, nullptr));
   }
 }
 
@@ -65,7 +65,7 @@ bool Admission::reserve(Reservation& reservation, uint64_t storage_domain) {
 bool Admission::take_blocks(AdmissionQueue& queue, Reservation& reservation, const Share& share) {
   reservation.share = share;
   reservation.claimant = &queue;
-  return memory_.reserve(*arena_, reservation, queue.calls == 1);
+  return memory_.reserve(*cache_, reservation, queue.calls == 1);
 }
 
 // Only a queue's first reservation waits in Shares. The next asks before any is granted, since a

@@ -24,12 +24,12 @@ class Admission {
   ClientAccount& client() const { return *client_; }
 
   /// Blocks are registered in `protection`, unless that is null. This comes before any reserve().
-  void open_arena(const std::shared_ptr<MemoryDomain>& protection) {
-    arena_ = &memory_.open(protection);
+  void open_cache(const std::shared_ptr<MemoryDomain>& protection) {
+    cache_ = &memory_.open(protection);
   }
   /// No work that uses the blocks may be posted any more.
-  void close_arena();
-  bool needs_registration() const { return arena_ != nullptr && arena_->domain != nullptr; }
+  void close_cache();
+  bool needs_registration() const { return cache_ != nullptr && cache_->domain != nullptr; }
 
   /// Returns true with the blocks in place. Otherwise the reservation gets granted() or denied().
   bool reserve(Reservation& reservation, uint64_t storage_domain);
@@ -57,7 +57,7 @@ class Admission {
   Loop& loop_;
   Counters& counters_;
   const std::shared_ptr<ClientAccount> client_;
-  Arena* arena_ = nullptr;
+  SlabCache* cache_ = nullptr;
   std::vector<std::shared_ptr<AdmissionQueue>> queues_;
 };
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 
 namespace rdmarpc {
@@ -21,11 +22,16 @@ class MemoryDomain {
   enum class Use {
     messages,  ///< Sends, Receives and the sources of Writes. No peer can reach it.
     bulk,      ///< Those, and the sinks of Reads, which on iWARP devices the peer can write.
+    windows,   ///< A peer can reach it only through a memory window.
   };
 
   virtual ~MemoryDomain() = default;
   /// Throws Error.
   virtual std::unique_ptr<Region> register_memory(std::span<std::byte> memory, Use use) = 0;
+  /// Whether a server's connections share this domain, which no peer can then reach.
+  virtual bool is_shared() const = 0;
+  /// Returns the NUMA node that its memory should lie on, if any.
+  virtual std::optional<unsigned> numa_node() const { return std::nullopt; }
   /// Whether registered pages stay the device's when they are shared with a child and then written.
   virtual bool survives_fork() const { return true; }
 };

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/log.h"
+#include "base/machine.h"
 #include "rdmarpc/error.h"
 
 namespace rdmarpc {
@@ -18,15 +19,33 @@ std::byte* map_pages(size_t size) {
   return static_cast<std::byte*>(pages);
 }
 
+// A device needs one translation for each page. Without the advice, or without a free huge page,
+// the kernel gives ordinary pages.
+std::byte* map_huge_pages(size_t size) {
+  std::byte* const wide = map_pages(size + huge_page_size);
+  const size_t head = -reinterpret_cast<uintptr_t>(wide) % huge_page_size;
+  if (head != 0) {
+    munmap(wide, head);
+  }
+  munmap(wide + head + size, huge_page_size - head);
+  madvise(wide + head, size, MADV_HUGEPAGE);
+  return wide + head;
+}
+
 }  // namespace
 
 Mapping::Mapping(size_t size, MemoryDomain* domain, MemoryDomain::Use use)
-    : pages_(map_pages(size), Unmap{size}) {
+    : pages_(
+          domain != nullptr && size % huge_page_size == 0 ? map_huge_pages(size) : map_pages(size),
+          Unmap{size}) {
   if (domain != nullptr) {
     if (!domain->survives_fork() && madvise(pages_.get(), size, MADV_DONTFORK) != 0) {
       const int error = errno;
       throw Error("cannot keep registered memory from child processes: " + errno_text(error),
                   error);
+    }
+    if (const std::optional<unsigned> node = domain->numa_node()) {
+      prefer_node(bytes(), *node);
     }
     region_ = domain->register_memory(bytes(), use);
     key_ = region_->key();

@@ -8,10 +8,12 @@
 namespace rdmarpc {
 
 inline constexpr size_t page_size = 4096;
+inline constexpr size_t huge_page_size = size_t{2} << 20;
 
 constexpr size_t whole_pages(size_t size) { return (size + page_size - 1) / page_size * page_size; }
 
 /// Fresh zeroed pages, registered if there is a domain. Making and destroying one may block.
+/// A registered mapping whose size is a multiple of huge_page_size asks for huge pages.
 class Mapping {
  public:
   /// Throws Error.

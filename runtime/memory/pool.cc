@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <utility>
 
 #include "base/log.h"
@@ -20,6 +21,13 @@ namespace {
 constexpr const char* how_to_raise =
     "raise it with 'ulimit -l unlimited', memlock in limits.conf, LimitMEMLOCK= in a systemd unit "
     "or --ulimit memlock=-1 for a container";
+
+// An arena of a twentieth of the budget can stay under the default low watermark. The upper limit
+// keeps a registration to milliseconds.
+constexpr size_t large_arenas_in_budget = 20;
+constexpr size_t largest_arena = size_t{32} << 20;
+// With fewer slabs in an arena, too much of it would be left over.
+constexpr size_t least_slabs_in_large_arena = 8;
 
 // A call holds two blocks, and at worst each needs a slab of its own.
 size_t largest_call(size_t max_message) {
@@ -48,26 +56,27 @@ Pool::Charge::Charge(Charge&& other) noexcept { *this = std::move(other); }
 Pool::Charge& Pool::Charge::operator=(Charge&& other) noexcept {
   std::swap(pool_, other.pool_);
   std::swap(bytes_, other.bytes_);
-  std::swap(for_slabs_, other.for_slabs_);
+  std::swap(for_, other.for_);
   return *this;
 }
 
 Pool::Charge::~Charge() {
   if (bytes_ != 0) {
-    pool_->refund(bytes_, for_slabs_);
+    pool_->refund(bytes_, for_);
   }
 }
 
 Pool::Charge Pool::Charge::split(size_t bytes) {
   bytes_ -= bytes;
-  return {pool_, bytes, for_slabs_};
+  return {pool_, bytes, for_};
 }
 
 Pool::Pool(const Options& options)
     : options_(options),
       least_budget_(largest_call(options.max_message)),
       budget_(options.budget),
-      full_budget_(options.budget) {
+      full_budget_(options.budget),
+      arenas_(std::make_unique<ArenaStore>()) {
   if (options.budget < least_budget_) {
     throw InvalidArgument(fmt::format(
         "a pool budget of {} cannot hold one largest call with its reply, which takes {} KiB; "
@@ -75,6 +84,8 @@ Pool::Pool(const Options& options)
         size_text(options.budget), least_budget_ >> 10));
   }
 }
+
+Pool::~Pool() = default;
 
 void Pool::fit_to_locked_limit(size_t limit, size_t connection_bytes) {
   const std::lock_guard lock(mutex_);
@@ -96,7 +107,9 @@ void Pool::fit_to_locked_limit(size_t limit, size_t connection_bytes) {
         size_text(limit), size_text(slabs), size_text(full_budget()), how_to_raise);
     budget_ = full_budget_ = slabs;
   }
-  connection_room_ = usable - full_budget_;
+  // At worst the gaps in large arenas take as much again as the budget.
+  allows_large_arenas_ = usable / 3 >= full_budget_;
+  connection_room_ = usable - full_budget_ * (allows_large_arenas_ ? 2 : 1);
 }
 
 void Pool::lower_budget() {
@@ -134,18 +147,126 @@ bool Pool::take_turn(Member& member) {
   return false;
 }
 
-Pool::Charge Pool::charge(Member& member, size_t bytes) {
+void Pool::open(const MemoryDomain* domain) {
   const std::lock_guard lock(mutex_);
-  if ((!line_.empty() && line_.front() != &member) || used() + bytes > budget()) {
-    wait_in_line(member);
-    return {};
+  arenas_->open(domain);
+}
+
+Arenas Pool::close(const MemoryDomain* domain) {
+  const std::lock_guard lock(mutex_);
+  return arenas_->close(domain);
+}
+
+Pool::Supply Pool::supply(Member& member, const MemoryDomain* domain, std::span<const size_t> sizes,
+                          bool is_overdue) {
+  Supply supply;
+  const std::lock_guard lock(mutex_);
+  if (line_.empty() || line_.front() == &member) {
+    for (const size_t size : sizes) {
+      if (Extent extent = arenas_->take(domain, size); extent.arena) {
+        supply.extents.push_back(std::move(extent));
+      } else {
+        supply.missing.push_back(size);
+      }
+    }
+    supply.is_granted = supply.missing.empty() || make_room(supply, domain, is_overdue);
   }
-  used_ += bytes;
+  if (!supply.is_granted) {
+    for (const Extent& extent : std::exchange(supply.extents, {})) {
+      arenas_->put_back(extent, std::nullopt);
+    }
+    wait_in_line(member);
+    return supply;
+  }
   step_out_of_line(member);
-  if (used() > high_watermark()) {
+  if (supply.charge && used() > high_watermark()) {
     wake_all_but(member);
   }
-  return {this, bytes, true};
+  return supply;
+}
+
+// A large arena in a connection's own domain would be mostly unused, and unregistered memory gains
+// nothing from one.
+size_t Pool::large_size_for(const MemoryDomain* domain, size_t slab) const {
+  const size_t size = std::min(full_budget() / large_arenas_in_budget, largest_arena) /
+                      huge_page_size * huge_page_size;
+  return allows_large_arenas_ && domain != nullptr && domain->is_shared() &&
+                 size >= least_slabs_in_large_arena * slab
+             ? size
+             : 0;
+}
+
+bool Pool::make_room(Supply& supply, const MemoryDomain* domain, bool is_overdue) {
+  const size_t kept = used() - evicted_bytes_ - arenas_->idle_bytes();
+  size_t limit = budget();
+  size_t bytes = large_size_for(domain, std::ranges::max(supply.missing));
+  if (bytes != 0 && kept + bytes <= limit) {
+    supply.large_size = bytes;
+  } else if (bytes != 0 && arenas_->has_large(domain) && !is_overdue) {
+    // A gap is about to open. Small arenas would be made anew whenever the sizes of calls change.
+    return false;
+  } else {
+    bytes = std::reduce(supply.missing.begin(), supply.missing.end());
+    limit += is_overdue ? std::min(arenas_->gap_bytes(), SIZE_MAX - limit) : 0;
+    if (kept + bytes > limit) {
+      return false;
+    }
+  }
+  supply.evicted = evict_down_to(high_watermark() - std::min(bytes, high_watermark()), Time::max());
+  if (used() + bytes > limit) {
+    return false;
+  }
+  used_ += bytes;
+  supply.charge = {this, bytes, Charge::For::arena};
+  return true;
+}
+
+Arenas Pool::evict_down_to(size_t bytes, Time idle_since) {
+  const size_t staying = used() - evicted_bytes_;
+  Arenas evicted = arenas_->evict(staying - std::min(bytes, staying), idle_since);
+  for (const std::shared_ptr<Arena>& arena : evicted) {
+    arena->charge().for_ = Charge::For::evicted_arena;
+    evicted_bytes_ += arena->size();
+  }
+  return evicted;
+}
+
+std::vector<Extent> Pool::add(const MemoryDomain* domain, Arenas made,
+                              std::span<const size_t> sizes) {
+  std::vector<Extent> extents;
+  const std::lock_guard lock(mutex_);
+  for (std::shared_ptr<Arena>& arena : made) {
+    arenas_->add(domain, std::move(arena));
+  }
+  for (const size_t size : sizes) {
+    if (Extent extent = arenas_->take(domain, size); extent.arena) {
+      extents.push_back(std::move(extent));
+    }
+  }
+  if (!line_.empty()) {
+    line_.front()->wake();
+  }
+  return extents;
+}
+
+void Pool::put_back(const Member& member, Extent extent, Time last_used) {
+  const std::lock_guard lock(mutex_);
+  arenas_->put_back(extent, last_used);
+  // After the lock another shard may evict the arena, and this share could then be the last.
+  extent.arena.reset();
+  if (!line_.empty() && line_.front() != &member) {
+    line_.front()->wake();
+  }
+}
+
+Arenas Pool::trim(Time time) {
+  const std::lock_guard lock(mutex_);
+  return evict_down_to(low_watermark(), time);
+}
+
+bool Pool::is_sparse() {
+  const std::lock_guard lock(mutex_);
+  return arenas_->gap_bytes() > std::max(used() / 2, low_watermark());
 }
 
 void Pool::end_turn(Member& member) {
@@ -161,16 +282,17 @@ Pool::Charge Pool::charge_connection(size_t bytes, bool growth) {
     return {};
   }
   connection_bytes_ += bytes;
-  return {this, bytes, false};
+  return {this, bytes, Charge::For::connection};
 }
 
-void Pool::refund(size_t bytes, bool for_slabs) {
+void Pool::refund(size_t bytes, Charge::For purpose) {
   const std::lock_guard lock(mutex_);
-  if (!for_slabs) {
+  if (purpose == Charge::For::connection) {
     connection_bytes_ -= bytes;
     return;
   }
   used_ -= bytes;
+  evicted_bytes_ -= purpose == Charge::For::evicted_arena ? bytes : 0;
   if (!line_.empty()) {
     line_.front()->wake();
   }

@@ -1,20 +1,39 @@
-// The server-wide memory budget. It holds no memory: shards take Charges against it, and map
-// slabs to match. Everything here may be used from any thread, and only is_contended() and the
-// gauges are meant for a steady call's path.
+// The server-wide memory budget, and the arenas that are charged to it. Shards take extents of the
+// arenas for their slabs and give them back, so registered memory passes between shards as it is.
+// The Pool never blocks: shards make and destroy the arenas, off their loops.
+//
+// Everything here may be used from any thread, and only is_contended() and the gauges are meant for
+// a steady call's path.
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "runtime/memory/shares.h"
 
 namespace rdmarpc {
 
+class Arena;
+class ArenaStore;
+class MemoryDomain;
+
+using Arenas = std::vector<std::shared_ptr<Arena>>;
+
+/// The part of an arena that one slab has.
+struct Extent {
+  std::shared_ptr<Arena> arena;
+  std::span<std::byte> bytes;
+};
+
 class Pool {
  public:
+  using Time = std::chrono::steady_clock::time_point;
+
   struct Options {
     size_t budget = 0;
     unsigned low_watermark = 0;  ///< In percent of the budget.
@@ -47,16 +66,32 @@ class Pool {
 
    private:
     friend Pool;
-    Charge(Pool* pool, size_t bytes, bool for_slabs)
-        : pool_(pool), bytes_(bytes), for_slabs_(for_slabs) {}
+    enum class For { arena, evicted_arena, connection };
+
+    Charge(Pool* pool, size_t bytes, For purpose) : pool_(pool), bytes_(bytes), for_(purpose) {}
 
     Pool* pool_ = nullptr;
     size_t bytes_ = 0;
-    bool for_slabs_ = true;
+    For for_ = For::arena;
+  };
+
+  /// The answer to a request for slabs.
+  struct Supply {
+    /// If this is false the member waits in line, and has got only `evicted`.
+    bool is_granted = false;
+    std::vector<Extent> extents;
+    /// The member is to make arenas for slabs of these sizes, and pass them to add().
+    std::vector<size_t> missing;
+    /// Unless this is 0, one large arena of this size should take the place of small ones.
+    size_t large_size = 0;
+    Charge charge;
+    /// The member is to destroy these.
+    Arenas evicted;
   };
 
   /// Throws InvalidArgument unless one largest call fits.
   explicit Pool(const Options& options);
+  ~Pool();
 
   /// Divides a limit on locked memory between slabs and the connections' own buffers, lowering
   /// the budget if need be. Throws Error unless one largest call and one connection fit.
@@ -86,9 +121,25 @@ class Pool {
   bool is_contended() const { return contended_.load(); }
   /// True if nobody is ahead of `member`. Otherwise it waits in line.
   bool take_turn(Member& member);
-  /// For slabs. If they do not fit yet, the charge is empty and the member waits in line.
-  Charge charge(Member& member, size_t bytes);
   void end_turn(Member& member);
+
+  /// A member opens a protection domain, or null, before it asks for slabs in it.
+  void open(const MemoryDomain* domain);
+  /// After the domain's last member, returns its arenas for the caller to deregister.
+  Arenas close(const MemoryDomain* domain);
+
+  /// Finds room for slabs of these sizes, all or none. For a request that `is_overdue`, the gaps
+  /// in large arenas do not count against the budget, since the calls around them may never end.
+  Supply supply(Member& member, const MemoryDomain* domain, std::span<const size_t> sizes,
+                bool is_overdue);
+  /// Takes in new arenas, and returns the extents that it then finds for slabs of these sizes.
+  std::vector<Extent> add(const MemoryDomain* domain, Arenas made, std::span<const size_t> sizes);
+  /// If the extent's domain may have been closed, the caller must keep a share of the arena.
+  void put_back(const Member& member, Extent extent, Time last_used);
+  /// Returns the arenas above the low watermark that have been idle since `time`, to be destroyed.
+  Arenas trim(Time time);
+  /// Whether most of the memory lies unused in large arenas that a few slabs keep.
+  bool is_sparse();
 
   /// For a connection's queues and locked buffers; empty if they do not fit. Growth may take only
   /// half of the room, to leave some for new connections.
@@ -100,7 +151,10 @@ class Pool {
     return whole / 100 * percent + whole % 100 * percent / 100;
   }
 
-  void refund(size_t bytes, bool for_slabs);
+  size_t large_size_for(const MemoryDomain* domain, size_t slab) const;
+  bool make_room(Supply& supply, const MemoryDomain* domain, bool is_overdue);
+  Arenas evict_down_to(size_t bytes, Time idle_since);
+  void refund(size_t bytes, Charge::For purpose);
   void wait_in_line(Member& member);
   void step_out_of_line(Member& member);
   void wake_all_but(const Member& member);
@@ -119,6 +173,10 @@ class Pool {
   size_t locked_limit_ = SIZE_MAX;
   size_t connection_room_ = SIZE_MAX;
   size_t connection_bytes_ = 0;
+  bool allows_large_arenas_ = true;
+  /// This part of `used_` is about to be refunded.
+  size_t evicted_bytes_ = 0;
+  std::unique_ptr<ArenaStore> arenas_;  // The arenas are last, since they refund as they go.
 };
 
 /// RLIMIT_MEMLOCK, or SIZE_MAX if there is none or the kernel exempts this process.

@@ -1,6 +1,7 @@
 #include "runtime/memory/shard_pool.h"
 
 #include <exception>
+#include <numeric>
 #include <utility>
 
 #include "base/log.h"
@@ -10,29 +11,38 @@ namespace rdmarpc {
 namespace {
 
 constexpr std::chrono::seconds trim_period{2};
+constexpr std::chrono::milliseconds overdue_after{2};
 
 BoundedLog shortage_log;
-
-void delete_slabs(List<Slab>& slabs) { slabs.clear_and_dispose(std::default_delete<Slab>()); }
 
 }  // namespace
 
 struct ShardPool::Growth {
-  Arena* arena = nullptr;
+  SlabCache* cache = nullptr;
   std::shared_ptr<MemoryDomain> domain;
   std::vector<unsigned> size_classes;
-  Pool::Charge charge;
-  std::vector<std::unique_ptr<Slab>> slabs;
+  Pool::Supply supply;
+  Arenas made;
   std::string error;
   bool hit_limit = false;
   /// Whether other calls could hold memory beside this one, which is then worth waiting for.
   bool can_wait = false;
 
   void allocate() {
+    // A device that refuses a large arena may still take what this call needs.
+    if (supply.large_size == 0 || !make(Arena::Kind::large, {&supply.large_size, 1})) {
+      make(Arena::Kind::small, supply.missing);
+    }
+    supply.charge = {};
+    domain.reset();
+  }
+
+  bool make(Arena::Kind kind, std::span<const size_t> sizes) {
+    error.clear();
+    hit_limit = false;
     try {
-      for (const unsigned size_class : size_classes) {
-        slabs.push_back(
-            std::make_unique<Slab>(size_class, domain.get(), charge.split(slab_size(size_class))));
+      for (const size_t size : sizes) {
+        made.push_back(std::make_shared<Arena>(kind, size, domain.get(), supply.charge));
       }
     } catch (const Error& failure) {
       error = failure.what();
@@ -40,63 +50,74 @@ struct ShardPool::Growth {
     } catch (const std::exception& failure) {
       error = failure.what();
     }
-    charge = {};
-    domain.reset();
+    return error.empty();
   }
 };
 
 ShardPool::ShardPool(Pool& pool, Loop& loop, Counters& counters)
-    : pool_(pool), loop_(loop), counters_(counters), serve_([this] { serve(); }), trim_([this] {
-        trim();
+    : pool_(pool),
+      loop_(loop),
+      counters_(counters),
+      serve_([this] { serve(); }),
+      trim_([this] { trim(); }),
+      overdue_([this] {
+        is_overdue_ = !waiting_.empty();
+        serve();
       }) {
   pool_.join(*this);
 }
 
 ShardPool::~ShardPool() {
   pool_.leave(*this);
-  for (auto& [domain, arena] : arenas_) {
-    delete_slabs(arena.slabs);
+  while (!orphans_.empty()) {
+    const std::shared_ptr<Arena> perhaps_last = orphans_.front().extent.arena;
+    hand_back(orphans_.front(), {});
   }
-  delete_slabs(orphans_);
+  for (auto& [domain, cache] : caches_) {
+    while (!cache.slabs.empty()) {
+      hand_back(cache.slabs.front(), {});
+    }
+    pool_.close(domain);
+  }
 }
 
-Arena& ShardPool::open(const std::shared_ptr<MemoryDomain>& domain) {
-  Arena& arena = arenas_[domain.get()];
-  arena.domain = domain;
-  ++arena.users;
-  return arena;
+SlabCache& ShardPool::open(const std::shared_ptr<MemoryDomain>& domain) {
+  SlabCache& cache = caches_[domain.get()];
+  if (!cache.is_linked()) {
+    cache.domain = domain;
+    caches_by_age_.push_back(cache);
+    pool_.open(domain.get());
+  }
+  ++cache.users;
+  return cache;
 }
 
-void ShardPool::close(Arena& arena) {
+void ShardPool::close(SlabCache& cache) {
   // Unregistered slabs pin no device, so they stay for the next connection.
-  if (--arena.users != 0 || !arena.domain) {
+  if (--cache.users != 0 || !cache.domain) {
     return;
   }
-  while (!arena.slabs.empty()) {
-    Slab& slab = arena.slabs.front();
+  while (!cache.slabs.empty()) {
+    Slab& slab = cache.slabs.front();
     if (slab.blocks_in_use == 0) {
-      discard(slab);
-      continue;
+      hand_back(slab, loop_.now());
+    } else {
+      slab.cache = nullptr;
+      slab.unlink();
+      orphans_.push_back(slab);
     }
-    slab.arena = nullptr;
-    slab.unlink();
-    orphans_.push_back(slab);
-    // Held like a block, so that its pages and its charge outlast its registration.
-    ++slab.blocks_in_use;
-    loop_.offload([region = slab.mapping.take_region()] {},
-                  [this, &slab] {
-                    if (--slab.blocks_in_use == 0) {
-                      discard(slab);
-                    }
-                  });
   }
-  const MemoryDomain* const key = arena.domain.get();
-  loop_.offload([domain = std::move(arena.domain)] {});
-  arenas_.erase(key);
+  const MemoryDomain* const key = cache.domain.get();
+  loop_.offload([domain = std::move(cache.domain), arenas = pool_.close(key)] {
+    for (const std::shared_ptr<Arena>& arena : arenas) {
+      arena->deregister();
+    }
+  });
+  caches_.erase(key);
 }
 
-bool ShardPool::reserve(Arena& arena, Reservation& reservation, bool may_overtake) {
-  reservation.arena_ = &arena;
+bool ShardPool::reserve(SlabCache& cache, Reservation& reservation, bool may_overtake) {
+  reservation.cache_ = &cache;
   if ((waiting_.empty() || may_overtake) && !pool_.is_contended() && take(reservation)) {
     return true;
   }
@@ -123,8 +144,8 @@ void ShardPool::release(Reservation& reservation, Reservation::Part part) {
   serve_.schedule(loop_);
 }
 
-Block* ShardPool::take_block(Arena& arena, size_t size) {
-  List<Block>& free = arena.free[size_class_for(size)];
+Block* ShardPool::take_block(SlabCache& cache, size_t size) {
+  List<Block>& free = cache.free[size_class_for(size)];
   if (size == 0 || free.empty()) {
     return nullptr;
   }
@@ -139,17 +160,17 @@ void ShardPool::put_back(Block& block) {
   Slab& slab = *block.slab;
   --slab.blocks_in_use;
   --blocks_in_use_;
-  if (slab.arena != nullptr) {
-    slab.arena->free[slab.size_class].push_front(block);
+  if (slab.cache != nullptr) {
+    slab.cache->free[slab.size_class].push_front(block);
   } else if (slab.blocks_in_use == 0) {
-    discard(slab);
+    discard_orphan(slab);
   }
 }
 
 bool ShardPool::take(Reservation& reservation) {
   bool whole = true;
   for (const size_t part : {Reservation::arguments, Reservation::reply}) {
-    reservation.blocks[part] = take_block(*reservation.arena_, reservation.sizes[part]);
+    reservation.blocks[part] = take_block(*reservation.cache_, reservation.sizes[part]);
     whole &= reservation.sizes[part] == 0 || reservation.blocks[part] != nullptr;
   }
   for (Block*& block : reservation.blocks) {
@@ -168,8 +189,8 @@ void ShardPool::wake() {
 
 void ShardPool::run() {
   woken_ = false;
-  if (!growing_ && waiting_.empty()) {
-    shed(false, pool_.high_watermark());
+  if (!growing_ && waiting_.empty() && pool_.used() > pool_.high_watermark()) {
+    shed();
   }
   serve();
 }
@@ -181,72 +202,115 @@ void ShardPool::serve() {
     Reservation& first = waiting_.front();
     const bool our_turn = pool_.take_turn(*this);
     if (our_turn && take(first)) {
-      waiting_.pop_front();
-      counted_ = nullptr;
+      is_overdue_ = false;
       pool_.end_turn(*this);
-      first.granted();
+      grant_first();
     } else if (!our_turn || !grow(first)) {
       if (!our_turn) {
-        shed(false, 0);
+        shed();
       }
       if (std::exchange(counted_, &first) != &first) {
         counters_.add(Counter::pool_waits);
+      }
+      if (!is_overdue_ && !overdue_.running()) {
+        overdue_.start(loop_, overdue_after);
       }
       return;
     }
   }
   if (!growing_) {
+    is_overdue_ = false;
+    overdue_.cancel();
     pool_.end_turn(*this);
     if (pool_.is_contended()) {
-      shed(false, 0);
+      shed();
     }
   }
 }
 
+void ShardPool::grant_first() {
+  counted_ = nullptr;
+  overdue_.cancel();
+  take_front(waiting_).granted();
+}
+
+// Returns false if the shard has to wait in line.
 bool ShardPool::grow(Reservation& first) {
-  auto growth = std::make_shared<Growth>();
-  Arena& arena = *first.arena_;
+  SlabCache& cache = *first.cache_;
   // The blocks that it can have already are held meanwhile, to keep them from being shed.
   std::array<Block*, 2> held{};
-  size_t bytes = 0;
+  std::vector<unsigned> classes;
+  std::vector<size_t> sizes;
   for (const size_t part : {Reservation::arguments, Reservation::reply}) {
-    held[part] = take_block(arena, first.sizes[part]);
+    held[part] = take_block(cache, first.sizes[part]);
     if (first.sizes[part] != 0 && held[part] == nullptr) {
-      growth->size_classes.push_back(size_class_for(first.sizes[part]));
-      bytes += slab_size(growth->size_classes.back());
+      classes.push_back(size_class_for(first.sizes[part]));
+      sizes.push_back(slab_size(classes.back()));
     }
   }
-  growth->can_wait = pool_.budget() > pool_.least_budget();
-  growth->charge = pool_.charge(*this, bytes);
-  shed(false, growth->charge ? pool_.high_watermark() : 0);
+  const auto ask = [&] {
+    Pool::Supply answer = pool_.supply(*this, cache.domain.get(), sizes, is_overdue_);
+    destroy(std::move(answer.evicted));
+    return answer;
+  };
+  const bool can_wait = pool_.budget() > pool_.least_budget();
+  if (pool_.used() + std::reduce(sizes.begin(), sizes.end()) > pool_.high_watermark()) {
+    shed();
+  }
+  Pool::Supply supply = ask();
+  if (!supply.is_granted && shed()) {
+    supply = ask();
+  }
   for (Block* block : held) {
     if (block != nullptr) {
       put_back(*block);
     }
   }
-  if (!growth->charge) {
+  if (!supply.is_granted) {
     return false;
   }
+  add_slabs(cache, classes, std::move(supply.extents));
+  // This turn has been taken: waiting for another would mean shedding the new slabs.
+  if (supply.missing.empty() && take(first)) {
+    is_overdue_ = false;
+    grant_first();
+    return true;
+  }
   growing_ = true;
-  growth->arena = &open(arena.domain);
-  growth->domain = arena.domain;
+  const auto growth = std::make_shared<Growth>();
+  growth->cache = &open(cache.domain);
+  growth->domain = cache.domain;
+  growth->size_classes = std::move(classes);
+  growth->supply = std::move(supply);
+  growth->can_wait = can_wait;
   loop_.offload([growth] { growth->allocate(); }, [this, growth] { grown(*growth); });
   return true;
 }
 
-void ShardPool::grown(Growth& growth) {
-  growing_ = false;
-  Arena& arena = *growth.arena;
-  for (std::unique_ptr<Slab>& slab : growth.slabs) {
-    slab->arena = &arena;
+// Each extent is for one of `classes`, which loses that entry.
+void ShardPool::add_slabs(SlabCache& cache, std::vector<unsigned>& classes,
+                          std::vector<Extent> extents) {
+  for (Extent& extent : extents) {
+    const auto size_class = std::ranges::find(classes, extent.bytes.size(), slab_size);
+    auto slab = std::make_unique<Slab>(*size_class, std::move(extent));
+    classes.erase(size_class);
+    slab->cache = &cache;
     for (Block& block : slab->blocks) {
-      arena.free[slab->size_class].push_back(block);
+      cache.free[slab->size_class].push_back(block);
     }
-    arena.slabs.push_back(*slab.release());
+    cache.slabs.push_back(*slab.release());
   }
   if (!trim_.running()) {
     trim_.start(loop_, trim_period);
   }
+}
+
+void ShardPool::grown(Growth& growth) {
+  growing_ = false;
+  SlabCache& cache = *growth.cache;
+  add_slabs(cache, growth.size_classes,
+            pool_.add(cache.domain.get(), std::move(growth.made), growth.supply.missing));
+  is_overdue_ &= growth.error.empty();
   if (growth.hit_limit && growth.can_wait) {
     pool_.lower_budget();
     shortage_log(LogLevel::warning, "the pool keeps to {} for now: {}", size_text(pool_.budget()),
@@ -254,53 +318,72 @@ void ShardPool::grown(Growth& growth) {
     growth.error.clear();
   }
   // This turn was taken already: waiting for another would mean shedding the new slabs.
-  if (!waiting_.empty() && waiting_.front().arena_ == &arena) {
+  if (!waiting_.empty() && waiting_.front().cache_ == &cache) {
     if (take(waiting_.front())) {
-      counted_ = nullptr;
-      take_front(waiting_).granted();
+      grant_first();
     } else if (!growth.error.empty()) {
       take_front(waiting_).denied(growth.error);
     }
   }
-  close(arena);
+  close(cache);
   serve();
 }
 
-void ShardPool::shed(bool idle_only, size_t down_to) {
-  size_t used = pool_.used();
-  for (auto& [domain, arena] : arenas_) {
-    for (auto next = arena.slabs.begin(); next != arena.slabs.end() && used > down_to;) {
+bool ShardPool::shed() {
+  bool any = false;
+  for (SlabCache& cache : caches_by_age_) {
+    for (auto next = cache.slabs.begin(); next != cache.slabs.end();) {
       Slab& slab = *next++;
-      if (slab.blocks_in_use == 0 && !(idle_only && slab.used_lately)) {
-        used -= std::min(used, slab.mapping.bytes().size());
-        discard(slab);
+      if (slab.blocks_in_use == 0) {
+        hand_back(slab, loop_.now());
+        any = true;
       }
     }
   }
+  return any;
 }
 
-void ShardPool::discard(Slab& slab) {
-  slab.unlink();
-  for (Block& block : slab.blocks) {
-    block.unlink();
+void ShardPool::hand_back(Slab& slab, TimePoint last_used) {
+  const std::unique_ptr<Slab> owned(&slab);
+  pool_.put_back(*this, std::move(slab.extent), last_used);
+}
+
+void ShardPool::discard_orphan(Slab& slab) {
+  Arenas perhaps_last{slab.extent.arena};
+  hand_back(slab, loop_.now());
+  destroy(std::move(perhaps_last));
+}
+
+void ShardPool::destroy(Arenas arenas) {
+  if (!arenas.empty()) {
+    loop_.offload([owned = std::move(arenas)] {});
   }
-  loop_.offload([owned = std::unique_ptr<Slab>(&slab)] {});
 }
 
 void ShardPool::trim() {
   pool_.restore_budget();
-  if (!growing_) {
-    shed(true, pool_.low_watermark());
-  }
+  const TimePoint period_start = loop_.now() - trim_period;
+  const bool sheds = !growing_ && pool_.used() > pool_.low_watermark();
+  // Slabs that are taken again come from the oldest arenas, which lets the others go.
+  const bool compacts = sheds && pool_.is_sparse();
   bool any = false;
-  for (auto& [domain, arena] : arenas_) {
-    for (Slab& slab : arena.slabs) {
-      slab.used_lately = false;
-      any = true;
+  for (SlabCache& cache : caches_by_age_) {
+    for (auto next = cache.slabs.begin(); next != cache.slabs.end();) {
+      Slab& slab = *next++;
+      const bool used_lately = std::exchange(slab.used_lately, false);
+      if (sheds && slab.blocks_in_use == 0 && (!used_lately || compacts)) {
+        hand_back(slab, used_lately ? loop_.now() : period_start);
+      } else {
+        any = true;
+      }
     }
   }
-  if (any) {
+  destroy(pool_.trim(period_start));
+  if (any || pool_.used() > pool_.low_watermark()) {
     trim_.start(loop_, trim_period);
+  }
+  if (!waiting_.empty()) {
+    serve_.schedule(loop_);
   }
 }
 

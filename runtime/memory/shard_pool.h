@@ -1,9 +1,10 @@
 // One shard's slabs, and its calls that wait for memory. Used only on the shard's loop.
 //
-// A ShardPool owns its slabs. Each belongs to the Arena of one protection domain and never moves
-// to another, so on an iWARP device, where every connection has a domain, a slab serves one peer
-// and then goes back to the system. An Arena lasts while connections use it. A call may outlast
-// that: its slab loses its registration at once, and its memory when the call ends.
+// A ShardPool owns its slabs, and keeps the spare ones in a SlabCache for each protection domain.
+// When memory is short they go back to the Pool, still registered, for other shards of that domain.
+// On an iWARP device every connection has a domain, so there memory serves one peer and then goes
+// back to the system. A call may outlast the last connection of its domain: its arena loses the
+// registration at once, and the memory when the call ends.
 #pragma once
 
 #include <array>
@@ -16,7 +17,7 @@
 
 namespace rdmarpc {
 
-struct Arena {
+struct SlabCache : ListHook<> {
   std::shared_ptr<MemoryDomain> domain;
   std::array<List<Block>, size_classes> free;
   List<Slab> slabs;
@@ -45,7 +46,7 @@ class Reservation : public ListHook<> {
 
  private:
   friend class ShardPool;
-  Arena* arena_ = nullptr;
+  SlabCache* cache_ = nullptr;
 };
 
 class ShardPool final : private Pool::Member, private PostedWork {
@@ -60,13 +61,13 @@ class ShardPool final : private Pool::Member, private PostedWork {
   void serve_shares_soon() { serve_shares_.schedule(loop_); }
 
   /// The protection `domain` is null for memory that needs no registration.
-  Arena& open(const std::shared_ptr<MemoryDomain>& domain);
+  SlabCache& open(const std::shared_ptr<MemoryDomain>& domain);
   /// None of the user's reservations may be waiting, and none of its work be posted.
-  void close(Arena& arena);
+  void close(SlabCache& cache);
 
   /// Returns true with the blocks in place. Otherwise the reservation waits its turn, and gets
   /// granted() or denied() later. One that `may_overtake` does not wait for others' new slabs.
-  bool reserve(Arena& arena, Reservation& reservation, bool may_overtake);
+  bool reserve(SlabCache& cache, Reservation& reservation, bool may_overtake);
   /// Gives back the blocks, or stops waiting for them.
   void release(Reservation& reservation);
   void release(Reservation& reservation, Reservation::Part part);
@@ -80,29 +81,39 @@ class ShardPool final : private Pool::Member, private PostedWork {
   void run() override;
 
   bool take(Reservation& reservation);
-  Block* take_block(Arena& arena, size_t size);
+  Block* take_block(SlabCache& cache, size_t size);
   void put_back(Block& block);
   void serve();
   bool grow(Reservation& first);
   void grown(Growth& growth);
-  void shed(bool idle_only, size_t down_to);
-  void discard(Slab& slab);
+  void add_slabs(SlabCache& cache, std::vector<unsigned>& classes, std::vector<Extent> extents);
+  void grant_first();
+  /// Gives the Pool every spare slab, and returns whether there was any.
+  bool shed();
+  void hand_back(Slab& slab, TimePoint last_used);
+  void discard_orphan(Slab& slab);
+  void destroy(Arenas arenas);
   void trim();
 
   Pool& pool_;
   Loop& loop_;
   Counters& counters_;
-  std::map<const MemoryDomain*, Arena> arenas_;
+  std::map<const MemoryDomain*, SlabCache> caches_;
+  /// This order, unlike that of addresses, is the same whenever a simulation replays a seed.
+  List<SlabCache> caches_by_age_;
   List<Slab> orphans_;
   List<Reservation> waiting_;
   size_t blocks_in_use_ = 0;
   bool growing_ = false;
+  /// The line has stood still for so long that the calls which hold the memory may be stuck.
+  bool is_overdue_ = false;
   /// This is the first reservation in line, once its wait has been counted.
   const Reservation* counted_ = nullptr;
   std::atomic<bool> woken_{false};
   Deferred serve_;
   Deferred serve_shares_{[this] { shares().serve_waiting(); }};
   Timer trim_;
+  Timer overdue_;
 };
 
 }  // namespace rdmarpc

@@ -1,4 +1,4 @@
-// A slab is one mapping, cut into blocks of one size class.
+// A slab is one extent of an arena, cut into blocks of one size class.
 #pragma once
 
 #include <algorithm>
@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "base/list.h"
-#include "runtime/memory/mapping.h"
-#include "runtime/memory/pool.h"
+#include "runtime/memory/arena.h"
 
 namespace rdmarpc {
 
@@ -27,8 +26,8 @@ constexpr size_t slab_size(unsigned size_class) {
   return block_size(size_class) * std::max(small_slab / block_size(size_class), size_t{1});
 }
 
-struct Arena;
 struct Slab;
+struct SlabCache;
 
 struct Block : ListHook<> {
   Slab* slab = nullptr;
@@ -44,26 +43,23 @@ struct Block : ListHook<> {
 };
 
 struct Slab : ListHook<> {
-  /// Blocks, and throws Error.
-  Slab(unsigned block_class, MemoryDomain* domain, Pool::Charge cost)
-      : charge(std::move(cost)),
-        mapping(slab_size(block_class), domain, MemoryDomain::Use::bulk),
+  Slab(unsigned block_class, Extent place)
+      : extent(std::move(place)),
         size_class(block_class),
         blocks(slab_size(block_class) / block_size(block_class)) {
     const size_t size = block_size(size_class);
     for (size_t i = 0; i < blocks.size(); ++i) {
       blocks[i].slab = this;
-      blocks[i].bytes = mapping.bytes().subspan(i * size, size);
-      blocks[i].key = mapping.key();
+      blocks[i].bytes = extent.bytes.subspan(i * size, size);
+      blocks[i].key = extent.arena->key();
     }
   }
 
-  Pool::Charge charge;  // It is first, so that it is refunded only once the memory is gone.
-  Mapping mapping;
+  Extent extent;
   unsigned size_class;
   std::vector<Block> blocks;
-  /// This is null once the arena is closed while calls still hold blocks.
-  Arena* arena = nullptr;
+  /// This is null once the cache is closed while calls still hold blocks.
+  SlabCache* cache = nullptr;
   size_t blocks_in_use = 0;
   bool used_lately = true;
 };

@@ -207,6 +207,7 @@ bool Workers::add_thread() {
   try {
     if (running_ + queued_ >= threads_.size() && threads_.size() < max_threads_ + stuck_) {
       threads_.push_back(start_thread("rpc-worker", [this] { work(); }));
+      move_thread(threads_.back(), cpus_);
     }
     return true;
   } catch (const std::system_error&) {
@@ -415,6 +416,14 @@ void Workers::stop() {
     CallState& call = take_front(unstarted);
     call.enter(Stage::handler);
     call.cut_short(Refusal::stopping);
+  }
+}
+
+void Workers::move_to(const cpu_set_t& cpus) {
+  const std::lock_guard lock(mutex_);
+  cpus_ = cpus;
+  for (std::thread& thread : threads_) {
+    move_thread(thread, cpus_);
   }
 }
 

@@ -17,6 +17,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/machine.h"
 #include "svc/calls/call_state.h"
 
 namespace rdmarpc::svc {
@@ -44,6 +45,9 @@ class Workers {
   /// Returns the storage domains in which a thread has been in one turn for `timeout`. Turns are
   /// timed from the first of these calls that sees them.
   std::vector<uint64_t> find_stuck(TimePoint now, Duration timeout);
+
+  /// Has present and later threads run on these CPUs.
+  void move_to(const cpu_set_t& cpus);
 
   /// Cuts short the calls that are not running.
   void stop();
@@ -115,6 +119,8 @@ class Workers {
   std::mutex mutex_;
   std::condition_variable wake_;
   std::vector<std::thread> threads_;
+  /// Left alone, a thread would inherit the one CPU of a pinned shard that starts it.
+  cpu_set_t cpus_ = allowed_cpus();
   std::unordered_map<uint64_t, Domain> domains_;
   /// The domains that have calls queued, in the order of their turns.
   List<Domain> next_domains_;

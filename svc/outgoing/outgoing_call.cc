@@ -20,6 +20,8 @@ uint64_t next_route_id() {
 
 void detail::RecycleCall::operator()(svc::OutgoingCall* call) const {
   std::unique_ptr<svc::OutgoingCall> owned(call);
+  call->bulk_loan = {};
+  call->reply_loan = {};
   if (const std::shared_ptr<svc::CallCache> cache = call->cache_.lock()) {
     cache->put(std::move(owned));
   }

@@ -4,6 +4,8 @@
 
 namespace rdmarpc::svc {
 
+constexpr unsigned callback_workers = 4;
+
 std::shared_ptr<Engine> Engine::for_server(const ServerOptions& options, Environment* replacement) {
   options.validate();
   auto handlers = std::make_unique<HandlerServices>(options);
@@ -16,8 +18,9 @@ std::shared_ptr<Engine> Engine::for_server(const ServerOptions& options, Environ
 std::shared_ptr<Engine> Engine::for_client(TransportOptions options) {
   validate_transport(options);
   // Only callbacks use a client's pool.
-  ServerOptions sizes{.transport = options};
-  sizes.pool_budget = std::max(size_t{16} << 20, options.max_payload * 8);
+  const ServerOptions sizes{.transport = options,
+                            .workers = callback_workers,
+                            .pool_budget = std::max(size_t{16} << 20, options.max_payload * 8)};
   return std::make_shared<Engine>(
       Engine{std::move(options), nullptr, std::make_shared<Pool>(pool_options(sizes)),
              Authenticators(), std::make_unique<HeapBudgets>(sizes.pool_budget), nullptr, nullptr});
@@ -25,7 +28,7 @@ std::shared_ptr<Engine> Engine::for_client(TransportOptions options) {
 
 void Engine::start_serving_callbacks() {
   if (!handlers) {
-    handlers = std::make_unique<HandlerServices>(ServerOptions{.workers = 4});
+    handlers = std::make_unique<HandlerServices>(ServerOptions{.workers = callback_workers});
   }
 }
 

@@ -18,6 +18,7 @@ class ShardThread {
             start_thread(fmt::format("rpc-shard-{}", shard.loop().index()), [this] { run(); })) {}
 
   void pin(unsigned cpu) { pin_thread(thread_, cpu); }
+  void move_to(const cpu_set_t& cpus) { move_thread(thread_, cpus); }
 
   void drain(Duration timeout) {
     shard_.loop().post([this, timeout] {

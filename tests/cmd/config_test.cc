@@ -50,21 +50,25 @@ BOOST_AUTO_TEST_CASE(each_setting_reaches_its_own_field) {
       "pool-budget 19MiB pool-low-watermark 20 pool-high-watermark 21 accept-backlog 22 "
       "max-connections 23 max-connections-per-address 24 reply-cache-size 25KiB "
       "reply-cache-lifetime 26h shutdown-timeout 27s wait-for-address on state-dir here "
-      "open-files 28 index-entries 29 session-linger 30s stuck-timeout 31s");
-  set_pairs(transport_settings(config.transport, Role::client).settings, "crc off mpa-revision 1");
+      "open-files 28 index-entries 29 session-linger 30s stuck-timeout 31s "
+      "relaxed-ordering off");
+  set_pairs(transport_settings(config.transport, Role::client).settings,
+            "crc off mpa-revision 1 memory-windows off");
 
   // These bindings stop compiling when a field is added: give it a setting, unless it is code.
   const auto [t, allow, shards, cpus, workers, budget, low, high, backlog, connections, per_address,
               cache_size, cache_lifetime, linger, shutdown, authenticators, stuck] =
       config.server_options();
   const auto& [payload, credits, back, send, receive, queue, chunks, segments, invalidation,
-               handshake, stall, idle, spin, tos, ack, vectors, crc, mpa, reserved] = t;
+               handshake, stall, idle, spin, tos, ack, vectors, crc, mpa, reserved, relaxed, numa,
+               windows] = t;
   const auto [wait] = config.listener;
   const auto [state, nfs_payload, open_files, entries] = config.service_options();
   BOOST_CHECK(payload == 1 && credits == 2 && back == 3 && send == 4 && receive == 5);
   BOOST_CHECK(queue == 6 && chunks == 7 && segments == 8 && !invalidation);
   BOOST_CHECK(handshake == 9ms && stall == 10s && idle == 11min && spin == 12us);
   BOOST_CHECK(tos == 13 && ack == 14 && vectors.size() == 5 && crc == false && mpa == 1);
+  BOOST_CHECK(!relaxed && numa && !windows);
   BOOST_CHECK(!reserved);  // Only clients have it.
   BOOST_CHECK(allow.size() == 1 && allow == values_of(config.allow) && shards == 16 &&
               cpus.size() == 2 && workers == 18);

@@ -28,6 +28,11 @@ test_daemon_defaults() {
     sed -nE 's/^(--[a-z-]+) .* \[([^]]*)\]( .*)?$/\1 \2/p' >defaults
   has defaults '^--credits 128$'
   while read -r flag value; do
+    # These two grow with the machine, and the page gives the least.
+    case $flag in
+      --workers) value=16 ;;
+      --pool-budget) value=256MiB ;;
+    esac
     page rdmarpcd.8 | awk -v RS= -v flag="*$flag*" '/^\*-/ && index($0, flag " ")' |
       tr -s '\n\t' ' ' >entry
     has entry "default( is|,) ${value}[.,]"

@@ -25,7 +25,7 @@ test_flags_win_and_each_value_has_its_origin() {
   setting pool-budget 64MiB d.toml:6
   setting completion-vectors 0-1,4-5 d.toml:8
   setting stall-timeout 90s d.toml:9
-  setting workers 16 default
+  setting accept-backlog 4096 default
   holds '.pool.budget_bytes == 64 * 1048576' status
   holds '[.exports[].options] ==
     ["rw,no_root_squash,secure,allow=127.0.0.2/32", "ro,no_root_squash,secure,allow=127.0.0.9/32"]' exports

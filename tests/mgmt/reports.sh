@@ -27,7 +27,7 @@ test_status() {
 }
 
 test_counts_equal_the_traffic_and_a_reset_spares_the_metrics() {
-  serve "${with_metrics[@]}" --shards 2
+  serve "${with_metrics[@]}" --shards 2 --pool-budget 256M
   expect 0 rdmarpc ping --count 7 "${urls[@]}"
   reads=$(bench read 64K "${urls[0]}")
   writes=$(bench write 128K "${urls[0]}")

@@ -106,6 +106,8 @@ inline std::string listen_url() {
 struct Fixture {
   Fixture() {
     options.shards = 2;
+    options.workers = 16;
+    options.pool_budget = size_t{256} << 20;
     options.allow.push_back(Network::parse(Url::parse(listen_url()).host));
   }
 

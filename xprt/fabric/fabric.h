@@ -16,12 +16,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "rdmarpc/address.h"
 #include "rdmarpc/options.h"
@@ -39,7 +41,8 @@ struct Sge {
   uint32_t key;
 };
 
-enum class Opcode : uint8_t { send, send_invalidate, write, read };
+/// `bind` and `invalidate` act on a Window of this side, and have no elements.
+enum class Opcode : uint8_t { send, send_invalidate, write, read, bind, invalidate };
 
 /// Work requests on the send queue start and complete in order. An unsignalled request gives no
 /// completion: it holds its slot and its buffers until a later signalled one completes.
@@ -52,7 +55,7 @@ struct WorkRequest {
   uint32_t id = 0;
   /// The list itself is copied by posting. No element is empty.
   std::span<const Sge> sges{};
-  /// The peer's key names the memory to read, write or invalidate.
+  /// The peer's key names the memory to read, write or invalidate. For a Window it is this side's.
   uint32_t rkey = 0;
   uint64_t offset = 0;
 };
@@ -86,8 +89,10 @@ struct Limits {
   uint32_t read_depth = 0;
   /// This side is able to post send_invalidate.
   bool can_invalidate = false;
-  /// The peer can invalidate this side's RemoteRegions, and nothing else.
+  /// The peer can invalidate this side's RemoteRegions.
   bool peer_can_invalidate = false;
+  /// This side can make Windows, which the peer can always invalidate.
+  bool has_windows = false;
   /// The queues themselves count about this much against RLIMIT_MEMLOCK.
   size_t queue_bytes = 0;
 };
@@ -105,11 +110,34 @@ class RemoteRegion {
   virtual uint64_t offset() const = 0;
 };
 
+/// A Window lets the peer of one Endpoint reach a part of a Region, and costs no registration. It
+/// is a type 2 memory window, and goes round these steps:
+///
+///   Endpoint::aim()   on the loop, gives a new key
+///   a `bind` of it    opens the Window, before any later request of the send queue starts
+///   invalidation      by an `invalidate` that has completed, or by the peer: see Events
+///
+/// Only an open Window may be invalidated. A Window is destroyed off the loop, before its Endpoint
+/// and before the Region that it is open on. While the Endpoint is attached it must be closed then.
+class Window {
+ public:
+  virtual ~Window() = default;
+};
+
+/// The peer names the first byte of a Window by these.
+struct RemoteAddress {
+  uint32_t rkey;
+  uint64_t offset;
+};
+
 class Events {
  public:
   /// No completion comes before this event. Endpoint::private_data() and limits() are final now.
   virtual void established() = 0;
   virtual void received(uint32_t id, uint32_t size) = 0;
+  /// The peer has closed a Window, with the message that the next received() reports. The owner
+  /// must not detach in this event.
+  virtual void invalidated(uint32_t /*rkey*/) {}
   /// A signalled request succeeded, and so did all before it.
   virtual void completed(uint32_t id) = 0;
   /// No event follows this one. `fault` is false for a plain disconnect and the flushes that follow
@@ -169,6 +197,17 @@ class Endpoint {
 
   /// `memory` is not empty and need not be registered. Throws Error.
   virtual std::unique_ptr<RemoteRegion> expose(Bytes memory, RemoteRegion::Access access) = 0;
+
+  // These two need Limits::has_windows.
+
+  /// It is called off the loop, once open() has returned. Throws Error.
+  virtual std::unique_ptr<Window> make_window() { std::abort(); }
+  /// Readies a closed Window for the `bind` that must follow. `memory` is not empty, and lies in
+  /// `region`, which was registered for Use::windows. A key recurs after 256 uses of its Window.
+  virtual RemoteAddress aim(Window& /*window*/, const Region& /*region*/, Bytes /*memory*/,
+                            RemoteRegion::Access /*access*/) {
+    std::abort();
+  }
 };
 
 /// These functions are called on the listener's loop. None of them destroys the Listener.
@@ -196,6 +235,8 @@ class Listener {
   virtual Address address() const = 0;
   /// Returns the most that Limits::queue_bytes will be for its connections. Throws Error.
   virtual size_t queue_bytes(QueueSizes /*sizes*/) const { return 0; }
+  /// Returns the NUMA nodes of the devices that it listens on, as far as the system knows them.
+  virtual std::vector<unsigned> numa_nodes() const { return {}; }
 };
 
 /// Any thread may use a Fabric.

@@ -31,9 +31,12 @@ void ManagedEndpoint::close(bool fault) {
 }
 
 void ManagedEndpoint::destroy() {
-  loop_.offload([endpoint = std::move(endpoint_),
-                 resources = owner_.take_blocking_resources()]() mutable { endpoint.reset(); },
-                [this] { owner_.endpoint_destroyed(); });
+  loop_.offload(
+      [endpoint = std::move(endpoint_), resources = owner_.take_blocking_resources()]() mutable {
+        resources();
+        endpoint.reset();
+      },
+      [this] { owner_.endpoint_destroyed(); });
 }
 
 }  // namespace rdmarpc::xprt::fabric

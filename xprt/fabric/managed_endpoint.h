@@ -12,7 +12,8 @@ class ManagedEndpoint {
  public:
   class Owner {
    public:
-    /// Returns a job that holds whatever else must be destroyed off the loop, after the endpoint.
+    /// Returns a job that holds whatever else must be destroyed off the loop. The job runs before
+    /// the endpoint is destroyed, as Windows need, and is itself destroyed afterwards.
     virtual Job take_blocking_resources() = 0;
     /// The endpoint is gone, so every posted buffer is the owner's again.
     virtual void endpoint_destroyed() = 0;

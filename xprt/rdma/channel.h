@@ -45,6 +45,8 @@ struct Channel {
   fabric::ManagedEndpoint endpoint;
   fabric::Limits limits;
   Terms terms;
+  /// The requester's chunks lie in ChunkBuffers, and never in RemoteRegions.
+  bool uses_windows = false;
   fabric::SendQueue send_queue;
   Deferred flush;
   /// The requester would like to have so many forward credits.

@@ -63,8 +63,12 @@ void RdmaConnection::open_endpoint() {
                std::max(receives / 2, receives - std::min(receives, options.credits)));
   max_credits_ = std::min(options.credits, receives - reverse);
 
-  const bool can_invalidate =
-      channel_.is_server() ? limits.can_invalidate : limits.peer_can_invalidate;
+  // A Result may view a chunk buffer, which a child must be able to read.
+  channel_.uses_windows = !channel_.is_server() && options.memory_windows && limits.has_windows &&
+                          endpoint.domain()->survives_fork();
+  const bool can_invalidate = channel_.is_server()
+                                  ? limits.can_invalidate
+                                  : limits.peer_can_invalidate || channel_.uses_windows;
   offer_ = {options.remote_invalidation && can_invalidate, options.inline_send,
             options.inline_receive};
   if (channel_.is_server()) {
@@ -222,7 +226,7 @@ void RdmaConnection::completed(uint32_t id) {
   host().count_completion();
   made_progress();
   channel_.send_queue.completed(id);
-  collect_finished();
+  channel_.uses_windows ? collect_finished_with_invalidations() : collect_finished();
   channel_.flush.schedule(host().loop());
 }
 
@@ -233,6 +237,15 @@ void RdmaConnection::closed(std::string reason, bool fault) {
 [[gnu::flatten]] void RdmaConnection::collect_finished() {
   while (Chain* chain = channel_.send_queue.take_finished()) {
     responder_.finished(static_cast<SendContext&>(*chain));
+  }
+}
+
+// Invalidations are never inlined, so they finish only with a completion or with the endpoint.
+[[gnu::noinline]] void RdmaConnection::collect_finished_with_invalidations() {
+  while (Chain* chain = channel_.send_queue.take_finished()) {
+    auto& context = static_cast<SendContext&>(*chain);
+    context.state == SendContext::State::invalidating ? requester_.finished(context)
+                                                      : responder_.finished(context);
   }
 }
 
@@ -302,10 +315,10 @@ void RdmaConnection::grow_credits() {
       [this] {
         if (new_batch_) {
           add_batch(std::move(new_batch_));
-          channel_.flush.schedule(host().loop());
         } else {
           growth_retry_at_ = host().loop().now() + growth_retry;
         }
+        channel_.flush.schedule(host().loop());
       });
 }
 
@@ -315,12 +328,13 @@ void RdmaConnection::shut_down() {
 }
 
 Job RdmaConnection::take_blocking_resources() {
-  return [regions = channel_.contexts.take_regions(), batch = std::move(new_batch_)] {};
+  return [regions = channel_.contexts.take_regions(), batch = std::move(new_batch_),
+          chunk_buffers = requester_.take_blocking_resources()]() mutable { chunk_buffers(); };
 }
 
 void RdmaConnection::endpoint_destroyed() {
   channel_.send_queue.abandon();
-  collect_finished();
+  collect_finished_with_invalidations();
   responder_.abort();
   requester_.abort();
   stopped();

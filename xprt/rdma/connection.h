@@ -49,6 +49,7 @@ class RdmaConnection final : public Connection,
 
   void established() override;
   void received(uint32_t id, uint32_t size) override;
+  void invalidated(uint32_t rkey) override { requester_.invalidated(rkey); }
   void completed(uint32_t id) override;
   void closed(std::string reason, bool fault) override;
 
@@ -63,6 +64,7 @@ class RdmaConnection final : public Connection,
   void take_reply(const ReceiveContext& message);
   void flush();
   void collect_finished();
+  void collect_finished_with_invalidations();
   void grow_credits();
 
   Channel channel_;

@@ -41,6 +41,7 @@ struct SendContext : Chain, TransportContext {
     ready_to_run,   ///< It is whole, and waits as in ready_to_read.
     running,        ///< The dispatcher has its exchange.
     replying,       ///< Its chain holds the reply.
+    invalidating,   ///< It is a requester's own, with no buffer, and closes a call's windows.
   };
 
   /// This makes an empty chain one Send, of the start of the buffer.

@@ -34,6 +34,7 @@ RdmaListener::RdmaListener(fabric::Fabric& fabric, const TransportTraits& traits
       traits_(traits),
       locks_memory_(fabric.locks_memory()),
       queue_(fabric, host.loop(), address, host.backlog(), host.options(), *this) {
+  host.place_near(queue_.listener().numa_nodes());
   if (locks_memory_) {
     const size_t queues =
         queue_.listener().queue_bytes(RdmaConnection::queue_sizes(host.options()));

@@ -1,4 +1,4 @@
 library_sources += files(
-  'connection.cc', 'contexts.cc', 'listener.cc', 'pull.cc', 'push.cc', 'requester.cc',
-  'responder.cc', 'transport.cc',
+  'chunk_buffers.cc', 'connection.cc', 'contexts.cc', 'listener.cc', 'pull.cc', 'push.cc',
+  'requester.cc', 'responder.cc', 'transport.cc',
 )

@@ -16,6 +16,18 @@ std::span<std::byte> ensure(GrowingBuffer& buffer, size_t size) {
   return memory;
 }
 
+rpc::Segment segment_of(size_t size) { return {0, static_cast<uint32_t>(size), 0}; }
+
+bool is_read_chunk(const xdr::Piece& piece) { return piece.bulk && !piece.bytes.empty(); }
+
+Bytes copy_whole(const Request& request, std::span<std::byte> copy) {
+  std::byte* out = copy.data();
+  for (const xdr::Piece& piece : request.pieces) {
+    out = copy_piece(piece, out);
+  }
+  return copy;
+}
+
 // A requester drops a reply whose header is in error (RFC 8166 4.5 and 4.5.2).
 bool has_sound_header(const ReceiveContext& reply) {
   const rpc::RdmaHeader& header = reply.header;
@@ -60,6 +72,9 @@ Requester::Slot& Requester::take_slot() {
 void Requester::put_back(Slot& slot) {
   pending_.erase(slot);
   slot.remote_regions.clear();
+  if (!slot.buffers.empty()) {
+    buffers_.put_back(slot.buffers);
+  }
   slot.request = nullptr;
   slot.write_chunk = slot.reply_chunk = {};
   free_slots_.push_back(&slot);
@@ -67,24 +82,36 @@ void Requester::put_back(Slot& slot) {
 
 void Requester::advance() {
   Connection& connection = channel_.connection;
-  List<Request>& unsent = connection.unsent();
-  if (!channel_.is_server()) {
-    channel_.wanted_credits = static_cast<uint32_t>(
-        std::clamp<size_t>(connection.request_count() + connection.expected_calls() + withdrawn_, 1,
-                           connection.host().options().credits));
+  if (channel_.is_server()) {
+    if (!connection.unsent().empty()) {
+      send_waiting();
+    }
+    return;
   }
+  channel_.wanted_credits = static_cast<uint32_t>(
+      std::clamp<size_t>(connection.request_count() + connection.expected_calls() + withdrawn_, 1,
+                         connection.host().options().credits));
+  send_waiting();
+  buffers_.start_job();
+  if (!connection.unsent().empty() && withdrawn_ >= credit_limit()) {
+    connection.close("every credit is held by a call that timed out", true);
+  }
+}
+
+void Requester::send_waiting() {
+  Connection& connection = channel_.connection;
+  List<Request>& unsent = connection.unsent();
   while (connection.is_open() && !unsent.empty() && in_flight() < credit_limit() &&
-         !short_of_regions_ && channel_.contexts.has_send_context() &&
+         !short_of_regions_ && !buffers_.is_awaited() && channel_.contexts.has_send_context() &&
          !channel_.send_queue.has_parked()) {
     Request& request = unsent.front();
     Slot& slot = take_slot();
     try {
-      send(request, slot);
-      unsent.pop_front();
+      send(request, slot) ? unsent.pop_front() : put_back(slot);
     } catch (const Error& error) {
       put_back(slot);
       short_of_regions_ = !channel_.is_server() && in_flight() > withdrawn_;
-      if (!short_of_regions_) {
+      if (!short_of_regions_ && !buffers_.give_up_spares()) {
         unsent.pop_front();
         connection.complete(
             request,
@@ -92,86 +119,135 @@ void Requester::advance() {
       }
     }
   }
-  if (!channel_.is_server() && !unsent.empty() && withdrawn_ >= credit_limit()) {
-    connection.close("every credit is held by a call that timed out", true);
-  }
 }
 
-rpc::Segment Requester::expose(Slot& slot, Bytes memory, Access access) {
-  const fabric::RemoteRegion& region =
-      *slot.remote_regions.emplace_back(channel_.endpoint->expose(memory, access));
-  return {region.rkey(), static_cast<uint32_t>(memory.size()), region.offset()};
-}
-
-rpc::Segment Requester::offer(Slot& slot, Offer& chunk, Bytes memory) {
-  const rpc::Segment segment = expose(slot, memory, Access::remote_write);
-  chunk = {memory, segment.handle};
-  return segment;
-}
-
-void Requester::offer_chunks(Request& request, Slot& slot) {
+// This and choose_read_chunks() give each segment only its length.
+void Requester::offer_chunks(const Request& request) {
   const size_t room = channel_.terms.receive_threshold;
   if (rpc::min_rdma_header_size + request.max_reply + xdr::padded(request.max_bulk) <= room) {
     return;
   }
   if (request.max_bulk != 0) {
     // The buffer has room for padding, which a responder must not write and some do.
-    const Bytes memory = ensure(request.bulk_buffer, xdr::padded(request.max_bulk));
     header_.write_counts.push_back(1);
-    header_.write_segments.push_back(offer(slot, slot.write_chunk, memory));
+    header_.write_segments.push_back(segment_of(xdr::padded(request.max_bulk)));
   }
   if (header_.encoded_size() + request.max_reply > room) {
-    const Bytes memory = ensure(request.reply_buffer, request.max_reply);
     header_.has_reply_chunk = true;
-    header_.reply_chunk.push_back(offer(slot, slot.reply_chunk, memory));
+    header_.reply_chunk.push_back(segment_of(request.max_reply));
   }
 }
 
-void Requester::choose_read_chunks(Request& request, Slot& slot) {
+void Requester::choose_read_chunks(const Request& request) {
   size_t inline_size = request.size;
   size_t position = 0;
   for (const xdr::Piece& piece : request.pieces) {
-    if (piece.bulk && !piece.bytes.empty()) {
-      header_.read_list.push_back({static_cast<uint32_t>(position), {}});
+    if (is_read_chunk(piece)) {
+      header_.read_list.push_back(
+          {static_cast<uint32_t>(position), segment_of(piece.bytes.size())});
       inline_size -= xdr::padded(piece.bytes.size());
     }
     position += message_size({&piece, 1});
   }
-  if (header_.encoded_size() + inline_size <= channel_.terms.send_threshold &&
-      header_.read_list.size() <= channel_.connection.host().options().max_chunks) {
-    auto entry = header_.read_list.begin();
-    for (const xdr::Piece& piece : request.pieces) {
-      if (piece.bulk && !piece.bytes.empty()) {
-        entry++->target = expose(slot, piece.bytes, Access::remote_read);
-      }
-    }
-    return;
+  if (header_.encoded_size() + inline_size > channel_.terms.send_threshold ||
+      header_.read_list.size() > channel_.connection.host().options().max_chunks) {
+    // All of a long call goes in its position-zero chunk: Linux takes no other chunk beside one.
+    header_.proc = rpc::RdmaProc::nomsg;
+    header_.read_list.assign(1, {0, segment_of(request.size)});
   }
-
-  // All of a long call goes in its position-zero chunk: Linux takes no other chunk beside one.
-  Bytes whole = request.pieces.front().bytes;
-  if (request.pieces.size() > 1) {
-    const std::span<std::byte> copy = ensure(request.long_call_buffer, request.size);
-    std::byte* out = copy.data();
-    for (const xdr::Piece& piece : request.pieces) {
-      out = copy_piece(piece, out);
-    }
-    whole = copy;
-  }
-  header_.proc = rpc::RdmaProc::nomsg;
-  header_.read_list.assign(1, {0, expose(slot, whole, Access::remote_read)});
-  channel_.counters.add(Counter::long_calls);
 }
 
-// It throws Error, having sent nothing.
-void Requester::send(Request& request, Slot& slot) {
+void Requester::expose_regions(Request& request, Slot& slot) {
+  const auto expose = [&](rpc::Segment& segment, Bytes memory, Access access) {
+    const fabric::RemoteRegion& region =
+        *slot.remote_regions.emplace_back(channel_.endpoint->expose(memory, access));
+    segment = {region.rkey(), segment.length, region.offset()};
+  };
+  const auto offer = [&](rpc::Segment& segment, GrowingBuffer& buffer) {
+    const Bytes memory = ensure(buffer, segment.length);
+    expose(segment, memory, Access::remote_write);
+    return Offer{memory, segment.handle};
+  };
+  for (rpc::Segment& segment : header_.write_segments) {
+    slot.write_chunk = offer(segment, request.bulk_buffer);
+  }
+  for (rpc::Segment& segment : header_.reply_chunk) {
+    slot.reply_chunk = offer(segment, request.reply_buffer);
+  }
+  auto entry = header_.read_list.begin();
+  if (header_.proc == rpc::RdmaProc::nomsg) {
+    const Bytes whole = request.pieces.size() == 1
+                            ? request.pieces.front().bytes
+                            : copy_whole(request, ensure(request.long_call_buffer, request.size));
+    expose(entry->target, whole, Access::remote_read);
+    return;
+  }
+  for (const xdr::Piece& piece : request.pieces) {
+    if (is_read_chunk(piece) && entry != header_.read_list.end()) {
+      expose(entry++->target, piece.bytes, Access::remote_read);
+    }
+  }
+}
+
+// Arguments are copied, since registering the caller's memory costs about as much for a megabyte
+// and far more for less. Returns false if buffers have to be made first.
+bool Requester::open_windows(const Request& request, Slot& slot) {
+  for (const auto* const chunk : {&header_.write_segments, &header_.reply_chunk}) {
+    for (const rpc::Segment& segment : *chunk) {
+      buffers_.take(segment.length, slot.buffers);
+    }
+  }
+  for (const rpc::ReadSegment& entry : header_.read_list) {
+    buffers_.take(entry.target.length, slot.buffers);
+  }
+  if (buffers_.is_short()) {
+    buffers_.order(slot.buffers);
+    return false;
+  }
+
+  auto next = slot.buffers.begin();
+  const auto aim = [&](rpc::Segment& segment, Access access) {
+    ChunkBuffer& buffer = *next++;
+    const std::span<std::byte> memory = buffer.bytes().first(segment.length);
+    const auto [rkey, offset] =
+        channel_.endpoint->aim(buffer.window(), buffer.region(), memory, access);
+    buffer.open_key = rkey;
+    segment = {rkey, segment.length, offset};
+    return memory;
+  };
+  const auto offer = [&](rpc::Segment& segment) {
+    ChunkBuffer* const buffer = &*next;
+    const Bytes memory = aim(segment, Access::remote_write);
+    return Offer{memory, segment.handle, buffer};
+  };
+  for (rpc::Segment& segment : header_.write_segments) {
+    slot.write_chunk = offer(segment);
+  }
+  for (rpc::Segment& segment : header_.reply_chunk) {
+    slot.reply_chunk = offer(segment);
+  }
+  auto entry = header_.read_list.begin();
+  if (header_.proc == rpc::RdmaProc::nomsg) {
+    copy_whole(request, aim(entry->target, Access::remote_read));
+    return true;
+  }
+  for (const xdr::Piece& piece : request.pieces) {
+    if (is_read_chunk(piece) && entry != header_.read_list.end()) {
+      std::ranges::copy(piece.bytes, aim(entry++->target, Access::remote_read).data());
+    }
+  }
+  return true;
+}
+
+// It returns false or throws Error, having sent nothing.
+bool Requester::send(Request& request, Slot& slot) {
   const bool reverse = channel_.is_server();
   header_.clear_chunks();
   header_.xid = request.xid;
   header_.proc = rpc::RdmaProc::msg;
   header_.credits = reverse ? channel_.shape.reverse_credits : channel_.wanted_credits;
   if (!reverse) {
-    offer_chunks(request, slot);
+    offer_chunks(request);
   }
   if (header_.encoded_size() + request.size > channel_.terms.send_threshold) {
     if (reverse) {
@@ -179,7 +255,15 @@ void Requester::send(Request& request, Slot& slot) {
                               request.size, channel_.terms.send_threshold),
                   EMSGSIZE);
     }
-    choose_read_chunks(request, slot);
+    choose_read_chunks(request);
+  }
+  if (header_.has_chunks()) {
+    if (!channel_.uses_windows) {
+      expose_regions(request, slot);
+    } else if (!open_windows(request, slot)) {
+      return false;
+    }
+    channel_.counters.add(Counter::long_calls, header_.proc == rpc::RdmaProc::nomsg ? 1 : 0);
   }
 
   SendContext& context = channel_.contexts.take_send_context();
@@ -191,6 +275,9 @@ void Requester::send(Request& request, Slot& slot) {
     if (header_.proc == rpc::RdmaProc::msg && (!piece.bulk || header_.read_list.empty())) {
       end = copy_piece(piece, end);
     }
+  }
+  for (const ChunkBuffer& buffer : slot.buffers) {
+    context.add_step(Opcode::bind, buffer.open_key.value_or(0));
   }
   context.add_send(static_cast<uint32_t>(end - context.buffer.data));
 
@@ -205,6 +292,7 @@ void Requester::send(Request& request, Slot& slot) {
     channel_.counters.add(Counter::read_chunk_bytes, chunk.target.length);
   }
   channel_.submit(context);
+  return true;
 }
 
 bool Requester::received(const ReceiveContext& reply) {
@@ -213,20 +301,71 @@ bool Requester::received(const ReceiveContext& reply) {
     return false;
   }
   grant_ = std::max(reply.header.credits, 1U);
-  short_of_regions_ = false;
-  // The peer loses its access before anything that it wrote is looked at.
-  slot->remote_regions.clear();
-  Request* const request = slot->request;
-  Status status = request != nullptr ? take_reply(reply, *slot, *request) : Status{};
-  put_back(*slot);
-  if (request == nullptr) {
-    --withdrawn_;
-  } else {
-    channel_.connection.complete(*request, std::move(status));
+  slot->status = slot->request != nullptr ? take_reply(reply, *slot, *slot->request) : Status{};
+  if (!slot->buffers.empty()) {
+    apply_invalidation(slot);
+    slot->clear();
+    for (ChunkBuffer& buffer : slot->buffers) {
+      if (const std::optional<uint32_t> key = std::exchange(buffer.open_key, std::nullopt)) {
+        slot->add_step(Opcode::invalidate, *key);
+      }
+    }
+    if (!slot->steps.empty()) {
+      pending_.erase(*slot);
+      slot->state = SendContext::State::invalidating;
+      slot->urgent = true;
+      channel_.submit(*slot);
+      return true;
+    }
   }
+  end_call(*slot);
   return true;
 }
 
+void Requester::invalidated(uint32_t rkey) {
+  apply_invalidation(nullptr);
+  invalidated_ = rkey;
+}
+
+// The key is that of the reply's own call, unless the peer breaks RFC 8797 4.1 or the reply was
+// dropped. Invalidating a window again would break the connection.
+void Requester::apply_invalidation(Slot* likely) {
+  const auto apply_to = [this](Slot& slot) {
+    const auto buffer = std::ranges::find(slot.buffers, invalidated_, &ChunkBuffer::open_key);
+    if (buffer != slot.buffers.end()) {
+      buffer->open_key.reset();
+    }
+    return buffer != slot.buffers.end();
+  };
+  if (invalidated_ && (likely == nullptr || !apply_to(*likely))) {
+    for (const std::unique_ptr<Slot>& slot : slots_) {
+      apply_to(*slot);
+    }
+  }
+  invalidated_.reset();
+}
+
+void Requester::finished(SendContext& context) { end_call(static_cast<Slot&>(context)); }
+
+void Requester::end_call(Slot& slot) {
+  short_of_regions_ = false;
+  Request* const request = slot.request;
+  Status status = std::move(slot.status);
+  // The peer loses its access before anything that it wrote is looked at.
+  put_back(slot);
+  if (request == nullptr) {
+    --withdrawn_;
+    return;
+  }
+  if (status.ok()) {
+    if (const auto head = rpc::peek(request->reply); !head || head->xid != request->xid) {
+      status = {.code = Status::Code::bad_reply, .detail = "its two xids differ"};
+    }
+  }
+  channel_.connection.complete(*request, std::move(status));
+}
+
+// This looks only at the message, and at nothing that the peer may still be able to write.
 Status Requester::take_reply(const ReceiveContext& reply, const Slot& slot, Request& request) {
   const rpc::RdmaHeader& header = reply.header;
   if (header.proc == rpc::RdmaProc::error) {
@@ -259,16 +398,18 @@ Status Requester::take_reply(const ReceiveContext& reply, const Slot& slot, Requ
     request.reply = copy;
     counters.add(Counter::inline_bytes, copy.size());
   }
-  const auto head = rpc::peek(request.reply);
-  if (!head || head->xid != request.xid) {
-    return {.code = Status::Code::bad_reply, .detail = "its two xids differ"};
+  if (slot.write_chunk.buffer != nullptr && !bulk->empty()) {
+    request.bulk_loan = slot.write_chunk.buffer->lend();
+  }
+  if (slot.reply_chunk.buffer != nullptr && header.proc == rpc::RdmaProc::nomsg) {
+    request.reply_loan = slot.reply_chunk.buffer->lend();
   }
   return {};
 }
 
 bool Requester::withdraw(Request& request) {
   Slot& slot = *static_cast<Slot*>(request.context);
-  if (!slot.remote_regions.empty() || !channel_.connection.is_open()) {
+  if (!slot.remote_regions.empty() || !slot.buffers.empty() || !channel_.connection.is_open()) {
     return false;
   }
   slot.request = nullptr;
@@ -279,9 +420,18 @@ bool Requester::withdraw(Request& request) {
 }
 
 void Requester::release_regions() {
+  buffers_.stop();
   for (const std::unique_ptr<Slot>& slot : slots_) {
     slot->remote_regions.clear();
   }
+}
+
+Job Requester::take_blocking_resources() {
+  ChunkBuffers::Buffers in_use;
+  for (const std::unique_ptr<Slot>& slot : slots_) {
+    in_use.splice(in_use.end(), slot->buffers);
+  }
+  return buffers_.take_blocking_resources(std::move(in_use));
 }
 
 void Requester::abort() {

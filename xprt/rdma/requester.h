@@ -1,14 +1,15 @@
 // A Requester makes calls: the forward direction on a client, the backchannel on a server.
 //
-// A call in flight has a Slot, which stands for one credit and owns the RemoteRegions on the
-// request's memory. They are destroyed before the request ends. A call that is withdrawn leaves its
-// Slot behind, since the credit is spent until the reply comes.
+// A call in flight has a Slot, which stands for one credit and owns what the peer can reach. That
+// is ChunkBuffers behind windows if the device has them, and otherwise RemoteRegions on the
+// request's own memory. The peer loses its access before the request ends. A call that is withdrawn
+// leaves its Slot behind, since the credit is spent until the reply comes.
 #pragma once
 
 #include <memory>
 #include <vector>
 
-#include "xprt/rdma/channel.h"
+#include "xprt/rdma/chunk_buffers.h"
 #include "xprt/xid_table.h"
 
 namespace rdmarpc::xprt::rdma {
@@ -22,11 +23,15 @@ class Requester {
   /// This takes a reply or an RDMA_ERROR. It returns false if it answers nothing, or cannot be
   /// understood.
   bool received(const ReceiveContext& reply);
+  void invalidated(uint32_t rkey);
+  /// A context in the state `invalidating` has finished.
+  void finished(SendContext& context);
   bool withdraw(Request& request);
   Connection::CallWindow window() const;
 
-  /// release_regions() comes before the endpoint is destroyed, and abort() after.
+  /// The first two come before the endpoint is destroyed, and abort() after.
   void release_regions();
+  Job take_blocking_resources();
   void abort();
 
  private:
@@ -34,16 +39,22 @@ class Requester {
   struct Offer {
     Bytes memory;
     uint32_t handle = 0;
+    /// The memory lies in this buffer, if windows are used.
+    ChunkBuffer* buffer = nullptr;
 
     /// This returns what the responder wrote, or nothing if it did not give back what was offered.
     std::optional<Bytes> written(std::span<const rpc::Segment> returned) const;
   };
 
-  struct Slot : XidEntry, TransportContext {
+  /// Its SendContext holds the invalidations of the windows that the reply has left open.
+  struct Slot : XidEntry, SendContext {
     Request* request = nullptr;
     std::vector<std::unique_ptr<fabric::RemoteRegion>> remote_regions;
+    ChunkBuffers::Buffers buffers;
     Offer write_chunk;
     Offer reply_chunk;
+    /// This is what the reply's header said.
+    Status status;
   };
 
   uint32_t credit_limit() const;
@@ -51,14 +62,18 @@ class Requester {
   Slot& take_slot();
   void put_back(Slot& slot);
 
-  void send(Request& request, Slot& slot);
-  rpc::Segment expose(Slot& slot, Bytes memory, fabric::RemoteRegion::Access access);
-  rpc::Segment offer(Slot& slot, Offer& chunk, Bytes memory);
-  void offer_chunks(Request& request, Slot& slot);
-  void choose_read_chunks(Request& request, Slot& slot);
+  void send_waiting();
+  bool send(Request& request, Slot& slot);
+  bool open_windows(const Request& request, Slot& slot);
+  void expose_regions(Request& request, Slot& slot);
+  void offer_chunks(const Request& request);
+  void choose_read_chunks(const Request& request);
   Status take_reply(const ReceiveContext& reply, const Slot& slot, Request& request);
+  void apply_invalidation(Slot* likely);
+  void end_call(Slot& slot);
 
   Channel& channel_;
+  ChunkBuffers buffers_{channel_};
   std::vector<std::unique_ptr<Slot>> slots_;
   std::vector<Slot*> free_slots_;
   XidTable<Slot> pending_;
@@ -66,6 +81,8 @@ class Requester {
   uint32_t grant_ = 1;
   /// Memory could not be exposed, so nothing is sent until a call ends and gives some back.
   bool short_of_regions_ = false;
+  /// The peer has closed the window with this key, whose buffer does not know yet.
+  std::optional<uint32_t> invalidated_;
   rpc::RdmaHeader header_;
 };
 

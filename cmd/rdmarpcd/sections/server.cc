@@ -44,7 +44,7 @@ KeyGroup ResourceSection::key_group() {
       "Resources",
       {
           setting("shards", server.shards, Number{},
-                  "Threads for connections; 0: one a CPU, up to 8"),
+                  "Threads for connections; 0: by the number of CPUs"),
           setting("cpus", server.cpus, NumberList{}, "Pin shards to these CPUs, like 0-3,8"),
           setting("workers", server.workers, Number{}, "The most threads that wait on disks"),
           setting("stuck-timeout", server.stuck_timeout, Duration{},

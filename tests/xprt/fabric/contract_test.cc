@@ -40,6 +40,7 @@ class Rig {
   explicit Rig(MemoryRules rules) : simulated_(true), loop_(scheduler_.loop_options()) {
     Device device = Device::with(rules);
     device.misbehaves = true;
+    device.limits.has_windows = rules == MemoryRules::roce;
     scheduler_.add(loop_);
     listen(std::make_shared<MemoryFabric>(network_, device), "127.0.0.1");
   }
@@ -425,6 +426,93 @@ CONTRACT(an_invalidated_remote_region_is_out_of_reach) {
   rig.access(Opcode::write, source, region.rkey(), region.offset());
   rig.expect_break();
   BOOST_TEST((rig.memory == Data(64)));
+}
+
+/// Connects, and opens a window for writing on the middle of a new buffer of the client's.
+struct Windowed {
+  explicit Windowed(Rig& its_rig) : rig(its_rig) {
+    rig.connect();
+    if (!(*rig.client)->limits().has_windows) {
+      BOOST_TEST_MESSAGE("this fabric does not promise windows");
+      return;
+    }
+    memory = rig.client->buffer(Data(192), MemoryDomain::Use::windows);
+    source = rig.server->buffer(pattern(64));
+    open();
+  }
+
+  void open() {
+    opening = rig.client->bind(part(memory, 64, 64), Access::remote_write, opening.window);
+    await_client();
+  }
+
+  void await_client() {
+    BOOST_REQUIRE(rig.wait([&] { return !rig.client->completions.empty(); }));
+    rig.client->completions.clear();
+  }
+
+  void close_by(bool by_peer) {
+    if (by_peer) {
+      rig.client->receipts.clear();
+      rig.client->receive(0, rig.client->buffer(Data(64)));
+      rig.access(Opcode::send_invalidate, source, opening.address.rkey, 0);
+      BOOST_REQUIRE(rig.wait([&] { return !rig.client->receipts.empty(); }));
+      BOOST_TEST(std::exchange(rig.client->invalidations, {}) == std::vector{opening.address.rkey});
+    } else {
+      rig.client->post(
+          {.opcode = Opcode::invalidate, .signalled = true, .rkey = opening.address.rkey});
+      await_client();
+    }
+  }
+
+  void expect_refused(Opcode opcode, fabric::RemoteAddress address) {
+    rig.access(opcode, source, address.rkey, address.offset);
+    rig.expect_break();
+    BOOST_TEST((contents(memory) == Data(192)));
+  }
+
+  Rig& rig;
+  Sge memory{};
+  Sge source{};
+  End::Opening opening{};
+};
+
+CONTRACT(a_window_serves_again_after_either_side_has_closed_it) {
+  Windowed with(rig);
+  for (uint32_t round = 0; round < 6 && with.opening.window != nullptr; ++round) {
+    rig.server->completions.clear();
+    rig.access(Opcode::write, rig.server->buffer(pattern(64, round)), with.opening.address.rkey,
+               with.opening.address.offset);
+    BOOST_REQUIRE(rig.wait([&] { return !rig.server->completions.empty(); }));
+    with.close_by(round % 2 == 0);
+    BOOST_REQUIRE(rig.wait([&] { return rig.server->completions.size() == 2 - round % 2; }));
+    BOOST_TEST((contents(part(with.memory, 64, 64)) == pattern(64, round)));
+    with.open();
+  }
+}
+
+CONTRACT(a_closed_window_is_out_of_reach_also_once_it_is_open_again) {
+  for (const int way : {0, 1, 2}) {
+    if (Windowed with(rig); with.opening.window != nullptr) {
+      const fabric::RemoteAddress old = with.opening.address;
+      with.close_by(way == 0);
+      if (way == 2) {
+        with.open();
+      }
+      with.expect_refused(Opcode::write, old);
+    }
+  }
+}
+
+CONTRACT(a_window_gives_only_its_own_bytes_and_its_own_right) {
+  // rxe checks only the bounds of the region under a window; see docs/security.md.
+  const int outside = device_url() ? 65 : 1;
+  for (const int shift : {-outside, outside, 0}) {
+    if (Windowed with(rig); with.opening.window != nullptr) {
+      with.expect_refused(shift == 0 ? Opcode::read : Opcode::write,
+                          {with.opening.address.rkey, with.opening.address.offset + shift});
+    }
+  }
 }
 
 CONTRACT(a_send_too_large_for_its_receive_breaks_the_connection) {

@@ -8,8 +8,8 @@ stepped_dep = declare_dependency(
 )
 
 rdma_test = executable('rdma_test',
-  'chunks_test.cc', 'header_test.cc', 'requester_test.cc', 'resources_test.cc',
-  'sharing_test.cc', 'simulation_test.cc',
+  'chunks_test.cc', 'header_test.cc', 'registration_test.cc', 'requester_test.cc',
+  'resources_test.cc', 'sharing_test.cc', 'simulation_test.cc',
   dependencies: [test_dep, stepped_dep],
 )
 test('rdma', rdma_test,

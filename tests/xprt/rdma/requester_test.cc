@@ -223,6 +223,50 @@ BOOST_AUTO_TEST_CASE(rfc8166_4_4_1_memory_is_out_of_reach_before_a_call_ends) {
   BOOST_TEST(peer.is_closed());
 }
 
+BOOST_AUTO_TEST_CASE(rfc8166_4_4_1_windows_are_closed_before_a_call_ends) {
+  client_fabric.device().limits.has_windows = true;
+  ScriptedPeer& peer = accept(private_data(4, 4, 1));
+  BOOST_TEST((copy_of(peer->private_data()) == private_data(4, 4, 1)));
+  const Data data = pattern(9000);
+  std::vector<size_t> open;
+  const auto start = [&] {
+    client->call_async(
+        store, {data},
+        [&](const auto&) { open.push_back(client_fabric.counters().remote_regions); },
+        {.timeout = 1s});
+    return peer.take();
+  };
+  const auto invalidate = [&](const Message& reply, const Message& call) {
+    const fabric::Sge message = peer.buffer(reply.encode());
+    peer.post({.opcode = fabric::Opcode::send_invalidate,
+               .sges = {&message, 1},
+               .rkey = call.reads.at(0).target.handle});
+    scheduler.settle();
+  };
+  answer(peer, start());
+  Message error = chunk_error(start());
+  error.credits = 8;
+  deliver(peer, error);
+
+  // A reply closes another call's window, and then a message that is dropped closes one.
+  const Message first = start();
+  const Message second = start();
+  Message reply = reply_to(first);
+  reply.credits = 8;
+  invalidate(reply, second);
+  answer(peer, second);
+  const Message third = start();
+  invalidate(reply, third);
+  answer(peer, third);
+  BOOST_TEST(!peer.is_closed());
+
+  start();
+  BOOST_TEST(client_fabric.counters().remote_regions == 1U);
+  scheduler.run_for(2s);
+  BOOST_TEST(open == std::vector<size_t>(6, 0));
+  BOOST_TEST(peer.is_closed());
+}
+
 BOOST_AUTO_TEST_CASE(rfc8166_4_5_an_error_ends_its_call_for_good) {
   ScriptedPeer& peer = accept();
   ping();

@@ -49,6 +49,7 @@ Device draw_device(Random& random, MemoryRules rules) {
   limits.max_inline = random.pick({0U, 64U, 512U});
   limits.read_depth = random.pick({1U, 2U, 16U});
   limits.peer_can_invalidate |= rules == MemoryRules::roce && random.one_in(2);
+  limits.has_windows = !random.one_in(3);
   return device;
 }
 
@@ -176,10 +177,11 @@ void Schedule::start_server(MemoryRules rules) {
   server_fabric_.emplace(network_, draw_device(random_, rules));
   server_fabric_->device().faults = faulty_ ? draw_faults(random_) : Faults{};
   service_.holds = [this](Call& call, const Items& arguments) { return handle(call, arguments); };
+  // Only the last budget is enough for large arenas.
   const ServerOptions options{
       .transport = draw_transport(random_),
       .shards = random_.between(1, 3),
-      .pool_budget = smallest_pool * random_.pick({2U, 2U, 3U, 5U, 40U}) / 2,
+      .pool_budget = smallest_pool * random_.pick({2U, 2U, 2U, 2U, 3U, 3U, 5U, 5U, 40U, 640U}) / 2,
       .pool_high_watermark = random_.pick({5U, 75U, 100U}),
       .reply_cache_lifetime = 1000h};
   address_ = server_.emplace(scheduler_, *server_fabric_, options, service_.program()).listen();
@@ -407,6 +409,8 @@ void Schedule::check_results() {
   for (Host& host : hosts_) {
     host.client->audit();
     host.client->close();
+    verdict_.tally["binds"] += host.fabric.counters().binds;
+    verdict_.tally["local_invalidations"] += host.fabric.counters().local_invalidations;
     verdict_.tally["faults"] += host.fabric.counters().faults;
   }
   scheduler_.run_for(10s);

@@ -32,11 +32,27 @@ BOOST_AUTO_TEST_CASE(every_call_ends_once_and_everything_comes_back) {
     BOOST_TEST_MESSAGE(name << " " << count);
   }
   // The schedules are worth something only if they reach the hard places.
-  for (const char* name :
-       {"rules_roce", "rules_iwarp_device", "rules_unregistered", "calls_ok", "calls_cut_off",
-        "calls_timed_out", "callbacks_ok", "shutdowns", "faults", "send_queue_waits", "pool_waits",
-        "long_calls", "read_chunks", "write_chunks", "reply_chunks", "remote_invalidations",
-        "reply_cache_hits", "rejected_no_resources", "timeouts"}) {
+  for (const char* name : {"rules_roce",
+                           "rules_iwarp_device",
+                           "rules_unregistered",
+                           "calls_ok",
+                           "calls_cut_off",
+                           "calls_timed_out",
+                           "callbacks_ok",
+                           "shutdowns",
+                           "faults",
+                           "send_queue_waits",
+                           "pool_waits",
+                           "long_calls",
+                           "read_chunks",
+                           "write_chunks",
+                           "reply_chunks",
+                           "remote_invalidations",
+                           "reply_cache_hits",
+                           "rejected_no_resources",
+                           "timeouts",
+                           "binds",
+                           "local_invalidations"}) {
     BOOST_TEST((only != 0 || totals[name] != 0), "no schedule had any " << name);
   }
 }

@@ -175,6 +175,10 @@ void CompletionQueue::dispatch(const ibv_wc& completion) {
     return;
   }
   if (completion.status == IBV_WC_SUCCESS) [[likely]] {
+    if (work.kind == WorkId::Kind::receive &&
+        (completion.wc_flags & device_->invalidation_flags()) != 0) {
+      member->invalidated(completion.invalidated_rkey);
+    }
     if (work.kind != WorkId::Kind::quiet) {
       member->complete(work, completion.byte_len);
     }

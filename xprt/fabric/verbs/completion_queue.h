@@ -38,6 +38,8 @@ class CompletionQueue final : public Poller, public std::enable_shared_from_this
   class Member {
    public:
     virtual void complete(WorkId work, uint32_t size) = 0;
+    /// This comes before complete(), for a Receive. The Member must not leave in it.
+    virtual void invalidated(uint32_t rkey) = 0;
     /// The queue pair has stopped. Each flush repeats the call until the Member leaves.
     virtual void end(std::string reason, bool fault) = 0;
 

@@ -6,10 +6,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <map>
 
 #include "base/fork.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "rdmarpc/error.h"
 #include "xprt/fabric/verbs/completion_queue.h"
 #include "xprt/fabric/verbs/device_list.h"
@@ -32,6 +34,12 @@ int64_t last_device_change() {
   struct stat status{};
   stat("/dev/infiniband", &status);
   return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+}
+
+// rxe's kernel panics when a closed window is invalidated, which any peer can ask for.
+bool rxe_windows_are_allowed() {
+  const char* const value = secure_getenv("RDMARPC_ALLOW_RXE_WINDOWS");
+  return value != nullptr && std::string_view(value) == "1";
 }
 
 std::string fix_for(int error) {
@@ -83,7 +91,8 @@ std::shared_ptr<Device> Device::open(ibv_device* device) {
   return opened;
 }
 
-Device::Device(ibv_device* device) : context_(ibv_open_device(device)) {
+Device::Device(ibv_device* device)
+    : context_(ibv_open_device(device)), numa_node_(node_of_device(device->ibdev_path)) {
   const int error = context_ ? ibv_query_device(context(), &attributes_) : errno;
   if (!context_ || error != 0) {
     throw_verb_error(fmt::format("open RDMA device {}", device->name), error);
@@ -106,6 +115,20 @@ bool Device::can_invalidate() const {
          std::ranges::count(able, vendor()) != 0;
 }
 
+// Here too the flags cover only the kernel, so a window is made to see whether the library can.
+bool Device::has_windows(ibv_pd* domain) {
+  constexpr unsigned type_2 = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+  if (vendor() == Vendor::rxe && !rxe_windows_are_allowed()) {
+    return false;
+  }
+  if (!has_made_window_ && (attributes_.device_cap_flags & type_2) != 0 && can_invalidate()) {
+    if (const Owned<ibv_mw, ibv_dealloc_mw> trial{ibv_alloc_mw(domain, IBV_MW_TYPE_2)}) {
+      has_made_window_ = true;
+    }
+  }
+  return has_made_window_;
+}
+
 // A queue pair is destroyed on one thread while another polls its queue for the rest. These
 // libraries allow that. With qedr's, cxgb4's and erdma's the poll can touch freed memory.
 bool Device::can_share_completion_queues() const {
@@ -114,12 +137,14 @@ bool Device::can_share_completion_queues() const {
   return std::ranges::count(able, vendor()) != 0;
 }
 
-std::shared_ptr<Domain> Device::shared_domain() {
+std::shared_ptr<Domain> Device::shared_domain(const TransportOptions& options) {
   const std::lock_guard lock(mutex_);
-  std::shared_ptr<Domain> domain = shared_domain_.lock();
+  std::weak_ptr<Domain>& known =
+      shared_domains_[{options.relaxed_ordering, options.numa_placement}];
+  std::shared_ptr<Domain> domain = known.lock();
   if (!domain) {
-    domain = std::make_shared<Domain>(shared_from_this());
-    shared_domain_ = domain;
+    domain = std::make_shared<Domain>(shared_from_this(), Domain::Scope::shared, options);
+    known = domain;
   }
   return domain;
 }

@@ -11,11 +11,14 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "rdmarpc/options.h"
 #include "runtime/loop.h"
 #include "xprt/fabric/verbs/owned.h"
 
@@ -40,6 +43,14 @@ class Device : public std::enable_shared_from_this<Device> {
   bool is_siw() const { return vendor() == Vendor::siw; }
   /// Tells whether Send With Invalidate is known to work from user space.
   bool can_invalidate() const;
+  /// Tells whether type 2 memory windows are known to work from user space.
+  bool has_windows(ibv_pd* domain);
+  /// A Receive whose Send has invalidated a key has one of these flags. rxe passes on the kernel's
+  /// own flag, which is another bit.
+  unsigned invalidation_flags() const {
+    return IBV_WC_WITH_INV | (vendor() == Vendor::rxe ? unsigned{IBV_WC_IP_CSUM_OK} : 0);
+  }
+  std::optional<unsigned> numa_node() const { return numa_node_; }
   /// Tells whether its queues count against RLIMIT_MEMLOCK. The software devices' are kernel
   /// memory.
   bool locks_queues() const { return !is_siw() && vendor() != Vendor::rxe; }
@@ -47,7 +58,7 @@ class Device : public std::enable_shared_from_this<Device> {
   bool failed() const { return failed_; }
 
   /// Returns the domain of all connections whose peers need no key to it. Throws Error.
-  std::shared_ptr<Domain> shared_domain();
+  std::shared_ptr<Domain> shared_domain(const TransportOptions& options);
 
   /// Returns a queue of this loop and vector in which `room` entries are now reserved. Throws
   /// Error.
@@ -73,10 +84,13 @@ class Device : public std::enable_shared_from_this<Device> {
 
   Owned<ibv_context, ibv_close_device> context_;
   ibv_device_attr attributes_{};
+  std::optional<unsigned> numa_node_;
   std::atomic<bool> failed_{false};
+  std::atomic<bool> has_made_window_{false};
 
   std::mutex mutex_;
-  std::weak_ptr<Domain> shared_domain_;
+  /// Two servers of one process may differ in relaxed ordering, and in NUMA placement.
+  std::map<std::pair<bool, bool>, std::weak_ptr<Domain>> shared_domains_;
   std::vector<std::weak_ptr<CompletionQueue>> queues_;
 };
 

@@ -90,8 +90,9 @@ void VerbsEndpoint::open(Loop& loop, QueueSizes sizes) {
 
   // A key is good on every connection of its domain. A client gives out keys to its RemoteRegions,
   // and on iWARP each Read gives out the key of its sink.
-  auto domain =
-      active_ || device_->is_iwarp() ? std::make_shared<Domain>(device_) : device_->shared_domain();
+  auto domain = active_ || device_->is_iwarp()
+                    ? std::make_shared<Domain>(device_, Domain::Scope::one_connection, options_)
+                    : device_->shared_domain(options_);
   CompletionQueue::Member& member = *this;
   queue_pair_.emplace(*device_, std::move(domain), loop, completion_vector(), sizes, member);
   if (const int error = move_to(IBV_QPS_INIT)) {
@@ -372,6 +373,13 @@ void VerbsEndpoint::complete(WorkId work, uint32_t size) {
   }
 }
 
+// No window is open before the connection is established.
+void VerbsEndpoint::invalidated(uint32_t rkey) {
+  if (established_) {
+    events_->invalidated(rkey);
+  }
+}
+
 void VerbsEndpoint::end(std::string reason, bool fault) {
   // A flush can overtake the event that says how the handshake went. A disconnect follows that.
   if (established_ || fault) {
@@ -395,6 +403,15 @@ size_t VerbsEndpoint::post(std::span<const ReceiveRequest> requests) {
 
 std::unique_ptr<RemoteRegion> VerbsEndpoint::expose(Bytes memory, RemoteRegion::Access access) {
   return queue_pair_->domain()->expose(memory, access);
+}
+
+std::unique_ptr<Window> VerbsEndpoint::make_window() {
+  return queue_pair_->domain()->make_window();
+}
+
+RemoteAddress VerbsEndpoint::aim(Window& window, const Region& region, Bytes memory,
+                                 RemoteRegion::Access access) {
+  return queue_pair_->aim(window, region, memory, access);
 }
 
 }  // namespace rdmarpc::xprt::fabric::verbs

@@ -39,6 +39,9 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   size_t post(std::span<const WorkRequest> requests) override;
   size_t post(std::span<const ReceiveRequest> requests) override;
   std::unique_ptr<RemoteRegion> expose(Bytes memory, RemoteRegion::Access access) override;
+  std::unique_ptr<Window> make_window() override;
+  RemoteAddress aim(Window& window, const Region& region, Bytes memory,
+                    RemoteRegion::Access access) override;
 
  private:
   struct Liveness {
@@ -74,6 +77,7 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   void establish();
   void send_empty_write();
   void complete(WorkId work, uint32_t size) override;
+  void invalidated(uint32_t rkey) override;
   void end(std::string reason, bool fault) override;
   void close(std::string reason, bool fault, int cause = 0);
   int close_cause() const override { return cause_; }

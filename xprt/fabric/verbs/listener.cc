@@ -4,6 +4,8 @@
 #include <climits>
 
 #include "base/log.h"
+#include "base/machine.h"
+#include "xprt/fabric/verbs/device_list.h"
 #include "xprt/fabric/verbs/endpoint.h"
 #include "xprt/fabric/verbs/queue_pair.h"
 #include "xprt/net/socket.h"
@@ -122,6 +124,19 @@ size_t VerbsListener::queue_bytes(QueueSizes sizes) const {
   const ibv_context* const bound = id_->get()->verbs;
   return bound == nullptr || Device::open(bound->device)->locks_queues() ? locked_bytes_of(sizes)
                                                                          : 0;
+}
+
+std::vector<unsigned> VerbsListener::numa_nodes() const {
+  const ibv_context* const bound = id_->get()->verbs;
+  const DeviceList list;
+  std::vector<unsigned> nodes;
+  for (const ibv_device* const device : list.devices()) {
+    const std::optional<unsigned> node = node_of_device(device->ibdev_path);
+    if (node && (bound == nullptr || bound->device == device)) {
+      nodes.push_back(*node);
+    }
+  }
+  return nodes;
 }
 
 void VerbsListener::report_lost(std::string reason) {

@@ -15,6 +15,7 @@ class VerbsListener final : public Listener {
 
   Address address() const override { return address_; }
   size_t queue_bytes(QueueSizes sizes) const override;
+  std::vector<unsigned> numa_nodes() const override;
 
  private:
   int try_listen(const Address& address, unsigned backlog);

@@ -39,6 +39,10 @@ ibv_wr_opcode to_verbs(Opcode opcode) {
       return IBV_WR_RDMA_WRITE;
     case Opcode::read:
       return IBV_WR_RDMA_READ;
+    case Opcode::bind:
+      return IBV_WR_BIND_MW;
+    case Opcode::invalidate:
+      return IBV_WR_LOCAL_INV;
     case Opcode::send:
       break;
   }
@@ -57,7 +61,7 @@ void fill(ibv_send_wr& wr, MemberId member_id, const WorkRequest& request) {
       (request.signalled ? IBV_SEND_SIGNALED : 0) | (request.inlined ? IBV_SEND_INLINE : 0);
   // siw takes the key to invalidate from here too.
   wr.wr.rdma = {request.offset, request.rkey};
-  if (request.opcode == Opcode::send_invalidate) {
+  if (request.opcode == Opcode::send_invalidate || request.opcode == Opcode::invalidate) {
     wr.invalidate_rkey = request.rkey;
   }
 }
@@ -84,8 +88,8 @@ int post_send_on_siw(ibv_qp* qp, ibv_send_wr* chain, ibv_send_wr** refused) {
   return ibv_post_send(qp, chain, refused);
 }
 
-template <class Wr, auto post_chain, class Request>
-size_t post_chains(ibv_qp* qp, MemberId member_id, std::span<const Request> requests) {
+template <class Wr, class Request, class PostChain>
+size_t post_chains(MemberId member_id, std::span<const Request> requests, PostChain post_chain) {
   std::array<Wr, chain_requests> chain;
   std::array<ibv_sge, chain_sges> sges;
   size_t posted = 0;
@@ -109,7 +113,7 @@ size_t post_chains(ibv_qp* qp, MemberId member_id, std::span<const Request> requ
     }
     chain[length - 1].next = nullptr;
     Wr* refused = nullptr;
-    if (post_chain(qp, chain.data(), &refused) != 0) {
+    if (post_chain(chain.data(), &refused) != 0) {
       // A provider whose doorbell fails may name no request, or the last.
       return posted + (refused != nullptr ? refused - chain.data() : 0);
     }
@@ -155,6 +159,7 @@ QueuePair::QueuePair(Device& device, std::shared_ptr<Domain> domain, Loop& loop,
   limits_.max_read_sge =
       device.is_iwarp() ? 1 : std::clamp<uint32_t>(most.max_sge_rd, 1, limits_.max_sge);
   limits_.can_invalidate = device.can_invalidate();
+  limits_.has_windows = device.has_windows(domain_->get());
   limits_.queue_bytes = device.locks_queues() ? locked_bytes_of(limits_.queues) : 0;
 }
 
@@ -201,13 +206,52 @@ bool QueuePair::send_empty_write(MemberId member_id) {
   return post(member_id, {&empty, 1}) == 1;
 }
 
+RemoteAddress QueuePair::aim(Window& window, const Region& region, Bytes memory,
+                             RemoteRegion::Access access) {
+  ibv_mw* const handle = handle_of(window);
+  const RemoteAddress address{ibv_inc_rkey(handle->rkey),
+                              reinterpret_cast<uintptr_t>(memory.data())};
+  const unsigned rights = access == RemoteRegion::Access::remote_write ? IBV_ACCESS_REMOTE_WRITE
+                                                                       : IBV_ACCESS_REMOTE_READ;
+  bindings_.push_back(
+      {handle, address.rkey, {handle_of(region), address.offset, memory.size(), rights}});
+  return address;
+}
+
+// A provider reads the old key from the window as it posts, and leaves storing the new one to us.
+int QueuePair::post_with_bindings(ibv_send_wr* chain, ibv_send_wr** refused) {
+  for (ibv_send_wr* wr = chain; wr != nullptr; wr = wr->next) {
+    if (wr->opcode == IBV_WR_BIND_MW) {
+      const auto binding = std::ranges::find(bindings_, wr->wr.rdma.rkey, &Binding::rkey);
+      wr->bind_mw = *binding;
+      bindings_.erase(binding);
+    }
+  }
+  const int error = ibv_post_send(get(), chain, refused);
+  for (const ibv_send_wr* wr = chain; wr != nullptr; wr = wr->next) {
+    if (wr->opcode == IBV_WR_BIND_MW) {
+      wr->bind_mw.mw->rkey = wr->bind_mw.rkey;
+    }
+  }
+  return error;
+}
+
 size_t QueuePair::post(MemberId member_id, std::span<const WorkRequest> requests) {
-  return on_siw_ ? post_chains<ibv_send_wr, post_send_on_siw>(get(), member_id, requests)
-                 : post_chains<ibv_send_wr, ibv_post_send>(get(), member_id, requests);
+  return post_chains<ibv_send_wr>(member_id, requests,
+                                  [this](ibv_send_wr* chain, ibv_send_wr** refused) {
+                                    if (on_siw_) {
+                                      return post_send_on_siw(get(), chain, refused);
+                                    }
+                                    return bindings_.empty() ? ibv_post_send(get(), chain, refused)
+                                                             : post_with_bindings(chain, refused);
+                                  });
 }
 
 size_t QueuePair::post(MemberId member_id, std::span<const ReceiveRequest> requests) {
-  return post_chains<ibv_recv_wr, ibv_post_recv>(get(), member_id, requests);
+  return post_chains<ibv_recv_wr>(member_id, requests,
+                                  [this](ibv_recv_wr* chain, ibv_recv_wr** refused) {
+                                    return ibv_post_recv(get(), chain, refused);
+                                  });
 }
 
 }  // namespace rdmarpc::xprt::fabric::verbs

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "xprt/fabric/fabric.h"
 #include "xprt/fabric/verbs/completion_queue.h"
 #include "xprt/fabric/verbs/domain.h"
@@ -26,6 +28,9 @@ class QueuePair {
   size_t post(MemberId member_id, std::span<const WorkRequest> requests);
   size_t post(MemberId member_id, std::span<const ReceiveRequest> requests);
 
+  RemoteAddress aim(Window& window, const Region& region, Bytes memory,
+                    RemoteRegion::Access access);
+
   /// On siw, posts an empty Write in a slot of its own, while any such slot is left. Returns
   /// whether it did.
   bool send_empty_write(MemberId member_id);
@@ -41,6 +46,9 @@ class QueuePair {
     uint32_t room = 0;
   };
 
+  using Binding = decltype(ibv_send_wr::bind_mw);
+
+  int post_with_bindings(ibv_send_wr* chain, ibv_send_wr** refused);
   void create_largest(const Device& device, QueueSizes sizes, CompletionQueue::Member& member);
   bool create(QueueSizes sizes, uint32_t max_sge, CompletionQueue::Member& member);
 
@@ -51,6 +59,8 @@ class QueuePair {
   Reservation reservation_;
   Owned<ibv_qp, ibv_destroy_qp> qp_;
   Limits limits_;
+  /// These windows have been aimed, and their binds not posted yet.
+  std::vector<Binding> bindings_;
 };
 
 }  // namespace rdmarpc::xprt::fabric::verbs

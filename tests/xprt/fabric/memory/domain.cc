@@ -34,6 +34,9 @@ std::unique_ptr<Region> Domain::register_memory(std::span<std::byte> memory, Use
   const bool writable = use == Use::bulk && fabric_.device_.rules == MemoryRules::iwarp_device;
   check_isolation(memory, writable);
   fabric_.registrations_.insert({memory.data(), {memory.size(), this, writable}});
+  if (fabric_.on_registration) {
+    fabric_.on_registration(memory);
+  }
   ++counters.registrations;
   ++counters.regions;
   counters.registered_bytes += memory.size();
@@ -59,7 +62,8 @@ void Domain::deregister(uint32_t key) {
   fabric_.check_may_block("deregistering memory");
   const Entry entry = regions_.extract(key).mapped();
   if (entry.users != 0) {
-    fabric_.scheduler().violation("a region was deregistered while work was posted on it");
+    fabric_.scheduler().violation(
+        "a region was deregistered while work was posted or a window open on it");
   }
   std::byte* const start = entry.memory.data();
   if (msync(start - reinterpret_cast<uintptr_t>(start) % getpagesize(), 1, MS_ASYNC) != 0) {

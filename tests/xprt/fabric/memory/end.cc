@@ -1,5 +1,6 @@
 #include "tests/xprt/fabric/memory/end.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "rdmarpc/error.h"
@@ -41,6 +42,7 @@ void End::detach() {
 void End::destroy() {
   detach();
   remote_regions.clear();
+  windows.clear();
   endpoint_.reset();
   regions_.clear();
 }
@@ -76,6 +78,18 @@ bool End::send(Bytes message, uint32_t id) {
 
 fabric::RemoteRegion& End::expose(Bytes memory, fabric::RemoteRegion::Access access) {
   return *remote_regions.emplace_back(endpoint_->expose(memory, access));
+}
+
+End::Opening End::bind(fabric::Sge memory, fabric::RemoteRegion::Access access,
+                       fabric::Window* window) {
+  if (window == nullptr) {
+    window = windows.emplace_back(endpoint_->make_window()).get();
+  }
+  const Region& region = **std::ranges::find(regions_, memory.key, &Region::key);
+  const fabric::RemoteAddress address =
+      endpoint_->aim(*window, region, {memory.data, memory.size}, access);
+  post({.opcode = fabric::Opcode::bind, .signalled = true, .rkey = address.rkey});
+  return {window, address};
 }
 
 void End::note_event(bool in_order) {

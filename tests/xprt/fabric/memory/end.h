@@ -49,7 +49,16 @@ class End : public fabric::Events {
   /// It lasts until `remote_regions` is cleared.
   fabric::RemoteRegion& expose(Bytes memory, fabric::RemoteRegion::Access access);
 
+  struct Opening {
+    fabric::Window* window;
+    fabric::RemoteAddress address;
+  };
+  /// Posts the bind of `window`, or of a new one, on a part of a buffer().
+  Opening bind(fabric::Sge memory, fabric::RemoteRegion::Access access,
+               fabric::Window* window = nullptr);
+
   void established() override;
+  void invalidated(uint32_t rkey) override { invalidations.push_back(rkey); }
   void received(uint32_t id, uint32_t size) override;
   void completed(uint32_t id) override;
   void closed(std::string reason, bool fault) override;
@@ -57,11 +66,13 @@ class End : public fabric::Events {
   bool is_established = false;
   std::vector<Receipt> receipts;
   std::vector<uint32_t> completions;
+  std::vector<uint32_t> invalidations;
   std::optional<std::string> close_reason;
   bool close_was_fault = false;
   /// An event came before established(), after closed() or detach(), or from within a post.
   bool misordered = false;
   std::vector<std::unique_ptr<fabric::RemoteRegion>> remote_regions;
+  std::vector<std::unique_ptr<fabric::Window>> windows;
 
  private:
   void note_event(bool in_order);

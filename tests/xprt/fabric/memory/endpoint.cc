@@ -56,7 +56,7 @@ MemoryEndpoint::~MemoryEndpoint() {
     fabric_.check_may_block("destroying an endpoint");
   }
   require(!in_service(), "an endpoint was destroyed while attached");
-  require(self_.use_count() == 1, "an endpoint was destroyed before its remote regions");
+  require(self_.use_count() == 1, "an endpoint was destroyed before its remote regions or windows");
   *self_ = nullptr;
   for (std::deque<Work>* queue : {&send_queue_, &receives_}) {
     while (!queue->empty()) {
@@ -111,6 +111,7 @@ void MemoryEndpoint::open(Loop& loop, fabric::QueueSizes sizes) {
   limits_.queues = {std::min(sizes.send, limits_.queues.send),
                     std::min(sizes.receive, limits_.queues.receive)};
   domain_ = fabric_.domain_for_endpoint();
+  limits_.has_windows &= domain_ != nullptr;
 }
 
 std::shared_ptr<MemoryDomain> MemoryEndpoint::domain() const {
@@ -162,6 +163,7 @@ std::unique_ptr<fabric::RemoteRegion> MemoryEndpoint::expose(Bytes memory,
   // The high bits matter: Linux keeps the xid there.
   const uint64_t offset = scheduler().random().next() >> 1;
   exposures_.insert({rkey, {memory, access, offset}});
+  ++fabric_.counters_.exposures;
   return std::make_unique<MemoryRemoteRegion>(*this, rkey, offset);
 }
 

@@ -1,4 +1,5 @@
-// One end of a connection. endpoint.cc has its life cycle and events, and work.cc its queues.
+// One end of a connection. endpoint.cc has its life cycle and events, work.cc its queues, and
+// window.cc its windows.
 //
 // The device and the wire are Actors, so each step of a request happens when the scheduler says:
 // going out, a Read's response, and each completion becoming visible. The two ends know each
@@ -34,6 +35,9 @@ class MemoryEndpoint final : public fabric::Endpoint, public Probe, private Poll
   size_t post(std::span<const fabric::ReceiveRequest> requests) override;
   std::unique_ptr<fabric::RemoteRegion> expose(Bytes memory,
                                                fabric::RemoteRegion::Access access) override;
+  std::unique_ptr<fabric::Window> make_window() override;
+  fabric::RemoteAddress aim(fabric::Window& window, const Region& region, Bytes memory,
+                            fabric::RemoteRegion::Access access) override;
 
   void sever() override { fail("the link was severed", true); }
   void stall(bool stalled) override;
@@ -46,6 +50,7 @@ class MemoryEndpoint final : public fabric::Endpoint, public Probe, private Poll
 
  private:
   class MemoryRemoteRegion;
+  class MemoryWindow;
   /// What the owner has done, and how far the wire has got.
   enum class Stage { fresh, rejected, unusable, opened, attached, started, detached };
   enum class Wire { idle, requesting, requested, accepting, accepted, established, down };
@@ -56,11 +61,18 @@ class MemoryEndpoint final : public fabric::Endpoint, public Probe, private Poll
     std::vector<std::byte> inline_copy;
     uint32_t size = 0;  // Of a Receive, what has landed.
     uint32_t checksum = 0;
+    uint32_t closed_window = 0;  // Of a Receive, the key that its Send invalidated.
   };
   struct Exposure {
     Bytes memory;
     fabric::RemoteRegion::Access access;
     uint64_t offset;
+  };
+  /// A window is in use from aim() until its owner can know that it is closed.
+  struct WindowUse {
+    enum class Step { aimed, posted, open, closed } step;
+    Exposure exposure;
+    fabric::Sge held;
   };
   struct Ending {
     std::string reason;
@@ -93,6 +105,10 @@ class MemoryEndpoint final : public fabric::Endpoint, public Probe, private Poll
   bool transmit();
   bool respond();
   void finish_in_order();
+  bool admit_to_window(const fabric::WorkRequest& request);
+  void open_window(uint32_t rkey);
+  bool close_window(uint32_t rkey);
+  void end_window_use(uint32_t rkey);
   bool land(const Work& send);
   /// Returns what is wrong with it, or null.
   const char* take_in(const Work& send);
@@ -140,7 +156,8 @@ class MemoryEndpoint final : public fabric::Endpoint, public Probe, private Poll
   size_t visible_receives_ = 0;
 
   std::map<uint32_t, Exposure> exposures_;
-  std::shared_ptr<MemoryEndpoint*> self_;  // Shared with each RemoteRegion.
+  std::map<uint32_t, WindowUse> window_uses_;
+  std::shared_ptr<MemoryEndpoint*> self_;  // Shared with each RemoteRegion and Window.
 
   Actor connector_;
   Actor transmitter_;

@@ -61,6 +61,10 @@ struct FabricCounters {
   uint64_t signalled = 0;
   uint64_t invalidations = 0;
   uint64_t registrations = 0;
+  /// Each stands for a registration on a device.
+  uint64_t exposures = 0;
+  uint64_t binds = 0;
+  uint64_t local_invalidations = 0;
   uint64_t opens = 0;
   uint64_t faults = 0;
   /// Sends that arrived after a delay.
@@ -69,7 +73,9 @@ struct FabricCounters {
   size_t endpoints = 0;
   size_t regions = 0;
   size_t registered_bytes = 0;
+  /// This includes the open windows.
   size_t remote_regions = 0;
+  size_t windows = 0;
 };
 
 struct Switch {
@@ -136,6 +142,7 @@ class MemoryFabric final : public fabric::Fabric {
 
   /// Sees each request that goes on a send queue.
   std::function<void(const fabric::WorkRequest&)> on_post;
+  std::function<void(Bytes)> on_registration;
 
  private:
   friend Domain;

@@ -1,7 +1,7 @@
 memory_fabric_dep = declare_dependency(
   link_with: static_library('memory_fabric',
     'domain.cc', 'end.cc', 'endpoint.cc', 'listener.cc', 'memory_fabric.cc', 'scheduler.cc',
-    'work.cc',
+    'window.cc', 'work.cc',
     dependencies: rdmarpc_dep,
   ),
   dependencies: rdmarpc_dep,

@@ -18,6 +18,7 @@ struct Connected {
   static Device small_device() {
     Device device = Device::with(MemoryRules::iwarp_device);
     device.limits.read_depth = 1;
+    device.limits.has_windows = true;
     return device;
   }
 
@@ -67,6 +68,22 @@ BOOST_AUTO_TEST_CASE(unsignalled_requests_keep_their_slots) {
     scheduler.settle();
   }
   expect("can never drain");
+}
+
+BOOST_AUTO_TEST_CASE(windows_out_of_turn) {
+  a.bind(sge, Access::remote_read);
+  expect("not registered for windows");
+  const Sge memory = a.buffer(remote, Use::windows);
+  const End::Opening first = a.bind(memory, Access::remote_read);
+  scheduler.settle();
+  const End::Opening second = a.bind(memory, Access::remote_read, first.window);
+  expect("aimed before it was closed");
+  a.windows.erase(a.windows.begin());
+  expect("destroyed while it was in use");
+  for (int i = 0; i < 2; ++i) {
+    a.post({.opcode = Opcode::invalidate, .rkey = second.address.rkey});
+  }
+  expect("invalidated twice");
 }
 
 BOOST_AUTO_TEST_CASE(overfull_queues) {

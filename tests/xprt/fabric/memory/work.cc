@@ -33,6 +33,8 @@ void gather(const auto& sges, std::byte* target) {
   }
 }
 
+bool is_for_window(Opcode opcode) { return opcode == Opcode::bind || opcode == Opcode::invalidate; }
+
 class Posting {
  public:
   explicit Posting(Switch& network) : network_(network) { network_.posting = true; }
@@ -79,7 +81,7 @@ size_t MemoryEndpoint::post(std::span<const fabric::WorkRequest> requests) {
 
 bool MemoryEndpoint::admit(const fabric::WorkRequest& request) {
   const bool read = request.opcode == Opcode::read;
-  const bool send = !read && request.opcode != Opcode::write;
+  const bool send = request.opcode == Opcode::send || request.opcode == Opcode::send_invalidate;
   Work work{.request = request, .sges = {request.sges.begin(), request.sges.end()}};
   work.request.sges = {};
   for (const Sge& sge : work.sges) {
@@ -100,7 +102,8 @@ bool MemoryEndpoint::admit(const fabric::WorkRequest& request) {
       require(heard_ || !passive_ || fabric_.device_.rules != MemoryRules::iwarp_device,
               "the passive side spoke first on iWARP") &&
       require(request.opcode != Opcode::send_invalidate || limits_.can_invalidate,
-              "the device cannot invalidate");
+              "the device cannot invalidate") &&
+      (!is_for_window(request.opcode) || admit_to_window(request));
   if (!sound) {
     return false;
   }
@@ -115,7 +118,9 @@ bool MemoryEndpoint::admit(const fabric::WorkRequest& request) {
     fabric_.on_post(request);
   }
   FabricCounters& counters = fabric_.counters_;
-  ++(send ? counters.sends : read ? counters.reads : counters.writes);
+  if (!is_for_window(request.opcode)) {
+    ++(send ? counters.sends : read ? counters.reads : counters.writes);
+  }
   counters.signalled += request.signalled ? 1 : 0;
   counters.invalidations += request.opcode == Opcode::send_invalidate ? 1 : 0;
   reads_ += read ? 1 : 0;
@@ -185,15 +190,24 @@ bool MemoryEndpoint::transmit() {
     return false;
   }
   const Work& work = send_queue_[issued_];
-  const bool send = work.request.opcode != Opcode::read && work.request.opcode != Opcode::write;
-  if (peer_->is_behind() && !send) {
+  const Opcode opcode = work.request.opcode;
+  const bool send = opcode == Opcode::send || opcode == Opcode::send_invalidate;
+  if (peer_->is_behind() && !send && !is_for_window(opcode)) {
     return false;
   }
   if (!link_holds()) {
     return true;
   }
   check_untouched(work);
-  if (peer_->is_behind()) {
+  if (opcode == Opcode::bind) {
+    open_window(work.request.rkey);
+  } else if (opcode == Opcode::invalidate) {
+    if (!close_window(work.request.rkey)) {
+      require(!in_service(), "a window was invalidated twice");
+      fail("an invalidate failed", true);
+      return true;
+    }
+  } else if (peer_->is_behind()) {
     Work& copy = peer_->in_transit_.emplace_back(work);
     copy.inline_copy.resize(work.size);
     gather(std::exchange(copy.sges, {}), copy.inline_copy.data());
@@ -258,9 +272,12 @@ const char* MemoryEndpoint::take_in(const Work& send) {
   if (send.size > receive.sges[0].size) {
     return "a Send was larger than its Receive";
   }
-  if (send.request.opcode == Opcode::send_invalidate &&
-      (!limits_.peer_can_invalidate || exposures_.erase(send.request.rkey) == 0)) {
-    return "a Send named an rkey that it cannot invalidate";
+  if (send.request.opcode == Opcode::send_invalidate) {
+    if (close_window(send.request.rkey)) {
+      receive.closed_window = send.request.rkey;
+    } else if (!limits_.peer_can_invalidate || exposures_.erase(send.request.rkey) == 0) {
+      return "a Send named an rkey that it cannot invalidate";
+    }
   }
   check_untouched(receive);
   std::ranges::copy(send.inline_copy, receive.sges[0].data);
@@ -315,6 +332,10 @@ void MemoryEndpoint::deliver_receive() {
   const Work work = take_back(receives_);
   --landed_;
   --visible_receives_;
+  if (work.closed_window != 0) {
+    end_window_use(work.closed_window);
+    events_->invalidated(work.closed_window);
+  }
   events_->received(work.request.id, work.size);
 }
 
@@ -333,6 +354,9 @@ bool MemoryEndpoint::deliver_completion() {
   while (count-- != 0) {
     const Work work = take_back(send_queue_);
     reads_ -= work.request.opcode == Opcode::read ? 1 : 0;
+    if (work.request.opcode == Opcode::invalidate) {
+      end_window_use(work.request.rkey);
+    }
     id = work.request.id;
   }
   events_->completed(id);

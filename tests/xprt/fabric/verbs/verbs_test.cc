@@ -278,11 +278,39 @@ BOOST_AUTO_TEST_CASE(only_a_domain_that_no_peer_can_reach_is_shared) {
   BOOST_TEST(first_client->domain() != first->domain());
   BOOST_TEST((first->domain() == second->domain()) == !on_iwarp());
 
+  BOOST_TEST(first->domain()->is_shared() == !on_iwarp());
+  BOOST_TEST(!first_client->domain()->is_shared());
+
+  constexpr unsigned local = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_RELAXED_ORDERING;
   first.buffer(Data(8), Use::messages);
-  BOOST_TEST(spy.last_access == unsigned{IBV_ACCESS_LOCAL_WRITE});
+  BOOST_TEST(spy.last_access == local);
   first.buffer(Data(8), Use::bulk);
-  BOOST_TEST(spy.last_access ==
-             (IBV_ACCESS_LOCAL_WRITE | (on_iwarp() ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0)));
+  BOOST_TEST(spy.last_access == (local | (on_iwarp() ? unsigned{IBV_ACCESS_REMOTE_WRITE} : 0)));
+  first_client.buffer(Data(8), Use::windows);
+  BOOST_TEST(spy.last_access == (local | IBV_ACCESS_MW_BIND));
+}
+
+BOOST_AUTO_TEST_CASE(each_end_chooses_relaxed_ordering_for_itself) {
+  const Data memory(8);
+  const auto is_relaxed = [] { return (spy.last_access & IBV_ACCESS_RELAXED_ORDERING) != 0; };
+  for (const bool on_server : {true, false}) {
+    listen({.relaxed_ordering = on_server});
+    End& client = open({16, 16}, {.relaxed_ordering = !on_server});
+    connect(client).buffer(memory);
+    BOOST_TEST(is_relaxed() == on_server);
+    client.buffer(memory);
+    BOOST_TEST(is_relaxed() == !on_server);
+    client.expose(memory, Access::remote_read);
+    BOOST_TEST(is_relaxed() == !on_server);
+  }
+  ends.clear();
+}
+
+BOOST_AUTO_TEST_CASE(windows_need_a_driver_that_is_known_to_have_them) {
+  const bool has_windows = open()->limits().has_windows;
+  BOOST_TEST(has_windows == !on_iwarp());
+  pose_as(broadcom);
+  BOOST_TEST(!open()->limits().has_windows);
 }
 
 BOOST_AUTO_TEST_CASE(both_ends_name_their_device_and_port) {
