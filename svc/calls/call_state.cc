@@ -43,21 +43,6 @@ void CallState::offer_reply_space() {
   }
 }
 
-Block* CallState::reply_block() const {
-  return is_space_offered || heap_space ? nullptr : blocks[reply];
-}
-
-void CallState::reset_reply() {
-  room = reply_space.size();
-  overflowed = false;
-  reply_pieces.clear();
-  if (Block* block = reply_block()) {
-    zero_tail = std::exchange(block->zero_tail, 0);
-  } else {
-    zero_tail = 0;
-  }
-}
-
 std::span<std::byte> CallState::take_buffer(size_t size, size_t keep) {
   claim_reply_space();
   if (size > room || xdr::padded(size) + keep > room) {

@@ -151,4 +151,20 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued>, ListHook<
 
 using CallQueue = List<CallState, Queued>;
 
+// These two are on every call's path, and must be inlined however the build groups its files.
+inline Block* CallState::reply_block() const {
+  return is_space_offered || heap_space ? nullptr : blocks[reply];
+}
+
+inline void CallState::reset_reply() {
+  room = reply_space.size();
+  overflowed = false;
+  reply_pieces.clear();
+  if (Block* block = reply_block()) {
+    zero_tail = std::exchange(block->zero_tail, 0);
+  } else {
+    zero_tail = 0;
+  }
+}
+
 }  // namespace rdmarpc::svc
