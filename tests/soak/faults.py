@@ -133,7 +133,8 @@ def starve_heap(stage, daemon):
 def bad_neighbours(stage, kind):
     """The polite clients must make progress while the server has a backlog of the neighbours'."""
     def backlog():
-        return sum(each["calls_in_flight"] for each in stage.server.ask("connections")["connections"]
+        connections = stage.server.ask("connections")["connections"]
+        return sum(each["calls_in_flight"] for each in connections
                    if each["peer"].startswith("127.0.1."))
 
     neighbours = Process(f"{kind} neighbours", stage.work / "neighbours.log")

@@ -195,6 +195,7 @@ beside_lockd() {
   lock_manager_is_on '[0-9]+'
   if lock_manager_is_on 2049; then fail "the daemon's entry is still there"; fi
   chown -R nobody "$STATE"
+  # shellcheck disable=SC2034 # start_daemon reads it.
   DAEMON_PREFIX=("${AS_USER[@]}")
   serve
   logged "no mount line, since locks cannot be offered: the kernel's lockd"
