@@ -32,7 +32,7 @@ std::vector<std::string> control_groups(const std::string& root) {
 }  // namespace
 
 Machine Machine::read(const std::string& root) {
-  const cpu_set_t allowed = allowed_cpus();
+  const cpu_set_t allowed = process_cpus();
   Machine machine{.cpus = static_cast<unsigned>(std::max(CPU_COUNT(&allowed), 1))};
   std::string label;
   std::ifstream(root + "/proc/meminfo") >> label >> machine.memory;
@@ -49,6 +49,12 @@ Machine Machine::read(const std::string& root) {
     }
   }
   return machine;
+}
+
+cpu_set_t process_cpus() {
+  cpu_set_t set{};
+  sched_getaffinity(getpid(), sizeof set, &set);
+  return set;
 }
 
 cpu_set_t allowed_cpus() {

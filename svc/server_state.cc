@@ -45,13 +45,13 @@ void ServerState::start_threads() {
   }
 }
 
-// A shard spins, so those beyond the CPUs of the nodes stay free to run anywhere.
+// A shard spins, so shards get half of the nodes' CPUs, and the others stay free to run anywhere.
 void ServerState::place_near(std::span<const unsigned> nodes) {
   const ServerOptions& options = engine->server->options;
   device_nodes_.insert(nodes.begin(), nodes.end());
   const std::vector<unsigned> all(device_nodes_.begin(), device_nodes_.end());
   const cpu_set_t near = cpus_of_nodes(all, allowed_cpus());
-  int room = CPU_COUNT(&near);
+  int room = (CPU_COUNT(&near) + 1) / 2;
   if (!options.transport.numa_placement || room == 0) {
     return;
   }

@@ -345,7 +345,12 @@ void Shard::send_reply(CallState& call) {
   call.enter(CallState::Stage::replying);
   call.ListHook<Parked>::unlink();
   call.is_space_offered = false;
-  call.heap_space ? parked_.send_late(call) : call.hand_to_connection();
+  if (call.heap_space) {
+    parked_.send_late(call);
+  } else {
+    // The usual reply goes straight on, which saves a short call a stack frame.
+    call.own_replay == nullptr ? call.connection->reply(call) : call.hand_to_connection();
+  }
 }
 
 }  // namespace rdmarpc::svc

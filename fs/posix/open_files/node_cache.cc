@@ -25,7 +25,7 @@ NodeCache::Slot* NodeCache::slot_of(const FileId& id) const {
 void NodeCache::note_use(Slot& slot, Use use, Clock::time_point now) const {
   domain_->note_use(slot);
   // Readers must not keep a file open for writing, or it could never be run.
-  if (use == Use::change || slot.node->open_writer() < 0) {
+  if (use == Use::change || (slot.node->open_writer() < 0 && !slot.writeback->needs_flush())) {
     domain_->postpone_closing(slot, now);
   }
 }
@@ -55,15 +55,15 @@ Node::Loan NodeCache::borrow(const FileId& id, std::optional<Clock::time_point> 
 NodeCache::Slot& NodeCache::fill_slot(const FileId& id, Opened& file, bool read_write,
                                       Clock::time_point now) {
   Slot* slot = slot_of(id);
-  if (slot == nullptr) {
+  const bool is_new = slot == nullptr;
+  if (is_new) {
     auto fresh = std::make_shared<Slot>();
     fresh->id = id;
     fresh->owner = &slots_;
     fresh->writeback = std::make_shared<Writeback>(storage_);
     slot = slots_.by_id.emplace(id, std::move(fresh)).first->second.get();
   }
-  const bool is_new = !slot->node;
-  if (is_new) {
+  if (!slot->node) {
     slot->node = std::make_shared<Node>(slot->writeback, id, std::move(file), read_write);
   }
   note_use(*slot, is_new ? Use::change : Use::look, now);

@@ -152,6 +152,7 @@ Task<Errc> OpenFiles::open(Context& context, const FileId& id, Use use, File& fi
     file.stat.stx_ino = id.inode;
     file.changes = File::unknown;
     file.node = nodes_.insert(id, std::move(opened), false);
+    index().forget_acl(id.inode);
   }
   if (file.stat.stx_nlink == 0) {
     nodes_.erase(id);
@@ -197,7 +198,8 @@ Errc OpenFiles::learn(const File& directory, std::string_view name, const Opened
                       FileId& id) {
   const Errc status = tree_->ids().identify(child, id);
   if (!failed(status) && name != "." && name != "..") {
-    finder_->index().remember(id.inode, number_of(directory), name);
+    index().remember(id.inode, number_of(directory), name);
+    index().forget_acl(id.inode);
   }
   return status;
 }

@@ -42,10 +42,10 @@ Task<Errc> Finder::open(Context& context, const FileId& id, bool may_wait, Opene
 }
 
 void Finder::learn_path(const FileId& id, int fd) {
-  if (std::array<char, PATH_MAX> space; index_.spell_path(id.inode, space) != nullptr) {
-    return;
-  }
-  if (const std::optional<std::string> known = tree_->path_of(fd)) {
+  const std::optional<std::string> known = tree_->path_of(fd);
+  std::array<char, PATH_MAX> space;
+  const char* const hint = index_.spell_path(id.inode, space);
+  if (known && (hint == nullptr || *known != hint)) {
     const std::filesystem::path names(*known);
     Opened unused;
     follow({names.begin(), names.end()}, id, true, unused);

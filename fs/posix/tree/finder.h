@@ -29,7 +29,7 @@ class Finder : public std::enable_shared_from_this<Finder> {
   /// if the search goes on after a moment, or without `may_wait` at once.
   Task<Errc> open(Context& context, const FileId& id, bool may_wait, Opened& file);
 
-  /// Tells the index the path by which the kernel knows an open file, unless it has a path for it.
+  /// Tells the index the path by which the kernel knows an open file, unless it has that one.
   void learn_path(const FileId& id, int fd);
 
   /// Saves the search for a file that is known to be deleted.

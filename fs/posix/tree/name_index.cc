@@ -9,6 +9,8 @@ namespace {
 constexpr size_t max_names = 4;
 // Old hints can form a loop.
 constexpr size_t max_depth = 8192;
+// Shards wait for the lock while a new name looks for an old one to push out.
+constexpr size_t max_spared = 32;
 
 }  // namespace
 
@@ -80,11 +82,22 @@ const char* NameIndex::spell_path(uint64_t inode, std::span<char> space) const {
   return start == space.size() ? "." : &space[start];
 }
 
-void NameIndex::note_no_acl(uint64_t inode, int64_t ctime) {
+void NameIndex::note_no_acl(uint64_t inode, std::optional<int64_t> ctime) {
   const std::lock_guard lock(mutex_);
   if (const auto found = items_.find(inode); found != items_.end()) {
     found->second.ctime_without_acl = ctime;
   }
+}
+
+void NameIndex::forget_acl(uint64_t inode) {
+  {
+    const std::shared_lock lock(mutex_);
+    if (const auto found = items_.find(inode);
+        found == items_.end() || !found->second.ctime_without_acl) {
+      return;
+    }
+  }
+  note_no_acl(inode, std::nullopt);
 }
 
 bool NameIndex::had_no_acl(uint64_t inode, int64_t ctime) const {
@@ -107,9 +120,10 @@ void NameIndex::remember(uint64_t inode, uint64_t parent, std::string_view name)
   add_name(item, parent, name);
   touch(item);
   climb(parent, nullptr);
-  while (items_.size() > capacity_) {
+  for (size_t spared = 0; items_.size() > capacity_; ++spared) {
     Item& oldest = by_use_.front();
-    if (oldest.was_read.exchange(false, std::memory_order_relaxed)) {
+    if (spared < std::min(max_spared, capacity_ / 2) &&
+        oldest.was_read.exchange(false, std::memory_order_relaxed)) {
       touch(oldest);
       // The directories above a file must outlast it.
       climb(oldest.names.back().parent, nullptr);

@@ -36,7 +36,9 @@ class NameIndex {
   const char* spell_path(uint64_t inode, std::span<char> space) const;
 
   /// Notes that a file had no ACL while it had this ctime.
-  void note_no_acl(uint64_t inode, int64_t ctime);
+  void note_no_acl(uint64_t inode, std::optional<int64_t> ctime);
+  /// For a file that may have been loaded anew, so that the kernel would read its ACL from disk.
+  void forget_acl(uint64_t inode);
   bool had_no_acl(uint64_t inode, int64_t ctime) const;
 
  private:

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <system_error>
 
+#include "base/machine.h"
 #include "base/thread.h"
 
 namespace rdmarpc::fs::posix {
@@ -71,7 +72,9 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
 
   bool add_thread() {
     try {
-      start_thread(name_, [self = shared_from_this()] { self->work(); }).detach();
+      std::thread thread = start_thread(name_, [self = shared_from_this()] { self->work(); });
+      move_thread(thread, process_cpus());
+      thread.detach();
     } catch (const std::system_error&) {
       return false;
     }

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <system_error>
 
+#include "base/machine.h"
 #include "base/thread.h"
 
 namespace rdmarpc::fs::posix {
@@ -47,7 +48,9 @@ bool Timers::after(std::chrono::nanoseconds delay, Callback<void()> function) {
   const std::lock_guard lock(state_->mutex);
   if (!state_->has_thread) {
     try {
-      start_thread("nfs-timers", [state = state_] { state->run(); }).detach();
+      std::thread thread = start_thread("nfs-timers", [state = state_] { state->run(); });
+      move_thread(thread, process_cpus());
+      thread.detach();
     } catch (const std::system_error&) {
       return false;
     }

@@ -153,6 +153,17 @@ BOOST_AUTO_TEST_CASE(clean_files_close_while_flushes_hang) {
   BOOST_TEST(eventually([&] { return descriptors() == 0; }));
 }
 
+BOOST_AUTO_TEST_CASE(a_file_that_only_a_mapping_holds_is_flushed_though_it_is_looked_at) {
+  serve(small_cache(std::chrono::milliseconds(200)));
+  const FileId file = add("file");
+  const std::vector<FileId> others = add_many("other", 20);
+  value_of(write(file, 0, "x"));
+  for (const FileId& other : others) {
+    value_of(write(other, 0, "x"));
+  }
+  BOOST_TEST(eventually([&] { return rights(file) != 0 && resources->mappings->held() == 0; }));
+}
+
 BOOST_AUTO_TEST_CASE(a_file_that_is_only_read_does_not_stay_open_for_writing) {
   serve(small_cache(soon));
   const FileId file = add("file");
