@@ -85,7 +85,8 @@ void Workers::queue_or_cut_short(std::unique_lock<std::mutex>& lock, CallState& 
   }
   enqueue(call, is_ahead);
   ++submissions_;
-  if (!needs_wake_up(call)) {
+  // A call that is beyond its share is chosen when a turn ends.
+  if (Turn next; !needs_wake_up(call) || !choose(next)) {
     return;
   }
   // Once the lock is free the call may end, and then the server. Only its own threads prevent that.

@@ -14,6 +14,10 @@ constexpr size_t min_input_progress = 4096;
 constexpr std::chrono::milliseconds drain_check_period{2};
 constexpr size_t assured_contexts = 8;
 constexpr std::chrono::milliseconds context_retry{100};
+// A connection with so many calls unanswered may add only a few in each pass of the loop. Otherwise
+// the shard's other connections would wait until its whole queue had been handed to the workers.
+constexpr uint32_t long_queue = 16;
+constexpr uint32_t calls_added_in_a_pass = 4;
 
 TcpConnection::TcpConnection(Placement placement, Role role, const TransportTraits& traits,
                              const Address& peer)
@@ -163,8 +167,24 @@ void TcpConnection::start_call() {
   }
 }
 
+bool TcpConnection::takes_turn() {
+  Loop& loop = host().loop();
+  if (std::exchange(turn_taken_at_, loop.now()) != loop.now()) {
+    calls_in_turn_ = 0;
+  }
+  if (calls_in_turn_ == calls_added_in_a_pass) {
+    retry_call_.start(loop, {});
+    return false;
+  }
+  ++calls_in_turn_;
+  return true;
+}
+
 bool TcpConnection::may_start_call() {
   if (calls_in_ == host().options().credits) {
+    return false;
+  }
+  if (calls_delivered_ >= long_queue && !takes_turn()) {
     return false;
   }
   if (!free_contexts_.empty() || calls_in_ < assured_contexts ||
@@ -202,6 +222,7 @@ void TcpConnection::reserved(Exchange& exchange) {
 
 void TcpConnection::deliver(Context& context) {
   context.delivered = true;
+  ++calls_delivered_;
   host().deliver(*context.exchange);
 }
 
@@ -255,6 +276,7 @@ bool TcpConnection::copy_remainder(Context& context) {
 void TcpConnection::send_reply(Exchange& exchange) {
   Context& context = *static_cast<Context*>(exchange.context);
   context.delivered = false;
+  --calls_delivered_;
   if (!is_open()) {
     end_exchange(context);
     return;
