@@ -98,7 +98,7 @@ void CallState::refuse_results(std::string_view reason) {
   send_system_err(Outcome::reply);
 }
 
-[[gnu::noinline]] void CallState::finish(Outcome how) {
+void CallState::finish(Outcome how) {
   if (shard.loop().origin().is_inherited()) {
     handler_log(LogLevel::error, "cannot answer a call: {}", inherited_text);
     return;
