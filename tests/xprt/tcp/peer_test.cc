@@ -296,6 +296,57 @@ BOOST_AUTO_TEST_CASE(retransmissions_of_a_running_call_do_not_use_up_its_credits
   BOOST_TEST(held.size() == 0U);
 }
 
+BOOST_AUTO_TEST_CASE(a_long_queue_of_calls_does_not_go_before_another_connections_first) {
+  constexpr uint32_t gate = 1;
+  constexpr uint32_t lone = 2;
+  constexpr uint32_t queued = 100;
+  Mailbox<Call> held;
+  Mailbox<bool> entered;
+  Mailbox<bool> released;
+  program.add(3, {.handler =
+                      [&](Call call) {
+                        if (call.header().xid == gate) {
+                          entered.put(true);
+                          released.take();
+                          call.reply();
+                        } else {
+                          held.put(std::move(call));
+                        }
+                      },
+                  .max_results = 0,
+                  .idempotent = true});
+  options.shards = 1;
+  options.transport.credits = 128;
+  serve_tcp();
+  const auto call_words = [](uint32_t xid, uint32_t number) {
+    return Words{last | 40, xid, 0, 2, program_number, 1, number, 0, 0, 0, 0};
+  };
+  const std::array sockets{connect(), connect(), connect()};
+  for (const Fd& socket : sockets) {
+    send_words(socket, call_words(0, 0));
+    BOOST_REQUIRE(!receive_record(socket).empty());
+  }
+  // The shard is kept busy, so that it finds both connections ready at once.
+  send_words(sockets[0], call_words(gate, 3));
+  entered.take();
+  Words burst;
+  for (uint32_t xid = 10; xid < 10 + queued; ++xid) {
+    std::ranges::copy(call_words(xid, 3), std::back_inserter(burst));
+  }
+  send_words(sockets[1], burst);
+  send_words(sockets[2], call_words(lone, 3));
+  released.put(true);
+  std::vector<Call> calls;
+  while (calls.size() <= queued) {
+    calls.push_back(held.take());
+  }
+  const auto found =
+      std::ranges::find(calls, lone, [](const Call& call) { return call.header().xid; });
+  BOOST_TEST(found - calls.begin() < 32);
+  calls.clear();
+  server.reset();
+}
+
 BOOST_AUTO_TEST_CASE(connections_leave_descriptors_for_the_rest_of_the_process) {
   serve();
   const std::string iwarp = url;
