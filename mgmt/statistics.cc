@@ -13,7 +13,8 @@ void subtract(fs::ExportTraffic& traffic, const fs::ExportTraffic& earlier) {
   traffic.read_bytes -= earlier.read_bytes;
   traffic.written_bytes -= earlier.written_bytes;
   for (const auto& [status, count] : earlier.errors) {
-    if ((traffic.errors[status] -= count) == 0) {
+    traffic.errors[status] -= count;
+    if (traffic.errors[status] == 0) {
       traffic.errors.erase(status);
     }
   }

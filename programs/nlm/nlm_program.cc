@@ -200,7 +200,7 @@ class NlmBuilder {
  private:
   // The handler begins on the shard, so that calls take their places in the order of arrival.
   template <class A, class R>
-  void add_on_file(uint32_t number, std::string name, bool is_message, Serve<A, R> serve) {
+  void add_on_file(uint32_t number, const std::string& name, bool is_message, Serve<A, R> serve) {
     auto handler = [core = core_, is_message, serve](Call call) {
       spawn(answer_call(core, std::move(call), is_message, serve));
     };
@@ -211,7 +211,7 @@ class NlmBuilder {
       return describe_file(*core, peek_handle<A>(arguments));
     };
     program.add(number, {.handler = std::move(handler),
-                         .name = std::move(name),
+                         .name = name,
                          .max_results = proc::max_results,
                          .idempotent = true,
                          .is_always_awaited = !is_message,

@@ -210,7 +210,8 @@ void Outbox::follow(Job& job) {
       retry(job);
     } else if (job.port != 0) {
       end(job, decoder.rest());
-    } else if ((job.port = port_in(decoder.rest(), call.route.to.family())) != 0) {
+    } else if (const uint16_t port = port_in(decoder.rest(), call.route.to.family()); port != 0) {
+      job.port = port;
       begin(job, job.port, {0, call.program, call.version, call.procedure}, call.arguments);
     } else {
       retry(job);

@@ -95,7 +95,10 @@ Stat enroll(const LockCall& call, const Text& name, fs::Claim& claim) {
   if (!client && call.state.clients.in_grace()) {
     return Stat::denied_grace_period;
   }
-  if (!client && !(client = call.state.clients.enroll(client_of(call, name)))) {
+  if (!client) {
+    client = call.state.clients.enroll(client_of(call, name));
+  }
+  if (!client) {
     return Stat::denied_nolocks;
   }
   if (peer_of(call).is_privileged()) {

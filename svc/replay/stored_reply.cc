@@ -49,10 +49,9 @@ void StoredReply::load(CallState& duplicate) const {
 }
 
 void StoredReply::answer(CallState& duplicate) {
-  using Outcome = xprt::Exchange::Outcome;
-  if (duplicate.outcome == Outcome::close) {
+  if (duplicate.outcome == CallState::Outcome::close) {
     Call(&duplicate).close_connection("the call that it repeated was cut short");
-  } else if (duplicate.outcome != Outcome::reply) {
+  } else if (duplicate.outcome != CallState::Outcome::reply) {
     duplicate.send_system_err(duplicate.outcome);
   } else {
     duplicate.send(0);

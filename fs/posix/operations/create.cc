@@ -133,7 +133,7 @@ Task<Errc> make_file(const Operation& operation, NewName& where, mode_t format,
   File file;
   const bool read_write = S_ISREG(format) && (::fcntl(child.fd.get(), F_GETFL) & O_PATH) == 0;
   if (failed(opened) || (child.stat.stx_mode & S_IFMT) != format ||
-      failed(files.adopt(directory, where.name, std::move(child), read_write, file))) {
+      failed(files.adopt(directory, where.name, std::exchange(child, {}), read_write, file))) {
     // It was made, so an error would be untrue. The client looks it up instead.
     child.fd.reset();
     co_return co_await operation.flush(directory);

@@ -2,6 +2,8 @@
 #include <dirent.h>
 #include <fcntl.h>
 
+#include <ranges>
+
 #include "programs/nfs3/client/jobs.h"
 #include "programs/nfs3/client/trees.h"
 #include "programs/nfs3/client/upload.h"
@@ -234,8 +236,8 @@ size_t put_all(const std::vector<std::string>& locals, const Url& url, const Acc
     const auto top =
         into ? std::make_shared<RemoteFolder>(tree, remote, found->handle)
              : std::make_shared<RemoteFolder>(tree, remote.at(above + "/"), parent->handle);
-    for (auto local = locals.rbegin(); local != locals.rend(); ++local) {
-      add_outgoing({top, *local, into ? name_of_copy(*local) : remote.names().back()});
+    for (const auto& local : std::views::reverse(locals)) {
+      add_outgoing({top, local, into ? name_of_copy(local) : remote.names().back()});
     }
   }
   return jobs.run();
