@@ -27,12 +27,14 @@ std::vector<Address> tcp_addresses(const std::vector<Url>& listeners) {
 }
 
 /// Leaves out those that a wildcard or an earlier one stands for.
-std::vector<Address> distinct(std::vector<Address> addresses) {
-  std::ranges::stable_partition(addresses, &Address::is_wildcard);
+std::vector<Address> distinct(const std::vector<Address>& addresses) {
   std::vector<Address> kept;
-  for (const Address& address : addresses) {
-    if (std::ranges::none_of(kept, std::bind_front(share_a_port, address))) {
-      kept.push_back(address);
+  for (const bool wildcards : {true, false}) {
+    for (const Address& address : addresses) {
+      if (address.is_wildcard() == wildcards &&
+          std::ranges::none_of(kept, std::bind_front(share_a_port, address))) {
+        kept.push_back(address);
+      }
     }
   }
   return kept;
