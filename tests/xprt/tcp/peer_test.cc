@@ -300,7 +300,6 @@ BOOST_AUTO_TEST_CASE(a_long_queue_of_calls_does_not_go_before_another_connection
   constexpr uint32_t gate = 1;
   constexpr uint32_t lone = 2;
   constexpr uint32_t queued = 100;
-  Mailbox<Call> held;
   Mailbox<bool> entered;
   Mailbox<bool> released;
   program.add(3, {.handler =
@@ -342,7 +341,7 @@ BOOST_AUTO_TEST_CASE(a_long_queue_of_calls_does_not_go_before_another_connection
   }
   const auto found =
       std::ranges::find(calls, lone, [](const Call& call) { return call.header().xid; });
-  BOOST_TEST(found - calls.begin() < 32);
+  BOOST_TEST(std::distance(calls.begin(), found) < 32);
   calls.clear();
   server.reset();
 }
