@@ -1,5 +1,4 @@
-// Looks a file up and reads 4 KiB of it, a thousand times a second at the most. The first call
-// needs a worker, and the second pool memory.
+// Looks a file up and reads 4 KiB of it, a thousand times a second at the most.
 #include <algorithm>
 #include <thread>
 
