@@ -253,9 +253,12 @@ std::string print_client_options(const fs::ClientRule& rule) {
 
 void apply_export_options(std::string_view text, ExportOptions& options) {
   // A client's options start from the export's, wherever those stand.
-  std::vector<std::string_view> words = option_words(text);
-  std::ranges::stable_partition(words,
-                                [](std::string_view word) { return name_in(word) != "client="; });
+  std::vector<std::string_view> words;
+  std::vector<std::string_view> clients;
+  for (const std::string_view word : option_words(text)) {
+    (name_in(word) == "client=" ? clients : words).push_back(word);
+  }
+  words.insert(words.end(), clients.begin(), clients.end());
   apply_words(words, options);
   std::set<std::string_view> seen;
   for (const fs::ClientRule& rule : options.clients) {

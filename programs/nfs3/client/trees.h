@@ -51,8 +51,8 @@ struct OwnCopy {
   uint64_t inode = 0;
   std::time_t since = std::time(nullptr) - 1;
 
-  bool is(uint64_t other_inode, std::time_t changed) const {
-    return other_inode == inode && changed >= since;
+  bool is(uint64_t other_inode, std::time_t changed_at) const {
+    return other_inode == inode && changed_at >= since;
   }
 };
 
