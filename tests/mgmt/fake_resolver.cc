@@ -81,6 +81,7 @@ extern "C" int gethostbyaddr_r(const void* address, socklen_t /*size*/, int fami
     }
     entry->h_name = pointers[0];
     entry->h_aliases = &pointers[1];
+    entry->h_addr_list = &pointers.back();
     *result = entry;
   }
   return 0;

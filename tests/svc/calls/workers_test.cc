@@ -163,13 +163,13 @@ BOOST_AUTO_TEST_CASE(calls_that_run_in_order_are_dropped_together) {
   options.workers = 4;
   options.transport.max_payload = 4096;
   serve_tcp();
+  const std::vector<std::byte> too_much(10'000);
   const Client client(url);
   for (int i = 0; i < 10; ++i) {
     start(client, ordered);
   }
   BOOST_TEST(have(9, a_worker));
   // A record over the limit makes the connection fail.
-  const std::vector<std::byte> too_much(10'000);
   start(client, procedure<xdr::Bulk, xdr::Void>(5), {too_much});
   BOOST_TEST(have(0, a_worker));
   let_go();
