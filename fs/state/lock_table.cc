@@ -116,7 +116,8 @@ bool LockTable::has_room(const LockOwner& owner) {
 void LockTable::count(const LockOwner& owner, size_t before, size_t after) {
   const auto host = owner.client->id.address.host_bytes();
   entries_ += after - before;
-  if ((entries_by_host_[host] += after - before) == 0) {
+  entries_by_host_[host] += after - before;
+  if (entries_by_host_[host] == 0) {
     entries_by_host_.erase(host);
   }
 }
