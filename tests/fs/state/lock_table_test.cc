@@ -272,6 +272,7 @@ BOOST_AUTO_TEST_CASE(an_exclusive_lock_has_one_holder_among_threads) {
   std::atomic<int> holders = 0;
   std::atomic<int> overlaps = 0;
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (uint32_t process = 0; process < 4; ++process) {
     threads.emplace_back([&, by = claim("192.0.2.2", process)] {
       for (int turn = 0; turn < 200; ++turn) {
