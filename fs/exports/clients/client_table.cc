@@ -1,6 +1,7 @@
 #include "fs/exports/clients/client_table.h"
 
 #include <algorithm>
+#include <functional>
 #include <mutex>
 
 namespace rdmarpc::fs {
