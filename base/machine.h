@@ -21,7 +21,7 @@ struct Machine {
 
 /// Returns the CPUs that the calling thread may run on.
 cpu_set_t allowed_cpus();
-/// Returns those of the main thread, for threads that must not inherit a pinned shard's CPU.
+/// Returns those of the main thread.
 cpu_set_t process_cpus();
 /// Returns those of `allowed` that lie on the nodes.
 cpu_set_t cpus_of_nodes(std::span<const unsigned> nodes, const cpu_set_t& allowed,

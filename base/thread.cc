@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "base/log.h"
+#include "base/machine.h"
 #include "rdmarpc/error.h"
 
 namespace rdmarpc {
@@ -35,6 +36,12 @@ std::thread start_thread(std::string name, Callback<void()> body) {
     pthread_setname_np(pthread_self(), name.substr(0, 15).c_str());
     body();
   });
+}
+
+void start_background_thread(std::string name, Callback<void()> body) {
+  std::thread thread = start_thread(std::move(name), std::move(body));
+  move_thread(thread, process_cpus());
+  thread.detach();
 }
 
 void pin_thread(std::thread& thread, unsigned cpu) {

@@ -156,8 +156,8 @@ _LIST_
 	quarter of it.
 
 *--index-entries* _N_
-	Names remembered for each export that is only part of a file system, or whose
-	files cannot be opened by kernel handle. The default is 1048576.
+	Names of files remembered for each export. All exports together keep at most
+	four times as many. The default is 1048576.
 
 ## Locks
 

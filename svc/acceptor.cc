@@ -18,7 +18,7 @@ bool is_udp(const xprt::TransportClass& transport) { return &transport == &xprt:
 }  // namespace
 
 /// One address, and the listener on it whenever there can be one.
-class Acceptor::Listening final : public xprt::ListenerHost {
+class Acceptor::Listening final : public xprt::ListenerOwner {
  public:
   Listening(Acceptor& acceptor, xprt::TransportClass& transport, const Address& address,
             const ListenOptions& options)
@@ -134,7 +134,7 @@ class Acceptor::Listening final : public xprt::ListenerHost {
       return std::nullopt;
     }
     return xprt::Placement{acceptor_.shards_[verdict.shard].get(), std::move(verdict.account),
-                           std::move(verdict.place)};
+                           std::move(verdict.limit_slot)};
   }
 
   void refused(const Address& peer, Counter counter, std::string_view reason) override {
@@ -167,7 +167,7 @@ class Acceptor::Listening final : public xprt::ListenerHost {
       origin =
           acceptor_.origins_->find_by_port(connection->local_address(), connection->peer_address());
     }
-    auto& shard = static_cast<Shard&>(connection->host());
+    auto& shard = static_cast<Shard&>(connection->shard());
     shard.loop().post([&shard, origin, is_refused, connection = std::move(connection)]() mutable {
       shard.adopt(std::move(connection), nullptr, origin, is_refused);
     });

@@ -8,7 +8,7 @@
 #include "rdmarpc/error.h"
 #include "rpc/private_data.h"
 #include "svc/auth/authenticators.h"
-#include "xprt/host.h"
+#include "xprt/shard_context.h"
 
 namespace rdmarpc {
 namespace {

@@ -7,7 +7,7 @@ namespace rdmarpc::xprt {
 void Exchange::granted() {
   if (connection->is_open()) {
     connection->prepare_blocks(*this);
-    std::exchange(is_late, false) ? connection->host().reserved_late(*this)
+    std::exchange(is_late, false) ? connection->shard().reserved_late(*this)
                                   : connection->reserved(*this);
   }
 }
@@ -16,15 +16,15 @@ void Exchange::denied(const std::string& reason) { connection->close(reason, tru
 
 Connection::Connection(Placement placement, Role role, const TransportTraits& traits,
                        const Address& peer)
-    : host_(*placement.host),
+    : shard_(*placement.shard),
       role_(role),
       traits_(traits),
       peer_address_(peer),
-      counters_(host_.counters()),
-      place_(std::move(placement.place)),
-      admission_(host_.memory(), host_.loop(), host_.counters(), std::move(placement.account)),
+      counters_(shard_.counters()),
+      limit_slot_(std::move(placement.limit_slot)),
+      admission_(shard_.memory(), shard_.loop(), shard_.counters(), std::move(placement.account)),
       timeouts_(
-          host_.loop(), host_.options(), [this] { return exchanges_ != 0 || requests_ != 0; },
+          shard_.loop(), shard_.options(), [this] { return exchanges_ != 0 || requests_ != 0; },
           [this](Timeouts::Kind kind) { time_out(kind); }) {}
 
 void Connection::start() {
@@ -36,8 +36,8 @@ void Connection::established() {
   state_ = State::established;
   was_established_ = true;
   timeouts_.established(role_ == Role::server);
-  host_.counters().add(Counter::connections_opened);
-  host_.established(*this);
+  shard_.counters().add(Counter::connections_opened);
+  shard_.established(*this);
   if (is_open() && !unsent_.empty()) {
     send_requests();
   }
@@ -68,10 +68,10 @@ void Connection::close(std::string reason, bool fault, int cause) {
   failed_ = fault;
   timeouts_.stop();
   admission_.stop();
-  host_.counters().add(Counter::connections_closed, was_established_ ? 1 : 0);
-  host_.counters().add(Counter::connection_faults, fault ? 1 : 0);
+  shard_.counters().add(Counter::connections_closed, was_established_ ? 1 : 0);
+  shard_.counters().add(Counter::connection_faults, fault ? 1 : 0);
   shut_down();
-  host_.closing(*this);
+  shard_.closing(*this);
 }
 
 void Connection::stopped() {
@@ -79,12 +79,12 @@ void Connection::stopped() {
     abort(take_front(unsent_));
   }
   admission_.close_cache();
-  place_.reset();
+  limit_slot_.reset();
   state_ = State::closed;
   const bool finished = exchanges_ == 0;
-  host_.closed(*this);
+  shard_.closed(*this);
   if (finished) {
-    host_.finished(*this);
+    shard_.finished(*this);
   }
 }
 
@@ -92,7 +92,7 @@ bool Connection::reserve(Exchange& exchange, Bytes head, size_t argument_size,
                          std::span<std::byte> own_space, size_t offer) {
   size_t reply_size = offer;
   if (offer > own_space.size()) {
-    reply_size = std::min({offer, host_.reply_bound(head), max_message_size(host_.options())});
+    reply_size = std::min({offer, shard_.reply_bound(head), max_message_size(shard_.options())});
   }
   exchange.space_is_offer = reply_size == offer;
   reply_size = std::max(reply_size, rpc::max_error_reply_size);
@@ -104,7 +104,7 @@ bool Connection::reserve(Exchange& exchange, Bytes head, size_t argument_size,
   exchange.head = head;
   exchange.own_space = own_space;
   exchange.is_late = false;
-  if (!admission_.reserve(exchange, host_.storage_domain(head))) {
+  if (!admission_.reserve(exchange, shard_.storage_domain(head))) {
     return false;
   }
   prepare_blocks(exchange);
@@ -130,7 +130,7 @@ void Connection::prepare_blocks(Exchange& exchange) {
     block->zero_tail = 0;
   }
   if (Block* block = exchange.blocks[Reservation::reply]) {
-    const size_t limit = max_message_size(host_.options());
+    const size_t limit = max_message_size(shard_.options());
     exchange.reply_space = block->bytes.last(std::min(block->bytes.size(), limit & ~size_t{3}));
   }
 }
@@ -164,7 +164,7 @@ bool Connection::cancel(Request& request) {
 void Connection::complete(Request& request, Status status) {
   --requests_;
   timeouts_.note_activity();
-  host_.counters().add(Counter::replies_received, status.ok() ? 1 : 0);
+  shard_.counters().add(Counter::replies_received, status.ok() ? 1 : 0);
   request.complete(std::move(status));
 }
 
@@ -183,8 +183,8 @@ void Connection::time_out(Timeouts::Kind kind) {
     return;
   }
   const bool stalled = kind == Timeouts::Kind::stall;
-  const auto limit = stalled ? host_.options().stall_timeout : host_.options().handshake_timeout;
-  host_.counters().add(Counter::timeouts);
+  const auto limit = stalled ? shard_.options().stall_timeout : shard_.options().handshake_timeout;
+  shard_.counters().add(Counter::timeouts);
   close(fmt::format("{} for {} ms; check the peer, the route to it and that both ends use {}://",
                     stalled ? "a transfer made no progress" : "the handshake got no answer",
                     limit.count(), scheme()),

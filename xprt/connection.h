@@ -5,8 +5,9 @@
 //
 // Whoever notices trouble calls close(), and the first one counts. The transport then stops its
 // I/O, which may take time, and calls stopped(). Only then do requests end and buffers return.
-// The Host owns the connection, and destroys it once handlers have given back every exchange.
-// A connection may be made on any thread. From start() on it belongs to its Host's loop.
+// The ShardContext owns the connection, and destroys it once handlers have given back every
+// exchange. A connection may be made on any thread. From start() on it belongs to its
+// ShardContext's loop.
 #pragma once
 
 #include <array>
@@ -17,19 +18,19 @@
 #include "rdmarpc/address.h"
 #include "rdmarpc/transport_traits.h"
 #include "runtime/memory/admission.h"
-#include "xprt/host.h"
 #include "xprt/net/timeouts.h"
 #include "xprt/request.h"
+#include "xprt/shard_context.h"
 #include "xprt/transport_report.h"
 
 namespace rdmarpc::xprt {
 
 /// Where a connection is to live, and on whose account.
 struct Placement {
-  Host* host = nullptr;
+  ShardContext* shard = nullptr;
   std::shared_ptr<ClientAccount> account;
-  /// This holds its place among the server's connections.
-  std::shared_ptr<void> place{};
+  /// The connection counts against the limits until this is released.
+  std::shared_ptr<void> limit_slot{};
 };
 
 class Connection {
@@ -47,13 +48,13 @@ class Connection {
 
   virtual ~Connection() = default;
 
-  Host& host() const { return host_; }
+  ShardContext& shard() const { return shard_; }
   Role role() const { return role_; }
   State state() const { return state_; }
   bool is_open() const { return state_ < State::closing; }
   bool is_draining() const { return draining_; }
   /// Whether a call that starts with `head` is to get no answer, because of a drain.
-  bool turns_away(Bytes head) const { return is_draining() && !host_.outlasts_drain(*this, head); }
+  bool turns_away(Bytes head) const { return is_draining() && !shard_.outlasts_drain(*this, head); }
   const TransportTraits& traits() const { return traits_; }
   std::string_view scheme() const { return traits_.scheme; }
   const Address& peer_address() const { return peer_address_; }
@@ -74,7 +75,7 @@ class Connection {
   virtual void describe(TransportReport& report) const = 0;
 
   virtual CallWindow call_window() const {
-    return {host_.options().credits, static_cast<uint32_t>(requests_)};
+    return {shard_.options().credits, static_cast<uint32_t>(requests_)};
   }
   /// The caller has so many more calls queued elsewhere, and wants credits for them.
   void expect_calls(size_t more) { expected_calls_ = more; }
@@ -86,7 +87,7 @@ class Connection {
   /// Gives up the reply block of a delivered exchange that has not touched it.
   void release_reply_block(Exchange& exchange) { admission_.release_reply(exchange); }
   /// Gives up what such an exchange still holds, and finds reply space of `size` bytes. Returns
-  /// true, or calls Host::reserved_late() later if the connection is still open.
+  /// true, or calls ShardContext::reserved_late() later if the connection is still open.
   bool reserve_late(Exchange& exchange, size_t size);
   /// The connection must not have reached State::closed. The request never ends within this.
   void call(Request& request);
@@ -99,9 +100,9 @@ class Connection {
   /// `fault` tells a failure from an ordinary end. `cause` is an errno, if one fits.
   void close(std::string reason, bool fault, int cause = 0);
 
-  /// The base of whatever the Host keeps for a connection.
-  struct HostContext {};
-  HostContext* host_context = nullptr;
+  /// The base of whatever the ShardContext keeps for a connection.
+  struct ShardEntry {};
+  ShardEntry* shard_entry = nullptr;
 
   // The transport uses the rest.
 
@@ -109,7 +110,9 @@ class Connection {
   void stopped();
 
   /// The connection's memory must be registered in `domain`, if that is not null.
-  void use_domain(const std::shared_ptr<MemoryDomain>& domain) { admission_.open_cache(domain); }
+  void use_protection_domain(const std::shared_ptr<MemoryDomain>& domain) {
+    admission_.open_cache(domain);
+  }
   Exchange& open_exchange(TransportContext& context);
   /// Finds memory for a call that starts with `head`: a block for `argument_size` bytes unless
   /// that is 0, and reply space, which is `own_space` if that will do. `offer` is the longest
@@ -163,7 +166,7 @@ class Connection {
   void prepare_blocks(Exchange& exchange);
   void time_out(Timeouts::Kind kind);
 
-  Host& host_;
+  ShardContext& shard_;
   Role role_;
   const TransportTraits& traits_;
   Address peer_address_;
@@ -182,7 +185,7 @@ class Connection {
   size_t requests_ = 0;
   size_t expected_calls_ = 0;
 
-  std::shared_ptr<void> place_;
+  std::shared_ptr<void> limit_slot_;
   Admission admission_;
   Timeouts timeouts_;
 };
@@ -190,7 +193,7 @@ class Connection {
 // Every call takes these three, so they are inline.
 
 inline Exchange& Connection::open_exchange(TransportContext& context) {
-  Exchange& exchange = host_.make_exchange();
+  Exchange& exchange = shard_.make_exchange();
   exchange.connection = this;
   exchange.context = &context;
   exchange.read_chunks.clear();
@@ -204,7 +207,7 @@ inline void Connection::reply(Exchange& exchange) {
   if (exchange.outcome == Exchange::Outcome::close) {
     close_for(exchange);
   }
-  if (exchange.share.counts_for_domain) {
+  if (exchange.share.counts_for_storage_domain) {
     admission_.answered(exchange);
   }
   send_reply(exchange);
@@ -212,10 +215,10 @@ inline void Connection::reply(Exchange& exchange) {
 
 inline void Connection::release(Exchange& exchange) {
   admission_.release(exchange);
-  host_.recycle(exchange);
+  shard_.recycle(exchange);
   timeouts_.note_activity();
   if (--exchanges_ == 0 && state_ == State::closed) {
-    host_.finished(*this);
+    shard_.finished(*this);
   }
 }
 

@@ -4,16 +4,17 @@
 
 #include "rdmarpc/xdr.h"
 #include "runtime/memory/shard_pool.h"
+#include "xprt/file_pages.h"
 #include "xprt/transport_context.h"
 
 namespace rdmarpc::xprt {
 
 class Connection;
 
-/// One incoming call, from its arrival until its reply has left. The Host makes and recycles it.
-/// It is the transport's, except from Host::deliver() until Connection::reply(), when it is the
-/// dispatcher's and may be on any thread. Its memory stays valid throughout, whatever becomes of
-/// the connection.
+/// One incoming call, from its arrival until its reply has left. The ShardContext makes and
+/// recycles it. It is the transport's, except from ShardContext::deliver() until
+/// Connection::reply(), when it is the dispatcher's and may be on any thread. Its memory stays
+/// valid throughout, whatever becomes of the connection.
 struct Exchange : Reservation {
   enum class Outcome {
     reply,
@@ -44,6 +45,8 @@ struct Exchange : Reservation {
   /// On a connection that needs registered memory, every piece lies in reply_space or in the
   /// arguments' block.
   std::vector<xdr::Piece> reply_pieces;
+  /// These take the place of one of the pieces. Only a TCP connection gets any.
+  std::unique_ptr<FilePages> file_pages;
   std::string close_reason;
 
   /// It has been answered, and waits for the memory that Connection::reserve_late() asked for.

@@ -3,7 +3,7 @@ library_sources += files(
   'net/connection_limiter.cc', 'net/peer_origin.cc', 'net/socket.cc', 'net/timeouts.cc',
   'fabric/accept_queue.cc', 'fabric/managed_endpoint.cc',
 )
-library_sources += files('udp/transport.cc')
+library_sources += files('file_pages.cc', 'udp/transport.cc')
 subdir('fabric/iwarp')
 subdir('fabric/verbs')
 subdir('tcp')

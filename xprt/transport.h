@@ -13,7 +13,7 @@ namespace rdmarpc::xprt {
 
 /// The dispatcher's upcalls for a listener. They run on the listener's loop, and none of them
 /// destroys it.
-class ListenerHost {
+class ListenerOwner {
  public:
   virtual Loop& loop() = 0;
   virtual const TransportOptions& options() const = 0;
@@ -28,13 +28,13 @@ class ListenerHost {
   virtual std::optional<Placement> admit(const Address& peer) = 0;
   /// Counts and logs a refusal by the transport.
   virtual void refused(const Address& peer, Counter counter, std::string_view reason) = 0;
-  /// Sends a connection to its Host, which starts it.
+  /// Sends a connection to its ShardContext, which starts it.
   virtual void adopt(std::unique_ptr<Connection> connection) = 0;
   /// The listener is of no more use, and should be made anew.
   virtual void lost(std::string reason) = 0;
 
  protected:
-  ~ListenerHost() = default;
+  ~ListenerOwner() = default;
 };
 
 class Listener {
@@ -53,7 +53,7 @@ class TransportClass {
   virtual uint16_t default_port() const = 0;
 
   /// Throws AddressUnavailable if trying again may help, and otherwise Error.
-  virtual std::unique_ptr<Listener> listen(const Address& address, ListenerHost& host) = 0;
+  virtual std::unique_ptr<Listener> listen(const Address& address, ListenerOwner& owner) = 0;
   /// Failures show once the connection is started, as its closing.
   virtual std::unique_ptr<Connection> connect(Placement placement, const Address& peer,
                                               const std::optional<Address>& source) = 0;

@@ -8,14 +8,14 @@
 namespace rdmarpc::fs {
 namespace {
 
-using posix::may_stand_for_others;
+using posix::may_be_unmapped_id;
 using posix::no_id;
 using posix::nobody;
 using posix::own_credentials;
 
 bool is_daemons_user(const Peer& peer) {
   const std::optional<uint32_t> uid = peer.local_uid();
-  return uid == own_credentials().uid && !may_stand_for_others(*uid);
+  return uid == own_credentials().uid && !may_be_unmapped_id(*uid);
 }
 
 // Its gid counts only if the user database lets it have that one.
@@ -93,7 +93,7 @@ Errc identify_caller(const ClientRule& rule, const Call& call, Proof proof, bool
   Errc status = Errc::ok;
   identity = {no_id, no_id, {}};
   if (rule.squash != Squash::all) {
-    if (proof == Proof::local_user && !may_stand_for_others(*call.peer().local_uid())) {
+    if (proof == Proof::local_user && !may_be_unmapped_id(*call.peer().local_uid())) {
       status = identify_local_user(*call.peer().local_uid(), claim, may_block, identity);
     } else if (proof == Proof::vouched && claim != nullptr) {
       status = identify_by_claim(rule, *claim, may_block, identity);

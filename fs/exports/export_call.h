@@ -70,6 +70,12 @@ class ExportCall final : public Context {
 
   const Credentials& caller() const override { return caller_; }
   std::span<std::byte> buffer(size_t size) override { return call_.buffer(size); }
+  bool can_send_from_file(uint64_t offset, size_t size) const override {
+    return call_.can_send_from_file(offset, size);
+  }
+  bool fill_from_file(std::span<std::byte> buffer, int file, uint64_t offset) override {
+    return call_.fill_from_file(buffer, file, offset);
+  }
   Task<> allow_blocking() override;
   Task<> wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned) override;
   std::stop_token stop_token() const override { return call_.stop_token(); }

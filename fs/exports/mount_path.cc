@@ -115,7 +115,7 @@ class PathSearch {
         co_await call_.resume_on_shard();
         Task<> pause = call_.executor().sleep_for(mount_retry_pause, call_.stop_token());
         co_await pause;
-        co_return MountedPath{.status = Errc::try_later, .will_pass = true};
+        co_return MountedPath{.status = Errc::try_later, .is_transient = true};
       }
       if (verdict.rule != nullptr) {
         co_return co_await enter(holder);
@@ -149,7 +149,7 @@ class PathSearch {
 
   Task<std::optional<MountedPath>> descend(ExportCall& files, size_t depth) {
     const auto failure = [](Errc status) {
-      return MountedPath{.status = status, .will_pass = status == Errc::try_later};
+      return MountedPath{.status = status, .is_transient = status == Errc::try_later};
     };
     FileRef directory{files.root()};
     const Errc status = co_await files.describe(directory);
@@ -180,7 +180,7 @@ class PathSearch {
       const Errc followed = co_await files.follow(*child);
       if (failed(followed)) {
         co_return MountedPath{.status = followed,
-                              .will_pass = followed == Errc::try_later,
+                              .is_transient = followed == Errc::try_later,
                               .refusal = followed == Errc::access_denied ? not_crossed : ""};
       }
     }

@@ -14,7 +14,7 @@ struct MountedPath {
   /// Whether the caller's ids are disregarded on the way that it came.
   bool is_anonymous = false;
   /// Whether the failure is a shortage or a delay of the server's own, which will pass.
-  bool will_pass = false;
+  bool is_transient = false;
   /// Why the caller was turned away, if the status does not say it all.
   std::string_view refusal{};
 };

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "fs/posix/open_files/account.h"
+#include "fs/posix/tree/name_index.h"
 #include "fs/posix/waits/thread_pool.h"
 #include "fs/posix/waits/timers.h"
 
@@ -51,6 +52,7 @@ class Resources : public std::enable_shared_from_this<Resources> {
   const std::shared_ptr<Account> mappings = std::make_shared<Account>();
   /// The descriptors that searches hold for calls which have not yet gone on.
   const std::shared_ptr<Account> found_files = std::make_shared<Account>();
+  IndexBudget index_budget{4 * std::min(limits.index_entries, SIZE_MAX / 4)};
   Timers timers;
   // Each kind of work has its own threads, so that none waits for another that hangs.
   ThreadPool closers;

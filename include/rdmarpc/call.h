@@ -169,6 +169,12 @@ class Call {
   /// Keeps memory of the program's own until the reply has left, and then releases its owner on the
   /// executor's thread. A Bulk that views it is sent from there, or on rdma:// copied once.
   xdr::Bulk attach(Buffer buffer);
+  /// Whether fill_from_file() is likely to succeed, which it does only for large ranges on tcp://.
+  bool can_send_from_file(uint64_t offset, size_t size) const;
+  /// Has a range of a regular file sent in place of `buffer`, without a copy. That must be a whole
+  /// buffer(), go into the results as one Bulk, and not be read. The bytes are those that the file
+  /// has as they leave. It may block, and returns false if the caller must read the range itself.
+  bool fill_from_file(std::span<std::byte> buffer, int file, uint64_t offset);
   /// A buffer() of zeros. It costs nothing when the memory last served the same purpose.
   xdr::Bulk zeros(size_t size);
   /// What is left for buffers and results together.

@@ -27,7 +27,7 @@ struct ServiceOptions {
   /// The most descriptors kept open for each export. Together they then keep at most half of the
   /// soft RLIMIT_NOFILE. With 0 they share a quarter of it, with no bound for each.
   size_t open_files = 0;
-  /// The most names in the index of each export that needs one.
+  /// The most names in the index of each export. All together have at most four times as many.
   size_t index_entries = size_t{1} << 20;
 };
 
@@ -51,8 +51,8 @@ class Service {
   /// Opens what serving exactly these takes, or throws Error. Nothing changes until the result is
   /// called, which replaces all exports at once. One that stays keeps its files and its write
   /// verifier under its new rules, unless its back end, `fsid`, `mountpoint` or `force_index`
-  /// changes, or its path is in `reopen`. Calls in flight finish, and later ones find the
-  /// handles of an export that has gone stale.
+  /// changes, or its path is in `reopen`. Calls in flight finish. Later calls on a removed
+  /// export get a stale-handle error.
   [[nodiscard]] std::function<void()> prepare_exports(std::vector<fs::ExportOptions> wanted,
                                                       const std::vector<std::string>& reopen = {});
   /// The paths that now lead to another directory than the one served. One that leads to none, or

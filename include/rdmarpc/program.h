@@ -37,20 +37,20 @@ struct RawProcedure {
   bool idempotent = false;
   /// Run on a worker thread. Otherwise the handler runs on a shard and must not block.
   bool blocking = false;
-  /// Pass every credential on unchecked. Otherwise only sound AUTH_NONE and AUTH_SYS get through.
+  /// Run the handler even if authentication fails. Otherwise an Authenticator must accept the call.
   bool any_credential = false;
   /// With `idempotent`: a Session's calls still run at most once, and others skip the reply cache.
   bool once_in_sessions = false;
   /// With `blocking`: such calls of one connection run one after another, as they arrive.
   bool in_order = false;
-  /// On TCP, take a repeated call for a retransmission whatever became of the first one's
-  /// connection, as NFS needs. Otherwise that connection must have been lost.
+  /// The reply cache matches a repeated call even if the TCP connection of the original was not
+  /// lost. NFS needs this.
   bool retransmitted_freely = false;
   /// Gives a lower `max_results` for one call, so that it takes only the memory that it needs. The
   /// arguments may be cut short or malformed. It runs on a shard, and not for every call.
   std::function<size_t(Bytes arguments)> bound_results{};
-  /// No client makes it as a one-way call, so one that has not begun is dropped however its
-  /// connection closes. Typed procedures that have results are like that.
+  /// It is never a one-way call, so a queued call can be dropped even after a clean disconnect.
+  /// Typed procedures that have results are like that.
   bool is_always_awaited = false;
 
   // These two run on a shard, like `bound_results`, and with arguments of the same kind.

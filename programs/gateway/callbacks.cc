@@ -47,13 +47,13 @@ void Backchannel::restart_deadline() {
   if (entries_.empty()) {
     deadline_.cancel();
   } else {
-    deadline_.start(client_->host().loop(), client_->host().options().stall_timeout);
+    deadline_.start(client_->shard().loop(), client_->shard().options().stall_timeout);
   }
 }
 
 void Backchannel::time_out() {
   client_->close(fmt::format("it has left a callback unanswered for {} ms",
-                             client_->host().options().stall_timeout.count()),
+                             client_->shard().options().stall_timeout.count()),
                  true);
 }
 

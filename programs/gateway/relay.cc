@@ -26,8 +26,8 @@ std::shared_ptr<Relay> Relay::open(std::shared_ptr<Upstream> upstream, const Pee
 
 Relay::Relay(std::shared_ptr<Upstream> upstream, xprt::Connection& client, const Peer& peer)
     : upstream_(std::move(upstream)),
-      loop_(client.host().loop()),
-      options_(client.host().options()),
+      loop_(client.shard().loop()),
+      options_(client.shard().options()),
       client_(&client),
       dial_(*upstream_, loop_, options_, ClientProof(peer), std::bind_front(&Relay::dialled, this)),
       advance_([this] { advance(); }),

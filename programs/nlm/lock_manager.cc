@@ -8,7 +8,7 @@
 
 #include "base/address.h"
 #include "base/thread.h"
-#include "programs/nlm/presence.h"
+#include "programs/nlm/advertiser.h"
 #include "programs/nlm/status_monitor.h"
 #include "svc/inspection/inspector.h"
 
@@ -46,7 +46,7 @@ class LockManager::State {
       : options_(std::move(options)),
         server_(server),
         core_(std::make_shared<nlm::Core>(std::move(exports), options_.portmapper_port)),
-        presence_(core_, options_.portmapper_port),
+        advertiser_(core_, options_.portmapper_port),
         host_monitor_(*core_) {
     if (!stop_) {
       throw Error("cannot make an eventfd; raise the limit on open files (ulimit -n)", errno);
@@ -60,7 +60,7 @@ class LockManager::State {
       ::eventfd_write(stop_.get(), 1);
       thread_.join();
     }
-    presence_.withdraw();
+    advertiser_.withdraw();
     core_->outbox.stop();
     // A client that holds nothing should not cost the next start a grace period.
     if (nlm::State* state = core_->state(); state != nullptr && !state->clients.in_grace()) {
@@ -73,28 +73,28 @@ class LockManager::State {
     core_->set_access_list(svc::Inspector(server_).access_list());
     listeners_ = std::move(listeners);
     if (!listeners_) {
-      presence_.withdraw();
+      advertiser_.withdraw();
       core_->is_starting = false;
-      const std::lock_guard reach_lock(reach_mutex_);
-      reach_ = {std::move(why_not)};
+      const std::lock_guard availability_lock(availability_mutex_);
+      availability_ = {std::move(why_not)};
       return;
     }
-    presence_.forget_failure();
+    advertiser_.forget_failure();
     check();
     if (!thread_.joinable()) {
       thread_ = start_thread("lock-keeper", [this] { keep(); });
     }
   }
 
-  nlm::Reach reach() const {
-    const std::lock_guard lock(reach_mutex_);
-    return reach_;
+  nlm::Availability availability() const {
+    const std::lock_guard lock(availability_mutex_);
+    return availability_;
   }
 
   nlm::State* locking() const { return core_->state(); }
 
  private:
-  nlm::Reach try_to_offer() {
+  nlm::Availability try_to_offer() {
     try {
       core_->outbox.start();
       if (core_->state() == nullptr) {
@@ -103,7 +103,7 @@ class LockManager::State {
             given.empty() ? fs::default_state_directory() : given, options_.grace_period));
       }
       core_->is_starting = false;
-      return presence_.update(*listeners_);
+      return advertiser_.update(*listeners_);
     } catch (const std::exception& error) {
       core_->is_starting = false;
       return {error.what()};
@@ -113,7 +113,7 @@ class LockManager::State {
   /// It needs `change_mutex_`.
   void check() {
     if (listeners_) {
-      const nlm::Reach now = try_to_offer();
+      const nlm::Availability now = try_to_offer();
       if (now.obstacle.empty()) {
         core_->state()->clients.start_grace(Clock::now());
         if (!std::exchange(has_announced_, true)) {
@@ -128,9 +128,9 @@ class LockManager::State {
     }
   }
 
-  void note(const nlm::Reach& now) {
-    const std::lock_guard lock(reach_mutex_);
-    if (std::exchange(reach_, now).obstacle == now.obstacle) {
+  void note(const nlm::Availability& now) {
+    const std::lock_guard lock(availability_mutex_);
+    if (std::exchange(availability_, now).obstacle == now.obstacle) {
       return;
     }
     if (now.obstacle.empty()) {
@@ -171,13 +171,13 @@ class LockManager::State {
   std::mutex change_mutex_;
   /// Nothing while locks are withdrawn.
   std::optional<std::vector<Url>> listeners_;
-  nlm::Presence presence_;
+  nlm::Advertiser advertiser_;
   nlm::HostMonitor host_monitor_;
   bool has_announced_ = false;
   std::thread thread_;
 
-  mutable std::mutex reach_mutex_;
-  nlm::Reach reach_{"the server is starting; try again"};
+  mutable std::mutex availability_mutex_;
+  nlm::Availability availability_{"the server is starting; try again"};
 };
 
 LockManager::LockManager(const Service& service, Server& server, LockOptions options)
@@ -190,23 +190,24 @@ void LockManager::offer(const std::vector<Url>& listeners) { state_->change(list
 void LockManager::withdraw(std::string why) { state_->change(std::nullopt, std::move(why)); }
 
 std::string LockManager::obstacle(const Address& server_address) const {
-  const nlm::Reach reach = state_->reach();
+  const nlm::Availability availability = state_->availability();
   const auto is_there = [&](const Address& bound) {
     return nlm::listens_at(bound, server_address);
   };
-  if (!reach.obstacle.empty() || std::ranges::any_of(reach.listeners, is_there)) {
-    return reach.obstacle;
+  if (!availability.obstacle.empty() || std::ranges::any_of(availability.listeners, is_there)) {
+    return availability.obstacle;
   }
   const auto sibling =
-      std::ranges::find(reach.listeners, server_address.family(), &Address::family);
-  const bool is_port_fixed = !reach.has_own_portmapper && sibling != reach.listeners.end();
+      std::ranges::find(availability.listeners, server_address.family(), &Address::family);
+  const bool is_port_fixed =
+      !availability.has_own_portmapper && sibling != availability.listeners.end();
   return fmt::format("clients ask for locks on TCP, at the address that they mount; add tcp://{}{}",
                      bracketed(server_address.host()),
                      is_port_fixed ? fmt::format(":{}", sibling->port()) : "");
 }
 
 LockReport LockManager::report(const std::optional<Address>& client, size_t limit) const {
-  LockReport report{.obstacle = state_->reach().obstacle};
+  LockReport report{.obstacle = state_->availability().obstacle};
   const nlm::State* state = state_->locking();
   if (state == nullptr) {
     return report;

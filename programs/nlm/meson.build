@@ -8,7 +8,7 @@ nlm_sources = files(
   'nlm_program.cc',
   'outbox.cc',
   'portmapper.cc',
-  'presence.cc',
+  'advertiser.cc',
   'procedures.cc',
   'registration.cc',
   'status_monitor.cc',

@@ -132,7 +132,7 @@ void Pool::join(Member& member) {
 void Pool::leave(Member& member) {
   const std::lock_guard lock(mutex_);
   std::erase(members_, &member);
-  step_out_of_line(member);
+  dequeue(member);
 }
 
 bool Pool::take_turn(Member& member) {
@@ -178,7 +178,7 @@ Pool::Supply Pool::supply(Member& member, const MemoryDomain* domain, std::span<
     wait_in_line(member);
     return supply;
   }
-  step_out_of_line(member);
+  dequeue(member);
   if (supply.charge && used() > high_watermark()) {
     wake_all_but(member);
   }
@@ -272,7 +272,7 @@ bool Pool::is_sparse() {
 void Pool::end_turn(Member& member) {
   if (is_contended()) {
     const std::lock_guard lock(mutex_);
-    step_out_of_line(member);
+    dequeue(member);
   }
 }
 
@@ -306,7 +306,7 @@ void Pool::wait_in_line(Member& member) {
   }
 }
 
-void Pool::step_out_of_line(Member& member) {
+void Pool::dequeue(Member& member) {
   if (std::erase(line_, &member) != 0) {
     contended_ = !line_.empty();
     if (!line_.empty()) {

@@ -156,7 +156,7 @@ class Pool {
   Arenas evict_down_to(size_t bytes, Time idle_since);
   void refund(size_t bytes, Charge::For purpose);
   void wait_in_line(Member& member);
-  void step_out_of_line(Member& member);
+  void dequeue(Member& member);
   void wake_all_but(const Member& member);
 
   const Options options_;

@@ -12,7 +12,7 @@ constexpr size_t usual_factor = 3;
 // it.
 constexpr size_t newcomer_factor = 4;
 // This holds a transfer of 64 KiB, or ten of 4 KiB.
-constexpr size_t reserve_for_each = size_t{80} << 10;
+constexpr size_t emergency_for_each = size_t{80} << 10;
 
 std::shared_ptr<MemoryAccount> account_for(std::map<uint64_t, std::weak_ptr<MemoryAccount>>& all,
                                            uint64_t domain) {
@@ -25,7 +25,7 @@ std::shared_ptr<MemoryAccount> account_for(std::map<uint64_t, std::weak_ptr<Memo
 }
 
 std::atomic<size_t>& count_of(MemoryAccount& account, const Share& share) {
-  return share.is_from_reserve ? account.reserve_bytes : account.bytes;
+  return share.is_from_emergency ? account.emergency_bytes : account.bytes;
 }
 
 }  // namespace
@@ -36,7 +36,7 @@ void Shares::enrol(Claimant& claimant, uint64_t domain) {
   claimant.client_in_domain = account_for(claimant.client->by_domain_, domain);
 }
 
-size_t Shares::reserve_size() const {
+size_t Shares::emergency_size() const {
   // Nothing would wake the line when a lowered budget is restored, so the full one counts.
   const size_t budget = pool_.full_budget();
   return std::min(budget / 16, budget - pool_.least_budget());
@@ -47,7 +47,7 @@ Shares::Obstacle Shares::find_obstacle(Claimant& claimant, size_t bytes) {
   const size_t free = budget - std::min<size_t>(budget, total_.bytes);
   Obstacle obstacle;
   const auto is_in_the_way = [&](MemoryAccount& account, size_t free_needed) {
-    obstacle = {&account, account.has_line ? SIZE_MAX : free_needed};
+    obstacle = {&account, account.has_waiters ? SIZE_MAX : free_needed};
     return obstacle.free_needed > free;
   };
   const auto is_at_limit = [&](MemoryAccount& account, size_t factor, size_t least_free) {
@@ -66,28 +66,28 @@ Shares::Obstacle Shares::find_obstacle(Claimant& claimant, size_t bytes) {
        !(is_newcomer && claimant.domain->bytes + bytes <= newcomer_factor * free)) ||
       (claimant.calls != 0 && is_at_limit(*claimant.client_in_domain, 1, 0)) ||
       (!is_newcomer && is_at_limit(*claimant.client, usual_factor, free_for_client)) ||
-      is_in_the_way(total_, std::min(bytes + reserve_size(), budget));
+      is_in_the_way(total_, std::min(bytes + emergency_size(), budget));
   return must_wait ? obstacle : Obstacle{};
 }
 
-bool Shares::reserve_has_room(const Claimant& claimant, size_t bytes) const {
+bool Shares::emergency_has_room(const Claimant& claimant, size_t bytes) const {
   const MemoryAccount& own = *claimant.client_in_domain;
-  const size_t size = reserve_size();
-  return own.bytes + own.reserve_bytes + bytes <= reserve_for_each &&
-         total_.reserve_bytes + bytes <= size &&
-         (!claimant.domain || claimant.domain->reserve_bytes + bytes <= size / 2);
+  const size_t size = emergency_size();
+  return own.bytes + own.emergency_bytes + bytes <= emergency_for_each &&
+         total_.emergency_bytes + bytes <= size &&
+         (!claimant.domain || claimant.domain->emergency_bytes + bytes <= size / 2);
 }
 
 std::optional<Share> Shares::try_take(Claimant& claimant, size_t bytes, Obstacle& obstacle) {
   obstacle = find_obstacle(claimant, bytes);
   const Share share{bytes, obstacle.account != nullptr, claimant.domain != nullptr};
-  if (share.is_from_reserve && !reserve_has_room(claimant, bytes)) {
+  if (share.is_from_emergency && !emergency_has_room(claimant, bytes)) {
     return std::nullopt;
   }
   count_of(total_, share) += bytes;
   count_of(*claimant.client, share) += bytes;
   count_of(*claimant.client_in_domain, share) += bytes;
-  if (share.counts_for_domain) {
+  if (share.counts_for_storage_domain) {
     count_of(*claimant.domain, share) += bytes;
   }
   ++claimant.calls;
@@ -95,11 +95,11 @@ std::optional<Share> Shares::try_take(Claimant& claimant, size_t bytes, Obstacle
 }
 
 // On failure it raises `serve_below`, so that serve_waiting() runs once enough is free.
-std::optional<Share> Shares::take_or_start_line(Claimant& claimant, size_t& serve_below) {
+std::optional<Share> Shares::take_or_enqueue(Claimant& claimant, size_t& serve_below) {
   Obstacle obstacle;
   const std::optional<Share> share = try_take(claimant, claimant.wanted, obstacle);
-  if (!share && !obstacle.account->has_line.exchange(true)) {
-    with_lines_.push_back(obstacle.account);
+  if (!share && !obstacle.account->has_waiters.exchange(true)) {
+    accounts_with_waiters_.push_back(obstacle.account);
     const size_t budget = pool_.full_budget();
     serve_below = std::max(serve_below, budget + 1 - std::min(obstacle.free_needed, budget + 1));
   }
@@ -116,7 +116,7 @@ std::optional<Share> Shares::take(Claimant& claimant, size_t bytes) {
   size_t serve_below = serve_below_.exchange(SIZE_MAX);
   has_waiting_ = true;
   claimant.wanted = bytes;
-  share = take_or_start_line(claimant, serve_below);
+  share = take_or_enqueue(claimant, serve_below);
   if (!share) {
     claimant.client->waiting_.push_back(claimant);
     if (!claimant.client->is_linked()) {
@@ -133,7 +133,7 @@ std::optional<Share> Shares::collect(Claimant& claimant) {
   return std::exchange(claimant.granted, std::nullopt);
 }
 
-void Shares::step_out_of_line(Claimant& claimant) {
+void Shares::dequeue(Claimant& claimant) {
   claimant.unlink();
   claimant.client->unlink();
   if (!claimant.client->waiting_.empty()) {
@@ -144,7 +144,7 @@ void Shares::step_out_of_line(Claimant& claimant) {
 void Shares::leave(Claimant& claimant) {
   const std::lock_guard lock(mutex_);
   if (claimant.is_linked()) {
-    step_out_of_line(claimant);
+    dequeue(claimant);
     serve_locked();
   } else if (std::optional<Share> unused = std::exchange(claimant.granted, std::nullopt);
              unused && give_back(claimant, *unused)) {
@@ -153,12 +153,12 @@ void Shares::leave(Claimant& claimant) {
 }
 
 bool Shares::end_in_domain(Claimant& claimant, Share& share) {
-  if (!std::exchange(share.counts_for_domain, false)) {
+  if (!std::exchange(share.counts_for_storage_domain, false)) {
     return false;
   }
   count_of(*claimant.domain, share) -= share.bytes;
-  return serve_below_ == SIZE_MAX || claimant.domain->has_line ||
-         (share.is_from_reserve && has_waiting_);
+  return serve_below_ == SIZE_MAX || claimant.domain->has_waiters ||
+         (share.is_from_emergency && has_waiting_);
 }
 
 bool Shares::give_back(Claimant& claimant, Share& share) {
@@ -169,14 +169,14 @@ bool Shares::give_back(Claimant& claimant, Share& share) {
 }
 
 bool Shares::give_back_part(Claimant& claimant, Share& share, size_t bytes) {
-  Share part{bytes, share.is_from_reserve, share.counts_for_domain};
+  Share part{bytes, share.is_from_emergency, share.counts_for_storage_domain};
   const bool frees_domain = end_in_domain(claimant, part);
   share.bytes -= bytes;
   count_of(*claimant.client_in_domain, share) -= bytes;
   count_of(*claimant.client, share) -= bytes;
   count_of(total_, share) -= bytes;
-  return total_.bytes < serve_below_ || frees_domain || claimant.client_in_domain->has_line ||
-         claimant.client->has_line || (share.is_from_reserve && has_waiting_);
+  return total_.bytes < serve_below_ || frees_domain || claimant.client_in_domain->has_waiters ||
+         claimant.client->has_waiters || (share.is_from_emergency && has_waiting_);
 }
 
 void Shares::serve_waiting() {
@@ -186,23 +186,23 @@ void Shares::serve_waiting() {
 
 void Shares::serve_locked() {
   serve_below_ = SIZE_MAX;
-  for (MemoryAccount* const account : with_lines_) {
-    account->has_line = false;
+  for (MemoryAccount* const account : accounts_with_waiters_) {
+    account->has_waiters = false;
   }
-  with_lines_.clear();
+  accounts_with_waiters_.clear();
   size_t serve_below = 0;
   List<ClientAccount> refused;
   while (!turns_.empty()) {
     ClientAccount& client = turns_.front();
     const auto served = std::ranges::find_if(client.waiting_, [&](Claimant& claimant) {
-      claimant.granted = take_or_start_line(claimant, serve_below);
+      claimant.granted = take_or_enqueue(claimant, serve_below);
       return claimant.granted.has_value();
     });
     if (served == client.waiting_.end()) {
       refused.push_back(take_front(turns_));
     } else {
       Claimant& claimant = *served;
-      step_out_of_line(claimant);
+      dequeue(claimant);
       claimant.notify();
     }
   }

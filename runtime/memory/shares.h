@@ -29,16 +29,16 @@ namespace rdmarpc {
 struct MemoryAccount {
   std::atomic<size_t> bytes{0};
   /// These come from the reserve, and are not part of `bytes`.
-  std::atomic<size_t> reserve_bytes{0};
+  std::atomic<size_t> emergency_bytes{0};
   /// A call waits because of this account's limit, and later ones must not overtake it.
-  std::atomic<bool> has_line{false};
+  std::atomic<bool> has_waiters{false};
 };
 
 /// The memory that one call has been allowed.
 struct Share {
   size_t bytes = 0;
-  bool is_from_reserve = false;
-  bool counts_for_domain = false;
+  bool is_from_emergency = false;
+  bool counts_for_storage_domain = false;
 };
 
 class ClientAccount;
@@ -95,7 +95,7 @@ class Shares {
   void serve_waiting();
 
   bool has_waiting() const { return has_waiting_; }
-  size_t bytes() const { return total_.bytes + total_.reserve_bytes; }
+  size_t bytes() const { return total_.bytes + total_.emergency_bytes; }
 
  private:
   struct Obstacle {
@@ -104,13 +104,13 @@ class Shares {
     size_t free_needed = 0;
   };
 
-  size_t reserve_size() const;
+  size_t emergency_size() const;
   Obstacle find_obstacle(Claimant& claimant, size_t bytes);
-  bool reserve_has_room(const Claimant& claimant, size_t bytes) const;
+  bool emergency_has_room(const Claimant& claimant, size_t bytes) const;
   std::optional<Share> try_take(Claimant& claimant, size_t bytes, Obstacle& obstacle);
-  std::optional<Share> take_or_start_line(Claimant& claimant, size_t& serve_below);
+  std::optional<Share> take_or_enqueue(Claimant& claimant, size_t& serve_below);
   void serve_locked();
-  void step_out_of_line(Claimant& claimant);
+  void dequeue(Claimant& claimant);
 
   const Pool& pool_;
   MemoryAccount total_;
@@ -124,7 +124,7 @@ class Shares {
   /// The clients that are in line, in the order of their turns.
   List<ClientAccount> turns_;
   /// The accounts that have a line. Each is kept alive by a claimant in it.
-  std::vector<MemoryAccount*> with_lines_;
+  std::vector<MemoryAccount*> accounts_with_waiters_;
 };
 
 }  // namespace rdmarpc

@@ -37,6 +37,23 @@ xdr::Bulk Call::attach(Buffer buffer) {
   return {state_->attached.emplace_back(std::move(buffer)).bytes()};
 }
 
+// A reply that is kept or checked is copied from its pieces.
+bool Call::can_send_from_file(uint64_t offset, size_t size) const {
+  const TransportTraits& traits = peer().traits();
+  return !traits.is_rdma && traits.uses_tcp_sockets && !state_->keeps_reply &&
+         state_->result_type == nullptr && !state_->heap_space && !state_->file_pages &&
+         state_->connection->role() == xprt::Connection::Role::server &&
+         xprt::FilePages::suits(offset, size);
+}
+
+bool Call::fill_from_file(std::span<std::byte> buffer, int file, uint64_t offset) {
+  if (!can_send_from_file(offset, buffer.size())) {
+    return false;
+  }
+  state_->file_pages = xprt::FilePages::take(file, offset, buffer);
+  return state_->file_pages != nullptr;
+}
+
 xdr::Bulk Call::zeros(size_t size) {
   state_->claim_reply_space();
   const bool at_end = state_->room == state_->reply_space.size();
@@ -214,6 +231,7 @@ Task<> Call::resume_on_shard() {
 void Call::move_to_worker(uint64_t domain) {
   svc::CallState& state = *std::exchange(state_, nullptr);
   state.reset_reply();
+  state.file_pages.reset();
   state.worker_domain = domain;
   state.is_refusable = true;
   state.shard.engine().handlers->workers.submit(state);

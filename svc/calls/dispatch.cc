@@ -113,6 +113,12 @@ void dispatch(CallState& call) {
   }
 }
 
+const RawProcedure* find_procedure(const ProgramTable& programs, Bytes head) {
+  xdr::Decoder decoder(head);
+  CallHeader header;
+  return procedure_of(programs, decoder, header);
+}
+
 uint64_t storage_domain(const RawProcedure& procedure, const CallHeader& header, Bytes arguments) {
   if (!procedure.storage_domain) {
     return 0;

@@ -8,6 +8,9 @@ namespace rdmarpc::svc {
 /// from the reply cache, or hands it to its procedure.
 void dispatch(CallState& call);
 
+/// The procedure of the call that starts with `head`, or null.
+const RawProcedure* find_procedure(const ProgramTable& programs, Bytes head);
+
 /// The largest reply to the call that starts with `head`, or SIZE_MAX if that cannot be told.
 size_t reply_bound(const ProgramTable& programs, Bytes head);
 

@@ -11,8 +11,8 @@ void ParkedCalls::add(CallState& call) {
 
 void ParkedCalls::take_back_blocks() {
   const bool is_short =
-      host_.memory().shares().has_waiting() || host_.memory().pool().is_contended();
-  const TimePoint before = host_.loop().now() - (is_short ? Duration(period) : patience);
+      shard_.memory().shares().has_waiting() || shard_.memory().pool().is_contended();
+  const TimePoint before = shard_.loop().now() - (is_short ? Duration(period) : patience);
   for (auto next = listed_.begin(); next != listed_.end() && next->delivered_at <= before;) {
     CallState& call = *next++;
     // The blocks of calls that wait for a worker are what bounds that queue.

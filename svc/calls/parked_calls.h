@@ -9,22 +9,22 @@
 
 #include "runtime/memory/allowance.h"
 #include "svc/replay/stored_reply.h"
-#include "xprt/host.h"
+#include "xprt/shard_context.h"
 
 namespace rdmarpc::svc {
 
 class ParkedCalls {
  public:
   /// `late_replies` bounds the copies of all shards.
-  ParkedCalls(xprt::Host& host, Allowance::Account& late_replies)
-      : host_(host), account_(late_replies) {}
+  ParkedCalls(xprt::ShardContext& shard, Allowance::Account& late_replies)
+      : shard_(shard), account_(late_replies) {}
 
   /// The call has a reply block, and its handler is about to run.
   void add(CallState& call);
   /// Call this once the handler has returned.
   void watch() {
     if (!listed_.empty() && !timer_.running()) {
-      timer_.start(host_.loop(), period);
+      timer_.start(shard_.loop(), period);
     }
   }
 
@@ -48,7 +48,7 @@ class ParkedCalls {
 
   void take_back_blocks();
 
-  xprt::Host& host_;
+  xprt::ShardContext& shard_;
   Allowance::Account& account_;
   /// The first is the one that was delivered first.
   List<CallState, Parked> listed_;

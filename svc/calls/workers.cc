@@ -86,7 +86,7 @@ void Workers::queue_or_cut_short(std::unique_lock<std::mutex>& lock, CallState& 
   enqueue(call, is_ahead);
   ++submissions_;
   // A call that is beyond its share is chosen when a turn ends.
-  if (Turn next; !needs_wake_up(call) || !choose(next)) {
+  if (RunningCall next; !needs_wake_up(call) || !choose(next)) {
     return;
   }
   // Once the lock is free the call may end, and then the server. Only its own threads prevent that.
@@ -218,7 +218,7 @@ bool Workers::add_thread() {
 
 // A domain does not gain from the replacement of its own threads, and the last thread goes only to
 // one that has none.
-bool Workers::choose(Turn& turn) {
+bool Workers::choose(RunningCall& turn) {
   for (Domain& domain : next_domains_) {
     const unsigned taken = running_ - stuck_ + domain.stuck;
     const unsigned free = max_threads_ - std::min(taken, max_threads_);
@@ -260,7 +260,7 @@ void Workers::work() {
   bool may_poll = false;
   std::unique_lock lock(mutex_);
   while (!stopped_) {
-    Turn turn;
+    RunningCall turn;
     if (!choose(turn) || (has_slept && is_left_to_brief_turns(turn.part->calls.front()))) {
       has_slept = !std::exchange(may_poll, false) || has_polling_thread_;
       has_slept ? sleep(lock) : poll_for_calls(lock, spin);
@@ -268,7 +268,7 @@ void Workers::work() {
     }
     CallState& call = begin_turn(turn);
     spin.worked(turn.began_at);
-    if (Turn next; choose(next) && needs_wake_up(next.part->calls.front())) {
+    if (RunningCall next; choose(next) && needs_wake_up(next.part->calls.front())) {
       wake_.notify_one();
     }
     // The handler goes on running after it has answered, when the call is no longer ours.
@@ -311,7 +311,7 @@ void Workers::sleep(std::unique_lock<std::mutex>& lock) {
   wake_.wait_for(lock, check_period);
   has_checking_thread_ = false;
   const TimePoint long_ago = std::chrono::steady_clock::now() - check_period;
-  for (Turn& turn : turns_) {
+  for (RunningCall& turn : running_calls_) {
     if (turn.is_brief && turn.began_at <= long_ago) {
       turn.is_brief = false;
       --brief_turns_;
@@ -319,7 +319,7 @@ void Workers::sleep(std::unique_lock<std::mutex>& lock) {
   }
 }
 
-CallState& Workers::begin_turn(Turn& turn) {
+CallState& Workers::begin_turn(RunningCall& turn) {
   Domain& domain = *turn.domain;
   HostQueue& host = *turn.host;
   PartQueue& part = *turn.part;
@@ -327,7 +327,7 @@ CallState& Workers::begin_turn(Turn& turn) {
   call.enter(Stage::worker);
   turn.ordered_peer = call.procedure->in_order ? call.peer->id() : 0;
   turn.waits_for_storage = call.worker_domain != 0;
-  turns_.push_back(turn);
+  running_calls_.push_back(turn);
   --queued_;
   ++running_;
   turn.slot = call.slot;
@@ -346,7 +346,7 @@ CallState& Workers::begin_turn(Turn& turn) {
   return call;
 }
 
-void Workers::end_turn(Turn& turn, TimePoint now) {
+void Workers::end_turn(RunningCall& turn, TimePoint now) {
   uint8_t& brevity = brevity_[turn.slot % brevity_.size()];
   brevity = now - turn.began_at < brief_turn ? std::min<uint8_t>(brevity + 1, top_brevity)
                                              : brevity - std::min(brevity, brevity_lost);
@@ -367,7 +367,7 @@ void Workers::end_turn(Turn& turn, TimePoint now) {
 std::vector<uint64_t> Workers::find_stuck(TimePoint now, Duration timeout) {
   std::vector<uint64_t> domains;
   const std::lock_guard lock(mutex_);
-  for (Turn& turn : turns_) {
+  for (RunningCall& turn : running_calls_) {
     turn.first_seen_at = turn.first_seen_at.value_or(now);
     if (!turn.waits_for_storage || now - *turn.first_seen_at < timeout) {
       continue;

@@ -82,7 +82,7 @@ class Workers {
   };
 
   /// One call's time on a thread. It lives on that thread's stack.
-  struct Turn : ListHook<> {
+  struct RunningCall : ListHook<> {
     Domain* domain = nullptr;
     HostQueue* host = nullptr;
     PartQueue* part = nullptr;
@@ -104,15 +104,15 @@ class Workers {
   void refuse_in_order(std::unique_lock<std::mutex>& lock, CallState& call, Refusal why);
   void admit_next_in_order(uint64_t peer);
   bool add_thread();
-  bool choose(Turn& turn);
+  bool choose(RunningCall& turn);
   bool is_brief(const CallState& call) const;
   bool is_left_to_brief_turns(const CallState& call) const;
   bool needs_wake_up(const CallState& call) const;
   void work();
   void poll_for_calls(std::unique_lock<std::mutex>& lock, Spin& spin);
   void sleep(std::unique_lock<std::mutex>& lock);
-  CallState& begin_turn(Turn& turn);
-  void end_turn(Turn& turn, TimePoint now);
+  CallState& begin_turn(RunningCall& turn);
+  void end_turn(RunningCall& turn, TimePoint now);
 
   const unsigned max_threads_;
   const Duration spin_;
@@ -124,7 +124,7 @@ class Workers {
   std::unordered_map<uint64_t, Domain> domains_;
   /// The domains that have calls queued, in the order of their turns.
   List<Domain> next_domains_;
-  List<Turn> turns_;
+  List<RunningCall> running_calls_;
   /// By peer id, the in_order calls behind the one that is queued or running.
   std::unordered_map<uint64_t, CallQueue> in_order_;
   CallQueue waiting_;

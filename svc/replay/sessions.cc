@@ -31,11 +31,11 @@ bool SessionConnection::outlasts_drain(uint32_t program) const {
            (stage == CallState::Stage::arriving || call->header.program != program);
   };
   return program == rpc::session::program &&
-         std::ranges::any_of(static_cast<Shard&>(connection->host()).calls(), is_awaited);
+         std::ranges::any_of(static_cast<Shard&>(connection->shard()).calls(), is_awaited);
 }
 
 void SessionConnection::connection_finished() {
-  auto& home = static_cast<Shard&>(std::exchange(connection, nullptr)->host());
+  auto& home = static_cast<Shard&>(std::exchange(connection, nullptr)->shard());
   home.engine().server->sessions.unbind(*this, home.loop().now());
   home.watch_sessions();
 }

@@ -10,7 +10,7 @@
 #include "svc/inspection/stuck_domains.h"
 #include "svc/replay/reply_cache.h"
 #include "svc/replay/sessions.h"
-#include "xprt/host.h"
+#include "xprt/shard_context.h"
 
 namespace rdmarpc::svc {
 

@@ -22,7 +22,7 @@ std::string name_of(const xprt::Connection& connection) {
 }  // namespace
 
 Shard::Shard(std::shared_ptr<Engine> engine, unsigned index)
-    : Host(engine->transport, engine->pool, index, engine->environment),
+    : ShardContext(engine->transport, engine->pool, index, engine->environment),
       engine_(std::move(engine)),
       programs_(std::make_shared<ProgramTable>()),
       stats_(programs_->names().size()),
@@ -73,7 +73,7 @@ void Shard::adopt(std::unique_ptr<xprt::Connection> connection, Observer* observ
       {{}, std::move(connection), state, PeerState::handle(state), observer, loop().now(), {}});
   ConnectionEntry& entry = connections_.front();
   entry.place = connections_.begin();
-  entry.connection->host_context = &entry;
+  entry.connection->shard_entry = &entry;
   ++active_;
   entry.connection->start();
   if (draining_) {
@@ -250,7 +250,11 @@ uint64_t Shard::storage_domain(Bytes head) { return svc::storage_domain(*program
 
 bool Shard::is_always_awaited(const xprt::Exchange& exchange) {
   const auto& call = static_cast<const CallState&>(exchange);
-  return call.is_lent() && call.procedure != nullptr && call.procedure->is_always_awaited;
+  const RawProcedure* const procedure = call.is_lent() ? call.procedure
+                                        : call.stage() == CallState::Stage::arriving
+                                            ? find_procedure(*programs_, call.message)
+                                            : nullptr;
+  return procedure != nullptr && procedure->is_always_awaited;
 }
 
 bool Shard::outlasts_drain(const xprt::Connection& connection, Bytes head) {
@@ -264,6 +268,10 @@ bool Shard::outlasts_drain(const xprt::Connection& connection, Bytes head) {
 
 void Shard::deliver(xprt::Exchange& exchange) {
   auto& call = static_cast<CallState&>(exchange);
+  if (backlog_.is_counting() && backlog_.holds_back(entry_of(*call.connection).backlog, call))
+      [[unlikely]] {
+    return;
+  }
   ++lent_;
   call.connection->counters().add(Counter::calls);
   if (call.programs != programs_) {
@@ -281,11 +289,30 @@ void Shard::deliver(xprt::Exchange& exchange) {
   call.reset_reply();
   dispatch(call);
   if (lent_ != 0) {
-    watch_lent_calls();
+    watch_lent_calls(call);
   }
 }
 
-[[gnu::noinline]] void Shard::watch_lent_calls() {
+void Shard::deliver_late(CallState& call) {
+  xprt::Connection& connection = *call.connection;
+  // A client on a plain stream may close right after calls that it wants no reply to.
+  const auto may_be_one_way = [&] {
+    return !connection.traits().is_rdma && !state_of(connection).replay && !connection.failed() &&
+           connection.close_cause() == 0 && !is_always_awaited(call);
+  };
+  if (connection.is_open() || may_be_one_way()) {
+    deliver(call);
+  } else {
+    call.enter(CallState::Stage::replying);
+    call.outcome = xprt::Exchange::Outcome::close;
+    connection.reply(call);
+  }
+}
+
+[[gnu::noinline]] void Shard::watch_lent_calls(const CallState& dispatched) {
+  if (dispatched.is_lent()) {
+    backlog_.count_unanswered(entry_of(*dispatched.connection).backlog, dispatched);
+  }
   parked_.watch();
   if (!watchdog_.is_watching()) {
     watchdog_.watch();
@@ -297,7 +324,7 @@ void Shard::dispatch_again(CallState& call) {
   // Once the shard has finished, it has no programs to look the call up in.
   if (call.connection->is_open()) {
     dispatch(call);
-    watch_lent_calls();
+    watch_lent_calls(call);
   } else {
     Call(&call).close_connection({});
   }

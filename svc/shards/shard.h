@@ -11,6 +11,7 @@
 
 #include "base/histogram.h"
 #include "svc/calls/parked_calls.h"
+#include "svc/shards/backlog.h"
 #include "svc/shards/engine.h"
 #include "svc/shards/peer_state.h"
 #include "svc/shards/watchdog.h"
@@ -23,7 +24,7 @@ struct ProcedureStats {
   LatencyHistogram latency;
 };
 
-class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard> {
+class Shard final : public xprt::ShardContext, public std::enable_shared_from_this<Shard> {
  public:
   /// An Observer is told how a connection's set-up went, and when it begins to close.
   class Observer {
@@ -95,6 +96,8 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
       parked_.add(call);
     }
   }
+  /// Delivers a call that the Backlog has held, or drops it if its connection has closed meanwhile.
+  void deliver_late(CallState& call);
   void dispatch_again(CallState& call);
   /// Takes back a call that has its answer, on any thread.
   void give_back(CallState& call) { loop().is_current() ? send_reply(call) : post_back(call); }
@@ -103,17 +106,18 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
  private:
   Shard(std::shared_ptr<Engine> engine, unsigned index);
 
-  struct ConnectionEntry : xprt::Connection::HostContext {
+  struct ConnectionEntry : xprt::Connection::ShardEntry {
     std::unique_ptr<xprt::Connection> connection;
     std::shared_ptr<PeerState> state;
     Peer peer;
     Observer* observer;
     TimePoint adopted_at;
     std::list<ConnectionEntry>::iterator place;
+    Backlog::Queue backlog{};
   };
 
   static ConnectionEntry& entry_of(const xprt::Connection& connection) {
-    return *static_cast<ConnectionEntry*>(connection.host_context);
+    return *static_cast<ConnectionEntry*>(connection.shard_entry);
   }
 
   xprt::Exchange& make_exchange() override;
@@ -134,7 +138,7 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   void release_buffers(CallState& call);
   void add_call();
   void free_spare_calls();
-  void watch_lent_calls();
+  void watch_lent_calls(const CallState& dispatched);
   void expire_replies();
   void renew_programs(CallState& call);
   void count_failure(const CallState& call);
@@ -158,6 +162,7 @@ class Shard final : public xprt::Host, public std::enable_shared_from_this<Shard
   std::vector<std::unique_ptr<CallState>> calls_;
   CallQueue free_calls_;
   Timer spare_calls_{[this] { free_spare_calls(); }};
+  Backlog backlog_{*this};
   ParkedCalls parked_;
   Watchdog watchdog_{*this};
   size_t calls_in_use_ = 0;

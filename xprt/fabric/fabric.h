@@ -113,7 +113,7 @@ class RemoteRegion {
 /// A Window lets the peer of one Endpoint reach a part of a Region, and costs no registration. It
 /// is a type 2 memory window, and goes round these steps:
 ///
-///   Endpoint::aim()   on the loop, gives a new key
+///   Endpoint::prepare_bind()   on the loop, gives a new key
 ///   a `bind` of it    opens the Window, before any later request of the send queue starts
 ///   invalidation      by an `invalidate` that has completed, or by the peer: see Events
 ///
@@ -204,8 +204,8 @@ class Endpoint {
   virtual std::unique_ptr<Window> make_window() { std::abort(); }
   /// Readies a closed Window for the `bind` that must follow. `memory` is not empty, and lies in
   /// `region`, which was registered for Use::windows. A key recurs after 256 uses of its Window.
-  virtual RemoteAddress aim(Window& /*window*/, const Region& /*region*/, Bytes /*memory*/,
-                            RemoteRegion::Access /*access*/) {
+  virtual RemoteAddress prepare_bind(Window& /*window*/, const Region& /*region*/, Bytes /*memory*/,
+                                     RemoteRegion::Access /*access*/) {
     std::abort();
   }
 };

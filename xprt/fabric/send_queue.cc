@@ -33,15 +33,15 @@ void SendQueue::signal_all() {
 
 [[gnu::flatten]] void SendQueue::submit(Chain& chain) {
   chain.inlined = fits_inline(chain, max_inline_);
-  if (chain.steps.size() == 1 && !has_parked() && has_room_for(chain.steps[0])) {
+  if (chain.steps.size() == 1 && !has_backlog() && has_room_for(chain.steps[0])) {
     take_slot(chain, chain.steps[0]);
     admitted(chain);
     return;
   }
   chain.next_step = 0;
-  if (has_parked() || !admit(chain)) {
+  if (has_backlog() || !admit(chain)) {
     counters_.add(Counter::send_queue_waits);
-    parked_.push_back(chain);
+    backlog_.push_back(chain);
   }
 }
 
@@ -121,13 +121,13 @@ void SendQueue::completed(uint32_t id) {
          since_before(outstanding_.front().end_slot) <= since_before(done_.slots)) {
     finished_.push_back(take_front(outstanding_));
   }
-  while (has_parked() && admit(parked_.front())) {
+  while (has_backlog() && admit(backlog_.front())) {
   }
 }
 
 void SendQueue::abandon() {
   batch_.clear();
-  for (List<Chain>* list : {&outstanding_, &inlined_, &parked_}) {
+  for (List<Chain>* list : {&outstanding_, &inlined_, &backlog_}) {
     finished_.splice(finished_.end(), *list);
   }
 }

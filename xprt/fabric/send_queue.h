@@ -32,8 +32,8 @@ class SendQueue {
   void abandon();
   void shrink() { batch_ = std::vector(batch_); }
 
-  bool has_parked() const { return !parked_.empty(); }
-  size_t parked_count() const { return parked_.size(); }
+  bool has_backlog() const { return !backlog_.empty(); }
+  size_t backlog_size() const { return backlog_.size(); }
   size_t posted_count() const { return outstanding_.size(); }
   uint32_t used_slots() const { return depth_ - free_slots(); }
   bool has_unposted() const { return !batch_.empty(); }
@@ -69,7 +69,7 @@ class SendQueue {
   size_t unsignalled_chains_ = 0;
 
   std::vector<WorkRequest> batch_;
-  List<Chain> parked_;
+  List<Chain> backlog_;
   /// These chains are in the batch, and are finished once that is posted.
   List<Chain> inlined_;
   List<Chain> outstanding_;

@@ -33,13 +33,11 @@ ConnectionLimiter::Verdict ConnectionLimiter::admit(const Address& peer) {
       &client->second.account,
       [self = shared_from_this(), client](ClientAccount*) { self->release_account(client); });
   // The account keeps this limiter and the client's entry.
-  const auto give_up_place = [this, account, client, shard](void*) {
-    release_place(client, shard);
-  };
-  return {account, std::shared_ptr<void>(this, give_up_place), shard};
+  const auto give_up_slot = [this, account, client, shard](void*) { release_slot(client, shard); };
+  return {account, std::shared_ptr<void>(this, give_up_slot), shard};
 }
 
-void ConnectionLimiter::release_place(Clients::iterator client, size_t shard) {
+void ConnectionLimiter::release_slot(Clients::iterator client, size_t shard) {
   const std::lock_guard lock(mutex_);
   --loads_[shard];
   --connections_;

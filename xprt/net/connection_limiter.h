@@ -20,7 +20,7 @@ class ConnectionLimiter : public std::enable_shared_from_this<ConnectionLimiter>
     /// refused.
     std::shared_ptr<ClientAccount> account;
     /// The connection counts against the limits until it lets go of this.
-    std::shared_ptr<void> place;
+    std::shared_ptr<void> limit_slot;
     size_t shard = 0;
     const char* refusal = nullptr;
   };
@@ -39,7 +39,7 @@ class ConnectionLimiter : public std::enable_shared_from_this<ConnectionLimiter>
   };
   using Clients = std::map<std::array<uint8_t, 16>, Client>;
 
-  void release_place(Clients::iterator client, size_t shard);
+  void release_slot(Clients::iterator client, size_t shard);
   void release_account(Clients::iterator client);
 
   const size_t max_connections_;

@@ -20,8 +20,8 @@ struct Channel {
           fabric::ManagedEndpoint::Owner& endpoint_owner, std::function<void()> on_flush)
       : connection(owner),
         counters(owner.counters()),
-        endpoint(owner.host().loop(), std::move(made), endpoint_owner),
-        send_queue(owner.host().counters()),
+        endpoint(owner.shard().loop(), std::move(made), endpoint_owner),
+        send_queue(owner.shard().counters()),
         flush(std::move(on_flush)) {}
 
   bool is_server() const { return connection.role() == Connection::Role::server; }
@@ -29,11 +29,11 @@ struct Channel {
   /// submit() and repost() take effect at the end of the pass.
   void submit(Chain& chain) {
     send_queue.submit(chain);
-    flush.schedule(connection.host().loop());
+    flush.schedule(connection.shard().loop());
   }
   void repost(const ReceiveContext& context) {
     contexts.repost(context);
-    flush.schedule(connection.host().loop());
+    flush.schedule(connection.shard().loop());
   }
 
   Connection& connection;

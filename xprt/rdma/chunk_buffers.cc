@@ -77,7 +77,7 @@ void ChunkBuffers::put_back(Buffers& used) {
     const ChunkBuffer& buffer = used.front();
     if (!buffer.allowance_) {
       retired_.splice(retired_.end(), used, used.begin());
-      channel_.flush.schedule(channel_.connection.host().loop());
+      channel_.flush.schedule(channel_.connection.shard().loop());
     } else if (buffer.is_lent()) {
       lent_.splice(lent_.end(), used, used.begin());
     } else {
@@ -134,7 +134,7 @@ void ChunkBuffers::run_job() {
 }
 
 void ChunkBuffers::end_job() {
-  Loop& loop = channel_.connection.host().loop();
+  Loop& loop = channel_.connection.shard().loop();
   while (!work_.made.empty()) {
     Buffers& spares = spares_for(work_.made.front().bytes().size());
     spares.splice(spares.begin(), work_.made, work_.made.begin());
@@ -165,7 +165,7 @@ void ChunkBuffers::trim() {
   retire_unused(lent_);
   std::ranges::for_each(spare_, retire_unused);
   if (any) {
-    trim_.start(channel_.connection.host().loop(), buffer_trim_period);
+    trim_.start(channel_.connection.shard().loop(), buffer_trim_period);
   }
   start_job();
 }

@@ -48,9 +48,9 @@ std::string RdmaConnection::prepare() {
 }
 
 void RdmaConnection::open_endpoint() {
-  const TransportOptions& options = host().options();
+  const TransportOptions& options = shard().options();
   fabric::Endpoint& endpoint = *channel_.endpoint;
-  endpoint.open(host().loop(), queue_sizes(options));
+  endpoint.open(shard().loop(), queue_sizes(options));
   local_address_ = endpoint.local_address();
   const fabric::Limits& limits = endpoint.limits();
   const uint32_t receives = limits.queues.receive;
@@ -86,7 +86,7 @@ std::unique_ptr<Contexts::Batch> RdmaConnection::make_batch(uint32_t from, uint3
     // The first batch lasts as long as the queues do, so it carries their charge.
     const size_t bytes = Contexts::Batch::bytes(channel_.shape, from, to) +
                          (from == 0 ? channel_.endpoint->limits().queue_bytes : 0);
-    charge = host().memory().pool().charge_connection(bytes, from != 0);
+    charge = shard().memory().pool().charge_connection(bytes, from != 0);
     if (!charge) {
       throw Error(fmt::format(
           "RLIMIT_MEMLOCK leaves no room for another {} of buffers; raise it (ulimit -l)",
@@ -120,7 +120,7 @@ void RdmaConnection::describe(TransportReport& report) const {
             .send_queue_used = channel_.send_queue.used_slots(),
             .receive_queue_depth = channel_.limits.queues.receive,
             .receives_posted = receives - responder_.unanswered(),
-            .parked = static_cast<uint32_t>(channel_.send_queue.parked_count())};
+            .parked = static_cast<uint32_t>(channel_.send_queue.backlog_size())};
 }
 
 RdmaConnection::ContextCounts RdmaConnection::context_counts() const {
@@ -144,7 +144,7 @@ void RdmaConnection::handshake() {
   }
   fabric::Endpoint& endpoint = *channel_.endpoint;
   add_batch(std::move(new_batch_));
-  use_domain(endpoint.domain());
+  use_protection_domain(endpoint.domain());
   try {
     channel_.endpoint.attach(*this);
   } catch (const Error& error) {
@@ -191,7 +191,7 @@ void RdmaConnection::established() {
 }
 
 [[gnu::flatten]] void RdmaConnection::received(uint32_t id, uint32_t size) {
-  host().count_completion();
+  shard().count_completion();
   ReceiveContext& message = channel_.contexts.receive_context(id);
   const Bytes bytes(message.buffer.data, size);
   if (rpc::decode_short_header(bytes, message.header)) {
@@ -199,7 +199,7 @@ void RdmaConnection::established() {
     message.payload = bytes.subspan(rpc::min_rdma_header_size);
     message.is_short_call = rpc::is_call_with_xid(message.payload, message.header.xid);
   } else {
-    const TransportOptions& options = host().options();
+    const TransportOptions& options = shard().options();
     xdr::Decoder decoder(bytes);
     message.fault = rpc::decode_rdma_header(decoder, {options.max_chunks, options.max_segments},
                                             message.header);
@@ -223,11 +223,11 @@ void RdmaConnection::established() {
 }
 
 void RdmaConnection::completed(uint32_t id) {
-  host().count_completion();
+  shard().count_completion();
   made_progress();
   channel_.send_queue.completed(id);
   channel_.uses_windows ? collect_finished_with_invalidations() : collect_finished();
-  channel_.flush.schedule(host().loop());
+  channel_.flush.schedule(shard().loop());
 }
 
 void RdmaConnection::closed(std::string reason, bool fault) {
@@ -267,7 +267,7 @@ void RdmaConnection::flush() {
   }
   collect_finished();
   if (had_no_context && channel_.contexts.has_send_context()) {
-    channel_.flush.schedule(host().loop());
+    channel_.flush.schedule(shard().loop());
   }
   await_peer(channel_.send_queue.is_waiting());
   grow_credits();
@@ -291,7 +291,7 @@ void RdmaConnection::trim() {
   calls_at_shrink_ = responder_.calls();
   channel_.send_queue.shrink();
   channel_.contexts.shrink(channel_.endpoint->trim());
-  host().heap().freed(std::min<uint64_t>(calls, channel_.contexts.credits()) * heap_for_each_call);
+  shard().heap().freed(std::min<uint64_t>(calls, channel_.contexts.credits()) * heap_for_each_call);
 }
 
 // Credits double whenever the requester wants more, and on a server has used those it has.
@@ -300,7 +300,7 @@ void RdmaConnection::grow_credits() {
   if (credits >= std::min(channel_.wanted_credits, max_credits_) ||
       channel_.endpoint.is_running_job() ||
       (channel_.is_server() && responder_.calls() < calls_before_growth_) ||
-      host().loop().now() < growth_retry_at_) {
+      shard().loop().now() < growth_retry_at_) {
     return;
   }
   channel_.endpoint.run_off_loop(
@@ -316,9 +316,9 @@ void RdmaConnection::grow_credits() {
         if (new_batch_) {
           add_batch(std::move(new_batch_));
         } else {
-          growth_retry_at_ = host().loop().now() + growth_retry;
+          growth_retry_at_ = shard().loop().now() + growth_retry;
         }
-        channel_.flush.schedule(host().loop());
+        channel_.flush.schedule(shard().loop());
       });
 }
 
@@ -348,13 +348,13 @@ void RdmaConnection::reserved(Exchange& exchange) {
   responder_.send_reply(*static_cast<SendContext*>(exchange.context));
 }
 
-void RdmaConnection::send_requests() { channel_.flush.schedule(host().loop()); }
+void RdmaConnection::send_requests() { channel_.flush.schedule(shard().loop()); }
 
 bool RdmaConnection::withdraw(Request& request) { return requester_.withdraw(request); }
 
 void RdmaConnection::finish_sending() {
   channel_.send_queue.signal_all();
-  channel_.flush.schedule(host().loop());
+  channel_.flush.schedule(shard().loop());
 }
 
 bool RdmaConnection::is_busy() const {

@@ -7,7 +7,7 @@ namespace rdmarpc::xprt::rdma {
 class RdmaListener::Pending final : public fabric::PendingConnection {
  public:
   Pending(const RdmaListener& listener, Placement placement)
-      : host_(listener.host_),
+      : owner_(listener.owner_),
         traits_(listener.traits_),
         locks_memory_(listener.locks_memory_),
         placement_(std::move(placement)) {}
@@ -18,10 +18,10 @@ class RdmaListener::Pending final : public fabric::PendingConnection {
     return connection_->prepare();
   }
 
-  void hand_on() override { host_.adopt(std::move(connection_)); }
+  void hand_on() override { owner_.adopt(std::move(connection_)); }
 
  private:
-  ListenerHost& host_;
+  ListenerOwner& owner_;
   const TransportTraits& traits_;
   const bool locks_memory_;
   Placement placement_;
@@ -29,22 +29,22 @@ class RdmaListener::Pending final : public fabric::PendingConnection {
 };
 
 RdmaListener::RdmaListener(fabric::Fabric& fabric, const TransportTraits& traits,
-                           const Address& address, ListenerHost& host)
-    : host_(host),
+                           const Address& address, ListenerOwner& owner)
+    : owner_(owner),
       traits_(traits),
       locks_memory_(fabric.locks_memory()),
-      queue_(fabric, host.loop(), address, host.backlog(), host.options(), *this) {
-  host.place_near(queue_.listener().numa_nodes());
+      queue_(fabric, owner.loop(), address, owner.backlog(), owner.options(), *this) {
+  owner.place_near(queue_.listener().numa_nodes());
   if (locks_memory_) {
     const size_t queues =
-        queue_.listener().queue_bytes(RdmaConnection::queue_sizes(host.options()));
-    host.pool().fit_to_locked_limit(locked_memory_limit(),
-                                    queues + RdmaConnection::first_buffers_size(host.options()));
+        queue_.listener().queue_bytes(RdmaConnection::queue_sizes(owner.options()));
+    owner.pool().fit_to_locked_limit(locked_memory_limit(),
+                                     queues + RdmaConnection::first_buffers_size(owner.options()));
   }
 }
 
 std::unique_ptr<fabric::PendingConnection> RdmaListener::admit(const fabric::Endpoint& request) {
-  std::optional<Placement> placement = host_.admit(request.peer_address());
+  std::optional<Placement> placement = owner_.admit(request.peer_address());
   return placement ? std::make_unique<Pending>(*this, std::move(*placement)) : nullptr;
 }
 

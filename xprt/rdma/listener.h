@@ -5,25 +5,25 @@
 
 namespace rdmarpc::xprt::rdma {
 
-/// This makes an RPC-over-RDMA connection of each request that its host admits.
+/// This makes an RPC-over-RDMA connection of each request that its owner admits.
 class RdmaListener final : public Listener, private fabric::AcceptQueue::Protocol {
  public:
   RdmaListener(fabric::Fabric& fabric, const TransportTraits& traits, const Address& address,
-               ListenerHost& host);
+               ListenerOwner& owner);
 
   Address address() const override { return queue_.listener().address(); }
 
  private:
   class Pending;
 
-  bool allows(const Address& peer) override { return host_.allows(peer); }
+  bool allows(const Address& peer) override { return owner_.allows(peer); }
   std::unique_ptr<fabric::PendingConnection> admit(const fabric::Endpoint& request) override;
   void refused(const Address& peer, Counter counter, std::string_view reason) override {
-    host_.refused(peer, counter, reason);
+    owner_.refused(peer, counter, reason);
   }
-  void lost(std::string reason) override { host_.lost(std::move(reason)); }
+  void lost(std::string reason) override { owner_.lost(std::move(reason)); }
 
-  ListenerHost& host_;
+  ListenerOwner& owner_;
   const TransportTraits& traits_;
   const bool locks_memory_;
   fabric::AcceptQueue queue_;

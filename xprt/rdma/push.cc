@@ -101,7 +101,7 @@ void append_payload(Channel& channel, SendContext& context, std::span<const Sge>
   }
   // The copy goes through the scratch space, since the pieces may lie in the very place that they
   // are going to.
-  std::byte* const scratch = channel.connection.host().loop().scratch().data();
+  std::byte* const scratch = channel.connection.shard().loop().scratch().data();
   std::byte* end = scratch;
   for (const Sge& sge : rest) {
     end = std::copy_n(sge.data, sge.size, end);

@@ -57,7 +57,7 @@ uint32_t Requester::credit_limit() const {
 
 Connection::CallWindow Requester::window() const {
   return {credit_limit(), static_cast<uint32_t>(channel_.connection.request_count() + withdrawn_),
-          short_of_regions_ || channel_.send_queue.has_parked()};
+          short_of_regions_ || channel_.send_queue.has_backlog()};
 }
 
 Requester::Slot& Requester::take_slot() {
@@ -90,7 +90,7 @@ void Requester::advance() {
   }
   channel_.wanted_credits = static_cast<uint32_t>(
       std::clamp<size_t>(connection.request_count() + connection.expected_calls() + withdrawn_, 1,
-                         connection.host().options().credits));
+                         connection.shard().options().credits));
   send_waiting();
   buffers_.start_job();
   if (!connection.unsent().empty() && withdrawn_ >= credit_limit()) {
@@ -103,7 +103,7 @@ void Requester::send_waiting() {
   List<Request>& unsent = connection.unsent();
   while (connection.is_open() && !unsent.empty() && in_flight() < credit_limit() &&
          !short_of_regions_ && !buffers_.is_awaited() && channel_.contexts.has_send_context() &&
-         !channel_.send_queue.has_parked()) {
+         !channel_.send_queue.has_backlog()) {
     Request& request = unsent.front();
     Slot& slot = take_slot();
     try {
@@ -150,7 +150,7 @@ void Requester::choose_read_chunks(const Request& request) {
     position += message_size({&piece, 1});
   }
   if (header_.encoded_size() + inline_size > channel_.terms.send_threshold ||
-      header_.read_list.size() > channel_.connection.host().options().max_chunks) {
+      header_.read_list.size() > channel_.connection.shard().options().max_chunks) {
     // All of a long call goes in its position-zero chunk: Linux takes no other chunk beside one.
     header_.proc = rpc::RdmaProc::nomsg;
     header_.read_list.assign(1, {0, segment_of(request.size)});
@@ -206,18 +206,18 @@ bool Requester::open_windows(const Request& request, Slot& slot) {
   }
 
   auto next = slot.buffers.begin();
-  const auto aim = [&](rpc::Segment& segment, Access access) {
+  const auto expose = [&](rpc::Segment& segment, Access access) {
     ChunkBuffer& buffer = *next++;
     const std::span<std::byte> memory = buffer.bytes().first(segment.length);
     const auto [rkey, offset] =
-        channel_.endpoint->aim(buffer.window(), buffer.region(), memory, access);
+        channel_.endpoint->prepare_bind(buffer.window(), buffer.region(), memory, access);
     buffer.open_key = rkey;
     segment = {rkey, segment.length, offset};
     return memory;
   };
   const auto offer = [&](rpc::Segment& segment) {
     ChunkBuffer* const buffer = &*next;
-    const Bytes memory = aim(segment, Access::remote_write);
+    const Bytes memory = expose(segment, Access::remote_write);
     return Offer{memory, segment.handle, buffer};
   };
   for (rpc::Segment& segment : header_.write_segments) {
@@ -228,12 +228,12 @@ bool Requester::open_windows(const Request& request, Slot& slot) {
   }
   auto entry = header_.read_list.begin();
   if (header_.proc == rpc::RdmaProc::nomsg) {
-    copy_whole(request, aim(entry->target, Access::remote_read));
+    copy_whole(request, expose(entry->target, Access::remote_read));
     return true;
   }
   for (const xdr::Piece& piece : request.pieces) {
     if (is_read_chunk(piece) && entry != header_.read_list.end()) {
-      std::ranges::copy(piece.bytes, aim(entry++->target, Access::remote_read).data());
+      std::ranges::copy(piece.bytes, expose(entry++->target, Access::remote_read).data());
     }
   }
   return true;
@@ -415,7 +415,7 @@ bool Requester::withdraw(Request& request) {
   slot.request = nullptr;
   ++withdrawn_;
   short_of_regions_ = false;
-  channel_.flush.schedule(channel_.connection.host().loop());
+  channel_.flush.schedule(channel_.connection.shard().loop());
   return true;
 }
 

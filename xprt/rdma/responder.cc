@@ -41,7 +41,7 @@ uint32_t Responder::next_grant() {
 }
 
 bool Responder::may_start() const {
-  return channel_.connection.is_open() && !channel_.send_queue.has_parked();
+  return channel_.connection.is_open() && !channel_.send_queue.has_backlog();
 }
 
 [[gnu::noinline]] void Responder::advance() {
@@ -89,7 +89,7 @@ void Responder::begin(ReceiveContext& call) {
   if (is_long || !header.read_list.empty()) {
     pulled_size = channel_.limits.read_depth == 0
                       ? std::nullopt
-                      : measure_call(call, channel_.connection.host().options());
+                      : measure_call(call, channel_.connection.shard().options());
   }
   // Chunks are optional on the backchannel (RFC 8167 5.3), and a client here takes none.
   if (!pulled_size || header_size > channel_.terms.send_threshold ||
@@ -163,7 +163,7 @@ void Responder::hand_over(SendContext& context) {
     channel_.wanted_credits = context.call->header.credits;
   }
   context.state = State::running;
-  channel_.connection.host().deliver(*context.exchange);
+  channel_.connection.shard().deliver(*context.exchange);
 }
 
 [[gnu::flatten]] void Responder::send_reply(SendContext& context) {
@@ -176,7 +176,7 @@ void Responder::hand_over(SendContext& context) {
     // Like any call that a drain turns away, it keeps its Receive.
     --unanswered_;
     finished(context);
-    channel_.flush.schedule(channel_.connection.host().loop());
+    channel_.flush.schedule(channel_.connection.shard().loop());
     return;
   }
   if (context.exchange->outcome == Exchange::Outcome::chunk_error) {

@@ -16,13 +16,13 @@ class RdmaTransport final : public TransportClass {
   const TransportTraits& traits() const override { return traits_; }
   uint16_t default_port() const override { return 20049; }
 
-  std::unique_ptr<Listener> listen(const Address& address, ListenerHost& host) override {
-    return std::make_unique<RdmaListener>(*fabric_, traits_, address, host);
+  std::unique_ptr<Listener> listen(const Address& address, ListenerOwner& owner) override {
+    return std::make_unique<RdmaListener>(*fabric_, traits_, address, owner);
   }
 
   std::unique_ptr<Connection> connect(Placement placement, const Address& peer,
                                       const std::optional<Address>& source) override {
-    auto endpoint = fabric_->dial(peer, source, placement.host->options());
+    auto endpoint = fabric_->dial(peer, source, placement.shard->options());
     return std::make_unique<RdmaConnection>(std::move(placement), Connection::Role::client, traits_,
                                             std::move(endpoint), fabric_->locks_memory());
   }

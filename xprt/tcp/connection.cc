@@ -14,21 +14,17 @@ constexpr size_t min_input_progress = 4096;
 constexpr std::chrono::milliseconds drain_check_period{2};
 constexpr size_t assured_contexts = 8;
 constexpr std::chrono::milliseconds context_retry{100};
-// A connection with so many calls unanswered may add only a few in each pass of the loop. Otherwise
-// the shard's other connections would wait until its whole queue had been handed to the workers.
-constexpr uint32_t long_queue = 16;
-constexpr uint32_t calls_added_in_a_pass = 4;
 
 TcpConnection::TcpConnection(Placement placement, Role role, const TransportTraits& traits,
                              const Address& peer)
     : Connection(std::move(placement), role, traits, peer),
       flush_([this] { flush(); }),
-      stream_(*this, host().loop(), flush_, max_message_size(host().options()),
+      stream_(*this, shard().loop(), flush_, max_message_size(shard().options()),
               role == Role::server ? RecordStream::WhenPeerCloses::keep_input
                                    : RecordStream::WhenPeerCloses::fail),
       tear_down_([this] { tear_down(); }),
       drain_check_([this] { check_drained(); }),
-      extra_contexts_(host().stream_buffers(), &client().stream_buffers) {}
+      extra_contexts_(shard().stream_buffers(), &client().stream_buffers) {}
 
 TcpConnection::TcpConnection(Placement placement, const TransportTraits& traits,
                              const Address& peer, Fd socket)
@@ -44,7 +40,7 @@ TcpConnection::TcpConnection(Placement placement, const TransportTraits& traits,
 }
 
 void TcpConnection::describe(TransportReport& report) const {
-  report.credits = report.max_credits = host().options().credits;
+  report.credits = report.max_credits = shard().options().credits;
   report.parked = static_cast<uint32_t>(stream_.output().size());
 }
 
@@ -59,7 +55,7 @@ void TcpConnection::begin() {
     close(error.what(), true, error.cause());
     return;
   }
-  use_domain(nullptr);
+  use_protection_domain(nullptr);
   if (role() == Role::server) {
     established();
   } else {
@@ -85,7 +81,7 @@ void TcpConnection::peer_violated(RecordStream::Violation violation) {
     close("the peer does not speak RPC over TCP; check that both ends use tcp://", true);
   } else {
     close(fmt::format("the peer sent a record over the payload limit of {}",
-                      size_text(host().options().max_payload)),
+                      size_text(shard().options().max_payload)),
           true);
   }
 }
@@ -167,24 +163,8 @@ void TcpConnection::start_call() {
   }
 }
 
-bool TcpConnection::takes_turn() {
-  Loop& loop = host().loop();
-  if (std::exchange(turn_taken_at_, loop.now()) != loop.now()) {
-    calls_in_turn_ = 0;
-  }
-  if (calls_in_turn_ == calls_added_in_a_pass) {
-    retry_call_.start(loop, {});
-    return false;
-  }
-  ++calls_in_turn_;
-  return true;
-}
-
 bool TcpConnection::may_start_call() {
-  if (calls_in_ == host().options().credits) {
-    return false;
-  }
-  if (calls_delivered_ >= long_queue && !takes_turn()) {
+  if (calls_in_ == shard().options().credits) {
     return false;
   }
   if (!free_contexts_.empty() || calls_in_ < assured_contexts ||
@@ -192,7 +172,7 @@ bool TcpConnection::may_start_call() {
     return true;
   }
   // The end of one of its own calls resumes it too, but those may all be parked.
-  retry_call_.start(host().loop(), context_retry);
+  retry_call_.start(shard().loop(), context_retry);
   return false;
 }
 
@@ -210,20 +190,19 @@ void TcpConnection::reserved(Exchange& exchange) {
   Context& context = *static_cast<Context*>(exchange.context);
   context.has_memory = true;
   if (stream_.has_peer_closed()) {
-    flush_.schedule(host().loop());
+    flush_.schedule(shard().loop());
   }
   if (&context != reading_) {
     deliver(context);
   } else if (std::exchange(awaiting_memory_, false)) {
     place_call();
-    flush_.schedule(host().loop());
+    flush_.schedule(shard().loop());
   }
 }
 
 void TcpConnection::deliver(Context& context) {
   context.delivered = true;
-  ++calls_delivered_;
-  host().deliver(*context.exchange);
+  shard().deliver(*context.exchange);
 }
 
 void TcpConnection::end_record() {
@@ -233,7 +212,7 @@ void TcpConnection::end_record() {
   bytes_received(min_input_progress);
   counters().add(Counter::inline_bytes, record.size());
   if (context == nullptr) {
-    host().counters().add(Counter::dropped_messages);
+    shard().counters().add(Counter::dropped_messages);
   } else if (context->exchange != nullptr) {
     context->exchange->message = record;
     context->has_memory = context->has_memory || reserve_for(*context, record, 0);
@@ -276,7 +255,6 @@ bool TcpConnection::copy_remainder(Context& context) {
 void TcpConnection::send_reply(Exchange& exchange) {
   Context& context = *static_cast<Context*>(exchange.context);
   context.delivered = false;
-  --calls_delivered_;
   if (!is_open()) {
     end_exchange(context);
     return;
@@ -285,13 +263,14 @@ void TcpConnection::send_reply(Exchange& exchange) {
       exchange.outcome == Exchange::Outcome::no_reply) {
     end_exchange(context);
   } else {
-    counters().add(Counter::inline_bytes, stream_.output().push(context, exchange.reply_pieces));
+    counters().add(Counter::inline_bytes, stream_.output().push(context, exchange.reply_pieces,
+                                                                exchange.file_pages.get()));
   }
-  flush_.schedule(host().loop());
+  flush_.schedule(shard().loop());
 }
 
 void TcpConnection::send_requests() {
-  while (!unsent().empty() && calls_out_ < host().options().credits) {
+  while (!unsent().empty() && calls_out_ < shard().options().credits) {
     ++calls_out_;
     Context& context = take_context();
     context.request = &take_front(unsent());
@@ -302,9 +281,9 @@ void TcpConnection::send_requests() {
     } else {
       pending_.insert(context);
     }
-    host().counters().add(Counter::calls_sent);
+    shard().counters().add(Counter::calls_sent);
     counters().add(Counter::inline_bytes, stream_.output().push(context, context.request->pieces));
-    flush_.schedule(host().loop());
+    flush_.schedule(shard().loop());
   }
 }
 
@@ -365,7 +344,7 @@ void TcpConnection::watch_updated() {
 bool TcpConnection::has_only_abandoned_calls() const {
   const auto may_be_one_way = [this](const std::unique_ptr<Context>& context) {
     return context->exchange != nullptr &&
-           !(context->delivered && host().is_always_awaited(*context->exchange));
+           !(context->delivered && shard().is_always_awaited(*context->exchange));
   };
   return stream_.has_peer_closed() && std::ranges::none_of(contexts_, may_be_one_way);
 }
@@ -395,7 +374,7 @@ void TcpConnection::free_spare_memory(size_t contexts_kept) {
   std::erase_if(contexts_, [&](const auto& context) { return spare.contains(context.get()); });
   contexts_.shrink_to_fit();
   charge_contexts();
-  host().heap().freed(spare.size() * 2 * small_message + stream_.input().free_buffer());
+  shard().heap().freed(spare.size() * 2 * small_message + stream_.input().free_buffer());
 }
 
 void TcpConnection::trim() {
@@ -415,6 +394,7 @@ void TcpConnection::end_exchange(Context& context) {
   if (contexts_.size() > 1) {
     schedule_trim();
   }
+  context.exchange->file_pages.reset();
   release(*std::exchange(context.exchange, nullptr));
 }
 
@@ -429,7 +409,7 @@ void TcpConnection::end_call_out(Context& context) {
   context.Record::unlink();
   free_contexts_.push_front(context);
   if (!unsent().empty()) {
-    flush_.schedule(host().loop());
+    flush_.schedule(shard().loop());
   }
 }
 
@@ -454,7 +434,7 @@ bool TcpConnection::is_busy() const {
     return true;
   }
   if (stream_.output().empty() && has_unacknowledged(stream_.socket())) {
-    drain_check_.start(host().loop(), drain_check_period);
+    drain_check_.start(shard().loop(), drain_check_period);
     return true;
   }
   return !stream_.output().empty();
@@ -462,7 +442,7 @@ bool TcpConnection::is_busy() const {
 
 void TcpConnection::shut_down() {
   stream_.stop();
-  tear_down_.schedule(host().loop());
+  tear_down_.schedule(shard().loop());
 }
 
 void TcpConnection::tear_down() {

@@ -74,7 +74,6 @@ class TcpConnection final : public Connection, private RecordStream::Owner {
   void flush();
   void tear_down();
 
-  bool takes_turn();
   bool may_start_call();
   bool has_only_abandoned_calls() const;
   Context& take_context();
@@ -108,12 +107,7 @@ class TcpConnection final : public Connection, private RecordStream::Owner {
   bool half_closed_ = false;
   size_t input_since_progress_ = 0;
   uint32_t calls_in_ = 0;
-  /// These are those of `calls_in_` that the host has not answered.
-  uint32_t calls_delivered_ = 0;
   uint32_t calls_out_ = 0;
-  /// The loop's clock stands still during a pass, and so tells one pass from the next.
-  TimePoint turn_taken_at_;
-  uint32_t calls_in_turn_ = 0;
 };
 
 }  // namespace rdmarpc::xprt::tcp

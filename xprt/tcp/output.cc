@@ -31,7 +31,7 @@ void Record::move_unwritten_to(std::span<std::byte> copy) {
   next_part = 0;
 }
 
-size_t Output::push(Record& record, std::span<const xdr::Piece> pieces) {
+size_t Output::push(Record& record, std::span<const xdr::Piece> pieces, const FilePages* pages) {
   size_t total = 0;
   const auto add = [&](const std::byte* data, size_t size) {
     if (size != 0) {
@@ -42,7 +42,12 @@ size_t Output::push(Record& record, std::span<const xdr::Piece> pieces) {
   record.parts.assign(1, {record.mark.data(), record.mark.size()});
   record.next_part = 0;
   record.started = false;
+  record.pages = nullptr;
   for (const xdr::Piece& piece : pieces) {
+    if (pages != nullptr && pages->replaces(piece.bytes)) {
+      record.pages = pages;
+      record.pages_part = record.parts.size();
+    }
     const size_t size = piece.bytes.size();
     add(piece.bytes.data(), size);
     add(zeros.data(), piece.bulk ? xdr::padded(size) - size : 0);
@@ -52,21 +57,35 @@ size_t Output::push(Record& record, std::span<const xdr::Piece> pieces) {
   return total;
 }
 
+ssize_t Output::send_memory(int socket, size_t& size) {
+  std::array<iovec, max_parts> parts;
+  msghdr message{.msg_iov = parts.data()};
+  for (const Record& record : queue_) {
+    for (size_t i = record.next_part; i < record.parts.size(); ++i) {
+      if (record.is_pages(i) || message.msg_iovlen == max_parts) {
+        return sendmsg(socket, &message, MSG_NOSIGNAL | MSG_MORE);
+      }
+      parts[message.msg_iovlen++] = record.parts[i];
+      size += record.parts[i].iov_len;
+    }
+  }
+  return sendmsg(socket, &message, MSG_NOSIGNAL);
+}
+
+ssize_t Output::send_pages(int socket, size_t& size) {
+  const Record& record = queue_.front();
+  size = record.parts[record.next_part].iov_len;
+  const bool has_more = record.next_part + 1 < record.parts.size() || &record != &queue_.back();
+  return record.pages->send(socket, size, has_more);
+}
+
 ssize_t Output::write(int socket) {
   ssize_t total = 0;
   while (!queue_.empty()) {
-    std::array<iovec, max_parts> parts;
-    msghdr message{.msg_iov = parts.data()};
     size_t size = 0;
-    for (auto record = queue_.begin(); record != queue_.end() && message.msg_iovlen < max_parts;
-         ++record) {
-      for (size_t i = record->next_part; i < record->parts.size() && message.msg_iovlen < max_parts;
-           ++i) {
-        parts[message.msg_iovlen++] = record->parts[i];
-        size += record->parts[i].iov_len;
-      }
-    }
-    const ssize_t written = sendmsg(socket, &message, MSG_NOSIGNAL);
+    const ssize_t written = queue_.front().is_pages(queue_.front().next_part)
+                                ? send_pages(socket, size)
+                                : send_memory(socket, size);
     if (written < 0) {
       return errno == EAGAIN || errno == EINTR ? total : -1;
     }

@@ -14,34 +14,34 @@ constexpr TransportTraits tcp_traits{.scheme = "tcp", .netid = "tcp", .uses_tcp_
 
 class TcpListener final : public Listener {
  public:
-  TcpListener(const Address& address, ListenerHost& host)
-      : host_(host),
-        socket_(host.loop(), address, host.backlog(), host.options(),
+  TcpListener(const Address& address, ListenerOwner& owner)
+      : owner_(owner),
+        socket_(owner.loop(), address, owner.backlog(), owner.options(),
                 [this](Fd socket, const Address& peer) { accept(std::move(socket), peer); }) {}
 
   TcpListener(const TransportTraits& traits, Fd listening, const Address& address,
-              SocketListener::Accept take, ListenerHost& host)
-      : host_(host),
+              SocketListener::Accept take, ListenerOwner& owner)
+      : owner_(owner),
         traits_(traits),
-        socket_(host.loop(), std::move(listening), address, std::move(take),
+        socket_(owner.loop(), std::move(listening), address, std::move(take),
                 [this](Fd socket, const Address& peer) { accept(std::move(socket), peer); }) {}
 
   Address address() const override { return socket_.address(); }
 
  private:
   void accept(Fd socket, const Address& peer) {
-    if (!host_.allows(peer)) {
+    if (!owner_.allows(peer)) {
       return;
     }
     if (is_reserved_descriptor(socket.get())) {
-      host_.refused(peer, Counter::rejected_no_resources, descriptors_reserved_text);
-    } else if (std::optional<Placement> placement = host_.admit(peer)) {
-      host_.adopt(
+      owner_.refused(peer, Counter::rejected_no_resources, descriptors_reserved_text);
+    } else if (std::optional<Placement> placement = owner_.admit(peer)) {
+      owner_.adopt(
           std::make_unique<TcpConnection>(std::move(*placement), traits_, peer, std::move(socket)));
     }
   }
 
-  ListenerHost& host_;
+  ListenerOwner& owner_;
   const TransportTraits& traits_ = tcp_traits;
   SocketListener socket_;
 };
@@ -51,13 +51,13 @@ class TcpTransport final : public TransportClass {
   const TransportTraits& traits() const override { return tcp_traits; }
   uint16_t default_port() const override { return 2049; }
 
-  std::unique_ptr<Listener> listen(const Address& address, ListenerHost& host) override {
-    return std::make_unique<TcpListener>(address, host);
+  std::unique_ptr<Listener> listen(const Address& address, ListenerOwner& owner) override {
+    return std::make_unique<TcpListener>(address, owner);
   }
 
   std::unique_ptr<Connection> connect(Placement placement, const Address& peer,
                                       const std::optional<Address>& source) override {
-    const TransportOptions& options = placement.host->options();
+    const TransportOptions& options = placement.shard->options();
     return std::make_unique<TcpConnection>(
         std::move(placement), tcp_traits, peer,
         [peer, source, &options] { return connect_socket(peer, source, options); });
@@ -92,15 +92,15 @@ class OutsideTransport final : public TransportClass {
   const TransportTraits& traits() const override { return traits_; }
   uint16_t default_port() const override { return default_port_; }
 
-  std::unique_ptr<Listener> listen(const Address& address, ListenerHost& host) override {
+  std::unique_ptr<Listener> listen(const Address& address, ListenerOwner& owner) override {
     Address bound = address;
-    Fd socket = open_outside([&] { return sockets_->listen(bound, host.backlog()); });
+    Fd socket = open_outside([&] { return sockets_->listen(bound, owner.backlog()); });
     return std::make_unique<TcpListener>(
         traits_, std::move(socket), bound,
         [this](int listener, Address& peer) {
           return adopt_socket(sockets_->accept(listener, peer));
         },
-        host);
+        owner);
   }
 
   std::unique_ptr<Connection> connect(Placement placement, const Address& peer,

@@ -86,7 +86,7 @@ class UdpConnection final : public Connection {
 
  private:
   void begin() override {
-    use_domain(nullptr);
+    use_protection_domain(nullptr);
     established();
     if (!is_open()) {
       return;
@@ -102,7 +102,7 @@ class UdpConnection final : public Connection {
 
   void reserved(Exchange& exchange) override {
     waiting_ = nullptr;
-    host().deliver(exchange);
+    shard().deliver(exchange);
   }
 
   // A reply that the socket has no room for is lost like any other, and the client asks again.
@@ -128,7 +128,7 @@ class UdpConnection final : public Connection {
     release(exchange);
   }
 
-  void shut_down() override { tear_down_.schedule(host().loop()); }
+  void shut_down() override { tear_down_.schedule(shard().loop()); }
 
   void tear_down() {
     socket_.reset();
@@ -175,11 +175,11 @@ Fd bound_socket(const Address& address) {
 
 class UdpListener final : public Listener {
  public:
-  UdpListener(const Address& address, ListenerHost& host)
-      : host_(host),
+  UdpListener(const Address& address, ListenerOwner& owner)
+      : owner_(owner),
         socket_(std::make_shared<const Fd>(bound_socket(address))),
         address_(local_address_of(socket_->get())),
-        watch_(host.loop(), socket_->get(), [this](uint32_t) {
+        watch_(owner.loop(), socket_->get(), [this](uint32_t) {
           for (int i = 0; i < datagrams_per_pass && receive(); ++i) {
           }
           return true;
@@ -206,16 +206,16 @@ class UdpListener final : public Listener {
     const std::optional<rpc::MessageHead> head = rpc::peek(call);
     // An answer to anything but a call could go back and forth for ever.
     if (local && head && head->type == rpc::MsgType::call && call.size() >= rpc::call_head_size &&
-        (message.msg_flags & MSG_TRUNC) == 0 && host_.allows(peer)) {
-      if (std::optional<Placement> placement = host_.admit(peer)) {
-        host_.adopt(
+        (message.msg_flags & MSG_TRUNC) == 0 && owner_.allows(peer)) {
+      if (std::optional<Placement> placement = owner_.admit(peer)) {
+        owner_.adopt(
             std::make_unique<UdpConnection>(std::move(*placement), peer, *local, socket_, call));
       }
     }
     return true;
   }
 
-  ListenerHost& host_;
+  ListenerOwner& owner_;
   const std::shared_ptr<const Fd> socket_;
   const Address address_;
   Watch watch_;
@@ -226,8 +226,8 @@ class UdpTransport final : public TransportClass {
   const TransportTraits& traits() const override { return udp_traits; }
   uint16_t default_port() const override { return 0; }
 
-  std::unique_ptr<Listener> listen(const Address& address, ListenerHost& host) override {
-    return std::make_unique<UdpListener>(address, host);
+  std::unique_ptr<Listener> listen(const Address& address, ListenerOwner& owner) override {
+    return std::make_unique<UdpListener>(address, owner);
   }
 
   std::unique_ptr<Connection> connect(Placement /*placement*/, const Address& /*peer*/,

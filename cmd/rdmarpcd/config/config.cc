@@ -44,7 +44,7 @@ void deny_revoked_clients(fs::ExportOptions& options, const std::vector<Network>
 }  // namespace
 
 // No peer is at 0.0.0.0.
-std::vector<Network> nobody() { return {Network::parse("0.0.0.0")}; }
+std::vector<Network> deny_all_list() { return {Network::parse("0.0.0.0")}; }
 
 Origin Config::origin_of(const std::string& key) const {
   const auto found = origins.find(key);
@@ -70,7 +70,7 @@ std::vector<fs::ExportOptions> Config::export_options(bool as_root) const {
     }
     // An empty list would admit the clients of every other export.
     if (options.allow.empty() && options.clients.empty()) {
-      options.allow = nobody();
+      options.allow = deny_all_list();
     }
     result.push_back(std::move(options));
   }

@@ -48,6 +48,6 @@ struct Config : AllSections {
 };
 
 /// Returns an allow list for an export that admits no client.
-std::vector<Network> nobody();
+std::vector<Network> deny_all_list();
 
 }  // namespace rdmarpc::cmd

@@ -168,7 +168,7 @@ void check_reach(const Config& config) {
   std::string complaint;
   for (const fs::ExportOptions& entry : config.export_options(::geteuid() == 0)) {
     const std::string obstacle = obstacle_to(entry, listeners);
-    if (obstacle.empty() || entry.allow == nobody()) {
+    if (obstacle.empty() || entry.allow == deny_all_list()) {
       return;
     }
     complaint = fmt::format("nobody could mount {}: {}", escaped(entry.path), obstacle);

@@ -64,7 +64,7 @@ void LookupCache::start(const std::string& key, Entry& entry, Clock::time_point 
 
 void LookupCache::add_thread() {
   try {
-    start_thread("nfs-names", [this] { work(); }).detach();
+    start_background_thread("nfs-names", [this] { work(); });
     ++threads_;
   } catch (const std::system_error&) {
     // The key stays queued, for a running thread or for the next try.

@@ -98,21 +98,21 @@ size_t NodeCache::batch() const {
   return std::clamp<size_t>(std::min(limits.cached, limits.cached_for_an_export) / 16, 1, 64);
 }
 
-size_t NodeCache::room_for_export() const {
-  const size_t bound = domain_->limits().cached_for_an_export;
-  return bound - std::min(storage_->descriptors().held(), bound);
+ptrdiff_t NodeCache::room_for_export(size_t extra) const {
+  const size_t bound = std::min<size_t>(domain_->limits().cached_for_an_export, INT32_MAX) + extra;
+  return static_cast<ptrdiff_t>(bound - storage_->descriptors().held());
 }
 
-size_t NodeCache::room_in_domain() const {
+ptrdiff_t NodeCache::room_in_domain(size_t extra) const {
   const Account& account = *domain_->descriptors();
-  const size_t bound = account.share_of(domain_->limits().cached);
-  return bound - std::min(account.held(), bound);
+  return static_cast<ptrdiff_t>(account.share_of(domain_->limits().cached + extra) -
+                                account.held());
 }
 
 bool NodeCache::has_room_at_once() {
-  const size_t for_export = room_for_export();
-  const size_t room = std::min(for_export, room_in_domain());
-  if (room < 8 * batch()) {
+  const ptrdiff_t for_export = room_for_export(0);
+  const ptrdiff_t room = std::min(for_export, room_in_domain(0));
+  if (std::cmp_less(room, 8 * batch())) {
     domain_->close_in_background(room == for_export ? &slots_ : nullptr, batch());
   }
   return room >= 2;
@@ -134,22 +134,12 @@ void NodeCache::close(const FileId& id) {
   }
 }
 
-bool NodeCache::export_exceeds(size_t extra) const {
-  const size_t held = storage_->descriptors().held();
-  return held > extra && held - extra > domain_->limits().cached_for_an_export;
-}
-
-bool NodeCache::domain_exceeds(size_t extra) const {
-  const Account& account = *domain_->descriptors();
-  return account.held() > account.share_of(domain_->limits().cached + extra);
-}
-
 void NodeCache::make_room() {
   // More than one, so that an excess from a busy moment or a smaller share drains.
   constexpr int most_tries = 8;
   for (int i = 0; i < most_tries && exceeds(0); ++i) {
     DomainCache::Lock lock = domain_->lock();
-    Slot* const victim = export_exceeds(0)
+    Slot* const victim = room_for_export(0) < 0
                              ? (slots_.by_use.empty() ? nullptr : &slots_.by_use.front())
                              : domain_->least_used();
     if (victim == nullptr) {
@@ -163,7 +153,7 @@ bool NodeCache::has_room_to_wait() {
   // Even if the others have taken all, a domain can serve one call at a time.
   constexpr size_t always_allowed = 8;
   const auto has_room = [this] {
-    return !domain_exceeds(domain_->limits().spare / 2) ||
+    return room_in_domain(domain_->limits().spare / 2) >= 0 ||
            domain_->descriptors()->held() < always_allowed;
   };
   if (has_room()) {

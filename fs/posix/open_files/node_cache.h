@@ -48,15 +48,14 @@ class NodeCache {
  private:
   using Slot = DomainCache::Slot;
 
-  /// These tell whether more than `extra` descriptors are held beyond the bound.
-  bool exceeds(size_t extra) const { return export_exceeds(extra) || domain_exceeds(extra); }
-  bool export_exceeds(size_t extra) const;
-  bool domain_exceeds(size_t extra) const;
+  /// How many more descriptors may be held if the bound is raised by `extra`. It may be negative.
+  ptrdiff_t room_for_export(size_t extra) const;
+  ptrdiff_t room_in_domain(size_t extra) const;
+  bool exceeds(size_t extra) const {
+    return room_for_export(extra) < 0 || room_in_domain(extra) < 0;
+  }
   /// How many files are closed together in the background.
   size_t batch() const;
-  /// How many more descriptors this export may hold.
-  size_t room_for_export() const;
-  size_t room_in_domain() const;
 
   // These three need the lock.
   Slot* slot_of(const FileId& id) const;

@@ -23,15 +23,23 @@ Errc write_at(int fd, std::span<const std::byte> data, uint64_t offset, size_t& 
   return Errc::ok;
 }
 
+// The attributes are from just before the data, which at worst makes a client read it again.
+uint64_t bytes_after(const File& file, uint64_t offset) {
+  return file.stat.stx_size - std::min<uint64_t>(offset, file.stat.stx_size);
+}
+
 Result<ReadData> read_at(const Operation& operation, const File& file, int fd, uint64_t offset,
                          uint32_t count, std::span<std::byte>& buffer) {
   const bool may_block = !file.loan;
-  // The attributes are from just before the data, which at worst makes a client read it again.
-  const uint64_t left = file.stat.stx_size - std::min<uint64_t>(offset, file.stat.stx_size);
+  const uint64_t left = bytes_after(file, offset);
   const size_t size = std::min<uint64_t>(count, left);
-  buffer = buffer.empty() ? operation.context().buffer(size)
-                          : buffer.first(std::min(size, buffer.size()));
+  Context& context = operation.context();
   const Residency& residency = operation.files().residency();
+  const bool may_splice = may_block && buffer.empty() && residency.is_known_file_system();
+  buffer = buffer.empty() ? context.buffer(size) : buffer.first(std::min(size, buffer.size()));
+  if (may_splice && context.fill_from_file(buffer, fd, offset)) {
+    return ReadData{buffer, size == left};
+  }
   size_t done = 0;
   bool truncated = false;
   while (done < buffer.size() && !truncated) {
@@ -77,7 +85,13 @@ Task<Result<std::string>> read_link(const Operation& operation, FileRef& ref) {
 Result<ReadData> read_at_once(const Operation& operation, FileRef& ref, uint64_t offset,
                               uint32_t count, std::span<std::byte>& buffer) {
   File file;
-  const int fd = failed(operation.borrow(ref, file)) ? -1 : operation.reader_at_once(file);
+  // Taking a file's pages may block, and a worker that does so is cheaper than two copies.
+  if (failed(operation.borrow(ref, file)) ||
+      operation.context().can_send_from_file(
+          offset, std::min<uint64_t>(count, bytes_after(file, offset)))) {
+    return Errc::try_later;
+  }
+  const int fd = operation.reader_at_once(file);
   if (fd < 0) {
     return Errc::try_later;
   }

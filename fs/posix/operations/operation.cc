@@ -76,10 +76,10 @@ void Operation::learn_acl(const File& file) const {
 
 std::optional<bool> Operation::known_right(const Credentials& identity, const File& file,
                                            int mode) const {
-  const bool is_owner = identity.uid == file.stat.stx_uid && !may_stand_for_others(identity.uid);
+  const bool is_owner = identity.uid == file.stat.stx_uid && !may_be_unmapped_id(identity.uid);
   const std::shared_ptr<const Acl> acl =
       is_owner || identity.is_root() ? no_acl() : known_acl(file);
-  if (!acl || (may_stand_for_others(nobody) && !identity.guest && !is_owner)) {
+  if (!acl || (may_be_unmapped_id(nobody) && !identity.guest && !is_owner)) {
     return std::nullopt;  // In a user namespace, only the kernel knows whose file it is.
   }
   return acl_permits(identity, file.stat, *acl, mode);

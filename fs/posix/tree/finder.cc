@@ -14,7 +14,7 @@ bool is_dead_end(Errc status) { return status == Errc::not_found || status == Er
 Finder::Finder(std::shared_ptr<const Tree> tree, std::shared_ptr<Resources> resources)
     : tree_(std::move(tree)),
       resources_(std::move(resources)),
-      index_(tree_->root_id().inode, resources_->limits.index_entries),
+      index_(tree_->root_id().inode, resources_->limits.index_entries, resources_->index_budget),
       wanted_(
           std::make_shared<WantedFiles>(std::shared_ptr<Timers>(resources_, &resources_->timers))) {
 }

@@ -14,6 +14,44 @@ constexpr size_t max_spared = 32;
 
 }  // namespace
 
+void IndexBudget::make_room() {
+  // A few go at once, since finding the largest index takes a look at each.
+  const size_t batch = std::min<size_t>(capacity_ / 16, 64);
+  const std::lock_guard lock(mutex_);
+  NameIndex& largest = **std::ranges::max_element(
+      indexes_, {}, [](const NameIndex* index) { return index->size_.load(); });
+  const std::lock_guard index_lock(largest.mutex_);
+  largest.shrink_to(largest.size_ - std::min<size_t>(largest.size_, batch));
+}
+
+NameIndex::NameIndex(uint64_t root, size_t capacity, IndexBudget& budget)
+    : root_(root), capacity_(capacity), budget_(budget) {
+  const std::lock_guard lock(budget_.mutex_);
+  budget_.indexes_.push_back(this);
+}
+
+NameIndex::~NameIndex() {
+  const std::lock_guard lock(budget_.mutex_);
+  std::erase(budget_.indexes_, this);
+  budget_.size_ -= size_;
+}
+
+NameIndex::Item& NameIndex::add_item(uint64_t inode) {
+  const auto [place, is_new] = items_.try_emplace(inode);
+  if (is_new) {
+    place->second.inode = inode;
+    ++size_;
+    ++budget_.size_;
+  }
+  return place->second;
+}
+
+void NameIndex::remove_item(uint64_t inode) {
+  items_.erase(inode);
+  --size_;
+  --budget_.size_;
+}
+
 void NameIndex::remove_name(Item& item, uint64_t parent, std::string_view name) {
   const auto found = std::ranges::find_if(
       item.names, [&](const Name& old) { return old.parent == parent && old.text == name; });
@@ -114,36 +152,42 @@ void NameIndex::remember(uint64_t inode, uint64_t parent, std::string_view name)
       return;
     }
   }
+  if (budget_.is_full()) {
+    budget_.make_room();
+  }
   const std::lock_guard lock(mutex_);
-  Item& item = items_[inode];
-  item.inode = inode;
+  Item& item = add_item(inode);
   add_name(item, parent, name);
   touch(item);
   climb(parent, nullptr);
-  for (size_t spared = 0; items_.size() > capacity_; ++spared) {
+  shrink_to(capacity_);
+}
+
+void NameIndex::shrink_to(size_t size) {
+  for (size_t spared = 0; items_.size() > size; ++spared) {
     Item& oldest = by_use_.front();
-    if (spared < std::min(max_spared, capacity_ / 2) &&
+    if (spared < std::min(max_spared, size / 2) &&
         oldest.was_read.exchange(false, std::memory_order_relaxed)) {
       touch(oldest);
       // The directories above a file must outlast it.
       climb(oldest.names.back().parent, nullptr);
     } else {
-      items_.erase(uint64_t{oldest.inode});
+      remove_item(oldest.inode);
     }
   }
 }
 
 bool NameIndex::offer(uint64_t inode, uint64_t parent, std::string_view name) {
   const std::lock_guard lock(mutex_);
-  if (items_.size() < capacity_ || items_.contains(inode)) {
-    Item& item = items_[inode];
-    item.inode = inode;
+  const auto has_room = [&] { return items_.size() < capacity_ && !budget_.is_full(); };
+  if (has_room() || items_.contains(inode)) {
+    Item& item = add_item(inode);
     add_name(item, parent, name);
     if (!item.is_linked()) {
       by_use_.push_front(item);
     }
   }
-  return items_.size() < capacity_;
+  return has_room();
 }
 
 void NameIndex::forget(uint64_t inode, uint64_t parent, std::string_view name) {
@@ -151,7 +195,7 @@ void NameIndex::forget(uint64_t inode, uint64_t parent, std::string_view name) {
   if (const auto found = items_.find(inode); found != items_.end()) {
     remove_name(found->second, parent, name);
     if (found->second.names.empty()) {
-      items_.erase(found);
+      remove_item(inode);
     }
   }
 }

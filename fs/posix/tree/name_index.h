@@ -3,6 +3,7 @@
 #include <atomic>
 #include <boost/container/small_vector.hpp>
 #include <cstdint>
+#include <mutex>
 #include <optional>
 #include <shared_mutex>
 #include <span>
@@ -15,13 +16,39 @@
 
 namespace rdmarpc::fs::posix {
 
+class NameIndex;
+
+/// Bounds the indexes of all exports together. The largest gives way.
+class IndexBudget {
+ public:
+  explicit IndexBudget(size_t capacity) : capacity_(capacity) {}
+
+  size_t size() const { return size_; }
+
+ private:
+  friend NameIndex;
+
+  bool is_full() const { return size_ >= capacity_; }
+  /// The caller holds no index's lock.
+  void make_room();
+
+  const size_t capacity_;
+  std::atomic<size_t> size_{0};
+  std::mutex mutex_;
+  std::vector<NameIndex*> indexes_;
+};
+
 /// Where files were last seen, by inode number. It is bounded and only a hint: whoever follows a
 /// path from here must check what is at its end.
 class NameIndex {
  public:
   using Path = std::vector<std::string>;
 
-  NameIndex(uint64_t root, size_t capacity) : root_(root), capacity_(capacity) {}
+  /// `budget` must outlive this.
+  NameIndex(uint64_t root, size_t capacity, IndexBudget& budget);
+  ~NameIndex();
+  NameIndex(const NameIndex&) = delete;
+  NameIndex& operator=(const NameIndex&) = delete;
 
   /// For a name that a client has used. It may push out the least recently used.
   void remember(uint64_t inode, uint64_t parent, std::string_view name);
@@ -42,6 +69,8 @@ class NameIndex {
   bool had_no_acl(uint64_t inode, int64_t ctime) const;
 
  private:
+  friend IndexBudget;
+
   struct Name {
     uint64_t parent;
     std::string text;
@@ -68,9 +97,16 @@ class NameIndex {
   /// False if the chain does not reach the root.
   bool climb(uint64_t inode, Path* path);
   void touch(Item& item);
+  Item& add_item(uint64_t inode);
+  void remove_item(uint64_t inode);
+  /// Pushes out the least recently used names until `size` are left.
+  void shrink_to(size_t size);
 
   const uint64_t root_;
   const size_t capacity_;
+  IndexBudget& budget_;
+  /// The budget reads this without the lock.
+  std::atomic<size_t> size_{0};
   mutable std::shared_mutex mutex_;
   std::unordered_map<uint64_t, Item> items_;
   List<Item> by_use_;  ///< The least recently used first.

@@ -15,9 +15,9 @@ bool acl_permits(const Credentials& identity, const FileStat& stat, const Acl& a
   }
   // An id that may stand for others must match nothing, and no file's owner or group is `no_id`.
   Credentials known = identity;
-  known.uid = may_stand_for_others(identity.uid) ? no_id : identity.uid;
-  known.gid = may_stand_for_others(identity.gid) ? no_id : identity.gid;
-  std::erase_if(known.groups, may_stand_for_others);
+  known.uid = may_be_unmapped_id(identity.uid) ? no_id : identity.uid;
+  known.gid = may_be_unmapped_id(identity.gid) ? no_id : identity.gid;
+  std::erase_if(known.groups, may_be_unmapped_id);
   Acl entries = acl;
   entries.users.erase(no_id);
   entries.groups.erase(no_id);

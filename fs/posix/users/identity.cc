@@ -105,13 +105,13 @@ void restore(Step step) {
 
 const Credentials& own_credentials() { return process().identity; }
 
-bool may_stand_for_others(uint32_t id) {
+bool may_be_unmapped_id(uint32_t id) {
   static const bool sees_all = count_mapped_uids() == UINT32_MAX;
   return id == no_id || (id == nobody && !sees_all);
 }
 
 void check_identities(const ExportOptions& options) {
-  may_stand_for_others(nobody);  // Its first use reads a file, which is not for a shard to do.
+  may_be_unmapped_id(nobody);  // Its first use reads a file, which is not for a shard to do.
   if (!acts_as_callers()) {
     check_without_privilege(options);
     return;

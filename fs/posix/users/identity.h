@@ -17,7 +17,7 @@ inline constexpr uint32_t nobody = 65534;
 const Credentials& own_credentials();
 
 /// Whether `id` is nobody's in particular. A user namespace shows all that it lacks as `nobody`.
-bool may_stand_for_others(uint32_t id);
+bool may_be_unmapped_id(uint32_t id);
 
 /// Throws Error if this process cannot honour the export's squashing or its anonymous ids.
 void check_identities(const ExportOptions& options);

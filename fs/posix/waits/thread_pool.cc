@@ -7,7 +7,6 @@
 #include <mutex>
 #include <system_error>
 
-#include "base/machine.h"
 #include "base/thread.h"
 
 namespace rdmarpc::fs::posix {
@@ -72,9 +71,7 @@ class ThreadPool::State : public std::enable_shared_from_this<State> {
 
   bool add_thread() {
     try {
-      std::thread thread = start_thread(name_, [self = shared_from_this()] { self->work(); });
-      move_thread(thread, process_cpus());
-      thread.detach();
+      start_background_thread(name_, [self = shared_from_this()] { self->work(); });
     } catch (const std::system_error&) {
       return false;
     }

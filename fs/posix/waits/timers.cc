@@ -5,7 +5,6 @@
 #include <mutex>
 #include <system_error>
 
-#include "base/machine.h"
 #include "base/thread.h"
 
 namespace rdmarpc::fs::posix {
@@ -48,9 +47,7 @@ bool Timers::after(std::chrono::nanoseconds delay, Callback<void()> function) {
   const std::lock_guard lock(state_->mutex);
   if (!state_->has_thread) {
     try {
-      std::thread thread = start_thread("nfs-timers", [state = state_] { state->run(); });
-      move_thread(thread, process_cpus());
-      thread.detach();
+      start_background_thread("nfs-timers", [state = state_] { state->run(); });
     } catch (const std::system_error&) {
       return false;
     }

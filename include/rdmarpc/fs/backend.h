@@ -26,14 +26,19 @@ class Context {
   /// Memory that the reply is sent from without a copy. Take it once. It is empty if the client has
   /// left too little room, and the call then fails whatever the operation returns.
   virtual std::span<std::byte> buffer(size_t size) = 0;
+  /// These two spare read() a copy, as those of Call do. By default they give false.
+  virtual bool can_send_from_file(uint64_t /*offset*/, size_t /*size*/) const { return false; }
+  virtual bool fill_from_file(std::span<std::byte> /*buffer*/, int /*file*/, uint64_t /*offset*/) {
+    return false;
+  }
   /// An operation starts on a thread that must not block. After this it is on one that may. Hold no
   /// lock across it, and change nothing before it. It throws Cancelled if the call is not to run
   /// after all, which the operation lets pass.
   virtual Task<> allow_blocking() = 0;
   /// Waits without a thread, for a lock say. `enlist` is given the Waker at once, and may use it at
-  /// once. The operation then goes on on a thread that may block, and not always the same one. It
-  /// may throw Cancelled even after the Waker has returned true, so own by RAII what that hands
-  /// over.
+  /// once. The operation then goes on on a thread that may block, and not always the same one. If
+  /// waking hands over a resource, such as a lock, hold it in an RAII object, since the wait may
+  /// throw Cancelled even after the Waker has returned true.
   virtual Task<> wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned) = 0;
   /// It is stopped when the caller has gone.
   virtual std::stop_token stop_token() const = 0;
@@ -193,9 +198,9 @@ class Backend {
   /// any flush() of that data succeeds, and clients then send their data again. It does not block.
   virtual uint64_t write_losses() const;
 
-  /// Back ends with one number lie on the same storage, and so hang together. They share their part
-  /// of the server's memory and workers. It is not 0, and never changes. By default each has its
-  /// own.
+  /// Back ends that return the same number share storage, so if one stalls, all do. They share
+  /// their part of the server's memory and workers. The number is not 0, and never changes. By
+  /// default each back end has its own.
   virtual uint64_t storage_domain() const;
   /// The path below the root, for an operator, if it can be told without blocking.
   virtual std::optional<std::string> path_of(const FileId& file) const;
@@ -210,7 +215,8 @@ class Backend {
   /// the mode stands for.
   virtual Task<Result<Acls>> get_acls(Context& context, FileRef& file);
   /// Only the owner and root may. The ACLs are valid, and at least one is to change. A default ACL
-  /// for any file but a directory gives Errc::access_denied. The default gives Errc::not_supported.
+  /// for any file but a directory gives Errc::access_denied. The base class gives
+  /// Errc::not_supported.
   virtual Task<Errc> set_acls(Context& context, FileRef& file, const NewAcls& wanted);
 
   /// Checks that the caller may lock a regular file, which it may if it can read or write it. The

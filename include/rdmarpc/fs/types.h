@@ -73,7 +73,8 @@ struct FileId {
 
   uint64_t inode = 0;
   // The rest tells a file from earlier ones with the same inode number, in any way that the back
-  // end likes. One that never uses a number twice can leave it empty.
+  // end likes: `kind` and `tag_type` mean nothing to the server. A back end that never uses a
+  // number twice can leave all of it empty.
   uint8_t kind = 0;
   uint16_t tag_type = 0;
   uint8_t tag_size = 0;

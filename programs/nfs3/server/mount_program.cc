@@ -71,7 +71,7 @@ Task<MountResults> mount(const fs::ExportTable& exports, MountList& mounts, Call
   const Address client = call.peer().address();
   const fs::MountedPath found = co_await fs::find_mounted_path(exports, call, path);
   MountResults results;
-  if (found.will_pass) {
+  if (found.is_transient) {
     // A client would take any status as final.
     call.close_connection("MOUNT is short of descriptors or memory, or waits for the resolver");
     co_return results;

@@ -6,7 +6,7 @@ nfs3_test_dep = declare_dependency(
 test('nfs3-faults',
   executable('faults_test', 'acl_test.cc', 'backends_test.cc', 'client_faults_test.cc', 'client_test.cc',
     'client_trees_test.cc', 'create_test.cc', 'faults_test.cc', 'in_process.cc', 'on_shard_test.cc',
-    'slow_storage_test.cc',
+    'slow_storage_test.cc', 'file_pages_test.cc',
     dependencies: nfs3_test_dep,
   ),
   suite: ['host', 'threads'],

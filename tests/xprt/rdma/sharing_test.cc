@@ -144,6 +144,68 @@ BOOST_AUTO_TEST_CASE(a_polite_client_keeps_making_progress) {
   }
 }
 
+/// One connection has sent a long queue of calls, and another a single call right behind them.
+struct LongQueue : Fixture {
+  static constexpr uint32_t length = 100;
+
+  LongQueue() {
+    options.shards = 1;
+    extend = [this](Program& program) {
+      program.add(storage_call, {.handler = [this](Call call) { begun.push_back(std::move(call)); },
+                                 .max_results = 0,
+                                 .idempotent = true});
+    };
+    greedy = &connect_from(1);
+    polite = &connect_from(2);
+    for (uint32_t i = 0; greedy->credits < length; ++i) {
+      BOOST_REQUIRE(i < 1000);
+      greedy->exchange(call_to(0));
+    }
+    server().shard().hold(true);
+    for (uint32_t i = 0; i < length; ++i) {
+      greedy->put(call_to(storage_call, words({i})));
+    }
+    scheduler.settle();
+    polite->put(call_to(storage_call, words({length})));
+    scheduler.settle();
+    server().shard().hold(false);
+  }
+
+  ~LongQueue() {
+    begun.clear();
+    restart();
+  }
+
+  std::vector<uint32_t> order() const {
+    std::vector<uint32_t> numbers;
+    for (const Call& call : begun) {
+      xdr::Decoder(call.arguments())(numbers.emplace_back());
+    }
+    return numbers;
+  }
+
+  ScriptedPeer* greedy = nullptr;
+  ScriptedPeer* polite = nullptr;
+  std::vector<Call> begun;
+};
+
+BOOST_FIXTURE_TEST_CASE(a_long_queue_begins_in_order_and_lets_another_connection_pass, LongQueue) {
+  scheduler.settle();
+  std::vector<uint32_t> numbers = order();
+  BOOST_REQUIRE(numbers.size() == length + 1);
+  const auto other = std::ranges::find(numbers, length);
+  BOOST_TEST(other - numbers.begin() < length / 2);
+  numbers.erase(other);
+  BOOST_TEST(std::ranges::is_sorted(numbers));
+}
+
+BOOST_FIXTURE_TEST_CASE(what_is_left_of_a_long_queue_goes_with_its_connection, LongQueue) {
+  scheduler.run_until([&] { return begun.size() > 20; });
+  begun.front().peer().close("for the test");
+  scheduler.settle();
+  BOOST_TEST(begun.size() < length / 2);
+}
+
 BOOST_FIXTURE_TEST_CASE(a_small_call_finds_room_however_many_hosts_hold_the_pool, Neighbourhood) {
   for (uint32_t host = 10; host < 50; ++host) {
     read_nothing(host);

@@ -409,9 +409,9 @@ std::unique_ptr<Window> VerbsEndpoint::make_window() {
   return queue_pair_->domain()->make_window();
 }
 
-RemoteAddress VerbsEndpoint::aim(Window& window, const Region& region, Bytes memory,
-                                 RemoteRegion::Access access) {
-  return queue_pair_->aim(window, region, memory, access);
+RemoteAddress VerbsEndpoint::prepare_bind(Window& window, const Region& region, Bytes memory,
+                                          RemoteRegion::Access access) {
+  return queue_pair_->prepare_bind(window, region, memory, access);
 }
 
 }  // namespace rdmarpc::xprt::fabric::verbs

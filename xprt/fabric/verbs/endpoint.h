@@ -40,8 +40,8 @@ class VerbsEndpoint final : public Endpoint, private CompletionQueue::Member {
   size_t post(std::span<const ReceiveRequest> requests) override;
   std::unique_ptr<RemoteRegion> expose(Bytes memory, RemoteRegion::Access access) override;
   std::unique_ptr<Window> make_window() override;
-  RemoteAddress aim(Window& window, const Region& region, Bytes memory,
-                    RemoteRegion::Access access) override;
+  RemoteAddress prepare_bind(Window& window, const Region& region, Bytes memory,
+                             RemoteRegion::Access access) override;
 
  private:
   struct Liveness {

@@ -206,8 +206,8 @@ bool QueuePair::send_empty_write(MemberId member_id) {
   return post(member_id, {&empty, 1}) == 1;
 }
 
-RemoteAddress QueuePair::aim(Window& window, const Region& region, Bytes memory,
-                             RemoteRegion::Access access) {
+RemoteAddress QueuePair::prepare_bind(Window& window, const Region& region, Bytes memory,
+                                      RemoteRegion::Access access) {
   ibv_mw* const handle = handle_of(window);
   const RemoteAddress address{ibv_inc_rkey(handle->rkey),
                               reinterpret_cast<uintptr_t>(memory.data())};

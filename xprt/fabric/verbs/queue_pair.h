@@ -28,8 +28,8 @@ class QueuePair {
   size_t post(MemberId member_id, std::span<const WorkRequest> requests);
   size_t post(MemberId member_id, std::span<const ReceiveRequest> requests);
 
-  RemoteAddress aim(Window& window, const Region& region, Bytes memory,
-                    RemoteRegion::Access access);
+  RemoteAddress prepare_bind(Window& window, const Region& region, Bytes memory,
+                             RemoteRegion::Access access);
 
   /// On siw, posts an empty Write in a slot of its own, while any such slot is left. Returns
   /// whether it did.

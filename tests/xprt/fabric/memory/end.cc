@@ -87,7 +87,7 @@ End::Opening End::bind(fabric::Sge memory, fabric::RemoteRegion::Access access,
   }
   const Region& region = **std::ranges::find(regions_, memory.key, &Region::key);
   const fabric::RemoteAddress address =
-      endpoint_->aim(*window, region, {memory.data, memory.size}, access);
+      endpoint_->prepare_bind(*window, region, {memory.data, memory.size}, access);
   post({.opcode = fabric::Opcode::bind, .signalled = true, .rkey = address.rkey});
   return {window, address};
 }

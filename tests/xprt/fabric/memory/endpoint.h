@@ -36,8 +36,8 @@ class MemoryEndpoint final : public fabric::Endpoint, public Probe, private Poll
   std::unique_ptr<fabric::RemoteRegion> expose(Bytes memory,
                                                fabric::RemoteRegion::Access access) override;
   std::unique_ptr<fabric::Window> make_window() override;
-  fabric::RemoteAddress aim(fabric::Window& window, const Region& region, Bytes memory,
-                            fabric::RemoteRegion::Access access) override;
+  fabric::RemoteAddress prepare_bind(fabric::Window& window, const Region& region, Bytes memory,
+                                     fabric::RemoteRegion::Access access) override;
 
   void sever() override { fail("the link was severed", true); }
   void stall(bool stalled) override;
@@ -68,7 +68,7 @@ class MemoryEndpoint final : public fabric::Endpoint, public Probe, private Poll
     fabric::RemoteRegion::Access access;
     uint64_t offset;
   };
-  /// A window is in use from aim() until its owner can know that it is closed.
+  /// A window is in use from prepare_bind() until its owner can know that it is closed.
   struct WindowUse {
     enum class Step { aimed, posted, open, closed } step;
     Exposure exposure;

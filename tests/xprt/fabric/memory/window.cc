@@ -41,15 +41,16 @@ std::unique_ptr<fabric::Window> MemoryEndpoint::make_window() {
   return std::make_unique<MemoryWindow>(*this);
 }
 
-fabric::RemoteAddress MemoryEndpoint::aim(fabric::Window& window, const Region& region,
-                                          Bytes memory, fabric::RemoteRegion::Access access) {
+fabric::RemoteAddress MemoryEndpoint::prepare_bind(fabric::Window& window, const Region& region,
+                                                   Bytes memory,
+                                                   fabric::RemoteRegion::Access access) {
   auto& own = static_cast<MemoryWindow&>(window);
   const fabric::Sge held{const_cast<std::byte*>(memory.data()),
                          static_cast<uint32_t>(memory.size()), region.key()};
   const char* const problem = domain_->acquire(held, false);
   require(problem == nullptr, problem);
   require(in_service() && on_own_loop() && own.is_of(*this),
-          "aim() needs the window's own endpoint, attached and on its loop");
+          "prepare_bind() needs the window's own endpoint, attached and on its loop");
   require(!memory.empty(), "a window was aimed at nothing");
   require(domain_->allows_windows(held.key), "a window's region is not registered for windows");
   if (!require(!window_uses_.contains(own.rkey), "a window was aimed before it was closed")) {

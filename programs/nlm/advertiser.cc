@@ -1,4 +1,4 @@
-#include "programs/nlm/presence.h"
+#include "programs/nlm/advertiser.h"
 
 #include <algorithm>
 
@@ -123,7 +123,7 @@ svc::AccessList access_to_small_server(std::shared_ptr<const Core> core) {
 
 }  // namespace
 
-void Presence::start_server(const Layout& layout) {
+void Advertiser::start_server(const Layout& layout) {
   std::vector<Address> udp = tcp_addresses(layout.listeners);
   std::vector<Address> portmappers;
   Server& server = server_.emplace(small_server());
@@ -152,7 +152,7 @@ void Presence::start_server(const Layout& layout) {
   }
 }
 
-std::string Presence::open(const Layout& layout) {
+std::string Advertiser::open(const Layout& layout) {
   const auto now = std::chrono::steady_clock::now();
   const bool is_same = std::exchange(layout_, layout) == layout;
   if (is_same && (server_ || (!failure_.empty() && now < retry_at_))) {
@@ -172,7 +172,7 @@ std::string Presence::open(const Layout& layout) {
   return failure_;
 }
 
-Reach Presence::through_rpcbind(const std::vector<Url>& listeners) {
+Availability Advertiser::through_rpcbind(const std::vector<Url>& listeners) {
   if (std::string failure = open({listeners, false}); !failure.empty()) {
     registration_.withdraw();
     return {std::move(failure)};
@@ -190,14 +190,15 @@ Reach Presence::through_rpcbind(const std::vector<Url>& listeners) {
               "took NLM version 4 in rpcbind from the kernel's lockd; on this machine's own NFSv3 "
               "mounts of other servers, a lock that had to wait may come 30 s late");
   }
-  Reach reach{.host_monitor = plan->host_monitor};
-  std::ranges::copy_if(tcp, std::back_inserter(reach.listeners), [&](const Address& address) {
-    return address.port() == first_of_family(tcp, address.family())->port();
-  });
-  return reach;
+  Availability availability{.host_monitor = plan->host_monitor};
+  std::ranges::copy_if(tcp, std::back_inserter(availability.listeners),
+                       [&](const Address& address) {
+                         return address.port() == first_of_family(tcp, address.family())->port();
+                       });
+  return availability;
 }
 
-Reach Presence::update(const std::vector<Url>& listeners) {
+Availability Advertiser::update(const std::vector<Url>& listeners) {
   if (tcp_addresses(listeners).empty()) {
     withdraw();
     return {"clients ask for locks on TCP; add a tcp:// listener"};
@@ -221,7 +222,7 @@ Reach Presence::update(const std::vector<Url>& listeners) {
   return {.listeners = tcp_addresses(listeners), .has_own_portmapper = true};
 }
 
-void Presence::withdraw() {
+void Advertiser::withdraw() {
   registration_.withdraw();
   server_.reset();
   failure_.clear();

@@ -11,7 +11,7 @@
 namespace rdmarpc::nlm {
 
 /// How clients find the lock manager.
-struct Reach {
+struct Availability {
   /// Why they cannot, or nothing.
   std::string obstacle{};
   /// The server's TCP listeners to which the portmapper sends them.
@@ -22,14 +22,14 @@ struct Reach {
 };
 
 /// Only one thread uses it at a time. Its functions may block for a few seconds.
-class Presence {
+class Advertiser {
  public:
   /// With another port than the usual one, the host's rpcbind is left alone.
-  Presence(std::shared_ptr<Core> core, uint16_t portmapper_port)
+  Advertiser(std::shared_ptr<Core> core, uint16_t portmapper_port)
       : core_(std::move(core)), portmapper_port_(portmapper_port) {}
 
   /// It is cheap while nothing changes. `listeners` are the server's.
-  Reach update(const std::vector<Url>& listeners);
+  Availability update(const std::vector<Url>& listeners);
   void withdraw();
   /// Lets the next update() try at once what has failed.
   void forget_failure() { failure_.clear(); }
@@ -46,7 +46,7 @@ class Presence {
   /// Returns why it could not, or nothing.
   std::string open(const Layout& layout);
   void start_server(const Layout& layout);
-  Reach through_rpcbind(const std::vector<Url>& listeners);
+  Availability through_rpcbind(const std::vector<Url>& listeners);
 
   const std::shared_ptr<Core> core_;
   const uint16_t portmapper_port_;

@@ -18,10 +18,10 @@ inline size_t max_message_size(const TransportOptions& options) {
 }
 
 /// What a connection lives on: a shard's loop and memory, and the dispatcher's upcalls.
-class Host {
+class ShardContext {
  public:
-  Host(TransportOptions options, std::shared_ptr<Pool> pool, unsigned index,
-       Environment* environment)
+  ShardContext(TransportOptions options, std::shared_ptr<Pool> pool, unsigned index,
+               Environment* environment)
       : options_(std::move(options)),
         pool_(std::move(pool)),
         loop_({.index = index, .spin = options_.spin, .environment = environment}),
@@ -65,11 +65,11 @@ class Host {
   virtual void closing(Connection& connection) = 0;
   /// It has let go of the network, and every request has ended.
   virtual void closed(Connection& connection) = 0;
-  /// Its last exchange is back too. The host destroys it, after this pass.
+  /// Its last exchange is back too. The shard destroys it, after this pass.
   virtual void finished(Connection& connection) = 0;
 
  protected:
-  ~Host() = default;
+  ~ShardContext() = default;
 
  private:
   const TransportOptions options_;
