@@ -12,7 +12,7 @@
 namespace rdmarpc {
 namespace {
 
-/// gRPC and the HTTP server start threads as they please, and those inherit the signal mask.
+/// gRPC and the HTTP server start threads at any time, and those inherit the signal mask.
 template <class Function>
 void with_signals_blocked(Function function) {
   std::packaged_task<void()> task(std::move(function));

@@ -71,7 +71,7 @@ void check_host_port(std::string_view text, std::string_view what, std::string_v
     const Url url = Url::parse(fmt::format("tcp://{}", text));
     good = url.port && url.path.empty();
   } catch (const InvalidArgument&) {
-    good = false;  // Its text would speak of a URL.
+    good = false;  // The error's text would speak of a URL.
   }
   if (!good) {
     throw InvalidArgument(

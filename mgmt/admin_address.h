@@ -15,8 +15,8 @@ std::optional<std::string> unix_path(std::string_view address);
 /// Throws InvalidArgument, which names `what` and offers `forms`, unless `text` is HOST:PORT.
 void check_host_port(std::string_view text, std::string_view what, std::string_view forms);
 
-/// Resolves HOST:PORT. Throws Error, with the cause that gRPC and the HTTP server keep to
-/// themselves, if it cannot be bound now.
+/// Resolves HOST:PORT. Throws Error, with the cause that gRPC and the HTTP server do not report, if
+/// it cannot be bound now.
 Address bindable_address(std::string_view host_port, std::string_view what);
 
 /// The fields name one end's files for mutual TLS, and hold their contents after read_for().

@@ -107,7 +107,8 @@ class Controller {
 
   /// Adding a network that is on the list changes nothing.
   virtual void allow(const Network& network);
-  /// Throws Error if it is not on the list. Once the last one has gone, nobody may connect.
+  /// Throws Error if the network is not on the list. Once the last network has gone, nobody may
+  /// connect.
   virtual void disallow(const Network& network);
 
   virtual void change_log_level(LogLevel level);
@@ -126,12 +127,12 @@ class Controller {
   virtual std::vector<ExportEntry> exports();
   /// Returns the export as exports() lists it.
   virtual ExportEntry add_export(const ExportEntry& entry);
-  /// Returns the same.
+  /// Returns the export as exports() lists it.
   virtual ExportEntry change_export(const ExportEntry& entry);
   virtual void remove_export(const std::string& path);
 
   virtual LockListing locks(const std::optional<Address>& client, size_t limit);
-  /// Returns how many there were.
+  /// Returns how many locks were released.
   virtual size_t release_locks(const Address& client);
 
   virtual std::vector<ConfigEntry> config();

@@ -52,7 +52,7 @@ const char* state_name(ibv_port_state state) {
   }
 }
 
-/// The kernel names none for an iWARP port, whose GID is the interface's hardware address.
+/// The kernel names no interface for an iWARP port, whose GID is the interface's hardware address.
 std::string interface_by_address(const std::filesystem::path& port_folder) {
   std::string gid = first_line(port_folder / "gids/0");
   std::erase(gid, ':');

@@ -237,7 +237,8 @@ class GrpcEndpoint final : public Endpoint {
     }
   }
 
-  /// Keeps the health current, above all for a client that has just connected to the socket.
+  /// Accepts connections on the unix socket. The health status is updated each second and before
+  /// each accept.
   void run() {
     std::array<pollfd, 2> watched{
         {{stop_.get(), POLLIN}, {listener_ ? listener_->fd() : -1, POLLIN}}};
@@ -249,12 +250,12 @@ class GrpcEndpoint final : public Endpoint {
       if (Fd connection = listener_->accept()) {
         grpc::AddInsecureChannelFromFd(server_.get(), connection.release());
       } else {
-        poll(watched.data(), 1, 100);  // Out of descriptors, it would spin.
+        poll(watched.data(), 1, 100);  // Without descriptors, the loop would spin.
       }
     }
   }
 
-  /// These are for gRPC's own use, for its clients and for those of the metrics.
+  /// These descriptors are reserved for gRPC itself, its clients and the metrics' clients.
   DescriptorReserve descriptors_{64};
   Operations operations_;
   Service service_{operations_};

@@ -22,8 +22,8 @@ class Endpoint {
   virtual const std::string& address() const = 0;
 };
 
-/// Sends gRPC's own messages to the log, at the debug level: peers can cause them at will. It holds
-/// for the whole process, so a library must not do it unasked.
+/// Sends gRPC's own messages to the log, at the debug level: peers can cause them at will. This
+/// applies to the whole process, so a library must not do it unasked.
 void capture_grpc_log();
 
 }  // namespace rdmarpc::mgmt

@@ -26,17 +26,17 @@ bool came_in_on(int fd, const Address& bound) {
 
 }  // namespace
 
-void shut_down_if(int number, const std::function<bool(int fd)>& is_meant) {
-  // The copy cannot be closed and reused under us. It is made only of what looks right, because
-  // closing a copy of a file drops the process's locks on it.
-  const Fd copy(is_meant(number) ? fcntl(number, F_DUPFD_CLOEXEC, 0) : -1);
-  if (copy && is_meant(copy.get())) {
+void shut_down_if(int number, const std::function<bool(int fd)>& is_wanted_socket) {
+  // gRPC cannot close and reuse a duplicate. Only a descriptor that already matches is duplicated,
+  // because closing a duplicate of a file's descriptor drops the process's locks on it.
+  const Fd copy(is_wanted_socket(number) ? fcntl(number, F_DUPFD_CLOEXEC, 0) : -1);
+  if (copy && is_wanted_socket(copy.get())) {
     shutdown(copy.get(), SHUT_RDWR);
   }
 }
 
 void shut_down_connections_to(const Address& bound) {
-  // gRPC accepts them itself, and does not say which descriptors they have.
+  // gRPC accepts these connections itself, and does not say which descriptors they have.
   std::error_code error;
   for (std::filesystem::directory_iterator entry("/proc/self/fd", error), end; entry != end;
        entry.increment(error)) {

@@ -8,8 +8,8 @@
 
 namespace rdmarpc::mgmt {
 
-/// Shuts down the descriptor `number`, if it still is the socket that `is_meant` looks for.
-void shut_down_if(int number, const std::function<bool(int fd)>& is_meant);
+/// Shuts down the descriptor `number`, if it still is the socket that `is_wanted_socket` looks for.
+void shut_down_if(int number, const std::function<bool(int fd)>& is_wanted_socket);
 
 /// Shuts down this process's TCP connections that came in on `bound`.
 void shut_down_connections_to(const Address& bound);

@@ -177,7 +177,7 @@ class Collector final : public prometheus::Collectable {
   std::vector<MetricFamily> Collect() const override {
     Families families;
     bool stalled = false;
-    // The HTTP server, which calls this, is written in C.
+    // The HTTP server, which calls this, is written in C, so no exception may escape.
     try {
       add_counts(server_.counters(), families);
       add_stuck_domains(svc::Inspector(server_), families);

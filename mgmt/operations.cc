@@ -57,7 +57,7 @@ v1::Status Operations::answer(const v1::GetStatusRequest&) {
   status.set_errors(counts.at("rpc_errors") + counts.at("rdma_errors"));
   fill(counts, *status.mutable_pool());
   fill_all(controller_.upstreams(), status.mutable_upstreams());
-  // When a shard is stuck, the operator needs the rest all the more.
+  // If a shard is stuck, the rest of the status is still reported.
   try {
     fill_all(inspector_.listeners(), status.mutable_listeners());
     for (const svc::ConnectionReport& connection : inspector_.connections()) {

@@ -1,5 +1,5 @@
-// A server's counts at one moment. The server's own never go back: a reset and a rate are both the
-// difference of two snapshots.
+// A server's counts at one moment. The server's counters never decrease: a reset and a rate are
+// both the difference of two snapshots.
 #pragma once
 
 #include <chrono>

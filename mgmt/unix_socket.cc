@@ -28,8 +28,8 @@ class InUse : public Error {
 Fd new_socket() { return Fd(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)); }
 
 /// Calls bind or connect, and returns errno or 0.
-int reach(int (*function)(int, const sockaddr*, socklen_t), const Fd& socket,
-          const std::string& path) {
+int bind_or_connect(int (*function)(int, const sockaddr*, socklen_t), const Fd& socket,
+                    const std::string& path) {
   sockaddr_un address{.sun_family = AF_UNIX};
   unix_path("unix:" + path)->copy(address.sun_path, sizeof address.sun_path);
   return socket &&
@@ -44,8 +44,8 @@ bool is_private_folder(const std::string& path) {
          status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
-/// The best folder comes first. A server and its operator may differ in environment, and su keeps
-/// another user's.
+/// The best folder comes first. There are several, since a server and its operator may differ in
+/// environment, and su keeps another user's XDG_RUNTIME_DIR.
 std::vector<std::string> default_folders() {
   std::vector<std::string> folders;
   if (geteuid() == 0) {
@@ -97,9 +97,10 @@ UnixListener::UnixListener(const std::string& path) : path_(path), socket_(new_s
   check(fchmod(socket_.get(), S_IRUSR | S_IWUSR) == 0 ? 0 : errno);
 
   const Fd lock = lock_folder(folder_);
-  int error = reach(bind, socket_, path);
+  int error = bind_or_connect(bind, socket_, path);
   if (error == EADDRINUSE && is_stale()) {
-    error = unlinkat(folder_.get(), name_.c_str(), 0) == 0 ? reach(bind, socket_, path) : errno;
+    error = unlinkat(folder_.get(), name_.c_str(), 0) == 0 ? bind_or_connect(bind, socket_, path)
+                                                           : errno;
   }
   check(error);
   struct stat status{};
@@ -116,7 +117,7 @@ bool UnixListener::is_stale() const {
     throw Error(fmt::format("{} is not a socket; move it away, or choose another admin address",
                             escaped(path_)));
   }
-  const int error = reach(connect, new_socket(), path_);
+  const int error = bind_or_connect(connect, new_socket(), path_);
   if (error == 0 || error == EAGAIN) {
     throw InUse(fmt::format(
         "the admin socket {} is in use by a running server; stop it, or choose another address",
@@ -127,7 +128,7 @@ bool UnixListener::is_stale() const {
 
 UnixListener::~UnixListener() {
   struct stat status{};
-  // If it was removed meanwhile, the name may now be another server's.
+  // If the socket's file was removed meanwhile, the name may now be another server's.
   if (fstatat(folder_.get(), name_.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
       status.st_ino == inode_) {
     unlinkat(folder_.get(), name_.c_str(), 0);
@@ -185,7 +186,7 @@ void UnixListener::shut_down_connections() {
 
 Fd connect_unix(const std::string& path) {
   Fd connection = new_socket();
-  if (const int error = reach(connect, connection, path); error != 0) {
+  if (const int error = bind_or_connect(connect, connection, path); error != 0) {
     const char* const fix = error == EACCES   ? "run as the server's user, or as root"
                             : error == EAGAIN ? "the server is not answering, so see its log"
                                               : "start the server, or name its socket with --admin";
@@ -206,7 +207,8 @@ std::string find_default_socket() {
     std::string names;
     for (unsigned number = 1; number <= max_default_sockets; ++number) {
       const std::string path = default_socket(folder, number);
-      if (const int error = reach(connect, new_socket(), path); error == 0 || error == EAGAIN) {
+      if (const int error = bind_or_connect(connect, new_socket(), path);
+          error == 0 || error == EAGAIN) {
         names += (live.empty() ? "unix:" : ", unix:") + escaped(path);
         live.push_back(path);
       }

@@ -136,7 +136,7 @@ void Connection::prepare_blocks(Exchange& exchange) {
 }
 
 void Connection::close_for(Exchange& exchange) {
-  // A drain closes it anyway, and without losing the other replies.
+  // A drain closes the connection anyway, and without losing the other replies.
   if (!is_draining()) {
     close(std::move(exchange.close_reason), false);
   }

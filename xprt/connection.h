@@ -3,9 +3,9 @@
 //
 //   connecting -> established -> closing -> closed -> finished
 //
-// Whoever notices trouble calls close(), and the first one counts. The transport then stops its
-// I/O, which may take time, and calls stopped(). Only then do requests end and buffers return.
-// The ShardContext owns the connection, and destroys it once handlers have given back every
+// Whoever notices trouble calls close(), and only the first call has an effect. The transport then
+// stops its I/O, which may take time, and calls stopped(). Only then do requests end and buffers
+// return. The ShardContext owns the connection, and destroys it once handlers have given back every
 // exchange. A connection may be made on any thread. From start() on it belongs to its
 // ShardContext's loop.
 #pragma once
@@ -25,7 +25,7 @@
 
 namespace rdmarpc::xprt {
 
-/// Where a connection is to live, and on whose account.
+/// Names a connection's shard, and the client account that it is charged to.
 struct Placement {
   ShardContext* shard = nullptr;
   std::shared_ptr<ClientAccount> account;
@@ -38,7 +38,7 @@ class Connection {
   enum class Role { server, client };
   enum class State { connecting, established, closing, closed };
 
-  /// How many calls this side may have in flight, and has.
+  /// Counts the calls that this side may have in flight, and those that it has.
   struct CallWindow {
     uint32_t limit = 0;
     uint32_t used = 0;
@@ -62,9 +62,10 @@ class Connection {
   const std::string& close_reason() const { return close_reason_; }
   int close_cause() const { return close_cause_; }
   bool failed() const { return failed_; }
-  /// Whether it can send only from the pool's memory. This is known once it is established.
+  /// Whether the connection can send only from the pool's memory. This is known once it is
+  /// established.
   bool needs_registration() const { return admission_.needs_registration(); }
-  /// Whether the peer closed it in order, after it had read every reply.
+  /// Whether the peer closed the connection cleanly, after it had read every reply.
   virtual bool peer_read_all() const { return false; }
 
   ClientAccount& client() const { return admission_.client(); }
@@ -77,7 +78,7 @@ class Connection {
   virtual CallWindow call_window() const {
     return {shard_.options().credits, static_cast<uint32_t>(requests_)};
   }
-  /// The caller has so many more calls queued elsewhere, and wants credits for them.
+  /// The caller has this many more calls queued elsewhere, and wants credits for them.
   void expect_calls(size_t more) { expected_calls_ = more; }
   size_t expected_calls() const { return expected_calls_; }
 
@@ -89,7 +90,8 @@ class Connection {
   /// Gives up what such an exchange still holds, and finds reply space of `size` bytes. Returns
   /// true, or calls ShardContext::reserved_late() later if the connection is still open.
   bool reserve_late(Exchange& exchange, size_t size);
-  /// The connection must not have reached State::closed. The request never ends within this.
+  /// The connection must not have reached State::closed. The request never ends before this
+  /// function returns.
   void call(Request& request);
   /// True if the request is the caller's again. False if the peer could still reach its memory:
   /// then the connection closes, and the request ends with it.
@@ -146,7 +148,7 @@ class Connection {
   friend Exchange;
 
   virtual void begin() = 0;
-  /// Must lead to stopped(), but not before it returns.
+  /// Must lead to stopped(), but only after this function has returned.
   virtual void shut_down() = 0;
   virtual void reserved(Exchange& exchange) = 0;
   /// Must lead to release(). The connection may be closed by now. Outcome::close sends nothing.
@@ -155,7 +157,7 @@ class Connection {
   virtual void send_requests() = 0;
   /// As cancel(), for a request that the transport has taken.
   virtual bool withdraw(Request& request) = 0;
-  /// Whether it holds calls or replies that are not exchanges.
+  /// Whether the transport holds calls or replies that are not exchanges.
   virtual bool is_busy() const = 0;
   /// A drain has begun: is_busy() must now cover all that has not reached the peer.
   virtual void finish_sending() {}
@@ -190,7 +192,7 @@ class Connection {
   Timeouts timeouts_;
 };
 
-// Every call takes these three, so they are inline.
+// Every call runs these three functions, so they are inline.
 
 inline Exchange& Connection::open_exchange(TransportContext& context) {
   Exchange& exchange = shard_.make_exchange();

@@ -11,9 +11,10 @@ namespace rdmarpc::xprt {
 
 class FilePages {
  public:
-  /// Whether a range gains from this, fits a pipe, and would find one now.
+  /// Whether a range gains from splicing and fits a pipe, and a pipe is available now.
   static bool suits(uint64_t offset, size_t size);
-  /// Takes `place.size()` bytes from `offset`, and may block. It gives null if it cannot have all.
+  /// Takes `place.size()` bytes from `offset`, and may block. Returns null if it cannot take them
+  /// all.
   static std::unique_ptr<FilePages> take(int file, uint64_t offset, Bytes place);
 
   explicit FilePages(Bytes place);

@@ -76,7 +76,7 @@ struct Request : ListHook<> {
   GrowingBuffer long_call_buffer;
   GrowingBuffer bulk_buffer;
   GrowingBuffer reply_buffer;
-  /// A transport may lend memory of its own in place of the last two.
+  /// A transport may lend memory of its own in place of `bulk_buffer` and `reply_buffer`.
   Loan bulk_loan;
   Loan reply_loan;
 

@@ -61,11 +61,12 @@ class ShardContext {
   virtual void reserved_late(Exchange& exchange) = 0;
 
   virtual void established(Connection& connection) = 0;
-  /// It has begun to close, and takes no more calls.
+  /// The connection has begun to close, and takes no more calls.
   virtual void closing(Connection& connection) = 0;
-  /// It has let go of the network, and every request has ended.
+  /// The connection has stopped its I/O, and every request has ended.
   virtual void closed(Connection& connection) = 0;
-  /// Its last exchange is back too. The shard destroys it, after this pass.
+  /// The connection's last exchange has ended too. The shard destroys the connection after this
+  /// pass.
   virtual void finished(Connection& connection) = 0;
 
  protected:

@@ -15,7 +15,8 @@ struct Registry {
   std::map<std::string, std::unique_ptr<TransportClass>, std::less<>> transports;
 };
 
-// It is never destroyed, since a static Server or Client may still use its transports at exit.
+// The registry is never destroyed, since a static Server or Client may still use its transports at
+// exit.
 Registry& registry() {
   static auto* instance = new Registry;
   return *instance;

@@ -12,7 +12,7 @@
 namespace rdmarpc::xprt {
 
 /// The dispatcher's upcalls for a listener. They run on the listener's loop, and none of them
-/// destroys it.
+/// destroys the listener.
 class ListenerOwner {
  public:
   virtual Loop& loop() = 0;
@@ -24,7 +24,8 @@ class ListenerOwner {
 
   /// Checks the allow list. A refusal is counted and logged.
   virtual bool allows(const Address& peer) = 0;
-  /// Checks the connection limits likewise. The connection counts until its quota is destroyed.
+  /// Checks the connection limits likewise. The connection counts until its Placement::limit_slot
+  /// is released.
   virtual std::optional<Placement> admit(const Address& peer) = 0;
   /// Counts and logs a refusal by the transport.
   virtual void refused(const Address& peer, Counter counter, std::string_view reason) = 0;

@@ -15,7 +15,8 @@ namespace {
 
 size_t word_count(const Setting& setting) { return split(setting.placeholder, ' ').size(); }
 
-// CLI11 splits a word in brackets at its commas, unless a NUL follows it. No argument has one.
+// CLI11 splits a word in brackets at its commas, unless a NUL follows it. No argument contains a
+// NUL.
 
 std::vector<std::string> guarded_in_reverse(int argc, const char* const* argv) {
   std::vector<std::string> words;
@@ -35,7 +36,7 @@ CLI::results_t unguarded(CLI::results_t words) {
   return words;
 }
 
-/// Shows the operand after a repeatable one as required, which CLI11 is not told.
+/// Shows the operand that follows a repeatable operand as required. CLI11 treats it as optional.
 class UsageFormatter : public CLI::Formatter {
   std::string make_option_usage(const CLI::Option* option) const override {
     return option->get_name(true, false) + (option->get_allow_extra_args() ? "..." : "");

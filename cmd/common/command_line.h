@@ -17,7 +17,7 @@ struct Command {
   std::vector<Setting> operands{};
   /// An option is written --NAME, or --no-NAME for a switch that is on by default.
   std::vector<SettingGroup> options{};
-  /// A command has either of these two.
+  /// A command has either `run` or `subcommands`.
   std::function<ExitStatus()> run{};
   std::vector<Command> subcommands{};
 };

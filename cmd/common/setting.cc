@@ -9,7 +9,7 @@
 namespace rdmarpc::cmd {
 namespace {
 
-/// Shorter words lie too close together, as "ro" and "rw" do.
+/// Shorter words, such as "ro" and "rw", are too similar to tell a misspelling.
 constexpr size_t shortest_misspelling = 4;
 
 std::string folded(std::string_view word) {
@@ -34,7 +34,7 @@ bool differs_by_one_edit(std::string_view word, std::string_view name) {
 }
 
 bool is_misspelling(const std::string& word, const std::string& name) {
-  // A character in front may negate, as in "async".
+  // A different first character may negate the word, as in "async".
   if (word.size() < shortest_misspelling || word[0] != name[0]) {
     return false;
   }
@@ -49,7 +49,7 @@ bool is_misspelling(const std::string& word, const std::string& name) {
 std::optional<std::string_view> nearest(std::string_view word,
                                         std::span<const std::string_view> names) {
   const std::string plain = folded(word);
-  // Dropping a value could turn the meaning round, as in "insecure=no".
+  // Dropping a value could reverse the meaning, as in "insecure=no".
   const auto keeps_value = [&](std::string_view name) {
     return word.find('=') == word.npos || name.ends_with('=');
   };

@@ -89,8 +89,8 @@ struct SettingGroup {
   std::vector<Setting> settings;
 };
 
-/// Finds the one of `names` of which `word` can only be a misspelling, if there is just one. A name
-/// that is merely closer than the others may mean something else, or the opposite.
+/// Returns the name that `word` clearly misspells, if exactly one of `names` qualifies. A name that
+/// is merely closer than the others may mean something else, or the opposite.
 std::optional<std::string_view> nearest(std::string_view word,
                                         std::span<const std::string_view> names);
 
@@ -233,7 +233,7 @@ Setting repeatable(const char* name, std::vector<T>& values, const Format& forma
           print, true};
 }
 
-/// Makes a switch. `help` says what turning it away from its default does.
+/// Makes a switch. `help` says what the non-default value does.
 Setting setting(const char* name, bool& value, const char* help);
 
 }  // namespace rdmarpc::cmd

@@ -27,7 +27,8 @@ struct Put : FileSettings {
 
 std::atomic<int> caught_signal = 0;
 
-/// A copy that a signal ends first removes its temporary file. The same signal again does not wait.
+/// Lets a copy remove its temporary file before a signal ends it. A repeated signal ends it at
+/// once.
 void catch_signals() {
   for (const int number : {SIGHUP, SIGINT, SIGTERM}) {
     struct sigaction action{};
@@ -40,7 +41,7 @@ void catch_signals() {
   }
 }
 
-/// Runs a copy with a progress bar, and ends it cleanly on a signal. It returns how many files
+/// Runs a copy with a progress bar, and ends it cleanly on a signal. `copy` returns how many files
 /// failed.
 ExitStatus watch_copy(nfs3::BatchOptions batch,
                       const std::function<size_t(const nfs3::BatchOptions&)>& copy) try {
@@ -69,7 +70,7 @@ ExitStatus watch_copy(nfs3::BatchOptions batch,
   throw;
 }
 
-/// Copies run side by side, so one of two with the same name would be lost unnoticed.
+/// Copies run concurrently, so one of two files with the same name would be lost unnoticed.
 void check_distinct_names(const std::vector<std::string>& paths) {
   std::set<std::string> names;
   for (const std::string& path : paths) {
@@ -149,8 +150,8 @@ ExitStatus put_files(const Put& put) {
 
 SettingGroup copy_settings(FileSettings& files) {
   return {"Options",
-          {lettered('r', setting("recursive", files.batch.recursive,
-                                 "Copy trees, with their times and links")),
+          {with_short_flag('r', setting("recursive", files.batch.recursive,
+                                        "Copy trees, with their times and links")),
            jobs_setting(files),
            setting("depth", files.nfs.depth, Number{.min = 1, .max = 4096},
                    "Calls in flight for each file")}};

@@ -34,7 +34,7 @@ Setting jobs_setting(FileSettings& files) {
   return setting("jobs", files.batch.jobs, Number{.min = 1, .max = 256}, "Files at a time");
 }
 
-Setting lettered(char letter, Setting flag) {
+Setting with_short_flag(char letter, Setting flag) {
   flag.letter = letter;
   return flag;
 }

@@ -17,7 +17,7 @@ struct FileSettings {
 /// As with_client_settings(), with the options for MOUNT and for several paths.
 Command with_file_settings(Command command, FileSettings& files);
 Setting jobs_setting(FileSettings& files);
-Setting lettered(char letter, Setting flag);
+Setting with_short_flag(char letter, Setting flag);
 
 /// Throws InvalidArgument if the target has no PATH.
 void require_file(const Target& target);
@@ -27,7 +27,7 @@ struct ServerFiles {
   std::vector<std::string> paths;
 };
 
-/// Joins neighbours that can share a connection.
+/// Groups adjacent targets that can share a connection.
 std::vector<ServerFiles> by_server(const std::vector<Target>& targets);
 
 uint32_t within_umask(uint32_t mode);

@@ -186,7 +186,7 @@ Measurement measure(const Load& load, std::chrono::milliseconds timeout, const a
     echo::fill_pattern(run.data, 0);
   }
 
-  // The clients go first, since their callbacks use the rest.
+  // The clients are declared last and so destroyed first, since their callbacks use the other two.
   std::vector<Measurement> parts(load.connections);
   std::deque<Stream> streams;
   std::deque<C> clients;

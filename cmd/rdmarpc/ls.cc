@@ -70,8 +70,8 @@ Command ls_command() {
        .operands = {setting("URL", ls->target, Parsed{"URL"},
                             "SCHEME://HOST[:PORT][,...][/PATH], or HOST:[/PATH]")},
        .options = {{"Options",
-                    {lettered('l', setting("long", ls->long_form,
-                                           "Show modes, owners, sizes and times"))}}},
+                    {with_short_flag('l', setting("long", ls->long_form,
+                                                  "Show modes, owners, sizes and times"))}}},
        .run = [ls] { return list(*ls); }},
       *ls);
 }

@@ -38,8 +38,9 @@ Command mkdir_command() {
        .summary = "Make directories on an NFSv3 server",
        .operands = {files->operand()},
        .options = {{"Options",
-                    {lettered('p', setting("parents", files->batch.recursive,
-                                           "Make missing parents, and accept one that exists"))}}},
+                    {with_short_flag(
+                        'p', setting("parents", files->batch.recursive,
+                                     "Make missing parents, and accept one that exists"))}}},
        .run = [files, make] { return files->for_each_server(make); }},
       *files);
 }
@@ -55,8 +56,8 @@ Command rm_command() {
        .summary = "Remove files or trees on an NFSv3 server",
        .operands = {files->operand()},
        .options = {{"Options",
-                    {lettered('r', setting("recursive", files->batch.recursive,
-                                           "Remove directories with all that is in them")),
+                    {with_short_flag('r', setting("recursive", files->batch.recursive,
+                                                  "Remove directories with all that is in them")),
                      jobs_setting(*files)}}},
        .run = [files, remove] { return files->for_each_server(remove); }},
       *files);

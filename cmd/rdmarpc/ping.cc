@@ -15,7 +15,8 @@ struct Ping {
   ClientSettings client{.timeout = std::chrono::seconds(10)};
 };
 
-// Each path gets its own connection, since a Session would neither call a standby nor let one fail.
+// Each path gets its own connection, since a Session would neither call a standby nor report its
+// failure.
 void ping_one(const Ping& ping, const Path& path) {
   const std::string url = path_name(path);
   const Client client(path.url,
@@ -26,7 +27,7 @@ void ping_one(const Ping& ping, const Path& path) {
     const auto start = std::chrono::steady_clock::now();
     const auto result = client.call(echo::null, {}, {.timeout = ping.client.timeout});
     times.add(std::chrono::steady_clock::now() - start);
-    // Any RPC server's refusal proves the path as well as our own server's answer does.
+    // A refusal by any RPC server also shows that the path works.
     has_echo = result.status().code != Status::Code::prog_unavail;
     if (!result && has_echo) {
       throw Error(fmt::format("{}: {}", url, result.status().message()));

@@ -122,7 +122,7 @@ class Control {
     return [this] {
       const auto status = call<v1::Status>(v1::GetStatusRequest());
       show(status);
-      if (!is_whole(status)) {
+      if (!is_complete_status(status)) {
         throw Error(mgmt::printable_message(status.problem()));
       }
       return exit_success;

@@ -43,7 +43,7 @@ AdminTarget completed(AdminTarget target) {
 
 /// Fills in the address if there is none.
 std::shared_ptr<grpc::Channel> open_channel(AdminTarget& target) {
-  // An error is one line of ours, unless gRPC's own are asked for.
+  // gRPC's own log is off unless the user asks for it, so that an error is one line.
   if (std::getenv("GRPC_VERBOSITY") == nullptr) {
     gpr_set_log_function([](gpr_log_func_args*) {});
   }
@@ -70,7 +70,8 @@ class Exchange {
       : deadline_(deadline) {
     const std::string& type = request.GetDescriptor()->name();
     method_ = "/rdmarpc.admin.v1.Admin/" + type.substr(0, type.rfind("Request"));
-    // Telling the server the deadline keeps it from starting a change that was given up on.
+    // Telling the server the deadline keeps it from starting a change after this client has timed
+    // out.
     if (!type.starts_with("Watch")) {
       context_.set_deadline(deadline);
     }

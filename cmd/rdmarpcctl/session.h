@@ -13,7 +13,7 @@ class Message;
 
 namespace rdmarpc::cmd {
 
-/// Which server, and how long to wait for it. What is empty comes from the environment.
+/// Names the server and the timeout. Empty fields are filled from the environment.
 struct AdminTarget {
   std::string address;
   mgmt::Tls tls;

@@ -9,7 +9,7 @@
 namespace rdmarpc::cmd {
 namespace {
 
-/// Counts a terminal's columns. fmt knows them, and shows them by how much it pads.
+/// Returns the text's width in terminal columns, which fmt reveals by how much it pads.
 size_t width_of(const std::string& text) {
   const size_t field = 2 * text.size();
   return field + text.size() - fmt::format("{:<{}}", text, field).size();

@@ -12,8 +12,8 @@ class Table {
  public:
   using Row = std::vector<std::string>;
 
-  /// A heading that starts with '>' has its column aligned to the right. If all are empty but for
-  /// that, there is no line of headings.
+  /// A heading that starts with '>' has its column aligned to the right. If all are otherwise
+  /// empty, there is no line of headings.
   explicit Table(Row headings = {"", ""});
 
   void add(Row row);

@@ -110,7 +110,7 @@ std::string busiest_text(const v1::Load& load, Ranking by, int rows) {
 
 }  // namespace
 
-bool is_whole(const v1::Status& status) {
+bool is_complete_status(const v1::Status& status) {
   return status.problem().empty() || status.state() == "degraded";
 }
 
@@ -131,7 +131,7 @@ std::string view(const v1::Status& status) {
     const std::string why = upstream.state() == "down" ? ": " + upstream.last_error() : "";
     table.add({"upstream", fmt::format("{} ({}{})", upstream.url(), upstream.state(), why)});
   }
-  if (is_whole(status)) {
+  if (is_complete_status(status)) {
     std::vector<std::string> parts;
     for (const auto& [transport, count] : sorted(status.connections_by_transport())) {
       parts.push_back(fmt::format("{} on {}", count, transport));

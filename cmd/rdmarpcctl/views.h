@@ -9,8 +9,8 @@ namespace rdmarpc::cmd {
 
 namespace v1 = admin::v1;
 
-/// Whether the server could tell all of its status.
-bool is_whole(const v1::Status& status);
+/// Says whether the status includes the connections and the calls in flight.
+bool is_complete_status(const v1::Status& status);
 
 std::string view(const v1::Done& done);
 std::string view(const v1::Status& status);

@@ -16,7 +16,7 @@ using LockObstacle = std::function<std::string(const Address&)>;
 
 /// `listeners` are as Server::listen() returned them. For one on a wildcard address, the mount
 /// command names the entry of `local` that the export's clients are most likely to reach. No
-/// command is given for a mount without locks, on which programs could ruin their data.
+/// command mounts without locks, since programs could then corrupt their data.
 std::string announcement(const std::vector<Url>& listeners,
                          const std::vector<fs::ExportOptions>& exports,
                          const std::vector<Address>& local, const LockObstacle& lock_obstacle);

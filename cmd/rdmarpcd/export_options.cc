@@ -19,10 +19,10 @@ using fs::ExportOptions;
 using fs::Squash;
 
 struct Keyword {
-  /// It ends in "=" if a value follows.
+  /// The name ends in "=" if a value follows.
   std::string_view name;
   void (*apply)(ExportOptions& options, std::string_view value);
-  /// Whether it may differ between the clients of one export.
+  /// Says whether the option may differ between the clients of one export.
   bool is_for_clients = false;
 };
 
@@ -143,7 +143,7 @@ std::vector<std::string_view> option_words(std::string_view text) {
 }
 
 void apply_words(std::span<const std::string_view> words, ExportOptions& options) {
-  // The last word of each name stands for all of them, since they agree.
+  // Only the last word for each keyword is kept, since earlier ones agree with it.
   std::array<std::string_view, keywords.size()> earlier{};
   for (const std::string_view word : words) {
     const auto* const keyword = std::ranges::find(keywords, name_in(word), &Keyword::name);
@@ -252,7 +252,7 @@ std::string print_client_options(const fs::ClientRule& rule) {
 }  // namespace
 
 void apply_export_options(std::string_view text, ExportOptions& options) {
-  // A client's options start from the export's, wherever those stand.
+  // A client's options start from the export's, wherever those appear in the text.
   std::vector<std::string_view> words;
   std::vector<std::string_view> clients;
   for (const std::string_view word : option_words(text)) {

@@ -9,8 +9,8 @@
 
 namespace rdmarpc::cmd {
 
-/// Changes what `text` names and leaves the rest. Throws InvalidArgument, also if it contradicts
-/// itself.
+/// Changes what `text` names and leaves the rest. Throws InvalidArgument, also if `text`
+/// contradicts itself.
 void apply_export_options(std::string_view text, fs::ExportOptions& options);
 
 std::string print_export_options(const fs::ExportOptions& options);
@@ -18,7 +18,7 @@ std::string print_export_options(const fs::ExportOptions& options);
 /// tried.
 std::string print_export_rules(const fs::ExportOptions& options);
 
-/// Adds to `text` those options of `earlier` that say what is served, unless it has them.
+/// Adds to `text` those options of `earlier` that say what is served, unless `text` has them.
 std::string keep_storage_options(std::string_view text, const fs::ExportOptions& earlier);
 
 std::vector<Network> every_network();

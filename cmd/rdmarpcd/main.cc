@@ -45,8 +45,8 @@ std::string rules_of(const Config& config) {
   return has_rules ? text : "";
 }
 
-/// A call that lost an allocation halfway would get an error or no reply at all. A restart costs
-/// clients neither.
+/// A call whose allocation failed would get an error or no reply. After a restart, clients just
+/// retransmit.
 [[noreturn]] void exit_for_lack_of_heap() {
   constexpr std::string_view line = "rdmarpcd: out of memory; allow it more, or lower its limits\n";
   std::ignore = ::write(STDERR_FILENO, line.data(), line.size());
@@ -70,7 +70,7 @@ void serve(const Sources& sources, const Config& config) {
     nfs.add_to(server);
   }
   DaemonController controller(server, nfs, forwarder, sources, config);
-  // A listener that cannot be made at all is the first thing to mend, so this comes after that.
+  // This check follows listening, since a failure to listen is the error to report first.
   check_reach(config);
   const std::vector<Url> listeners = controller.listeners();
   const std::vector<Address> local = local_addresses();

@@ -42,7 +42,7 @@ void AcceptQueue::prepare_next() {
     const auto request = std::make_shared<Request>(std::move(waiting_.front()));
     waiting_.pop_front();
     if (loop_.now() > request->deadline) {
-      // Its client has given up by now, and the work would only delay those behind it.
+      // The request's client has timed out by now, and the work would only delay later requests.
       protocol_.refused(request->peer, Counter::rejected_backlog,
                         "it waited in the accept queue for longer than the handshake timeout");
       request->endpoint->reject({});

@@ -20,7 +20,7 @@ struct Chain : ListHook<> {
 
   std::vector<Step> steps;
   std::vector<Sge> sges;
-  /// Somebody waits for it to finish, so it is signalled.
+  /// Something waits for the chain to finish, so the chain is signalled.
   bool urgent = false;
 
   // Only the send queue uses the fields from here on.

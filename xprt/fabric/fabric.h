@@ -9,9 +9,9 @@
 //   detach()    on the loop                 no more Events; may be called from within one
 //   destructor  off the loop, may block     after it, the fabric touches no posted buffer
 //
-// Any step may be followed by the last ones, except that attach() needs its detach(). Posted work
-// that has not completed by then never does: its buffers are the owner's again once the destructor
-// has run. Events are never called from within an Endpoint's own functions.
+// The owner may skip to the destructor after any step, except that attach() needs its detach().
+// Posted work that has not completed by then never does: its buffers are the owner's again once the
+// destructor has run. Events are never called from within an Endpoint's own functions.
 #pragma once
 
 #include <cstddef>
@@ -84,8 +84,8 @@ struct Limits {
   uint32_t max_sge = 1;
   uint32_t max_read_sge = 1;
   uint32_t max_inline = 0;
-  /// So many Reads may be outstanding. The figure is final once the connection is established, and
-  /// is 0 if the peer takes none.
+  /// This many Reads may be outstanding. The figure is final once the connection is established,
+  /// and is 0 if the peer takes none.
   uint32_t read_depth = 0;
   /// This side is able to post send_invalidate.
   bool can_invalidate = false;
@@ -111,14 +111,15 @@ class RemoteRegion {
 };
 
 /// A Window lets the peer of one Endpoint reach a part of a Region, and costs no registration. It
-/// is a type 2 memory window, and goes round these steps:
+/// is a type 2 memory window, and cycles through these steps:
 ///
 ///   Endpoint::prepare_bind()   on the loop, gives a new key
 ///   a `bind` of it    opens the Window, before any later request of the send queue starts
 ///   invalidation      by an `invalidate` that has completed, or by the peer: see Events
 ///
 /// Only an open Window may be invalidated. A Window is destroyed off the loop, before its Endpoint
-/// and before the Region that it is open on. While the Endpoint is attached it must be closed then.
+/// and before the Region that it is open on. If the Endpoint is still attached, the Window must be
+/// closed first.
 class Window {
  public:
   virtual ~Window() = default;
@@ -169,7 +170,7 @@ class Endpoint {
   /// Refuses a request in place of open(). Neither this nor the destructor then blocks for long.
   virtual void reject(Bytes private_data) = 0;
 
-  /// `loop` is the one to be attached to, which another thread is running. Throws Error, as
+  /// `loop` is the loop that attach() will use, and another thread is running it. Throws Error, as
   /// attach() does too.
   virtual void open(Loop& loop, QueueSizes sizes) = 0;
   /// Any thread may call this, to make open() stop waiting for the network. open() may then throw.
@@ -200,7 +201,7 @@ class Endpoint {
 
   // These two need Limits::has_windows.
 
-  /// It is called off the loop, once open() has returned. Throws Error.
+  /// This is called off the loop, once open() has returned. Throws Error.
   virtual std::unique_ptr<Window> make_window() { std::abort(); }
   /// Readies a closed Window for the `bind` that must follow. `memory` is not empty, and lies in
   /// `region`, which was registered for Use::windows. A key recurs after 256 uses of its Window.

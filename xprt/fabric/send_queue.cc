@@ -23,7 +23,7 @@ void SendQueue::signal_all() {
   if (taken_.slots == last_signalled_.slots) {
     return;
   }
-  // There is a slot, since a request that takes the last one is signalled.
+  // A slot is free, since a request that takes the last one is signalled.
   if (batch_.empty()) {
     ++taken_.slots;
     batch_.push_back(empty_write(taken_.id()));
@@ -104,7 +104,8 @@ bool SendQueue::flush(Endpoint& endpoint) {
     return true;
   }
   counters_.add(Counter::doorbells);
-  // After a partial post nothing is finished: the posted part is the device's until it is gone.
+  // After a partial post nothing is finished: the posted part is the device's until the endpoint is
+  // destroyed.
   if (endpoint.post(batch_) != batch_.size()) {
     return false;
   }

@@ -2,7 +2,7 @@
 // Reads.
 //
 // A chain is the queue's from submit() until take_finished() returns it. It takes as many slots as
-// are free and waits, first in first out, until it gets the rest. While any waits, a
+// are free and waits, first in first out, until it gets the rest. While any chain waits, a
 // signalled request is outstanding, so a completion is sure to come and free more.
 #pragma once
 
@@ -16,13 +16,14 @@ class SendQueue {
   explicit SendQueue(Counters& counters) : counters_(counters) {}
 
   void set_limits(const Limits& limits);
-  /// At most so many chains may hold their buffers unsignalled.
+  /// At most this many chains may hold their buffers unsignalled.
   void set_max_unsignalled(size_t chains) { max_unsignalled_chains_ = chains; }
   /// From now on is_waiting() covers all that is unsent, even if it was posted unsignalled.
   void signal_all();
 
   void submit(Chain& chain);
-  /// Posts all that has its slots, with one doorbell. Returns false if the connection is broken.
+  /// Posts every request that has a slot, with one doorbell. Returns false if the connection is
+  /// broken.
   bool flush(Endpoint& endpoint);
   void completed(uint32_t id);
 

@@ -17,7 +17,7 @@ ConnectionLimiter::Verdict ConnectionLimiter::admit(const Address& peer) {
   if (client->second.account_users >= closed_for_each_open * max_per_address_) {
     return {.refusal = "handlers still hold the calls of too many of its closed connections"};
   }
-  // The least loaded shard is chosen, and equals take turns.
+  // The least loaded shard is chosen, and ties go round-robin.
   size_t shard = next_shard_;
   for (size_t step = 1; step < loads_.size(); ++step) {
     const size_t other = (next_shard_ + step) % loads_.size();
@@ -32,7 +32,7 @@ ConnectionLimiter::Verdict ConnectionLimiter::admit(const Address& peer) {
   const std::shared_ptr<ClientAccount> account(
       &client->second.account,
       [self = shared_from_this(), client](ClientAccount*) { self->release_account(client); });
-  // The account keeps this limiter and the client's entry.
+  // Capturing `account` keeps this limiter and the client's entry alive.
   const auto give_up_slot = [this, account, client, shard](void*) { release_slot(client, shard); };
   return {account, std::shared_ptr<void>(this, give_up_slot), shard};
 }

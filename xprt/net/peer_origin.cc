@@ -79,8 +79,8 @@ std::optional<uint32_t> PeerOriginFinder::owner_of(const Address& local, const A
       reply.head.nlmsg_type != SOCK_DIAG_BY_FAMILY) {
     return std::nullopt;
   }
-  // For want of a connection the kernel names any listener on the peer's port. And of a socket that
-  // its program has closed, which has no inode, it may say that root owns it.
+  // If no connection matches, the kernel reports any listener on the peer's port. It may also
+  // report root as the owner of a closed socket, which has no inode.
   const bool connected = reply.body.id.idiag_dport == request.body.id.idiag_dport;
   return connected && reply.body.idiag_inode != 0 ? std::optional(reply.body.idiag_uid)
                                                   : std::nullopt;

@@ -23,7 +23,7 @@ class PeerOriginFinder {
   PeerOriginFinder();
 
   PeerOrigin find(const Address& local, const Address& peer);
-  /// A datagram has only its port to show.
+  /// A datagram's sender can be judged only by its port.
   PeerOrigin find_by_port(const Address& local, const Address& peer) const;
 
  private:

@@ -20,7 +20,7 @@ class AddressUnavailable : public Error {
   using Error::Error;
 };
 
-/// It throws the Error that names the cause and fix of a failed bind. Like every error of a
+/// This throws the Error that names the cause and fix of a failed bind. Like every error of a
 /// transport, it leaves the URL for the caller to put in front.
 [[noreturn]] void throw_bind_error(int error);
 
@@ -30,7 +30,7 @@ inline constexpr const char* rejected_text =
     "the server rejected the connection; check its allow list, its limits and its log";
 
 /// This starts to connect. The socket turns writable when that is over, and socket_error() tells
-/// how it went. `max_segment`, unless 0, bounds TCP's MSS. It throws Error.
+/// how it went. `max_segment`, unless 0, bounds TCP's MSS. Throws Error.
 Fd connect_socket(const Address& peer, const std::optional<Address>& source,
                   const TransportOptions& options, int max_segment = 0);
 
@@ -41,7 +41,7 @@ Fd connect_from_reserved_port(const Address& peer, const Address& host,
 /// This tells whether this process has the privilege to bind a port below 1024.
 bool may_take_reserved_port();
 
-/// This returns a socket bound to a port of this host address that nothing in TCP has, or nothing
+/// This returns a socket bound to a port of this host address that no TCP socket uses, or nothing
 /// if there is none. While it is open, only a socket with SO_REUSEADDR can bind that port.
 Fd hold_free_port(const Address& host);
 
@@ -54,10 +54,10 @@ Address local_address_of(int socket);
 class SocketListener {
  public:
   using Handler = std::function<void(Fd socket, const Address& peer)>;
-  /// This takes one connection and tells its peer, or returns nothing with errno set.
+  /// This takes one connection and sets `peer`, or returns nothing with errno set.
   using Accept = std::function<Fd(int listener, Address& peer)>;
 
-  /// It throws Error.
+  /// Throws Error.
   SocketListener(Loop& loop, const Address& address, unsigned backlog,
                  const TransportOptions& options, Handler handler);
   /// This takes a descriptor of any kind that is listening already.

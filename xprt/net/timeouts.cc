@@ -33,7 +33,7 @@ void Timeouts::start_stall() {
   }
 }
 
-void Timeouts::start_rest() {
+void Timeouts::start_trim_timer() {
   if (!stopped_) {
     trim_.start(loop_, time_to_trim);
   }

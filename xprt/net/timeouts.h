@@ -27,7 +27,7 @@ class Timeouts {
   /// Kind::trim then expires once, within a second.
   void schedule_trim() {
     if (!trim_.running()) {
-      start_rest();
+      start_trim_timer();
     }
   }
 
@@ -42,7 +42,7 @@ class Timeouts {
 
  private:
   void start_stall();
-  void start_rest();
+  void start_trim_timer();
   void check_idle();
   void check_stall();
 

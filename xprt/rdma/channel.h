@@ -49,7 +49,7 @@ struct Channel {
   bool uses_windows = false;
   fabric::SendQueue send_queue;
   Deferred flush;
-  /// The requester would like to have so many forward credits.
+  /// The requester would like to have this many forward credits.
   uint32_t wanted_credits = 0;
 };
 

@@ -6,7 +6,7 @@ namespace rdmarpc::xprt::rdma {
 namespace {
 
 constexpr std::chrono::seconds buffer_trim_period{2};
-// A program may keep any number of Results. Beyond so many, the oldest lose their registration.
+// A program may keep any number of Results. Beyond this many, the oldest lose their registration.
 constexpr size_t max_lent_buffers = 256;
 constexpr size_t most_kept_bytes = size_t{1} << 30;
 

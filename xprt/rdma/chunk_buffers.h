@@ -1,5 +1,5 @@
 // ChunkBuffers are a client connection's registered memory for chunks, on a device with windows.
-// They serve one call after another, so a steady call registers nothing.
+// They serve one call after another, so calls register nothing in the steady state.
 //
 // A buffer is spare, or a call has it, or it is lent to the Result that views a reply in it. The
 // memory of a lent buffer may outlive the registration and the connection. Buffers are made and
@@ -27,7 +27,7 @@ class ChunkBuffer {
   /// The buffer serves no other call while the Loan lasts.
   Loan lend();
 
-  /// This is the window's key, from when a call aims it until it is known to be invalidated.
+  /// This is the window's key, from prepare_bind() until the window is known to be invalidated.
   std::optional<uint32_t> open_key;
 
  private:

@@ -57,13 +57,13 @@ void RdmaConnection::open_endpoint() {
   if (receives < 2 || limits.queues.send == 0) {
     throw Error("the device granted queues too small to use; free some of its resources");
   }
-  // From a queue that came out short, the backchannel gets half at the most.
+  // If a queue is smaller than requested, the backchannel gets half at the most.
   const uint32_t reverse =
       std::min(options.backchannel_credits,
                std::max(receives / 2, receives - std::min(receives, options.credits)));
   max_credits_ = std::min(options.credits, receives - reverse);
 
-  // A Result may view a chunk buffer, which a child must be able to read.
+  // A forked child must be able to read a Result that points into a chunk buffer.
   channel_.uses_windows = !channel_.is_server() && options.memory_windows && limits.has_windows &&
                           endpoint.domain()->survives_fork();
   const bool can_invalidate = channel_.is_server()
@@ -278,7 +278,7 @@ void RdmaConnection::flush() {
 void RdmaConnection::trim() {
   const uint64_t lately = responder_.calls() - std::exchange(calls_at_trim_, responder_.calls());
   const uint64_t calls = responder_.calls() - calls_at_shrink_;
-  // A few calls have touched too little to be worth the page faults of the next one.
+  // After only a few calls, shrinking frees too little to be worth the next call's page faults.
   if (!channel_.is_server() || calls <= first_credits || exchange_count() != 0 ||
       request_count() != 0) {
     return;
@@ -294,7 +294,8 @@ void RdmaConnection::trim() {
   shard().heap().freed(std::min<uint64_t>(calls, channel_.contexts.credits()) * heap_for_each_call);
 }
 
-// Credits double whenever the requester wants more, and on a server has used those it has.
+// Credits double whenever the requester wants more, but a server first waits until the current
+// credits have been used.
 void RdmaConnection::grow_credits() {
   const uint32_t credits = channel_.contexts.credits();
   if (credits >= std::min(channel_.wanted_credits, max_credits_) ||

@@ -20,7 +20,7 @@ class RdmaConnection final : public Connection,
   static fabric::QueueSizes queue_sizes(const TransportOptions& options);
 
   /// This makes the queues and the first buffers, off the loop. It returns why it failed, or
-  /// nothing. A listener does this before start(), and a client's connection by itself.
+  /// nothing. A listener calls it before start(); a client's connection calls it itself.
   std::string prepare();
 
   /// Once the connection is at rest, every Receive is posted and every send context is spare.

@@ -3,7 +3,7 @@
 namespace rdmarpc::xprt::rdma {
 namespace {
 
-// So many zeros lie at the end of each mapping, and are never written.
+// This many zeros lie at the end of each mapping, and are never written.
 constexpr uint32_t zeros_size = 4;
 
 uint32_t receive_count(const Contexts::Shape& shape, uint32_t credits) {

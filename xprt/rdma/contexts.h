@@ -41,7 +41,7 @@ struct SendContext : Chain, TransportContext {
     ready_to_run,   ///< It is whole, and waits as in ready_to_read.
     running,        ///< The dispatcher has its exchange.
     replying,       ///< Its chain holds the reply.
-    invalidating,   ///< It is a requester's own, with no buffer, and closes a call's windows.
+    invalidating,   ///< A requester's context, with no buffer, is closing a call's windows.
   };
 
   /// This makes an empty chain one Send, of the start of the buffer.
@@ -80,7 +80,7 @@ class Contexts {
     std::vector<SendContext> sends;
   };
 
-  /// There are so many send contexts beyond those that calls can hold, so that some Sends can go
+  /// This many send contexts exist beyond those that calls can hold, so that some Sends can go
   /// unsignalled.
   static uint32_t spare_sends(uint32_t credits) { return (credits + 3) / 4; }
 
@@ -92,7 +92,7 @@ class Contexts {
 
   ReceiveContext& receive_context(uint32_t id) { return *receives_[id]; }
   void repost(const ReceiveContext& context) { to_post_.push_back({context.id, context.buffer}); }
-  /// It returns false if the connection is broken.
+  /// This returns false if the connection is broken.
   bool post_receives(fabric::Endpoint& endpoint);
 
   bool has_send_context() const { return !free_sends_.empty(); }
@@ -123,8 +123,8 @@ class Contexts {
     }
   }
 
-  /// This frees the device while handlers may still hold the memory. The caller destroys the
-  /// regions off the loop.
+  /// This detaches the registrations, so that the device can close while handlers still hold the
+  /// memory. The caller destroys the regions off the loop.
   std::vector<std::unique_ptr<Region>> take_regions();
 
  private:

@@ -31,7 +31,7 @@ inline bool build_short_reply(Channel& channel, SendContext& context, uint32_t c
   return true;
 }
 
-/// It returns false, with the chain left empty, if the reply does not fit. The chain is urgent if
+/// This returns false, with the chain left empty, if the reply does not fit. The chain is urgent if
 /// it uses the exchange's memory. `rest` is scratch.
 bool build_reply(Channel& channel, SendContext& context, uint32_t credits, std::vector<Sge>& rest);
 

@@ -40,7 +40,8 @@ bool has_sound_header(const ReceiveContext& reply) {
 
 }  // namespace
 
-// With one xid in flight twice, only the handle shows that the data went to the other's memory.
+// With one xid in flight twice, only the handle shows that the data went to the other call's
+// memory.
 std::optional<Bytes> Requester::Offer::written(std::span<const rpc::Segment> returned) const {
   const uint64_t length = rpc::chunk_length(returned);
   if (returned.size() > 1 || length > memory.size() ||
@@ -239,7 +240,7 @@ bool Requester::open_windows(const Request& request, Slot& slot) {
   return true;
 }
 
-// It returns false or throws Error, having sent nothing.
+// If this returns false or throws Error, nothing has been sent.
 bool Requester::send(Request& request, Slot& slot) {
   const bool reverse = channel_.is_server();
   header_.clear_chunks();

@@ -20,8 +20,8 @@ class Requester {
 
   /// This sends waiting requests, as far as there are credits and room.
   void advance();
-  /// This takes a reply or an RDMA_ERROR. It returns false if it answers nothing, or cannot be
-  /// understood.
+  /// This takes a reply or an RDMA_ERROR. It returns false if the message matches no call, or
+  /// cannot be understood.
   bool received(const ReceiveContext& reply);
   void invalidated(uint32_t rkey);
   /// A context in the state `invalidating` has finished.
@@ -29,7 +29,8 @@ class Requester {
   bool withdraw(Request& request);
   Connection::CallWindow window() const;
 
-  /// The first two come before the endpoint is destroyed, and abort() after.
+  /// release_regions() and take_blocking_resources() are called before the endpoint is destroyed,
+  /// and abort() after.
   void release_regions();
   Job take_blocking_resources();
   void abort();
@@ -46,7 +47,7 @@ class Requester {
     std::optional<Bytes> written(std::span<const rpc::Segment> returned) const;
   };
 
-  /// Its SendContext holds the invalidations of the windows that the reply has left open.
+  /// A Slot's SendContext holds the invalidations of the windows that the reply has left open.
   struct Slot : XidEntry, SendContext {
     Request* request = nullptr;
     std::vector<std::unique_ptr<fabric::RemoteRegion>> remote_regions;
@@ -81,7 +82,8 @@ class Requester {
   uint32_t grant_ = 1;
   /// Memory could not be exposed, so nothing is sent until a call ends and gives some back.
   bool short_of_regions_ = false;
-  /// The peer has closed the window with this key, whose buffer does not know yet.
+  /// The peer has closed the window with this key, and its buffer's `open_key` has not been cleared
+  /// yet.
   std::optional<uint32_t> invalidated_;
   rpc::RdmaHeader header_;
 };

@@ -158,7 +158,7 @@ void Responder::deliver(SendContext& context) {
 }
 
 void Responder::hand_over(SendContext& context) {
-  // Only now is it sure to be a call, and so its credit value a request (RFC 8167 4.1).
+  // Only now is the message known to be a call, whose credit value is a request (RFC 8167 4.1).
   if (channel_.is_server()) {
     channel_.wanted_credits = context.call->header.credits;
   }
@@ -173,7 +173,7 @@ void Responder::hand_over(SendContext& context) {
     return;
   }
   if (context.exchange->outcome == Exchange::Outcome::close) {
-    // Like any call that a drain turns away, it keeps its Receive.
+    // Like any call that a drain turns away, this call keeps its Receive.
     --unanswered_;
     finished(context);
     channel_.flush.schedule(channel_.connection.shard().loop());

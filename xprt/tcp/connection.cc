@@ -91,10 +91,11 @@ void TcpConnection::input_ended() {
     return context->exchange != nullptr && !context->has_memory && context.get() != reading_;
   };
   if (role() == Role::server && std::ranges::any_of(contexts_, awaits_memory)) {
-    // Closing would drop those calls. A later flush resumes reading, and finds the end again.
+    // Closing would drop the calls that wait for memory. A later flush resumes reading, and finds
+    // the end again.
     stream_.pause_before_end();
   } else {
-    // A socket that is closed with data unread sends a reset, so it does not come here.
+    // A socket that is closed with data unread sends a reset, which does not lead here.
     const bool unacknowledged = has_unacknowledged(stream_.socket());
     peer_read_all_ = calls_in_ == 0 && !unacknowledged;
     // A peer that closed without taking the end of our stream may have missed calls.
@@ -102,8 +103,8 @@ void TcpConnection::input_ended() {
   }
 }
 
-// A trickle is no progress, and nor is any input while replies are stuck: either would let a peer
-// hold memory for ever.
+// A few bytes do not count as progress, nor does any input while replies are stuck: either would
+// let a peer hold memory for ever.
 void TcpConnection::bytes_received(size_t size) {
   input_since_progress_ += size;
   if (input_since_progress_ >= min_input_progress && stream_.output().empty()) {
@@ -171,7 +172,8 @@ bool TcpConnection::may_start_call() {
       extra_contexts_.permits((contexts_.size() + 1 - assured_contexts) * 2 * small_message)) {
     return true;
   }
-  // The end of one of its own calls resumes it too, but those may all be parked.
+  // Reading also resumes when one of this connection's calls ends, but they may all wait
+  // indefinitely.
   retry_call_.start(shard().loop(), context_retry);
   return false;
 }
@@ -340,7 +342,7 @@ void TcpConnection::watch_updated() {
 }
 
 // The rest of the input may hold one-way calls, so a peer's close does not end a paused stream at
-// once. But long polls that it has left would keep it paused for ever.
+// once. But long polls that the peer has abandoned would keep the stream paused for ever.
 bool TcpConnection::has_only_abandoned_calls() const {
   const auto may_be_one_way = [this](const std::unique_ptr<Context>& context) {
     return context->exchange != nullptr &&

@@ -1,7 +1,7 @@
 // A TcpConnection carries calls in both directions on a RecordStream.
 //
 // TCP has no credits, so a connection stops reading while it has as many calls unanswered as the
-// options allow, or while a large one waits for memory. A small one waits in its own buffer, and
+// options allow, or while a large call waits for memory. A small call waits in its own buffer, and
 // the replies and heartbeats behind it flow on. A Context carries one call in either direction: an
 // incoming one until its reply is written, an outgoing one until it is written and its reply read.
 #pragma once

@@ -22,7 +22,7 @@ struct Record : ListHook<> {
   std::array<std::byte, 4> mark{};
   std::vector<iovec> parts;
   size_t next_part = 0;
-  /// If it is not null, it is sent in place of the part with that index.
+  /// If `pages` is not null, it is sent in place of the part at index `pages_part`.
   const FilePages* pages = nullptr;
   size_t pages_part = 0;
   bool started = false;
@@ -30,7 +30,7 @@ struct Record : ListHook<> {
 
 class Output {
  public:
-  /// It returns the record's size.
+  /// This returns the record's size.
   size_t push(Record& record, std::span<const xdr::Piece> pieces, const FilePages* pages = nullptr);
   /// This writes what the socket takes. It returns the bytes written, or -1 with errno set.
   ssize_t write(int socket);

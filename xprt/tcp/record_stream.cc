@@ -6,7 +6,7 @@
 
 namespace rdmarpc::xprt::tcp {
 
-// After so many reads the loop's other connections get their turn.
+// After this many reads the loop's other connections get their turn.
 constexpr int reads_per_pass = 4;
 
 RecordStream::RecordStream(Owner& owner, Loop& loop, Deferred& flush, size_t max_record,

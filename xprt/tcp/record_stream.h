@@ -39,12 +39,12 @@ class RecordStream {
     virtual void input_ended() = 0;
     /// The Owner must stop the stream. `error` is an errno, or 0 if the peer merely hung up.
     virtual void stream_failed(int error) = 0;
-    /// The Owner must stop the stream, since it is out of step.
+    /// The Owner must stop the stream, since its record boundaries cannot be trusted.
     virtual void peer_violated(Violation violation) = 0;
 
     /// This follows await_connect(). `error` is 0 or an errno.
     virtual void connect_ended(int /*error*/) {}
-    /// So many bytes have been received, and are about to be parsed.
+    /// `size` bytes have been received, and are about to be parsed.
     virtual void bytes_received(size_t /*size*/) {}
     virtual void bytes_written() {}
     /// The record and its pieces are the Owner's again.
@@ -65,7 +65,8 @@ class RecordStream {
   void adopt(Fd socket) { socket_ = std::move(socket); }
   /// This starts to read. It throws Error.
   void start();
-  /// This follows start() if the socket is still connecting, and puts reading off until it is not.
+  /// This follows start() if the socket is still connecting, and puts reading off until it has
+  /// connected.
   void await_connect();
   /// This ends all reading and parsing for good, but keeps the socket open.
   void stop() { stopped_ = true; }

@@ -74,7 +74,7 @@ Fd adopt_socket(int descriptor) {
 
 // The library's threads expect Error, and nothing else.
 template <class Open>
-Fd open_outside(Open open) {
+Fd open_external_socket(Open open) {
   const int descriptor = guarded(open, [](const Error& error) -> int { throw Error(error); });
   if (descriptor < 0) {
     const int error = errno;
@@ -94,7 +94,7 @@ class OutsideTransport final : public TransportClass {
 
   std::unique_ptr<Listener> listen(const Address& address, ListenerOwner& owner) override {
     Address bound = address;
-    Fd socket = open_outside([&] { return sockets_->listen(bound, owner.backlog()); });
+    Fd socket = open_external_socket([&] { return sockets_->listen(bound, owner.backlog()); });
     return std::make_unique<TcpListener>(
         traits_, std::move(socket), bound,
         [this](int listener, Address& peer) {
@@ -110,7 +110,7 @@ class OutsideTransport final : public TransportClass {
           if (source) {
             throw Error("this transport takes no source address; leave it out");
           }
-          return open_outside([&] { return sockets_->connect(peer); });
+          return open_external_socket([&] { return sockets_->connect(peer); });
         });
   }
 

@@ -6,7 +6,7 @@
 namespace rdmarpc::xprt::tcp {
 
 std::unique_ptr<TransportClass> make_transport();
-/// The same protocol on someone else's sockets.
+/// Makes the same transport on the sockets of an application's StreamTransport.
 std::unique_ptr<TransportClass> make_transport(std::string scheme, uint16_t default_port,
                                                std::unique_ptr<StreamTransport> sockets);
 

@@ -1,5 +1,5 @@
-// Each datagram becomes a connection that carries one call, and so meets the allow list and the
-// limits as any other does. The listener and those connections share the socket.
+// Each datagram becomes a connection that carries one call, and so is subject to the allow list and
+// the limits as any other does. The listener and those connections share the socket.
 #include "xprt/udp/transport.h"
 
 #include <cstring>
@@ -23,7 +23,7 @@ class PacketInfo {
     message.msg_controllen = space_.size();
   }
 
-  /// Nothing for a broadcast or a multicast.
+  /// Returns nothing for a broadcast or a multicast.
   static std::optional<Address> destination_of(msghdr& message, uint16_t port) {
     const cmsghdr* head = CMSG_FIRSTHDR(&message);
     if (head != nullptr && head->cmsg_level == IPPROTO_IP) {

@@ -20,11 +20,11 @@ class Checkup {
   Checkup(const Checkup&) = delete;
   Checkup& operator=(const Checkup&) = delete;
 
-  /// Names the findings that follow, and starts the limit anew.
+  /// Names the findings that follow, and restarts the time limit.
   void begin(std::string step);
 
   void ok(std::string_view finding);
-  /// A message is "CAUSE; FIX", as an Error's is. `fix` is for one that has only a cause.
+  /// A message is "CAUSE; FIX", as an Error's is. `fix` is for a message that has only a cause.
   void warn(std::string_view message, std::string_view fix = {});
   void fail(std::string_view message, std::string_view fix = {});
 

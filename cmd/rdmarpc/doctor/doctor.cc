@@ -54,7 +54,7 @@ Command doctor_command(std::span<char* const> arguments) {
                   .summary = "Check this machine, or with URL/PATH find why a mount fails",
                   .options = {{"Options", {mount_port_setting(doctor->mount_port)}}},
                   .run = [doctor] { return run_doctor(*doctor); }};
-  // None of its options takes a value with a slash.
+  // No option of the command takes a value with a slash.
   if (std::ranges::any_of(arguments,
                           [](std::string_view word) { return word.find('/') != word.npos; })) {
     command.operands = {setting("URL", doctor->url, Parsed{"URL"}, "SCHEME://HOST[:PORT][/PATH]")};

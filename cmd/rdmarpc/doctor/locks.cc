@@ -41,7 +41,7 @@ void examine_locks(Checkup& checkup, const std::string& host, const nfs3::Handle
     const std::string url = Url{"tcp", host, port, ""}.to_string();
     const Client manager(url, options.client);
     checkup.begin("locks");
-    // It takes no lock. A lock manager that knows the handle refuses a directory with FAILED.
+    // TEST takes no lock. A lock manager that knows the handle refuses a directory with FAILED.
     const nlm::Stat status =
         manager.call(nlm::proc::test, {.lock = {{"doctor"}, file, {"doctor"}}}, timely)->status;
     if (status == nlm::Stat::stale_fh || status == nlm::Stat::denied_nolocks) {

@@ -29,9 +29,10 @@ struct ActivePort {
   std::string name() const { return fmt::format("{}/{}", device, report.number); }
 };
 
-/// A spare port without a cable or an address is usual, so it matters only if no other will do.
-void complain(Checkup& checkup, bool another_will_do, const std::string& message) {
-  another_will_do ? checkup.warn(message) : checkup.fail(message);
+/// A spare port without a cable or an address is usual, so it is a failure only if no other port is
+/// usable.
+void warn_or_fail(Checkup& checkup, bool has_alternative, const std::string& message) {
+  has_alternative ? checkup.warn(message) : checkup.fail(message);
 }
 
 std::vector<mgmt::DeviceReport> check_devices(Checkup& checkup) {
@@ -85,7 +86,7 @@ std::vector<ActivePort> check_ports(Checkup& checkup,
     }
   }
   for (const std::string& complaint : complaints) {
-    complain(checkup, !active.empty(), complaint);
+    warn_or_fail(checkup, !active.empty(), complaint);
   }
   return active;
 }
@@ -137,7 +138,7 @@ void check_addresses(Checkup& checkup, std::vector<ActivePort>& ports) {
       continue;
     }
     const std::string& interface = port.report.interface;
-    complain(
+    warn_or_fail(
         checkup, any,
         fmt::format("{} has no IP address; {}run 'ip address add ADDRESS/PREFIX dev {}'",
                     port.name(), port.report.protocol == "InfiniBand" ? "load ib_ipoib and " : "",

@@ -123,11 +123,11 @@ class Examination {
 
   /// Without a reserved port a refusal proves nothing: the kernel's client might get further.
   void note_refusal(const Url& place, const std::string& refusal) {
-    const bool port_is_proof = transport_traits(place.scheme).uses_tcp_sockets;
-    if (port_is_proof && xprt::may_take_reserved_port()) {
+    const bool can_use_reserved_port = transport_traits(place.scheme).uses_tcp_sockets;
+    if (can_use_reserved_port && xprt::may_take_reserved_port()) {
       throw Error(refusal + "; the export must allow this address");
     }
-    fix_for_port_ = port_is_proof
+    fix_for_port_ = can_use_reserved_port
                         ? "run this as root, since a 'secure' export wants a reserved port"
                         : "a 'secure' export wants MOUNT on TCP, so give the server a tcp:// "
                           "listener and run this as root with its port as --mount-port";
@@ -172,7 +172,7 @@ class Examination {
       remote_.emplace(url_, options_);
     } catch (const Error& error) {
       const std::string_view message = error.what();
-      // This goes by the text, since a listener that rejects this client gives the same errno.
+      // The text is compared, since a listener that rejects this client gives the same errno.
       if (transport_traits(url_.scheme).is_rdma &&
           message.ends_with(xprt::connect_error_text(ECONNREFUSED))) {
         throw Error(fmt::format("{} (rdmarpcd: --listen; the kernel's server: rdma=y in nfs.conf)",
@@ -266,7 +266,7 @@ class Examination {
   Checkup& checkup_;
   Url url_;
   nfs3::AccessOptions options_;
-  /// This advice goes with a failure of the current step that has none of its own.
+  /// This advice is shown if the current step fails without advice of its own.
   const char* fix_ = "";
   /// This says why rpcbind was of no help.
   std::string rpcbind_failure_;

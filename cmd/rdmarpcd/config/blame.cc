@@ -1,5 +1,5 @@
 // The library's checks see a whole Config and know no lines. So the line at fault is found by
-// leaving out one at a time, until the error goes away or changes.
+// leaving out one line at a time, until the error goes away or changes.
 #include "cmd/rdmarpcd/config/blame.h"
 
 #include "base/log.h"
@@ -9,7 +9,7 @@
 namespace rdmarpc::cmd {
 namespace {
 
-/// Later entries of a list may draw the same error, and so hide that the first is at fault.
+/// Later entries of a list may cause the same error, and so hide that the first is at fault.
 enum class LeaveOut { one_entry, later_entries_too };
 
 std::string error_of(const ConfigCheck& test, const Config& config) {
@@ -21,7 +21,7 @@ std::string error_of(const ConfigCheck& test, const Config& config) {
   }
 }
 
-/// A key that is no list has just one entry, and gets its default in place of it.
+/// A key that is not a list counts as one entry, and is reset to its default.
 Config without_entry(Config config, const std::string& name, size_t index, LeaveOut extent) {
   const Keys keys(config);
   if (const Key& key = keys.at(name); key.repeatable) {

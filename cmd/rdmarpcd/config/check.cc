@@ -74,7 +74,7 @@ void check_admin_folder(const Config& config) {
   }
 }
 
-/// Only trying tells, since a thread may be pinned outside the set that it inherits.
+/// The check has to try the CPUs, since a thread may be pinned outside the set that it inherits.
 void check_cpus(const Config& config) {
   std::vector<unsigned> cpus = config.server.cpus;
   if (config.server.shards != 0 && config.server.shards < cpus.size()) {

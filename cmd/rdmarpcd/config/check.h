@@ -7,12 +7,13 @@
 
 namespace rdmarpc::cmd {
 
-/// Throws what starting would, as far as that shows without listening or changing anything. If a
-/// line of the file is at fault, the error starts with it. The disks of the exports whose paths are
-/// in `served` are left alone.
+/// Throws the errors of start-up that can be found without listening or changing anything. If a
+/// line of the file is at fault, the error starts with that line's location. The disks of the
+/// exports whose paths are in `served` are left alone.
 void check(const Config& config, const std::vector<std::string>& served = {});
 
-/// Throws InvalidArgument if a setting for exports would be taken to protect forwarded calls.
+/// Throws InvalidArgument if a gateway with no export has an export default such as --read-only,
+/// which does not apply to forwarded calls.
 void check_export_defaults(const Config& config);
 
 }  // namespace rdmarpc::cmd

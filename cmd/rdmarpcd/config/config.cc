@@ -29,7 +29,7 @@ class NetworkSet {
   std::vector<Network> list_;
 };
 
-// Without its rule, a host could fall to a wider one that grants more.
+// Without its rule, a host could match a wider rule that grants more.
 void deny_revoked_clients(fs::ExportOptions& options, const std::vector<Network>& revoked) {
   std::erase_if(options.clients, [&](const fs::ClientRule& rule) {
     const std::optional<Network> network = fs::HostPattern::parse(rule.hosts).network();
@@ -90,7 +90,8 @@ ServerOptions Config::server_options() const {
 }
 
 svc::AccessList Config::access_list() const {
-  // The kernel's server answers every host, and one may have mounted before this daemon started.
+  // With an exports file every host gets a reply, since any may have mounted from the kernel's
+  // server.
   return {.allowed = server_options().allow,
           .denied = values_of(deny),
           .answered = exports_files.empty() ? ever_allowed : every_network()};

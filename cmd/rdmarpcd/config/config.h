@@ -35,11 +35,12 @@ struct Config : AllSections {
 
   Origin origin_of(const std::string& key) const;
 
-  /// Gives each export its clients. Throws InvalidArgument if root would get a default entry.
+  /// Gives each export its clients. With `as_root`, throws InvalidArgument if an export names no
+  /// hosts and `allow` has a default entry.
   std::vector<fs::ExportOptions> export_options(bool as_root) const;
   /// Whoever `allow` or any export admits may connect.
   ServerOptions server_options() const;
-  /// Hosts that may have mounted are refused by reply, so that they do not hang.
+  /// A refused host that may have mounted gets an error reply, so that it does not hang.
   svc::AccessList access_list() const;
   /// Adds to `ever_allowed` the networks that are allowed now.
   void remember_allowed();

@@ -37,7 +37,7 @@ std::string text_of_file(const std::string& path) {
 /// toml++ recurses once for each part of a dotted key, without a limit. No setting has such a key.
 void refuse_deep_keys(const std::string& path, std::string_view text) {
   size_t dots = 0;
-  char awaited = 0;  // This ends the string or the comment that `i` is in.
+  char awaited = 0;  // This character ends the string or the comment that `i` is in.
   for (size_t i = 0; i < text.size(); ++i) {
     const char next = text[i];
     if (awaited != 0) {
@@ -197,7 +197,7 @@ class FileReader {
         fmt::format("it has the wrong type; write one {}, as a number or in quotes", placeholder));
   }
 
-  /// A relative path starts at the file, wherever the daemon was started.
+  /// A relative path starts at the file's directory, wherever the daemon was started.
   std::string relative_to_file(const std::string& word, ValueType type) const {
     const bool is_socket_path = type == ValueType::socket_address && word.starts_with("unix:");
     const std::string prefix = is_socket_path ? "unix:" : "";

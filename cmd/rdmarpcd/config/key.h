@@ -22,7 +22,7 @@ struct Field {
   bool required = true;
 };
 
-/// Reaches the entries of a list without knowing their type.
+/// Gives access to the entries of a list without knowing their type.
 struct ListAccess {
   std::function<size_t()> size;
   std::function<Origin&(size_t index)> origin;
@@ -59,7 +59,8 @@ inline Key live(Key key) {
   return key;
 }
 
-/// Makes a list, all but its `parse`. `print` turns one value into text.
+/// Makes a list key, and leaves its `parse` for the caller to set. `print` turns one value into
+/// text.
 template <class T, class Print>
 Key unparsed_list_key(const char* name, Entries<T>& entries, const char* placeholder, Print print,
                       const char* help) {

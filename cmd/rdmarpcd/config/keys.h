@@ -7,13 +7,13 @@
 
 namespace rdmarpc::cmd {
 
-/// Reaches the values of a Config by their names, as the file, the flags and rdmarpcctl do, and
+/// Accesses the values of a Config by their names, as the file, the flags and rdmarpcctl do, and
 /// keeps their origins in step. The Config must outlive it.
 class Keys {
  public:
   explicit Keys(Config& config);
 
-  /// Returns them in the order of `rdmarpcctl config`, without the aliases.
+  /// Returns the keys in the order of `rdmarpcctl config`, without the aliases.
   const std::vector<Key>& all() const { return keys_; }
   /// Returns null if there is no such key.
   const Key* find(std::string_view name) const;

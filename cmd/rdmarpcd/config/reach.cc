@@ -122,7 +122,7 @@ void place_default_listeners(Config& config) {
     return;
   }
   Config trial = config;
-  // One loopback address is enough, unless the other was asked for.
+  // One loopback address is enough, unless ::1 was allowed explicitly.
   if (trial.allow_has_default()) {
     std::erase(trial.allow, Entry<Network>{Network::parse("::1")});
   }

@@ -10,8 +10,8 @@ namespace rdmarpc::cmd {
 /// Returns false only if no client in `networks` can connect to `bound`, whatever the routes.
 bool can_reach(std::span<const Network> networks, const Address& bound);
 
-/// Unless listeners were asked for, puts them on each address of this machine that lies in an
-/// allowed network or leads to one. Those that it has stay once a client may have mounted.
+/// Unless `listen` was set, adds listeners on each local address that lies in an allowed network or
+/// routes to one. Existing listeners are kept once a client may have mounted.
 void place_default_listeners(Config& config);
 
 /// Throws InvalidArgument if no allowed client could connect, or none could mount any export.

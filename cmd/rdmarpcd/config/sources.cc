@@ -35,7 +35,8 @@ Setting opposite_of(Setting flag) {
 
 std::vector<SettingGroup> Sources::flag_settings() {
   std::vector<SettingGroup> groups;
-  // Each switch has its other form too, to win over the file. --help omits a group with no title.
+  // Each switch also has its opposite form, to override the file. --help omits a group with no
+  // title.
   SettingGroup opposites;
   for (const KeyGroup& group : flags.key_groups()) {
     groups.push_back({group.title, {}});

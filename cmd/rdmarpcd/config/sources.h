@@ -16,8 +16,8 @@ struct Sources {
 
   /// Returns a flag for each key. They parse into `flags`, and refer to this object.
   std::vector<SettingGroup> flag_settings();
-  /// Lays the flags over the file as it is now, and that over the defaults, and reads the exports
-  /// files. Throws Error.
+  /// Reads the file and the exports files again. Flags override the file, which overrides the
+  /// defaults. Throws Error.
   Config read() const;
 };
 

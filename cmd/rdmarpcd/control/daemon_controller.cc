@@ -19,10 +19,10 @@
 namespace rdmarpc::cmd {
 namespace {
 
-/// A reload waits this long for the disks of the exports that it has.
+/// A reload waits this long for the disks of the current exports.
 constexpr std::chrono::seconds disk_timeout{2};
 
-/// While it lives, new connections wait unserved.
+/// While this object exists, new connections wait unserved.
 class ConnectionHold {
  public:
   explicit ConnectionHold(Server& server) : inspector_(server) {
@@ -51,7 +51,7 @@ void refuse_revoked(const Config& config, const Export& wanted) {
   }
 }
 
-/// An entry's own path may by now resolve to another than the one under which it is served.
+/// An entry's path may no longer resolve to the path under which it is served.
 size_t index_of_export(const std::vector<fs::ExportOptions>& served, const std::string& path) {
   const auto found = std::ranges::find(served, fs::export_path(path), &fs::ExportOptions::path);
   if (found == served.end()) {
@@ -60,7 +60,7 @@ size_t index_of_export(const std::vector<fs::ExportOptions>& served, const std::
   return found - served.begin();
 }
 
-/// A pipe would now be empty, which would end every export.
+/// A pipe would be empty when read again, which would remove every export.
 void check_readable_again(const std::string& file, std::string_view flag) {
   if (std::error_code error; std::filesystem::is_other(file, error)) {
     throw Error(fmt::format("{} cannot be read again; start with a regular file as {}",
@@ -198,8 +198,8 @@ void DaemonController::change(const std::function<Plan(Config)>& plan) {
 void DaemonController::apply(const Plan& plan) {
   const Config& next = plan.config;
   locks_.prepare(next);
-  // A client of a new listener must meet the new rules with its first call, or it might give up on
-  // its handles. If the change fails, that client must not be served at all.
+  // A client of a new listener must get the new rules from its first call, or it might discard its
+  // handles. If the change fails, that client must not be served at all.
   std::optional<ConnectionHold> hold;
   if (next.listen != config_.listen) {
     const std::vector<Url> urls = values_of(next.listen);
@@ -218,7 +218,7 @@ void DaemonController::apply(const Plan& plan) {
 void DaemonController::record(Config next, bool register_again) {
   config_ = std::move(next);
   ++changes_;
-  // The lock manager looks at who has NFS in rpcbind, so it comes second.
+  // The lock manager checks who has registered NFS with rpcbind, so it is updated afterwards.
   register_listeners(register_again);
   locks_.update(config_, listeners_.urls());
 }

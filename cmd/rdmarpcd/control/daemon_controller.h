@@ -61,7 +61,7 @@ class DaemonController final : public mgmt::Controller {
   struct Plan {
     Config config;
     std::function<void()> commit_exports;
-    /// rpcbind may have started since, or another server have left it.
+    /// rpcbind may have started since, or another server may have unregistered.
     bool register_again = false;
   };
 
@@ -82,7 +82,7 @@ class DaemonController final : public mgmt::Controller {
   void apply(const Plan& plan);
   /// Notes what is now in effect, and tells rpcbind and the lock manager.
   void record(Config next, bool register_again = false);
-  /// It does nothing unless the listeners to register have changed, or `again`.
+  /// Does nothing unless the listeners to register have changed or `again` is set.
   void register_listeners(bool again);
 
   nfs::Service& nfs_;
@@ -93,8 +93,8 @@ class DaemonController final : public mgmt::Controller {
   std::atomic<bool> stopping_ = false;
   /// This guards the members below.
   std::timed_mutex mutex_;
-  /// This is in effect. Its `listen` has an entry for each of `listeners_`, and its `exports` are
-  /// in the order in which `nfs_` lists them.
+  /// This is the Config in effect. Its `listen` has an entry for each of `listeners_`, and its
+  /// `exports` are in the order in which `nfs_` lists them.
   Config config_;
   /// This counts the changes of `config_`.
   uint64_t changes_ = 0;

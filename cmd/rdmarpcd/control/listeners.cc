@@ -73,11 +73,11 @@ void Listeners::change_to(const std::vector<Url>& wanted, const ListenOptions& o
   }
 
   // An old listener closes last, unless a new one may need its port, as a wildcard does.
-  const auto in_the_way = std::ranges::partition(unwanted, [&](const Entry& old) {
+  const auto conflicting_listeners = std::ranges::partition(unwanted, [&](const Entry& old) {
     return std::ranges::none_of(
         missing, [&](size_t place) { return next[place].real.port == old.real.port; });
   });
-  for (const Entry& entry : in_the_way) {
+  for (const Entry& entry : conflicting_listeners) {
     close(entry);
   }
   size_t opened = 0;
@@ -90,12 +90,13 @@ void Listeners::change_to(const std::vector<Url>& wanted, const ListenOptions& o
     while (opened > 0) {
       close(next[missing[--opened]]);
     }
-    for (const Entry& entry : in_the_way) {
+    for (const Entry& entry : conflicting_listeners) {
       reopen(entry);
     }
     throw;
   }
-  std::for_each(unwanted.begin(), in_the_way.begin(), [&](const Entry& entry) { close(entry); });
+  std::for_each(unwanted.begin(), conflicting_listeners.begin(),
+                [&](const Entry& entry) { close(entry); });
   open_ = std::move(next);
 }
 

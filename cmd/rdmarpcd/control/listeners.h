@@ -18,7 +18,7 @@ class Listeners {
 
   /// Returns the new listener's real URL, by which it is known from now on.
   Url add(const std::string& url, const ListenOptions& options);
-  /// Takes the listener's real URL, and returns the one that asked for it.
+  /// Takes the listener's real URL, and returns the URL that it was requested with.
   Url remove(const std::string& url);
   /// Leaves alone the listeners that stay. If one cannot be opened, all are as they were.
   void change_to(const std::vector<Url>& wanted, const ListenOptions& options);

@@ -8,17 +8,17 @@
 namespace rdmarpc::cmd {
 
 /// The daemon's lock manager. There is none until there is an export, so that a gateway can forward
-/// NLM. Any thread may ask, and one at a time may change it.
+/// NLM. Any thread may query it, and one thread at a time may change it.
 class Locks {
  public:
   /// Both must outlive this.
   Locks(const nfs::Service& nfs, Server& server) : nfs_(nfs), server_(server) {}
 
-  /// It comes before the listeners open, since a client that knows the port calls at once.
+  /// Call this before the listeners open, since a client that knows the port calls at once.
   void prepare(const Config& config);
   void update(const Config& config, const std::vector<Url>& listeners);
 
-  /// As nfs::LockManager's.
+  /// Returns what nfs::LockManager::obstacle() does.
   std::string obstacle(const Address& server_address) const;
   mgmt::LockListing list(const std::optional<Address>& client, size_t limit) const;
   /// Throws Error.
@@ -29,7 +29,7 @@ class Locks {
 
   const nfs::Service& nfs_;
   Server& server_;
-  /// It guards the pointer, which is set once.
+  /// This guards `manager_`, which is set once.
   mutable std::mutex mutex_;
   std::unique_ptr<nfs::LockManager> manager_;
 };

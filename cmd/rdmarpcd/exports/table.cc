@@ -101,7 +101,8 @@ void ExportsTable::add_client(size_t index, std::string_view word, TableOptions 
   }
   exported.fsid = exported.fsid ? exported.fsid : options.fsid();
   exported.mountpoint = exported.mountpoint || options.mountpoint;
-  // No client has the export's own options. This one decides whether mount lines say "ro".
+  // Every client has its own rule, so the export's flag only decides whether mount commands say
+  // "ro".
   exported.read_only = exported.read_only && options.read_only;
   exported.clients.push_back(options.rule_for(pattern));
 }

@@ -16,11 +16,11 @@ namespace rdmarpc::cmd {
 /// Parsing touches no disk and looks no name up.
 class ExportsTable {
  public:
-  /// Adds the entries of one file. Those for a path that it has already add to that export. Throws
+  /// Adds the entries of one file. An entry for a known path extends that path's export. Throws
   /// InvalidArgument, which starts with "FILE:LINE: ", for the first mistake.
   void add(const std::string& file, std::string_view text);
 
-  /// Each has at least one rule in `clients`. Its origin is the first line that names it.
+  /// Each export has at least one rule in `clients`. Its origin is the first line that names it.
   const Entries<fs::ExportOptions>& exports() const { return exports_; }
   /// The warnings are about entries that are valid, and probably not what was meant.
   const std::vector<std::string>& warnings() const { return warnings_; }

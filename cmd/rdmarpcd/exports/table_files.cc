@@ -39,7 +39,7 @@ std::string text_of_table(const std::string& path) {
   return text;
 }
 
-/// Returns them in the order in which exportfs(8) reads them.
+/// Returns the folder's tables in the order in which exportfs(8) reads them.
 std::vector<std::string> tables_in(const std::string& folder, std::error_code& error) {
   std::vector<std::string> files;
   for (std::filesystem::directory_iterator next(folder, error), end; !error && next != end;
@@ -56,7 +56,7 @@ std::vector<std::string> tables_in(const std::string& folder, std::error_code& e
   return files;
 }
 
-/// A folder stands for its tables. A file brings those of FILE.d, as /etc/exports does.
+/// A folder stands for its tables. The tables in FILE.d are read with a file, as for /etc/exports.
 std::vector<std::string> tables_named_by(const std::string& path) {
   std::error_code error;
   const bool is_folder = std::filesystem::is_directory(path, error);

@@ -9,8 +9,8 @@
 namespace rdmarpc::cmd {
 
 /// Reads files in the form of exports(5), each once, and logs what is doubtful in them. A folder
-/// stands for its *.exports, and a file brings the folder FILE.d. Throws InvalidArgument for a
-/// mistake, and Error if a file cannot be read.
+/// stands for its *.exports, and the folder FILE.d is read with each file. Throws InvalidArgument
+/// for a mistake, and Error if a file cannot be read.
 Entries<fs::ExportOptions> read_exports_files(const std::vector<std::string>& paths);
 
 }  // namespace rdmarpc::cmd

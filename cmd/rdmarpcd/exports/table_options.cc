@@ -84,7 +84,7 @@ void set_table_fsid(TableOptions& options, std::string_view value) {
   std::ranges::copy_if(value, std::back_inserter(digits),
                        [](unsigned char c) { return std::isxdigit(c) != 0; });
   if (digits.size() == 32) {
-    // Handles hold the result, so this must never change.
+    // File handles contain the result, so this formula must never change.
     options.fsid_of_uuid = fs::export_id_for("uuid:" + fs::in_lower_case(digits));
     return;
   }

@@ -6,8 +6,9 @@
 
 namespace rdmarpc::cmd {
 
-/// While it lives, the library's log goes to standard error with times and levels. A thread of its
-/// own writes it, so that a reader that stalls costs the oldest lines and never holds up a shard.
+/// While this object exists, the library's log goes to standard error with times and levels. A
+/// thread of its own writes the log, so that a stalled reader loses the oldest lines and never
+/// holds up a shard.
 class LogOutput {
  public:
   explicit LogOutput(LogLevel level);

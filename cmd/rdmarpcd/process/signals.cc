@@ -61,7 +61,8 @@ Signals::Signals(std::chrono::milliseconds grace_period) : state_(std::make_shar
     sigdelset(&signals, SIGHUP);
     const auto start = std::chrono::steady_clock::now();
     bool again = wait_for(signals, grace_period);
-    // timeout(1) and its like signal the process and then its group, which is still one request.
+    // timeout(1) and similar tools signal the process and then its group, which is still one
+    // request.
     while (again && std::chrono::steady_clock::now() - start < std::chrono::milliseconds(500)) {
       again = wait_for(signals, grace_period);
     }

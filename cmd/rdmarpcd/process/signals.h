@@ -5,9 +5,9 @@
 
 namespace rdmarpc::cmd {
 
-/// Takes over SIGHUP, SIGTERM and SIGINT for good; make it before any thread starts. If the process
-/// still runs `grace_period` after one of the last two, or gets a second one, it is ended with
-/// exit_failure, whatever its threads are waiting for.
+/// Takes over SIGHUP, SIGTERM and SIGINT permanently; construct it before any thread starts. If the
+/// process still runs `grace_period` after SIGTERM or SIGINT, or gets either again, it is ended
+/// with exit_failure, whatever its threads are waiting for.
 class Signals {
  public:
   explicit Signals(std::chrono::milliseconds grace_period);

@@ -20,7 +20,7 @@ struct GatewaySection {
   KeyGroup key_group();
 };
 
-/// Returns "nfs/4", "mount", "536890198", or "*" for all that is left.
+/// Returns "nfs/4", "mount", "536890198", or "*" for all other calls.
 std::string calls_of(const gateway::Route& route);
 
 /// Throws InvalidArgument if one of `listeners` is an upstream of the gateway.

@@ -6,7 +6,7 @@
 namespace rdmarpc::cmd {
 
 struct LockSection {
-  /// Its state directory is that of the NFS server.
+  /// The lock manager uses the NFS server's state directory.
   nfs::LockOptions locks;
 
   KeyGroup key_group();

@@ -12,7 +12,8 @@ std::string print_export(const Export& entry) {
   return entry.options.path + (entry.options_text.empty() ? "" : "(" + entry.options_text + ")");
 }
 
-/// These keys get their own error. The usual one says to move them up, which affects every export.
+/// These keys get their own error. The usual one says to move them to the top level, which affects
+/// every export.
 void refuse_default_in_table(std::string_view name) {
   const char* const option = name == "allow"         ? "allow=CIDR"
                              : name == "deny"        ? "deny=HOSTS"

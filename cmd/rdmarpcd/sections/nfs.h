@@ -12,14 +12,15 @@ namespace rdmarpc::cmd {
 struct Export {
   /// Throws InvalidArgument.
   static Export parse(std::string directory, std::string_view options_text = {});
-  /// Makes one whose options all stand as they are, whatever the defaults.
+  /// Makes an export with exactly these options, to which no default applies.
   static Export stated(fs::ExportOptions options);
 
   /// The path in here is as written, and may be relative.
   fs::ExportOptions options{};
   /// `rdmarpcctl config` shows the options as they were written.
   std::string options_text{};
-  /// What the same text gives under the opposite defaults. It differs where the text is silent.
+  /// This is the same text parsed with the opposite defaults. It differs from `options` in what the
+  /// text does not set.
   fs::ExportOptions opposite{};
 
   bool operator==(const Export& other) const {

@@ -256,7 +256,7 @@ class IwarpEndpoint final : public Endpoint {
   }
 
   // Linux's siw overlooks an FPDU that follows its MPA Reply too closely, until more data arrives.
-  // This also frees a responder that wants to speak first.
+  // The empty Write also lets a responder send first.
   void send_empty_write() {
     if (!receiver_.heard()) {
       sender_.send_empty_write();

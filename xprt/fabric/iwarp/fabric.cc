@@ -14,7 +14,7 @@ namespace iwarp {
 namespace {
 
 /// Connections start at different STags, so that one used on the wrong connection is most likely
-/// refused. Safety does not rest on it: each connection knows only its own.
+/// refused. Safety does not depend on this: each connection knows only its own STags.
 class StagSpreader {
  public:
   uint32_t next() { return ++count_ * 0x9e3779b1U; }

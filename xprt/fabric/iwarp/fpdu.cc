@@ -106,7 +106,7 @@ size_t header_size(Bytes start) {
   }
   const size_t size =
       (load<uint16_t>(&start[2]) & tagged_flag) != 0 ? tagged_header_size : untagged_header_size;
-  // The rest of a header that its own FPDU cannot hold may never come.
+  // If the FPDU is too short for its header, the rest of the header may never arrive.
   return length_size + load<uint16_t>(&start[0]) < size ? control_end : size;
 }
 

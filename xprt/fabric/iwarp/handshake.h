@@ -11,7 +11,7 @@
 
 namespace rdmarpc::xprt::fabric::iwarp {
 
-/// At most so many Reads are outstanding in either direction, which is also the most that siw
+/// At most this many Reads are outstanding in either direction, which is also the most that siw
 /// agrees to.
 constexpr uint16_t max_read_depth = 128;
 

@@ -16,7 +16,7 @@ constexpr size_t lookahead = size_t{64} << 10;
 
 }  // namespace
 
-/// A Plan says where the next bytes of the stream are to go. Each has its place in the scratch
+/// A Plan says where the next bytes of the stream are to go. Each byte has its place in the scratch
 /// buffer, at its distance from the first, except that some stretches are diverted to where payload
 /// belongs.
 class Receiver::Plan {

@@ -22,7 +22,7 @@ inline SegmentSize segment_size_of(int socket) {
   tcp_info info{};
   socklen_t size = sizeof info;
   getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
-  // While the peer's window is small so are segments, and what we advertise is the better guide.
+  // Segments are small while the peer's window is small, so the advertised MSS is the better guide.
   const uint32_t mss = info.tcpi_snd_mss;
   const bool is_ours = mss == crc_segment || mss == crc_segment - timestamp_option_size;
   return {mss, is_ours || (mss | info.tcpi_advmss) % 4 == 0};

@@ -14,8 +14,8 @@ namespace {
 constexpr size_t max_overhead = untagged_header_size + crc_size;
 // A batch has room for 1 MiB and the Send behind it.
 constexpr size_t plain_batch_size = size_t{1088} << 10;
-// With CRC a batch is smaller, so that what was summed is still cached when it is copied, and
-// little is summed twice.
+// With CRC a batch is smaller, so that checksummed data is still cached when it is copied, and
+// little is checksummed twice.
 constexpr size_t crc_batch_size = size_t{256} << 10;
 constexpr uint32_t min_mss = 88;
 

@@ -50,7 +50,7 @@ class Sender {
   void send_empty_write();
 
   /// Queues the answer to a request that has been checked. Returns false if the peer has too many
-  /// out.
+  /// Reads outstanding.
   bool respond(const ReadRequest& request);
 
   /// Returns the sink of the oldest Read that was asked of the peer, or null.

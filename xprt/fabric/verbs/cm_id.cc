@@ -39,7 +39,7 @@ int bind_through(const std::optional<Address>& address, const auto& call) {
   if (error != EADDRNOTAVAIL || !address || address->port() == 0 || !is_local(*address)) {
     return error;
   }
-  // The address may have come in between.
+  // The address may have been added since the first attempt.
   error = attempt();
   return error == EADDRNOTAVAIL ? EADDRINUSE : error;
 }
@@ -142,8 +142,8 @@ int CmId::await(rdma_cm_event_type wanted, TimePoint deadline, const std::stop_t
   }
 }
 
-// The kernel can miss a neighbour's prompt answer, and then looks again only when its time is up.
-// So it gets only a little time for each try.
+// The kernel can miss a neighbour's prompt answer, and then looks again only at its timeout. So
+// each attempt has a short timeout.
 int CmId::resolve_address(const Address& peer, const std::optional<Address>& source,
                           TimePoint deadline, const std::stop_token& stop) {
   for (int milliseconds = 100;; milliseconds = std::min(milliseconds * 2, 1000)) {

@@ -22,7 +22,7 @@ struct CmEvent {
   /// A connection request brings a new id, which is still on its listener's channel.
   OwnedId request;
   std::vector<std::byte> private_data;
-  /// This side may issue so many Reads at once, and the peer wants to issue so many.
+  /// These are the most Reads that this side may issue at once, and that the peer wants to issue.
   uint8_t initiator_depth = 0;
   uint8_t responder_resources = 0;
 };
@@ -64,7 +64,7 @@ class CmId {
 };
 
 /// On iWARP a port that is free to the connection manager may be taken in TCP, and the other way
-/// round. This many are tried for one that is free to both.
+/// round. This many ports are tried to find one that is free to both.
 inline constexpr int free_port_attempts = 16;
 
 /// Errors about a missing device end with this advice.

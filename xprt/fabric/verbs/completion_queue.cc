@@ -14,7 +14,7 @@ constexpr int batch_size = 32;
 
 // Of a MemberId's 30 bits, the low 11 are the index and the rest the generation.
 constexpr uint32_t max_members = 1 << 11;
-constexpr MemberId ticket_mask = (MemberId{1} << 30) - 1;
+constexpr MemberId member_id_mask = (MemberId{1} << 30) - 1;
 
 }  // namespace
 
@@ -129,7 +129,7 @@ MemberId CompletionQueue::join(Member& member) {
 }
 
 void CompletionQueue::leave(MemberId member_id) {
-  slots_[member_id % max_members] = {nullptr, (member_id + max_members) & ticket_mask};
+  slots_[member_id % max_members] = {nullptr, (member_id + max_members) & member_id_mask};
   if (--members_ == 0) {
     watches_.reset();
     unlink();
@@ -188,7 +188,8 @@ void CompletionQueue::dispatch(const ibv_wc& completion) {
     end_unexplained(work.member_id, !device_->is_iwarp());
   } else if (completion.status == IBV_WC_LOC_QP_OP_ERR && work.kind != WorkId::Kind::receive &&
              device_->is_siw()) {
-    // siw says this whenever its socket closes under a request, even one that has arrived whole.
+    // siw reports this status whenever its socket closes under a request, even one that has arrived
+    // whole.
     member->end("the peer disconnected", false);
   } else {
     member->end(
@@ -200,8 +201,8 @@ void CompletionQueue::dispatch(const ibv_wc& completion) {
 }
 
 void CompletionQueue::poll_backlog() {
-  // Other connections may keep the queue from ever being empty. Once the last has left, another
-  // thread may be destroying its queue pair, which not every driver lets a poll overlap.
+  // Other connections may keep the queue from ever being empty. Once the last Member has left,
+  // another thread may be destroying its queue pair, and not every driver allows a poll meanwhile.
   for (uint32_t polled = 0; polled < size_ && members_ != 0 && poll_batch() == batch_size;) {
     polled += batch_size;
   }

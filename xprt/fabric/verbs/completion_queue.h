@@ -1,8 +1,9 @@
 // The connections of one loop share a completion queue, if the driver is known to allow that.
 //
-// Queue pairs own it, so it is made and destroyed off the loop. It is part of the loop only while
-// it has Members. A Member may leave, and its owner be destroyed by another thread, during any call
-// to it; so the queue holds itself until the pass is over, and finds Members by MemberId each time.
+// Queue pairs own the queue, so it is made and destroyed off the loop. It is part of the loop only
+// while it has Members. A Member may leave, and its owner be destroyed by another thread, during
+// any call to it; so the queue keeps a reference to itself until the pass is over, and finds
+// Members by MemberId each time.
 #pragma once
 
 #include <optional>

@@ -77,7 +77,7 @@ std::shared_ptr<Device> Device::open(ibv_device* device) {
   static constinit Opened* of_process = nullptr;
 
   const std::lock_guard lock(mutex);
-  // A child opens contexts of its own, or it would take its parent's events.
+  // A forked child opens contexts of its own, or it would take its parent's events.
   if (of_process == nullptr || of_process->origin.is_inherited()) {
     of_process = new Opened;
   }
@@ -212,7 +212,7 @@ void Device::route(const ibv_async_event& event) {
     case IBV_EVENT_PORT_ACTIVE:
       event_log(LogLevel::info, "port {} of RDMA device {} is up", event.element.port_num, name());
       break;
-    // The rest ask nothing of us. The kernel follows changes of the subnet, the first Receive
+    // The other events need no action. The kernel follows changes of the subnet, the first Receive
     // stands in for COMM_EST, and there are no shared receive queues or alternate paths.
     default:
       event_log(LogLevel::debug, "RDMA device {}: {}", name(), text);

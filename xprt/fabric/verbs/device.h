@@ -2,9 +2,9 @@
 // Device. Nothing holds them in turn, so that a device which is being removed is closed with its
 // last user.
 //
-// A Device is a context of our own, not the one that librdmacm lends with an id. That one may be
-// closed with the last id, while Regions live on, and its asynchronous events may be the
-// application's.
+// A Device is a context of our own, not the one that librdmacm lends with an id. librdmacm's
+// context may be closed with the last id, while Regions live on, and its asynchronous events may be
+// the application's.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -51,10 +51,10 @@ class Device : public std::enable_shared_from_this<Device> {
     return IBV_WC_WITH_INV | (vendor() == Vendor::rxe ? unsigned{IBV_WC_IP_CSUM_OK} : 0);
   }
   std::optional<unsigned> numa_node() const { return numa_node_; }
-  /// Tells whether its queues count against RLIMIT_MEMLOCK. The software devices' are kernel
-  /// memory.
+  /// Tells whether the device's queues count against RLIMIT_MEMLOCK. The software devices' are
+  /// kernel memory.
   bool locks_queues() const { return !is_siw() && vendor() != Vendor::rxe; }
-  /// Tells whether it has reported a fatal error.
+  /// Tells whether the device has reported a fatal error.
   bool failed() const { return failed_; }
 
   /// Returns the domain of all connections whose peers need no key to it. Throws Error.
@@ -68,7 +68,7 @@ class Device : public std::enable_shared_from_this<Device> {
   void route_async_events();
 
  private:
-  /// The vendor decides what the drivers' attributes do not tell.
+  /// The vendor id identifies driver behaviour that the attributes do not report.
   enum class Vendor : uint32_t {
     mellanox = 0x02c9,
     qlogic = 0x1077,

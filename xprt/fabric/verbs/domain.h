@@ -31,7 +31,7 @@ class Domain final : public MemoryDomain, public std::enable_shared_from_this<Do
   Owned<ibv_pd, ibv_dealloc_pd> pd_;
 };
 
-/// The argument is a Domain's.
+/// The argument must have been made by a Domain.
 ibv_mr* handle_of(const Region& region);
 ibv_mw* handle_of(const Window& window);
 

@@ -9,7 +9,7 @@
 namespace rdmarpc::xprt::fabric::verbs {
 namespace {
 
-// To librdmacm 255 means "the device's most".
+// To librdmacm 255 means "the device's maximum".
 constexpr int max_read_depth = 254;
 constexpr uint8_t transport_retries = 7;
 // InfiniBand gives these reasons for a reject.
@@ -115,7 +115,8 @@ void VerbsEndpoint::resolve(const std::optional<Address>& source, TimePoint dead
 }
 
 // siw binds a TCP socket to the id's port, which the connection manager picked without asking TCP.
-// If TCP has none to give, that pick stays: siw can share a port with its own old connections.
+// If TCP has no free port, the id keeps its port: siw can share a port with its own old
+// connections.
 void VerbsEndpoint::take_port_from_tcp(TimePoint deadline) {
   // A wildcard leaves the device to the route, but has no zone for a link-local peer.
   const Address host = source_.value_or(is_link_local(peer_) ? local_ : wildcard(peer_.family()));
@@ -157,7 +158,7 @@ int VerbsEndpoint::move_to(ibv_qp_state state) {
   }
   attributes.max_dest_rd_atomic = responder_resources_;
   attributes.max_rd_atomic = static_cast<uint8_t>(limits_.read_depth);
-  // Left alone, the passive side would use whatever the peer's request says.
+  // By default, the passive side would use whatever the peer's request says.
   attributes.timeout = options_.ack_timeout.value_or(attributes.timeout);
   uint8_t& traffic_class = attributes.ah_attr.grh.traffic_class;
   traffic_class = options_.type_of_service.value_or(traffic_class);
@@ -381,7 +382,8 @@ void VerbsEndpoint::invalidated(uint32_t rkey) {
 }
 
 void VerbsEndpoint::end(std::string reason, bool fault) {
-  // A flush can overtake the event that says how the handshake went. A disconnect follows that.
+  // A flush can overtake the event that says how the handshake went. A disconnect event follows, so
+  // an early flush is ignored.
   if (established_ || fault) {
     close(std::move(reason), fault);
   }

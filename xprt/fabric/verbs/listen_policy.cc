@@ -31,7 +31,7 @@ std::optional<std::string> name_of_a_siw_device() {
        entry.increment(error)) {
     std::string description;
     std::ifstream file(entry->path() / "node_desc");
-    // One that is being removed has lost its files.
+    // A device that is being removed has lost its files.
     if (!file && errno != ENOENT && errno != ENODEV) {
       error.assign(errno, std::generic_category());
       break;

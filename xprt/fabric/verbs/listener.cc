@@ -22,7 +22,7 @@ VerbsListener::VerbsListener(Loop& loop, const Address& address, unsigned backlo
     : options_(std::move(options)),
       events_(events),
       device_watch_(loop, [this] { check_device(); }) {
-  // The connection manager takes a loopback address for a wildcard.
+  // The connection manager treats a loopback address as a wildcard.
   if (address.is_loopback()) {
     throw InvalidArgument(
         "on an RDMA device a loopback address is open to the whole fabric; use the device's own "

@@ -31,7 +31,7 @@ class VerbsListener final : public Listener {
   Address address_;
   std::optional<Watch> watch_;
   DeviceWatch device_watch_;
-  /// Only a wildcard has this, since it listens on later devices too.
+  /// Only a wildcard listener has this, since it also listens on devices that are added later.
   std::optional<NewDeviceWatch> new_device_watch_;
 };
 

@@ -10,11 +10,13 @@ namespace {
 constexpr uint32_t wanted_sge = 16;
 // No device tells its inline limit, except by refusing.
 constexpr std::array<uint32_t, 7> inline_sizes{256, 128, 96, 80, 64, 48, 0};
-// Half may go to the backchannel, and a Session needs a second credit for its heartbeats.
+// Half of the queue may go to the backchannel, and a Session needs a second credit for its
+// heartbeats.
 constexpr uint32_t least_depth = 4;
 constexpr uint32_t siw_empty_writes = 4;
 
-// So many requests are built on the stack for one doorbell. Only a longer chain takes another.
+// This many requests are built on the stack for one doorbell. A longer chain needs a second
+// doorbell.
 constexpr size_t chain_requests = 128;
 constexpr size_t chain_sges = 512;
 
@@ -149,7 +151,7 @@ QueuePair::QueuePair(Device& device, std::shared_ptr<Domain> domain, Loop& loop,
   reservation_.queue = device.reserve_completions(loop, vector, reservation_.room);
 
   create_largest(device, sizes, member);
-  // Memory may have come back since the larger sizes were refused, and this size is kept for the
+  // Memory may have been freed since the larger sizes were refused, and this size is kept for the
   // life of the connection.
   if (was_short_of_memory_) {
     qp_.reset();

@@ -14,8 +14,8 @@ size_t locked_bytes_of(QueueSizes sizes);
 /// A QueuePair owns a reliable queue pair, and its room in a completion queue.
 class QueuePair {
  public:
-  /// The queues are as large as `sizes`, or as the device will make it. `member` gets its
-  /// asynchronous faults and outlives it. Throws Error.
+  /// The queues are as large as `sizes`, or as the device allows. `member` gets the queue pair's
+  /// asynchronous faults and must outlive it. Throws Error.
   QueuePair(Device& device, std::shared_ptr<Domain> domain, Loop& loop, unsigned vector,
             QueueSizes sizes, CompletionQueue::Member& member);
 
@@ -59,7 +59,7 @@ class QueuePair {
   Reservation reservation_;
   Owned<ibv_qp, ibv_destroy_qp> qp_;
   Limits limits_;
-  /// These windows have been aimed, and their binds not posted yet.
+  /// prepare_bind() has made these bindings, which have not been posted yet.
   std::vector<Binding> bindings_;
 };
 
