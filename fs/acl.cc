@@ -37,7 +37,8 @@ bool permits(const Credentials& caller, const Attributes& file, const Acl& acl, 
   if (const auto user = acl.users.find(caller.uid); user != acl.users.end()) {
     return grants(user->second);
   }
-  // One entry must grant all that is wanted, and a member of any group is not among the others.
+  // One entry must grant all that is wanted, and the entry for others does not apply to a member of
+  // any listed group.
   bool is_member = caller.is_in_group(file.gid);
   bool is_granted = is_member && grants(acl.owning_group);
   for (const auto& [gid, entry] : acl.groups) {

@@ -1,4 +1,4 @@
-// What a back end does unless it has its own way.
+// The default implementations of Backend's functions.
 #include "rdmarpc/fs/backend.h"
 
 namespace rdmarpc::fs {

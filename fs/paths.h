@@ -10,7 +10,7 @@
 
 namespace rdmarpc::fs {
 
-/// The MOUNT protocol carries no longer path.
+/// This is the longest path that the MOUNT protocol can carry.
 inline constexpr uint32_t max_export_path = 1024;
 
 /// The names in a path, without "." but with "..".
@@ -39,7 +39,7 @@ inline std::vector<std::string> split_path(std::string_view path) {
   return names;
 }
 
-/// The way from `top` down to `path`, if that lies below it. Both are as the kernel spells them.
+/// `path` relative to `top`, if it lies below `top`. Both are as the kernel spells them.
 inline std::optional<std::string_view> path_below(std::string_view top, std::string_view path) {
   const size_t slash = top == "/" ? 0 : top.size();
   if (top.empty() || path.size() <= slash + 1 || !path.starts_with(top) || path[slash] != '/') {

@@ -26,7 +26,7 @@ bool_t* kv_put_1_svc(kv_pair* pair, struct svc_req* request) {
   }
   stored = place != NULL;
   if (stored) {
-    /* The store keeps the arguments. What it held before is freed in their stead. */
+    /* The store keeps the arguments. The pair that it held before is freed instead. */
     *pair = *place == added ? (kv_pair){0} : **place;
     if (*place != added) {
       free(*place);

@@ -99,7 +99,7 @@ class Archive : public std::map<uint64_t, Member> {
     return at(number).attributes.type == fs::FileType::directory;
   }
 
-  /// Whatever is missing on the way becomes a directory.
+  /// Each missing component of the path is added as a directory.
   uint64_t number_of(const std::filesystem::path& path) {
     uint64_t current = 1;
     for (const auto& name : path.relative_path()) {
@@ -115,8 +115,8 @@ class Archive : public std::map<uint64_t, Member> {
     return current;
   }
 
-  /// A later member replaces a file of the same name, whose other names keep the earlier one.
-  /// Returns false if a directory has the name, which it keeps.
+  /// A later member replaces a file of the same name, but hard links to that file keep it. Returns
+  /// false, and changes nothing, if a directory has the name.
   bool free_name(const std::filesystem::path& name) {
     auto& siblings = at(number_of(name.parent_path())).children;
     const auto found = siblings.find(name.filename());

@@ -1,5 +1,5 @@
 // Counts the calls to each export, and while somebody watches, those of each user and file. Any
-// thread may use it. Threads count in separate stripes, so that they seldom meet at a lock.
+// thread may use it. Threads count in separate stripes, so that they seldom contend for a lock.
 #pragma once
 
 #include <array>
@@ -19,7 +19,7 @@ class Activity : public std::enable_shared_from_this<Activity> {
     uint32_t uid = 0;
     size_t read_bytes = 0;
     size_t written_bytes = 0;
-    /// This is empty for a success, and for an answer that healthy clients ask for.
+    /// This is empty for a success, and for an error that clients get in normal use.
     std::string_view error{};
     bool is_out_of_space = false;
     std::chrono::nanoseconds time{};

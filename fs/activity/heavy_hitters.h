@@ -36,7 +36,7 @@ class HeavyHitters {
     }
   }
 
-  /// They come in no order.
+  /// The entries are not sorted.
   std::vector<Entry> busiest(size_t limit) const {
     std::vector<Entry> entries(counts_.begin(), counts_.end());
     if (limit < entries.size()) {

@@ -18,7 +18,7 @@ bool is_daemons_user(const Peer& peer) {
   return uid == own_credentials().uid && !may_be_unmapped_id(*uid);
 }
 
-// Its gid counts only if the user database lets it have that one.
+// The claimed gid is used only if the user database lists it among the user's groups.
 Errc identify_local_user(uid_t uid, const AuthSys* claim, bool may_block, Credentials& identity) {
   std::optional<User> user;
   const Errc status = find_user(uid, may_block, user);
@@ -55,7 +55,7 @@ Errc identify_by_claim(const ClientRule& rule, const AuthSys& claim, bool may_bl
 
 void squash(Squash whom, uid_t anonymous_uid, gid_t anonymous_gid, Credentials& identity) {
   const auto replace = [&](uint32_t& id, uint32_t anonymous) {
-    // To the kernel, -1 means "leave it as it is", which would be root.
+    // To the kernel, -1 means "keep the current id", so the call would run as root.
     if (id == no_id || (id == 0 && whom == Squash::root)) {
       id = anonymous;
     }

@@ -1,4 +1,4 @@
-// Who a call is from: whether its AUTH_SYS ids are believed, and what the export makes of them.
+// Who a call is from: whether its AUTH_SYS ids are believed, and how the export maps them.
 #pragma once
 
 #include "rdmarpc/call.h"
@@ -18,7 +18,7 @@ enum class Proof {
 };
 
 /// `full_handle` says that the call names a file by a handle that is not restricted. That is all
-/// the proof that an RDMA client can have, since the kernel's takes no reserved port.
+/// the proof that an RDMA client can have, since the kernel's client uses no reserved port.
 Proof proof_of(const Peer& peer, const ClientRule& rule, bool full_handle);
 
 /// Whether MOUNT gives this peer a handle that is not restricted.

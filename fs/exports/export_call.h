@@ -30,7 +30,7 @@ struct ExportWithdrawn : Cancelled {
 };
 
 /// Gives an export's verdict on the caller. If that needs a name look-up, it waits on the shard
-/// until the look-up is `patience` old.
+/// until the look-up has run for `patience`.
 Task<Verdict> await_verdict(Call& call, const Export& exported, std::chrono::seconds patience);
 
 /// One RPC call within an export. A protocol reaches files only through this, so that every
@@ -47,10 +47,10 @@ class ExportCall final : public Context {
   Task<Errc> enter(const ExportTable& exports, const Handle& handle, Intent intent);
   /// Lets in a call that has no handle yet, and is to get one.
   Task<Errc> enter_to_mount(const ExportTable& exports, std::shared_ptr<Export> exported);
-  /// Goes on into the file system of a directory that lookup() has given, if that is another. An
+  /// Moves the call to the file system of a directory from lookup(), if it is not there already. An
   /// EmptyDirectory gives Errc::access_denied.
   Task<Errc> follow(const Reached& file);
-  /// Why the caller was turned away, and what would help. It is empty if it was not.
+  /// Why the caller was refused, and what would help. It is empty unless the caller was refused.
   std::string_view refusal() const { return refusal_; }
 
   Call& call() const { return call_; }
@@ -83,7 +83,7 @@ class ExportCall final : public Context {
   FileId root() const { return backend().root(); }
   /// Checks a handle's signature. One from another export or file system gives Errc::cross_device.
   Errc resolve(const Handle& handle, FileRef& file) const;
-  /// The handle is restricted if the call came with one, or has not earned a full one.
+  /// The handle is restricted if the call came with one, or its peer may not have a full one.
   Handle handle_of(const FileId& id) const;
   /// Names a file in fs/state/, in the same way for every caller.
   std::string state_key(const FileId& id) const {
@@ -97,7 +97,8 @@ class ExportCall final : public Context {
   /// Notes the file's attributes in `file`.
   Task<Errc> describe(FileRef& file);
   Task<Result<Reached>> lookup(FileRef& directory, const std::string& name);
-  /// A host mounts for all of its users, so one whose ids are believed gets the server's rights.
+  /// A host mounts for all of its users, so a caller whose ids are believed gets the server's
+  /// rights.
   Task<Result<Reached>> lookup_to_mount(FileRef& directory, const std::string& name);
   Task<Errc> list(FileRef& directory, const Listing& listing) {
     return backend().list(*this, directory, listing);
@@ -147,14 +148,14 @@ class ExportCall final : public Context {
   /// As refuse(), for a file that has to be a directory.
   Task<Errc> refuse_name(FileRef& directory, Errc cause);
 
-  // These are in nested/crossing.cc. Errc::stale from one that crosses means that the caller is not
-  // served there.
+  // These are in nested/crossing.cc. From those that enter another file system, Errc::stale means
+  // that the caller is not served there.
 
   /// The same call, not yet let into `exported`.
   ExportCall sibling(std::shared_ptr<Export> exported) const;
   /// Lets the call into a nested file system that is not open. `id` and `claimed` are its handle's.
   Task<Errc> admit_unopened(uint64_t id, const FileId& claimed, Intent intent);
-  /// Takes a call that its export has let in on to a file system within that.
+  /// Moves an admitted call to a file system that is nested in its export.
   Task<Errc> move_to(const NestedPlace& place);
   Task<Result<Reached>> lookup_nested(FileRef& directory, const std::string& name);
   Task<Result<Reached>> cross(const posix::Border& border);
@@ -173,8 +174,8 @@ class ExportCall final : public Context {
   std::shared_ptr<Export> export_;
   /// The export owns the rule.
   const ClientRule* rule_ = nullptr;
-  /// A shard is never its last owner: only a `mountpoint` export lets go of its volume, and the
-  /// calls to that end on workers.
+  /// A shard is never its last owner: only a `mountpoint` export releases its volume, and calls to
+  /// such an export finish on workers.
   std::shared_ptr<Volume> volume_;
   /// It is set if `volume_` is that of a nested file system.
   std::shared_ptr<NestedVolume> nested_;

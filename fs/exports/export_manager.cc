@@ -115,7 +115,7 @@ std::vector<std::string> ExportManager::replaced_directories(
     std::chrono::milliseconds patience) const {
   std::vector<std::pair<std::shared_ptr<Export>, Volume::Probe>> probes;
   for (const ExportOptions& options : table_->list()) {
-    // One with `mountpoint` follows its file system unaided.
+    // A `mountpoint` export notices a replaced file system by itself.
     if (auto served = table_->with_volume_for(options);
         served && options.is_local_directory() && !options.mountpoint) {
       probes.emplace_back(served, served->volume()->find_directory(options.path));

@@ -40,9 +40,9 @@ class ExportManager : public std::enable_shared_from_this<ExportManager> {
 
   const Options options_;
   const std::shared_ptr<ExportTable> table_ = std::make_shared<ExportTable>();
-  std::mutex mutex_;                          ///< It keeps changes to the table apart.
+  std::mutex mutex_;                          ///< It serializes changes to the table.
   std::shared_ptr<VolumeSettings> settings_;  ///< It is null until there is an export.
-  /// This keeps connections from the descriptors that files may need.
+  /// This stops connections from using the descriptors that files may need.
   std::optional<DescriptorReserve> reserve_;
 };
 

@@ -40,7 +40,7 @@ Errc check_new_file(const NewFile& wanted) {
   return check_attributes(wanted.attributes);
 }
 
-// A client writes to a FIFO or a device by itself, so a read-only export has no say in that.
+// A client writes to a FIFO or a device by itself, so a read-only export does not forbid that.
 bool is_written_by_server(const FileRef& file) {
   return !file.attributes || file.attributes->type == FileType::regular ||
          file.attributes->type == FileType::directory;
@@ -85,7 +85,8 @@ Task<Result<Reached>> ExportCall::lookup(FileRef& directory, const std::string& 
 }
 
 Task<Result<Reached>> ExportCall::lookup_to_mount(FileRef& directory, const std::string& name) {
-  // The caller goes first, since a file system may grant it what it denies the server.
+  // The caller's rights are tried first, since a file system may grant the caller more than the
+  // server.
   const Result<Reached> as_caller = co_await lookup(directory, name);
   if (as_caller.error() != Errc::access_denied || proof_ != Proof::vouched) {
     co_return as_caller;

@@ -68,7 +68,7 @@ void close_export(Export* closing) {
 std::string export_path(std::string_view path) {
   std::error_code error;
   std::filesystem::path absolute = std::filesystem::absolute(path, error);
-  // Behind a symbolic link, ".." is not what the text suggests.
+  // After a symbolic link, ".." leads to the parent of the link's target.
   if (!error && std::find(absolute.begin(), absolute.end(), "..") != absolute.end()) {
     absolute = std::filesystem::weakly_canonical(absolute, error);
   }
@@ -162,7 +162,7 @@ std::shared_ptr<Volume> Export::volume() {
   if (!options_.mountpoint) {
     return volume_;
   }
-  std::shared_ptr<Volume> old;  // Goes after the lock.
+  std::shared_ptr<Volume> old;  // It is destroyed after the lock is released.
   const std::lock_guard lock(mutex_);
   posix::FileStat stat{};
   const bool mounted = find_mount(options_.path, stat);
@@ -265,7 +265,7 @@ VolumeHolder ExportTable::holder_of(uint64_t id) const {
   if (!nested) {
     return {};
   }
-  // It was opened for an export of this table, since swap() closes all.
+  // It was opened for an export of this table, since swap() closes all nested volumes.
   return {exports_[by_id_.at(nested->place.export_id)], std::move(nested)};
 }
 

@@ -17,7 +17,8 @@
 
 namespace rdmarpc::fs {
 
-/// Makes the path absolute and checks all that can be without side effects. Throws Error.
+/// Makes the path absolute and makes every check that is possible without side effects. Throws
+/// Error.
 ExportOptions checked(ExportOptions options);
 /// The part of checked() that touches no disk. `options` have their absolute path.
 void check_rules(const ExportOptions& options);
@@ -51,7 +52,8 @@ class Export {
 
   /// Whether its rules no longer hold, because it has been removed or has others now.
   bool is_withdrawn() const { return *withdrawn_; }
-  /// Withdraws it, unless `successor` has taken over its rules unchanged. That may be null.
+  /// Withdraws this export, unless `successor`, which may be null, has taken over its rules
+  /// unchanged.
   void withdraw(const Export* successor);
 
   /// For a `mountpoint` export it may block, and gives null while the file system is absent.
@@ -91,8 +93,8 @@ class Export {
   std::atomic<uint64_t> storage_domain_{~id_};
 };
 
-/// Closing an export may wait for its disk. If a shard is the last to let go of the result, another
-/// thread does that.
+/// Closing an export may wait for its disk. So if a shard drops the last reference to the result,
+/// another thread closes the export.
 std::shared_ptr<Export> share(std::unique_ptr<Export> owned);
 
 /// What the id in a handle leads to. Without `exported` it leads to nothing that is open.

@@ -29,13 +29,13 @@ uint64_t export_id_for(std::string_view path);
 /// The export that a handle claims to be from, or nothing if it is not in our format.
 std::optional<uint64_t> export_id_of(const Handle& handle);
 
-/// The file that a handle of our format claims to be of. Nothing has checked that.
+/// The file that a handle of our format claims to be of. The signature is not checked.
 FileId claimed_file_of(const Handle& handle);
-/// The FileId::kind of that.
+/// The FileId::kind of claimed_file_of().
 uint8_t claimed_kind_of(const Handle& handle);
 
 /// Makes and checks the handles of one export. They are bound to its root directory, so that they
-/// die if the export's id is ever given to another.
+/// go stale if the export's id is ever given to another directory.
 class HandleSigner {
  public:
   HandleSigner(const Key& key, uint64_t export_id, const FileId& root);

@@ -1,5 +1,5 @@
 // The path is rewritten at its first link or "..", and the search starts again, until it has none.
-// Within an export that is found out through the back end, so the caller's rights count.
+// Within an export, links are found through the back end, so the caller's rights apply.
 #include "fs/exports/mount_path.h"
 
 #include <filesystem>
@@ -14,7 +14,7 @@ namespace {
 using PathNames = std::vector<std::string>;
 
 constexpr int max_path_rewrites = 64;
-/// MOUNT cannot say "later", so it waits until a look-up counts as failed.
+/// MOUNT has no status that asks for a retry, so it waits until a look-up counts as failed.
 constexpr std::chrono::seconds mount_lookup_patience{15};
 /// The kernel's client tries again as soon as it has lost the connection.
 constexpr std::chrono::seconds mount_retry_pause{1};
@@ -95,7 +95,7 @@ class PathSearch {
     return found;
   }
 
-  /// A stranger must not make the server visit paths of its choice.
+  /// A client that no export admits must not make the server visit paths of its choice.
   bool may_visit_host_paths() const {
     return std::ranges::any_of(exports_, [&](const std::shared_ptr<Export>& each) {
       const Verdict verdict = each->clients().judge(call_.peer().address());

@@ -11,11 +11,11 @@ namespace rdmarpc::fs {
 struct MountedPath {
   Errc status = Errc::ok;
   Handle handle{};
-  /// Whether the caller's ids are disregarded on the way that it came.
+  /// Whether the caller's ids are disregarded on this connection.
   bool is_anonymous = false;
   /// Whether the failure is a shortage or a delay of the server's own, which will pass.
   bool is_transient = false;
-  /// Why the caller was turned away, if the status does not say it all.
+  /// Why the caller was refused, if the status alone does not explain that.
   std::string_view refusal{};
 };
 

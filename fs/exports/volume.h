@@ -36,8 +36,8 @@ class Volume {
 
   /// It has no value if there is no such directory.
   using Probe = std::shared_future<std::optional<posix::FileStat>>;
-  /// Looks in the background at what the export's path leads to now, which a hung disk may never
-  /// tell. While one look lasts, it gives that one again. Throws Error.
+  /// Finds out in the background what the export's path leads to now, which may never finish on a
+  /// hung disk. While a probe is running, it returns that probe again. Throws Error.
   Probe find_directory(const std::string& path);
 
   const Key& key() const { return settings_->key; }

@@ -53,7 +53,7 @@ Errc reuse_file(InodeTable& inodes, const Credentials& caller, Inode& file, cons
     return file.verifier == wanted.verifier && file.attributes.size == 0 ? Errc::ok : Errc::exists;
   }
   if (wanted.attributes.size) {
-    // This is an open, so the mode binds the owner too.
+    // This is an open, so the mode applies to the owner too.
     if (!file.permits(caller, Permission::write)) {
       return Errc::access_denied;
     }

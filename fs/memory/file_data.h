@@ -19,7 +19,8 @@ class FileData {
   void read(uint64_t offset, std::span<std::byte> target) const;
   /// Adds at most `spare_blocks`, and returns how many bytes that was enough for.
   size_t write(uint64_t offset, std::span<const std::byte> data, uint64_t spare_blocks);
-  /// Everything from `offset` on becomes a hole. It frees nothing, and gives the blocks instead.
+  /// Everything from `offset` on becomes a hole. It frees nothing, and returns the removed blocks
+  /// instead.
   [[nodiscard]] FileData split_off(uint64_t offset);
 
  private:

@@ -27,16 +27,17 @@ struct Inode {
   bool permits(const Credentials& caller, unsigned wanted) const {
     return fs::permits(caller, attributes, access_acl(), wanted);
   }
-  /// For the checks of acl.h, which take a minimal ACL to mean the mode. So without an ACL it is
-  /// one that need not agree with the mode.
+  /// This is for the checks of acl.h, which use the mode in place of a minimal ACL. So a file
+  /// without an ACL gives a minimal one that need not agree with the mode.
   const Acl& access_acl() const;
 
   Attributes attributes{};
-  /// It is null if the mode says it all. Otherwise its access ACL agrees with the mode.
+  /// It is null if the file has no ACL beyond its mode. Otherwise its access ACL agrees with the
+  /// mode.
   std::unique_ptr<Acls> acls{};
   FileData data{};
   std::string link_target{};
-  /// That of an exclusive creation, until the attributes are set.
+  /// The verifier of an exclusive creation, until the attributes are set.
   std::optional<uint64_t> verifier{};
 
   /// The directory and the cookie of its newest name. The parent is null once that is removed.

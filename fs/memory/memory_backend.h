@@ -18,7 +18,7 @@ class MemoryBackend final : public Backend {
   /// The root directory belongs to `owner`.
   MemoryBackend(uint64_t capacity, const Credentials& owner) : inodes_(capacity, owner) {}
 
-  /// If more than this is in use, it stays, and nothing can be added.
+  /// If more than `bytes` is in use, the data stays, and nothing can be added.
   void set_capacity(uint64_t bytes);
 
   FileId root() const override { return inodes_.root_id(); }

@@ -13,7 +13,8 @@ Errc check_new_attributes(const Credentials& caller, const Inode& inode,
 /// Applies all of `wanted` but the size.
 void apply_attributes(const Credentials& caller, Inode& inode, const NewAttributes& wanted,
                       Time now);
-/// A change to the data by anyone but root takes away the right to run as another.
+/// A change to the data by anyone but root clears the set-id bits that let the file run as another
+/// user or group.
 void clear_set_id_after_write(const Credentials& caller, Attributes& file);
 
 /// The type, owners, mode and device number of a new file.

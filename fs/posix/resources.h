@@ -50,7 +50,7 @@ class Resources : public std::enable_shared_from_this<Resources> {
   const ResourceLimits limits;
   const std::shared_ptr<Account> descriptors = std::make_shared<Account>();
   const std::shared_ptr<Account> mappings = std::make_shared<Account>();
-  /// The descriptors that searches hold for calls which have not yet gone on.
+  /// The descriptors that searches hold for calls which have not yet resumed.
   const std::shared_ptr<Account> found_files = std::make_shared<Account>();
   IndexBudget index_budget{4 * std::min(limits.index_entries, SIZE_MAX / 4)};
   Timers timers;

@@ -61,7 +61,7 @@ Errc check_access(int fd, int mode) {
 
 uint64_t write_restrictions(int fd, const FileStat& stat) {
   uint64_t attributes = stat.stx_attributes;
-  // FUSE tells them only through an open file.
+  // FUSE reports these attributes only through an open file.
   if ((stat.stx_attributes_mask & STATX_ATTR_APPEND) == 0 &&
       (S_ISREG(stat.stx_mode) || S_ISDIR(stat.stx_mode))) {
     static_assert(FS_APPEND_FL == STATX_ATTR_APPEND && FS_IMMUTABLE_FL == STATX_ATTR_IMMUTABLE &&
@@ -78,7 +78,7 @@ uint64_t write_restrictions(int fd, const FileStat& stat) {
 ProcPath::ProcPath(int fd) { std::snprintf(text_.data(), text_.size(), "/proc/self/fd/%d", fd); }
 
 Fd reopen(int fd, int flags) {
-  // With O_NONBLOCK, another program's lease on the file fails the call instead of holding it.
+  // With O_NONBLOCK, another program's lease on the file fails the call instead of blocking it.
   return Fd(::open(ProcPath(fd).c_str(), flags | O_CLOEXEC | O_NONBLOCK));
 }
 

@@ -54,9 +54,9 @@ inline bool same_file(const FileStat& a, const FileStat& b) {
 /// Whether this thread's effective ids may use the file in `mode`, as for access(2).
 Errc check_access(int fd, int mode);
 
-/// These attributes bind everyone, and access(2) checks only STATX_ATTR_IMMUTABLE.
+/// These attributes apply to everyone, and access(2) checks only STATX_ATTR_IMMUTABLE.
 constexpr uint64_t write_restricting = STATX_ATTR_APPEND | STATX_ATTR_IMMUTABLE | STATX_ATTR_VERITY;
-/// Which of them a file has. It may open the file to ask.
+/// Which of the `write_restricting` attributes a file has. It may open the file to ask.
 uint64_t write_restrictions(int fd, const FileStat& stat);
 
 /// A descriptor, as a rule with O_PATH, and what it was found to be.

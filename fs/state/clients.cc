@@ -129,7 +129,8 @@ void Clients::expire(Clock::time_point now) {
       return goes;
     });
   }
-  // This comes first, or after another restart a client could reclaim what others have had since.
+  // The records are removed before the grace period ends, or after another restart a client could
+  // reclaim what others have had since.
   try {
     records_.remove(unused);
   } catch (const Error& error) {

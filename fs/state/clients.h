@@ -1,7 +1,8 @@
 // The clients that may hold state, and the grace period in which they reclaim it.
 //
 // A Client is owned by the Clients, by each of its locks, and by its calls in flight. It has a
-// record on disk for as long as the Clients has it, which is until nothing else has for a while.
+// record on disk for as long as the Clients owns it, which ends when it has had no other owner for
+// a while.
 #pragma once
 
 #include <atomic>
@@ -23,7 +24,7 @@ struct StateClient {
   const bool may_reclaim;
   /// Its record has gone, so it must get no more state.
   std::atomic<bool> has_ended{false};
-  /// It has called with privilege, so nobody without that speaks for it.
+  /// It has called with privilege, so no unprivileged caller may act for it.
   std::atomic<bool> is_privileged{false};
 };
 
@@ -38,8 +39,8 @@ class Clients {
   /// A client that holds nothing keeps its record this long, so that few locks wait for the disk.
   static constexpr std::chrono::seconds linger{60};
 
-  /// If there are records, the grace period holds from now, but its time does not run. Throws
-  /// Error.
+  /// If there are records, the grace period applies from now, but counts down only after
+  /// start_grace(). Throws Error.
   Clients(const std::string& state_directory, Clock::duration grace_period);
 
   uint32_t start_number() const { return start_number_; }
@@ -54,7 +55,7 @@ class Clients {
   size_t end(const Address& host);
 
   bool in_grace() const { return in_grace_; }
-  /// Lets the grace period's time run, once clients can reclaim. Only the first call counts.
+  /// Starts the grace period's countdown, once clients can reclaim. Only the first call counts.
   void start_grace(Clock::time_point now);
   /// Zero only if it is over.
   Clock::duration grace_left(Clock::time_point now) const;

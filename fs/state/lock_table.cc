@@ -18,7 +18,7 @@ LockLimits LockLimits::for_this_process() {
   return limits;
 }
 
-// Tickets travel to clients, and one from before a restart must not name a request of now.
+// Tickets travel to clients, and one from before a restart must not match a new request.
 LockTable::LockTable(const Clients& clients, const LockLimits& limits)
     : clients_(clients),
       limits_(limits),
@@ -93,7 +93,7 @@ LockStatus LockTable::admit(const Claim& claim) const {
     const bool may = clients_.in_grace() && client.may_reclaim && !client.has_ended;
     return may ? LockStatus::granted : LockStatus::no_grace;
   }
-  // The next call of a client that has just ended makes it a new record.
+  // A client whose record was just removed must call again, and then gets a new record.
   return clients_.in_grace() || client.has_ended ? LockStatus::in_grace : LockStatus::granted;
 }
 
@@ -134,8 +134,8 @@ void LockTable::change(File& file, const LockOwner& owner,
   }
 }
 
-// What was opened for shared locks cannot take an exclusive one. Its successor takes the shared
-// ones over before they end, so that nobody can come between.
+// Storage that was opened for shared locks cannot take an exclusive lock. Its replacement takes the
+// shared locks before they are released, so that nobody else can lock in between.
 Errc LockTable::adopt_storage(File& file, std::shared_ptr<StorageLocks> storage, LockKind kind) {
   if (!storage || (file.storage && file.storage_kind >= kind)) {
     return Errc::ok;
@@ -321,7 +321,7 @@ size_t LockTable::release(const std::function<bool(const StateClient&, uint32_t)
   {
     const std::lock_guard lock(mutex_);
     for (const auto& [key, file] : files_) {
-      // A visitor may be about to add something.
+      // A function with a Visit may be about to add state.
       if (file->visits != 0 || std::ranges::any_of(file->holdings, holding_ends) ||
           std::ranges::any_of(file->waiters, wait_ends)) {
         names.push_back({key});

@@ -96,7 +96,8 @@ class LockTable {
   /// It runs on any thread, and must neither block nor use the table.
   using OnGrant = std::function<void(Ticket)>;
 
-  /// Nothing tells of the end of a lock in the storage, so it is tried again this often.
+  /// The storage does not report when a lock is released, so a waiting request is tried again this
+  /// often.
   static constexpr std::chrono::milliseconds poll_period{50};
 
   /// `clients` must outlive this.
@@ -126,7 +127,7 @@ class LockTable {
   LockStatus share(const LockedFile& name, const Claim& claim, const Share& wanted);
   void unshare(const LockedFile& name, const LockOwner& owner);
 
-  /// Ends all state for which `ends` says so, and returns the number of entries.
+  /// Ends all state for which `ends` returns true, and returns the number of entries.
   size_t release(const std::function<bool(const StateClient&, uint32_t incarnation)>& ends);
   /// Gives the first `limit` entries, of one host's if that is named, and counts them all.
   std::vector<LockListing> list(const std::optional<Address>& host, size_t limit,

@@ -109,7 +109,7 @@ void LockTable::grant_waiters(File& file, const ByteRange& freed) {
   }
 }
 
-// It only weakens locks, so nothing can be in its way.
+// This only weakens locks, so it cannot conflict.
 void LockTable::take_back(File& file, Ticket ticket) {
   const Waiter waiter = *std::ranges::find(file.waiters, ticket, &Waiter::ticket);
   end_waits(file, [&](const Waiter& other) { return other.ticket == ticket; });

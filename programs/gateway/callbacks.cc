@@ -5,7 +5,7 @@
 namespace rdmarpc::gateway {
 namespace {
 
-// Linux gives a session's backchannel half as many slots.
+// Linux gives a session's backchannel half this many slots.
 constexpr size_t max_callbacks = 32;
 
 BoundedLog undelivered_log;

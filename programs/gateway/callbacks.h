@@ -14,9 +14,9 @@
 namespace rdmarpc::gateway {
 
 /// A Backchannel sends one client connection's callbacks, from all of its upstreams. Replies are
-/// matched by xid alone, so one waits while an earlier one has its xid. An unanswered one would
-/// hold its credit for ever, so the connection is closed once the oldest has waited for the stall
-/// timeout.
+/// matched by xid alone, so a callback waits while an earlier one has its xid. An unanswered
+/// callback would hold its credit for ever, so the connection is closed once the oldest has waited
+/// for the stall timeout.
 class Backchannel {
  public:
   struct Entry : xprt::Request {

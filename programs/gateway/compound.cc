@@ -90,7 +90,7 @@ struct Walker {
     return value;
   }
   /// An unknown operation ends the decoding as any fault does, and the first fault counts.
-  void lose_track() {
+  void fail_as_unknown() {
     lost |= decoder.ok();
     decoder.fail();
   }
@@ -147,7 +147,7 @@ struct Union {
   static void skip(Walker& walker) {
     const uint32_t value = walker.word();
     if (!((Arm::takes(value) && (Arm::skip(walker), true)) || ...)) {
-      walker.lose_track();
+      walker.fail_as_unknown();
     }
   }
 };
@@ -314,12 +314,12 @@ Walk find_compound_data(Bytes results, size_t wanted, std::vector<Bytes>& found)
         found.push_back(data.bytes);
         --wanted;
       }
-    } else if (left != 1) {  // Nothing lies behind the last result, so it may be anything.
+    } else if (left != 1) {  // Nothing follows the last result, so it need not be parsed.
       const Skip skip = succeeded ? shape_of(op) : nullptr;
       if (skip != nullptr) {
         skip(walker);
       } else {
-        walker.lose_track();
+        walker.fail_as_unknown();
       }
     }
   }

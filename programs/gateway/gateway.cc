@@ -177,8 +177,8 @@ class Router {
 
 namespace {
 
-// The gateway does not know whether a call may run twice, so a Session's are taken as ones that may
-// not. Other clients' retransmissions go upstream, to the server that knows.
+// The gateway does not know whether a call may run twice, so it treats a Session's calls as not
+// idempotent. Other clients' retransmissions go upstream, to the server that knows.
 RawProcedure forwarder(const std::shared_ptr<const Router>& router, std::string_view name = {},
                        size_t max_results = xdr::unbounded) {
   const auto storage_domain = [router](const CallHeader& header, Bytes /*arguments*/) {

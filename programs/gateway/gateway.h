@@ -12,7 +12,7 @@
 
 namespace rdmarpc::gateway {
 
-/// A Route says where calls go. Of the routes that match a call, the one that names the most wins.
+/// A Route says where calls go. Of the routes that match a call, the most specific one wins.
 struct Route {
   /// The URL has the form tcp://HOST[:PORT].
   Url upstream;

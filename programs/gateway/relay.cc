@@ -43,7 +43,8 @@ void Relay::forward(Call call) {
     call.close_connection("its upstream has closed the connection");
     return;
   }
-  // One reply answers a call and its retransmissions. With two calls, it could be the other's.
+  // One reply answers a call and its retransmissions. Two different calls with one xid could get
+  // each other's reply.
   if (pending_.clashes_with(call)) {
     client_->close("it has two different calls in flight with one xid", true);
     call.close_connection({});
@@ -136,7 +137,7 @@ void Relay::peer_violated(xprt::tcp::RecordStream::Violation violation) {
 
 void Relay::start_record(const rpc::MessageHead& head) {
   if (head.type == rpc::MsgType::reply) {
-    // There is no call for a second reply to one that was sent twice.
+    // If a call was sent twice, its second reply may match no pending call.
     answered_ = pending_.find(head.xid);
     const bool is_due = answered_ != nullptr && answered_->record.started;
     reading_ = is_due ? Reading::reply : Reading::nothing;
@@ -328,8 +329,8 @@ void Relay::stream_failed(int error) {
   close();
 }
 
-// While the upstream's stream is in step, closing the client's connection is enough. Closing the
-// upstream's too would lose the replies to changes that have run.
+// While the upstream's stream can still be parsed, closing the client's connection is enough.
+// Closing the upstream's too would lose the replies to changes that have run.
 void Relay::report_fault(const std::string& why) {
   upstream_->ended(why, true, loop_.now());
   upstream_->count(loop_, [](Traffic& traffic) { ++traffic.failures; });

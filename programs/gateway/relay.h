@@ -25,7 +25,7 @@ class Relay final : private ShutdownHook, private xprt::tcp::RecordStream::Owner
 
   const Upstream* upstream() const { return upstream_.get(); }
 
-  // The relay's own work may lead to these two, so they leave their work to advance().
+  // These two may be called from within the relay's own work, so they defer to advance().
   void forward(Call call);
   void client_left();
 

@@ -17,7 +17,7 @@ namespace {
 constexpr std::chrono::milliseconds backoff_after_failure{500};
 constexpr unsigned max_lingering = 32;
 
-// A machine that has crashed says nothing, and its calls would wait for the whole reply timeout.
+// A machine that has crashed sends nothing, and its calls would wait for the whole reply timeout.
 void keep_alive(const Fd& socket, std::chrono::milliseconds within) {
   constexpr int probes = 4;
   const int on = 1;
@@ -29,8 +29,8 @@ void keep_alive(const Fd& socket, std::chrono::milliseconds within) {
   setsockopt(socket.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
 }
 
-// A socket belongs to the file-system uid of the thread that makes it. That cannot be a shard's,
-// since RDMA devices refuse a thread whose ids have ever changed.
+// A socket belongs to the file-system uid of the thread that makes it. That thread cannot be a
+// shard, since RDMA devices refuse a thread whose ids have ever changed.
 Fd connect_as(uid_t owner, const Address& address, const TransportOptions& options) try {
   const auto connect = [&] {
     ::setfsuid(owner);

@@ -1,4 +1,4 @@
-// Version 3 of NFSACL, which no RFC describes. This is the wire as Linux speaks it.
+// Version 3 of NFSACL, which no RFC describes. This is the wire format that Linux uses.
 #pragma once
 
 #include "programs/nfs3/protocol.h"

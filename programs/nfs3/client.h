@@ -17,7 +17,7 @@ namespace rdmarpc::nfs3 {
 struct AccessOptions {
   /// Without a credential, the process's own ids are sent. A reserved port is taken if it can be.
   ClientOptions client{};
-  /// The ways to the server, in place of the URL's own. Several make a Session.
+  /// The network paths to the server, in place of the URL's own. Several make a Session.
   std::vector<Path> paths{};
   /// For several paths. The transport options and the credential are those of `client`.
   /// `on_path_change` also hears of each path that is down from the start, on the calling thread.
@@ -87,7 +87,7 @@ uint64_t put_stream(int fd, uint32_t mode, const Url& url, const AccessOptions& 
 std::string name_of_copy(const std::string& path);
 
 // These go on after a file has failed, and return how many did. They throw if the server cannot be
-// reached or the progress gives up. `paths` take the place of the path of `server`.
+// reached or the progress callback throws. `paths` take the place of the path of `server`.
 
 /// `local` must be a directory, unless there is one path.
 size_t get_all(const Url& server, const std::vector<std::string>& paths, const std::string& local,

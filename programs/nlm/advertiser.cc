@@ -26,7 +26,7 @@ std::vector<Address> tcp_addresses(const std::vector<Url>& listeners) {
   return addresses;
 }
 
-/// Leaves out those that a wildcard or an earlier one stands for.
+/// Leaves out each address that a wildcard or an earlier address covers.
 std::vector<Address> distinct(const std::vector<Address>& addresses) {
   std::vector<Address> kept;
   for (const bool wildcards : {true, false}) {
@@ -205,7 +205,8 @@ Availability Advertiser::update(const std::vector<Url>& listeners) {
   }
   const bool has_port = server_ && layout_.has_portmapper;
   if (portmapper_port_ == portmap::usual_port && !has_seen_rpcbind_ && svc::Rpcbind().dump()) {
-    // If we hold port 111, rpcbind lacks it, and giving way would leave clients with no portmapper.
+    // If we hold port 111, rpcbind lacks it, and releasing the port would leave clients with no
+    // portmapper.
     has_seen_rpcbind_ = !has_port;
     if (has_port && !std::exchange(has_warned_of_rpcbind_, true)) {
       log(LogLevel::warning,

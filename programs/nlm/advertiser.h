@@ -50,7 +50,7 @@ class Advertiser {
 
   const std::shared_ptr<Core> core_;
   const uint16_t portmapper_port_;
-  /// Port 111 is then left alone, even while rpcbind restarts.
+  /// Once this is set, port 111 is left alone, even while rpcbind restarts.
   bool has_seen_rpcbind_ = false;
   bool has_warned_of_rpcbind_ = false;
   std::optional<Server> server_;

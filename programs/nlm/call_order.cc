@@ -24,7 +24,7 @@ CallQueues::Place::~Place() {
   } else if (was_first && queue.front()) {
     Waker next = std::exchange(queue.front(), Waker());
     lock.unlock();
-    // If that wait has been cancelled, the end of its place passes the turn on.
+    // If the next call's wait was cancelled, the destructor of its Place wakes the call after it.
     next();
   }
 }

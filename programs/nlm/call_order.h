@@ -1,6 +1,6 @@
 // Has one host's calls on one file run in the order of their arrival, on whichever connections they
-// come. Otherwise an UNLOCK or a CANCEL could pass its LOCK, and leave a lock that nobody knows of.
-// Calls on other files do not wait, so a file system that hangs holds up no other.
+// come. Otherwise an UNLOCK or a CANCEL could overtake its LOCK, and leave a lock that nobody knows
+// of. Calls on other files do not wait, so a file system that hangs holds up no other.
 #pragma once
 
 #include <list>
@@ -29,7 +29,7 @@ class CallQueues {
     Place(const Place&) = delete;
     Place& operator=(const Place&) = delete;
 
-    /// Waits without a thread, and goes on on the shard. Throws as Call::begin_on_worker() does.
+    /// Waits without a thread, and resumes on the shard. Throws as Call::begin_on_worker() does.
     Task<> await_turn(Call& call, uint64_t storage_domain);
 
    private:

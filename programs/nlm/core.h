@@ -30,7 +30,7 @@ class Core {
   Core(std::shared_ptr<const fs::ExportTable> table, uint16_t portmapper_port)
       : exports(std::move(table)),
         outbox(portmapper_port, [this](const Address& host) { return is_client(host); }) {}
-  /// The outbox's thread uses the state, and the state's uses the outbox.
+  /// The outbox's thread uses the state, and the state's thread uses the outbox.
   ~Core() { outbox.stop(); }
 
   /// It is null until set_state(), and then never changes.

@@ -137,14 +137,14 @@ Task<> answer_call(std::shared_ptr<Core> core, Call call, bool is_message, Serve
     call.close_connection(cancelled.what());
     co_return;
   }
-  const bool is_put_off = results.status == Stat::denied_grace_period;
+  const bool must_retry = results.status == Stat::denied_grace_period;
   const State* const state = core->state();
-  if (is_put_off && std::same_as<A, CancelArguments> && state != nullptr &&
+  if (must_retry && std::same_as<A, CancelArguments> && state != nullptr &&
       !state->clients.in_grace()) {
-    // Linux would take that status for success, though its LOCK may yet be granted.
+    // Linux would take denied_grace_period for success, though its LOCK may yet be granted.
     call.end_without_reply();
-  } else if (is_put_off && is_reclaim(arguments)) {
-    // Linux would take that status as final, and retransmits after this.
+  } else if (must_retry && is_reclaim(arguments)) {
+    // Linux would take denied_grace_period as final, but retransmits after a close.
     call.close_connection("a lock cannot be reclaimed yet");
   } else if (is_message) {
     send_response(*core, call, results);

@@ -29,7 +29,7 @@ struct Outcome {
 };
 
 struct HostCall {
-  /// The ports do not count.
+  /// The route's ports are ignored.
   Route route;
   uint32_t program = 0;
   uint32_t version = 0;
@@ -42,7 +42,7 @@ struct HostCall {
   /// For this long it is tried again.
   std::chrono::milliseconds patience{};
   // Both run on the Outbox's thread.
-  /// It is asked just before each sending. If it says no, `done` never runs.
+  /// It is asked just before each sending. If it returns false, `done` never runs.
   std::function<bool()> is_wanted{};
   std::function<void(const Outcome&)> done{};
 };

@@ -22,7 +22,7 @@ struct Service {
 bool listens_at(const Address& bound, const Address& host);
 
 /// Versions 2, 3 and 4. A caller is told of the first service that is at the address that it asked.
-/// DUMP is denied to a host unless `may_list` says otherwise.
+/// DUMP is denied to a host unless `may_list` returns true for it.
 std::vector<Program> make_portmapper(std::vector<Service> services,
                                      std::function<bool(const Address&)> may_list);
 

@@ -60,8 +60,8 @@ fs::ClientId client_of(const LockCall& call, const Text& name) {
           peer.local_address().with_port(0)};
 }
 
-// A caller whose ids are not believed must not pass for an owner of its host's kernel.
-std::string standing_of(const LockCall& call) {
+// A caller whose ids are not believed must not be taken for a lock owner in its host's kernel.
+std::string owner_id_of(const LockCall& call) {
   const std::optional<uint32_t> uid = peer_of(call).local_uid();
   return call.files.proof() == fs::Proof::vouched ? ""
          : uid                                    ? fmt::format("user {}", *uid)
@@ -70,12 +70,12 @@ std::string standing_of(const LockCall& call) {
 
 // As for Linux, the owner handle does not count: not every client keeps it the same.
 fs::LockOwner owner_of(const LockCall& call, const Lock& lock) {
-  return {call.state.clients.find(client_of(call, lock.caller_name)), lock.svid, standing_of(call)};
+  return {call.state.clients.find(client_of(call, lock.caller_name)), lock.svid, owner_id_of(call)};
 }
 
 fs::LockOwner owner_of(const LockCall& call, const Share& share) {
   return {call.state.clients.find(client_of(call, share.caller_name)), 0,
-          standing_of(call) + ':' + share.owner.value};
+          owner_id_of(call) + ':' + share.owner.value};
 }
 
 void log_lost(const LockCall& call, std::string_view why) {
@@ -85,7 +85,7 @@ void log_lost(const LockCall& call, std::string_view why) {
          escaped(call.files.exported().options().path), why);
 }
 
-/// Sees to it that the claim's client has a record.
+/// Ensures that the claim's client has a record.
 Stat enroll(const LockCall& call, const Text& name, fs::Claim& claim) {
   std::shared_ptr<fs::StateClient>& client = claim.owner.client;
   if (!client && claim.reclaim) {
@@ -109,7 +109,7 @@ Stat enroll(const LockCall& call, const Text& name, fs::Claim& claim) {
 
 Task<Storage> open_storage(LockCall& call, fs::LockKind kind) {
   const Storage storage = co_await call.files.open_locks(call.file, kind);
-  // The back end may have gone on on another thread.
+  // The back end may have resumed on another thread.
   co_await call.files.allow_blocking();
   co_return storage;
 }
@@ -132,7 +132,7 @@ Stat to_wire(fs::Errc status) {
     case fs::Errc::stale:
     case fs::Errc::bad_handle:
       return Stat::stale_fh;
-    case fs::Errc::try_later:  // NLM has no other way to say "later".
+    case fs::Errc::try_later:  // NLM has no other status that asks for a retry.
       return Stat::denied_grace_period;
     default:
       return Stat::failed;

@@ -37,7 +37,7 @@ struct Lock {
   Text owner;
   uint32_t svid = 0;
   uint64_t offset = 0;
-  /// 0 reaches past every end of the file.
+  /// 0 means to the end of the file, however that grows.
   uint64_t length = 0;
 };
 
@@ -146,7 +146,7 @@ struct MonitorResults {
   uint32_t state = 0;
 };
 
-/// What it then passes.
+/// The arguments of the call that a status monitor makes when a host restarts.
 struct MonitorEvent {
   StateChange change;
   MonitorCookie cookie{};
@@ -178,7 +178,7 @@ inline constexpr uint32_t to_message = 5;
 inline constexpr uint32_t to_response = 10;
 inline constexpr auto granted_response = locking<Results, xdr::Void>(15, "GRANTED_RES");
 
-/// It is no part of NLM, but Linux's status monitor calls no other.
+/// It is no part of NLM, but Linux's status monitor calls no other procedure.
 inline constexpr auto monitor_event = locking<MonitorEvent, xdr::Void>(16, "SM_NOTIFY");
 inline constexpr auto share = locking<ShareArguments, ShareResults>(20, "SHARE");
 inline constexpr auto unshare = locking<ShareArguments, ShareResults>(21, "UNSHARE");

@@ -85,7 +85,7 @@ RegistrationPlan plan_registration(const Entries& existing, const Entries& own,
     } else if (is_nsm) {
       plan.host_monitor = plan.host_monitor.empty() ? entry.address : plan.host_monitor;
     } else if (is_nlm && lockd_entry(existing, entry.netid) == entry) {
-      // With no NFS server of the kernel's, that lockd only refuses our clients.
+      // Without a kernel NFS server, the kernel's lockd only refuses our clients.
       if (std::ranges::any_of(wanted, std::bind_front(has_same_key, entry))) {
         in_the_way.push_back(entry);
         plan.displaces_lockd = true;

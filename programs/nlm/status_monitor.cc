@@ -27,8 +27,8 @@ ClientList clients_at(const State& state, const Address& host) {
   return clients;
 }
 
-// A host speaks only for its own address. The name chooses among several clients behind that, but
-// may be another than the one in their calls.
+// A host may report a restart only for its own address. The name chooses among several clients at
+// that address, but may differ from the name in their calls.
 ClientList clients_meant(const State& state, const Peer& peer, const Text& name) {
   ClientList clients = clients_at(state, peer.address());
   const auto is_other = [&](const auto& client) {
@@ -46,7 +46,8 @@ ClientList clients_meant(const State& state, const Peer& peer, const Text& name)
   return clients;
 }
 
-/// What they have taken since their restart, which has the number `current`, stays.
+/// The state that the clients have taken since their restart, which has the number `current`,
+/// stays.
 void release_earlier(State& state, const ClientList& clients, std::optional<uint32_t> current) {
   // If this machine is a client too, it hears the server's own announcement.
   if (clients.empty() || current == state.clients.start_number()) {
@@ -175,7 +176,7 @@ void HostMonitor::update(const std::string& instance) {
   }
   for (const auto& [client, server] : std::exchange(watched_, std::move(wanted))) {
     HostCall call = call_to_host_monitor(proc::sm_unmon, monitor_id(client, server));
-    // A late one could undo the next request to watch.
+    // A late UNMON could undo the next MON, so it is not retried.
     call.patience = {};
     core_.outbox.send(std::move(call));
   }

@@ -27,7 +27,7 @@ class HostMonitor {
   void update(const std::string& instance);
 
  private:
-  /// A client's address, and the server's as it knows that.
+  /// A client's address, and the address by which it knows the server.
   using Pair = std::pair<std::string, std::string>;
 
   void watch(const Pair& pair);

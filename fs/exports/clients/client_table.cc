@@ -19,7 +19,7 @@ bool grant_the_same(const ClientRule* first, const ClientRule* second) {
   return renamed == *second;
 }
 
-/// Whether `other` lets a client do anything that `rule` does not. A null one lets it do nothing.
+/// Whether `other` lets a client do anything that `rule` does not. A null rule allows nothing.
 bool grants_less(const ClientRule* rule, const ClientRule* other) {
   if (rule == nullptr || other == nullptr) {
     return other != nullptr;
@@ -101,7 +101,7 @@ Verdict ClientTable::judge(const Address& client) const {
 
 Verdict ClientTable::match(const Address& client, bool& is_final) const {
   using Result = HostPattern::Match::Result;
-  std::vector<std::pair<const Entry*, HostPattern::Match>> doubts;
+  std::vector<std::pair<const Entry*, HostPattern::Match>> undecided_matches;
   const Entry* matched = nullptr;
   for (const Entry& entry : entries_) {
     const HostPattern::Match match = entry.pattern.match(client);
@@ -110,15 +110,15 @@ Verdict ClientTable::match(const Address& client, bool& is_final) const {
       break;
     }
     if (match.result != Result::no) {
-      doubts.emplace_back(&entry, match);
+      undecided_matches.emplace_back(&entry, match);
     }
   }
   const ClientRule* const rule = matched != nullptr ? matched->rule : nullptr;
-  // To match an earlier rule as well, such a host would have to be listed twice. So it waits only
-  // for an answer that could take a right away.
+  // A host that is listed by address would have to be listed twice to match an earlier rule too. So
+  // it waits only for a look-up that could reduce its rights.
   const bool is_listed_by_address = matched != nullptr && matched->pattern.network() &&
                                     matched->pattern.kind() == HostPattern::Kind::host;
-  for (const auto& [entry, match] : doubts) {
+  for (const auto& [entry, match] : undecided_matches) {
     if (grant_the_same(entry->rule, rule)) {
       continue;
     }

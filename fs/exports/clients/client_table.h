@@ -15,14 +15,14 @@ namespace rdmarpc::fs {
 /// tried. Throws InvalidArgument.
 std::vector<ClientRule> rules_in_order(const ExportOptions& options);
 
-/// What an export's rules make of one address.
+/// The result of matching one address against an export's rules.
 struct Verdict {
   /// The ClientTable owns the rule. There is none if the client is refused, or if that is not
   /// known.
   const ClientRule* rule = nullptr;
   /// A pattern on which the verdict depends, and which cannot be matched now.
   const HostPattern* undecided = nullptr;
-  /// When the look-up for that began. If it has failed, this is long ago.
+  /// When the look-up for `undecided` began. If it has failed, this is long ago.
   std::chrono::steady_clock::time_point since{};
 };
 

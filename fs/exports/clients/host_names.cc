@@ -112,7 +112,8 @@ std::optional<Words> find_netgroup(const std::string& group) {
   return hosts;
 }
 
-// Each has its own threads, so that clients' addresses cannot crowd out the names in the rules.
+// Each cache has its own threads, so that look-ups of clients' addresses cannot delay those of the
+// names in the rules.
 struct NameCaches {
   LookupCache addresses{{.find = find_addresses, .max_threads = 16, .outlasts_failures = true}};
   LookupCache names{{.find = find_confirmed_names, .max_threads = 16, .outlasts_failures = true}};

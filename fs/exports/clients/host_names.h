@@ -10,7 +10,7 @@ namespace rdmarpc::fs {
 
 LookupCache::Answer addresses_of_host(const std::string& name);
 
-/// The name and aliases of an address, without those that do not lead back to it. Whoever has an
+/// The name and aliases of an address, without those that do not resolve back to it. Whoever has an
 /// address may give it any name.
 LookupCache::Answer names_of_address(const std::string& address);
 

@@ -26,8 +26,8 @@ class LookupCache {
     unsigned max_threads;
     /// Whether the last answer stays in force after a failure.
     bool outlasts_failures;
-    /// Only a use renews an answer, so after a quiet night it may admit a host that has been
-    /// removed. An answer that is older than this is not given while its successor is awaited.
+    /// Only a use renews an answer, so after a long idle time the answer may admit a host that has
+    /// been removed. An answer that is older than this is not given while its successor is awaited.
     Clock::duration max_age = std::chrono::minutes(5);
   };
 
@@ -35,7 +35,7 @@ class LookupCache {
     /// The words are sorted. The pointer is null if the resolver has failed, or has not answered
     /// yet.
     std::shared_ptr<const Words> words{};
-    /// When the look-up began, if one is still to bring the words.
+    /// When the look-up began, if its result is still awaited.
     std::optional<Clock::time_point> awaited_since{};
   };
 

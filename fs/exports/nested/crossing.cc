@@ -227,8 +227,8 @@ Result<std::string> ExportCall::path_of_empty(const FileId& id) const {
   return table ? Errc::stale : table.error();
 }
 
-// The handle lasts only while the name leads to it, so that a client notices when it no longer
-// does.
+// The handle is valid only while its name leads to the empty directory, so that a client notices
+// when the name leads elsewhere.
 Task<Errc> ExportCall::enter_empty(const Handle& handle) {
   const std::optional<FileId> id = volume_->id_of_any(handle);
   if (!id) {

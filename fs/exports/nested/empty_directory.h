@@ -8,7 +8,7 @@
 namespace rdmarpc::fs {
 
 /// What a client sees in place of a nested file system that it is not served. Nothing can be made
-/// in it, since that would lie hidden on the server.
+/// in it, since the nested file system would hide the new file on the server.
 class EmptyDirectory final : public Backend {
  public:
   /// `path` leads to it from the root of the volume `fsid`.

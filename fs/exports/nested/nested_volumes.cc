@@ -60,7 +60,7 @@ std::shared_ptr<NestedVolume> NestedVolumes::find(uint64_t id) {
 
 std::shared_ptr<NestedVolume> NestedVolumes::add(std::unique_ptr<NestedVolume> opened,
                                                  uint64_t generation) {
-  // If it is not kept, it closes after the lock has gone.
+  // If the volume is not kept, it closes after the lock is released.
   std::shared_ptr<NestedVolume> fresh(opened.release(), delete_nested_volume);
   const std::lock_guard lock(mutex_);
   if (generation != generation_) {

@@ -63,13 +63,13 @@ class NestedVolume {
 /// No function blocks, and any thread may call them.
 class NestedVolumes : public std::enable_shared_from_this<NestedVolumes> {
  public:
-  /// Null if it is not open, or has been out of its place for a second.
+  /// Null if it is not open, or has not been at its path for a second.
   std::shared_ptr<NestedVolume> find(uint64_t id);
 
   /// It grows with each clear().
   uint64_t generation() const { return generation_; }
-  /// Gives the volume that counts, which is another if a second call was faster. It is null if
-  /// there has been a clear() since `generation`.
+  /// Returns the volume to use, which is not `opened` if another call added one first. It is null
+  /// if there has been a clear() since `generation`.
   std::shared_ptr<NestedVolume> add(std::unique_ptr<NestedVolume> opened, uint64_t generation);
   /// Closes all, since other exports may now hold them.
   void clear();

@@ -50,7 +50,7 @@ bool is_root_of_an_export(const ExportTable& exports, const posix::FileStat& roo
 }
 
 /// Leaves out the kernel's own file systems, since /proc would show the daemon's memory, and NFS,
-/// which may lead back here.
+/// which may be mounted from this server.
 Errc check_kind(const struct statfs& system) {
   const auto magic = static_cast<uint32_t>(system.f_type);
   const bool holds_data = system.f_blocks != 0 || magic == TMPFS_MAGIC || magic == RAMFS_MAGIC ||

@@ -10,7 +10,7 @@ namespace rdmarpc::fs {
 /// The mounts below an export that `crossmnt` would lead to. It waits for no disk.
 Result<std::vector<NestedPlace>> mounts_of(const std::vector<std::shared_ptr<Export>>& exports);
 
-/// The place of a subvolume, where `mount` holds it. That is null for the export's own mount.
+/// The place of a subvolume within `mount`, which is null for the export's own mount.
 NestedPlace place_of_subvolume(const Export& exported, const NestedVolume* mount, uint64_t number,
                                std::string path);
 

@@ -5,7 +5,8 @@
 namespace rdmarpc::fs::posix {
 namespace {
 
-// What libfuse lists when its file system has no inode numbers, and it shows its nodes' instead.
+// libfuse lists this number when its file system has no inode numbers. Attributes then show node
+// ids instead.
 constexpr uint64_t fuse_unknown_inode = 0xffff'ffff;
 
 // An overlayfs over several file systems numbers its directories as it loads them, unless it has
@@ -19,7 +20,8 @@ bool has_lasting_numbers(const Opened& root, const MountTraits& mount) {
   DirectoryReader reader(fd.get(), 0);
   const dirent64* entry = reader.next();
   if (mount.fuse) {
-    // Some list the dots without numbers, and only the root of the mount can then tell.
+    // Some FUSE servers list "." and ".." without numbers, and only the root of the mount can then
+    // tell.
     return entry == nullptr || entry->d_ino != fuse_unknown_inode ||
            (mount.whole && root.stat.stx_ino != 1);
   }

@@ -38,8 +38,8 @@ class FileIds {
 
   /// With pins it needs the right to read the file, or else gives an id that may not last.
   Errc identify(const Opened& file, FileId& id) const;
-  /// `id` is numbered. Errc::not_found for another file, and Errc::stale if that proves the id's
-  /// own to be gone.
+  /// `id` is numbered. Errc::not_found for another file, and Errc::stale if that proves that the
+  /// file of `id` is gone.
   Errc check(const FileId& id, int fd, const FileStat& stat) const;
 
   /// For a new name of the file `id`, which most FUSE servers show as a node of its own.

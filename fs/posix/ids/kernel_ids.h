@@ -13,7 +13,7 @@ namespace rdmarpc::fs::posix {
 /// The values of FileId::kind. They are stored in handles, so they must never change.
 namespace tag_kind {
 inline constexpr uint8_t kernel_handle = 1;
-/// A digest of a kernel handle that is too long, or that only identifies.
+/// A digest of a kernel handle that is too long, or that cannot be opened.
 inline constexpr uint8_t digest = 2;
 inline constexpr uint8_t birth_time = 3;
 /// See pinned_ids.h.

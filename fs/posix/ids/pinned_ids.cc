@@ -166,7 +166,7 @@ Errc PinnedIds::birth_mark(const Seen& file, Births births, uint64_t& mark) cons
     status = status_of(opened ? ::ioctl(opened.get(), FS_IOC_GETVERSION, words.data()) : -1);
     birth = words[0];
   } else if (file.node == stat.stx_ino) {
-    // Such a server names its nodes after its files, and so their generations last.
+    // This FUSE server uses inode numbers as node ids, so its generations are stable.
     birth = file.node_generation;
   }
   if (!failed(status) && birth != 0) {

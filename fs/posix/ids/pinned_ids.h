@@ -3,7 +3,7 @@
 //
 // A file keeps the id that it was first given for as long as it is pinned. Without a pin, as after
 // a restart, it is known by its number and either of the two marks in the id's tag. No other file
-// can have a mark, but the file can lose it.
+// can match a mark, but the file itself can stop matching it.
 #pragma once
 
 #include "fs/posix/ids/kernel_ids.h"

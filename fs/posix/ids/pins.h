@@ -15,7 +15,7 @@ namespace rdmarpc::fs::posix {
 
 /// Keeps inodes in the kernel's cache, with the ids that their files were given. An inotify watch
 /// does that without a descriptor, and ends by itself when the file is deleted. The process uses at
-/// most half of its user's watches, and then the least recently used pin makes room.
+/// most half of its user's watches, and then the least recently used pin is evicted.
 class Pins {
  public:
   struct Pin {
@@ -50,7 +50,7 @@ class Pins {
   };
 
   // These need the lock.
-  /// It lets go of the lock meanwhile, since the kernel asks the file system for permission.
+  /// It releases the lock meanwhile, since the kernel asks the file system for permission.
   int start_watch(std::unique_lock<std::mutex>& lock, int fd);
   /// Adds the ids to the file's pin, and gives all that it has. Null if it has no pin.
   const std::vector<FileId>* add_ids(const std::string& key, const Pin& pin);

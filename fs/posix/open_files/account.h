@@ -25,8 +25,9 @@ class Account {
 
   size_t held() const { return held_; }
 
-  /// How much this may hold if its parent may hold `total`. Beside others it is three quarters of
-  /// what they leave, so that one which never gives anything back cannot take it all.
+  /// How much this may hold if its parent may hold `total`. If it has siblings, that is three
+  /// quarters of what they leave, so that an account which never releases anything cannot take
+  /// everything.
   size_t share_of(size_t total) const {
     const size_t own = held_;
     const size_t others = std::max<size_t>(parent_->held_, own) - own;

@@ -186,7 +186,7 @@ void DomainCache::on_timer() {
       (!by_age_.empty() && by_age_.front().used_at < Clock::now() - limits().idle_time)) {
     start_closer();
   }
-  start_flusher();  // There may have been no thread for it before.
+  start_flusher();  // There may have been no thread available before.
   if (!by_age_.empty() || !to_flush_.empty() || has_files_to_close()) {
     start_timer();
   }

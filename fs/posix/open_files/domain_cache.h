@@ -3,7 +3,8 @@
 // An export's NodeCache owns its slots, and they are on this cache's lists until it removes them.
 // Whoever works on a slot without the lock owns the slot too, and afterwards checks that it is
 // still in the cache. Nodes are handed out only under the lock, so a Node that only its slot owns
-// is unused. The last owner of a Node or a slot closes a file, and so lets go without the lock.
+// is unused. The last owner of a Node or a slot closes a file, and so must not hold the lock when
+// it drops its reference.
 //
 // A domain closes only its own files. One that hangs keeps its share of the descriptors, one
 // closing thread and a few flushing ones, and holds up no other.
@@ -63,15 +64,16 @@ class DomainCache : public std::enable_shared_from_this<DomainCache> {
   /// It guards the Slots of every export too, and is never held across a disk wait.
   Lock lock() { return Lock(mutex_); }
 
-  /// Has up to `count` unused files closed that need no flush, the least used of `slots` or else of
-  /// the domain, unless some are being closed already. It never blocks, and takes the lock.
+  /// Starts closing up to `count` unused files that need no flush, unless some are being closed
+  /// already. It picks the least recently used of `slots`, or else of the domain. It never blocks,
+  /// and takes the lock.
   void close_in_background(Slots* slots, size_t count);
 
   /// Takes a node that is in no slot, and has it closed in the background, with `batch` others or
   /// within a second. It never blocks, and takes the lock.
   void close_later(std::shared_ptr<Node> node, size_t batch);
-  /// Closes those of them now that belong to `storage`, or only those of one file. It takes the
-  /// lock.
+  /// Closes at once the nodes from close_later() that belong to `storage`, or only those of one
+  /// file. It takes the lock.
   void close_now(const Storage& storage, const FileId* id);
 
   // The rest needs the lock.
@@ -84,9 +86,9 @@ class DomainCache : public std::enable_shared_from_this<DomainCache> {
   Slot* least_used() { return by_use_.empty() ? nullptr : &by_use_.front(); }
 
   /// Closes the slot's descriptors if that takes no flush, and otherwise has it flushed in the
-  /// background. One in use is only marked as used. It lets go of the lock meanwhile.
+  /// background. A slot in use is only marked as used. It releases the lock meanwhile.
   void evict(Lock& lock, Slot& victim);
-  /// Flushes the file, and closes it unless it is used meanwhile. It lets go of the lock meanwhile.
+  /// Flushes the file, and closes it unless it is used meanwhile. It releases the lock meanwhile.
   void flush_and_close(Lock& lock, Slot& victim);
   /// Takes a slot out of the cache.
   [[nodiscard]] static std::shared_ptr<Slot> remove(Slot& slot);

@@ -42,7 +42,7 @@ Task<Errc> Node::open(Context& context, Lazy& lazy, int flags, int& fd) {
   if (!S_ISREG(format_)) {
     co_return is_directory() ? Errc::is_directory : Errc::invalid;
   }
-  // Only a file that is open for both can be held by a mapping.
+  // Only a file that is open for reading and writing can be held by a mapping.
   if (flags == O_WRONLY && writeback_->storage().residency().is_known_file_system()) {
     if (Fd both = reopen(fd_.get(), O_RDWR)) {
       fd = publish(lazy, std::move(both), true);
@@ -178,7 +178,7 @@ Change::~Change() {
   if (!failed(file_.refresh())) {
     file_.changes = changes;
     report_.attributes = attributes_of(file_.stat);
-    // The new ctime is our own doing, and no sign of a rename.
+    // This change caused the new ctime, so it is no sign of a rename.
     node.checked_ctime_.compare_exchange_strong(before, nanoseconds(file_.stat.stx_ctime));
   }
 }

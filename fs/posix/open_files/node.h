@@ -1,5 +1,5 @@
-// A file that the server has open. An export has at most one Node for a file, beside those that
-// serve a single look on a shard.
+// A file that the server has open. An export has at most one Node for a file, apart from those that
+// serve a single read-only operation on a shard.
 //
 // The NodeCache and the operations on workers own a Node. A shard only borrows one, since the last
 // close of a file can block: the Node's destructor waits until every loan has ended.
@@ -23,7 +23,8 @@ class SortedListing;
 
 class Node {
  public:
-  /// With `read_write` the descriptor is open for both. Otherwise it only holds the file.
+  /// With `read_write` the descriptor is open for reading and writing. Otherwise it only holds the
+  /// file.
   Node(std::shared_ptr<Writeback> writeback, const FileId& id, Opened file, bool read_write);
   ~Node();
 
@@ -43,7 +44,7 @@ class Node {
   /// Not to be called with the node's lock.
   Task<Errc> reader(Context& context, int& fd) { return open(context, reader_, O_RDONLY, fd); }
   Task<Errc> writer(Context& context, int& fd) { return open(context, writer_, O_WRONLY, fd); }
-  /// The descriptors that those have opened, or -1.
+  /// The descriptors that reader() and writer() have opened, or -1.
   int open_reader() const { return reader_.number; }
   int open_writer() const { return writer_.number; }
   /// Opens the file for reading if the server's rights allow that, and returns open_reader().
@@ -66,11 +67,11 @@ class Node {
   bool needs_border_check(const FileStat& stat, Clock::time_point now) const;
   void passed_border_check(const FileStat& stat, Clock::time_point now);
 
-  /// Asks Residency::of_data(), unless its last answer still counts.
+  /// Asks Residency::of_data(), unless its last answer is still valid.
   void check_residency(const Residency& residency, int reader, const FileStat& stat);
-  /// Whether that answer was yes, still counts, and was for this ctime.
+  /// Whether the last answer of check_residency() was yes, is still valid, and was for this ctime.
   bool is_resident(const FileStat& stat);
-  /// To be called when a read has shown that answer to be wrong.
+  /// To be called when a read has shown is_resident() to be wrong.
   void note_not_resident();
 
   /// Gives the access ACL that was kept for this ctime, or null.
@@ -93,7 +94,7 @@ class Node {
   };
 
   Task<Errc> open(Context& context, Lazy& lazy, int flags, int& fd);
-  /// Returns the descriptor that counts, which is another if a second thread was faster.
+  /// Returns the descriptor to use, which is not `file` if another thread published one first.
   int publish(Lazy& lazy, Fd file, bool also_reads = false);
 
   const std::shared_ptr<Writeback> writeback_;
@@ -148,7 +149,7 @@ struct File {
 /// by this change alone. A client relies on that to keep its cache.
 class Change {
  public:
-  /// It notes both in `report`.
+  /// It notes both sets of attributes in `report`.
   Change(AsyncMutex::Lock lock, File& file, FileRef& report);
   ~Change();
   Change(const Change&) = delete;

@@ -135,7 +135,7 @@ void NodeCache::close(const FileId& id) {
 }
 
 void NodeCache::make_room() {
-  // More than one, so that an excess from a busy moment or a smaller share drains.
+  // Several files are evicted, so that an excess after a burst or a reduced share shrinks.
   constexpr int most_tries = 8;
   for (int i = 0; i < most_tries && exceeds(0); ++i) {
     DomainCache::Lock lock = domain_->lock();
@@ -150,7 +150,7 @@ void NodeCache::make_room() {
 }
 
 bool NodeCache::has_room_to_wait() {
-  // Even if the others have taken all, a domain can serve one call at a time.
+  // Even if other domains hold all descriptors, a domain can serve one call at a time.
   constexpr size_t always_allowed = 8;
   const auto has_room = [this] {
     return room_in_domain(domain_->limits().spare / 2) >= 0 ||

@@ -11,7 +11,7 @@ namespace rdmarpc::fs::posix {
 enum class Use { look, change };
 
 /// One export's part of the server's cache of open files. A node leaves only when no call holds it,
-/// or when its file is deleted. Nothing here waits for a flush, but for close().
+/// or when its file is deleted. Nothing here waits for a flush, except close().
 class NodeCache {
  public:
   NodeCache(std::shared_ptr<DomainCache> domain, std::shared_ptr<Storage> storage);
@@ -20,14 +20,15 @@ class NodeCache {
   NodeCache& operator=(const NodeCache&) = delete;
 
   std::shared_ptr<Node> find(const FileId& id, Use use, Clock::time_point now);
-  /// As find() for Use::look, for a thread that must not block. Without `now` it is not a use.
+  /// As find() for Use::look, for a thread that must not block. Without `now`, the file is not
+  /// marked as used.
   Node::Loan borrow(const FileId& id, std::optional<Clock::time_point> now = {}) const;
   /// Returns the file's node, which keeps `file` unless there is one already. `read_write` is as
   /// for Node.
   std::shared_ptr<Node> insert(const FileId& id, Opened file, bool read_write);
   /// Takes a file from a thread that must not block, which needs has_room_at_once(). The file
-  /// enters the cache only if it has been here lately, since a pass over many files would gain
-  /// nothing from that. Otherwise it is closed soon after the loan.
+  /// enters the cache only if it was passed here recently too, since a pass over many files would
+  /// gain nothing from caching. Otherwise it is closed soon after the loan.
   Node::Loan take_and_lend(const FileId& id, Opened file, Clock::time_point now);
   /// Whether a thread that must not block may open two more descriptors. If the cache is nearly
   /// full, this has files closed in the background.

@@ -230,8 +230,8 @@ void OpenFiles::renamed(const File& directory, std::string_view name, const Open
 void OpenFiles::unlinked(const File& directory, std::string_view name, Opened child,
                          const FileId& id) {
   renamed(directory, name, child);
-  // FUSE keeps a deleted file under a hidden name while it is open, so its count tells nothing, and
-  // its directory cannot be removed until we close it.
+  // FUSE keeps a deleted file under a hidden name while it is open, so its link count tells
+  // nothing, and its directory cannot be removed until we close it.
   const bool gone = tree_->mount().fuse
                         ? S_ISDIR(child.stat.stx_mode) || child.stat.stx_nlink == 1
                         : !failed(stat_of(child.fd.get(), child.stat)) && child.stat.stx_nlink == 0;

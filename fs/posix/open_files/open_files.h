@@ -35,7 +35,7 @@ class OpenFiles {
   Task<Errc> open(Context& context, const FileId& id, Use use, File& file);
   /// As open(), but it never blocks, and gives Errc::try_later wherever it would have to.
   Errc borrow(const FileId& id, File& file);
-  /// As borrow(), for a name other than the dots, with the server's rights.
+  /// As borrow(), for a name other than "." and "..", with the server's rights.
   Errc borrow_child(const File& directory, const std::string& name, File& child);
   /// Where the file is known to be, relative to the root. It never blocks.
   std::optional<std::string> path_of(const FileId& id) const;
@@ -45,10 +45,10 @@ class OpenFiles {
   /// As learn(), and keeps it open. `read_write` is as for Node.
   Errc adopt(const File& directory, std::string_view name, Opened child, bool read_write,
              File& file);
-  /// Notes that `child` has another name in place of that one.
+  /// Notes that `child` was renamed, and no longer has `name`.
   void renamed(const File& directory, std::string_view name, const Opened& child);
-  /// Notes that `child` has lost that name, and lets go of it if that was its last. Its attributes
-  /// and `id` are from before.
+  /// Notes that `child` has lost `name`, and releases the file if that was its last name. Its
+  /// attributes and `id` are from before.
   void unlinked(const File& directory, std::string_view name, Opened child, const FileId& id);
 
  private:

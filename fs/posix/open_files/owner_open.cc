@@ -70,9 +70,8 @@ Errc reopen_in_user_namespace(int fd, int flags, Fd& file) {
 
 namespace {
 
-// The kernel cannot change a mode on a condition, so each chmod follows a look as closely as it
-// can.
-Errc reopen_with_lent_bit(int fd, int flags, Fd& file) {
+// There is no compare-and-swap for a mode, so each chmod follows a stat as closely as possible.
+Errc reopen_by_chmod(int fd, int flags, Fd& file) {
   const ProcPath path(fd);
   const mode_t bit = flags == O_RDONLY ? S_IRUSR : S_IWUSR;
   FileStat stat{};
@@ -87,7 +86,8 @@ Errc reopen_with_lent_bit(int fd, int flags, Fd& file) {
   file = reopen(fd, flags);
   const Errc opened = status_of(file.get());
   if (!failed(stat_of(fd, stat)) && (stat.stx_mode & 01777) != ((mode | bit) & 01777)) {
-    // Someone has set another mode, which stays. If that shut us out, the client tries again.
+    // Someone has set another mode, which stays. If that mode made the open fail, the client tries
+    // again.
     return opened == Errc::access_denied && (stat.stx_mode & bit) == 0 &&
                    (stat.stx_mode & 07777) != mode
                ? Errc::try_later
@@ -108,7 +108,7 @@ Errc reopen_as_owner(int fd, int flags, Fd& file) {
   if (status != Errc::access_denied && status != Errc::not_permitted && status != Errc::read_only) {
     return status;
   }
-  return reopen_with_lent_bit(fd, flags, file);
+  return reopen_by_chmod(fd, flags, file);
 }
 
 }  // namespace rdmarpc::fs::posix

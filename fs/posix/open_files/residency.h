@@ -17,7 +17,7 @@ class Residency {
   bool is_known_file_system() const { return kind_ != Kind::other; }
   /// Whether an open file's attributes are always in memory.
   bool of_attributes() const { return is_known_file_system(); }
-  /// Whether reading would leave the access time alone, which takes the journal to change.
+  /// Whether reading would leave the access time unchanged. Changing it needs the journal.
   bool keeps_atime(const FileStat& stat) const;
   /// Whether a read with read_flags() starts no I/O. It takes time in proportion to the file's
   /// size.

@@ -69,7 +69,8 @@ bool Writeback::may_close() {
 }
 
 void Writeback::hold_by_mapping(int writer) {
-  // Others, such as FUSE and NFS, write back when a descriptor is closed, and tell only close(2).
+  // Other file systems, such as FUSE and NFS, write back when a descriptor is closed, and tell only
+  // close(2).
   if (writer < 0 || !storage_->residency().is_known_file_system()) {
     return;
   }
@@ -86,7 +87,7 @@ Errc Writeback::flush(int fd, bool data_only) {
   const std::unique_ptr<Mapping> mapping = std::move(mapping_);
   lock.unlock();
   const Errc status = storage_->flush(fd, data_only);
-  // The descriptor may be younger than an error.
+  // The descriptor may have been opened after an error, and then would not report it.
   const Errc earlier = mapping ? mapping->flush(*storage_) : Errc::ok;
   return failed(status) ? status : earlier;
 }

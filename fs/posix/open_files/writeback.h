@@ -1,13 +1,14 @@
 // The unstable writes of one file, until they are flushed.
 //
-// A write-back error is told once to each open file that was there when it struck, and may be lost
-// if none was. So the open file that took a write stays until it is flushed, and every flush goes
-// through the file's one Writeback. A failure is counted, and so changes the write verifier, before
-// any other flush of the file can report success. Clients then send their uncommitted data again.
+// A write-back error is reported once to each open file that existed when it occurred, and may be
+// lost if none was. So the open file that took a write stays until it is flushed, and every flush
+// goes through the file's one Writeback. A failure is counted, and so changes the write verifier,
+// before any other flush of the file can report success. Clients then send their uncommitted data
+// again.
 //
-// As a rule a descriptor keeps the open file. When the cache has no room for that, a mapping does,
-// of one page that is never touched. msync(2) of it flushes through the same open file, and so is
-// told of the same errors.
+// As a rule a descriptor keeps the open file. When the cache has no room for that, a mapping of one
+// page, which is never accessed, keeps it. msync(2) of it flushes through the same open file, and
+// so reports the same errors.
 //
 // The file's Node and its slot in the cache own the Writeback. The slot outlasts the Node for as
 // long as there is something to flush.

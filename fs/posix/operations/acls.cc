@@ -48,8 +48,8 @@ Task<Result<Acls>> get_acls(const Operation& operation, FileRef& ref) {
   if (failed(status)) {
     co_return status;
   }
-  // A client sets the default ACL on each file that it makes. It could not if that names someone
-  // whom our user namespace lacks, so it is told to do without.
+  // A client sets the default ACL on each file that it makes. It could not if the ACL names an id
+  // that our user namespace lacks, so it is told that ACLs are not supported.
   if (defaults && !defaults->is_valid()) {
     co_return Errc::not_supported;
   }

@@ -87,7 +87,7 @@ Task<Errc> change_attributes(const Operation& operation, File& file, NewAttribut
     wanted.mode.reset();
   }
   if (wanted.size && wanted.mtime.how == How::now && wanted.atime.how == How::keep) {
-    // Truncating sets it anyway, and may be done by others than the owner.
+    // Truncating sets the mtime anyway, and may be done by others than the owner.
     wanted.mtime = {};
   }
   // What can be refused is refused first, so that a refusal leaves nothing half done.
@@ -130,8 +130,8 @@ Task<Errc> set_first_attributes(const Operation& operation, File& file, const Ne
   for (NewAttributes& part : parts) {
     Errc status = operation.as_caller([&] { return apply(file.fd(), -1, part); });
     if (is_refusal(status) && exclusive && !operation.owns(file.stat)) {
-      // The private mode and the verifier are the server's doing, so it sees to them itself. A
-      // set-id bit would lend the rights of whoever was made the owner.
+      // The server set the private mode and the verifier, so it replaces them with its own rights.
+      // A set-id bit would grant the rights of whoever was made the owner.
       part.mode = part.mode ? std::optional(*part.mode & 0777) : std::nullopt;
       status = apply(file.fd(), -1, part);
     }

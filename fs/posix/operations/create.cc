@@ -31,7 +31,7 @@ mode_t unmasked_mode(const File& directory, mode_t asked, const FileStat& stat) 
   if ((made & ~mode & 0777) != 0) {
     return made;  // No umask adds a bit, so the file system has chosen this mode.
   }
-  // A default ACL takes the umask's place, and what it took stays off.
+  // A default ACL takes the umask's place, and the bits that it cleared stay cleared.
   if (mode != made &&
       ::getxattr(ProcPath(directory.fd()).c_str(), "system.posix_acl_default", nullptr, 0) > 0) {
     mode = (mode & 07000) | (made & 0777);
@@ -47,7 +47,7 @@ void chmod_within_group(const Operation& operation, File& file, mode_t mode) {
   }
 }
 
-// Drops what a new file has already, and what its creator has no say in.
+// Drops what a new file has already, and what its creator may not set.
 NewAttributes still_to_set(const Operation& operation, NewAttributes wanted, const FileStat& stat) {
   if (operation.caller().uid != 0) {
     wanted.uid.reset();
@@ -194,8 +194,8 @@ Fd by_its_name(const OpenFiles& files, int parent, const char* name, Fd unnamed)
   return std::move(read_write ? read_write : found.fd);
 }
 
-// The name comes last where it can. If a crash left it without the verifier, the retransmission
-// would get EXIST.
+// Where possible, the file gets its name last. If a crash left the name without the verifier, the
+// retransmission would get EXIST.
 Fd open_new_with_verifier(const OpenFiles& files, int parent, const char* name,
                           const NewAttributes& verifier) {
   const std::array<timespec, 2> times{
@@ -238,7 +238,8 @@ Task<Errc> reuse_existing(const Operation& operation, NewName& where, const NewF
       co_return Errc::exists;
     }
   } else if (wanted.attributes.size) {
-    // As with O_TRUNC, only the size applies. This is an open, so the mode binds the owner too.
+    // As with O_TRUNC, only the size applies. This is an open, so the mode applies to the owner
+    // too.
     rest.size = wanted.attributes.size;
     if (const Errc status = operation.as_caller([&] { return check_access(file.fd(), W_OK); });
         failed(status)) {

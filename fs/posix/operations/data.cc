@@ -174,7 +174,8 @@ Task<Errc> flush(const Operation& operation, FileRef& ref) {
   if (!S_ISREG(file.stat.stx_mode)) {
     co_return file.node->is_directory() ? Errc::is_directory : Errc::invalid;
   }
-  // No right is needed: a writer that has lost its own must still be able to save what it wrote.
+  // No right is needed: a writer that has lost its permission must still be able to save what it
+  // wrote.
   status = co_await file.node->flush(operation.context(), false, IfAbandoned::cancel);
   // Attributes from before a long flush could undo what the client has learnt since.
   ref.attributes.reset();

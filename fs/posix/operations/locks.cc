@@ -86,7 +86,7 @@ Task<Result<std::shared_ptr<StorageLocks>>> open_locks(const Operation& operatio
   if (failed(status)) {
     co_return status;
   }
-  // A file that is open for writing cannot be run, so a shared lock does without that.
+  // A file that is open for writing cannot be run, so a shared lock opens it only for reading.
   const int flags = kind == LockKind::exclusive ? O_RDWR : O_RDONLY;
   Fd opened = reopen(file.fd(), flags);
   status = status_of(opened.get());

@@ -11,8 +11,8 @@ struct Peeked : Opened {
   FileId id;
 };
 
-// What is about to lose or change its name, if anything. The caller's rights are left to the change
-// itself to check, and nothing of this reaches the client.
+// Opens the file that is about to lose or change its name, if there is one. The change itself
+// checks the caller's rights, and this result never reaches the client.
 Peeked peek(const Operation& operation, const File& directory, const std::string& name) {
   const Tree& tree = operation.files().tree();
   Peeked child;
@@ -231,7 +231,7 @@ Task<Errc> link(const Operation& operation, FileRef& ref, FileRef& parent,
   if (!failed(file.refresh())) {
     ref.attributes = attributes_of(file.stat);
   }
-  // The link count first: a name must never outlast its file.
+  // The link count is flushed first, since a name must never outlast its file.
   if (S_ISREG(file.stat.stx_mode)) {
     status = co_await operation.flush(file);
   }

@@ -105,7 +105,7 @@ Errc Operation::check_at_once(const File& file, int mode) const {
   if (right != true) {
     return right ? Errc::access_denied : Errc::try_later;
   }
-  // What binds everyone, such as a read-only mount, binds the server too.
+  // A restriction on everyone, such as a read-only mount, applies to the server too.
   const Errc status = check_access(file.fd(), mode);
   return status == Errc::access_denied && !caller_.guest ? Errc::try_later : status;
 }

@@ -42,7 +42,7 @@ class Operation {
   bool has_servers_ids() const { return !caller_.guest && caller_.uid == own_credentials().uid; }
   /// Whether the caller is root or the file's owner.
   bool owns(const FileStat& stat) const { return caller_.owns(stat.stx_uid); }
-  /// For a guest, whom as_caller() does not hold back, checks `mode` as for access(2).
+  /// For a guest, whom as_caller() does not restrict, checks `mode` as for access(2).
   Errc check_guest(const File& file, int mode) const;
   /// Reads the file's ACL, so that shards can judge callers until its ctime changes.
   void learn_acl(const File& file) const;

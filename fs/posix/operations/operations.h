@@ -1,5 +1,5 @@
 // The operations of the POSIX back end, which Backend describes. They need a thread that may block,
-// but for those named `_at_once`, which give Errc::try_later wherever they would have to.
+// except those named `_at_once`, which give Errc::try_later wherever they would have to block.
 #pragma once
 
 #include "fs/posix/operations/operation.h"
@@ -21,8 +21,8 @@ Task<Result<Usage>> usage(const Operation& operation, FileRef& ref);
 Task<Result<Limits>> limits(const Operation& operation, FileRef& ref);
 
 /// Sets the attributes of a file that the caller has just made, with no flush. As with a local
-/// open(2), a file system that has its own idea of the mode or the times causes no error.
-/// `exclusive` is for the two steps of a creation with a verifier.
+/// open(2), a file system that overrides the mode or the times causes no error. `exclusive` is for
+/// the two steps of a creation with a verifier.
 Task<Errc> set_first_attributes(const Operation& operation, File& file, const NewAttributes& wanted,
                                 bool exclusive, FileRef& report);
 
@@ -52,7 +52,8 @@ Task<Errc> rename(const Operation& operation, FileRef& old_parent, const std::st
                   FileRef& new_parent, const std::string& new_name);
 Task<Errc> link(const Operation& operation, FileRef& ref, FileRef& parent, const std::string& name);
 
-/// Removes the name that a failing operation has given to `file`, unless it is another's by now.
+/// Removes the name that a failing operation has given to `file`, unless it names another file by
+/// now.
 Task<> take_back(const Operation& operation, File& directory, const std::string& name,
                  const File& file, FileRef& report);
 

@@ -6,8 +6,10 @@
 namespace rdmarpc::fs::posix {
 namespace {
 
-/// Whether a name's status leaves it open where the file is.
-bool is_dead_end(Errc status) { return status == Errc::not_found || status == Errc::access_denied; }
+/// Whether this status of a path means that the file may still be elsewhere.
+bool may_be_elsewhere(Errc status) {
+  return status == Errc::not_found || status == Errc::access_denied;
+}
 
 }  // namespace
 
@@ -21,7 +23,7 @@ Finder::Finder(std::shared_ptr<const Tree> tree, std::shared_ptr<Resources> reso
 
 Task<Errc> Finder::open(Context& context, const FileId& id, bool may_wait, Opened& file) {
   const Errc hinted = follow_hints(id, file);
-  if (!is_dead_end(hinted)) {
+  if (!may_be_elsewhere(hinted)) {
     co_return hinted;
   }
   const std::optional<Answer> earlier = wanted_->recall(id);
@@ -37,7 +39,7 @@ Task<Errc> Finder::open(Context& context, const FileId& id, bool may_wait, Opene
     const Answer answer = co_await wanted_->wait(context, id, patience);
     status = take(answer, id, file);
   }
-  // Behind a directory that is closed to us, the file may well exist.
+  // Below a directory that the server may not search, the file may well exist.
   co_return status == Errc::stale&& hinted == Errc::access_denied ? hinted : status;
 }
 
@@ -56,7 +58,7 @@ Errc Finder::follow_hints(const FileId& id, Opened& file) {
   Errc result = Errc::not_found;
   for (const NameIndex::Path& path : index_.paths(id.inode)) {
     const Errc status = follow(path, id, false, file);
-    if (!is_dead_end(status)) {
+    if (!may_be_elsewhere(status)) {
       return status;
     }
     result = status == Errc::access_denied ? status : result;
@@ -95,7 +97,7 @@ Errc Finder::take(const Answer& answer, const FileId& id, Opened& file) {
     status = file.fd ? stat_of(file.fd.get(), file.stat) : Errc::try_later;
     file.stat.stx_ino = id.inode;
   }
-  return is_dead_end(status) ? Errc::not_found : status;
+  return may_be_elsewhere(status) ? Errc::not_found : status;
 }
 
 bool Finder::start_search() {
@@ -160,9 +162,10 @@ void Finder::judge_misses(Walk::End end) {
     return;
   }
   for (const auto& [id, since, misses] : wanted_->end_walk()) {
-    // A busy tree is never still, so there it takes several misses in a row.
+    // A busy tree changes during every walk, so there a file counts as gone only after several
+    // misses in a row.
     const unsigned in_a_busy_tree = Clock::now() - since < std::chrono::seconds(2) ? 32 : 3;
-    // A client's rename may have told the index meanwhile.
+    // A client's rename may have updated the index meanwhile.
     Opened file;
     const Errc hinted = follow_hints(id, file);
     if (hinted == Errc::ok) {

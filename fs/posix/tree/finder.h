@@ -26,13 +26,13 @@ class Finder : public std::enable_shared_from_this<Finder> {
   NameIndex& index() { return index_; }
 
   /// `id` is numbered. Errc::stale if the file is gone, or has no name in the tree. Errc::try_later
-  /// if the search goes on after a moment, or without `may_wait` at once.
+  /// if a search has not finished after a short wait, or at once without `may_wait`.
   Task<Errc> open(Context& context, const FileId& id, bool may_wait, Opened& file);
 
   /// Tells the index the path by which the kernel knows an open file, unless it has that one.
   void learn_path(const FileId& id, int fd);
 
-  /// Saves the search for a file that is known to be deleted.
+  /// Avoids a search for a file that is known to be deleted.
   void deleted(const FileId& id) { wanted_->deleted(id); }
   /// Ends the search soon, for an export that has gone.
   void stop() { stopping_ = true; }

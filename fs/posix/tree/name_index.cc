@@ -9,13 +9,13 @@ namespace {
 constexpr size_t max_names = 4;
 // Old hints can form a loop.
 constexpr size_t max_depth = 8192;
-// Shards wait for the lock while a new name looks for an old one to push out.
+// Shards wait for the lock while a new name looks for an old one to evict.
 constexpr size_t max_spared = 32;
 
 }  // namespace
 
 void IndexBudget::make_room() {
-  // A few go at once, since finding the largest index takes a look at each.
+  // Several names are evicted at once, since finding the largest index takes a look at each.
   const size_t batch = std::min<size_t>(capacity_ / 16, 64);
   const std::lock_guard lock(mutex_);
   NameIndex& largest = **std::ranges::max_element(

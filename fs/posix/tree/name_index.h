@@ -18,7 +18,7 @@ namespace rdmarpc::fs::posix {
 
 class NameIndex;
 
-/// Bounds the indexes of all exports together. The largest gives way.
+/// Bounds the indexes of all exports together. Names are evicted from the largest index.
 class IndexBudget {
  public:
   explicit IndexBudget(size_t capacity) : capacity_(capacity) {}
@@ -50,16 +50,16 @@ class NameIndex {
   NameIndex(const NameIndex&) = delete;
   NameIndex& operator=(const NameIndex&) = delete;
 
-  /// For a name that a client has used. It may push out the least recently used.
+  /// For a name that a client has used. It may evict the least recently used.
   void remember(uint64_t inode, uint64_t parent, std::string_view name);
-  /// For a name that a search came across. It pushes out nothing, and returns false if the index is
+  /// For a name that a search came across. It evicts nothing, and returns false if the index is
   /// full.
   bool offer(uint64_t inode, uint64_t parent, std::string_view name);
   void forget(uint64_t inode, uint64_t parent, std::string_view name);
 
   /// The known paths from the root to a file, the likeliest first.
   std::vector<Path> paths(uint64_t inode);
-  /// Spells the likeliest path at the end of `space`, or gives null. It allocates nothing.
+  /// Writes the likeliest path at the end of `space`, or gives null. It allocates nothing.
   const char* spell_path(uint64_t inode, std::span<char> space) const;
 
   /// Notes that a file had no ACL while it had this ctime.
@@ -88,7 +88,7 @@ class NameIndex {
     }
   };
 
-  /// Finds an item with the lock shared, and keeps it from being pushed out next.
+  /// Finds an item with the lock shared, and keeps it from being evicted next.
   const Item* read(uint64_t inode) const;
 
   static void remove_name(Item& item, uint64_t parent, std::string_view name);
@@ -99,7 +99,7 @@ class NameIndex {
   void touch(Item& item);
   Item& add_item(uint64_t inode);
   void remove_item(uint64_t inode);
-  /// Pushes out the least recently used names until `size` are left.
+  /// Evicts the least recently used names until `size` are left.
   void shrink_to(size_t size);
 
   const uint64_t root_;

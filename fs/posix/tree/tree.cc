@@ -92,7 +92,7 @@ Errc Tree::take(int fd, Opened& file) const {
 Errc Tree::open_root(Opened& file) const { return take(::fcntl(root(), F_DUPFD_CLOEXEC, 0), file); }
 
 Errc Tree::open_within_mount(int directory, const char* name, Opened& child) const {
-  // O_PATH opens nothing for real, so a FIFO or a device cannot block.
+  // O_PATH does not open the file itself, so a FIFO or a device cannot block.
   constexpr int flags = O_PATH | O_NOFOLLOW | O_CLOEXEC;
   // Nor is a nested mount entered, which may be hung. Some sandboxes forbid this call.
   open_how how{.flags = flags, .mode = 0, .resolve = RESOLVE_NO_XDEV};
@@ -167,7 +167,8 @@ Errc Tree::contains(int fd, const FileStat& stat, bool& sure) const {
     return Errc::ok;
   }
   const bool directory = S_ISDIR(stat.stx_mode);
-  // A path too long for the kernel to spell is judged by its nearest ancestor that is not.
+  // If a path is too long for the kernel to report, its nearest ancestor with a short enough path
+  // is checked.
   for (Opened above;;) {
     const KnownPath top(root());
     const KnownPath path(fd);

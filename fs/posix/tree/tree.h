@@ -17,7 +17,7 @@ class Tree {
 
   /// Open for reading.
   int root() const { return root_.fd.get(); }
-  /// As the kernel gives them.
+  /// The root's attributes as the kernel gives them.
   const FileStat& root_stat() const { return root_.stat; }
   const FileId& root_id() const { return ids_.root(); }
   bool is_root(const FileStat& stat) const;

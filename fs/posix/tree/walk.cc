@@ -99,7 +99,8 @@ void Walk::read(Opened directory) {
     }
   }
   note(reader.status());
-  // To slip past the walk, a file must leave a directory before that is read, which stamps it.
+  // The walk misses a file only if it leaves a directory before the directory is read, which
+  // changes the directory's ctime.
   note(stat_of(fd.get(), directory.stat));
   if (!is_before(directory.stat.stx_ctime, started_)) {
     end_ = std::max(end_, End::disturbed);

@@ -34,7 +34,7 @@ class Walk {
 
   enum class End {
     whole,      ///< It saw every name that this process can reach.
-    disturbed,  ///< The tree changed meanwhile, so a rename may have carried a file past it.
+    disturbed,  ///< The tree changed meanwhile, so the walk may have missed a renamed file.
     failed,     ///< Part of the tree could not be read.
     stopped,
   };

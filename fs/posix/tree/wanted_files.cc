@@ -3,8 +3,8 @@
 namespace rdmarpc::fs::posix {
 namespace {
 
-// It outlasts a client's pause after JUKEBOX. It is no longer, since a file that was not found may
-// have been moved out of the export, and may come back.
+// It outlasts a client's pause after JUKEBOX. It is not longer than that, since a file that was not
+// found may have been moved out of the export, and may come back.
 constexpr std::chrono::seconds answer_lifetime{30};
 constexpr size_t max_wanted = 65536;
 constexpr size_t max_weight_of_answers = 4 * max_wanted;

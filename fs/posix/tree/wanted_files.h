@@ -52,7 +52,8 @@ class WantedFiles : public std::enable_shared_from_this<WantedFiles> {
   void begin_walk();
   /// Adds the wanted files that have this number to `ids`. Returns false if none at all is wanted.
   bool find_number(uint64_t number, std::vector<FileId>& ids);
-  /// All that are still wanted. It counts a miss for those that were when the walk began.
+  /// All that are still wanted. It counts a miss for those that were already wanted when the walk
+  /// began.
   std::vector<Missing> end_walk();
   void settle(const FileId& id, Answer answer);
 

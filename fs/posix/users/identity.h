@@ -16,7 +16,8 @@ inline constexpr uint32_t nobody = 65534;
 
 const Credentials& own_credentials();
 
-/// Whether `id` is nobody's in particular. A user namespace shows all that it lacks as `nobody`.
+/// True for `no_id`, and for `nobody` in a user namespace that does not map every uid, since such a
+/// namespace shows each unmapped id as `nobody`.
 bool may_be_unmapped_id(uint32_t id);
 
 /// Throws Error if this process cannot honour the export's squashing or its anonymous ids.

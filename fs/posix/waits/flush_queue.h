@@ -16,8 +16,8 @@ class FlushQueue {
  public:
   using Flush = Callback<Errc(bool data_only)>;
 
-  /// It also fails if another flush fails meanwhile, which may have been told of the error that
-  /// was due to this one.
+  /// It also fails if another flush fails meanwhile, since that flush may have consumed the error
+  /// for this call's data.
   Task<Errc> flush(Context& context, bool data_only, IfAbandoned if_abandoned, Flush work);
   /// Flushes the data on behalf of no call. It does nothing while another flush runs.
   void try_flush(Flush work);
@@ -41,8 +41,8 @@ class FlushQueue {
   /// Runs the request's flush if it is due. Gives nothing if the request has to wait.
   std::optional<Errc> serve(Request& request, Flush& work);
   void enlist(uint64_t ticket, Waker waker);
-  /// Runs a flush for all tickets up to `last`, and wakes those that can go on. It lets go of the
-  /// lock for good.
+  /// Runs a flush for all tickets up to `last`, and wakes those that can go on. It returns with the
+  /// lock released.
   Errc run(std::unique_lock<std::mutex>& lock, uint64_t last, bool data_only, Flush& work);
 
   std::mutex mutex_;  ///< It is never held across a disk wait.

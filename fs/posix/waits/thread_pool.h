@@ -9,7 +9,7 @@
 
 namespace rdmarpc::fs::posix {
 
-/// Threads for background work that a file system can hold for ever. They start on need, and end
+/// Threads for background work that a file system can block for ever. They start on demand, and end
 /// when idle. Storage domains take turns, and one gets a second thread only while half of the pool
 /// is free.
 ///

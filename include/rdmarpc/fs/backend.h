@@ -33,12 +33,12 @@ class Context {
   }
   /// An operation starts on a thread that must not block. After this it is on one that may. Hold no
   /// lock across it, and change nothing before it. It throws Cancelled if the call is not to run
-  /// after all, which the operation lets pass.
+  /// after all, and the operation must not catch that.
   virtual Task<> allow_blocking() = 0;
-  /// Waits without a thread, for a lock say. `enlist` is given the Waker at once, and may use it at
-  /// once. The operation then goes on on a thread that may block, and not always the same one. If
-  /// waking hands over a resource, such as a lock, hold it in an RAII object, since the wait may
-  /// throw Cancelled even after the Waker has returned true.
+  /// Waits without a thread, for example for a lock. `enlist` is given the Waker at once, and may
+  /// use it at once. The operation then resumes on a thread that may block, and not always the same
+  /// one. If waking hands over a resource, such as a lock, hold it in an RAII object, since the
+  /// wait may throw Cancelled even after the Waker has returned true.
   virtual Task<> wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned) = 0;
   /// It is stopped when the caller has gone.
   virtual std::stop_token stop_token() const = 0;
@@ -108,7 +108,7 @@ struct NewFile {
   /// What becomes of a regular file's creation if the name is taken. Other types always fail.
   enum class IfExists : uint8_t {
     fail,
-    /// A regular file is used as it is, but for its size if that is given.
+    /// A regular file is used as it is, except for its size if that is given.
     reuse,
     /// It succeeds only if the file was made with the same `verifier`. The attributes come later.
     compare_verifier,
@@ -220,9 +220,9 @@ class Backend {
   virtual Task<Errc> set_acls(Context& context, FileRef& file, const NewAcls& wanted);
 
   /// Checks that the caller may lock a regular file, which it may if it can read or write it. The
-  /// server keeps clients' locks apart by itself. If others use the storage too, give an object
-  /// that holds nothing yet, and can take locks up to this kind. The default goes by the mode, and
-  /// gives null.
+  /// server detects conflicts between clients' locks by itself. If others use the storage too, give
+  /// an object that holds nothing yet, and can take locks up to this kind. The default goes by the
+  /// mode, and gives null.
   virtual Task<Result<std::shared_ptr<StorageLocks>>> open_locks(Context& context, FileRef& file,
                                                                  LockKind kind);
 };

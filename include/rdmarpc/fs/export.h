@@ -14,7 +14,8 @@ namespace rdmarpc::fs {
 
 class Backend;
 
-/// False unless the process is root and may change its ids. Any other does all as its own user.
+/// False unless the process is root and may change its ids. Any other process does everything as
+/// its own user.
 bool acts_as_callers();
 
 /// Whose ids are replaced by the anonymous ones.
@@ -46,8 +47,8 @@ struct ClientRule {
 struct ExportOptions {
   /// Clients mount the export by this path, made absolute.
   std::string path;
-  /// Who may use it with the options below. If this and `clients` are both empty, everyone may whom
-  /// the server lets connect.
+  /// Who may use it with the options below. If this and `clients` are both empty, every host that
+  /// the server lets connect may use it.
   std::vector<Network> allow{};
   bool read_only = false;
   Squash squash = Squash::root;

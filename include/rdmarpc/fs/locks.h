@@ -1,4 +1,4 @@
-// Byte-range locks, as far as a back end has to do with them.
+// Byte-range locks, as far as they concern a back end.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@ namespace rdmarpc::fs {
 
 enum class LockKind : uint8_t { shared, exclusive };
 
-/// Both ends belong to it. By default it is the whole file, however that grows.
+/// The range includes both ends. By default it is the whole file, however that grows.
 struct ByteRange {
   uint64_t first = 0;
   uint64_t last = UINT64_MAX;

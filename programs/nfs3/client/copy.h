@@ -10,8 +10,8 @@
 
 namespace rdmarpc::nfs3 {
 
-/// Calls in flight, whose results are taken in the order sent. It waits for the rest when it goes,
-/// so declare it after the memory that they send.
+/// Calls in flight, whose results are taken in the order sent. It waits for the rest when it is
+/// destroyed, so declare it after the memory that they send.
 template <class A, class R>
 class Pipeline {
  public:
@@ -81,7 +81,7 @@ inline std::string temporary_name() {
   throw Error(fmt::format("cannot {} {}: {}", action, escaped(path), errno_text(error)));
 }
 
-/// Tells a Progress how far the copy is, often enough that it can give up one that crawls.
+/// Tells a Progress how far the copy is, often enough that it can cancel a slow copy.
 class Meter {
  public:
   Meter(Remote& remote, const Progress& progress, uint64_t total)

@@ -100,7 +100,7 @@ Destination::Place Destination::place_of(int base, const std::string& path) {
   return place;
 }
 
-// It stops in /proc, where the text of a link need not lead to what the link does.
+// It stops in /proc, where the text of a link need not name the file that the link opens.
 Destination::Place Destination::follow_links() const {
   Place place = place_of(AT_FDCWD, path_);
   for (int links = 0; links < most_links_followed && !is_in_procfs(place.directory); ++links) {
@@ -117,7 +117,7 @@ Destination::Place Destination::follow_links() const {
 void Destination::share_descriptor(const std::string& number) {
   int fd = -1;
   const char* const end = number.data() + number.size();
-  // One that closes on exec was not inherited: it may be our connection to the server.
+  // A descriptor that closes on exec was not inherited: it may be our connection to the server.
   if (std::from_chars(number.data(), end, fd).ptr != end || ::fcntl(fd, F_GETFD) != 0 ||
       (::fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY) {
     throw Error(fmt::format("cannot write {}: it is not open for writing; redirect it with {}>FILE",
@@ -189,7 +189,7 @@ void Destination::prepare_to_replace(const struct stat& old) {
 }
 
 bool Destination::inherit_ownership(const struct stat& old) const {
-  // Only root can keep another's ownership, and the copy is good without.
+  // Only root can keep another user as the owner, so a failure is not an error.
   if (::fchown(fd_.get(), old.st_uid, old.st_gid) != 0) {
     std::ignore = ::fchown(fd_.get(), static_cast<uid_t>(-1), old.st_gid);
   }

@@ -23,11 +23,11 @@ class Destination {
   Destination(int directory, std::string name, std::string path);
   ~Destination();
 
-  /// From now on blocks of zeros are left as holes, if this is a file of its own.
+  /// From now on blocks of zeros are left as holes, if the copy goes to a temporary file.
   void make_holes() { makes_holes_ = !temporary_.empty(); }
   void append(Bytes data, const Meter& meter);
-  /// Gives a file of its own the original's times, and a new one its whole ACL. Call it after
-  /// append().
+  /// Gives a temporary file the original's times, and the whole ACL if it replaces no file. Call it
+  /// after append().
   void keep(const Attributes& original, const fs::Acl& acl);
   void finish();
 
@@ -52,7 +52,7 @@ class Destination {
   Place target_;
   std::string temporary_;
   std::optional<struct stat> replaced_;
-  /// That of the replaced file, or else what a new one lacks so far.
+  /// The ACL of the replaced file, or else the ACL that a new file has yet to get.
   std::optional<fs::Acl> acl_;
   Fd fd_;
   bool flushes_directory_ = true;

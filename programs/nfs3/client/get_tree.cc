@@ -98,7 +98,7 @@ void get_link(Remote& remote, const RemoteFile& file, const LocalFolder& folder,
     if (::symlinkat(target.c_str(), folder.fd.get(), temporary) != 0) {
       return false;
     }
-    // The link is good without its times, which some file systems do not keep.
+    // A failure is ignored, since some file systems do not keep a link's times.
     ::utimensat(folder.fd.get(), temporary, times_of(file.attributes).data(), AT_SYMLINK_NOFOLLOW);
     return true;
   };

@@ -25,8 +25,8 @@ class Jobs {
   /// Returns when no job is left, with the number of failures. Throws what has stopped them.
   size_t run();
 
-  /// Runs a step, unless the jobs have been stopped. An Error of it is reported, and anything that
-  /// would befall the other steps too stops them.
+  /// Runs a step, unless the jobs have been stopped. An Error from the step is reported, and a
+  /// failure that would affect the other steps too stops all jobs.
   void attempt(const std::function<void()>& step) noexcept;
   bool has_failures() const { return failures_ != 0; }
 

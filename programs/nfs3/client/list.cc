@@ -93,7 +93,7 @@ std::vector<Listed> read_directory(Remote& remote, const Handle& directory) {
       }
       next.cookie = plus.entry.cookie;
     }
-    // By names, since cookies can go round in a circle.
+    // Progress is measured by new names, since cookies can repeat in a loop.
     if (!eof && seen.size() == known) {
       remote.fail("list", "the server's listing does not advance");
     }

@@ -108,7 +108,8 @@ Mountpoint mount_holder(const Caller& server, const std::string& path,
   if (failed(result->status)) {
     throw Error(status_text(result->status));
   }
-  // The handle stays good, and the server's list of mounts stays clean however we end.
+  // The handle stays valid after UMNT, and unmounting now leaves no entry on the server however
+  // this process ends.
   std::ignore = server.call(proc::umnt, {holder}, {.timeout = timeout});
   const std::vector<AuthFlavor>& flavors = result->ok.flavors;
   if (!flavors.empty() &&

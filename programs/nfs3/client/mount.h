@@ -1,4 +1,4 @@
-// The way to an export's handle: rpcbind and MOUNT. What fails throws Error, with the cause alone.
+// Gets an export's handle through rpcbind and MOUNT. A failure throws Error, with the cause alone.
 #pragma once
 
 #include <chrono>

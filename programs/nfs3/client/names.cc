@@ -68,7 +68,7 @@ void remove_entry(Jobs& jobs, Remote& remote, const Where& where, const RemoteFi
 }
 
 void remove_named(Jobs& jobs, Remote& remote, bool recursive) {
-  // The text of a path says nothing of where ".." leads behind a link.
+  // The text of a path does not show where ".." leads after a link.
   if (std::ranges::count(fs::names_in_path(remote.path()), "..") != 0 ||
       name_of_copy(remote.path()) == ".") {
     remote.fail("remove", "its path has '..' or ends in no name; give the file's own");
@@ -96,7 +96,7 @@ void make_named(Remote& remote, uint32_t mode, bool with_parents) {
     Handle directory = mounted.root;
     const std::vector<std::string>& names = remote.names();
     for (size_t depth = split_path(mounted.path).size(); depth < names.size(); ++depth) {
-      // As with mkdir(1), the owner can always go on in a parent.
+      // As with mkdir(1), the owner can always write to and search a parent.
       const uint32_t own_mode = depth + 1 < names.size() ? mode | 0300 : mode;
       directory = remote.need_directory(directory, names[depth], own_mode).first.handle;
     }

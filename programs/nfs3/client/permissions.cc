@@ -14,7 +14,8 @@ namespace {
 using fs::posix::AclKind;
 
 /// Without its entry a named user counts as a member of the group or among the others, and so do
-/// the members of a named group. An entry that grants less than those get must therefore cut them.
+/// the members of a named group. So an entry that grants less than the group's or the others' bits
+/// must reduce those bits.
 uint32_t mode_within(const fs::Acl& acl) {
   const unsigned mask = acl.mask.value_or(7);
   unsigned group = acl.owning_group & mask;
@@ -76,7 +77,7 @@ uint32_t Permissions::give_exactly(const fs::Acls& wanted) {
     log(LogLevel::warning, "{} gets the mode {:03o} in place of its ACL: {}", escaped(path()), mode,
         failure);
   }
-  // The mode would bring to life the entries that the file has from its directory.
+  // The mode would activate the entries that the file inherited from its directory.
   if (is_extended(read())) {
     if (const std::string failure = write({fs::Acl::from_mode(mode)}); !failure.empty()) {
       throw Error(

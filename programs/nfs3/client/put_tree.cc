@@ -81,7 +81,7 @@ RemotePlace place_in_folder(Remote& remote, const Outgoing& file) {
   const RemoteFolder& folder = *file.folder;
   RemotePlace place{folder.handle, file.name_of_copy};
   place.old = remote.lookup(place.directory, place.name);
-  // A link is replaced, and lends the copy nothing.
+  // A link is replaced, and the copy inherits nothing from it.
   if (place.old && place.old->attributes.type == FileType::link && folder.tree.recursive) {
     place.old.reset();
   }

@@ -130,11 +130,12 @@ bool Remote::pause(Retry& retry, const Status& status) {
   if (on_pause_) {
     on_pause_();
   }
-  // A call that may have run keeps its xid, for the reply cache. One that was put off must not.
+  // A call that may have run keeps its xid, for the reply cache. A call that got JUKEBOX needs a
+  // new xid.
   if (status.ok()) {
     retry.options.xid = connection_->next_xid++;
   }
-  // The last try still gets time to bring the real cause.
+  // The last try still gets time to report the real cause.
   retry.options.timeout = std::min(options_.timeout, left + 1s);
   std::this_thread::sleep_for(retry.delay);
   retry.delay = std::min<std::chrono::milliseconds>(retry.delay * 2, 500ms);

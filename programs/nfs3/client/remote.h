@@ -111,7 +111,7 @@ class Remote {
 
   /// `hook` runs before each wait for another try, and may throw.
   void on_pause(std::function<void()> hook) { on_pause_ = std::move(hook); }
-  /// From now on nothing is tried for long: for cleaning up after a failure.
+  /// Shortens the timeout of later calls, for cleaning up after a failure.
   void lose_patience();
 
  private:

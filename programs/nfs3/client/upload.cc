@@ -68,7 +68,7 @@ class Upload {
   NfsStat rename(const std::string& name) {
     const NfsStat status =
         remote_.attempt(proc::rename, {where_, {where_.directory, name}})->status;
-    // The server may have done it already, and forgotten.
+    // An earlier try may have renamed the file, and the server may have lost that reply.
     const auto there =
         status == NfsStat::noent ? remote_.lookup(where_.directory, name) : std::nullopt;
     return there && there->handle == handle_ ? NfsStat::ok : status;
@@ -204,7 +204,7 @@ std::pair<Handle, uint64_t> upload(Remote& remote, Source& source, const RemoteP
   Upload file(remote, place.directory);
   file.create();
   const uint64_t size = send_all(remote, source, file.handle(), meter);
-  // Only root can keep another's ownership, and the copy is good without.
+  // Only root can keep another user as the owner, so a failure is not an error.
   if (old) {
     std::ignore = remote.attempt(proc::setattr, {file.handle(), {.gid = old->attributes.gid}});
   }
@@ -231,13 +231,13 @@ void upload_symlink(Remote& remote, const std::string& target, const RemotePlace
                     const NewAttributes& times) {
   Upload link(remote, place.directory);
   link.create_symlink(target);
-  // The link is good without its times, which some servers do not set.
+  // A failure is ignored, since some servers do not set a link's times.
   std::ignore = remote.attempt(proc::setattr, {link.handle(), times});
   link.name(place.name);
 }
 
 bool upload_link(Remote& remote, const Handle& file, const RemotePlace& place) {
-  // An Upload that fails makes its Remote impatient, and the caller may go on with a copy.
+  // An Upload that fails shortens its Remote's timeout, and the caller may go on with a copy.
   Remote own = remote;
   Upload link(own, place.directory);
   const bool is_made = link.create_link(file);

@@ -3,8 +3,8 @@
 // Any call here may run twice, after a lost reply. CREATE, LINK and SYMLINK are of a name that
 // nobody else knows, and CREATE is unchecked and sets no size. A WRITE repeats the same bytes at
 // the same place, since no offset is ever given other bytes in a copy that succeeds. SETATTR,
-// SETACL and REMOVE repeat their effect. Only a second RENAME ends otherwise than the first, and
-// that is seen to.
+// SETACL and REMOVE repeat their effect. Only a second RENAME has a different result than the
+// first, and Upload handles that case.
 #pragma once
 
 #include "programs/nfs3/client/source.h"

@@ -8,7 +8,7 @@
 namespace rdmarpc::nfs3 {
 namespace {
 
-/// Who says that they have what mounted. It is only for `showmount`, and gives no rights.
+/// The mounts that clients have reported. The list is only for `showmount`, and gives no rights.
 class MountList {
  public:
   void add(MountEntry entry) {
@@ -59,7 +59,7 @@ NfsStat mount_status(NfsStat status) {
     case NfsStat::perm:
       return NfsStat::acces;
     case NfsStat::stale:
-    case NfsStat::jukebox:  // MOUNT has no way to say "later".
+    case NfsStat::jukebox:  // MOUNT has no status that asks for a retry.
       return NfsStat::noent;
     default:
       return NfsStat::io;
@@ -78,7 +78,7 @@ Task<MountResults> mount(const fs::ExportTable& exports, MountList& mounts, Call
   }
   const NfsStat status = to_wire(found.status);
   results.status = mount_status(status);
-  // AUTH_NONE tells the client that its ids are disregarded on the way that it came.
+  // AUTH_NONE tells the client that its ids are disregarded on this connection.
   results.ok = {to_wire(found.handle), {found.is_anonymous ? AuthFlavor::none : AuthFlavor::sys}};
   if (failed(status)) {
     static BoundedLog refusals;

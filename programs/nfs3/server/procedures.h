@@ -1,4 +1,4 @@
-// The NFS procedures. Each gives its status, and fills in the rest of its results but for the
+// The NFS procedures. Each gives its status, and fills in the rest of its results except the
 // attributes of NfsCall::file.
 #pragma once
 
