@@ -82,7 +82,7 @@ Address::Address(const sockaddr* address) {
 }
 
 std::optional<Address> Address::parse(std::string_view host, uint16_t port) {
-  // inet_pton() would stop there, and take what comes before for the whole.
+  // inet_pton() would stop at a NUL, and ignore the rest of the text.
   if (host.find('\0') != std::string_view::npos) {
     return std::nullopt;
   }

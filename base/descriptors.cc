@@ -8,7 +8,7 @@
 namespace rdmarpc {
 namespace {
 
-// Every process has some for its log, its name look-ups and the like.
+// Every process needs some descriptors for its log, its name look-ups and the like.
 constinit std::atomic<size_t> reserved_descriptors{32};
 
 }  // namespace

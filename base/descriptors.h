@@ -1,6 +1,6 @@
 // Connections may have only the descriptors below a ceiling, so that the process's files and its
-// admin socket always find some. The kernel hands out the lowest free number, so a connection's own
-// descriptor tells whether the ceiling has been reached, and nothing needs counting.
+// admin socket can always be opened. The kernel hands out the lowest free number, so a connection's
+// own descriptor tells whether the ceiling has been reached, and nothing needs counting.
 #pragma once
 
 #include <cstddef>

@@ -24,7 +24,7 @@ struct ForkHandlers {
   static void in_child() {
     ++Origin::current_;
     List<ParentOnly>& all = get().descriptors;
-    // The numbers stay taken, since the program may still be polling one.
+    // The descriptor numbers stay in use, since the program may still be polling one.
     const Fd placeholder(all.empty() ? -1 : eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK));
     while (!all.empty()) {
       const int fd = take_front(all).fd_;

@@ -1,5 +1,5 @@
 // What fork() does to the library. A child has none of its parent's threads, and shares its
-// sockets, epoll sets and RDMA queues. So it must neither use nor take apart what it inherited.
+// sockets, epoll sets and RDMA queues. So it must neither use nor destroy what it inherited.
 #pragma once
 
 #include <atomic>
@@ -23,7 +23,7 @@ class Origin {
   static uint32_t generation() { return current_; }
 
   bool is_inherited() const { return made_in_ != current_; }
-  /// Throws Error if it is inherited.
+  /// Throws Error if the object was inherited from a parent process.
   void require_own() const;
   /// A handle's destructor calls this. In a child, destroying the state would wait for threads that
   /// are not there, and close what the parent is using.
@@ -34,7 +34,7 @@ class Origin {
     }
   }
   /// The library's threads call this after a user's code. A child that has returned from that code
-  /// would go on to carry its parent's calls, so this ends it.
+  /// would continue to serve its parent's calls, so this makes the child exit.
   void exit_if_inherited() const {
     if (is_inherited()) {
       exit_child();
@@ -50,8 +50,8 @@ class Origin {
   uint32_t made_in_ = current_;
 };
 
-/// A child finds this mutex unlocked, even if another thread held it at the fork. What it guards
-/// must be fit for use at any moment.
+/// A child finds this mutex unlocked, even if another thread held it at the fork. The data that it
+/// guards must therefore be consistent at every moment.
 class ForkSafeMutex {
  public:
   void lock();
@@ -62,12 +62,12 @@ class ForkSafeMutex {
   std::atomic<uint32_t> holder_{0};
 };
 
-/// While it lives, a child finds another descriptor under this number, which is always readable and
-/// connected to nothing. A child's copy of a socket would keep its connection open and its port in
-/// use after the parent has closed it.
+/// While a ParentOnly lives, fork() replaces the child's copy of `fd` with a descriptor that is
+/// always readable and connected to nothing. A child's copy of a socket would keep its connection
+/// open and its port in use after the parent has closed it.
 class ParentOnly : public ListHook<> {
  public:
-  /// `fd` must outlive it.
+  /// `fd` must outlive this object.
   explicit ParentOnly(int fd);
   ~ParentOnly();
   ParentOnly(const ParentOnly&) = delete;

@@ -91,7 +91,7 @@ class LogHistogram {
     return static_cast<int64_t>((bucket - shift * buckets_per_doubling) << (shift + UnitBits));
   }
 
-  /// Takes the entries of a bucket to be spread evenly over it.
+  /// Assumes that the entries of a bucket are spread evenly over it.
   double interpolate_ns(double rank) const {
     for (size_t bucket = 0; bucket < bucket_count; ++bucket) {
       const auto held = static_cast<double>(buckets_[bucket]);

@@ -4,7 +4,8 @@
 
 namespace rdmarpc {
 
-/// Lets an object be on one List with this tag, without allocating. It leaves when destroyed.
+/// Lets an object be on one List with this tag, without allocating. Destroying the object unlinks
+/// it.
 template <class Tag = void>
 using ListHook =
     boost::intrusive::list_base_hook<boost::intrusive::tag<Tag>,

@@ -40,8 +40,8 @@ class BoundedLog {
   uint64_t dropped_ = 0;
 };
 
-/// Logs a change that may be to the log level itself. It is made before the change and used after
-/// it, and logs at LogLevel::info if either level includes that.
+/// Logs a change that may be to the log level itself. Construct it before the change and call it
+/// afterwards. It logs if the old or the new level enables LogLevel::info.
 class LevelChangeLog {
  public:
   template <class... T>

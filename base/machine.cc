@@ -89,7 +89,8 @@ std::optional<unsigned> node_of_device(const std::string& folder) {
   return is_known ? std::optional<unsigned>(node) : std::nullopt;
 }
 
-// Where a filter forbids these calls the pages are only further from the device.
+// If a seccomp filter forbids these system calls, the only cost is that the pages may lie on
+// another node than the device.
 void prefer_node(std::span<std::byte> pages, unsigned node) {
   constexpr size_t word_bits = sizeof(unsigned long) * CHAR_BIT;
   constexpr size_t max_nodes = 1024;

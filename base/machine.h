@@ -21,15 +21,15 @@ struct Machine {
 
 /// Returns the CPUs that the calling thread may run on.
 cpu_set_t allowed_cpus();
-/// Returns those of the main thread.
+/// Returns the CPUs that the main thread may run on.
 cpu_set_t process_cpus();
-/// Returns those of `allowed` that lie on the nodes.
+/// Returns the CPUs in `allowed` that lie on the nodes.
 cpu_set_t cpus_of_nodes(std::span<const unsigned> nodes, const cpu_set_t& allowed,
                         const std::string& root = "");
 /// Returns the node of the device that has this folder in /sys, if the system knows one.
 std::optional<unsigned> node_of_device(const std::string& folder);
-/// Has untouched pages come from the node while it has room. A memory policy that the process was
-/// started with comes first.
+/// Asks the kernel to allocate untouched pages on `node` while the node has room. A memory policy
+/// that the process was started with takes precedence.
 void prefer_node(std::span<std::byte> pages, unsigned node);
 
 }  // namespace rdmarpc

@@ -67,7 +67,7 @@ std::map<std::string, uint64_t> ClientCore::counters() const {
   return totals;
 }
 
-// NOLINTNEXTLINE(bugprone-exception-escape): it cannot go on from within its own callback
+// NOLINTNEXTLINE(bugprone-exception-escape): stopping from its own callback is fatal
 void ClientCore::stop(const std::function<void(std::function<void()>)>& close) noexcept {
   await(close);
   // Handlers on workers may be waiting for calls, which only a running loop ends.

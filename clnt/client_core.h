@@ -51,7 +51,8 @@ class ClientCore {
   void add(Program program);
   std::map<std::string, uint64_t> counters() const;
 
-  /// `close` runs on the loop, and leads to every connection closing. Routes may go afterwards.
+  /// `close` runs on the loop, and leads to every connection closing. Routes may be destroyed
+  /// afterwards.
   void stop(const std::function<void(std::function<void()> done)>& close) noexcept;
 
  private:

@@ -8,8 +8,8 @@
 namespace rdmarpc::clnt {
 
 /// A Connector keeps a client's connection to one address, and makes a new one whenever a call
-/// finds none. It has no thread, is used on its shard's loop, and must last until that shard is
-/// quiet.
+/// finds none. It has no thread, is used on its shard's loop, and must last until Shard::is_quiet()
+/// is true.
 class Connector final : public svc::Route, private svc::Shard::Observer {
  public:
   /// The callback gets the cause of a failure, or nothing.
@@ -23,8 +23,8 @@ class Connector final : public svc::Route, private svc::Shard::Observer {
   void connect(const Address& peer, Connected done);
   /// Ends its calls, and fails later ones.
   void close();
-  /// Closes the connection once the peer has all that was sent. It must be connected, and have no
-  /// calls. `done` gets the cause if the connection fails instead.
+  /// Closes the connection once the peer has all that was sent. The Connector must be connected,
+  /// and have no calls. `done` gets the cause if the connection fails instead.
   void drain(Connected done);
 
   xprt::Connection* connection() override;

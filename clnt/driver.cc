@@ -56,7 +56,7 @@ void Driver::run_background() {
 }
 
 void Driver::run_until(const std::atomic<bool>& done, LoopLoan::Lock& lock) {
-  // This turn runs what was posted. What is left after it falls to has_work_ or the idle check.
+  // The passes below run the posted work. has_work_ or the idle check detects any that remains.
   run_requested_ = false;
   lock.unlock();
   while (!done) {

@@ -1,6 +1,6 @@
-// A Driver has a client's background thread, which lends the loop to blocking callers. One runs it,
-// and the others wait for their turn or their answer. The background thread recalls the loop when
-// there are other calls to carry.
+// A Driver has a client's background thread, which lends the loop to blocking callers. One caller
+// runs the loop, and the others wait to take it over or to get their answer. The background thread
+// recalls the loop when there are other calls in flight.
 #pragma once
 
 #include <thread>
@@ -27,7 +27,7 @@ class Driver {
   void wait(Waiter& waiter);
   /// Only the loop calls this.
   void signal(Waiter& waiter);
-  /// Has some thread run the loop soon, for posted work that no caller waits for.
+  /// Makes some thread run the loop soon, for posted work that no caller waits for.
   void request_run();
 
  private:

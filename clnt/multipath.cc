@@ -224,7 +224,7 @@ void Multipath::check_start() {
   }
 }
 
-// A standby is used only while no better path is up, however congested those are.
+// A standby is used only while no better path is up, however congested the better paths are.
 PathConnection* Multipath::choose() {
   unsigned priority = UINT32_MAX;
   for (const std::shared_ptr<PathState>& path : paths_) {

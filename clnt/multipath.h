@@ -1,5 +1,5 @@
 // A Multipath is a session without its threads: its paths, their connections, and the choice among
-// them. It is used on its shard's loop, and must last until that shard is quiet.
+// them. It is used on its shard's loop, and must last until Shard::is_quiet() is true.
 //
 // A call is in exactly one place: the queue, a connection, or the `in_doubt` list of a closed
 // connection. Its deadline runs in all three.
@@ -22,7 +22,7 @@ class Multipath final : public svc::Route, private PathConnection::Owner {
   void remove_path(uint64_t id);
   std::vector<PathStatus> paths() const;
 
-  /// `done` gets nothing once the session is fit to use, or why every path has failed.
+  /// `done` gets nothing once the session is ready for calls, or why every path has failed.
   void await_start(std::function<void(std::optional<Error>)> done);
   /// Ends its calls, tells the server, closes its connections, and then runs `done`.
   void close(std::function<void()> done);

@@ -45,7 +45,8 @@ void PathConnection::joined(const Result<protocol::BindResults>& result) {
     close("its first call failed: " + result.status().message(), true);
     return;
   }
-  // A refusal means that the server lacks the session program. It is then used without one.
+  // A refusal means that the server lacks the session program. The connection is then used without
+  // a session on the server.
   if (result) {
     incarnation_ = result->incarnation;
     max_window_ = std::max(result->window, 1U);
@@ -150,7 +151,7 @@ void PathConnection::check_heartbeat() {
   } else if (awaiting_heartbeat_) {
     owner_.silent(*this, fmt::format("a heartbeat got no answer for {} ms", timeout.count()));
   } else if (used >= limit && control_calls_ == 0) {
-    // The server left no credit to spare, and a slow call must not pass for a dead path.
+    // No credit is free for a heartbeat, and a slow call must not be mistaken for a dead path.
     heartbeat_.start(loop, options.heartbeat_interval);
   } else {
     awaiting_heartbeat_ = true;

@@ -3,9 +3,9 @@
 //
 //   connecting -> joining -> ready -> closed
 //
-// The session's calls go on it only while it is ready. Once it has closed, the transport lets go of
-// their memory and then ends them, and they wait here, in doubt, to learn what became of them.
-// The session owns it, and each of its own calls to the session program holds it too.
+// The session's calls go on it only while it is ready. Once it has closed, the transport releases
+// their memory and then ends them, and they wait in `in_doubt` until recovery learns whether they
+// ran. The session and the connection's pending control calls own the PathConnection together.
 #pragma once
 
 #include <map>
@@ -61,7 +61,7 @@ class PathConnection final : public svc::Route,
   /// Asks the server to grant credits for calls that are queued in the session.
   void expect_calls(size_t queued);
   void send(svc::OutgoingCall& call);
-  /// A call from send() has ended, or the connection has let go of it.
+  /// A call from send() has ended, or the connection has released it.
   void returned(const svc::OutgoingCall& call, bool with_reply);
 
   /// A control call goes to the session program, and does not count as in flight. `done(Result<R>)`

@@ -8,8 +8,8 @@ namespace rdmarpc::clnt {
 
 class PathConnection;
 
-/// A path's connections share its state with the session, so that it outlasts the path's removal
-/// until they are settled.
+/// A path's connections share its state with the session, so that the state outlasts the path's
+/// removal until those connections are settled.
 struct PathState {
   PathState(svc::Resolved resolved, std::function<void()> reconnect)
       : target(std::move(resolved)), retry(std::move(reconnect)) {}

@@ -25,7 +25,8 @@ protocol::Serials Recovery::serials() const {
   protocol::Serials serials{.last = last_serial_};
   for (const std::shared_ptr<PathConnection>& connection : connections_) {
     if (serials.wanted.value.size() == protocol::max_serials) {
-      // The serials ascend, so the server draws no conclusion about those that do not fit.
+      // The serials ascend, so lowering `last` keeps the server from forgetting the connections
+      // that do not fit in the list.
       serials.last = connection->serial() - 1;
       break;
     }

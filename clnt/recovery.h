@@ -1,6 +1,6 @@
 // Recovery settles the calls of a connection that failed. Before any of them is sent again, the
-// server is made to close that connection and to say what became of each, so that none is still
-// running.
+// server is made to close that connection and to say what became of each call, so that none is
+// still running.
 #pragma once
 
 #include <list>

@@ -40,7 +40,7 @@ class RecordReader {
     return true;
   }
 
-  /// So many data bytes come before the next mark.
+  /// Returns how many data bytes come before the next mark.
   size_t fragment_left() const { return fragment_left_; }
   void consume(size_t size) { fragment_left_ -= size; }
 

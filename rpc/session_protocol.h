@@ -18,7 +18,8 @@ inline constexpr uint32_t max_xids = 128;
 using Id = std::array<std::byte, 16>;
 using Name = xdr::Bounded<std::string, 255>;
 
-/// The client numbers its connections upwards. Of those up to `last`, it may still ask about these.
+/// The client numbers its connections upwards. Of those up to `last`, it may still ask about the
+/// ones in `wanted`.
 struct Serials {
   uint64_t last = 0;
   xdr::Bounded<std::vector<uint64_t>, max_serials> wanted;
@@ -27,7 +28,7 @@ struct Serials {
 struct BindArguments {
   Id id{};
   uint64_t serial = 0;
-  /// The client will have at most so many calls in flight on the connection.
+  /// The client will have at most this many calls in flight on the connection.
   uint32_t window = 0;
   Name host_name;
   Name path;
@@ -38,7 +39,7 @@ struct BindResults {
   /// The incarnation is never 0. It changes when the server has lost the session: by a restart, or
   /// by expiry.
   uint64_t incarnation = 0;
-  /// The server takes at most so many calls at once on the connection.
+  /// The server takes at most this many calls at once on the connection.
   uint32_t window = 0;
 };
 
@@ -60,7 +61,8 @@ enum class Fate : uint32_t {
   unknown = 3,
 };
 
-/// A client counts on half of it, which leaves the rest for the way there.
+/// A client resends only in the first half of this period, which leaves the rest for the call to
+/// reach the server.
 inline constexpr std::chrono::minutes replay_period{10};
 
 using FenceResults = xdr::Bounded<std::vector<Fate>, max_xids>;

@@ -1,5 +1,6 @@
-// A Wait belongs to the work that starts it, and then to itself until it ends. It ends once, on its
-// loop, and resumes its coroutine only after it has released the timer and the descriptor.
+// A Wait is owned by the posted work that starts it, and then owns itself until it ends. It ends
+// once, on its loop, and resumes its coroutine only after it has released the timer and the
+// descriptor.
 #include "runtime/executor.h"
 
 #include <optional>

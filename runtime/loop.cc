@@ -246,7 +246,8 @@ Loop::Pass Loop::run_pass(bool may_sleep, Duration max_sleep) {
   worked |= run_posted();
   worked |= run_pollers();
   const bool sleeps = may_sleep && !worked && !keep_spinning();
-  // What is ready to go out does not wait behind a system call, though never twice in a row.
+  // A pass that found work skips the watches, so that its output does not wait for a system call.
+  // Two passes in a row never skip them.
   skipped_watches_ = worked && !skipped_watches_ && options_.spin != Duration::zero();
   if (!skipped_watches_) {
     worked |= sleeps ? sleep(max_sleep) : run_watches();

@@ -61,10 +61,10 @@ class Watch {
   /// touches nothing of its own afterwards.
   using Handler = std::function<bool(uint32_t events)>;
 
-  /// While a loop spins it calls a lone busy stream's handler with EPOLLIN on a guess, which
-  /// saves a system call per message. After a run of right guesses it also takes the stream out
-  /// of epoll, which spares the sender a callback.
-  /// A user's descriptor is borrowed, and a child process keeps its copy of that.
+  /// While a loop spins it calls a lone busy stream's handler with EPOLLIN without asking epoll (a
+  /// guess), which saves a system call per message. After a run of right guesses it also takes the
+  /// stream out of epoll, which spares the sender a callback. `borrowed` is for a user's
+  /// descriptor, of which a child process keeps its copy.
   enum class Kind { plain, stream, borrowed };
 
   /// Starts by watching for EPOLLIN. Throws Error.
@@ -187,18 +187,19 @@ class Loop {
   /// Runs `work`, which may block and must not throw, off the loop and destroys it there. Then
   /// runs `then` on the loop.
   void offload(Job work, Job then = {});
-  /// So many jobs run at once, where the loop has helper threads of its own. Any thread may set it.
+  /// Limits how many jobs run at once, if the loop has its own helper threads. Any thread may call
+  /// it.
   void set_max_helpers(size_t count);
   /// Tells whether some offload() has not yet got to its `then`.
   bool offloading() const { return offloads_ != 0; }
 
-  /// The hook leaves when it is destroyed. Returns false once the hooks have begun to run.
+  /// Destroying the hook removes it. Returns false once the hooks have begun to run.
   bool add(ShutdownHook& hook);
   void run_shutdown_hooks();
   /// Refuses further posts and runs those already made.
   void close();
 
-  /// The poller leaves with unlink().
+  /// The poller's unlink() removes it.
   void add(Poller& poller) { pollers_.push_back(poller); }
 
   /// A handler may use these 256 KiB until it returns, which saves a buffer per connection.

@@ -35,7 +35,8 @@ class LoopLoan::IdleMonitor : public std::enable_shared_from_this<IdleMonitor> {
     thread_.join();
   }
 
-  // The loan joins the next round if that is soon enough, so that loans share their wake-ups.
+  // The loan joins the next scheduled check if that is soon enough, so that loans share their
+  // wake-ups.
   void add(LoopLoan& loan) {
     const std::lock_guard lock(mutex_);
     loans_.push_back(loan);
@@ -73,7 +74,7 @@ class LoopLoan::IdleMonitor : public std::enable_shared_from_this<IdleMonitor> {
     std::mutex mutex;
     IdleMonitor* monitor;
   } of_process{};
-  // A child has neither the monitor's thread nor one that held the mutex.
+  // A child has neither the monitor's thread nor any thread that held the mutex.
   static inline const int reset_at_fork =
       pthread_atfork(nullptr, nullptr, [] { std::construct_at(&of_process); });
 
@@ -108,7 +109,7 @@ void LoopLoan::await_recall(Lock& lock) {
   take();
 }
 
-// Returns whether to check again. If the loop is being run, its next release() asks for that.
+// Returns whether to check again. If the loop is being run, its next release() restarts the checks.
 bool LoopLoan::check_idle() {
   // release() takes the two mutexes in the other order.
   const Lock lock(mutex_, std::try_to_lock);

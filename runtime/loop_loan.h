@@ -1,5 +1,5 @@
 // A loop's own thread can lend it to threads that would otherwise wait for it, which saves two
-// wake-ups a call. The owner sleeps until the loop is recalled, or has lain unused for one to two
+// wake-ups a call. The owner sleeps until the loop is recalled, or has been unused for one to two
 // periods. A client lends to its blocking callers, and an rpcgen server to the svc_run thread.
 //
 // The lock hands the loop over, and is not held while the loop runs. Every other function needs the

@@ -5,7 +5,7 @@
 namespace rdmarpc {
 namespace {
 
-// Where calls are large or the machine is slow, so are the gaps between calls. So the spin grows
+// Where calls are large or the machine is slow, the gaps between calls are long. So the spin grows
 // with the work before it, which keeps the CPU that it takes in proportion.
 constexpr int spin_per_work = 2;
 constexpr int max_spin_factor = 20;
@@ -39,7 +39,8 @@ void Spin::stop_spinning(TimePoint now) {
 }
 
 // A spin that finds nothing was wasted, and may have kept the very thread that it waited for off
-// the CPU. So each one in a row doubles the number of sleeps that go without.
+// the CPU. So each consecutive wasted spin doubles the number of times that the loop sleeps without
+// spinning first.
 bool Spin::goes_on(TimePoint now) {
   if (state_ == State::working) {
     start_idling(now);

@@ -19,7 +19,7 @@ class Spin {
       start_working(now);
     }
   }
-  /// A pass has found none. Returns false if the loop should sleep.
+  /// A pass has found no work. Returns false if the loop should sleep.
   bool goes_on(TimePoint now);
 
   /// Tells whether this pass of the spin should offer the CPU to another thread.

@@ -17,7 +17,7 @@ bool is_udp(const xprt::TransportClass& transport) { return &transport == &xprt:
 
 }  // namespace
 
-/// One address, and the listener on it whenever there can be one.
+/// One address to listen on, and its listener while the address is available.
 class Acceptor::Listening final : public xprt::ListenerOwner {
  public:
   Listening(Acceptor& acceptor, xprt::TransportClass& transport, const Address& address,
@@ -150,7 +150,7 @@ class Acceptor::Listening final : public xprt::ListenerOwner {
       held_.push_back(std::move(connection));
       return;
     }
-    // The list may have changed while the connection was being set up.
+    // The access list may have changed while the connection was being set up.
     if (!allows(connection->peer_address())) {
       loop().offload([unused = std::move(connection)] {});
       return;
@@ -201,7 +201,8 @@ Acceptor::~Acceptor() = default;
 
 Address Acceptor::listen(xprt::TransportClass& transport, const Address& address,
                          const ListenOptions& options) {
-  // One that is only waiting holds no port, so the system would not notice the repeat.
+  // A listener that still waits for its address holds no port, so the system would not detect the
+  // duplicate.
   for (const Listening& listening : listeners_) {
     if (listening.is_on(transport.scheme(), address)) {
       throw Error(fmt::format(

@@ -33,10 +33,10 @@ class Acceptor {
   std::vector<ListenerReport> listeners() const;
 
   const AccessList& access_list() const { return access_; }
-  /// Has the shards close the connections whose standing changes.
+  /// Makes the shards close the connections for which the new list gives a different result.
   void set_access_list(AccessList access);
-  /// While this is on, new connections wait unserved. They go if their listener does, and face the
-  /// allow list as it is when this is turned off.
+  /// While this is on, new connections wait unserved. They are closed if their listener is removed,
+  /// and are checked against the allow list as it is when this is turned off.
   void hold(bool on);
   void close();
 

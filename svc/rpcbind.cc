@@ -34,7 +34,7 @@ bool nobody_listens(const Address& address) {
   return ::bind(probe.get(), address.data(), address.size()) == 0 || errno == EADDRNOTAVAIL;
 }
 
-/// Decides whether entries that are in the way belong to a server that is gone.
+/// Decides whether conflicting entries belong to a server that is gone.
 class LivenessProbe {
  public:
   LivenessProbe(const std::vector<Url>& listeners, const std::vector<Entry>& existing)
@@ -44,7 +44,8 @@ class LivenessProbe {
     if (entry.netid.starts_with("tcp")) {
       return is_vacant(entry, true);
     }
-    // Neither UDP nor an RDMA device is probed. Their entries go with their server's TCP ones.
+    // Neither UDP nor an RDMA device is probed. Their entries count as dead if their server's TCP
+    // entries do.
     const auto sibling = [&](const Entry& other) {
       return other.program == entry.program && other.version == entry.version &&
              other.netid.starts_with("tcp");

@@ -65,8 +65,8 @@ class Rpcbind {
   std::unique_ptr<Connection> connection_;
 };
 
-/// Whether one of the `existing` entries is not another live server's: its own has gone, or it
-/// names one of this server's `listeners`.
+/// Whether `entry`, one of `existing`, may be replaced: its server has gone, or it names one of
+/// this server's `listeners`.
 bool is_dead(const Rpcbind::Entry& entry, const std::vector<Rpcbind::Entry>& existing,
              const std::vector<Url>& listeners);
 

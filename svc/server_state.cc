@@ -79,7 +79,7 @@ void ServerState::change_programs(const std::function<void(ProgramTable&)>& chan
   }
   auto next = std::make_shared<ProgramTable>(*programs_);
   change(*next);
-  // The old handlers are let go here rather than on a shard, unless a call still has them.
+  // The old handlers are destroyed here rather than on a shard, unless a call still has them.
   const std::shared_ptr<const ProgramTable> old = std::exchange(programs_, next);
   for (const std::shared_ptr<Shard>& shard : shards) {
     run_on(shard->loop(), [&] { shard->set_programs(next); });

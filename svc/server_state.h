@@ -11,7 +11,7 @@
 
 namespace rdmarpc::svc {
 
-/// Has the loop run `function`. The future passes on what it returns or throws.
+/// Makes the loop run `function`. The future passes on what it returns or throws.
 template <class Function>
 auto start_on(Loop& loop, Function function) {
   std::packaged_task<decltype(function())()> task(std::move(function));
@@ -22,7 +22,8 @@ auto start_on(Loop& loop, Function function) {
   return result;
 }
 
-/// The task stays here, so that what it throws is this thread's alone.
+/// As start_on(), but waits. The task stays on this stack, so that no other thread shares its
+/// exception.
 template <class Function>
 auto run_on(Loop& loop, Function function) {
   std::packaged_task<decltype(function())()> task(std::move(function));
@@ -35,7 +36,8 @@ class ServerState {
   explicit ServerState(const ServerOptions& options);
   ~ServerState();
 
-  /// Apart from the constructor, so that the destructor ends those that did start. Throws Error.
+  /// This is separate from the constructor, so that after a failure the destructor ends the threads
+  /// that did start. Throws Error.
   void start_threads();
   /// Returns once every shard has the new table, so that the next call sees the change.
   void change_programs(const std::function<void(ProgramTable&)>& change);

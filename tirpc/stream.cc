@@ -186,7 +186,8 @@ class Writer : public XDR {
   Value value_;
   std::array<std::byte, unit> held_{};
   size_t held_size_ = 0;
-  /// The routine has yet to write so much of a Bulk's padding, which the encoder has already added.
+  /// The routine has yet to write this much of a Bulk's padding, which the encoder has already
+  /// added.
   size_t padding_ = 0;
   /// The Bulk takes positions up to `bulk_end_`, padding included, but none of the encoder's space.
   size_t bulk_size_ = 0;

@@ -5,7 +5,8 @@
 namespace rdmarpc::tirpc {
 
 /// While an Uncancellable lives, pthread_cancel() is deferred. The library's waits and wake-ups are
-/// cancellation points, and unwinding from one would leave its other threads with this one's stack.
+/// cancellation points, and unwinding from one would leave the library's other threads with
+/// pointers into this thread's stack.
 class Uncancellable {
  public:
   Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state_); }

@@ -16,13 +16,14 @@ class Controller;
 }
 
 struct AdminOptions {
-  /// "unix:PATH", "HOST:PORT" or "off". Empty: the socket that rdmarpcctl finds unaided. If a live
-  /// server has that one, the next free name beside it is taken, with a warning in the log; if its
-  /// folder cannot be used, there is only the warning.
+  /// "unix:PATH", "HOST:PORT" or "off". Empty: the socket that rdmarpcctl uses by default. If a
+  /// live server has that socket, the next free name beside it is taken, with a warning in the log;
+  /// if its folder cannot be used, there is only the warning.
   std::string address{};
 
   /// PEM files, which HOST:PORT requires: the server's certificate chain, its key, and the
-  /// authorities that sign clients' certificates. Every client that they signed has full control.
+  /// authorities that sign clients' certificates. Every client with such a certificate has full
+  /// control.
   std::string tls_certificate{};
   std::string tls_key{};
   std::string tls_ca{};

@@ -1,4 +1,4 @@
-// Who a call is from, and the authentication flavours that tell.
+// A caller's identity, and the authentication flavours that establish it.
 #pragma once
 
 #include <string>

@@ -46,7 +46,7 @@ class PeerSession {
   /// The client chose this name, and nothing has checked it.
   const std::string& host_name() const;
 
-  /// The session's one T, default-constructed on first use. The session lets go of it after
+  /// The session's one T, default-constructed on first use. The session releases it after
   /// SessionEvent::down. This takes a lock.
   template <class T>
   std::shared_ptr<T> state() const {
@@ -85,8 +85,8 @@ class Peer final : public Caller {
   /// Closes the connection soon. `reason` goes to the log.
   void close(std::string reason) const;
 
-  /// The connection's one T, default-constructed on first use. The connection lets go of it
-  /// when it closes. This takes a lock.
+  /// The connection's one T, default-constructed on first use. The connection releases it when it
+  /// closes. This takes a lock.
   template <class T>
   std::shared_ptr<T> state() const {
     return std::static_pointer_cast<T>(find_state(typeid(T), detail::make_value<T>));
@@ -149,7 +149,8 @@ class Call {
   const Peer& peer() const;
   /// The thread that carries the call's connection.
   const Executor& executor() const;
-  /// It is stopped, on that thread, when the connection closes and no reply can arrive any more.
+  /// The token is stopped, on the executor's thread, when the connection closes and no reply can
+  /// arrive any more.
   std::stop_token stop_token() const;
 
   /// False if the arguments are malformed or disagree with the chunks: answer GARBAGE_ARGS.
@@ -171,17 +172,18 @@ class Call {
   xdr::Bulk attach(Buffer buffer);
   /// Whether fill_from_file() is likely to succeed, which it does only for large ranges on tcp://.
   bool can_send_from_file(uint64_t offset, size_t size) const;
-  /// Has a range of a regular file sent in place of `buffer`, without a copy. That must be a whole
-  /// buffer(), go into the results as one Bulk, and not be read. The bytes are those that the file
-  /// has as they leave. It may block, and returns false if the caller must read the range itself.
+  /// Arranges to send a range of a regular file in place of `buffer`, without a copy. `buffer` must
+  /// be a whole buffer(), go into the results as one Bulk, and not be read. The bytes are those
+  /// that the file holds when they are sent. This function may block, and returns false if the
+  /// caller must read the range itself.
   bool fill_from_file(std::span<std::byte> buffer, int file, uint64_t offset);
-  /// A buffer() of zeros. It costs nothing when the memory last served the same purpose.
+  /// A buffer() of zeros. It costs nothing if the memory was last used for zeros() too.
   xdr::Bulk zeros(size_t size);
   /// What is left for buffers and results together.
   size_t reply_room() const;
 
   /// Results that do not fit become ERR_CHUNK if the client offered too little room, and
-  /// SYSTEM_ERR if they pass the procedure's bound or the payload limit.
+  /// SYSTEM_ERR if they exceed the procedure's bound or the payload limit.
   ///
   /// For a typed procedure, values of other types are converted to its results, member by member.
   /// If that would change their meaning, the call gets SYSTEM_ERR and the log says why.
@@ -213,7 +215,7 @@ class Call {
   void deny(AuthStat status);
 
   /// Names the part of its storage domain that the call uses, such as an export, by any number but
-  /// 0. A client's calls to one part then leave a worker for those to another.
+  /// 0. A client's calls to one part then leave a worker free for its calls to other parts.
   void set_storage_part(uint64_t part);
 
   /// What resume_on_worker() and begin_on_worker() return.
@@ -235,10 +237,10 @@ class Call {
 
   // A call takes one of these waits at a time, and must not be answered or moved during it. They
   // throw Cancelled if the server is stopping. `domain` names the storage that the call blocks on,
-  // as in RawProcedure::storage_domain. The calls of one never take every worker.
+  // as in RawProcedure::storage_domain. The calls of one domain never take every worker.
 
-  /// The coroutine goes on on a worker thread, where it may block, and may answer from there. It
-  /// stays where it is if that is one.
+  /// The coroutine resumes on a worker thread, where it may block and may answer. If it is already
+  /// on a worker, it stays there.
   WorkerAwaiter resume_on_worker(uint64_t domain = 0) {
     return {*this, domain, IfAbandoned::go_on};
   }
@@ -248,11 +250,12 @@ class Call {
     return {*this, domain, IfAbandoned::cancel};
   }
   /// Waits without a thread, for a lock say. `enlist` is given the Waker at once, and may use it at
-  /// once. The coroutine then goes on on a worker, ahead of its client's calls that have not begun.
+  /// once. The coroutine then resumes on a worker, ahead of its client's calls that have not begun.
   Task<> wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned, uint64_t domain = 0);
-  /// The coroutine goes on on the executor's thread.
+  /// The coroutine resumes on the executor's thread.
   Task<> resume_on_shard();
-  /// Runs `work` on a worker, and goes on on the executor's thread with what it returns or throws.
+  /// Runs `work` on a worker, and resumes on the executor's thread with what `work` returns or
+  /// throws.
   template <class Work>
   Task<std::invoke_result_t<Work&>> offload(Work work, uint64_t domain = 0) {
     std::packaged_task<std::invoke_result_t<Work&>()> task(std::move(work));
@@ -263,7 +266,7 @@ class Call {
   }
 
   bool on_worker() const;
-  /// Gives the call up, to have its handler run again from the top on a worker thread, unless the
+  /// Gives the call up, to have its handler run again from the start on a worker thread, unless the
   /// caller goes away first. Spans from buffer() become invalid, and their room is free again.
   void move_to_worker(uint64_t domain = 0);
 
@@ -279,7 +282,7 @@ class Call {
   size_t message_room() const;
   /// Whether the reply is kept for a retransmission, and so is wanted even if the client has gone.
   bool is_reply_kept() const;
-  /// Answers a call to the catch-all as a server without one would.
+  /// Answers a call to the catch-all as a server without a catch-all would.
   void fail_unserved();
   /// Answers ERR_CHUNK, or SYSTEM_ERR on a transport that has no such thing.
   void fail_chunks();

@@ -33,7 +33,7 @@ class Callback<R(A...)> {
 
   Callback(Callback&& other) noexcept { take(other); }
   Callback& operator=(Callback&& other) noexcept {
-    // The old function goes last, since it may own `other`.
+    // The old function is destroyed last, since it may own `other`.
     const Callback old(std::move(*this));
     take(other);
     return *this;
@@ -83,8 +83,9 @@ class Callback<R(A...)> {
 };
 
 /// Ends a wait that holds no thread. Any thread may call it once, with no lock held, since the
-/// waiter may go on within it. It returns false if the wait has been cancelled, so that whatever it
-/// was to hand over can go to the next waiter. One that is destroyed unused cancels its wait.
+/// waiter may resume inside that call. It returns false if the wait has been cancelled, so that
+/// whatever it was to hand over can go to the next waiter. A Waker that is destroyed unused cancels
+/// its wait.
 using Waker = Callback<bool()>;
 
 /// What becomes of such a wait if the caller has gone, or if its storage is stuck. Cancel only a

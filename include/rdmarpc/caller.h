@@ -60,13 +60,14 @@ struct Status {
 struct CallOptions {
   /// Counts from now, and includes waiting for a connection or a credit.
   std::chrono::milliseconds timeout{60'000};
-  /// Replaces the client's own for this call.
+  /// Replaces the client's credential for this call.
   const Credential* credential = nullptr;
-  /// Replaces the procedure's bound on its first Bulk result, where the arguments tell it better.
+  /// Replaces the procedure's bound on its first Bulk result, where the arguments give a better
+  /// bound.
   std::optional<size_t> max_bulk{};
-  /// To send a call again. Otherwise a fresh one is chosen.
+  /// Set this to send a call again. Otherwise a fresh xid is chosen.
   std::optional<uint32_t> xid{};
-  /// Has a Session send a non-idempotent call again where it would end with outcome_unknown.
+  /// Makes a Session send a non-idempotent call again where it would end with outcome_unknown.
   bool resend = false;
   /// Not part of the API. It marks a libtirpc client's batched call, which may get no reply.
   bool batched = false;
@@ -195,7 +196,7 @@ class Caller {
     start(detail::erase_number(procedure, argument), options, completion<R>(std::move(done)));
   }
 
-  /// For a coroutine. It goes on on the thread where it began if that has an Executor, and
+  /// For a coroutine. It resumes on the thread where it began if that has an Executor, and
   /// otherwise on the connection's. The Caller, the credential and Bulk data must last until then.
   template <class A, class R>
   Task<Result<R>> co_call(Procedure<A, R> procedure, std::type_identity_t<A> arguments = {},

@@ -22,12 +22,12 @@ struct ClientOptions {
 };
 
 /// A connection to one server. If it is lost, the calls on it end with connection_lost and the
-/// next call connects again. A blocking call moves its own bytes; at other times a thread of the
-/// client's does. A call that times out while the server can reach its memory closes the
-/// connection before it ends.
+/// next call connects again. A blocking call does the I/O on the caller's thread; at other times
+/// the client's background thread does it. A call that times out while the server can reach its
+/// memory closes the connection before it ends.
 ///
-/// It belongs to the process that made it. After fork() the child can only destroy it, which leaves
-/// the parent's as it is. The child's calls fail with cannot_send.
+/// It belongs to the process that made it. After fork() the child can only destroy it, which does
+/// not affect the parent's connection. The child's calls fail with cannot_send.
 ///
 /// On RDMA a new connection has one credit until its first reply, so a slow first call holds up
 /// the others. Where that matters, call procedure 0 first.

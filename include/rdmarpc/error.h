@@ -7,7 +7,7 @@
 namespace rdmarpc {
 
 /// Set-up failed. what() is one line that names the cause and, where there is one, the fix.
-/// Calls end with a Status instead, and only reading the Result of one that failed throws it.
+/// Calls end with a Status instead, and only reading the Result of a failed call throws an Error.
 class Error : public std::runtime_error {
  public:
   explicit Error(const std::string& what, int cause = 0) : runtime_error(what), cause_(cause) {}

@@ -17,17 +17,18 @@ struct LoopReference;
 /// A handle on one of the threads that carry calls. What runs there must not block. Copies may
 /// outlive that thread, and be used on any other.
 ///
-/// Each wait goes on on this executor's thread. It throws Cancelled if its stop token asks for
+/// Each wait resumes on this executor's thread. It throws Cancelled if its stop token asks for
 /// that, or, on some other thread, if the executor has ended.
 class Executor {
  public:
-  /// It has no thread, and so acts as one that has ended.
+  /// A default Executor has no thread, and so acts as one that has ended.
   Executor() = default;
-  /// The calling thread's, or one without a thread if this is not a thread that carries calls.
+  /// Returns the calling thread's Executor, or one without a thread if this is not a thread that
+  /// carries calls.
   static Executor current();
 
   bool is_current() const;
-  /// Runs `work` soon. Returns false, and destroys it, if the executor has ended.
+  /// Runs `work` soon. Returns false, and destroys `work`, if the executor has ended.
   bool post(Callback<void()> work) const;
 
   /// Moves the coroutine to this thread, behind the work that is already waiting there.

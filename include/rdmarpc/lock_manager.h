@@ -19,7 +19,8 @@ struct LockOptions {
   std::string state_directory{};
   /// For this long after a restart, clients reclaim their locks and nobody gets new ones.
   std::chrono::milliseconds grace_period{90'000};
-  /// Of clients' portmappers and the server's own. With any other, the host's rpcbind is not used.
+  /// The port of clients' portmappers and of the server's own. With any port but 111, the host's
+  /// rpcbind is not used.
   uint16_t portmapper_port = 111;
 };
 
@@ -33,7 +34,7 @@ struct LockEntry {
   uint32_t owner = 0;
   std::string export_path;
   uint64_t inode = 0;
-  /// It is empty if the back end does not know it.
+  /// This is empty if the back end does not know the file's path.
   std::string path;
   State state = State::held;
   fs::RangeLock lock{};
@@ -44,7 +45,7 @@ struct LockEntry {
 
 struct LockReport {
   std::vector<LockEntry> entries;
-  /// It counts those past the limit too.
+  /// The total includes the entries that the limit left out.
   size_t total = 0;
   /// Why clients cannot have locks, with the fix. It is empty if they can.
   std::string obstacle;
@@ -60,24 +61,24 @@ class LockManager {
   /// Adds NLM and NSM to the server, which must outlive this. Until the first offer() or
   /// withdraw(), clients are told to ask again. Throws Error.
   LockManager(const Service& service, Server& server, LockOptions options = {});
-  /// Withdraws. Locks that are held can be reclaimed from the next LockManager.
+  /// Calls withdraw(). Locks that are held can be reclaimed from the next LockManager.
   ~LockManager();
   LockManager(const LockManager&) = delete;
   LockManager& operator=(const LockManager&) = delete;
 
   /// Lets clients find the lock manager on these listeners of the server, as Server::listen()
-  /// returned them. Call it again after a change to those or to the allow list. What stands in the
-  /// way is logged, and tried again in the background.
+  /// returned them. Call it again after a change to those or to the allow list. A failure is
+  /// logged, and the attempt is repeated in the background.
   void offer(const std::vector<Url>& listeners);
-  /// Clients no longer find it, but their locks stay. `why` becomes the obstacle.
+  /// Clients no longer find the lock manager, but their locks stay. `why` becomes the obstacle.
   void withdraw(std::string why);
 
   /// Why a client that mounts this address of the server cannot have locks, or nothing.
   std::string obstacle(const Address& server_address) const;
-  /// Lists at most `limit` entries, of one client's if that is named.
+  /// Lists at most `limit` entries, and only those of `client` if it is given.
   LockReport report(const std::optional<Address>& client, size_t limit) const;
-  /// Ends the locks of a client that is dead, and its right to reclaim. It is not told. Returns the
-  /// number of entries, or nothing if there is no record of it. Throws Error.
+  /// Ends the locks of a client that is dead, and its right to reclaim. The client is not told.
+  /// Returns the number of entries, or nothing if there is no record of the client. Throws Error.
   std::optional<size_t> release(const Address& client);
 
  private:

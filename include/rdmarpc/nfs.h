@@ -32,12 +32,13 @@ struct ServiceOptions {
 };
 
 /// Throws the Error that serving these exports would, and creates and changes nothing. It
-/// does not look at the disks of those whose paths are in `served`.
+/// does not look at the disks of the exports whose paths are in `served`.
 void check(const ServiceOptions& options, const std::vector<fs::ExportOptions>& exports,
            const std::vector<std::string>& served = {});
 
 /// The table of exports and the two programs that serve it. All functions may be used from any
-/// thread except a shard's, and at any time. A server keeps what it needs if this goes first.
+/// thread except a shard's, and at any time. A server keeps what it needs if the Service is
+/// destroyed first.
 class Service {
  public:
   explicit Service(const ServiceOptions& options = {});
@@ -48,11 +49,11 @@ class Service {
   /// Adds NFS and MOUNT to the server.
   void add_to(Server& server) const;
 
-  /// Opens what serving exactly these takes, or throws Error. Nothing changes until the result is
-  /// called, which replaces all exports at once. One that stays keeps its files and its write
-  /// verifier under its new rules, unless its back end, `fsid`, `mountpoint` or `force_index`
-  /// changes, or its path is in `reopen`. Calls in flight finish. Later calls on a removed
-  /// export get a stale-handle error.
+  /// Opens what is needed to serve exactly the `wanted` exports, or throws Error. Nothing changes
+  /// until the result is called, which replaces all exports at once. An export that stays keeps its
+  /// files and its write verifier under its new rules, unless its back end, `fsid`, `mountpoint` or
+  /// `force_index` changes, or its path is in `reopen`. Calls in flight finish. Later calls on a
+  /// removed export get a stale-handle error.
   [[nodiscard]] std::function<void()> prepare_exports(std::vector<fs::ExportOptions> wanted,
                                                       const std::vector<std::string>& reopen = {});
   /// The paths that now lead to another directory than the one served. One that leads to none, or

@@ -28,7 +28,7 @@ struct CallDescription {
 
 /// A procedure as the dispatcher sees it.
 struct RawProcedure {
-  /// Runs on many threads at once. One that throws costs its call a SYSTEM_ERR.
+  /// Runs on many threads at once. If it throws, its call gets SYSTEM_ERR.
   std::function<void(Call)> handler;
   std::string name{};
   /// The largest results, Bulk data included.
@@ -39,7 +39,8 @@ struct RawProcedure {
   bool blocking = false;
   /// Run the handler even if authentication fails. Otherwise an Authenticator must accept the call.
   bool any_credential = false;
-  /// With `idempotent`: a Session's calls still run at most once, and others skip the reply cache.
+  /// With `idempotent`: a Session's calls still run at most once, and other clients' calls skip the
+  /// reply cache.
   bool once_in_sessions = false;
   /// With `blocking`: such calls of one connection run one after another, as they arrive.
   bool in_order = false;
@@ -49,21 +50,22 @@ struct RawProcedure {
   /// Gives a lower `max_results` for one call, so that it takes only the memory that it needs. The
   /// arguments may be cut short or malformed. It runs on a shard, and not for every call.
   std::function<size_t(Bytes arguments)> bound_results{};
-  /// It is never a one-way call, so a queued call can be dropped even after a clean disconnect.
-  /// Typed procedures that have results are like that.
+  /// The procedure is never called one-way, so a queued call can be dropped even after a clean
+  /// disconnect. Typed procedures that have results set this.
   bool is_always_awaited = false;
 
   // These two run on a shard, like `bound_results`, and with arguments of the same kind.
 
   /// Names the storage that a call waits for, such as a disk or another server, by any number but
-  /// 0. Memory and workers are shared out by it, so that one that hangs stops no other. A call that
-  /// it leaves unanswered for ServerOptions::stuck_timeout makes it count as stuck.
+  /// 0. Memory and workers are shared out by domain, so that a domain that hangs stops no other. A
+  /// domain counts as stuck once it leaves a call unanswered for ServerOptions::stuck_timeout.
   std::function<uint64_t(const CallHeader& header, Bytes arguments)> storage_domain{};
-  /// It is for `rdmarpcctl calls` and the log.
+  /// Describes a call for `rdmarpcctl calls` and the log.
   std::function<CallDescription(const CallHeader& header, Bytes arguments)> describe{};
 
   /// With `storage_domain`: a call may also wait for an event, for any length of time. It then
-  /// gives its reply memory back as others do, and is no sign that the storage is stuck.
+  /// gives its reply memory back as calls without a storage domain do, and is no sign that the
+  /// storage is stuck.
   bool may_long_poll = false;
 };
 
@@ -139,8 +141,8 @@ class Program {
     return *this;
   }
 
-  /// A client's Session has come, before its first call, or has gone, after its last. `handler`
-  /// runs on a shard or in Server::stop(), and must not block.
+  /// `handler` is told when a client's Session begins, before its first call, and when it ends,
+  /// after its last. It runs on a shard or in Server::stop(), and must not block.
   Program& on_session(std::function<void(const PeerSession&, SessionEvent)> handler);
 
   const std::string& name() const { return name_; }

@@ -84,10 +84,11 @@ struct Procedure {
   /// chunks of this size, both capped by the payload limit, so a tight bound is faster.
   xdr::Extent max_results = xdr::max_extent<Results>();
   /// Say true only if running it twice does no harm. A Session then sends it again when in doubt,
-  /// and the server spares itself keeping the reply for a retransmission.
+  /// and the server need not keep the reply for a retransmission.
   bool idempotent = false;
 
-  /// The same, marked: `constexpr auto get = Procedure<Key, Value>{...}.as_idempotent();`
+  /// Returns a copy marked idempotent: `constexpr auto get = Procedure<Key,
+  /// Value>{...}.as_idempotent();`
   constexpr Procedure as_idempotent() const {
     return {program, version, number, name, max_results, true};
   }

@@ -23,7 +23,8 @@ class ServerState;
 struct ServerOptions {
   /// Twice the CPUs that the process may use, from 16 to 256.
   static unsigned default_workers();
-  /// A 64th of its memory, rounded down to a power of two, from 256 MiB to 4 GiB.
+  /// A 64th of the memory that the process may use, rounded down to a power of two, from 256 MiB to
+  /// 4 GiB.
   static size_t default_pool_budget();
 
   TransportOptions transport;

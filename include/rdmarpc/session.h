@@ -1,4 +1,5 @@
-// A client that keeps working when a path to its server fails. docs/sessions.md has the promises.
+// A client that keeps working when a path to its server fails. docs/sessions.md lists the
+// guarantees.
 #pragma once
 
 #include <chrono>
@@ -25,7 +26,8 @@ struct Path {
   std::optional<Address> source{};
   /// The path may have 1 to 64 connections.
   unsigned connections = 1;
-  /// Calls use the lowest among the paths that are up. Absent: 1 for tcp://, and otherwise 0.
+  /// Of the paths that are up, calls use those with the lowest number. Absent: 1 for tcp://, and
+  /// otherwise 0.
   std::optional<unsigned> priority{};
 };
 
@@ -70,7 +72,7 @@ struct SessionOptions {
 /// the same xid, and the session reconnects in the background. It chooses every xid itself.
 ///
 /// The functions below may be used from any thread, but not in a callback or a handler. After
-/// fork() it is as a Client.
+/// fork() a Session behaves as a Client does.
 class Session final : public Caller {
  public:
   /// Returns once a path is up. Throws Error if the first attempt on every path fails.
@@ -83,10 +85,10 @@ class Session final : public Caller {
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
 
-  /// Returns its id at once, and connects in the background. Throws Error. A session has at most
-  /// 256 connections in all.
+  /// Returns the path's id at once, and connects in the background. Throws Error. A session has at
+  /// most 256 connections in all.
   uint64_t add_path(const Path& path);
-  /// Its calls finish first, in the background. Throws InvalidArgument for the last path.
+  /// The path's calls finish first, in the background. Throws InvalidArgument for the last path.
   void remove_path(uint64_t id);
   std::vector<PathStatus> paths() const;
 

@@ -41,7 +41,8 @@ class Task;
 
 namespace detail {
 
-/// Each thread keeps a few frames for reuse, so that a steady coroutine allocates nothing.
+/// Each thread keeps a few frames for reuse, so that coroutines allocate nothing in the steady
+/// state.
 struct PooledFrame {
   static void* operator new(size_t size);
   static void operator delete(void* frame, size_t size) noexcept;
@@ -111,8 +112,8 @@ struct Detached {
 
 }  // namespace detail
 
-/// A coroutine that gives a T. It starts when it is awaited, which can be done once. Whoever awaits
-/// it goes on where it ended: on that thread, with its value or its exception.
+/// A coroutine that gives a T. It starts when it is awaited, which can be done once. The awaiting
+/// coroutine resumes on the thread where the task ended, with the task's value or exception.
 template <class T>
 class [[nodiscard]] Task {
  public:
@@ -178,8 +179,8 @@ RDMARPC_END_COROUTINES
 
 }  // namespace detail
 
-/// Starts a task on this thread, and lets it go on by itself. What it throws is logged, unless that
-/// is Cancelled.
+/// Starts a task on this thread, and detaches it. What it throws is logged, unless that is
+/// Cancelled.
 inline void spawn(Task<> task) {
   [](Task<> owned) -> detail::Detached { co_await owned; }(std::move(task));
 }

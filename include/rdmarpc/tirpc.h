@@ -74,7 +74,7 @@ struct rdmarpc_binding {
   size_t bulk_result;
   /* The longest XDR of the results, without the data of bulk_result. 0: unknown. */
   size_t max_results;
-  /* It may run twice, so a client with several URLs sends it again after any failure. */
+  /* The procedure may run twice, so a client with several URLs sends it again after any failure. */
   bool_t idempotent;
 };
 

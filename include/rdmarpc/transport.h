@@ -13,15 +13,15 @@ namespace rdmarpc {
 /// Supplies the stream sockets of a URL scheme: unix or vsock ones, say, or one end of a pair whose
 /// other end a tunnel serves. The library speaks record-marked RPC on them, as on tcp://.
 ///
-/// The host and port of a URL are resolved as ever, and what they stand for is the class's choice.
-/// Every descriptor that it returns is the library's from then on, which makes it non-blocking
-/// and closes it. The functions run on the library's threads, several at once, and must not block.
+/// The host and port of a URL are resolved as usual, and what they stand for is the class's choice.
+/// Every descriptor that it returns then belongs to the library, which makes it non-blocking and
+/// closes it. The functions run on the library's threads, several at once, and must not block.
 class StreamTransport {
  public:
   virtual ~StreamTransport() = default;
 
   /// Returns a descriptor that is readable while a connection waits. A port of 0 in `address` asks
-  /// for any free one, and is replaced by it. Throws Error.
+  /// for any free one, and is replaced by the port chosen. Throws Error.
   virtual int listen(Address& address, unsigned backlog) = 0;
 
   /// Returns a connection, or -1 with errno set: EAGAIN if none waits. Sets `peer` to the address

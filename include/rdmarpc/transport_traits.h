@@ -4,7 +4,7 @@
 
 namespace rdmarpc {
 
-/// What policy needs to know of a transport, so that none has to go by its scheme's name.
+/// What policy needs to know of a transport, so that no policy depends on the scheme's name.
 struct TransportTraits {
   std::string_view scheme;
   /// Its name in rpcbind and libtirpc (RFC 5665), without the "6" of IPv6.

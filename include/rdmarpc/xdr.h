@@ -10,7 +10,7 @@
 //   Bounded<T, N>                                                       any <> above, as <N>
 //   an aggregate of up to 16 such members, with no base class           struct
 //
-// Any other type, a union for one, lists its own members for both directions:
+// Any other type, such as a union, lists its own members for both directions:
 //
 //   static void transcode(auto& stream, auto& self) {
 //     stream(self.status);

@@ -3,7 +3,7 @@
 namespace rdmarpc {
 namespace {
 
-// Up to so many queues are kept while they are idle, so that a steady call allocates nothing.
+// Up to this many idle queues are kept, so that calls allocate nothing in the steady state.
 constexpr size_t max_idle_queues = 16;
 
 size_t bytes_of(const Reservation& reservation) {
@@ -68,8 +68,8 @@ bool Admission::take_blocks(AdmissionQueue& queue, Reservation& reservation, con
   return memory_.reserve(*cache_, reservation, queue.calls == 1);
 }
 
-// Only a queue's first reservation waits in Shares. The next asks before any is granted, since a
-// handler may reserve again.
+// Only a queue's first reservation waits in Shares. The next one asks for its share before any
+// granted() runs, since a handler may reserve again.
 void Admission::admit_waiting(AdmissionQueue& queue) {
   std::optional<Share> share = memory_.shares().collect(queue);
   List<Reservation> admitted;

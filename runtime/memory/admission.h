@@ -1,6 +1,7 @@
-// One connection's way to pool memory. A reservation first waits for its share of the budget, and
-// then for blocks from the shard's pool. Those of one storage domain keep their order, and hold up
-// none of another. It is used only on the shard's loop.
+// An Admission obtains pool memory for one connection. A reservation first waits for its share of
+// the budget, and then for blocks from the shard's pool. The reservations of one storage domain
+// keep their order, and do not delay those of another storage domain. An Admission is used only on
+// the shard's loop.
 #pragma once
 
 #include "runtime/memory/shard_pool.h"
@@ -23,7 +24,8 @@ class Admission {
 
   ClientAccount& client() const { return *client_; }
 
-  /// Blocks are registered in `protection`, unless that is null. This comes before any reserve().
+  /// Blocks are registered in the protection domain, unless it is null. Call this before any
+  /// reserve().
   void open_cache(const std::shared_ptr<MemoryDomain>& protection) {
     cache_ = &memory_.open(protection);
   }
@@ -33,18 +35,18 @@ class Admission {
 
   /// Returns true with the blocks in place. Otherwise the reservation gets granted() or denied().
   bool reserve(Reservation& reservation, uint64_t storage_domain);
-  /// Its blocks no longer count against its storage domain.
+  /// The call has been answered, so its blocks no longer count against its storage domain.
   void answered(Reservation& reservation);
   /// Gives back the block for the reply, and keeps that of the arguments.
   void release_reply(Reservation& reservation);
-  /// Gives back the blocks. One that still waits may be released only after stop().
+  /// Gives back the blocks. A reservation that still waits may be released only after stop().
   void release(Reservation& reservation) {
     if (reservation.share.bytes != 0) {
       give_back(reservation);
     }
     reservation.unlink();
   }
-  /// Those that wait for their share are not admitted any more.
+  /// Stops admitting the reservations that wait for their share.
   void stop();
 
  private:

@@ -1,8 +1,8 @@
 // An Arena is one mapping of the pool, registered once, from which shards cut their slabs. A small
 // arena holds exactly one slab. A large one is made of huge pages, and holds slabs of any sizes.
 //
-// Destroying an Arena blocks and refunds the Pool, so the last owner must let go off every loop and
-// outside the Pool's lock. That lock guards everything else here.
+// Destroying an Arena blocks and refunds the Pool, so the last owner must release it on a thread
+// that runs no loop, and outside the Pool's lock. That lock guards everything else here.
 #pragma once
 
 #include <list>
@@ -25,7 +25,7 @@ class Arena : public ListHook<ByAge>,
  public:
   enum class Kind { small, large };
 
-  /// Blocks. Takes its part of `cost`, unless it throws Error.
+  /// Blocks. Moves the arena's size out of `cost` into its own charge, unless it throws Error.
   Arena(Kind kind, size_t size, MemoryDomain* domain, Pool::Charge& cost);
 
   size_t size() const { return mapping_.bytes().size(); }

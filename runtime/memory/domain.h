@@ -21,7 +21,7 @@ class MemoryDomain {
  public:
   enum class Use {
     messages,  ///< Sends, Receives and the sources of Writes. No peer can reach it.
-    bulk,      ///< Those, and the sinks of Reads, which on iWARP devices the peer can write.
+    bulk,      ///< Also the sinks of Reads, which on iWARP devices the peer can write.
     windows,   ///< A peer can reach it only through a memory window.
   };
 
@@ -32,7 +32,7 @@ class MemoryDomain {
   virtual bool is_shared() const = 0;
   /// Returns the NUMA node that its memory should lie on, if any.
   virtual std::optional<unsigned> numa_node() const { return std::nullopt; }
-  /// Whether registered pages stay the device's when they are shared with a child and then written.
+  /// Whether registered pages stay mapped to the device when shared with a child and then written.
   virtual bool survives_fork() const { return true; }
 };
 

@@ -14,13 +14,13 @@ class HeapTrimmer {
 
   void freed(size_t bytes) {
     freed_ += bytes;
-    if (freed_ >= least_worth_it && !timer_.running()) {
+    if (freed_ >= min_bytes_to_trim && !timer_.running()) {
       timer_.start(loop_, delay);
     }
   }
 
  private:
-  static constexpr size_t least_worth_it = size_t{1} << 20;
+  static constexpr size_t min_bytes_to_trim = size_t{1} << 20;
   /// Trimming walks the whole heap, so it waits for the rest of a burst.
   static constexpr std::chrono::seconds delay{1};
 

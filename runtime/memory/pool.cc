@@ -26,7 +26,7 @@ constexpr const char* how_to_raise =
 // keeps a registration to milliseconds.
 constexpr size_t large_arenas_in_budget = 20;
 constexpr size_t largest_arena = size_t{32} << 20;
-// With fewer slabs in an arena, too much of it would be left over.
+// With fewer slabs in an arena, too much of the arena would be wasted.
 constexpr size_t least_slabs_in_large_arena = 8;
 
 // A call holds two blocks, and at worst each needs a slab of its own.
@@ -119,8 +119,8 @@ void Pool::lower_budget() {
 
 void Pool::restore_budget() {
   const std::lock_guard lock(mutex_);
-  if (budget_.exchange(full_budget_) != full_budget_ && !line_.empty()) {
-    line_.front()->wake();
+  if (budget_.exchange(full_budget_) != full_budget_ && !wait_queue_.empty()) {
+    wait_queue_.front()->wake();
   }
 }
 
@@ -140,10 +140,10 @@ bool Pool::take_turn(Member& member) {
     return true;
   }
   const std::lock_guard lock(mutex_);
-  if (line_.empty() || line_.front() == &member) {
+  if (wait_queue_.empty() || wait_queue_.front() == &member) {
     return true;
   }
-  wait_in_line(member);
+  enqueue(member);
   return false;
 }
 
@@ -161,7 +161,7 @@ Pool::Supply Pool::supply(Member& member, const MemoryDomain* domain, std::span<
                           bool is_overdue) {
   Supply supply;
   const std::lock_guard lock(mutex_);
-  if (line_.empty() || line_.front() == &member) {
+  if (wait_queue_.empty() || wait_queue_.front() == &member) {
     for (const size_t size : sizes) {
       if (Extent extent = arenas_->take(domain, size); extent.arena) {
         supply.extents.push_back(std::move(extent));
@@ -175,7 +175,7 @@ Pool::Supply Pool::supply(Member& member, const MemoryDomain* domain, std::span<
     for (const Extent& extent : std::exchange(supply.extents, {})) {
       arenas_->put_back(extent, std::nullopt);
     }
-    wait_in_line(member);
+    enqueue(member);
     return supply;
   }
   dequeue(member);
@@ -203,7 +203,8 @@ bool Pool::make_room(Supply& supply, const MemoryDomain* domain, bool is_overdue
   if (bytes != 0 && kept + bytes <= limit) {
     supply.large_size = bytes;
   } else if (bytes != 0 && arenas_->has_large(domain) && !is_overdue) {
-    // A gap is about to open. Small arenas would be made anew whenever the sizes of calls change.
+    // A large arena will soon have a gap, so wait for it. Small arenas would be made anew whenever
+    // the sizes of calls change.
     return false;
   } else {
     bytes = std::reduce(supply.missing.begin(), supply.missing.end());
@@ -243,8 +244,8 @@ std::vector<Extent> Pool::add(const MemoryDomain* domain, Arenas made,
       extents.push_back(std::move(extent));
     }
   }
-  if (!line_.empty()) {
-    line_.front()->wake();
+  if (!wait_queue_.empty()) {
+    wait_queue_.front()->wake();
   }
   return extents;
 }
@@ -252,10 +253,11 @@ std::vector<Extent> Pool::add(const MemoryDomain* domain, Arenas made,
 void Pool::put_back(const Member& member, Extent extent, Time last_used) {
   const std::lock_guard lock(mutex_);
   arenas_->put_back(extent, last_used);
-  // After the lock another shard may evict the arena, and this share could then be the last.
+  // Once the lock is released another shard may evict the arena, and this reference could then be
+  // the last.
   extent.arena.reset();
-  if (!line_.empty() && line_.front() != &member) {
-    line_.front()->wake();
+  if (!wait_queue_.empty() && wait_queue_.front() != &member) {
+    wait_queue_.front()->wake();
   }
 }
 
@@ -293,24 +295,24 @@ void Pool::refund(size_t bytes, Charge::For purpose) {
   }
   used_ -= bytes;
   evicted_bytes_ -= purpose == Charge::For::evicted_arena ? bytes : 0;
-  if (!line_.empty()) {
-    line_.front()->wake();
+  if (!wait_queue_.empty()) {
+    wait_queue_.front()->wake();
   }
 }
 
-void Pool::wait_in_line(Member& member) {
-  if (std::ranges::find(line_, &member) == line_.end()) {
-    line_.push_back(&member);
+void Pool::enqueue(Member& member) {
+  if (std::ranges::find(wait_queue_, &member) == wait_queue_.end()) {
+    wait_queue_.push_back(&member);
     contended_ = true;
     wake_all_but(member);
   }
 }
 
 void Pool::dequeue(Member& member) {
-  if (std::erase(line_, &member) != 0) {
-    contended_ = !line_.empty();
-    if (!line_.empty()) {
-      line_.front()->wake();
+  if (std::erase(wait_queue_, &member) != 0) {
+    contended_ = !wait_queue_.empty();
+    if (!wait_queue_.empty()) {
+      wait_queue_.front()->wake();
     }
   }
 }

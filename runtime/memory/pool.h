@@ -1,9 +1,10 @@
 // The server-wide memory budget, and the arenas that are charged to it. Shards take extents of the
-// arenas for their slabs and give them back, so registered memory passes between shards as it is.
-// The Pool never blocks: shards make and destroy the arenas, off their loops.
+// arenas for their slabs and give them back, so registered memory passes between shards without
+// being registered again. The Pool never blocks: shards make and destroy the arenas, off their
+// loops.
 //
 // Everything here may be used from any thread, and only is_contended() and the gauges are meant for
-// a steady call's path.
+// a call's fast path.
 #pragma once
 
 #include <atomic>
@@ -44,8 +45,8 @@ class Pool {
   /// A Member is one shard, as the pool sees it.
   class Member {
    public:
-    /// Its turn may have come, or it should give back what it can spare. Called under the pool's
-    /// lock, on any thread.
+    /// The member may now be first in the wait queue, or should give back what it can spare. Called
+    /// under the pool's lock, on any thread.
     virtual void wake() = 0;
 
    protected:
@@ -77,7 +78,7 @@ class Pool {
 
   /// The answer to a request for slabs.
   struct Supply {
-    /// If this is false the member waits in line, and has got only `evicted`.
+    /// If this is false the member is in the wait queue, and gets only `evicted`.
     bool is_granted = false;
     std::vector<Extent> extents;
     /// The member is to make arenas for slabs of these sizes, and pass them to add().
@@ -100,7 +101,7 @@ class Pool {
   /// For when a device refused memory that the budget allowed, since something else has taken from
   /// the same limit. The budget becomes what is in use, or least_budget() if that is more.
   void lower_budget();
-  /// Undoes that, to see whether the shortage has passed.
+  /// Undoes lower_budget(), to see whether the shortage has passed.
   void restore_budget();
   /// Returns the budget that one largest call needs.
   size_t least_budget() const { return least_budget_; }
@@ -117,9 +118,9 @@ class Pool {
   void join(Member& member);
   void leave(Member& member);
 
-  /// Whether some member waits in line.
+  /// Whether the wait queue has any member.
   bool is_contended() const { return contended_.load(); }
-  /// True if nobody is ahead of `member`. Otherwise it waits in line.
+  /// True if nobody is ahead of `member`. Otherwise `member` joins the wait queue.
   bool take_turn(Member& member);
   void end_turn(Member& member);
 
@@ -134,7 +135,7 @@ class Pool {
                 bool is_overdue);
   /// Takes in new arenas, and returns the extents that it then finds for slabs of these sizes.
   std::vector<Extent> add(const MemoryDomain* domain, Arenas made, std::span<const size_t> sizes);
-  /// If the extent's domain may have been closed, the caller must keep a share of the arena.
+  /// If the extent's domain may have been closed, the caller must keep a reference to the arena.
   void put_back(const Member& member, Extent extent, Time last_used);
   /// Returns the arenas above the low watermark that have been idle since `time`, to be destroyed.
   Arenas trim(Time time);
@@ -155,7 +156,7 @@ class Pool {
   bool make_room(Supply& supply, const MemoryDomain* domain, bool is_overdue);
   Arenas evict_down_to(size_t bytes, Time idle_since);
   void refund(size_t bytes, Charge::For purpose);
-  void wait_in_line(Member& member);
+  void enqueue(Member& member);
   void dequeue(Member& member);
   void wake_all_but(const Member& member);
 
@@ -168,7 +169,7 @@ class Pool {
 
   std::mutex mutex_;
   std::vector<Member*> members_;
-  std::deque<Member*> line_;
+  std::deque<Member*> wait_queue_;
   std::atomic<size_t> full_budget_;
   size_t locked_limit_ = SIZE_MAX;
   size_t connection_room_ = SIZE_MAX;
@@ -176,7 +177,8 @@ class Pool {
   bool allows_large_arenas_ = true;
   /// This part of `used_` is about to be refunded.
   size_t evicted_bytes_ = 0;
-  std::unique_ptr<ArenaStore> arenas_;  // The arenas are last, since they refund as they go.
+  std::unique_ptr<ArenaStore>
+      arenas_;  // The arenas are last, since destroying them calls refund().
 };
 
 /// RLIMIT_MEMLOCK, or SIZE_MAX if there is none or the kernel exempts this process.

@@ -25,7 +25,7 @@ struct ShardPool::Growth {
   Arenas made;
   std::string error;
   bool hit_limit = false;
-  /// Whether other calls could hold memory beside this one, which is then worth waiting for.
+  /// Whether other calls could hold memory beside this call, so that waiting for them may help.
   bool can_wait = false;
 
   void allocate() {
@@ -190,13 +190,13 @@ void ShardPool::wake() {
 void ShardPool::run() {
   woken_ = false;
   if (!growing_ && waiting_.empty() && pool_.used() > pool_.high_watermark()) {
-    shed();
+    return_spare_slabs();
   }
   serve();
 }
 
-// Shards take turns, one call each. One that waits keeps no spare slab, or two could each hold
-// half of what the other needs.
+// Shards take turns, one call each. A shard that waits keeps no spare slab, or two shards could
+// each hold half of what the other needs.
 void ShardPool::serve() {
   while (!growing_ && !waiting_.empty()) {
     Reservation& first = waiting_.front();
@@ -207,7 +207,7 @@ void ShardPool::serve() {
       grant_first();
     } else if (!our_turn || !grow(first)) {
       if (!our_turn) {
-        shed();
+        return_spare_slabs();
       }
       if (std::exchange(counted_, &first) != &first) {
         counters_.add(Counter::pool_waits);
@@ -223,7 +223,7 @@ void ShardPool::serve() {
     overdue_.cancel();
     pool_.end_turn(*this);
     if (pool_.is_contended()) {
-      shed();
+      return_spare_slabs();
     }
   }
 }
@@ -234,10 +234,10 @@ void ShardPool::grant_first() {
   take_front(waiting_).granted();
 }
 
-// Returns false if the shard has to wait in line.
+// Returns false if the shard has to wait in the Pool's queue.
 bool ShardPool::grow(Reservation& first) {
   SlabCache& cache = *first.cache_;
-  // The blocks that it can have already are held meanwhile, to keep them from being shed.
+  // Blocks that are already available are held meanwhile, so that their slabs are not given back.
   std::array<Block*, 2> held{};
   std::vector<unsigned> classes;
   std::vector<size_t> sizes;
@@ -255,10 +255,10 @@ bool ShardPool::grow(Reservation& first) {
   };
   const bool can_wait = pool_.budget() > pool_.least_budget();
   if (pool_.used() + std::reduce(sizes.begin(), sizes.end()) > pool_.high_watermark()) {
-    shed();
+    return_spare_slabs();
   }
   Pool::Supply supply = ask();
-  if (!supply.is_granted && shed()) {
+  if (!supply.is_granted && return_spare_slabs()) {
     supply = ask();
   }
   for (Block* block : held) {
@@ -270,7 +270,7 @@ bool ShardPool::grow(Reservation& first) {
     return false;
   }
   add_slabs(cache, classes, std::move(supply.extents));
-  // This turn has been taken: waiting for another would mean shedding the new slabs.
+  // Serve the call now, since waiting for another turn would mean giving the new slabs back.
   if (supply.missing.empty() && take(first)) {
     is_overdue_ = false;
     grant_first();
@@ -317,7 +317,7 @@ void ShardPool::grown(Growth& growth) {
                  growth.error);
     growth.error.clear();
   }
-  // This turn was taken already: waiting for another would mean shedding the new slabs.
+  // Serve the call now, since waiting for another turn would mean giving the new slabs back.
   if (!waiting_.empty() && waiting_.front().cache_ == &cache) {
     if (take(waiting_.front())) {
       grant_first();
@@ -329,7 +329,7 @@ void ShardPool::grown(Growth& growth) {
   serve();
 }
 
-bool ShardPool::shed() {
+bool ShardPool::return_spare_slabs() {
   bool any = false;
   for (SlabCache& cache : caches_by_age_) {
     for (auto next = cache.slabs.begin(); next != cache.slabs.end();) {
@@ -363,15 +363,15 @@ void ShardPool::destroy(Arenas arenas) {
 void ShardPool::trim() {
   pool_.restore_budget();
   const TimePoint period_start = loop_.now() - trim_period;
-  const bool sheds = !growing_ && pool_.used() > pool_.low_watermark();
-  // Slabs that are taken again come from the oldest arenas, which lets the others go.
-  const bool compacts = sheds && pool_.is_sparse();
+  const bool returns_spares = !growing_ && pool_.used() > pool_.low_watermark();
+  // Slabs that are taken again come from the oldest arenas, so that the newer arenas can be freed.
+  const bool compacts = returns_spares && pool_.is_sparse();
   bool any = false;
   for (SlabCache& cache : caches_by_age_) {
     for (auto next = cache.slabs.begin(); next != cache.slabs.end();) {
       Slab& slab = *next++;
       const bool used_lately = std::exchange(slab.used_lately, false);
-      if (sheds && slab.blocks_in_use == 0 && (!used_lately || compacts)) {
+      if (returns_spares && slab.blocks_in_use == 0 && (!used_lately || compacts)) {
         hand_back(slab, used_lately ? loop_.now() : period_start);
       } else {
         any = true;

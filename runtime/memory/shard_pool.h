@@ -3,8 +3,8 @@
 // A ShardPool owns its slabs, and keeps the spare ones in a SlabCache for each protection domain.
 // When memory is short they go back to the Pool, still registered, for other shards of that domain.
 // On an iWARP device every connection has a domain, so there memory serves one peer and then goes
-// back to the system. A call may outlast the last connection of its domain: its arena loses the
-// registration at once, and the memory when the call ends.
+// back to the system. A call may outlast the last connection of its domain: its arena is then
+// deregistered at once, and freed when the call ends.
 #pragma once
 
 #include <array>
@@ -66,7 +66,8 @@ class ShardPool final : private Pool::Member, private PostedWork {
   void close(SlabCache& cache);
 
   /// Returns true with the blocks in place. Otherwise the reservation waits its turn, and gets
-  /// granted() or denied() later. One that `may_overtake` does not wait for others' new slabs.
+  /// granted() or denied() later. With `may_overtake`, it does not wait behind reservations that
+  /// need new slabs.
   bool reserve(SlabCache& cache, Reservation& reservation, bool may_overtake);
   /// Gives back the blocks, or stops waiting for them.
   void release(Reservation& reservation);
@@ -89,7 +90,7 @@ class ShardPool final : private Pool::Member, private PostedWork {
   void add_slabs(SlabCache& cache, std::vector<unsigned>& classes, std::vector<Extent> extents);
   void grant_first();
   /// Gives the Pool every spare slab, and returns whether there was any.
-  bool shed();
+  bool return_spare_slabs();
   void hand_back(Slab& slab, TimePoint last_used);
   void discard_orphan(Slab& slab);
   void destroy(Arenas arenas);
@@ -105,9 +106,9 @@ class ShardPool final : private Pool::Member, private PostedWork {
   List<Reservation> waiting_;
   size_t blocks_in_use_ = 0;
   bool growing_ = false;
-  /// The line has stood still for so long that the calls which hold the memory may be stuck.
+  /// The wait queue has not advanced for so long that the calls which hold the memory may be stuck.
   bool is_overdue_ = false;
-  /// This is the first reservation in line, once its wait has been counted.
+  /// This is the first waiting reservation, once its wait has been counted.
   const Reservation* counted_ = nullptr;
   std::atomic<bool> woken_{false};
   Deferred serve_;

@@ -8,11 +8,11 @@ namespace rdmarpc {
 namespace {
 
 constexpr size_t usual_factor = 3;
-// Often only a part of a domain hangs, such as one file, and the other clients are not waiting for
-// it.
+// A client's first call in a domain has a higher limit, since often only a part of the domain
+// hangs, such as one file that this client does not need.
 constexpr size_t newcomer_factor = 4;
 // This holds a transfer of 64 KiB, or ten of 4 KiB.
-constexpr size_t emergency_for_each = size_t{80} << 10;
+constexpr size_t emergency_per_client = size_t{80} << 10;
 
 std::shared_ptr<MemoryAccount> account_for(std::map<uint64_t, std::weak_ptr<MemoryAccount>>& all,
                                            uint64_t domain) {
@@ -37,7 +37,8 @@ void Shares::enrol(Claimant& claimant, uint64_t domain) {
 }
 
 size_t Shares::emergency_size() const {
-  // Nothing would wake the line when a lowered budget is restored, so the full one counts.
+  // Nothing would wake the waiting calls when a lowered budget is restored, so the full budget
+  // counts.
   const size_t budget = pool_.full_budget();
   return std::min(budget / 16, budget - pool_.least_budget());
 }
@@ -46,34 +47,34 @@ Shares::Obstacle Shares::find_obstacle(Claimant& claimant, size_t bytes) {
   const size_t budget = pool_.full_budget();
   const size_t free = budget - std::min<size_t>(budget, total_.bytes);
   Obstacle obstacle;
-  const auto is_in_the_way = [&](MemoryAccount& account, size_t free_needed) {
+  const auto blocks_call = [&](MemoryAccount& account, size_t free_needed) {
     obstacle = {&account, account.has_waiters ? SIZE_MAX : free_needed};
     return obstacle.free_needed > free;
   };
   const auto is_at_limit = [&](MemoryAccount& account, size_t factor, size_t least_free) {
     const size_t held = account.bytes;
     return held != 0 &&
-           is_in_the_way(account, std::max((held + bytes + factor - 1) / factor, least_free));
+           blocks_call(account, std::max((held + bytes + factor - 1) / factor, least_free));
   };
   const size_t own_bytes = claimant.client_in_domain->bytes;
   const bool is_newcomer = own_bytes == 0;
   // The limit on a connection's first call is judged at the client's account, since such a call may
-  // overtake the line of the further ones.
+  // overtake the waiting calls of connections that already hold memory.
   const size_t free_for_client = std::max(bytes + budget / 8, (own_bytes + bytes + 1) / 2);
-  // The domain comes first, so that a call to one that hangs holds up no call to another.
+  // The domain comes first, so that a call to a hung domain delays no call to another domain.
   const bool must_wait =
       (claimant.domain && is_at_limit(*claimant.domain, usual_factor, 0) &&
        !(is_newcomer && claimant.domain->bytes + bytes <= newcomer_factor * free)) ||
       (claimant.calls != 0 && is_at_limit(*claimant.client_in_domain, 1, 0)) ||
       (!is_newcomer && is_at_limit(*claimant.client, usual_factor, free_for_client)) ||
-      is_in_the_way(total_, std::min(bytes + emergency_size(), budget));
+      blocks_call(total_, std::min(bytes + emergency_size(), budget));
   return must_wait ? obstacle : Obstacle{};
 }
 
 bool Shares::emergency_has_room(const Claimant& claimant, size_t bytes) const {
   const MemoryAccount& own = *claimant.client_in_domain;
   const size_t size = emergency_size();
-  return own.bytes + own.emergency_bytes + bytes <= emergency_for_each &&
+  return own.bytes + own.emergency_bytes + bytes <= emergency_per_client &&
          total_.emergency_bytes + bytes <= size &&
          (!claimant.domain || claimant.domain->emergency_bytes + bytes <= size / 2);
 }
@@ -120,10 +121,10 @@ std::optional<Share> Shares::take(Claimant& claimant, size_t bytes) {
   if (!share) {
     claimant.client->waiting_.push_back(claimant);
     if (!claimant.client->is_linked()) {
-      turns_.push_back(*claimant.client);
+      waiting_clients_.push_back(*claimant.client);
     }
   }
-  has_waiting_ = !turns_.empty();
+  has_waiting_ = !waiting_clients_.empty();
   serve_below_ = serve_below;
   return share;
 }
@@ -137,7 +138,7 @@ void Shares::dequeue(Claimant& claimant) {
   claimant.unlink();
   claimant.client->unlink();
   if (!claimant.client->waiting_.empty()) {
-    turns_.push_back(*claimant.client);
+    waiting_clients_.push_back(*claimant.client);
   }
 }
 
@@ -192,22 +193,22 @@ void Shares::serve_locked() {
   accounts_with_waiters_.clear();
   size_t serve_below = 0;
   List<ClientAccount> refused;
-  while (!turns_.empty()) {
-    ClientAccount& client = turns_.front();
+  while (!waiting_clients_.empty()) {
+    ClientAccount& client = waiting_clients_.front();
     const auto served = std::ranges::find_if(client.waiting_, [&](Claimant& claimant) {
       claimant.granted = take_or_enqueue(claimant, serve_below);
       return claimant.granted.has_value();
     });
     if (served == client.waiting_.end()) {
-      refused.push_back(take_front(turns_));
+      refused.push_back(take_front(waiting_clients_));
     } else {
       Claimant& claimant = *served;
       dequeue(claimant);
       claimant.notify();
     }
   }
-  turns_.swap(refused);
-  has_waiting_ = !turns_.empty();
+  waiting_clients_.swap(refused);
+  has_waiting_ = !waiting_clients_.empty();
   serve_below_ = serve_below;
 }
 

@@ -1,5 +1,5 @@
 // How the pool's budget is shared out between clients and storage domains. Any thread may use it,
-// and a call takes its lock only while it waits or frees what another waits for.
+// and a call takes the lock only to wait, or to free memory that another call waits for.
 //
 // Each limit is a multiple of what is free, so that one holder gets much of an idle pool, several
 // get equal parts, and some is always left:
@@ -8,9 +8,9 @@
 //   a client in all          three times that, except for its first call in each domain
 //   a domain                 three times that, or four for a client's first call in it
 //
-// The last eighth is only for a client's first call in a domain, and half of that is a reserve for
-// small calls that the limits refuse. Clients take turns at whatever is freed. The
-// limits are soft, since two threads may pass them at once. The Pool holds the hard one.
+// The last eighth is only for a client's first call in a domain, and half of that is emergency
+// memory for small calls that the limits refuse. Clients take turns at whatever is freed. The
+// limits are soft, since two threads may pass them at once. The Pool enforces the hard limit.
 #pragma once
 
 #include <atomic>
@@ -28,7 +28,7 @@ namespace rdmarpc {
 
 struct MemoryAccount {
   std::atomic<size_t> bytes{0};
-  /// These come from the reserve, and are not part of `bytes`.
+  /// These bytes are emergency memory, and are not part of `bytes`.
   std::atomic<size_t> emergency_bytes{0};
   /// A call waits because of this account's limit, and later ones must not overtake it.
   std::atomic<bool> has_waiters{false};
@@ -45,7 +45,7 @@ class ClientAccount;
 class Pool;
 
 /// One connection's use of one storage domain. The connection owns it, and must call
-/// Shares::leave() before it lets go.
+/// Shares::leave() before destroying it.
 struct Claimant : ListHook<> {
   std::shared_ptr<ClientAccount> client;
   /// This is null for calls that name no domain.
@@ -63,7 +63,7 @@ struct Claimant : ListHook<> {
 /// What one client address holds, over all of its connections and their shards.
 class ClientAccount : public MemoryAccount, public ListHook<> {
  public:
-  // These are its parts of budgets on the heap, which are not the pool's.
+  // These count the client's use of the heap budgets, which are separate from the pool.
   Allowance::Account stream_buffers;
   Allowance::Account late_replies;
 
@@ -81,12 +81,13 @@ class Shares {
   /// Finds the accounts of a claimant that has its client. Domain 0 stands for none.
   void enrol(Claimant& claimant, uint64_t domain);
 
-  /// Without a result, the claimant is in line. It must not ask again before it has collected.
+  /// Without a result, the claimant is queued, and must not ask again until collect() has returned
+  /// its share.
   std::optional<Share> take(Claimant& claimant, size_t bytes);
   std::optional<Share> collect(Claimant& claimant);
   void leave(Claimant& claimant);
 
-  // If these three return true, serve_waiting() is due.
+  // If these three return true, the caller must have serve_waiting() run.
 
   /// The call has been answered. Its memory counts only against its client from here on.
   [[nodiscard]] bool end_in_domain(Claimant& claimant, Share& share);
@@ -114,16 +115,16 @@ class Shares {
 
   const Pool& pool_;
   MemoryAccount total_;
-  /// Someone in line may fit once the total is below this. While the line is being looked at, it is
-  /// SIZE_MAX, so that nobody gives memory back unnoticed.
+  /// A waiting call may fit once the total is below this value. It is SIZE_MAX while the wait queue
+  /// is being examined, so that no release of memory is missed.
   std::atomic<size_t> serve_below_{0};
   std::atomic<bool> has_waiting_{false};
 
   std::mutex mutex_;
   std::map<uint64_t, std::weak_ptr<MemoryAccount>> domains_;
-  /// The clients that are in line, in the order of their turns.
-  List<ClientAccount> turns_;
-  /// The accounts that have a line. Each is kept alive by a claimant in it.
+  /// The clients that have waiting calls, in round-robin order.
+  List<ClientAccount> waiting_clients_;
+  /// The accounts whose limits calls wait for. A waiting claimant keeps each one alive.
   std::vector<MemoryAccount*> accounts_with_waiters_;
 };
 

@@ -33,7 +33,7 @@ struct Block : ListHook<> {
   Slab* slab = nullptr;
   std::span<std::byte> bytes;
   uint32_t key = 0;
-  /// So many bytes at the end are known to be zero.
+  /// This many bytes at the end are known to be zero.
   size_t zero_tail = 0;
 
   bool holds(const std::byte* data, size_t size) const {

@@ -76,7 +76,7 @@ size_t Call::reply_room() const {
   svc::CallState& state = *state_;
   state.claim_reply_space();
   state.reply_pieces.clear();
-  // The encoder may write anywhere in its space, so nothing there can be taken for zero later.
+  // The encoder may write anywhere in its space, so nothing there can be assumed to be zero later.
   state.zero_tail = 0;
   if (state.room < rpc::reply_header_size) {
     state.overflowed = true;

@@ -141,7 +141,7 @@ void CallState::cut_short(Refusal why) {
 }
 
 void CallState::run_handler() {
-  // The call may be another's by the time that an exception gets here.
+  // This CallState may have been reused by the time that an exception gets here.
   const uint32_t program = header.program;
   const uint32_t number = header.procedure;
   const Origin origin;
@@ -151,7 +151,8 @@ void CallState::run_handler() {
     handler_log(LogLevel::error, "program {} procedure {} threw: {}", program, number,
                 error.what());
   } catch (...) {
-    // Not guarded(): pthread_exit() aborts here, where the server would hang without its thread.
+    // Unlike guarded(), this lets pthread_exit() abort the process, since the server would hang
+    // without this thread.
     handler_log(LogLevel::error, "program {} procedure {} threw", program, number);
   }
   origin.exit_if_inherited();

@@ -1,6 +1,6 @@
-// A Call is a handle on a CallState. Its shard owns it, and lends it out from deliver() until
-// finish(): to a handler, to the workers' queue or to the reply cache, and to one of them at a
-// time. Whoever has it may be on any thread, and touches it no more after finish().
+// A Call is a handle on a CallState. The shard owns the CallState, and lends it out from deliver()
+// until finish(): to a handler, to the workers' queue or to the reply cache, and to one of them at
+// a time. Whoever has it may be on any thread, and touches it no more after finish().
 #pragma once
 
 #include "rdmarpc/call.h"
@@ -49,9 +49,10 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued>, ListHook<
 
   /// From now on the shard may take the reply space back, unless the call claims it first.
   void offer_reply_space();
-  /// Returns false if the call was first.
+  /// Returns false if the call has already claimed the space.
   bool take_back_reply_space() { return !is_space_taken_.exchange(true); }
-  /// This comes before any use of the space. If it is gone, one on the heap takes its place.
+  /// Call this before any use of the space. If the shard has taken it back, heap memory replaces
+  /// it.
   void claim_reply_space() {
     if (is_space_offered) {
       claim_offered_space();
@@ -81,7 +82,7 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued>, ListHook<
   /// Answers SYSTEM_ERR in place of results that are not of `result_type`.
   void refuse_results(std::string_view reason);
   void finish(Outcome how);
-  /// The shard passes the reply on. Those of one connection leave in this order.
+  /// The shard passes the reply on. A connection's replies are sent in the order of these calls.
   void hand_to_connection();
 
   void run_handler();
@@ -102,7 +103,7 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued>, ListHook<
   /// This indexes the statistics of its procedure.
   uint32_t slot = 0;
   TimePoint arrived_at;
-  /// When it had arrived whole, and had its memory.
+  /// When the call had arrived whole, and had its memory.
   TimePoint delivered_at;
 
   CallHeader header;
@@ -111,13 +112,13 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued>, ListHook<
 
   /// The reply space below the buffers that were taken from it.
   size_t room = 0;
-  /// So many bytes at the end of the reply space were zero when the call began.
+  /// This many bytes at the end of the reply space were zero when the call began.
   size_t zero_tail = 0;
   bool overflowed = false;
   bool failed = false;
   /// The reply cache's entry that waits for this call's reply.
   CachedReply* cache_entry = nullptr;
-  /// The connection's own policy, or null if the reply cache serves it.
+  /// The connection's own policy, or null if the connection uses the reply cache.
   ReplayPolicy* own_replay = nullptr;
   /// The policy that admitted the call, until it has been told of the reply.
   ReplayPolicy* admitted_by = nullptr;

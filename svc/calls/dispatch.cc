@@ -8,7 +8,7 @@ namespace rdmarpc::svc {
 namespace {
 
 [[gnu::noinline]] void refuse_header(CallState& call, rpc::CallFault fault) {
-  // What the header lacks must not be left from an earlier call.
+  // Fields that could not be decoded must not keep the values of an earlier call.
   call.header = {.xid = call.header.xid};
   switch (fault) {
     case rpc::CallFault::none:
@@ -42,7 +42,8 @@ namespace {
   return false;
 }
 
-// Returns whether the call was sent before. It has then been taken over, and gets the first reply.
+// Returns whether the call was sent before. If so, the replay policy has taken it over, and gives
+// it the original call's reply.
 [[gnu::noinline]] bool is_replayed(CallState& call) {
   ReplayPolicy& policy =
       call.own_replay != nullptr ? *call.own_replay : call.shard.engine().handlers->reply_cache;

@@ -12,10 +12,10 @@ void ParkedCalls::add(CallState& call) {
 void ParkedCalls::take_back_blocks() {
   const bool is_short =
       shard_.memory().shares().has_waiting() || shard_.memory().pool().is_contended();
-  const TimePoint before = shard_.loop().now() - (is_short ? Duration(period) : patience);
+  const TimePoint before = shard_.loop().now() - (is_short ? Duration(period) : uncontended_period);
   for (auto next = listed_.begin(); next != listed_.end() && next->delivered_at <= before;) {
     CallState& call = *next++;
-    // The blocks of calls that wait for a worker are what bounds that queue.
+    // Calls that wait for a worker keep their blocks, since that is what bounds the workers' queue.
     if (call.stage() == CallState::Stage::worker_queue) {
       continue;
     }

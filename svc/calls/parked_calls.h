@@ -1,8 +1,8 @@
 // Takes reply memory back from calls that wait without using it, such as long polls.
 //
 // A call is listed here from its delivery until its answer. If it has not touched its reply space
-// in time, the block returns to the pool. Its handler then builds the reply on the heap. That is
-// kept here, as a copy of its own size, until the pool has a block to send it from.
+// in time, the block returns to the pool. Its handler then builds the reply on the heap. The reply
+// is kept here, as a copy of its own size, until the pool has a block to send it from.
 #pragma once
 
 #include <unordered_map>
@@ -44,7 +44,7 @@ class ParkedCalls {
 
   /// While other calls wait for memory, a block is taken back after this long.
   static constexpr std::chrono::milliseconds period{10};
-  static constexpr std::chrono::seconds patience{1};
+  static constexpr std::chrono::seconds uncontended_period{1};
 
   void take_back_blocks();
 

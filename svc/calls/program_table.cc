@@ -24,23 +24,23 @@ void ProgramTable::add(Program program) {
     entry.otherwise = enter(added, std::nullopt, *added.otherwise_);
   }
   programs_[key(added.number(), added.version())] = std::move(entry);
-  make_shortlists();
+  make_direct_tables();
 }
 
 void ProgramTable::remove(uint32_t program, uint32_t version) {
   programs_.erase(key(program, version));
-  make_shortlists();
+  make_direct_tables();
 }
 
-void ProgramTable::make_shortlists() {
-  // Beyond so many, going through them costs more than the search.
+void ProgramTable::make_direct_tables() {
+  // With more tables than this, scanning them costs more than search().
   constexpr size_t most = 16;
-  shortlists_.clear();
+  direct_tables_.clear();
   for (const auto& [place, entry] : programs_) {
-    if (shortlists_.size() == most) {
+    if (direct_tables_.size() == most) {
       return;
     }
-    Shortlist& list = shortlists_.emplace_back(Shortlist{place});
+    DirectTable& list = direct_tables_.emplace_back(DirectTable{place});
     for (uint32_t number = 0; number < list.matches.size(); ++number) {
       list.matches[number] = search(entry.program->number(), entry.program->version(), number);
     }

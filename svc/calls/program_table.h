@@ -11,8 +11,8 @@
 
 namespace rdmarpc::svc {
 
-/// Statistics are kept for each of these. All that is not served, and all that a catch-all takes,
-/// is one more of them, so that peers cannot make the set grow.
+/// Statistics are kept for each ProcedureName. All calls that are not served or that a catch-all
+/// takes share a single entry, so that peers cannot make the set grow.
 struct ProcedureName {
   /// These are absent where several procedures share the entry.
   std::optional<uint32_t> program;
@@ -28,7 +28,8 @@ inline bool waits_for_storage(const RawProcedure& procedure) {
   return procedure.storage_domain && !procedure.may_long_poll;
 }
 
-/// Shards share one that never changes. A change makes a copy, and each shard switches over.
+/// Shards share one ProgramTable, which never changes. A change makes a copy, and each shard
+/// switches over.
 class ProgramTable {
  public:
   /// A procedure, or the error for a call to it.
@@ -46,7 +47,7 @@ class ProgramTable {
   void set_catch_all(std::optional<RawProcedure> procedure);
 
   Match find(uint32_t program, uint32_t version, uint32_t procedure) const {
-    for (const Shortlist& list : shortlists_) {
+    for (const DirectTable& list : direct_tables_) {
       if (list.key == key(program, version) && procedure < list.matches.size()) {
         return list.matches[procedure];
       }
@@ -72,7 +73,7 @@ class ProgramTable {
   };
 
   /// What search() gives for the low procedure numbers of one program.
-  struct Shortlist {
+  struct DirectTable {
     uint64_t key = 0;
     std::array<Match, 32> matches{};
   };
@@ -82,12 +83,12 @@ class ProgramTable {
   }
 
   Match search(uint32_t program, uint32_t version, uint32_t procedure) const;
-  void make_shortlists();
+  void make_direct_tables();
   Match enter(const Program& program, std::optional<uint32_t> number,
               const RawProcedure& procedure);
 
   std::map<uint64_t, Entry> programs_;
-  std::vector<Shortlist> shortlists_;
+  std::vector<DirectTable> direct_tables_;
   std::shared_ptr<const RawProcedure> catch_all_;
   std::vector<ProcedureName> names_{{.program_name = "other", .name = "other"}};
 };

@@ -21,7 +21,7 @@ class Wait {
   bool suspend(bool is_too_late) {
     return change(State::starting, is_too_late ? State::cancelled : State::waiting) && !is_too_late;
   }
-  /// Returns false if the Waker was first.
+  /// Returns false if the Waker has already ended the wait.
   bool cancel() { return change(State::waiting, State::cancelled); }
   bool is_woken() const { return state_ == State::woken; }
 

@@ -11,16 +11,16 @@ namespace {
 
 using Stage = CallState::Stage;
 
-// With their replacements, there may be so many times the usual threads.
+// With the replacements for stuck threads, the total may reach this multiple of the usual limit.
 constexpr unsigned max_threads_factor = 4;
 
 // A read from a disk takes longer than this.
-constexpr std::chrono::microseconds brief_turn{50};
-// A turn that was taken for brief holds others up for once to twice this time.
+constexpr std::chrono::microseconds max_brief_duration{50};
+// A call that was wrongly expected to be brief delays others for one to two of these periods.
 constexpr std::chrono::microseconds check_period{500};
-constexpr size_t calls_behind_a_brief_turn = 16;
-constexpr uint8_t top_brevity = 16;
-constexpr uint8_t brevity_lost = 4;
+constexpr size_t max_queued_per_brief_call = 16;
+constexpr uint8_t max_brevity = 16;
+constexpr uint8_t brevity_penalty = 4;
 
 constinit thread_local const Workers* current_workers = nullptr;
 
@@ -85,11 +85,12 @@ void Workers::queue_or_cut_short(std::unique_lock<std::mutex>& lock, CallState& 
   }
   enqueue(call, is_ahead);
   ++submissions_;
-  // A call that is beyond its share is chosen when a turn ends.
+  // A call that is beyond its share is chosen when a running call ends.
   if (RunningCall next; !needs_wake_up(call) || !choose(next)) {
     return;
   }
-  // Once the lock is free the call may end, and then the server. Only its own threads prevent that.
+  // Once the lock is free the call may end, and then the server. So only the server's own threads,
+  // which it joins first, may unlock before notifying.
   if (current_workers == this || call.shard.loop().is_current()) {
     lock.unlock();
   }
@@ -128,7 +129,8 @@ void Workers::dequeue(CallState& call) {
   }
 }
 
-// Those with nothing queued leave the turns, and those with nothing at all are forgotten.
+// A queue with no waiting call leaves the round robin, and is erased if it has no running call
+// either.
 void Workers::settle(Domain& domain, HostQueue& host, PartQueue& part) {
   if (part.calls.empty()) {
     part.unlink();
@@ -183,7 +185,8 @@ void Workers::refuse(CallState& call, Refusal why) {
   }
 }
 
-// Only the end of a connection's queue may go, so that no call runs without those before it.
+// Only calls at the end of a connection's queue may be refused, so that no call runs without those
+// before it.
 void Workers::refuse_in_order(std::unique_lock<std::mutex>& lock, CallState& call, Refusal why) {
   CallQueue refused;
   CallQueue& behind = in_order_.at(call.peer->id());
@@ -203,7 +206,7 @@ void Workers::refuse_in_order(std::unique_lock<std::mutex>& lock, CallState& cal
   }
 }
 
-// Starts a thread if one more call would find none. Returns whether there is any to wait for.
+// Starts a thread if one more call would find none free. Returns whether any thread exists.
 bool Workers::add_thread() {
   try {
     if (running_ + queued_ >= threads_.size() && threads_.size() < max_threads_ + stuck_) {
@@ -217,8 +220,8 @@ bool Workers::add_thread() {
 }
 
 // A domain does not gain from the replacement of its own threads, and the last thread goes only to
-// one that has none.
-bool Workers::choose(RunningCall& turn) {
+// a domain with no call running.
+bool Workers::choose(RunningCall& running_call) {
   for (Domain& domain : next_domains_) {
     const unsigned taken = running_ - stuck_ + domain.stuck;
     const unsigned free = max_threads_ - std::min(taken, max_threads_);
@@ -230,9 +233,9 @@ bool Workers::choose(RunningCall& turn) {
       const bool has_room = domain.running < 3 * free && host.running < 2 * free;
       for (PartQueue& part : host.next_parts) {
         if (part.running == 0 || (has_room && (part.id == 0 || free > 2))) {
-          turn.domain = &domain;
-          turn.host = &host;
-          turn.part = &part;
+          running_call.domain = &domain;
+          running_call.host = &host;
+          running_call.part = &part;
           return true;
         }
       }
@@ -242,15 +245,15 @@ bool Workers::choose(RunningCall& turn) {
 }
 
 bool Workers::is_brief(const CallState& call) const {
-  return brevity_[call.slot % brevity_.size()] >= top_brevity / 2;
+  return brevity_[call.slot % brevity_.size()] >= max_brevity / 2;
 }
 
-bool Workers::is_left_to_brief_turns(const CallState& call) const {
-  return is_brief(call) && queued_ <= calls_behind_a_brief_turn * brief_turns_;
+bool Workers::can_wait_for_brief_calls(const CallState& call) const {
+  return is_brief(call) && queued_ <= max_queued_per_brief_call * brief_calls_;
 }
 
 bool Workers::needs_wake_up(const CallState& call) const {
-  return !has_polling_thread_ && !(has_checking_thread_ && is_left_to_brief_turns(call));
+  return !has_polling_thread_ && !(has_checking_thread_ && can_wait_for_brief_calls(call));
 }
 
 void Workers::work() {
@@ -260,14 +263,15 @@ void Workers::work() {
   bool may_poll = false;
   std::unique_lock lock(mutex_);
   while (!stopped_) {
-    RunningCall turn;
-    if (!choose(turn) || (has_slept && is_left_to_brief_turns(turn.part->calls.front()))) {
+    RunningCall running_call;
+    if (!choose(running_call) ||
+        (has_slept && can_wait_for_brief_calls(running_call.part->calls.front()))) {
       has_slept = !std::exchange(may_poll, false) || has_polling_thread_;
       has_slept ? sleep(lock) : poll_for_calls(lock, spin);
       continue;
     }
-    CallState& call = begin_turn(turn);
-    spin.worked(turn.began_at);
+    CallState& call = begin_call(running_call);
+    spin.worked(running_call.began_at);
     if (RunningCall next; choose(next) && needs_wake_up(next.part->calls.front())) {
       wake_.notify_one();
     }
@@ -279,8 +283,8 @@ void Workers::work() {
     const TimePoint ended_at = std::chrono::steady_clock::now();
     lock.lock();
     has_slept = false;
-    may_poll = turn.is_brief;
-    end_turn(turn, ended_at);
+    may_poll = running_call.is_brief;
+    end_call(running_call, ended_at);
   }
 }
 
@@ -288,7 +292,8 @@ void Workers::poll_for_calls(std::unique_lock<std::mutex>& lock, Spin& spin) {
   has_polling_thread_ = true;
   const uint64_t seen = submissions_;
   lock.unlock();
-  // The submitter still has the lock at first, and to wait for that would be to sleep after all.
+  // The submitter still has the lock at first, and blocking on the lock would put this thread to
+  // sleep.
   for (TimePoint now = std::chrono::steady_clock::now();
        spin.goes_on(now) && (submissions_ == seen || !lock.try_lock());) {
     const TimePoint before = now;
@@ -303,7 +308,7 @@ void Workers::poll_for_calls(std::unique_lock<std::mutex>& lock, Spin& spin) {
 }
 
 void Workers::sleep(std::unique_lock<std::mutex>& lock) {
-  if (has_checking_thread_ || brief_turns_ == 0) {
+  if (has_checking_thread_ || brief_calls_ == 0) {
     wake_.wait(lock);
     return;
   }
@@ -311,29 +316,29 @@ void Workers::sleep(std::unique_lock<std::mutex>& lock) {
   wake_.wait_for(lock, check_period);
   has_checking_thread_ = false;
   const TimePoint long_ago = std::chrono::steady_clock::now() - check_period;
-  for (RunningCall& turn : running_calls_) {
-    if (turn.is_brief && turn.began_at <= long_ago) {
-      turn.is_brief = false;
-      --brief_turns_;
+  for (RunningCall& running_call : running_calls_) {
+    if (running_call.is_brief && running_call.began_at <= long_ago) {
+      running_call.is_brief = false;
+      --brief_calls_;
     }
   }
 }
 
-CallState& Workers::begin_turn(RunningCall& turn) {
-  Domain& domain = *turn.domain;
-  HostQueue& host = *turn.host;
-  PartQueue& part = *turn.part;
+CallState& Workers::begin_call(RunningCall& running_call) {
+  Domain& domain = *running_call.domain;
+  HostQueue& host = *running_call.host;
+  PartQueue& part = *running_call.part;
   CallState& call = take_front(part.calls);
   call.enter(Stage::worker);
-  turn.ordered_peer = call.procedure->in_order ? call.peer->id() : 0;
-  turn.waits_for_storage = call.worker_domain != 0;
-  running_calls_.push_back(turn);
+  running_call.ordered_peer = call.procedure->in_order ? call.peer->id() : 0;
+  running_call.waits_for_storage = call.worker_domain != 0;
+  running_calls_.push_back(running_call);
   --queued_;
   ++running_;
-  turn.slot = call.slot;
-  turn.is_brief = is_brief(call);
-  turn.began_at = std::chrono::steady_clock::now();
-  brief_turns_ += turn.is_brief ? 1 : 0;
+  running_call.slot = call.slot;
+  running_call.is_brief = is_brief(call);
+  running_call.began_at = std::chrono::steady_clock::now();
+  brief_calls_ += running_call.is_brief ? 1 : 0;
   ++domain.running;
   ++host.running;
   ++part.running;
@@ -346,41 +351,42 @@ CallState& Workers::begin_turn(RunningCall& turn) {
   return call;
 }
 
-void Workers::end_turn(RunningCall& turn, TimePoint now) {
-  uint8_t& brevity = brevity_[turn.slot % brevity_.size()];
-  brevity = now - turn.began_at < brief_turn ? std::min<uint8_t>(brevity + 1, top_brevity)
-                                             : brevity - std::min(brevity, brevity_lost);
-  brief_turns_ -= turn.is_brief ? 1 : 0;
-  turn.unlink();
+void Workers::end_call(RunningCall& running_call, TimePoint now) {
+  uint8_t& brevity = brevity_[running_call.slot % brevity_.size()];
+  brevity = now - running_call.began_at < max_brief_duration
+                ? std::min<uint8_t>(brevity + 1, max_brevity)
+                : brevity - std::min(brevity, brevity_penalty);
+  brief_calls_ -= running_call.is_brief ? 1 : 0;
+  running_call.unlink();
   --running_;
-  --turn.domain->running;
-  --turn.host->running;
-  --turn.part->running;
-  stuck_ -= turn.is_stuck ? 1 : 0;
-  turn.domain->stuck -= turn.is_stuck ? 1 : 0;
-  settle(*turn.domain, *turn.host, *turn.part);
-  if (turn.ordered_peer != 0) {
-    admit_next_in_order(turn.ordered_peer);
+  --running_call.domain->running;
+  --running_call.host->running;
+  --running_call.part->running;
+  stuck_ -= running_call.is_stuck ? 1 : 0;
+  running_call.domain->stuck -= running_call.is_stuck ? 1 : 0;
+  settle(*running_call.domain, *running_call.host, *running_call.part);
+  if (running_call.ordered_peer != 0) {
+    admit_next_in_order(running_call.ordered_peer);
   }
 }
 
 std::vector<uint64_t> Workers::find_stuck(TimePoint now, Duration timeout) {
   std::vector<uint64_t> domains;
   const std::lock_guard lock(mutex_);
-  for (RunningCall& turn : running_calls_) {
-    turn.first_seen_at = turn.first_seen_at.value_or(now);
-    if (!turn.waits_for_storage || now - *turn.first_seen_at < timeout) {
+  for (RunningCall& running_call : running_calls_) {
+    running_call.first_seen_at = running_call.first_seen_at.value_or(now);
+    if (!running_call.waits_for_storage || now - *running_call.first_seen_at < timeout) {
       continue;
     }
-    if (!turn.is_stuck && !stopped_ && stuck_ < (max_threads_factor - 1) * max_threads_) {
-      turn.is_stuck = true;
+    if (!running_call.is_stuck && !stopped_ && stuck_ < (max_threads_factor - 1) * max_threads_) {
+      running_call.is_stuck = true;
       ++stuck_;
-      ++turn.domain->stuck;
+      ++running_call.domain->stuck;
       add_thread();
       wake_.notify_one();
     }
-    if (std::ranges::count(domains, turn.domain->id) == 0) {
-      domains.push_back(turn.domain->id);
+    if (std::ranges::count(domains, running_call.domain->id) == 0) {
+      domains.push_back(running_call.domain->id);
     }
   }
   return domains;

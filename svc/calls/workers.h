@@ -1,13 +1,13 @@
 // Threads for handlers that block.
 //
-// Storage domains take turns, within each the client hosts do, and for each host the parts of the
-// domain. None may take every thread: as with memory, their limits are multiples of what is free. A
-// thread that storage has held for too long is replaced. The calls that are queued or waiting here
-// are lent by their shards.
+// Calls are chosen round-robin at three levels: storage domains, the client hosts in a domain, and
+// the parts of the domain that a host uses. None may take every thread: as with memory, their
+// limits are multiples of what is free. A thread that storage has held for too long is replaced.
+// The calls that are queued or waiting here are lent by their shards.
 //
 // Waking a thread costs more than a brief call does. So the calls of a procedure that has been
-// brief lately are left to a thread that is running one, and an idle thread checks that it does not
-// block.
+// brief lately are left to a thread that is already running a brief call, and an idle thread checks
+// that the running call has not blocked.
 #pragma once
 
 #include <condition_variable>
@@ -35,30 +35,30 @@ class Workers {
 
   /// Queues the call in its `worker_domain`.
   void submit(CallState& call);
-  /// Holds a call that has a `wait`, until wake() or at once if its Waker has been used.
+  /// Holds a call that has a `wait` until wake(), or queues it at once if its Waker has been used.
   void hold(CallState& call);
   void wake(CallState& call);
 
   /// Cuts the call short if it is here and may be refused. Only the call's shard may ask for that.
   void refuse(CallState& call, Refusal why);
 
-  /// Returns the storage domains in which a thread has been in one turn for `timeout`. Turns are
-  /// timed from the first of these calls that sees them.
+  /// Returns the storage domains in which a thread has been running one call for `timeout`. A call
+  /// is timed from the first find_stuck() that sees it.
   std::vector<uint64_t> find_stuck(TimePoint now, Duration timeout);
 
-  /// Has present and later threads run on these CPUs.
+  /// Makes present and later threads run on these CPUs.
   void move_to(const cpu_set_t& cpus);
 
   /// Cuts short the calls that are not running.
   void stop();
-  /// Stops, and waits for those that are.
+  /// Stops, and waits for the running calls.
   void join();
 
  private:
   using HostKey = std::array<uint8_t, 16>;
 
   // Each of these three exists while it has calls. Its list holds those of the next level that
-  // have calls queued, in the order of their turns.
+  // have calls queued, in round-robin order.
 
   struct PartQueue : ListHook<> {
     uint64_t id = 0;
@@ -92,7 +92,7 @@ class Workers {
     bool is_stuck = false;
     std::optional<TimePoint> first_seen_at;
     uint32_t slot = 0;
-    /// Whether it counts in `brief_turns_`.
+    /// Whether it counts in `brief_calls_`.
     bool is_brief = false;
     TimePoint began_at;
   };
@@ -104,15 +104,15 @@ class Workers {
   void refuse_in_order(std::unique_lock<std::mutex>& lock, CallState& call, Refusal why);
   void admit_next_in_order(uint64_t peer);
   bool add_thread();
-  bool choose(RunningCall& turn);
+  bool choose(RunningCall& running_call);
   bool is_brief(const CallState& call) const;
-  bool is_left_to_brief_turns(const CallState& call) const;
+  bool can_wait_for_brief_calls(const CallState& call) const;
   bool needs_wake_up(const CallState& call) const;
   void work();
   void poll_for_calls(std::unique_lock<std::mutex>& lock, Spin& spin);
   void sleep(std::unique_lock<std::mutex>& lock);
-  CallState& begin_turn(RunningCall& turn);
-  void end_turn(RunningCall& turn, TimePoint now);
+  CallState& begin_call(RunningCall& running_call);
+  void end_call(RunningCall& running_call, TimePoint now);
 
   const unsigned max_threads_;
   const Duration spin_;
@@ -122,7 +122,7 @@ class Workers {
   /// Left alone, a thread would inherit the one CPU of a pinned shard that starts it.
   cpu_set_t cpus_ = allowed_cpus();
   std::unordered_map<uint64_t, Domain> domains_;
-  /// The domains that have calls queued, in the order of their turns.
+  /// The domains that have calls queued, in round-robin order.
   List<Domain> next_domains_;
   List<RunningCall> running_calls_;
   /// By peer id, the in_order calls behind the one that is queued or running.
@@ -133,9 +133,10 @@ class Workers {
   unsigned stuck_ = 0;
   bool stopped_ = false;
 
-  /// By procedure slot, a score that brief turns raise and others lower. Slots may share one.
+  /// By procedure slot, a score that brief calls raise and longer ones lower. Slots may share a
+  /// score.
   std::array<uint8_t, 251> brevity_{};
-  unsigned brief_turns_ = 0;
+  unsigned brief_calls_ = 0;
   bool has_checking_thread_ = false;
   bool has_polling_thread_ = false;
   /// The polling thread reads this without the lock.

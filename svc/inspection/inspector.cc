@@ -13,7 +13,7 @@ namespace {
 
 using xprt::Connection;
 
-// `look` may run after this has given up, so it must own what it uses.
+// `look` may run after this function has timed out, so it must own what it uses.
 template <class Look>
 auto ask_shards(const ServerState& server, const Look& look) {
   using Answer = decltype(look(std::declval<Shard&>()));
@@ -208,7 +208,8 @@ Address Inspector::listen_on_udp(const Address& address, const ListenOptions& op
 }
 
 void Inspector::hold_new_connections(bool on) const {
-  // Whatever this thread asks of the acceptor next comes after it.
+  // There is no need to wait, since this thread's later requests to the acceptor run after this
+  // one.
   Acceptor& acceptor = server_.state_->acceptor;
   acceptor.loop().post([&acceptor, on] { acceptor.hold(on); });
 }

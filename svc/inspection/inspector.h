@@ -2,7 +2,7 @@
 //
 // Everything may be used from any thread but the server's own. What lives on shards is copied
 // there between two passes, so the data path takes no lock for it. A shard that does not get to
-// that within the patience, because a handler blocks it, makes the function throw Error.
+// that within `patience`, because a handler blocks it, makes the function throw Error.
 #pragma once
 
 #include <chrono>
@@ -85,11 +85,11 @@ class Inspector {
   size_t shard_count() const;
   std::vector<Network> allowed() const { return access_list().allowed; }
   AccessList access_list() const;
-  /// As Server::set_allowed(), with what else the list can say.
+  /// As Server::set_allowed(), but sets every field of the AccessList.
   void set_access_list(const AccessList& access) const;
 
   std::vector<ListenerReport> listeners() const;
-  /// Its connections stay. Throws InvalidArgument if there is no such listener.
+  /// The listener's connections stay open. Throws InvalidArgument if there is no such listener.
   void stop_listening(std::string_view url) const;
   /// As Server::listen(). Every program is then served on UDP, until the server stops.
   Address listen_on_udp(const Address& address, const ListenOptions& options) const;

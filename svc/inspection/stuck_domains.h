@@ -21,8 +21,8 @@ struct StuckDomain {
   std::string text(TimePoint now) const;
 };
 
-/// What all shards have found stuck. It logs each domain once as it comes, and once as it goes. Any
-/// thread may use it.
+/// What all shards have found stuck. It logs each domain once when it becomes stuck, and once when
+/// it recovers. Any thread may use it.
 class StuckDomains {
  public:
   using Findings = std::map<uint64_t, StuckDomain>;

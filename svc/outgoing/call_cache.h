@@ -1,7 +1,9 @@
-// The finished calls of one route, kept with their buffers so that a steady caller allocates
-// nothing. They come back from whichever thread destroys their Result, and go with the route.
+// The finished calls of one route, kept with their buffers so that calls allocate nothing in the
+// steady state. They come back from whichever thread destroys their Result, and are freed with the
+// route.
 //
-// No other route gets them, so a server cannot pass off another's reply as its own.
+// No other route gets them, so a server cannot make another server's reply, left in a buffer,
+// appear to be its own.
 #pragma once
 
 #include <memory>
@@ -17,7 +19,8 @@ class OutgoingCall;
 /// Neither function waits for another thread, which the child of a fork might not have.
 class CallCache {
  public:
-  /// What the calls of all caches in the process count against, while they are reused too.
+  /// The calls of all caches in the process count against this budget, even while they are being
+  /// reused.
   static Allowance::Account budget;
   /// A cached call is freed once this many calls of take() have not needed it.
   static constexpr size_t trim_period = 4096;
@@ -31,7 +34,7 @@ class CallCache {
   /// The call that has been unused longest is first.
   std::vector<std::unique_ptr<OutgoingCall>> calls_;
   size_t takes_ = 0;
-  /// The fewest calls that it has held in this period.
+  /// The fewest calls that the cache has held in this period.
   size_t unneeded_ = 0;
 };
 

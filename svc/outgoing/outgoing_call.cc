@@ -157,7 +157,7 @@ void OutgoingCall::run() {
   if (status_.ok()) {
     status_.code = Status::Code::connection_lost;
   }
-  // In the next pass, so that a completion which calls again cannot keep the loop to itself.
+  // In the next pass, so that a completion which calls again cannot starve the loop's other work.
   refused_ = true;
   if (!loop_->post(*this)) {
     finish();

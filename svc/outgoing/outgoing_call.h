@@ -56,7 +56,8 @@ class OutgoingCall final : public xprt::Request, private PostedWork {
   /// Encodes a call. One that cannot be sent fails when it is started.
   static detail::CallPointer make(Route& route, size_t max_payload, const detail::CallSpec& spec,
                                   const CallOptions& options, const Credential& credential);
-  /// Any thread may call this. `route` must last until `done` has run, which `keep` can see to.
+  /// Any thread may call this. `route` must last until `done` has run, and `keep` can hold it alive
+  /// until then.
   static void start(detail::CallPointer call, Loop* loop, Route& route, Completion done,
                     std::shared_ptr<void> keep = nullptr);
   /// Ends a call that was not started.

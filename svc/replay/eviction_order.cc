@@ -48,7 +48,7 @@ void EvictionOrder::remove(Entry& entry) {
   }
 }
 
-EvictionOrder::Entry& EvictionOrder::next_to_go() {
+EvictionOrder::Entry& EvictionOrder::next_to_evict() {
   auto& host = static_cast<Host&>(*largest_.begin());
   return static_cast<Group&>(*host.largest.begin()).entries.front();
 }

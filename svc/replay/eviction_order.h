@@ -24,7 +24,7 @@ class EvictionOrder {
     auto operator<=>(const GroupKey&) const = default;
   };
 
-  /// It belongs to its cache, which removes it before it is destroyed.
+  /// The cache owns an Entry, and must remove() it before destroying it.
   class Entry : public ListHook<EvictionOrder> {
     friend EvictionOrder;
     Group* group_ = nullptr;
@@ -33,9 +33,9 @@ class EvictionOrder {
 
   void add(Entry& entry, size_t bytes, const HostKey& host_key, const GroupKey& group_key);
   void remove(Entry& entry);
-  /// There must be one.
-  Entry& next_to_go();
-  /// This includes its own overhead.
+  /// There must be at least one entry.
+  Entry& next_to_evict();
+  /// This includes the EvictionOrder's own overhead.
   size_t bytes() const { return bytes_; }
 
  private:
@@ -45,7 +45,7 @@ class EvictionOrder {
     size_t bytes = 0;
     size_t magnitude = 0;
 
-    /// Of equals, the one that has been so for longest comes first.
+    /// Among equal magnitudes, the one that reached its magnitude earliest comes first.
     bool operator<(const Sized& other) const { return magnitude > other.magnitude; }
   };
   using BySize = boost::intrusive::multiset<Sized, boost::intrusive::constant_time_size<false>>;

@@ -13,7 +13,7 @@ class ReplayPolicy {
   /// Whether the call's reply is to be kept. The next two functions see only such calls.
   virtual bool covers(const CallState& call) const = 0;
   /// Returns true if the call is new and must run. Otherwise the policy has taken it, and gives it
-  /// the first one's reply, now or later.
+  /// the original call's reply, now or later.
   virtual bool admit(CallState& call) = 0;
   /// A call that was admitted has its reply. This may come on any thread.
   virtual void answered(CallState& /*call*/) {}

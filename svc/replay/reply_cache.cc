@@ -1,7 +1,7 @@
 #include "svc/replay/reply_cache.h"
 
 #include <xxhash.h>
-// This makes the same functions choose the CPU's widest vectors.
+// This header makes the xxHash functions use the CPU's widest vectors.
 #if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
 #include <xxh_x86dispatch.h>
 #endif
@@ -76,7 +76,8 @@ bool ReplyCache::admit(CallState& call) {
     call.refusal = Refusal::none;
   } else if (found->running && stream != nullptr &&
              std::ranges::count(found->duplicates, call.connection, &CallState::connection) != 0) {
-    // One reply answers them all, and behind stuck storage they would take every credit.
+    // One reply answers all of a connection's duplicates, and behind stuck storage they would use
+    // up its credits.
     lock.unlock();
     Call(&call).end_without_reply();
   } else if (found->running) {
@@ -96,7 +97,8 @@ CachedReply* ReplyCache::find_original(const CallKey& key, const StreamStatus* s
     if (is_retransmission(entry, stream)) {
       return &entry;
     }
-    // Nobody can ask for it again, and many with one key would make this loop long.
+    // No retransmission can match this entry any more, and many entries with one key would make
+    // this loop long.
     if (!entry.running && entry.stream->state != StreamStatus::State::open) {
       remove(entry);
     }
@@ -163,9 +165,9 @@ void ReplyCache::evict(TimePoint now) {
     remove(finished_.front());
   }
   while (eviction_.bytes() > max_bytes_) {
-    // By then its client has had time to retransmit, and a reply that is new matters more.
+    // After half the lifetime the client has had time to retransmit, so a newer reply matters more.
     const bool is_old = now - finished_.front().finished_at > lifetime_ / 2;
-    remove(is_old ? finished_.front() : static_cast<CachedReply&>(eviction_.next_to_go()));
+    remove(is_old ? finished_.front() : static_cast<CachedReply&>(eviction_.next_to_evict()));
   }
 }
 

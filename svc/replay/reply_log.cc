@@ -5,7 +5,7 @@ namespace {
 
 // These hold the reply that the client names, and those to its calls to the session program.
 constexpr size_t extra_entries = 8;
-// Memory up to this much stays with its entry, so that a steady call allocates nothing.
+// Memory up to this much stays with its entry, so that calls allocate nothing in the steady state.
 constexpr size_t max_idle_cost = 1024;
 
 }  // namespace

@@ -1,9 +1,10 @@
 // The latest replies on one connection of a session. Used only on that connection's shard.
 //
 // Replies arrive in the order sent, and a client has a bounded number of calls in flight. So the
-// replies that it is missing are among the last so many, and it needs to acknowledge nothing: when
-// the connection fails it names the last one that it got. If that is still in the log, a call that
-// is not has never been answered. Other clients' traffic can evict nothing from here.
+// replies that it is missing are among the last `window` sent, and it needs to acknowledge nothing:
+// when the connection fails it names the last one that it got. If that reply is still in the log,
+// any call in flight that is not in the log was never answered. Other clients' traffic can evict
+// nothing from here.
 #pragma once
 
 #include <optional>

@@ -73,7 +73,7 @@ void fence(Call call, protocol::FenceArguments arguments) {
     call.fail(AcceptStat::garbage_args);
     return;
   }
-  // It lasts while this call does, which holds one of its connections.
+  // The session outlives this call, since the call holds one of the session's connections.
   BoundSession& session = *session_connection_of(state)->session;
   std::shared_ptr<SessionConnection> failed =
       state.shard.engine().server->sessions.find(session, arguments.serial, arguments.serials);

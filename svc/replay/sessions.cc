@@ -23,7 +23,7 @@ bool SessionConnection::admit(CallState& call) {
 }
 
 // A session whose heartbeats went unanswered would give up the calls that the drain waits for.
-// Once there are none of those, nothing that it sends keeps the connection open.
+// Once no such call is left, nothing that the session sends keeps the connection open.
 bool SessionConnection::outlasts_drain(uint32_t program) const {
   const auto is_awaited = [&](const std::unique_ptr<CallState>& call) {
     const CallState::Stage stage = call->stage();
@@ -171,7 +171,7 @@ TimePoint Sessions::next_expiry() {
   return std::min(first(lingering_), first(replay_expiries_));
 }
 
-// They stay in place, since calls that handlers still hold point to them.
+// The sessions are not erased, since calls that handlers still hold point to them.
 Sessions::Identities Sessions::end_all() {
   Identities ended;
   const std::lock_guard lock(mutex_);

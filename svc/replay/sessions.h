@@ -101,7 +101,7 @@ class Sessions {
   static constexpr size_t max_replays = 32768;
 
   struct Limits {
-    /// Of sessions without a connection, and of finished connections that are remembered.
+    /// Bounds the sessions without a connection, and the finished connections that are remembered.
     size_t max_lingering = 0;
     Duration linger{};
     size_t reply_bytes = 0;
@@ -111,23 +111,24 @@ class Sessions {
 
   Allowance::Account& account() { return account_; }
 
-  /// Adds the connection to its session, and returns whether that is new. Nothing if the serial is
-  /// taken.
+  /// Adds the connection to its session, and returns whether the session is new. Returns nothing if
+  /// the serial is taken.
   std::optional<bool> bind(const rpc::session::BindArguments& arguments,
                            const std::shared_ptr<SessionConnection>& member, TimePoint now);
   /// Returns another connection of the session, or null. Forgets those that `serials` leaves out.
   std::shared_ptr<SessionConnection> find(BoundSession& session, uint64_t serial,
                                           const rpc::session::Serials& serials);
   void end_without_lingering(BoundSession& session);
-  /// Its connection has finished.
+  /// The connection of `member` has finished.
   void unbind(SessionConnection& member, TimePoint now);
 
-  /// Takes over a kept reply, for replay(). False if it did so before, and has it no more.
+  /// Takes over a kept reply, for replay(). Returns false if the session has no room for the reply,
+  /// or took it earlier and has since dropped it.
   bool keep(BoundSession& session, ReplyLog::Entry& entry, TimePoint now);
-  /// True if the call was sent before. It has been answered then.
+  /// True if the call was sent before. In that case this function has answered it.
   bool replay(BoundSession& session, CallState& call);
 
-  /// Drops the replays whose time is up, and removes and returns such sessions.
+  /// Drops the expired replays, and removes and returns the expired sessions.
   Identities expire(TimePoint now);
   /// Returns TimePoint::max() if nothing is due to expire.
   TimePoint next_expiry();
@@ -149,7 +150,7 @@ class Sessions {
   uint64_t last_id_ = 0;
 };
 
-/// Tells the programs, and lets go of their values.
+/// Tells the programs that these sessions have ended, and releases the values kept with them.
 void end_sessions(const ProgramTable& programs, const Sessions::Identities& ended);
 
 /// The server's side of rpc/session_protocol.h.

@@ -14,7 +14,7 @@ class StoredReply {
   static size_t cost_of(const CallState& call);
 
   void store(const CallState& call);
-  /// Copies it into the duplicate's own space, after which it may be destroyed.
+  /// Copies the reply into the duplicate's own space, after which this object may be destroyed.
   void load(CallState& duplicate) const;
   /// Sends what load() left in the duplicate.
   static void answer(CallState& duplicate);

@@ -14,7 +14,7 @@
 
 namespace rdmarpc::svc {
 
-/// What running handlers takes, beside a shard.
+/// What a shard needs in order to run handlers.
 struct HandlerServices {
   explicit HandlerServices(const ServerOptions& options)
       : reply_cache(options.reply_cache_size, options.reply_cache_lifetime),
@@ -56,7 +56,7 @@ struct Engine {
   /// A client calls this before it adds its first program for callbacks.
   void start_serving_callbacks();
 
-  /// A shard's own thread has the loop's time instead.
+  /// On a shard's own thread, use Loop::now() instead.
   TimePoint now() const { return environment != nullptr ? environment->now() : Clock::now(); }
 
   const TransportOptions transport;

@@ -24,7 +24,7 @@ void svc::PeerState::hang_up(const Peer& peer, const char* reason) {
       }
     });
   }
-  // Last, so that a call which is given up because of it finds the drain begun.
+  // The flag is set last, so that the drain begins before any call is dropped because of the flag.
   state->hung_up = true;
 }
 

@@ -7,7 +7,8 @@
 namespace rdmarpc::svc {
 namespace {
 
-// A shard keeps so many calls for reuse, and the others until they have been spare for a while.
+// A shard always keeps this many calls for reuse, and any more until they have been spare for a
+// while.
 constexpr size_t calls_kept = 128;
 constexpr std::chrono::seconds spare_call_lifetime{2};
 constexpr std::chrono::seconds reply_expiry_period{5};
@@ -46,7 +47,7 @@ Shard::~Shard() {
 }
 
 void Shard::set_programs(std::shared_ptr<const ProgramTable> programs) {
-  // The old handlers go last: their destructors may answer calls.
+  // The old handlers are destroyed last: their destructors may answer calls.
   const std::shared_ptr<const ProgramTable> old = std::exchange(programs_, std::move(programs));
   stats_.resize(std::max(stats_.size(), programs_->names().size()));
   for (CallState& call : free_calls_) {
@@ -112,7 +113,7 @@ void Shard::closing(xprt::Connection& connection) {
   entry.state->disconnect();
   if (connection.exchange_count() != 0) {
     parked_.drop_late(connection);
-    watchdog_.look_soon();
+    watchdog_.check_soon();
   }
 }
 
@@ -168,7 +169,7 @@ void Shard::close_all(const std::string& reason) {
 
 void Shard::finish() {
   loop().run_shutdown_hooks();
-  // Handlers may own calls, so they are let go after the lock is.
+  // Handlers may own calls, so they are destroyed after the lock is released.
   std::vector<std::shared_ptr<const ProgramTable>> handlers;
   const std::lock_guard lock(keep_alive_mutex_);
   handlers.push_back(programs_);
@@ -189,7 +190,8 @@ void Shard::finish() {
   }
 }
 
-// The most recently freed call is reused first, so those that load does not need grow old.
+// The most recently freed call is reused first, so the calls that the load does not need stay idle
+// and expire.
 void Shard::free_spare_calls() {
   const TimePoint before = loop().now() - spare_call_lifetime;
   size_t left = calls_.size();

@@ -43,7 +43,7 @@ class Shard final : public xprt::ShardContext, public std::enable_shared_from_th
   Engine& engine() const { return *engine_; }
 
   void set_programs(std::shared_ptr<const ProgramTable> programs);
-  /// Starts the connection. `observer` must last until it is closing.
+  /// Starts the connection. `observer` must last until the connection begins to close.
   void adopt(std::unique_ptr<xprt::Connection> connection, Observer* observer = nullptr,
              xprt::PeerOrigin origin = {}, bool is_refused = false);
 
@@ -66,7 +66,7 @@ class Shard final : public xprt::ShardContext, public std::enable_shared_from_th
   const std::shared_ptr<const ProgramTable>& programs() const { return programs_; }
   /// The program table's slots index this.
   const std::vector<ProcedureStats>& stats() const { return stats_; }
-  /// This includes the free ones.
+  /// This includes the calls that are free for reuse.
   const std::vector<std::unique_ptr<CallState>>& calls() const { return calls_; }
 
   /// Something in the engine's Sessions has been given a time to expire.
@@ -78,7 +78,7 @@ class Shard final : public xprt::ShardContext, public std::enable_shared_from_th
   /// Connections close as their calls finish. New ones close at once.
   void drain();
   void close_all(const std::string& reason);
-  /// Every connection has let go of the network, and nothing is running off the loop.
+  /// Every connection has released its network resources, and nothing is running off the loop.
   bool is_quiet() { return active_ == 0 && !loop().offloading(); }
   /// Counts the calls that handlers, workers or the reply cache have.
   size_t calls_lent() const { return lent_; }

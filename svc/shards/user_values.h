@@ -24,7 +24,7 @@ class UserValues {
   }
 
   void release() {
-    // Destroyed after the lock is released, since they are the users' own types.
+    // The values are destroyed after the lock is released, since their destructors are users' code.
     decltype(values_) values;
     const std::lock_guard lock(mutex_);
     released_ = true;

@@ -31,10 +31,11 @@ Duration Watchdog::period() const {
 
 void Watchdog::watch() { timer_.start(shard_.loop(), period()); }
 
-void Watchdog::look_soon() { timer_.start(shard_.loop(), {}); }
+void Watchdog::check_soon() { timer_.start(shard_.loop(), {}); }
 
-void Watchdog::look() {
-  // A call that ends here may let others arrive, so the shard's own list does not hold still.
+void Watchdog::check_calls() {
+  // A call that ends here may let others arrive, which changes the shard's list, so the list is
+  // copied.
   std::vector<CallState*> calls;
   for (const std::unique_ptr<CallState>& call : shard_.calls()) {
     if (call->is_lent()) {
@@ -43,18 +44,18 @@ void Watchdog::look() {
   }
   for (CallState* const call : calls) {
     if (call->is_lent() && !call->connection->is_open()) {
-      drop_if_unbegun(*call);
+      drop_if_not_started(*call);
     }
   }
   if (const ServerServices* const server = shard_.engine().server.get()) {
-    look_at_storage(calls, server->options.stuck_timeout);
+    check_storage(calls, server->options.stuck_timeout);
   }
   if (shard_.calls_lent() != 0 && !is_watching()) {
     watch();
   }
 }
 
-void Watchdog::drop_if_unbegun(CallState& call) {
+void Watchdog::drop_if_not_started(CallState& call) {
   // A session asks later what became of its calls.
   if (call.own_replay != nullptr || call.procedure == nullptr) {
     return;
@@ -68,7 +69,7 @@ void Watchdog::drop_if_unbegun(CallState& call) {
   }
 }
 
-void Watchdog::look_at_storage(const std::vector<CallState*>& calls, Duration timeout) {
+void Watchdog::check_storage(const std::vector<CallState*>& calls, Duration timeout) {
   Engine& engine = shard_.engine();
   const TimePoint now = shard_.loop().now();
   const std::vector<uint64_t> stuck = engine.handlers->workers.find_stuck(now, timeout);
@@ -95,7 +96,8 @@ void Watchdog::look_at_storage(const std::vector<CallState*>& calls, Duration ti
     if (is_late_in_handler) {
       domain = storage_domain(*call->procedure, call->header, call->argument_bytes);
     }
-    // The call that makes a domain stuck may be another shard's, and this one only a bystander.
+    // The call that makes a domain stuck may be another shard's, and this call may only be waiting
+    // behind it.
     if (domain != 0 && age >= timeout &&
         (is_late_in_handler || (stage == CallState::Stage::worker && is_in_stuck_domain))) {
       const CallState*& first = oldest[domain];

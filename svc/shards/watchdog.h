@@ -1,6 +1,6 @@
-// Looks over the calls that a shard has lent out, for as long as there are any. It drops those that
-// have lost their connection and not begun, reports storage that is stuck, and turns away the calls
-// that wait behind it. It is used only on the shard's loop.
+// A Watchdog periodically checks the calls that a shard has lent out, for as long as there are any.
+// It drops those that have lost their connection and not begun, reports storage that is stuck, and
+// turns away the calls that wait behind it. It is used only on the shard's loop.
 #pragma once
 
 #include <set>
@@ -17,19 +17,20 @@ class Watchdog {
   bool is_watching() const { return timer_.running(); }
   void watch();
   /// A connection has closed with calls in flight.
-  void look_soon();
+  void check_soon();
 
  private:
-  void look();
-  void drop_if_unbegun(CallState& call);
-  void look_at_storage(const std::vector<CallState*>& calls, Duration timeout);
+  void check_calls();
+  void drop_if_not_started(CallState& call);
+  void check_storage(const std::vector<CallState*>& calls, Duration timeout);
   Duration period() const;
 
   Shard& shard_;
-  /// The stuck domains where calls have waited out the timeout, and so later ones need not.
+  /// The stuck domains where calls have waited for the whole timeout, so that later calls are
+  /// refused without that wait.
   std::set<uint64_t> refusing_;
   bool has_reported_ = false;
-  Timer timer_{[this] { look(); }};
+  Timer timer_{[this] { check_calls(); }};
 };
 
 }  // namespace rdmarpc::svc

@@ -14,7 +14,8 @@ size_t Arguments::encode_ahead() {
 void Arguments::transcode(xdr::Encoder& encoder, const Arguments& self) {
   const Bytes scratch = self.scratch_;
   if (self.size_ahead_) {
-    // Arguments that overflowed fill it, and with the header that is over the limit too.
+    // Arguments that overflowed fill the scratch space, so with its header the call exceeds the
+    // limit.
     encoder(xdr::Raw{scratch.first(std::min(*self.size_ahead_, scratch.size()))});
   } else if (encoder.space().size() < scratch.size()) {
     // These bytes do not fit, so they are only counted. That asks for room for the longest call.

@@ -17,7 +17,7 @@ class Batch {
   bool await_turn(bool batched, std::chrono::milliseconds timeout) {
     std::unique_lock lock(mutex_);
     return ended_.wait_for(lock, timeout, [&] {
-      return in_flight_ == 0 || (batched && !last_may_lag_ && in_flight_ < max_in_flight);
+      return in_flight_ == 0 || (batched && !last_may_be_overtaken_ && in_flight_ < max_in_flight);
     });
   }
 
@@ -36,11 +36,11 @@ class Batch {
     return all_ended ? std::nullopt : std::optional(Error("it had no answer", ETIMEDOUT));
   }
 
-  /// `may_lag` says that the next call could overtake this one.
-  void started(bool may_lag) {
+  /// `may_be_overtaken` says that the next call could overtake this one.
+  void started(bool may_be_overtaken) {
     const std::lock_guard lock(mutex_);
     ++in_flight_;
-    last_may_lag_ = may_lag;
+    last_may_be_overtaken_ = may_be_overtaken;
   }
 
   /// A call may end before started(). `had_room` says that the reply had room, so that ERR_CHUNK
@@ -64,7 +64,7 @@ class Batch {
   std::mutex mutex_;
   std::condition_variable ended_;
   int in_flight_ = 0;
-  bool last_may_lag_ = false;
+  bool last_may_be_overtaken_ = false;
   Status loss_;
 };
 

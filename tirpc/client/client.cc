@@ -189,7 +189,8 @@ class Handle final : public CLIENT {
   // A batched call on a stream is with the kernel once this returns.
   rpc_err write(const AnyProcedure& procedure, const Arguments& sent) {
     if (!std::exchange(has_written_batch_, true)) {
-      // A reply that met a closed socket would reset it, and the server would drop unread calls.
+      // A reply that met a closed socket would reset the connection, and the server would drop
+      // unread calls.
       run_at_exit(server_.stream(), 2 * batch_exit_timeout, [&stream = *server_.stream()] {
         warn_of_lost_batch(stream.finish(batch_exit_timeout));
       });
@@ -208,7 +209,7 @@ class Handle final : public CLIENT {
                    status.message());
   }
 
-  // A batched call that is not on a stream goes on in the background. It is copied, since the
+  // A batched call that is not on a stream continues in the background. It is copied, since the
   // caller may reuse its memory at once.
   rpc_err start(AnyProcedure procedure, Arguments& sent) {
     const size_t size = call_overhead + credential_.body.size() + sent.encode_ahead();

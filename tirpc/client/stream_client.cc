@@ -35,7 +35,7 @@ bool StreamClient::intercept(svc::OutgoingCall& call, Status& status) {
   if (status.ok()) {
     unconfirmed_ = call.one_way;
   } else if (status.code == Status::Code::connection_lost) {
-    // This call's own failure tells of the loss.
+    // This call's own failure reports the loss.
     unconfirmed_ = false;
   }
   return false;

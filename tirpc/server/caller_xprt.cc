@@ -22,7 +22,7 @@ bool refuse_reply(std::string_view why) {
   return false;
 }
 
-// Programs take a reserved port for a sign of root. On InfiniBand and RoCE any user can claim one,
+// Programs treat a reserved port as a sign of root. On InfiniBand and RoCE any user can claim one,
 // so such a port is shown as one of the highest.
 Address shown_address(const Peer& peer) {
   const Address& address = peer.address();

@@ -9,7 +9,7 @@
 namespace rdmarpc::tirpc {
 namespace {
 
-// After so long the program's other transports get their turn.
+// After this long the program's other transports get their turn.
 constexpr std::chrono::microseconds longest_poll{100};
 
 }  // namespace
@@ -42,7 +42,7 @@ bool Inbox::put(Call& call) {
   }
   calls_.push_back(std::move(call));
   if (!is_lent_ && !is_ready_) {
-    // The loan starts at the end of the pass, when the loop is fit for another thread.
+    // The loan starts at the end of the pass, when another thread can safely run the loop.
     lend_.schedule(loop);
     if (loop_ == nullptr) {
       epoll_event event{};
@@ -115,7 +115,7 @@ void Inbox::poll_for_calls() {
 }
 
 void Inbox::send_reply() {
-  if (std::exchange(owes_pass_, false)) {
+  if (std::exchange(needs_reply_pass_, false)) {
     run_loop({});
   }
 }
@@ -129,8 +129,9 @@ Call Inbox::take() {
   }
   Call call = std::move(calls_.front());
   calls_.pop_front();
-  // Otherwise the shard sends the reply, or else the next poll_for_calls() does.
-  owes_pass_ = is_lent_;
+  // If the loop is lent, send_reply() or the next poll_for_calls() sends the reply. Otherwise the
+  // shard's thread does.
+  needs_reply_pass_ = is_lent_;
   return call;
 }
 

@@ -53,7 +53,7 @@ class Inbox {
   const ParentOnly parent_only_{epoll_.get()};
   Deferred lend_{[this] { lend(); }};
   /// Only the svc_run thread uses this.
-  bool owes_pass_ = false;
+  bool needs_reply_pass_ = false;
 
   LoopLoan loan_;
   std::deque<Call> calls_;

@@ -2,7 +2,7 @@
 //
 // libtirpc sees two transports. The Listener's descriptor is its Inbox's. Only
 // svc_getreq_common reaches the registered programs, and it finds transports by descriptor, so the
-// CallerXprt whose turn it is is registered under a second descriptor, which is never readable.
+// CallerXprt that is being served is registered under a second descriptor, which is never readable.
 #include <poll.h>
 #include <sys/eventfd.h>
 
@@ -21,7 +21,7 @@
 namespace rdmarpc::tirpc {
 namespace {
 
-// After so many calls the program's other transports get their turn.
+// After this many calls the program's other transports get their turn.
 constexpr int calls_per_turn = 16;
 constexpr std::chrono::seconds exit_timeout{1};
 

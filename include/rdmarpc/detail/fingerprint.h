@@ -1,5 +1,5 @@
 // XDR carries no types, so the bytes of a float or a negative number decode as anything of their
-// size. A Fingerprint sums up what an encoder meant by them. Not part of the API.
+// size. A Fingerprint is a checksum of the values encoded and of their types. Not part of the API.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,6 @@
-// A Call has no type, and its procedure's results have. These describe that type, and the values
-// that a handler answers with, so that the library can compare them. Not part of the API.
+// A Call is untyped, but its procedure's results have a type. This header describes that type, and
+// the values that a handler answers with, so that the library can compare them. Not part of the
+// API.
 #pragma once
 
 #include <typeinfo>
@@ -119,7 +120,7 @@ constexpr bool is_decodable() {
 
 struct ResultType {
   XdrType::Part type;
-  /// Decodes one, and encodes it again. Returns false if that cannot be done.
+  /// Decodes a value of this type, and encodes it again. Returns false if that cannot be done.
   bool (*copy)(xdr::Decoder& from, xdr::Encoder& to);
 };
 

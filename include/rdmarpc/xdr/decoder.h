@@ -53,7 +53,8 @@ class Decoder {
   friend struct List;
 
   // An element of an array or list, or a pointer's target, costs its sizeof however short its XDR
-  // is. Together they may cost this much, and so much more for each byte of the message.
+  // is. Together they may cost base_allowance, plus allowance_per_byte for each byte of the
+  // message.
   static constexpr size_t base_allowance = size_t{4} << 20;
   static constexpr size_t allowance_per_byte = 32;
 
@@ -102,7 +103,7 @@ class Decoder {
       return take(length);
     }
     const Bytes chunk = take_chunk();
-    // That includes a result which came inline past its Write chunk (RFC 8166 6.1).
+    // This also rejects a result that was sent inline instead of in its Write chunk (RFC 8166 6.1).
     if (chunk.size() < length || chunk.size() > padded(length)) {
       fail();
       return {};
