@@ -75,7 +75,7 @@ void ClientCore::stop(const std::function<void(std::function<void()>)>& close) n
     handlers->workers.join();
   }
   driver_.reset();
-  while (!shard_->is_quiet()) {
+  while (!shard_->is_inactive()) {
     shard_->loop().run_once();
   }
   shard_->finish();

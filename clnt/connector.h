@@ -8,8 +8,8 @@
 namespace rdmarpc::clnt {
 
 /// A Connector keeps a client's connection to one address, and makes a new one whenever a call
-/// finds none. It has no thread, is used on its shard's loop, and must last until Shard::is_quiet()
-/// is true.
+/// finds none. It has no thread, is used on its shard's loop, and must last until
+/// Shard::is_inactive() is true.
 class Connector final : public svc::Route, private svc::Shard::Observer {
  public:
   /// The callback gets the cause of a failure, or nothing.

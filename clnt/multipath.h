@@ -1,5 +1,5 @@
 // A Multipath is a session without its threads: its paths, their connections, and the choice among
-// them. It is used on its shard's loop, and must last until Shard::is_quiet() is true.
+// them. It is used on its shard's loop, and must last until Shard::is_inactive() is true.
 //
 // A call is in exactly one place: the queue, a connection, or the `in_doubt` list of a closed
 // connection. Its deadline runs in all three.

@@ -262,7 +262,7 @@ Loop::Pass Loop::run_pass(bool may_sleep, Duration max_sleep) {
 }
 
 bool Loop::keep_spinning() {
-  if (!spin_.goes_on(now_)) {
+  if (!spin_.should_spin(now_)) {
     return false;
   }
   if (spin_.should_yield()) {

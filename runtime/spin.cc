@@ -41,7 +41,7 @@ void Spin::stop_spinning(TimePoint now) {
 // A spin that finds nothing was wasted, and may have kept the very thread that it waited for off
 // the CPU. So each consecutive wasted spin doubles the number of times that the loop sleeps without
 // spinning first.
-bool Spin::goes_on(TimePoint now) {
+bool Spin::should_spin(TimePoint now) {
   if (state_ == State::working) {
     start_idling(now);
   }

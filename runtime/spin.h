@@ -20,7 +20,7 @@ class Spin {
     }
   }
   /// A pass has found no work. Returns false if the loop should sleep.
-  bool goes_on(TimePoint now);
+  bool should_spin(TimePoint now);
 
   /// Tells whether this pass of the spin should offer the CPU to another thread.
   bool should_yield() { return passes_++ % yield_period == 0; }

@@ -9,7 +9,7 @@
 namespace rdmarpc::svc {
 namespace {
 
-using Standing = AccessList::Standing;
+using PeerAccess = AccessList::PeerAccess;
 
 constexpr std::chrono::seconds retry_period{1};
 
@@ -113,7 +113,7 @@ class Acceptor::Listening final : public xprt::ListenerOwner {
 
   bool allows(const Address& peer) override {
     const AccessList& access = acceptor_.access_;
-    const bool may_connect = access.standing_of(peer) != Standing::refused &&
+    const bool may_connect = access.access_of(peer) != PeerAccess::refused &&
                              (!access.filter || access.filter(peer, is_udp(transport_)));
     if (!may_connect) {
       note_not_allowed(peer);
@@ -156,7 +156,7 @@ class Acceptor::Listening final : public xprt::ListenerOwner {
       return;
     }
     const bool is_refused =
-        acceptor_.access_.standing_of(connection->peer_address()) != Standing::allowed;
+        acceptor_.access_.access_of(connection->peer_address()) != PeerAccess::allowed;
     if (is_refused) {
       note_not_allowed(connection->peer_address());
     }
@@ -235,11 +235,11 @@ void Acceptor::set_access_list(AccessList access) {
   for (const std::shared_ptr<Shard>& shard : shards_) {
     shard->loop().post([&shard = *shard, access = access_] {
       shard.for_each_connection([&](xprt::Connection& connection) {
-        const Standing now = access.standing_of(connection.peer_address());
+        const PeerAccess now = access.access_of(connection.peer_address());
         const bool was_refused = PeerState::of(Shard::peer_of(connection))->is_refused;
-        if (now != (was_refused ? Standing::refused_by_reply : Standing::allowed)) {
-          connection.close(now == Standing::allowed ? "it was put on the allow list"
-                                                    : "it was taken off the allow list",
+        if (now != (was_refused ? PeerAccess::refused_by_reply : PeerAccess::allowed)) {
+          connection.close(now == PeerAccess::allowed ? "it was put on the allow list"
+                                                      : "it was taken off the allow list",
                            false);
         }
       });

@@ -9,7 +9,7 @@ namespace rdmarpc::svc {
 
 /// Who may use a server, and how the others learn that they may not.
 struct AccessList {
-  enum class Standing {
+  enum class PeerAccess {
     allowed,
     /// The peer may connect, and each of its calls gets AUTH_BADCRED. A hard NFS mount fails on
     /// that, where it would retry a refused connection for ever.
@@ -25,11 +25,11 @@ struct AccessList {
   /// If set, a new peer must also pass this. It runs on the acceptor's thread, and must not block.
   std::function<bool(const Address& peer, bool on_udp)> filter{};
 
-  Standing standing_of(const Address& peer) const {
+  PeerAccess access_of(const Address& peer) const {
     if (is_among(peer, allowed) && !is_among(peer, denied)) {
-      return Standing::allowed;
+      return PeerAccess::allowed;
     }
-    return is_among(peer, answered) ? Standing::refused_by_reply : Standing::refused;
+    return is_among(peer, answered) ? PeerAccess::refused_by_reply : PeerAccess::refused;
   }
 };
 

@@ -40,7 +40,7 @@ class LivenessProbe {
   LivenessProbe(const std::vector<Url>& listeners, const std::vector<Entry>& existing)
       : listeners_(listeners), existing_(existing) {}
 
-  bool is_dead(const Entry& entry) const {
+  bool is_replaceable(const Entry& entry) const {
     if (entry.netid.starts_with("tcp")) {
       return is_vacant(entry, true);
     }
@@ -154,9 +154,9 @@ bool Rpcbind::set(const Entry& entry) { return connection_->change(RPCBPROC_SET,
 
 bool Rpcbind::unset(const Entry& entry) { return connection_->change(RPCBPROC_UNSET, entry); }
 
-bool is_dead(const Entry& entry, const std::vector<Entry>& existing,
-             const std::vector<Url>& listeners) {
-  return LivenessProbe(listeners, existing).is_dead(entry);
+bool is_replaceable(const Entry& entry, const std::vector<Entry>& existing,
+                    const std::vector<Url>& listeners) {
+  return LivenessProbe(listeners, existing).is_replaceable(entry);
 }
 
 RpcbindRegistration::RpcbindRegistration(std::vector<ProgramVersion> programs,
@@ -188,7 +188,7 @@ void RpcbindRegistration::update(const std::vector<Url>& listeners) {
         })) {
       continue;
     }
-    if (!probe.is_dead(entry)) {
+    if (!probe.is_replaceable(entry)) {
       log(LogLevel::warning,
           "not registering with rpcbind: another server has program {} version {} on {} at {}; "
           "tell clients the ports, or if it is gone run 'rpcinfo -d {} {}'",

@@ -67,7 +67,7 @@ class Rpcbind {
 
 /// Whether `entry`, one of `existing`, may be replaced: its server has gone, or it names one of
 /// this server's `listeners`.
-bool is_dead(const Rpcbind::Entry& entry, const std::vector<Rpcbind::Entry>& existing,
-             const std::vector<Url>& listeners);
+bool is_replaceable(const Rpcbind::Entry& entry, const std::vector<Rpcbind::Entry>& existing,
+                    const std::vector<Url>& listeners);
 
 }  // namespace rdmarpc::svc

@@ -54,7 +54,9 @@ class Connection {
   bool is_open() const { return state_ < State::closing; }
   bool is_draining() const { return draining_; }
   /// Whether a call that starts with `head` is to get no answer, because of a drain.
-  bool turns_away(Bytes head) const { return is_draining() && !shard_.outlasts_drain(*this, head); }
+  bool turns_away(Bytes head) const {
+    return is_draining() && !shard_.is_answered_during_drain(*this, head);
+  }
   const TransportTraits& traits() const { return traits_; }
   std::string_view scheme() const { return traits_.scheme; }
   const Address& peer_address() const { return peer_address_; }

@@ -53,7 +53,7 @@ class ShardContext {
   /// Whether a call that was delivered cannot be a one-way call.
   virtual bool is_always_awaited(const Exchange& exchange) = 0;
   /// Whether a draining connection is still to answer the call that starts with `head`.
-  virtual bool outlasts_drain(const Connection& connection, Bytes head) = 0;
+  virtual bool is_answered_during_drain(const Connection& connection, Bytes head) = 0;
   /// Leads to exactly one Connection::reply() on the loop, perhaps before it returns.
   virtual void deliver(Exchange& exchange) = 0;
 

@@ -147,7 +147,7 @@ void measure(const Operands& operands) {
   report(flood.replies() - before, 0, start);
 
   shard->close_all("done");
-  while (!shard->is_quiet()) {
+  while (!shard->is_inactive()) {
     shard->loop().run_once();
   }
   shard->finish();

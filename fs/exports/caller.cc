@@ -83,7 +83,7 @@ Proof proof_of(const Peer& peer, const ClientRule& rule, bool full_handle) {
   return full_handle && !shows_socket ? Proof::vouched : Proof::none;
 }
 
-bool earns_full_handle(const Peer& peer) {
+bool may_get_full_handle(const Peer& peer) {
   return peer.is_privileged() || (!acts_as_callers() && is_daemons_user(peer));
 }
 

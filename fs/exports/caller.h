@@ -22,7 +22,7 @@ enum class Proof {
 Proof proof_of(const Peer& peer, const ClientRule& rule, bool full_handle);
 
 /// Whether MOUNT gives this peer a handle that is not restricted.
-bool earns_full_handle(const Peer& peer);
+bool may_get_full_handle(const Peer& peer);
 
 /// Works out who a call acts as. Without `may_block`, it gives Errc::try_later if it would have
 /// to ask the user database.

@@ -83,7 +83,7 @@ Task<Errc> ExportCall::enter_to_mount(const ExportTable& exports,
   }
   exports_ = &exports;
   export_ = std::move(exported);
-  gives_restricted_handles_ = !earns_full_handle(call_.peer());
+  gives_restricted_handles_ = !may_get_full_handle(call_.peer());
   return admit(Intent::look);
 }
 

@@ -115,7 +115,7 @@ svc::AccessList access_to_small_server(std::shared_ptr<const Core> core) {
   return {.allowed = {Network::parse("0.0.0.0/0"), Network::parse("::/0")},
           .filter = [core = std::move(core)](const Address& peer, bool on_udp) {
             if (!on_udp) {
-              return core->standing_of(peer) != Core::Standing::refused;
+              return core->access_of(peer) != Core::PeerAccess::refused;
             }
             return (core->has_host_monitor && peer.host() == "127.0.0.1") || core->is_client(peer);
           }};

@@ -9,9 +9,9 @@ void Core::set_access_list(svc::AccessList access) {
   access_ = std::move(access);
 }
 
-Core::Standing Core::standing_of(const Address& host) const {
+Core::PeerAccess Core::access_of(const Address& host) const {
   const std::lock_guard lock(access_mutex_);
-  return access_.standing_of(host);
+  return access_.access_of(host);
 }
 
 bool Core::is_client(const Address& host) const {

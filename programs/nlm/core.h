@@ -25,7 +25,7 @@ struct State {
 
 class Core {
  public:
-  using Standing = svc::AccessList::Standing;
+  using PeerAccess = svc::AccessList::PeerAccess;
 
   Core(std::shared_ptr<const fs::ExportTable> table, uint16_t portmapper_port)
       : exports(std::move(table)),
@@ -42,8 +42,8 @@ class Core {
 
   /// Takes the list of the server that has NFS. At first every host is refused.
   void set_access_list(svc::AccessList access);
-  Standing standing_of(const Address& host) const;
-  bool allows(const Address& host) const { return standing_of(host) == Standing::allowed; }
+  PeerAccess access_of(const Address& host) const;
+  bool allows(const Address& host) const { return access_of(host) == PeerAccess::allowed; }
   /// Whether the host is allowed, and has a record or is admitted by an export. The access list
   /// alone does not tell, since it allows every host once an export has a name among its rules.
   bool is_client(const Address& host) const;

@@ -78,7 +78,7 @@ RegistrationPlan plan_registration(const Entries& existing, const Entries& own,
     if (!is_nfs && !is_nlm && !is_nsm) {
       continue;
     }
-    if (has(own, entry) || has(wanted, entry) || svc::is_dead(entry, existing, listeners)) {
+    if (has(own, entry) || has(wanted, entry) || svc::is_replaceable(entry, existing, listeners)) {
       if (!is_nfs && !has(wanted, entry)) {
         in_the_way.push_back(entry);
       }

@@ -295,7 +295,7 @@ void Workers::poll_for_calls(std::unique_lock<std::mutex>& lock, Spin& spin) {
   // The submitter still has the lock at first, and blocking on the lock would put this thread to
   // sleep.
   for (TimePoint now = std::chrono::steady_clock::now();
-       spin.goes_on(now) && (submissions_ == seen || !lock.try_lock());) {
+       spin.should_spin(now) && (submissions_ == seen || !lock.try_lock());) {
     const TimePoint before = now;
     std::this_thread::yield();
     now = std::chrono::steady_clock::now();

@@ -23,7 +23,7 @@ class ReplayPolicy {
   /// The reply to any call is about to be sent. Replies leave in this order.
   virtual void sending(const CallState& /*call*/) {}
   /// Whether the connection, which is draining, is still to take a new call to this program.
-  virtual bool outlasts_drain(uint32_t /*program*/) const { return false; }
+  virtual bool is_answered_during_drain(uint32_t /*program*/) const { return false; }
   /// The connection has closed, and has no calls left.
   virtual void connection_finished() {}
 

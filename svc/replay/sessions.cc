@@ -24,7 +24,7 @@ bool SessionConnection::admit(CallState& call) {
 
 // A session whose heartbeats went unanswered would give up the calls that the drain waits for.
 // Once no such call is left, nothing that the session sends keeps the connection open.
-bool SessionConnection::outlasts_drain(uint32_t program) const {
+bool SessionConnection::is_answered_during_drain(uint32_t program) const {
   const auto is_awaited = [&](const std::unique_ptr<CallState>& call) {
     const CallState::Stage stage = call->stage();
     return stage != CallState::Stage::free && call->connection == connection &&

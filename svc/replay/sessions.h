@@ -37,7 +37,7 @@ struct SessionConnection final : ReplayPolicy {
   bool covers(const CallState& call) const override;
   bool admit(CallState& call) override;
   void sending(const CallState& call) override { log.add(call); }
-  bool outlasts_drain(uint32_t program) const override;
+  bool is_answered_during_drain(uint32_t program) const override;
   void connection_finished() override;
 
   BoundSession* session = nullptr;  // It is valid until the connection has finished.

@@ -259,13 +259,13 @@ bool Shard::is_always_awaited(const xprt::Exchange& exchange) {
   return procedure != nullptr && procedure->is_always_awaited;
 }
 
-bool Shard::outlasts_drain(const xprt::Connection& connection, Bytes head) {
+bool Shard::is_answered_during_drain(const xprt::Connection& connection, Bytes head) {
   rpc::MessageHead start;
   uint32_t rpc_version = 0;
   uint32_t program = 0;
   const std::shared_ptr<ReplayPolicy>& replay = state_of(connection).replay;
   return replay && xdr::Decoder(head)(start, rpc_version, program) &&
-         replay->outlasts_drain(program);
+         replay->is_answered_during_drain(program);
 }
 
 void Shard::deliver(xprt::Exchange& exchange) {

@@ -1,7 +1,7 @@
 // A shard: one loop, the connections on it, and the dispatching of their calls. It has no thread
 // of its own, and unless a function says otherwise it is used only on its loop.
 //
-// It ends in three steps: close_all(), running the loop until is_quiet(), and finish(). Handlers
+// It ends in three steps: close_all(), running the loop until is_inactive(), and finish(). Handlers
 // may hold calls beyond that. The shard then keeps itself, and so their memory, alive until the
 // last one is answered.
 #pragma once
@@ -79,7 +79,7 @@ class Shard final : public xprt::ShardContext, public std::enable_shared_from_th
   void drain();
   void close_all(const std::string& reason);
   /// Every connection has released its network resources, and nothing is running off the loop.
-  bool is_quiet() { return active_ == 0 && !loop().offloading(); }
+  bool is_inactive() { return active_ == 0 && !loop().offloading(); }
   /// Counts the calls that handlers, workers or the reply cache have.
   size_t calls_lent() const { return lent_; }
   /// These count calls and connections in any state.
@@ -126,7 +126,7 @@ class Shard final : public xprt::ShardContext, public std::enable_shared_from_th
   size_t reply_bound(Bytes head) override;
   uint64_t storage_domain(Bytes head) override;
   bool is_always_awaited(const xprt::Exchange& exchange) override;
-  bool outlasts_drain(const xprt::Connection& connection, Bytes head) override;
+  bool is_answered_during_drain(const xprt::Connection& connection, Bytes head) override;
   void deliver(xprt::Exchange& exchange) override;
   void reserved_late(xprt::Exchange& exchange) override;
   void established(xprt::Connection& connection) override;

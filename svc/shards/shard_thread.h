@@ -37,7 +37,8 @@ class ShardThread {
  private:
   void run() {
     // Calls whose clients have gone are waited for too: they may be halfway through a change.
-    while (!stopping_ || !shard_.is_quiet() || (shard_.calls_lent() != 0 && deadline_.running())) {
+    while (!stopping_ || !shard_.is_inactive() ||
+           (shard_.calls_lent() != 0 && deadline_.running())) {
       shard_.loop().run_once();
     }
     deadline_.cancel();

@@ -239,7 +239,7 @@ class Rig final : private Environment {
       require(passes < 10'000, "the loop comes to rest");
       answer_held(false);
     }
-    require(shard_->is_quiet() && shard_->connection_count() == 0, "the connection ends");
+    require(shard_->is_inactive() && shard_->connection_count() == 0, "the connection ends");
     require(shard_->calls_in_use() == 0 && shard_->memory().shares().bytes() == 0 &&
                 account_->bytes == 0,
             "every call and buffer comes back");

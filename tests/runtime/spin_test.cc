@@ -14,7 +14,7 @@ struct Spinner {
     now += work;
     const Spin::TimePoint next = now + gap;
     int spun = 0;
-    for (; now < next && spin.goes_on(now); now += 1us) {
+    for (; now < next && spin.should_spin(now); now += 1us) {
       ++spun;
     }
     now = next;

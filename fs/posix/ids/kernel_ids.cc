@@ -55,7 +55,7 @@ Errc KernelIds::identify(int fd, const FileStat& stat, FileId& id) const {
     xdr::Encoder tag(id.tag);
     tag(int64_t{stat.stx_btime.tv_sec}, stat.stx_btime.tv_nsec);
     id.tag_size = static_cast<uint8_t>(tag.size());
-    outwait_birth(stat);
+    wait_past_birth_time(stat);
     return (stat.stx_mask & STATX_BTIME) != 0 ? Errc::ok : Errc::internal;
   }
   KernelHandle handle;
@@ -94,7 +94,7 @@ Fd open_by_handle(int mount, const FileId& id) {
   return Fd(::open_by_handle_at(mount, handle.get(), O_PATH | O_CLOEXEC));
 }
 
-void outwait_birth(const FileStat& stat) {
+void wait_past_birth_time(const FileStat& stat) {
   // A time further ahead than the longest tick is from another clock.
   constexpr int64_t longest_tick = 20'000'000;
   const int64_t born = nanoseconds(stat.stx_btime);

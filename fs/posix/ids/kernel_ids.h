@@ -45,7 +45,7 @@ Fd open_by_handle(int mount, const FileId& id);
 
 /// Returns once no later file can have this one's birth time. The caller holds the file meanwhile,
 /// so that its inode number stays taken.
-void outwait_birth(const FileStat& stat);
+void wait_past_birth_time(const FileStat& stat);
 
 /// Never 0. The values are stored in handles, so this must never change.
 uint64_t digest_of(std::initializer_list<uint64_t> numbers, std::string_view bytes = {});

@@ -145,7 +145,7 @@ Errc PinnedIds::birth_mark(const Seen& file, Births births, uint64_t& mark) cons
     return Errc::ok;
   }
   if (births == Births::statx_time && (stat.stx_mask & STATX_BTIME) != 0) {
-    outwait_birth(stat);
+    wait_past_birth_time(stat);
     birth = bits_of(stat.stx_btime);
     if (!lasting_numbers_ && S_ISDIR(stat.stx_mode)) {
       // After a remount, a directory from the same tick could have this one's number.

@@ -99,7 +99,7 @@ Task<Errc> Node::flush(Context& context, bool data_only, IfAbandoned if_abandone
   });
 }
 
-bool Node::needs_border_check(const FileStat& stat, Clock::time_point now) const {
+bool Node::needs_inside_check(const FileStat& stat, Clock::time_point now) const {
   return is_directory() || checked_ctime_ != nanoseconds(stat.stx_ctime) ||
          now >= checked_at_.load() + check_lifetime;
 }
@@ -130,7 +130,7 @@ void Node::note_not_resident() {
   residency_.resident = false;
 }
 
-void Node::passed_border_check(const FileStat& stat, Clock::time_point now) {
+void Node::passed_inside_check(const FileStat& stat, Clock::time_point now) {
   checked_ctime_ = nanoseconds(stat.stx_ctime);
   checked_at_ = now;
 }

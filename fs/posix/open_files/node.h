@@ -64,8 +64,8 @@ class Node {
 
   /// Whether the file must again be shown to be inside the export. A rename changes its ctime,
   /// and the rename of a directory above it is noticed within a second.
-  bool needs_border_check(const FileStat& stat, Clock::time_point now) const;
-  void passed_border_check(const FileStat& stat, Clock::time_point now);
+  bool needs_inside_check(const FileStat& stat, Clock::time_point now) const;
+  void passed_inside_check(const FileStat& stat, Clock::time_point now);
 
   /// Asks Residency::of_data(), unless its last answer is still valid.
   void check_residency(const Residency& residency, int reader, const FileStat& stat);

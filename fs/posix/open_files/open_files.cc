@@ -25,7 +25,7 @@ OpenFiles::OpenFiles(const ExportOptions& options, const FileStat& hidden,
                                          domain_->mappings())),
       nodes_(domain_, storage_),
       finder_(std::make_shared<Finder>(tree_, resources)) {
-  checks_border_ = !tree_->opens_by_id() || !tree_->mount().whole || tree_->mount().layered;
+  checks_inside_export_ = !tree_->opens_by_id() || !tree_->mount().whole || tree_->mount().layered;
   if (const std::string_view option = tree_->ids().missing_option(); !option.empty()) {
     log(LogLevel::info,
         "the handles of {} may go stale when this daemon restarts, unless its file system is "
@@ -36,9 +36,9 @@ OpenFiles::OpenFiles(const ExportOptions& options, const FileStat& hidden,
 
 OpenFiles::~OpenFiles() { finder_->stop(); }
 
-Errc OpenFiles::check_border(const File& file, bool& sure) {
+Errc OpenFiles::check_inside_export(const File& file, bool& sure) {
   sure = true;
-  if (!checks_border_ || tree_->is_root(file.stat)) {
+  if (!checks_inside_export_ || tree_->is_root(file.stat)) {
     return Errc::ok;
   }
   const FileIds& ids = tree_->ids();
@@ -86,11 +86,11 @@ Errc OpenFiles::borrow_open(File& file, Clock::time_point now) {
   if (failed(file.refresh()) || file.stat.stx_nlink == 0) {
     return Errc::try_later;
   }
-  if (checks_border_ && file.node->needs_border_check(file.stat, now)) {
+  if (checks_inside_export_ && file.node->needs_inside_check(file.stat, now)) {
     if (bool sure = false; failed(tree_->contains(file.fd(), file.stat, sure)) || !sure) {
       return Errc::try_later;
     }
-    file.node->passed_border_check(file.stat, now);
+    file.node->passed_inside_check(file.stat, now);
   }
   return Errc::ok;
 }
@@ -114,7 +114,7 @@ Errc OpenFiles::keep_and_borrow(Opened opened, Clock::time_point now, File& file
   }
   file.stat = opened.stat;
   file.borrow(nodes_.take_and_lend(id, std::move(opened), now));
-  file.node->passed_border_check(file.stat, now);
+  file.node->passed_inside_check(file.stat, now);
   return file.stat.stx_nlink == 0 ? Errc::try_later : Errc::ok;
 }
 
@@ -159,16 +159,16 @@ Task<Errc> OpenFiles::open(Context& context, const FileId& id, Use use, File& fi
     finder_->deleted(tree_->ids().numbered(id));
     co_return Errc::stale;
   }
-  if (file.node->needs_border_check(file.stat, now)) {
+  if (file.node->needs_inside_check(file.stat, now)) {
     bool sure = false;
-    Errc status = check_border(file, sure);
+    Errc status = check_inside_export(file, sure);
     if (!failed(status) && !sure) {
       status = co_await find_name(context, file);
     }
     if (failed(status)) {
       co_return status;
     }
-    file.node->passed_border_check(file.stat, now);
+    file.node->passed_inside_check(file.stat, now);
   }
   co_return Errc::ok;
 }
@@ -214,7 +214,7 @@ Errc OpenFiles::adopt(const File& directory, std::string_view name, Opened child
   file.stat.stx_ino = id.inode;
   file.changes = File::unknown;
   file.node = nodes_.insert(id, std::move(child), read_write);
-  file.node->passed_border_check(file.stat, Clock::now());
+  file.node->passed_inside_check(file.stat, Clock::now());
   return Errc::ok;
 }
 

@@ -54,7 +54,7 @@ class OpenFiles {
  private:
   /// Errc::stale if the file is known to have no name in the export. `sure` is false if only the
   /// Finder can tell.
-  Errc check_border(const File& file, bool& sure);
+  Errc check_inside_export(const File& file, bool& sure);
   Task<Errc> find_name(Context& context, const File& file);
   Errc borrow_open(File& file, Clock::time_point now);
   /// Hands a file that was just opened within the export to the cache, and borrows it.
@@ -68,7 +68,7 @@ class OpenFiles {
   Creators creators_;
   const std::shared_ptr<Finder> finder_;
   /// It is false if the kernel opens files by id, and no file can leave the export.
-  bool checks_border_ = true;
+  bool checks_inside_export_ = true;
 };
 
 }  // namespace rdmarpc::fs::posix

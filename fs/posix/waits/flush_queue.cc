@@ -7,7 +7,7 @@ FlushQueue::Request::Request(FlushQueue& owner, bool data_only) : queue(owner) {
   ticket = ++queue.last_ticket_;
   earlier_failures = queue.failures_;
   if (!data_only) {
-    queue.last_thorough_ = ticket;
+    queue.last_full_ticket_ = ticket;
   }
 }
 
@@ -59,7 +59,7 @@ std::optional<Errc> FlushQueue::serve(Request& request, Flush& work) {
   if (running_) {
     return std::nullopt;
   }
-  const Errc status = run(lock, last_ticket_, last_thorough_ <= last_served_, work);
+  const Errc status = run(lock, last_ticket_, last_full_ticket_ <= last_served_, work);
   return failed(status) ? status : so_far;
 }
 

@@ -50,7 +50,7 @@ class FlushQueue {
   uint64_t last_ticket_ = 0;
   uint64_t last_served_ = 0;
   /// The last ticket that wants the attributes flushed too.
-  uint64_t last_thorough_ = 0;
+  uint64_t last_full_ticket_ = 0;
   std::atomic<uint64_t> failures_{0};
   Errc last_failure_ = Errc::ok;
   std::map<uint64_t, Waker> waiters_;

@@ -111,7 +111,7 @@ CallOptions Remote::call_options(std::optional<size_t> max_bulk) {
           .resend = true};
 }
 
-void Remote::lose_patience() {
+void Remote::shorten_timeout() {
   options_.timeout = std::min<std::chrono::milliseconds>(options_.timeout, 2s);
   on_pause_ = nullptr;
 }

@@ -112,7 +112,7 @@ class Remote {
   /// `hook` runs before each wait for another try, and may throw.
   void on_pause(std::function<void()> hook) { on_pause_ = std::move(hook); }
   /// Shortens the timeout of later calls, for cleaning up after a failure.
-  void lose_patience();
+  void shorten_timeout();
 
  private:
   struct Retry {

@@ -14,7 +14,7 @@ class Upload {
   ~Upload() {
     if (!named_) {
       try {
-        remote_.lose_patience();
+        remote_.shorten_timeout();
         std::ignore = remote_.attempt(proc::remove, where_);
       } catch (const std::exception&) {
         log(LogLevel::warning, "a partial copy may be left on the server as {}", where_.name);

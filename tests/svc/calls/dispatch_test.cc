@@ -303,7 +303,7 @@ BOOST_FIXTURE_TEST_CASE(on_defaults_3200_clients_connecting_at_once_all_get_in, 
   BOOST_TEST(counter("connections_opened") == clients);
   BOOST_TEST(shard->counters()[Counter::replies_received] == clients);
   shard->close_all("the test is over");
-  while (!shard->is_quiet()) {
+  while (!shard->is_inactive()) {
     shard->loop().run_once();
   }
   shard->finish();

@@ -52,8 +52,8 @@ struct Node {
     scheduler.run_until([&] { return left == 0; });
   }
 
-  bool is_quiet() const {
-    return sum([](svc::Shard& shard) { return !shard.is_quiet(); }) == 0;
+  bool is_inactive() const {
+    return sum([](svc::Shard& shard) { return !shard.is_inactive(); }) == 0;
   }
 
   void expect(const char* what, size_t found, size_t expected) const {
@@ -113,7 +113,7 @@ struct Node {
 
   void finish() {
     on_each_shard([](svc::Shard& shard) { shard.close_all("the test is over"); });
-    if (!scheduler.run_until([&] { return is_quiet(); })) {
+    if (!scheduler.run_until([&] { return is_inactive(); })) {
       scheduler.violation("a shard never closed its connections");
     }
     engine->handlers->workers.stop();
@@ -177,7 +177,7 @@ void SteppedServer::drain() {
 bool SteppedServer::stop() {
   drain();
   const bool drained = state_->scheduler.run_until(
-      [&] { return state_->is_quiet(); }, state_->engine->server->options.shutdown_timeout);
+      [&] { return state_->is_inactive(); }, state_->engine->server->options.shutdown_timeout);
   state_->on_each_shard([](svc::Shard& shard) { shard.close_all("the shutdown timeout ran out"); });
   return drained;
 }
