@@ -42,6 +42,8 @@ class Decoder {
     rest_ = {};
   }
   bool ok() const { return ok_; }
+  /// Tells whether the first error was that the message ended too soon.
+  bool is_cut_short() const { return is_cut_short_; }
   /// Tells whether all is ok(), and no Read chunk is left that held something ineligible.
   bool complete() const { return ok_ && (kind_ == Chunks::write || chunks_.empty()); }
   Bytes rest() const { return rest_; }
@@ -58,9 +60,14 @@ class Decoder {
   static constexpr size_t base_allowance = size_t{4} << 20;
   static constexpr size_t allowance_per_byte = 32;
 
+  void run_out() {
+    is_cut_short_ |= ok_;
+    fail();
+  }
+
   Bytes take(size_t size) {
     if (padded(size) > rest_.size()) {
-      fail();
+      run_out();
       return {};
     }
     const Bytes taken = rest_.first(size);
@@ -72,7 +79,7 @@ class Decoder {
   W take_word() {
     W word = 0;
     if (rest_.size() < sizeof word) {
-      fail();
+      run_out();
     } else {
       std::memcpy(&word, rest_.data(), sizeof word);
       rest_ = rest_.subspan(sizeof word);
@@ -134,7 +141,7 @@ class Decoder {
   void get_vector(std::vector<T>& values, uint32_t max) {
     const uint32_t count = take_length(max);
     if (count > rest_.size() / 4) {
-      fail();
+      run_out();
     }
     values.clear();
     for (uint32_t i = 0; i < count && afford(sizeof(T)); ++i) {
@@ -195,6 +202,7 @@ class Decoder {
   Chunks kind_;
   unsigned depth_ = 0;
   bool ok_ = true;
+  bool is_cut_short_ = false;
 };
 
 }  // namespace rdmarpc::xdr

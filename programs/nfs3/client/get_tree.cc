@@ -18,7 +18,9 @@ struct TreeGet {
   /// The directory that the user named, or the one above the copy.
   Fd top;
   std::string top_path;
-  OwnCopy own_copy{};
+  /// The top directory of the copy, which stays open while any job within it runs.
+  int copy_fd = -1;
+  uint64_t copy_inode = 0;
   /// A place is a path from `top`, through directories that this copy has opened.
   HardLinks<std::string> links{};
 };
@@ -168,7 +170,9 @@ void get_directory(Remote& remote, const RemoteFile& file, const SharedLocalFold
   if (const char* const obstacle = descent.obstacle(remote.path())) {
     remote.fail("copy", obstacle);
   }
-  if (!is_first && tree.own_copy.is(file.attributes.fileid, file.attributes.ctime.seconds)) {
+  if (!is_first && file.attributes.fileid == tree.copy_inode &&
+      is_own_copy([&] { return ctime_at(tree.copy_fd, "."); },
+                  [&] { return ctime_of(remote.attributes(file.handle)); })) {
     remote.fail("copy", "it is the copy itself; choose a place outside the tree");
   }
   std::vector<Listed> entries = read_directory(remote, file.handle);
@@ -178,7 +182,8 @@ void get_directory(Remote& remote, const RemoteFile& file, const SharedLocalFold
   folder->acls = std::move(acls);
   folder->descent = descent;
   if (struct stat own{}; is_first && ::fstat(folder->fd.get(), &own) == 0) {
-    tree.own_copy.inode = own.st_ino;
+    tree.copy_fd = folder->fd.get();
+    tree.copy_inode = own.st_ino;
   }
   const auto here = std::make_shared<const Remote>(remote);
   for (; !entries.empty(); entries.pop_back()) {

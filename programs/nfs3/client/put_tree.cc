@@ -50,7 +50,8 @@ struct RemoteFolder {
   uint32_t special_bits = 0;
   NewAttributes last_attributes;
   Descent descent;
-  OwnCopy own_copy;
+  /// The top directory of the copy.
+  RemoteFile top;
 };
 
 using SharedRemoteFolder = std::shared_ptr<const RemoteFolder>;
@@ -144,7 +145,9 @@ void put_directory(Remote& remote, const Outgoing& file, const struct stat& orig
   const bool is_first = file.is_named_by_user();
   const Descent descent{is_first ? nullptr : &parent.descent, key_of(original)};
   const char* obstacle = descent.obstacle(file.path());
-  if (!is_first && parent.own_copy.is(original.st_ino, original.st_ctime)) {
+  if (!is_first && original.st_ino == parent.top.attributes.fileid &&
+      is_own_copy([&] { return ctime_of(remote.attributes(parent.top.handle)); },
+                  [&] { return ctime_at(file.directory(), file.name.c_str()); })) {
     obstacle = "it is the copy itself; choose a place outside the tree";
   }
   if (obstacle != nullptr) {
@@ -173,8 +176,7 @@ void put_directory(Remote& remote, const Outgoing& file, const struct stat& orig
     folder->special_bits = (original.st_mode & 03000) | (copy.attributes.mode & S_ISGID);
   }
   folder->descent = descent;
-  folder->own_copy = {is_first ? copy.attributes.fileid : parent.own_copy.inode,
-                      parent.own_copy.since};
+  folder->top = is_first ? copy : parent.top;
   for (; !names.empty(); names.pop_back()) {
     add_outgoing({folder, names.back(), names.back()});
   }

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include <climits>
-#include <ctime>
 #include <future>
 #include <map>
 #include <mutex>
@@ -45,16 +44,25 @@ struct Descent {
   }
 };
 
-/// Recognises the top of a copy among its sources, as when a server exports the client's own disk.
-/// The two sides share no device number, so a directory must also have changed since the start.
-struct OwnCopy {
-  uint64_t inode = 0;
-  std::time_t since = std::time(nullptr) - 1;
+/// Whether a source directory is the top of the copy, as when a server exports the client's own
+/// disk. It is for one that has the copy's inode number. The two sides share no device number, so
+/// the source's ctime must lie between two readings of the copy's, which may be changing.
+template <class CopyTime, class SourceTime>
+bool is_own_copy(CopyTime ctime_of_copy, SourceTime ctime_of_source) {
+  const fs::Time before = ctime_of_copy();
+  const fs::Time between = ctime_of_source();
+  return before <= between && between <= ctime_of_copy();
+}
 
-  bool is(uint64_t other_inode, std::time_t changed_at) const {
-    return other_inode == inode && changed_at >= since;
-  }
-};
+inline fs::Time ctime_of(const Attributes& file) {
+  return {file.ctime.seconds, file.ctime.nanoseconds};
+}
+
+inline fs::Time ctime_at(int directory, const char* name) {
+  struct stat status{};
+  ::fstatat(directory, name, &status, 0);
+  return {status.st_ctim.tv_sec, static_cast<uint32_t>(status.st_ctim.tv_nsec)};
+}
 
 /// The copies of files that have several names. A Place says where one is.
 template <class Place>

@@ -17,6 +17,7 @@ class LyingServer {
     uint32_t mode = 0755;
     /// By default the fileid is the node's index.
     std::optional<uint64_t> fileid{};
+    Time ctime{};
   };
 
   LyingServer() {
@@ -66,7 +67,8 @@ class LyingServer {
             .links = 2,
             .size = node(file).content.size(),
             .fileid = node(file).fileid.value_or(uint64_t(file.data[0])),
-            .mtime = {77, UINT32_MAX}};
+            .mtime = {77, UINT32_MAX},
+            .ctime = node(file).ctime};
   }
 
   template <class A, class R, class Run>
@@ -161,6 +163,14 @@ BOOST_AUTO_TEST_CASE(a_directory_that_holds_itself_ends_the_walk) {
   BOOST_TEST(get_tree({folder({{"a", 1}}), folder({{"b", 0}, {"c", 1}})}) == 2U);
   BOOST_TEST(errors.find("holds itself") != std::string::npos, errors);
   BOOST_TEST(fs::is_empty(exported / "a"));
+}
+
+BOOST_AUTO_TEST_CASE(a_fresh_directory_with_the_number_of_the_copy_is_not_taken_for_it) {
+  const struct stat copy = status_of_file(exported);
+  const Time just_before{static_cast<uint32_t>(copy.st_ctime - 1), 999'999'999};
+  BOOST_TEST(get_tree({folder({{"sub", 1}}), {.fileid = copy.st_ino, .ctime = just_before}}) == 0U,
+             errors);
+  BOOST_TEST(fs::is_directory(exported / "sub"));
 }
 
 // The kernel's server does this for btrfs subvolumes.
