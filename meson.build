@@ -95,6 +95,7 @@ sodium_dep = dependency('libsodium', required: not meson.is_subproject())
 if sodium_dep.found()
   subdir('fs')
   subdir('programs/nlm')
+  subdir('programs/nfs4')
   subdir('programs/nfs3/server')
 endif
 if get_option('mgmt')

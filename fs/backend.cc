@@ -98,6 +98,46 @@ Task<Result<std::shared_ptr<StorageLocks>>> Backend::open_locks(Context& context
   co_return std::shared_ptr<StorageLocks>();
 }
 
+uint64_t Backend::change_of(const Attributes& file) const { return file.ctime.in_nanoseconds(); }
+
+Task<Errc> Backend::hold(Context& /*context*/, FileRef& /*file*/) { co_return Errc::ok; }
+
+void Backend::release(const FileId& /*file*/) {}
+
+Task<Result<uint64_t>> Backend::seek(Context& /*context*/, FileRef& /*file*/, uint64_t /*offset*/,
+                                     Content /*wanted*/) {
+  co_return Errc::not_supported;
+}
+
+Task<Errc> Backend::set_content(Context& /*context*/, FileRef& /*file*/, uint64_t /*offset*/,
+                                uint64_t /*length*/, Content /*wanted*/) {
+  co_return Errc::not_supported;
+}
+
+Task<Result<size_t>> Backend::copy(Context& /*context*/, FileRef& /*from*/, FileRef& /*to*/,
+                                   const CopyRange& /*range*/) {
+  co_return Errc::not_supported;
+}
+
+Task<Errc> Backend::clone(Context& /*context*/, FileRef& /*from*/, FileRef& /*to*/,
+                          const CopyRange& /*range*/) {
+  co_return Errc::not_supported;
+}
+
+Task<Result<std::string>> Backend::get_xattr(Context& /*context*/, FileRef& /*file*/,
+                                             const std::string& /*name*/) {
+  co_return Errc::not_supported;
+}
+
+Task<Result<std::vector<std::string>>> Backend::list_xattrs(Context& /*context*/,
+                                                            FileRef& /*file*/) {
+  co_return Errc::not_supported;
+}
+
+Task<Errc> Backend::set_xattr(Context& /*context*/, FileRef& /*file*/, const NewXattr& /*wanted*/) {
+  co_return Errc::not_supported;
+}
+
 uint64_t Backend::write_losses() const { return 0; }
 
 std::optional<FileId> Backend::alternative_root() const { return std::nullopt; }

@@ -28,6 +28,7 @@ constexpr std::pair<int, Errc> errno_statuses[] = {
     {ESTALE, Errc::stale},
     {EREMOTE, Errc::remote},
     {EOPNOTSUPP, Errc::not_supported},
+    {ENODATA, Errc::no_xattr},
     // These have no status of their own.
     {EBUSY, Errc::access_denied},
     {ETXTBSY, Errc::access_denied},

@@ -83,6 +83,8 @@ constexpr std::array keywords{
     Keyword{"anongid=", set_id<&ExportOptions::anonymous_gid>, true},
     Keyword{"secure", set<&ExportOptions::secure, true>, true},
     Keyword{"insecure", set<&ExportOptions::secure, false>, true},
+    Keyword{"insecure_rdma", set<&ExportOptions::insecure_rdma, true>, true},
+    Keyword{"delegations", set<&ExportOptions::delegations, true>},
     Keyword{"crossmnt", set<&ExportOptions::cross_mounts, true>, true},
     Keyword{"nocrossmnt", set<&ExportOptions::cross_mounts, false>, true},
     Keyword{"hide", set<&ExportOptions::hidden, true>, true},
@@ -189,7 +191,8 @@ void add_client(ExportOptions& options, std::string_view value) {
                     .secure = options.secure,
                     .manage_groups = options.manage_groups,
                     .cross_mounts = options.cross_mounts,
-                    .hidden = options.hidden};
+                    .hidden = options.hidden,
+                    .insecure_rdma = options.insecure_rdma};
   apply_words(words, own);
   options.clients.push_back(own.rule_for(fs::HostPattern::parse(hosts).text()));
 }
@@ -220,6 +223,7 @@ struct OptionList {
     }
     add_if(rule.is_secure(), "secure");
     add_if(rule.secure == false && (as_callers || rule.squash != Squash::all), "insecure");
+    add_if(rule.insecure_rdma, "insecure_rdma");
     add_if(rule.cross_mounts, "crossmnt");
     add_if(rule.hidden, "hide");
   }
@@ -280,6 +284,7 @@ std::string print_export_options(const ExportOptions& options) {
     list.add_groups(own);
   }
   list.add_backend(options);
+  list.add_if(options.delegations, "delegations");
   for (const Network& network : options.allow) {
     list.add_if(true, "allow=" + network.to_string());
   }
@@ -296,6 +301,7 @@ std::string print_export_rules(const ExportOptions& options) {
   OptionList storage;
   storage.add_identity(options);
   storage.add_backend(options);
+  storage.add_if(options.delegations, "delegations");
   std::string text = escaped(options.path);
   text += storage.text.empty() ? "\n" : fmt::format(" ({})\n", storage.text);
   for (const std::string& hosts : options.deny) {

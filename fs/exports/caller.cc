@@ -80,7 +80,7 @@ Proof proof_of(const Peer& peer, const ClientRule& rule, bool full_handle) {
   const TransportTraits& traits = peer.traits();
   const bool shows_socket =
       !traits.is_rdma || (traits.uses_tcp_sockets && peer.address().is_loopback());
-  return full_handle && !shows_socket ? Proof::vouched : Proof::none;
+  return (full_handle || rule.insecure_rdma) && !shows_socket ? Proof::vouched : Proof::none;
 }
 
 bool may_get_full_handle(const Peer& peer) {

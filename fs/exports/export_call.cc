@@ -12,6 +12,9 @@ constexpr std::string_view needs_port =
 constexpr std::string_view needs_handle =
     "the export is 'secure', and the client has not mounted it over TCP from a reserved port; "
     "mount as root, or export 'insecure'";
+constexpr std::string_view needs_insecure_rdma =
+    "NFS version 4 over RDMA cannot show which user is calling; mount with vers=3, or export "
+    "'insecure_rdma' if every user of that host is trusted";
 constexpr std::string_view needs_owner =
     "only the daemon's own user may change files, unless the export has all_squash";
 constexpr std::string_view needs_proof =
@@ -44,7 +47,7 @@ Task<Verdict> await_verdict(Call& call, const Export& exported, std::chrono::sec
 
 Task<Errc> ExportCall::enter(const ExportTable& exports, const Handle& handle, Intent intent) {
   exports_ = &exports;
-  gives_restricted_handles_ = is_restricted(handle);
+  gives_restricted_handles_ = lacks_mount_ || is_restricted(handle);
   has_full_handle_ = !gives_restricted_handles_;
   return admit_handle(handle, intent);
 }
@@ -68,12 +71,45 @@ Task<Errc> ExportCall::admit_handle(const Handle& handle, Intent intent) {
   if (!failed(status) && is_empty_kind(claimed_kind_of(handle))) {
     status = co_await enter_empty(handle);
   }
+  log_refusal();
+  co_return status;
+}
+
+void ExportCall::log_refusal() const {
   if (!refusal_.empty()) {
     static BoundedLog refusals;
     refusals(LogLevel::warning, "refused a call from {} to {}: {}",
              call_.peer().address().to_string(), export_->options().path, refusal_);
   }
-  co_return status;
+}
+
+std::string_view ExportCall::refusal_by_proof() const {
+  if (proof_ != Proof::none) {
+    return {};
+  }
+  if (lacks_mount_ && call_.peer().traits().is_rdma) {
+    // A client that would be anonymous here is refused too, since MOUNT lets it prove its ids.
+    const bool ids_matter = rule_->is_secure() || rule_->squash != Squash::all;
+    return ids_matter ? needs_insecure_rdma : "";
+  }
+  if (!rule_->is_secure()) {
+    return {};
+  }
+  return call_.peer().traits().is_rdma ? needs_handle : needs_port;
+}
+
+Errc ExportCall::refuse_guest() {
+  if (!caller_.guest) {
+    return Errc::ok;
+  }
+  refusal_ = proof_ == Proof::none ? needs_proof : needs_owner;
+  return Errc::access_denied;
+}
+
+Errc ExportCall::allow_changes() {
+  const Errc status = rule_->read_only ? Errc::read_only : refuse_guest();
+  log_refusal();
+  return status;
 }
 
 Task<Errc> ExportCall::enter_to_mount(const ExportTable& exports,
@@ -83,8 +119,12 @@ Task<Errc> ExportCall::enter_to_mount(const ExportTable& exports,
   }
   exports_ = &exports;
   export_ = std::move(exported);
-  gives_restricted_handles_ = !may_get_full_handle(call_.peer());
-  return admit(Intent::look);
+  gives_restricted_handles_ = lacks_mount_ || !may_get_full_handle(call_.peer());
+  const Errc status = co_await admit(Intent::look);
+  if (lacks_mount_) {
+    log_refusal();
+  }
+  co_return status;
 }
 
 Task<Errc> ExportCall::admit(Intent intent) {
@@ -108,8 +148,8 @@ Task<Errc> ExportCall::admit(Intent intent) {
     co_return Errc::access_denied;
   }
   proof_ = proof_of(peer, *rule_, has_full_handle_);
-  if (proof_ == Proof::none && rule_->is_secure()) {
-    refusal_ = peer.traits().is_rdma ? needs_handle : needs_port;
+  refusal_ = refusal_by_proof();
+  if (!refusal_.empty()) {
     co_return Errc::not_permitted;
   }
   if (nested_ && nested_->place.needs_crossmnt() && !rule_->cross_mounts) {
@@ -135,11 +175,7 @@ Task<Errc> ExportCall::admit(Intent intent) {
     status = identify_caller(*rule_, call_, proof_, true, caller_);
   }
   is_identified_ = !failed(status);
-  if (!failed(status) && intent == Intent::change && caller_.guest) {
-    refusal_ = proof_ == Proof::none ? needs_proof : needs_owner;
-    co_return Errc::access_denied;
-  }
-  co_return status;
+  co_return !failed(status) && intent == Intent::change ? refuse_guest() : status;
 }
 
 uint32_t ExportCall::reported_uid() const {
@@ -152,6 +188,10 @@ uint32_t ExportCall::reported_uid() const {
 Task<> ExportCall::allow_blocking() {
   const bool queues = !call_.on_worker();
   call_.set_storage_part(~export_->id());
+  if (has_changed_) {
+    co_await call_.resume_on_worker(storage_domain());
+    co_return;
+  }
   co_await call_.begin_on_worker(storage_domain());
   if (queues && export_->is_withdrawn()) {
     throw ExportWithdrawn();
@@ -159,6 +199,7 @@ Task<> ExportCall::allow_blocking() {
 }
 
 Task<> ExportCall::wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned) {
+  if_abandoned = has_changed_ ? IfAbandoned::go_on : if_abandoned;
   Task<> waiting = call_.wait(std::move(enlist), if_abandoned, storage_domain());
   co_await waiting;
   if (if_abandoned == IfAbandoned::cancel && export_->is_withdrawn()) {

@@ -5,6 +5,7 @@
 
 #include "fs/exports/caller.h"
 #include "fs/exports/exports.h"
+#include "fs/exports/file_hold.h"
 #include "fs/exports/nested/empty_directory.h"
 #include "fs/exports/numbering.h"
 #include "rdmarpc/call.h"
@@ -40,6 +41,10 @@ class ExportCall final : public Context {
   enum class Intent { look, change };
 
   explicit ExportCall(Call& call) : call_(call) {}
+  /// For a client of a protocol that has no MOUNT. Its handles prove nothing, and are all
+  /// restricted. Its changes do not recall the delegations of `holder`.
+  ExportCall(Call& call, Delegations::Holder holder)
+      : call_(call), holder_(holder), lacks_mount_(true) {}
 
   // One of these two must succeed before anything else is used. `exports` must outlive the call.
 
@@ -50,6 +55,10 @@ class ExportCall final : public Context {
   /// Moves the call to the file system of a directory from lookup(), if it is not there already. An
   /// EmptyDirectory gives Errc::access_denied.
   Task<Errc> follow(const Reached& file);
+  /// Applies Intent::change to a call that was let in with Intent::look, and logs a refusal.
+  Errc allow_changes();
+  /// The call has changed something, so none of its later waits is cancelled.
+  void note_change() { has_changed_ = true; }
   /// Why the caller was refused, and what would help. It is empty unless the caller was refused.
   std::string_view refusal() const { return refusal_; }
 
@@ -81,6 +90,8 @@ class ExportCall final : public Context {
   std::stop_token stop_token() const override { return call_.stop_token(); }
 
   FileId root() const { return backend().root(); }
+  /// Whether it is the EmptyDirectory that stands for a file system which is not served.
+  bool is_empty_directory(const FileId& id) const { return is_empty_kind(id.kind); }
   /// Checks a handle's signature. One from another export or file system gives Errc::cross_device.
   Errc resolve(const Handle& handle, FileRef& file) const;
   /// The handle is restricted if the call came with one, or its peer may not have a full one.
@@ -124,9 +135,32 @@ class ExportCall final : public Context {
   Task<Errc> rename(FileRef& from, const std::string& old_name, FileRef& to,
                     const std::string& new_name);
   Task<Errc> link(FileRef& file, FileRef& directory, const std::string& name);
-  Task<Result<std::shared_ptr<StorageLocks>>> open_locks(FileRef& file, LockKind kind) {
-    return backend().open_locks(*this, file, kind);
+  Task<Result<std::shared_ptr<StorageLocks>>> open_locks(FileRef& file, LockKind kind);
+
+  // These are in export_extensions.cc.
+
+  uint64_t change_of(const Attributes& file) const {
+    return file.change != 0 ? file.change : backend().change_of(file);
   }
+  Task<Result<std::shared_ptr<FileHold>>> hold(FileRef& file);
+  Task<Result<uint64_t>> seek(FileRef& file, uint64_t offset, Content wanted);
+  Task<Errc> set_content(FileRef& file, uint64_t offset, uint64_t length, Content wanted);
+  Task<Result<Written>> copy(FileRef& from, FileRef& to, const CopyRange& range);
+  Task<Errc> clone(FileRef& from, FileRef& to, const CopyRange& range);
+  Task<Result<std::string>> get_xattr(FileRef& file, const std::string& name);
+  Task<Result<std::vector<std::string>>> list_xattrs(FileRef& file) {
+    return backend().list_xattrs(*this, file);
+  }
+  Task<Errc> set_xattr(FileRef& file, const NewXattr& wanted);
+
+  // These are in recalls.cc.
+
+  /// Whether nothing can change the files here without a recall.
+  bool can_delegate() const;
+  Delegations::File delegation_key(const FileId& id) const;
+  /// Takes back other clients' delegations of a file, or gives Errc::try_later. No new one is
+  /// granted while this object lives. The operations that change a file do this by themselves.
+  Task<Errc> recall(FileId id);
 
   /// Fails an operation on `file` with `cause`, unless the file itself has a fault such as being
   /// stale. It notes the file's attributes.
@@ -140,8 +174,14 @@ class ExportCall final : public Context {
   Task<Errc> admit_handle(const Handle& handle, Intent intent);
   /// Applies the rules of `export_`, which may be null.
   Task<Errc> admit(Intent intent);
+  std::string_view refusal_by_proof() const;
+  Errc refuse_guest();
+  void log_refusal() const;
+  /// Fails with `fault` if that is one, and otherwise recalls the file's delegations.
+  Task<Errc> prepare_change(FileRef& file, Errc fault);
+  bool must_recall() const;
+  Task<Errc> recall_by_name(FileRef directory, const std::string& name);
   Reached reached(const Found& file) const { return {file, handle_of(file.id), numbering()}; }
-  bool is_empty_directory(const FileId& id) const { return is_empty_kind(id.kind); }
   bool is_empty_kind(uint8_t kind) const {
     return kind == posix::tag_kind::empty_directory && export_->options().is_local_directory();
   }
@@ -170,6 +210,10 @@ class ExportCall final : public Context {
   Result<std::string> path_of_empty(const FileId& id) const;
 
   Call& call_;
+  Delegations::Holder holder_ = 0;
+  bool lacks_mount_ = false;
+  bool has_changed_ = false;
+  std::vector<Delegations::Change> changes_;
   const ExportTable* exports_ = nullptr;
   std::shared_ptr<Export> export_;
   /// The export owns the rule.

@@ -107,8 +107,9 @@ Task<Result<uint32_t>> ExportCall::access(FileRef& file, uint32_t wanted) {
 
 Task<Errc> ExportCall::set_attributes(FileRef& file, const NewAttributes& wanted,
                                       std::optional<Time> expected_ctime) {
-  if (const Errc fault = check_attributes(wanted); failed(fault)) {
-    co_return co_await refuse(file, fault);
+  const Errc status = co_await prepare_change(file, check_attributes(wanted));
+  if (failed(status)) {
+    co_return status;
   }
   co_return co_await backend().set_attributes(*this, file, wanted, expected_ctime);
 }
@@ -121,13 +122,19 @@ Task<Errc> ExportCall::set_acls(FileRef& file, const NewAcls& wanted) {
   if (wanted.access.how == SetAcl::How::keep && wanted.defaults.how == SetAcl::How::keep) {
     co_return co_await describe(file);
   }
+  const Errc status = co_await recall(file.id);
+  if (failed(status)) {
+    co_return status;
+  }
   co_return co_await backend().set_acls(*this, file, wanted);
 }
 
 Task<Result<Written>> ExportCall::write(FileRef& file, uint64_t offset, Bytes data,
                                         Stability stability) {
-  if (offset > INT64_MAX - data.size()) {
-    co_return co_await refuse(file, Errc::too_large);
+  const Errc status =
+      co_await prepare_change(file, offset > INT64_MAX - data.size() ? Errc::too_large : Errc::ok);
+  if (failed(status)) {
+    co_return status;
   }
   const uint64_t verifier = volume_->write_verifier();
   const Result<size_t> count = co_await backend().write(*this, file, offset, data, stability);
@@ -153,12 +160,22 @@ Task<Result<std::optional<Found>>> ExportCall::create(FileRef& directory, const 
   if (const Errc fault = check_new_file(wanted); failed(fault)) {
     co_return co_await refuse_name(directory, fault);
   }
+  if (wanted.if_exists == NewFile::IfExists::reuse && wanted.attributes.size) {
+    const Errc status = co_await recall_by_name(directory, name);
+    if (failed(status)) {
+      co_return status;
+    }
+  }
   co_return co_await backend().create(*this, directory, name, wanted);
 }
 
 Task<Errc> ExportCall::remove(FileRef& directory, const std::string& name) {
   if (const Errc fault = check_name(name, Errc::invalid); failed(fault)) {
     co_return co_await refuse_name(directory, fault);
+  }
+  const Errc status = co_await recall_by_name(directory, name);
+  if (failed(status)) {
+    co_return status;
   }
   co_return co_await backend().remove(*this, directory, name);
 }
@@ -178,6 +195,13 @@ Task<Errc> ExportCall::rename(FileRef& from, const std::string& old_name, FileRe
   if (const Errc fault = check_name(new_name, Errc::invalid); failed(fault)) {
     co_return co_await refuse_name(to, fault);
   }
+  Errc status = co_await recall_by_name(from, old_name);
+  if (!failed(status)) {
+    status = co_await recall_by_name(to, new_name);
+  }
+  if (failed(status)) {
+    co_return status;
+  }
   co_return co_await backend().rename(*this, from, old_name, to, new_name);
 }
 
@@ -185,7 +209,25 @@ Task<Errc> ExportCall::link(FileRef& file, FileRef& directory, const std::string
   if (const Errc fault = check_name(name, Errc::exists); failed(fault)) {
     co_return co_await refuse_name(directory, fault);
   }
+  const Errc status = co_await recall(file.id);
+  if (failed(status)) {
+    co_return status;
+  }
   co_return co_await backend().link(*this, file, directory, name);
+}
+
+// The holder of a delegation takes shared locks without telling the server.
+Task<Result<std::shared_ptr<StorageLocks>>> ExportCall::open_locks(FileRef& file, LockKind kind) {
+  const Result<std::shared_ptr<StorageLocks>> storage =
+      co_await backend().open_locks(*this, file, kind);
+  // A lock that is reclaimed now was held beside no delegation.
+  if (storage && kind == LockKind::exclusive && !exports_->delegations().awaits_reclaims) {
+    const Errc status = co_await recall(file.id);
+    if (failed(status)) {
+      co_return status;
+    }
+  }
+  co_return storage;
 }
 
 }  // namespace rdmarpc::fs

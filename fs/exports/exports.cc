@@ -228,7 +228,12 @@ std::shared_ptr<Export> share(std::unique_ptr<Export> owned) {
 void ExportTable::swap(std::vector<std::shared_ptr<Export>>& others) {
   std::unordered_map<uint64_t, size_t> by_id;
   for (size_t index = 0; index < others.size(); ++index) {
-    by_id.emplace(others[index]->id(), index);
+    Export& each = *others[index];
+    by_id.emplace(each.id(), index);
+    if (each.options().has_delegations()) {
+      (each.options().is_local_directory() ? delegations_->covers_local_files
+                                           : each.volume()->has_had_delegations) = true;
+    }
   }
   const std::lock_guard lock(mutex_);
   exports_.swap(others);
@@ -238,6 +243,7 @@ void ExportTable::swap(std::vector<std::shared_ptr<Export>>& others) {
     old->withdraw(found == by_id_.end() ? nullptr : exports_[found->second].get());
   }
   nested_->clear();
+  ++generation_;
 }
 
 std::shared_ptr<Export> ExportTable::with_volume_for(const ExportOptions& options) const {

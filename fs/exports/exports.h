@@ -13,6 +13,7 @@
 #include "fs/exports/clients/client_table.h"
 #include "fs/exports/nested/nested_volumes.h"
 #include "fs/exports/volume.h"
+#include "fs/state/delegations.h"
 #include "rdmarpc/fs/export.h"
 
 namespace rdmarpc::fs {
@@ -119,6 +120,9 @@ class ExportTable {
   std::shared_ptr<Export> find(uint64_t id) const;
   VolumeHolder holder_of(uint64_t id) const;
   NestedVolumes& nested() const { return *nested_; }
+  Delegations& delegations() const { return *delegations_; }
+  /// It grows with each swap().
+  uint64_t generation() const { return generation_; }
   /// The export whose volume can serve `options` too, if there is one.
   std::shared_ptr<Export> with_volume_for(const ExportOptions& options) const;
   std::vector<std::shared_ptr<Export>> all() const;
@@ -130,6 +134,8 @@ class ExportTable {
   /// The values are indexes of `exports_`.
   std::unordered_map<uint64_t, size_t> by_id_;
   const std::shared_ptr<NestedVolumes> nested_ = std::make_shared<NestedVolumes>();
+  const std::shared_ptr<Delegations> delegations_ = std::make_shared<Delegations>();
+  std::atomic<uint64_t> generation_{0};
 };
 
 }  // namespace rdmarpc::fs

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <future>
 #include <memory>
 #include <mutex>
@@ -26,6 +27,7 @@ class Volume {
          const std::shared_ptr<const VolumeSettings>& settings);
 
   Backend& backend() const { return *backend_; }
+  std::weak_ptr<Backend> weak_backend() const { return backend_; }
   /// It is in the volume's handles, and clients see it as the fsid.
   uint64_t id() const { return id_; }
   /// These two are only for a local directory.
@@ -53,6 +55,9 @@ class Volume {
   /// It differs after a restart and after any loss of unflushed data. A write must read it before
   /// it starts, and a flush after it ends.
   uint64_t write_verifier() const { return first_verifier_ + backend_->write_losses(); }
+
+  /// It stays set when the export's rules change, since clients may still hold some.
+  std::atomic<bool> has_had_delegations{false};
 
  private:
   const uint64_t id_;

@@ -62,6 +62,40 @@ FileData::Group FileData::split(Group& group, Group::iterator first) {
   return rest;
 }
 
+uint64_t FileData::next_data(uint64_t offset) const {
+  const uint64_t first = offset / block_size;
+  for (auto group = groups_.empty() ? groups_.end() : std::prev(groups_.upper_bound(first));
+       group != groups_.end(); ++group) {
+    if (const auto block = group->second.lower_bound(first); block != group->second.end()) {
+      return std::max(block->first * block_size, offset);
+    }
+  }
+  return UINT64_MAX;
+}
+
+uint64_t FileData::next_hole(uint64_t offset, uint64_t limit) const {
+  while (offset < limit && next_data(offset) == offset) {
+    offset += block_size - offset % block_size;
+  }
+  return std::min(offset, limit);
+}
+
+void FileData::punch(uint64_t offset, uint64_t length) {
+  for (uint64_t at = next_data(offset); at < offset + length;) {
+    const auto group = std::prev(groups_.upper_bound(at / block_size));
+    const size_t count = std::min<uint64_t>(block_size - at % block_size, offset + length - at);
+    if (count == block_size) {
+      blocks_ -= group->second.erase(at / block_size);
+    } else {
+      std::fill_n(&group->second.at(at / block_size)[at % block_size], count, std::byte{0});
+    }
+    if (group->second.empty() && group != groups_.begin()) {
+      groups_.erase(group);
+    }
+    at = next_data(at + count);
+  }
+}
+
 FileData FileData::split_off(uint64_t offset) {
   if (offset == 0 || groups_.empty()) {
     return std::exchange(*this, {});

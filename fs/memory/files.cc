@@ -144,6 +144,27 @@ Task<Result<size_t>> MemoryBackend::write(Context& context, FileRef& file, uint6
   co_return done;
 }
 
+Task<Errc> MemoryBackend::hold(Context& /*context*/, FileRef& file) {
+  const std::lock_guard lock(mutex_);
+  const UsedFile used(inodes_, file, UsedFile::Use::look);
+  const Errc status = used.check_regular();
+  if (!failed(status)) {
+    ++used->holds;
+  }
+  co_return status;
+}
+
+void MemoryBackend::release(const FileId& file) {
+  std::unique_lock lock(mutex_);
+  Inode& held = *inodes_.find(file);
+  --held.holds;
+  inodes_.destroy_if_unused(held);
+  const FileData discarded = inodes_.take_discarded();
+  inodes_.note_freed(discarded.blocks());
+  // The blocks are freed without the lock.
+  lock.unlock();
+}
+
 Task<Errc> MemoryBackend::flush(Context& /*context*/, FileRef& file) {
   const std::shared_lock lock(mutex_);
   const UsedFile used(inodes_, file, UsedFile::Use::look);

@@ -117,11 +117,56 @@ void InodeTable::remove_name(Inode& directory, const std::string& name) {
   }
   directory.attributes.links -= file.is_directory() ? 1 : 0;
   note_new_names(directory, file);
-  if (--file.attributes.links == (file.is_directory() ? 1U : 0U)) {
-    discard_from(file, 0);
-    used_ -= inode_cost + file.link_target.size() + (file.acls ? acl_cost(*file.acls) : 0);
-    inodes_.erase(uint64_t{file.attributes.inode});
+  --file.attributes.links;
+  destroy_if_unused(file);
+}
+
+void InodeTable::destroy_if_unused(Inode& file) {
+  if (file.attributes.links != (file.is_directory() ? 1U : 0U) || file.holds != 0) {
+    return;
   }
+  discard_from(file, 0);
+  used_ -= inode_cost + file.link_target.size() + (file.acls ? acl_cost(*file.acls) : 0);
+  for (const auto& [name, value] : file.xattrs) {
+    used_ -= xattr_cost(name, value);
+  }
+  inodes_.erase(uint64_t{file.attributes.inode});
+}
+
+bool InodeTable::set_xattr(Inode& file, const NewXattr& wanted) {
+  const auto old = file.xattrs.find(wanted.name);
+  const uint64_t old_cost = old == file.xattrs.end() ? 0 : xattr_cost(old->first, old->second);
+  const uint64_t cost = wanted.value ? xattr_cost(wanted.name, *wanted.value) : 0;
+  if (cost > old_cost + free_bytes()) {
+    return false;
+  }
+  used_ += cost - old_cost;
+  file.xattrs.erase(wanted.name);
+  if (wanted.value) {
+    file.xattrs.emplace(wanted.name, *wanted.value);
+  }
+  file.attributes.ctime = tick();
+  return true;
+}
+
+bool InodeTable::set_content(Inode& file, uint64_t offset, uint64_t length, Content wanted) {
+  const uint64_t end = offset + length;
+  if (wanted == Content::hole) {
+    file.data.punch(offset, length);
+    count_blocks(file);
+  } else {
+    // Writing one zero into a hole gives it its block.
+    constexpr std::array<std::byte, 1> zero{};
+    for (uint64_t at = file.data.next_hole(offset, end); at < end;
+         at = file.data.next_hole(at, end)) {
+      if (write(file, at, zero) == 0) {
+        return false;
+      }
+    }
+    file.attributes.size = std::max(file.attributes.size, end);
+  }
+  file.attributes.mtime = file.attributes.ctime = tick();
+  return true;
 }
 
 void InodeTable::count_blocks(Inode& file) {

@@ -37,6 +37,9 @@ struct Inode {
   std::unique_ptr<Acls> acls{};
   FileData data{};
   std::string link_target{};
+  std::map<std::string, std::string> xattrs{};
+  /// While clients have it open, it outlasts its last name.
+  size_t holds = 0;
   /// The verifier of an exclusive creation, until the attributes are set.
   std::optional<uint64_t> verifier{};
 
@@ -56,6 +59,9 @@ class InodeTable {
   static constexpr uint64_t block_cost = FileData::block_size + 64;
   static constexpr uint64_t inode_cost = 512;
   static uint64_t name_cost(std::string_view name) { return 192 + name.size(); }
+  static uint64_t xattr_cost(std::string_view name, std::string_view value) {
+    return 160 + name.size() + value.size();
+  }
   static uint64_t acl_cost(const Acls& acls);
 
   /// "." and ".." have the cookies before this.
@@ -95,6 +101,11 @@ class InodeTable {
   /// Returns how many bytes there was space for.
   size_t write(Inode& file, uint64_t offset, std::span<const std::byte> data);
   void resize(Inode& file, uint64_t size);
+  /// These two return false if there is no space.
+  bool set_content(Inode& file, uint64_t offset, uint64_t length, Content wanted);
+  bool set_xattr(Inode& file, const NewXattr& wanted);
+  /// Destroys a file that has neither a name nor a hold.
+  void destroy_if_unused(Inode& file);
 
   /// The blocks that the last change has cut off, if they are too many to free with the lock held.
   /// Take them after each remove_name() or resize() of a regular file.

@@ -50,6 +50,18 @@ class MemoryBackend final : public Backend {
   Task<Errc> flush(Context& context, FileRef& file) override;
   Task<Result<Acls>> get_acls(Context& context, FileRef& file) override;
   Task<Errc> set_acls(Context& context, FileRef& file, const NewAcls& wanted) override;
+  Task<Errc> hold(Context& context, FileRef& file) override;
+  void release(const FileId& file) override;
+  Task<Result<uint64_t>> seek(Context& context, FileRef& file, uint64_t offset,
+                              Content wanted) override;
+  Task<Errc> set_content(Context& context, FileRef& file, uint64_t offset, uint64_t length,
+                         Content wanted) override;
+  Task<Result<size_t>> copy(Context& context, FileRef& from, FileRef& to,
+                            const CopyRange& range) override;
+  Task<Result<std::string>> get_xattr(Context& context, FileRef& file,
+                                      const std::string& name) override;
+  Task<Result<std::vector<std::string>>> list_xattrs(Context& context, FileRef& file) override;
+  Task<Errc> set_xattr(Context& context, FileRef& file, const NewXattr& wanted) override;
 
  private:
   /// Runs a change that may cut off blocks, and then frees them.

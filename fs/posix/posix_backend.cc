@@ -1,5 +1,6 @@
 #include "fs/posix/posix_backend.h"
 
+#include "fs/posix/open_files/change_counts.h"
 #include "fs/posix/operations/operations.h"
 
 namespace rdmarpc::fs::posix {
@@ -149,6 +150,76 @@ Task<Errc> PosixBackend::flush(Context& context, FileRef& file) {
   co_await context.allow_blocking();
   const Operation operation(files_, context);
   co_return co_await posix::flush(operation, file);
+}
+
+uint64_t PosixBackend::change_of(const Attributes& file) const { return posix::change_of(file); }
+
+Task<Errc> PosixBackend::hold(Context& context, FileRef& file) {
+  const Operation operation(files_, context);
+  if (File borrowed; !failed(operation.borrow(file, borrowed))) {
+    files_.held().hold(file.id, borrowed.fd());
+    co_return Errc::ok;
+  }
+  co_await context.allow_blocking();
+  File opened;
+  const Errc status = co_await operation.open(file, opened);
+  if (!failed(status)) {
+    files_.held().hold(file.id, opened.fd());
+  }
+  co_return status;
+}
+
+void PosixBackend::release(const FileId& file) {
+  if (Fd last = files_.held().release(file)) {
+    files_.nodes().close_later(file, std::move(last));
+  }
+}
+
+Task<Result<uint64_t>> PosixBackend::seek(Context& context, FileRef& file, uint64_t offset,
+                                          Content wanted) {
+  co_await context.allow_blocking();
+  const Operation operation(files_, context);
+  co_return co_await posix::seek(operation, file, offset, wanted);
+}
+
+Task<Errc> PosixBackend::set_content(Context& context, FileRef& file, uint64_t offset,
+                                     uint64_t length, Content wanted) {
+  co_await context.allow_blocking();
+  const Operation operation(files_, context);
+  co_return co_await posix::set_content(operation, file, offset, length, wanted);
+}
+
+Task<Result<size_t>> PosixBackend::copy(Context& context, FileRef& from, FileRef& to,
+                                        const CopyRange& range) {
+  co_await context.allow_blocking();
+  const Operation operation(files_, context);
+  co_return co_await posix::copy(operation, from, to, range);
+}
+
+Task<Errc> PosixBackend::clone(Context& context, FileRef& from, FileRef& to,
+                               const CopyRange& range) {
+  co_await context.allow_blocking();
+  const Operation operation(files_, context);
+  co_return co_await posix::clone(operation, from, to, range);
+}
+
+Task<Result<std::string>> PosixBackend::get_xattr(Context& context, FileRef& file,
+                                                  const std::string& name) {
+  co_await context.allow_blocking();
+  const Operation operation(files_, context);
+  co_return co_await posix::get_xattr(operation, file, name);
+}
+
+Task<Result<std::vector<std::string>>> PosixBackend::list_xattrs(Context& context, FileRef& file) {
+  co_await context.allow_blocking();
+  const Operation operation(files_, context);
+  co_return co_await posix::list_xattrs(operation, file);
+}
+
+Task<Errc> PosixBackend::set_xattr(Context& context, FileRef& file, const NewXattr& wanted) {
+  co_await context.allow_blocking();
+  const Operation operation(files_, context);
+  co_return co_await posix::set_xattr(operation, file, wanted);
 }
 
 }  // namespace rdmarpc::fs::posix

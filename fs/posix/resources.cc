@@ -17,6 +17,7 @@ ResourceLimits ResourceLimits::of_process(size_t open_files, size_t index_entrie
   const size_t all = std::min<rlim_t>(limit.rlim_cur, highest_limit);
   ResourceLimits limits{.cached = all / 4,
                         .spare = std::min<size_t>(all / 8, 8192),
+                        .held = all / 16,
                         .searches = std::clamp<size_t>(all / 256, 2, 16),
                         .index_entries = index_entries,
                         .nested_file_systems = std::clamp<size_t>(all / 128, 4, 4096)};

@@ -30,6 +30,8 @@ struct ResourceLimits {
   size_t spare = 128;
   /// The files that may be held by a mapping. This is a quarter of the usual vm.max_map_count.
   size_t mappings = 16384;
+  /// The descriptors that keep clients' open files usable. Version 4 reserves these itself.
+  size_t held = 64;
   size_t searches = 4;
   size_t index_entries = 1024;
   /// The mounts and subvolumes within exports that are kept open.
@@ -53,6 +55,7 @@ class Resources : public std::enable_shared_from_this<Resources> {
   /// The descriptors that searches hold for calls which have not yet resumed.
   const std::shared_ptr<Account> found_files = std::make_shared<Account>();
   IndexBudget index_budget{4 * std::min(limits.index_entries, SIZE_MAX / 4)};
+  const std::shared_ptr<Account> held_files = std::make_shared<Account>();
   Timers timers;
   // Each kind of work has its own threads, so that none waits for another that hangs.
   ThreadPool closers;

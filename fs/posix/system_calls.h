@@ -22,6 +22,10 @@ using FileStat = struct statx;
 /// The status of a system call that has just returned `result`.
 inline Errc status_of(long result) { return result < 0 ? from_errno(errno) : Errc::ok; }
 
+struct HashOfInode {
+  size_t operator()(const FileId& id) const noexcept { return id.inode; }
+};
+
 /// The S_IFMT bits of a type.
 mode_t format_of(FileType type);
 Attributes attributes_of(const FileStat& stat);

@@ -18,6 +18,7 @@ namespace {
 
 constexpr std::string_view record_prefix = "client-";
 constexpr const char* start_file = "start";
+constexpr const char* server_file = "server";
 constexpr const char* unfinished_file = "new";
 constexpr size_t max_record_size = 4096;
 
@@ -146,6 +147,24 @@ uint32_t ClientRecords::take_start_number() {
   const uint32_t number = std::max(last + 2, static_cast<uint32_t>(std::time(nullptr))) | 1;
   write_file(start_file, fmt::format("rdmarpc-start 1 {}\n", number));
   return number;
+}
+
+std::string ClientRecords::server_id() {
+  std::string id;
+  if (const std::optional<std::string> text = read_file(server_file)) {
+    std::istringstream stream(*text);
+    std::string magic;
+    unsigned version = 0;
+    if (!(stream >> magic >> version >> id) || magic != "rdmarpc-server" || version != 1) {
+      reject(server_file);
+    }
+    return id;
+  }
+  std::array<unsigned char, 16> random{};
+  randombytes_buf(random.data(), random.size());
+  id = to_hex(random.data(), random.size());
+  write_file(server_file, fmt::format("rdmarpc-server 1 {}\n", id));
+  return id;
 }
 
 std::vector<ClientId> ClientRecords::read() const {

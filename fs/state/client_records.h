@@ -35,6 +35,8 @@ class ClientRecords {
 
   /// An odd number that no earlier start had.
   uint32_t take_start_number();
+  /// Random text, which is made at the first use.
+  std::string server_id();
   std::vector<ClientId> read() const;
   void add(const ClientId& client);
   void remove(const std::vector<ClientId>& clients);

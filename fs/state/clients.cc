@@ -11,12 +11,24 @@ std::string Clients::key_of(const ClientId& id) {
                      id.name);
 }
 
+std::shared_ptr<StateClient> Clients::add_entry(const ClientId& id, bool from_before) {
+  const std::string prefix = id.address.host() + ' ';
+  const auto neighbour = entries_.lower_bound(prefix);
+  const bool has_neighbour = neighbour != entries_.end() && neighbour->first.starts_with(prefix);
+  auto client =
+      std::make_shared<StateClient>(id, from_before,
+                                    has_neighbour ? neighbour->second.client->shares_of_host
+                                                  : std::make_shared<std::atomic<size_t>>(0));
+  entries_[key_of(id)] = {client, from_before ? Clock::time_point() : Clock::now()};
+  return client;
+}
+
 Clients::Clients(const std::string& state_directory, Clock::duration grace_period)
     : records_(state_directory),
       start_number_(records_.take_start_number()),
       grace_period_(grace_period) {
   for (const ClientId& id : records_.read()) {
-    entries_[key_of(id)].client = std::make_shared<StateClient>(id, true);
+    add_entry(id, true);
   }
   in_grace_ = !entries_.empty();
 }
@@ -53,13 +65,11 @@ std::shared_ptr<StateClient> Clients::enroll(const ClientId& id) {
     }
     records_.add(id);
   } catch (const Error& error) {
-    log_(LogLevel::error, "refused a lock to {}: {}", id.address.host(), error.what());
+    log_(LogLevel::error, "refused an open or a lock to {}: {}", id.address.host(), error.what());
     return nullptr;
   }
-  auto client = std::make_shared<StateClient>(id, false);
   const std::lock_guard lock(mutex_);
-  entries_[key_of(id)] = {client, Clock::now()};
-  return client;
+  return add_entry(id, false);
 }
 
 std::vector<std::shared_ptr<StateClient>> Clients::at(const Address& host) const {
@@ -84,15 +94,40 @@ std::vector<ClientId> Clients::list() const {
 }
 
 size_t Clients::end(const Address& host) {
-  const std::lock_guard records_lock(records_mutex_);
   const std::vector<std::shared_ptr<StateClient>> clients = at(host);
-  for (const std::shared_ptr<StateClient>& client : clients) {
-    records_.remove({client->id});
-    client->has_ended = true;
-    const std::lock_guard lock(mutex_);
-    entries_.erase(key_of(client->id));
-  }
+  end(clients);
   return clients.size();
+}
+
+void Clients::end(const std::vector<std::shared_ptr<StateClient>>& clients) {
+  const std::lock_guard records_lock(records_mutex_);
+  // The id of a client that has ended may be another's by now.
+  std::vector<ClientId> ids;
+  for (const std::shared_ptr<StateClient>& client : clients) {
+    if (!client->has_ended) {
+      ids.push_back(client->id);
+    }
+  }
+  records_.remove(ids);
+  const std::lock_guard lock(mutex_);
+  for (const std::shared_ptr<StateClient>& client : clients) {
+    if (!client->has_ended.exchange(true)) {
+      entries_.erase(key_of(client->id));
+    }
+  }
+}
+
+void Clients::set_recorded(StateClient& client, bool is_recorded) {
+  const std::lock_guard records_lock(records_mutex_);
+  if (!client.has_ended && client.is_recorded != is_recorded) {
+    is_recorded ? records_.add(client.id) : records_.remove({client.id});
+    client.is_recorded = is_recorded;
+  }
+}
+
+std::string Clients::server_id() {
+  const std::lock_guard records_lock(records_mutex_);
+  return records_.server_id();
 }
 
 void Clients::start_grace(Clock::time_point now) {
@@ -110,20 +145,30 @@ Clients::Clock::duration Clients::grace_left(Clock::time_point now) const {
   return in_grace_ ? std::max(left, Clock::duration(1)) : Clock::duration::zero();
 }
 
+bool Clients::is_grace_due(Clock::time_point now) const {
+  return (grace_end_ && now >= *grace_end_) || std::ranges::all_of(entries_, [](const auto& item) {
+           return !item.second.client->may_reclaim || item.second.client->has_reclaimed;
+         });
+}
+
 void Clients::expire(Clock::time_point now) {
   const std::lock_guard records_lock(records_mutex_);
   std::vector<ClientId> unused;
   {
     const std::lock_guard lock(mutex_);
     // A crash within the grace period must leave every record.
-    if (in_grace_ && !entries_.empty() && (!grace_end_ || now < *grace_end_)) {
+    if (in_grace_ && !is_grace_due(now)) {
       return;
     }
     std::erase_if(entries_, [&](const auto& item) {
       const Entry& entry = item.second;
       const bool goes =
           entry.client.use_count() == 1 && (in_grace_ || now >= entry.used_at + linger);
-      if (goes) {
+      // A client with a lease that is still reclaiming may lose the rest to others from now on.
+      const bool is_late = in_grace_ && entry.client->may_reclaim && entry.client->lease() &&
+                           !entry.client->has_reclaimed;
+      if (goes || is_late) {
+        entry.client->is_recorded = false;
         unused.push_back(entry.client->id);
       }
       return goes;

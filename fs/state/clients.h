@@ -13,19 +13,42 @@
 
 #include "base/log.h"
 #include "fs/state/client_records.h"
+#include "fs/state/lease.h"
 
 namespace rdmarpc::fs {
 
-struct StateClient {
-  StateClient(ClientId given, bool from_before) : id(std::move(given)), may_reclaim(from_before) {}
+class StateClient {
+ public:
+  StateClient(ClientId given, bool from_before, std::shared_ptr<std::atomic<size_t>> host_shares)
+      : id(std::move(given)), may_reclaim(from_before), shares_of_host(std::move(host_shares)) {}
+
+  /// It is null for a client that keeps its state however long it is silent.
+  std::shared_ptr<Lease> lease() const {
+    const std::lock_guard lock(mutex_);
+    return lease_;
+  }
+  void set_lease(std::shared_ptr<Lease> given) {
+    const std::lock_guard lock(mutex_);
+    lease_ = std::move(given);
+  }
 
   const ClientId id;
   /// It had a record when the server started.
   const bool may_reclaim;
-  /// Its record has gone, so it must get no more state.
+  /// The ShareTable counts the reservations of all clients at one address here.
+  const std::shared_ptr<std::atomic<size_t>> shares_of_host;
+  /// It has said that it will reclaim nothing more.
+  std::atomic<bool> has_reclaimed{false};
+  /// It is false while the client keeps its state, but could not reclaim it after a restart.
+  std::atomic<bool> is_recorded{true};
+  /// It has lost its record for good, so it must get no more state.
   std::atomic<bool> has_ended{false};
   /// It has called with privilege, so no unprivileged caller may act for it.
   std::atomic<bool> is_privileged{false};
+
+ private:
+  mutable std::mutex mutex_;
+  std::shared_ptr<Lease> lease_;
 };
 
 /// Any thread may use it. The functions that change records block.
@@ -34,7 +57,7 @@ class Clients {
   using Clock = std::chrono::steady_clock;
 
   static constexpr size_t max_clients = 16384;
-  static constexpr size_t max_for_host = 64;
+  static constexpr size_t max_for_host = 256;
   static constexpr size_t max_name = 255;
   /// A client that holds nothing keeps its record this long, so that few locks wait for the disk.
   static constexpr std::chrono::seconds linger{60};
@@ -44,6 +67,8 @@ class Clients {
   Clients(const std::string& state_directory, Clock::duration grace_period);
 
   uint32_t start_number() const { return start_number_; }
+  /// Names the servers that share these records. It is the same after a restart. Throws Error.
+  std::string server_id();
 
   /// Null if it has no record.
   std::shared_ptr<StateClient> find(const ClientId& id);
@@ -53,13 +78,18 @@ class Clients {
   std::vector<ClientId> list() const;
   /// Removes the records of a host's clients, and returns how many there were. Throws Error.
   size_t end(const Address& host);
+  /// Throws Error.
+  void end(const std::vector<std::shared_ptr<StateClient>>& clients);
+  /// Writes or removes the record of a client that keeps its state. Throws Error.
+  void set_recorded(StateClient& client, bool is_recorded);
 
   bool in_grace() const { return in_grace_; }
   /// Starts the grace period's countdown, once clients can reclaim. Only the first call counts.
   void start_grace(Clock::time_point now);
   /// Zero only if it is over.
   Clock::duration grace_left(Clock::time_point now) const;
-  /// Ends the grace period if it is due, and removes the records that are no longer needed.
+  /// Ends the grace period if it is due or all have reclaimed, and removes the records that are no
+  /// longer needed.
   void expire(Clock::time_point now);
 
  private:
@@ -70,6 +100,9 @@ class Clients {
 
   /// The keys of one host start alike.
   static std::string key_of(const ClientId& id);
+  /// It needs `mutex_`.
+  std::shared_ptr<StateClient> add_entry(const ClientId& id, bool from_before);
+  bool is_grace_due(Clock::time_point now) const;
 
   /// This is held across disk waits, and is taken before `mutex_`.
   std::mutex records_mutex_;

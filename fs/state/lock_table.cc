@@ -19,7 +19,7 @@ LockLimits LockLimits::for_this_process() {
 }
 
 // Tickets travel to clients, and one from before a restart must not match a new request.
-LockTable::LockTable(const Clients& clients, const LockLimits& limits)
+LockTable::LockTable(Clients& clients, const LockLimits& limits)
     : clients_(clients),
       limits_(limits),
       next_ticket_(uint64_t{std::random_device()()} << 31),
@@ -90,7 +90,8 @@ bool LockTable::holds(const File& file, const LockOwner& owner, const RangeLock&
 LockStatus LockTable::admit(const Claim& claim) const {
   const StateClient& client = *claim.owner.client;
   if (claim.reclaim) {
-    const bool may = clients_.in_grace() && client.may_reclaim && !client.has_ended;
+    const bool may =
+        clients_.in_grace() && client.may_reclaim && !client.has_reclaimed && !client.has_ended;
     return may ? LockStatus::granted : LockStatus::no_grace;
   }
   // A client whose record was just removed must call again, and then gets a new record.
@@ -192,6 +193,7 @@ void LockTable::give_up(File& file, const LockOwner& owner, const ByteRange& ran
 
 LockStatus LockTable::lock(const LockedFile& name, const Claim& claim, const RangeLock& wanted,
                            std::shared_ptr<StorageLocks> storage, OnGrant on_grant) {
+  end_expired_holders(name, claim.owner, wanted);
   const Visit visit(*this, name, Visit::IfAbsent::add);
   if (visit.file() == nullptr) {
     return LockStatus::no_resources;
@@ -240,6 +242,7 @@ LockStatus LockTable::lock(const LockedFile& name, const Claim& claim, const Ran
 
 std::optional<LockHolder> LockTable::test(const LockedFile& name, const LockOwner& owner,
                                           const RangeLock& wanted, StorageLocks* storage) {
+  end_expired_holders(name, owner, wanted);
   const Visit visit(*this, name, Visit::IfAbsent::skip);
   if (const File* file = visit.file()) {
     if (std::optional<LockHolder> holder = conflict(*file, owner, wanted)) {
@@ -276,38 +279,19 @@ LockStatus LockTable::unlock(const LockedFile& name, const LockOwner& owner,
   return LockStatus::granted;
 }
 
-LockStatus LockTable::share(const LockedFile& name, const Claim& claim, const Share& wanted) {
-  const Visit visit(*this, name, Visit::IfAbsent::add);
-  if (visit.file() == nullptr) {
-    return LockStatus::no_resources;
-  }
-  if (const LockStatus status = admit(claim); status != LockStatus::granted) {
-    return status;
-  }
-  bool is_new = true;
-  for (const auto& [owner, holding] : visit.file()->holdings) {
-    if (holding.share && owner == claim.owner) {
-      is_new = false;
-    } else if (holding.share && ((holding.share->deny & wanted.access) |
-                                 (holding.share->access & wanted.deny)) != 0) {
-      return LockStatus::denied;
-    }
-  }
-  if (is_new && !has_room(claim.owner)) {
-    return LockStatus::no_resources;
-  }
-  change(*visit.file(), claim.owner, [&](Holding& holding) {
-    holding.share = wanted;
-    holding.incarnation = claim.incarnation;
-  });
-  return LockStatus::granted;
+bool LockTable::holds_any(const LockedFile& name, const LockOwner& owner) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = files_.find(name.key);
+  return found != files_.end() && found->second->holdings.contains(owner);
 }
 
-void LockTable::unshare(const LockedFile& name, const LockOwner& owner) {
-  const Visit visit(*this, name, Visit::IfAbsent::skip);
-  if (visit.file() != nullptr && visit.file()->holdings.contains(owner)) {
-    change(*visit.file(), owner, [](Holding& holding) { holding.share.reset(); });
-  }
+bool LockTable::has_other_exclusive_lock(const LockedFile& name, const StateClient& client) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = files_.find(name.key);
+  return found != files_.end() &&
+         std::ranges::any_of(found->second->holdings, [&](const auto& item) {
+           return item.first.client.get() != &client && item.second.locks.conflict({}).has_value();
+         });
 }
 
 size_t LockTable::release(const std::function<bool(const StateClient&, uint32_t)>& ends) {
@@ -328,7 +312,7 @@ size_t LockTable::release(const std::function<bool(const StateClient&, uint32_t)
       }
     }
   }
-  size_t released = 0;
+  size_t released = shares_.release(ends);
   for (const LockedFile& name : names) {
     const Visit visit(*this, name, Visit::IfAbsent::skip);
     if (visit.file() == nullptr) {
@@ -368,6 +352,11 @@ std::vector<LockListing> LockTable::list(const std::optional<Address>& host, siz
     return &listed.emplace_back(
         LockListing{file.name, file.storage ? file.storage->path() : std::string(), owner});
   };
+  shares_.for_each([&](const LockedFile& name, const LockOwner& owner, const Share& share) {
+    if (LockListing* entry = share.deny != 0 ? add(File{name}, owner) : nullptr) {
+      entry->share = share;
+    }
+  });
   const std::lock_guard lock(mutex_);
   for (const auto& [key, file] : files_) {
     for (const auto& [owner, holding] : file->holdings) {
@@ -375,9 +364,6 @@ std::vector<LockListing> LockTable::list(const std::optional<Address>& host, siz
         if (LockListing* entry = add(*file, owner)) {
           entry->lock = held;
         }
-      }
-      if (LockListing* entry = holding.share ? add(*file, owner) : nullptr) {
-        entry->share = holding.share;
       }
     }
     for (const Waiter& waiter : file->waiters) {

@@ -12,83 +12,14 @@
 #include <thread>
 
 #include "base/descriptors.h"
-#include "fs/state/clients.h"
 #include "fs/state/range_set.h"
+#include "fs/state/share_table.h"
 
 namespace rdmarpc::fs {
 
-/// Locks of one owner never conflict.
-struct LockOwner {
-  /// It may be null for one that asks for nothing.
-  std::shared_ptr<StateClient> client;
-  /// These two tell the client's owners apart. The number is shown to others.
-  uint32_t process = 0;
-  std::string id{};
-
-  auto operator<=>(const LockOwner& other) const = default;
-};
-
-struct LockedFile {
-  /// The same bytes for every caller, from ExportCall::state_key().
-  std::string key;
-  /// These two are for operators.
-  std::string export_path{};
-  uint64_t inode = 0;
-};
-
-/// What an owner does with a file, and what it forbids to others, as Permission bits.
-struct Share {
-  unsigned access = 0;
-  unsigned deny = 0;
-};
-
-/// Who asks for state.
-struct Claim {
-  LockOwner owner;
-  /// It had the state before the server restarted.
-  bool reclaim = false;
-  /// A number that the client changes when it restarts, or 0.
-  uint32_t incarnation = 0;
-};
-
-enum class LockStatus {
-  granted,
-  denied,
-  blocked,
-  deadlock,
-  in_grace,  ///< The client should ask again later.
-  no_grace,  ///< It is too late to reclaim, or the client had nothing.
-  no_resources,
-};
-
-struct LockHolder {
-  /// Its client is null for another user of the storage.
-  LockOwner owner;
-  RangeLock lock;
-};
-
-/// A lock, a request that waits, or a share reservation.
-struct LockListing {
-  LockedFile file;
-  /// It is empty if the storage gives none.
-  std::string path;
-  LockOwner owner;
-  RangeLock lock{};
-  bool is_waiting = false;
-  std::optional<Share> share{};
-};
-
-/// An entry is a lock, a request that waits, or a share reservation.
-struct LockLimits {
-  size_t entries_for_host = 16384;
-  size_t entries = 131072;
-  size_t files = 131072;
-
-  /// Each file may take a descriptor. These leave three quarters of the process's to others.
-  static LockLimits for_this_process();
-};
-
-/// Any thread may use it. All but list() and grantee() may wait for the storage.
+/// Any thread may use it. Its functions may wait for the storage unless they say otherwise. A
+/// client whose lease has run out loses all of its state when a lock or a reservation conflicts
+/// with it.
 class LockTable {
  public:
   /// Names a request that had to wait, until its client is known to have heard of the grant.
@@ -101,7 +32,7 @@ class LockTable {
   static constexpr std::chrono::milliseconds poll_period{50};
 
   /// `clients` must outlive this.
-  LockTable(const Clients& clients, const LockLimits& limits);
+  LockTable(Clients& clients, const LockLimits& limits);
   ~LockTable();
 
   // `storage` is what Backend::open_locks() has given for the kind of lock that is wanted.
@@ -118,18 +49,34 @@ class LockTable {
   /// Ends a wait, or takes back a grant that is not settled. False if there is neither.
   bool cancel(const LockedFile& name, const LockOwner& owner, const RangeLock& wanted);
 
-  /// Null once the grant is settled.
+  /// Ends the waits of one protocol's clients. A lock that has been granted stays.
+  void forget_waiters(std::string_view protocol);
+  /// These two do not block.
+  bool holds_any(const LockedFile& name, const LockOwner& owner) const;
+  bool has_other_exclusive_lock(const LockedFile& name, const StateClient& client) const;
+
+  /// Null once the grant is settled. It does not block.
   std::shared_ptr<StateClient> grantee(Ticket ticket) const;
   /// Unless the grant is `taken`, its owner is left with what it had before.
   void settle(Ticket ticket, bool taken);
 
   /// Replaces the owner's reservation. Reservations conflict only with each other.
   LockStatus share(const LockedFile& name, const Claim& claim, const Share& wanted);
-  void unshare(const LockedFile& name, const LockOwner& owner);
+  /// As share(), but it does not block, and so also a client whose lease has run out denies it.
+  LockStatus share_at_once(const LockedFile& name, const Claim& claim, const Share& wanted);
+  void unshare(const LockedFile& name, const LockOwner& owner) { shares_.erase(name, owner); }
+  /// What is set through this directly must be part of what the owner has.
+  ShareTable& shares() { return shares_; }
+  /// Ends the clients in the way of a reservation whose leases have run out.
+  void end_expired_sharers(const LockedFile& name, const LockOwner& owner, const Share& wanted);
 
+  /// Ends the record and then the state of each client. Returns false, and logs why, if the records
+  /// cannot be removed.
+  bool end_clients(const std::vector<std::shared_ptr<StateClient>>& clients);
   /// Ends all state for which `ends` returns true, and returns the number of entries.
   size_t release(const std::function<bool(const StateClient&, uint32_t incarnation)>& ends);
-  /// Gives the first `limit` entries, of one host's if that is named, and counts them all.
+  /// Gives the first `limit` entries, of one host's if that is named, and counts them all. A
+  /// reservation that forbids nothing is left out. It does not block.
   std::vector<LockListing> list(const std::optional<Address>& host, size_t limit,
                                 size_t& total) const;
 
@@ -137,10 +84,9 @@ class LockTable {
   /// What one owner has of one file.
   struct Holding {
     RangeSet locks;
-    std::optional<Share> share;
     uint32_t incarnation = 0;
 
-    size_t entries() const { return locks.size() + (share ? 1 : 0); }
+    size_t entries() const { return locks.size(); }
   };
 
   struct Waiter {
@@ -192,6 +138,11 @@ class LockTable {
     const Waiter* waiter;
   };
 
+  // The caller of these two has no Visit.
+
+  bool end_if_expired(const std::shared_ptr<StateClient>& client);
+  void end_expired_holders(const LockedFile& name, const LockOwner& owner, const RangeLock& wanted);
+
   // The caller of these has a Visit, and not the table's mutex.
 
   static std::optional<LockHolder> conflict(const File& file, const LockOwner& owner,
@@ -214,15 +165,18 @@ class LockTable {
   void poll_soon(const File& file);
   void end_waits(File& file, const std::function<bool(const Waiter&)>& ends);
   void grant_waiters(File& file, const ByteRange& freed);
+  /// Returns whether the waiter has been told that its lock is free.
+  bool notify_if_free(File& file, const Waiter& waiter);
   void take_back(File& file, Ticket ticket);
   void poll_storage();
 
   /// It needs the table's mutex.
   void count(const LockOwner& owner, size_t before, size_t after);
 
-  const Clients& clients_;
+  Clients& clients_;
   const LockLimits limits_;
   const DescriptorReserve descriptors_{limits_.files};
+  ShareTable shares_{limits_};
   BoundedLog log_;
 
   mutable std::mutex mutex_;

@@ -39,14 +39,17 @@ bool LockTable::would_deadlock(const File& file, const LockOwner& owner,
 
 LockStatus LockTable::wait(File& file, const Claim& claim, const RangeLock& wanted,
                            OnGrant on_grant) {
-  if (would_deadlock(file, claim.owner, wanted)) {
+  // A client that only wants notice may have stopped waiting, so it is part of no deadlock.
+  if (!claim.wants_only_notice && would_deadlock(file, claim.owner, wanted)) {
     return LockStatus::deadlock;
   }
   const std::lock_guard lock(mutex_);
   const Waiter& waiter =
       file.waiters.emplace_back(Waiter{next_ticket_++, claim, wanted, std::move(on_grant)});
   tickets_.emplace(waiter.ticket, Waiting{&file, &waiter});
-  tickets_by_owner_.emplace(claim.owner, waiter.ticket);
+  if (!claim.wants_only_notice) {
+    tickets_by_owner_.emplace(claim.owner, waiter.ticket);
+  }
   count(claim.owner, 0, waiter.entries());
   return LockStatus::blocked;
 }
@@ -70,6 +73,18 @@ void LockTable::end_waits(File& file, const std::function<bool(const Waiter&)>& 
   }
 }
 
+bool LockTable::notify_if_free(File& file, const Waiter& waiter) {
+  if (conflict(file, waiter.claim.owner, waiter.wanted)) {
+    return false;
+  }
+  if (file.storage && file.storage->conflict(waiter.wanted)) {
+    poll_soon(file);
+    return false;
+  }
+  waiter.on_grant(waiter.ticket);
+  return true;
+}
+
 void LockTable::grant_waiters(File& file, const ByteRange& freed) {
   // A shared lock that replaces an exclusive one frees bytes in its turn.
   for (std::vector<ByteRange> ranges{freed}; !ranges.empty();) {
@@ -77,8 +92,8 @@ void LockTable::grant_waiters(File& file, const ByteRange& freed) {
     ranges.pop_back();
     for (Waiter& waiter : file.waiters) {
       const LockOwner& owner = waiter.claim.owner;
-      if (waiter.is_granted || !waiter.wanted.range.overlaps(range) ||
-          conflict(file, owner, waiter.wanted)) {
+      if (waiter.is_granted || waiter.claim.wants_only_notice ||
+          !waiter.wanted.range.overlaps(range) || conflict(file, owner, waiter.wanted)) {
         continue;
       }
       const auto holding = file.holdings.find(owner);
@@ -107,6 +122,9 @@ void LockTable::grant_waiters(File& file, const ByteRange& freed) {
       waiter.on_grant(waiter.ticket);
     }
   }
+  end_waits(file, [&](const Waiter& waiter) {
+    return waiter.claim.wants_only_notice && notify_if_free(file, waiter);
+  });
 }
 
 // This only weakens locks, so it cannot conflict.
@@ -145,6 +163,23 @@ bool LockTable::cancel(const LockedFile& name, const LockOwner& owner, const Ran
     }
   }
   return false;
+}
+
+void LockTable::forget_waiters(std::string_view protocol) {
+  std::set<std::string> keys;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [ticket, waiting] : tickets_) {
+      keys.insert(waiting.file->name.key);
+    }
+  }
+  for (const std::string& key : keys) {
+    if (const Visit visit(*this, {key}, Visit::IfAbsent::skip); visit.file() != nullptr) {
+      end_waits(*visit.file(), [&](const Waiter& waiter) {
+        return waiter.claim.owner.client->id.protocol == protocol;
+      });
+    }
+  }
 }
 
 std::shared_ptr<StateClient> LockTable::grantee(Ticket ticket) const {

@@ -14,6 +14,7 @@
 namespace rdmarpc::fs {
 class Activity;
 class ExportTable;
+class SharedLockState;
 }  // namespace rdmarpc::fs
 
 namespace rdmarpc::nfs {
@@ -66,8 +67,11 @@ class Service {
 
  private:
   friend class LockManager;
+  friend class Version4;
 
   std::shared_ptr<const fs::ExportTable> table() const;
+  std::shared_ptr<fs::SharedLockState> lock_state() const;
+  uint32_t transfer_size() const;
 
   struct State;
   std::shared_ptr<State> state_;

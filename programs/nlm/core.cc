@@ -4,6 +4,15 @@
 
 namespace rdmarpc::nlm {
 
+// The outbox's thread uses the state, and the state's waiters use the outbox. Version 4 may keep
+// the state alive for longer.
+Core::~Core() {
+  outbox.stop();
+  if (owned_state_) {
+    owned_state_->locks.forget_waiters(protocol_name);
+  }
+}
+
 void Core::set_access_list(svc::AccessList access) {
   const std::lock_guard lock(access_mutex_);
   access_ = std::move(access);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/exports/exports.h"
-#include "fs/state/lock_table.h"
+#include "fs/state/lock_state.h"
 #include "programs/nlm/call_order.h"
 #include "programs/nlm/outbox.h"
 #include "programs/nlm/protocol.h"
@@ -14,15 +14,6 @@ namespace rdmarpc::nlm {
 /// ClientId::protocol
 inline constexpr std::string_view protocol_name = "nlm";
 
-struct State {
-  State(const std::string& state_directory, std::chrono::milliseconds grace_period)
-      : clients(state_directory, grace_period),
-        locks(clients, fs::LockLimits::for_this_process()) {}
-
-  fs::Clients clients;
-  fs::LockTable locks;
-};
-
 class Core {
  public:
   using PeerAccess = svc::AccessList::PeerAccess;
@@ -30,12 +21,11 @@ class Core {
   Core(std::shared_ptr<const fs::ExportTable> table, uint16_t portmapper_port)
       : exports(std::move(table)),
         outbox(portmapper_port, [this](const Address& host) { return is_client(host); }) {}
-  /// The outbox's thread uses the state, and the state's thread uses the outbox.
-  ~Core() { outbox.stop(); }
+  ~Core();
 
   /// It is null until set_state(), and then never changes.
-  State* state() const { return state_; }
-  void set_state(std::unique_ptr<State> state) {
+  fs::LockState* state() const { return state_; }
+  void set_state(std::shared_ptr<fs::LockState> state) {
     owned_state_ = std::move(state);
     state_ = owned_state_.get();
   }
@@ -59,8 +49,8 @@ class Core {
  private:
   mutable std::mutex access_mutex_;
   svc::AccessList access_;
-  std::unique_ptr<State> owned_state_;
-  std::atomic<State*> state_{nullptr};
+  std::shared_ptr<fs::LockState> owned_state_;
+  std::atomic<fs::LockState*> state_{nullptr};
 };
 
 /// Gives a host that is not allowed the answer that NFS gives it, and returns whether it did. The

@@ -58,7 +58,7 @@ fs::LockTable::OnGrant call_back_on_grant(Core& core, const Peer& peer,
   };
 }
 
-void take_grant_response(State& state, const Peer& peer, const Results& response) {
+void take_grant_response(fs::LockState& state, const Peer& peer, const Results& response) {
   Ticket ticket = 0;
   if (!xdr::Decoder(std::as_bytes(std::span(response.cookie.value)))(ticket)) {
     return;

@@ -13,6 +13,6 @@ fs::LockTable::OnGrant call_back_on_grant(Core& core, const Peer& peer,
                                           const LockArguments& request, bool as_message);
 
 /// Takes a GRANTED_RES. It may block.
-void take_grant_response(State& state, const Peer& peer, const Results& response);
+void take_grant_response(fs::LockState& state, const Peer& peer, const Results& response);
 
 }  // namespace rdmarpc::nlm

@@ -23,17 +23,15 @@ LockEntry entry_of(fs::LockListing listing) {
   const fs::ClientId& client = listing.owner.client->id;
   const fs::Share share = listing.share.value_or(fs::Share());
   return {client.address,
-          client.name,
-          listing.owner.process,
-          std::move(listing.file.export_path),
-          listing.file.inode,
+          // Version 4 keeps more than the name, behind a NUL.
+          client.protocol == nlm::protocol_name ? client.name
+                                                : client.name.substr(0, client.name.find('\0')),
+          listing.owner.process, std::move(listing.file.export_path), listing.file.inode,
           std::move(listing.path),
           listing.share        ? LockEntry::State::share
           : listing.is_waiting ? LockEntry::State::waiting
                                : LockEntry::State::held,
-          listing.lock,
-          share.access,
-          share.deny};
+          listing.lock, share.access, share.deny};
 }
 
 }  // namespace
@@ -42,8 +40,10 @@ LockEntry entry_of(fs::LockListing listing) {
 /// monitor up to date.
 class LockManager::State {
  public:
-  State(std::shared_ptr<const fs::ExportTable> exports, Server& server, LockOptions options)
+  State(std::shared_ptr<const fs::ExportTable> exports, std::shared_ptr<fs::SharedLockState> shared,
+        Server& server, LockOptions options)
       : options_(std::move(options)),
+        shared_(std::move(shared)),
         server_(server),
         core_(std::make_shared<nlm::Core>(std::move(exports), options_.portmapper_port)),
         advertiser_(core_, options_.portmapper_port),
@@ -63,7 +63,7 @@ class LockManager::State {
     advertiser_.withdraw();
     core_->outbox.stop();
     // A client that holds nothing should not cost the next start a grace period.
-    if (nlm::State* state = core_->state(); state != nullptr && !state->clients.in_grace()) {
+    if (fs::LockState* state = core_->state(); state != nullptr && !state->clients.in_grace()) {
       state->clients.expire(Clock::now() + fs::Clients::linger);
     }
   }
@@ -91,7 +91,8 @@ class LockManager::State {
     return availability_;
   }
 
-  nlm::State* locking() const { return core_->state(); }
+  /// It holds the locks of version 4 too, also while NLM is not offered.
+  std::shared_ptr<fs::LockState> locking() const { return shared_->find(); }
 
  private:
   nlm::Availability try_to_offer() {
@@ -99,8 +100,8 @@ class LockManager::State {
       core_->outbox.start();
       if (core_->state() == nullptr) {
         const std::string& given = options_.state_directory;
-        core_->set_state(std::make_unique<nlm::State>(
-            given.empty() ? fs::default_state_directory() : given, options_.grace_period));
+        core_->set_state(shared_->open(given.empty() ? fs::default_state_directory() : given,
+                                       options_.grace_period));
       }
       core_->is_starting = false;
       return advertiser_.update(*listeners_);
@@ -123,7 +124,7 @@ class LockManager::State {
       }
       note(now);
     }
-    if (nlm::State* state = core_->state()) {
+    if (fs::LockState* state = core_->state()) {
       state->clients.expire(Clock::now());
     }
   }
@@ -147,7 +148,7 @@ class LockManager::State {
     const Fd mounts(::open("/proc/self/mounts", O_RDONLY | O_CLOEXEC));
     std::array<pollfd, 2> events{{{stop_.get(), POLLIN, 0}, {mounts.get(), POLLPRI, 0}}};
     while (true) {
-      const nlm::State* state = core_->state();
+      const fs::LockState* state = core_->state();
       auto wait = check_period;
       if (state != nullptr && state->clients.in_grace()) {
         const auto left = state->clients.grace_left(Clock::now());
@@ -163,6 +164,7 @@ class LockManager::State {
   }
 
   const LockOptions options_;
+  const std::shared_ptr<fs::SharedLockState> shared_;
   Server& server_;
   const std::shared_ptr<nlm::Core> core_;
   const Fd stop_{::eventfd(0, EFD_CLOEXEC)};
@@ -181,7 +183,8 @@ class LockManager::State {
 };
 
 LockManager::LockManager(const Service& service, Server& server, LockOptions options)
-    : state_(std::make_unique<State>(service.table(), server, std::move(options))) {}
+    : state_(std::make_unique<State>(service.table(), service.lock_state(), server,
+                                     std::move(options))) {}
 
 LockManager::~LockManager() = default;
 
@@ -208,7 +211,7 @@ std::string LockManager::obstacle(const Address& server_address) const {
 
 LockReport LockManager::report(const std::optional<Address>& client, size_t limit) const {
   LockReport report{.obstacle = state_->availability().obstacle};
-  const nlm::State* state = state_->locking();
+  const std::shared_ptr<fs::LockState> state = state_->locking();
   if (state == nullptr) {
     return report;
   }
@@ -226,7 +229,7 @@ LockReport LockManager::report(const std::optional<Address>& client, size_t limi
 }
 
 std::optional<size_t> LockManager::release(const Address& client) {
-  nlm::State* state = state_->locking();
+  const std::shared_ptr<fs::LockState> state = state_->locking();
   if (state == nullptr) {
     return std::nullopt;
   }

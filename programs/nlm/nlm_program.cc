@@ -71,7 +71,7 @@ Task<Stat> enter_and_serve(Core& core, Call& call, bool is_message, Serve<A, R> 
                            const A& arguments, R& results) {
   // `is_starting` is read before state(), since the state is set before the flag turns false.
   const bool is_starting = core.is_starting;
-  State* const state = core.state();
+  fs::LockState* const state = core.state();
   if (is_starting || state == nullptr) {
     co_return is_starting ? Stat::denied_grace_period : Stat::denied_nolocks;
   }
@@ -138,7 +138,7 @@ Task<> answer_call(std::shared_ptr<Core> core, Call call, bool is_message, Serve
     co_return;
   }
   const bool must_retry = results.status == Stat::denied_grace_period;
-  const State* const state = core->state();
+  const fs::LockState* const state = core->state();
   if (must_retry && std::same_as<A, CancelArguments> && state != nullptr &&
       !state->clients.in_grace()) {
     // Linux would take denied_grace_period for success, though its LOCK may yet be granted.
@@ -173,12 +173,12 @@ class NlmBuilder {
   /// For a procedure that names no file and has no results.
   template <class A>
   void add_notice(const Procedure<A, xdr::Void>& procedure,
-                  void (*take)(State&, const Peer&, const A&)) {
+                  void (*take)(fs::LockState&, const Peer&, const A&)) {
     // This machine's status monitor need not be an allowed host.
     constexpr bool is_local = std::same_as<A, MonitorEvent>;
     auto handler = [core = core_, take](Call call) {
       A arguments{};
-      State* const state = core->state();
+      fs::LockState* const state = core->state();
       if (!call.decode(arguments)) {
         call.fail(AcceptStat::garbage_args);
       } else if (state == nullptr) {

@@ -9,7 +9,7 @@ namespace rdmarpc::nlm {
 /// A call that has been let into its file's export, on a thread that may block.
 struct LockCall {
   Core& core;
-  State& state;
+  fs::LockState& state;
   fs::ExportCall& files;
   fs::FileRef& file;
   bool is_message = false;

@@ -21,7 +21,7 @@ bool is_same_host_name(const std::string& first, const std::string& second) {
          ::strcasecmp(first.c_str(), without_domain(second).c_str()) == 0;
 }
 
-ClientList clients_at(const State& state, const Address& host) {
+ClientList clients_at(const fs::LockState& state, const Address& host) {
   ClientList clients = state.clients.at(host);
   std::erase_if(clients, [](const auto& client) { return client->id.protocol != protocol_name; });
   return clients;
@@ -29,7 +29,7 @@ ClientList clients_at(const State& state, const Address& host) {
 
 // A host may report a restart only for its own address. The name chooses among several clients at
 // that address, but may differ from the name in their calls.
-ClientList clients_meant(const State& state, const Peer& peer, const Text& name) {
+ClientList clients_meant(const fs::LockState& state, const Peer& peer, const Text& name) {
   ClientList clients = clients_at(state, peer.address());
   const auto is_other = [&](const auto& client) {
     return !is_same_host_name(client->id.name, name.value);
@@ -48,7 +48,8 @@ ClientList clients_meant(const State& state, const Peer& peer, const Text& name)
 
 /// The state that the clients have taken since their restart, which has the number `current`,
 /// stays.
-void release_earlier(State& state, const ClientList& clients, std::optional<uint32_t> current) {
+void release_earlier(fs::LockState& state, const ClientList& clients,
+                     std::optional<uint32_t> current) {
   // If this machine is a client too, it hears the server's own announcement.
   if (clients.empty() || current == state.clients.start_number()) {
     return;
@@ -83,14 +84,14 @@ HostCall call_to_host_monitor(const Procedure<A, R>& procedure, const A& argumen
 
 }  // namespace
 
-void take_monitor_event(State& state, const Peer& peer, const MonitorEvent& event) {
+void take_monitor_event(fs::LockState& state, const Peer& peer, const MonitorEvent& event) {
   const std::optional<Address> host = Address::parse(event.change.name.value);
   if (host && peer.address().is_loopback() && peer.is_privileged()) {
     release_earlier(state, clients_at(state, *host), event.change.state);
   }
 }
 
-void take_free_all(State& state, const Peer& peer, const StateChange& change) {
+void take_free_all(fs::LockState& state, const Peer& peer, const StateChange& change) {
   release_earlier(state, clients_meant(state, peer, change.name), std::nullopt);
 }
 
@@ -104,7 +105,7 @@ Program make_nsm_program(const std::shared_ptr<Core>& core) {
     return xdr::Void{};
   });
   program.add(proc::sm_stat, [core](Call& call, const Text& /*name*/) {
-    const State* state = core->state();
+    const fs::LockState* state = core->state();
     return state == nullptr || denies(*core, call)
                ? MonitorResults{true}
                : MonitorResults{false, state->clients.start_number()};
@@ -112,7 +113,7 @@ Program make_nsm_program(const std::shared_ptr<Core>& core) {
   program.add(
       proc::sm_notify,
       [core](Call& call, const StateChange& change) {
-        if (State* state = core->state(); state != nullptr && !denies(*core, call)) {
+        if (fs::LockState* state = core->state(); state != nullptr && !denies(*core, call)) {
           release_earlier(*state, clients_meant(*state, call.peer(), change.name), change.state);
         }
         return xdr::Void{};

@@ -11,8 +11,8 @@ namespace rdmarpc::nlm {
 // These two may block.
 
 /// The host's own status monitor says that a client has restarted.
-void take_monitor_event(State& state, const Peer& peer, const MonitorEvent& event);
-void take_free_all(State& state, const Peer& peer, const StateChange& change);
+void take_monitor_event(fs::LockState& state, const Peer& peer, const MonitorEvent& event);
+void take_free_all(fs::LockState& state, const Peer& peer, const StateChange& change);
 
 /// Tells the clients that have records to reclaim, for as long as the grace period lasts.
 void announce_restart(Core& core);

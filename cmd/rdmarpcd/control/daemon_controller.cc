@@ -136,7 +136,7 @@ DaemonController::DaemonController(Server& server, nfs::Service& nfs,
       nfs_(nfs),
       forwarder_(forwarder),
       sources_(std::move(sources)),
-      locks_(nfs, server),
+      locks_(nfs, server, forwarder.forwards(nfs3::nfs_program, 4)),
       listeners_(server) {
   apply(plan_for(std::move(initial)));
 }

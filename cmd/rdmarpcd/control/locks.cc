@@ -45,8 +45,15 @@ void Locks::prepare(const Config& config) {
     nfs::LockOptions options = config.locks;
     options.state_directory = config.nfs.state_directory;
     auto made = std::make_unique<nfs::LockManager>(nfs_, server_, std::move(options));
+    std::unique_ptr<nfs::Version4> version_4;
+    if (!forwards_version_4_) {
+      version_4 = std::make_unique<nfs::Version4>(
+          nfs_, server_,
+          nfs::Version4Options{config.nfs.state_directory, config.locks.grace_period});
+    }
     const std::lock_guard lock(mutex_);
     manager_ = std::move(made);
+    version_4_ = std::move(version_4);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "cmd/rdmarpcd/config/config.h"
 #include "mgmt/controller.h"
+#include "rdmarpc/nfs4.h"
 
 namespace rdmarpc::cmd {
 
@@ -12,7 +13,8 @@ namespace rdmarpc::cmd {
 class Locks {
  public:
   /// Both must outlive this.
-  Locks(const nfs::Service& nfs, Server& server) : nfs_(nfs), server_(server) {}
+  Locks(const nfs::Service& nfs, Server& server, bool forwards_version_4)
+      : nfs_(nfs), server_(server), forwards_version_4_(forwards_version_4) {}
 
   /// Call this before the listeners open, since a client that knows the port calls at once.
   void prepare(const Config& config);
@@ -29,9 +31,11 @@ class Locks {
 
   const nfs::Service& nfs_;
   Server& server_;
+  const bool forwards_version_4_;
   /// This guards `manager_`, which is set once.
   mutable std::mutex mutex_;
   std::unique_ptr<nfs::LockManager> manager_;
+  std::unique_ptr<nfs::Version4> version_4_;
 };
 
 }  // namespace rdmarpc::cmd

@@ -31,6 +31,8 @@ ExportCall ExportCall::sibling(std::shared_ptr<Export> exported) const {
   other.export_ = std::move(exported);
   other.has_full_handle_ = has_full_handle_;
   other.gives_restricted_handles_ = gives_restricted_handles_;
+  other.lacks_mount_ = lacks_mount_;
+  other.has_changed_ = has_changed_;
   return other;
 }
 

@@ -47,11 +47,7 @@ class DomainCache : public std::enable_shared_from_this<DomainCache> {
 
   /// One export's slots.
   struct Slots {
-    struct ByInode {
-      size_t operator()(const FileId& id) const noexcept { return id.inode; }
-    };
-
-    std::unordered_map<FileId, std::shared_ptr<Slot>, ByInode> by_id;
+    std::unordered_map<FileId, std::shared_ptr<Slot>, HashOfInode> by_id;
     List<Slot, InExport> by_use;
   };
 

@@ -2,12 +2,14 @@
 
 #include <thread>
 
+#include "fs/posix/open_files/change_counts.h"
 #include "fs/posix/open_files/owner_open.h"
 
 namespace rdmarpc::fs::posix {
 namespace {
 
 constexpr std::chrono::seconds check_lifetime{1};
+constexpr int64_t longest_clock_tick = 10'000'000;
 
 }  // namespace
 
@@ -168,6 +170,7 @@ Change::Change(AsyncMutex::Lock lock, File& file, FileRef& report)
   report.attributes.reset();
   if (file.changes == file.node->changes_ || !failed(file.refresh())) {
     report.before = attributes_of(file.stat);
+    report.before->change = change_of(*report.before);
   }
 }
 
@@ -177,7 +180,12 @@ Change::~Change() {
   const uint64_t changes = ++node.changes_;
   if (!failed(file_.refresh())) {
     file_.changes = changes;
-    report_.attributes = attributes_of(file_.stat);
+    Attributes& after = report_.attributes.emplace(attributes_of(file_.stat));
+    // A ctime that is old and has not moved shows that nothing was changed.
+    const bool may_have_changed =
+        !is_void_ && (before != nanoseconds(file_.stat.stx_ctime) ||
+                      !is_before(file_.stat.stx_ctime, file_clock() - longest_clock_tick));
+    after.change = may_have_changed ? count_change(after) : change_of(after);
     // This change caused the new ctime, so it is no sign of a rename.
     node.checked_ctime_.compare_exchange_strong(before, nanoseconds(file_.stat.stx_ctime));
   }

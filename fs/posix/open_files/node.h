@@ -155,10 +155,14 @@ class Change {
   Change(const Change&) = delete;
   Change& operator=(const Change&) = delete;
 
+  /// Tells it that the file has stayed as it was.
+  void make_void() { is_void_ = true; }
+
  private:
   const AsyncMutex::Lock lock_;
   File& file_;
   FileRef& report_;
+  bool is_void_ = false;
 };
 
 }  // namespace rdmarpc::fs::posix

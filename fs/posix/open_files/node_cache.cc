@@ -93,6 +93,11 @@ Node::Loan NodeCache::take_and_lend(const FileId& id, Opened file, Clock::time_p
   return loan;
 }
 
+void NodeCache::close_later(const FileId& id, Fd file) {
+  domain_->close_later(std::make_shared<Node>(no_writes_, id, Opened{std::move(file)}, false),
+                       batch());
+}
+
 size_t NodeCache::batch() const {
   const ResourceLimits& limits = domain_->limits();
   return std::clamp<size_t>(std::min(limits.cached, limits.cached_for_an_export) / 16, 1, 64);

@@ -33,6 +33,8 @@ class NodeCache {
   /// Whether a thread that must not block may open two more descriptors. If the cache is nearly
   /// full, this has files closed in the background.
   bool has_room_at_once();
+  /// Has a descriptor of a regular file closed in the background. It never blocks.
+  void close_later(const FileId& id, Fd file);
   /// For a file that is deleted.
   void erase(const FileId& id);
   /// Flushes and closes the file's node now, unless it is in use.

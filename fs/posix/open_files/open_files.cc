@@ -2,6 +2,7 @@
 
 #include <climits>
 
+#include "fs/posix/open_files/change_counts.h"
 #include "fs/posix/tree/finder.h"
 
 namespace rdmarpc::fs::posix {
@@ -24,6 +25,7 @@ OpenFiles::OpenFiles(const ExportOptions& options, const FileStat& hidden,
       storage_(std::make_shared<Storage>(tree_, options.path, domain_->descriptors(),
                                          domain_->mappings())),
       nodes_(domain_, storage_),
+      held_(resources->held_files, resources->limits.held),
       finder_(std::make_shared<Finder>(tree_, resources)) {
   checks_inside_export_ = !tree_->opens_by_id() || !tree_->mount().whole || tree_->mount().layered;
   if (const std::string_view option = tree_->ids().missing_option(); !option.empty()) {
@@ -118,6 +120,15 @@ Errc OpenFiles::keep_and_borrow(Opened opened, Clock::time_point now, File& file
   return file.stat.stx_nlink == 0 ? Errc::try_later : Errc::ok;
 }
 
+bool OpenFiles::open_removed(const FileId& id, Opened& file) {
+  Opened found{held_.duplicate(id)};
+  if (!found.fd || failed(stat_of(found.fd.get(), found.stat)) || found.stat.stx_nlink != 0) {
+    return false;
+  }
+  file = std::move(found);
+  return true;
+}
+
 Task<Errc> OpenFiles::open(Context& context, const FileId& id, Use use, File& file) {
   const Clock::time_point now = Clock::now();
   file.node = nodes_.find(id, use, now);
@@ -135,6 +146,8 @@ Task<Errc> OpenFiles::open(Context& context, const FileId& id, Use use, File& fi
     Errc status = Errc::ok;
     if (id == tree_->root_id() || id == tree_->ids().kernel_root()) {
       status = tree_->open_root(opened);
+    } else if (open_removed(id, opened)) {
+      status = Errc::ok;
     } else if (tree_->opens_by_id() && id.kind == tag_kind::kernel_handle) {
       status = tree_->open_by_id(id, opened);
       if (!failed(status) && use == Use::look && residency().of_attributes()) {
@@ -153,6 +166,9 @@ Task<Errc> OpenFiles::open(Context& context, const FileId& id, Use use, File& fi
     file.changes = File::unknown;
     file.node = nodes_.insert(id, std::move(opened), false);
     index().forget_acl(id.inode);
+  }
+  if (file.stat.stx_nlink == 0 && held_.has_descriptor(id)) {
+    co_return Errc::ok;
   }
   if (file.stat.stx_nlink == 0) {
     nodes_.erase(id);
@@ -235,6 +251,12 @@ void OpenFiles::unlinked(const File& directory, std::string_view name, Opened ch
   const bool gone = tree_->mount().fuse
                         ? S_ISDIR(child.stat.stx_mode) || child.stat.stx_nlink == 1
                         : !failed(stat_of(child.fd.get(), child.stat)) && child.stat.stx_nlink == 0;
+  if (!gone) {
+    count_change(attributes_of(child.stat));
+  } else if (!tree_->mount().fuse && held_.keep_removed(id, child.fd.get())) {
+    finder_->deleted(id);
+    return;
+  }
   if (gone) {
     tree_->ids().release(child.fd.get());
     finder_->deleted(id);

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "fs/posix/open_files/creators.h"
+#include "fs/posix/open_files/held_files.h"
 #include "fs/posix/open_files/node_cache.h"
 #include "fs/posix/tree/name_index.h"
 #include "fs/posix/tree/tree.h"
@@ -31,6 +32,7 @@ class OpenFiles {
   NodeCache& nodes() { return nodes_; }
   NameIndex& index();
   Creators& creators() { return creators_; }
+  HeldFiles& held() { return held_; }
 
   Task<Errc> open(Context& context, const FileId& id, Use use, File& file);
   /// As open(), but it never blocks, and gives Errc::try_later wherever it would have to.
@@ -56,6 +58,8 @@ class OpenFiles {
   /// Finder can tell.
   Errc check_inside_export(const File& file, bool& sure);
   Task<Errc> find_name(Context& context, const File& file);
+  /// Opens a file that has no name any more, and that a client still has open.
+  bool open_removed(const FileId& id, Opened& file);
   Errc borrow_open(File& file, Clock::time_point now);
   /// Hands a file that was just opened within the export to the cache, and borrows it.
   Errc keep_and_borrow(Opened opened, Clock::time_point now, File& file);
@@ -66,6 +70,7 @@ class OpenFiles {
   const std::shared_ptr<Storage> storage_;
   NodeCache nodes_;
   Creators creators_;
+  HeldFiles held_;
   const std::shared_ptr<Finder> finder_;
   /// It is false if the kernel opens files by id, and no file can leave the export.
   bool checks_inside_export_ = true;

@@ -197,14 +197,15 @@ Fd by_its_name(const OpenFiles& files, int parent, const char* name, Fd unnamed)
 // Where possible, the file gets its name last. If a crash left the name without the verifier, the
 // retransmission would get EXIST.
 Fd open_new_with_verifier(const OpenFiles& files, int parent, const char* name,
-                          const NewAttributes& verifier) {
+                          const NewAttributes& first) {
   const std::array<timespec, 2> times{
-      {{verifier.atime.time.seconds, 0}, {verifier.mtime.time.seconds, 0}}};
+      {{first.atime.time.seconds, 0}, {first.mtime.time.seconds, 0}}};
+  const mode_t mode = mode_of(first, private_mode);
   Opened existing;
   // Other file systems lack O_TMPFILE, or wait for the whole disk to link such a file, as ZFS does.
   Fd file(files.residency().is_known_file_system() &&
                   files.tree().open_child(parent, name, existing) == Errc::not_found
-              ? ::openat(parent, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, private_mode)
+              ? ::openat(parent, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, mode)
               : -1);
   if (file && ::futimens(file.get(), times.data()) == 0 &&
       ::linkat(AT_FDCWD, ProcPath(file.get()).c_str(), parent, name, AT_SYMLINK_FOLLOW) == 0) {
@@ -212,7 +213,7 @@ Fd open_new_with_verifier(const OpenFiles& files, int parent, const char* name,
   }
   // This also finds the error that is due: EXIST comes before ACCES and NOSPC.
   file.reset();
-  file = open_new(parent, name, private_mode);
+  file = open_new(parent, name, mode);
   if (file) {
     ::futimens(file.get(), times.data());
   }
@@ -251,7 +252,12 @@ Task<Errc> reuse_existing(const Operation& operation, NewName& where, const NewF
 
 Task<Errc> create_regular(const Operation& operation, NewName& where, const NewFile& wanted) {
   const bool exclusive = wanted.if_exists == IfExists::compare_verifier;
-  const NewAttributes first = exclusive ? verifier_as_times(wanted.verifier) : wanted.attributes;
+  NewAttributes first = wanted.attributes;
+  if (exclusive) {
+    const NewAttributes times = verifier_as_times(wanted.verifier);
+    first.atime = times.atime;
+    first.mtime = times.mtime;
+  }
   const auto make = [&](int parent, Fd& file) {
     const char* name = where.name.c_str();
     file = exclusive ? open_new_with_verifier(operation.files(), parent, name, first)

@@ -68,6 +68,48 @@ Result<std::string> target_of(const File& link) {
   return std::string(target.data(), static_cast<size_t>(size));
 }
 
+// `put` is given a descriptor for writing, and a count of what it has written from `offset` on.
+template <class Put>
+Task<Result<size_t>> write_with(const Operation& operation, FileRef& ref, uint64_t offset,
+                                Stability stability, Put put) {
+  File file;
+  int fd = -1;
+  Errc status = co_await operation.open_to_write(ref, file, fd);
+  if (failed(status)) {
+    co_return status;
+  }
+
+  Writeback& writeback = file.node->writeback();
+  uint64_t failures = 0;
+  size_t done = 0;
+  {
+    AsyncMutex::Lock lock = co_await operation.lock(file, IfAbandoned::cancel);
+    const Change change(std::move(lock), file, ref);
+    failures = writeback.queue().failures();
+    // With the caller's uid quotas hold and set-id bits are cleared. Its groups matter only to the
+    // set-group-id bit.
+    const bool needs_groups = (file.stat.stx_mode & S_ISGID) != 0 ||
+                              !operation.files().residency().is_known_file_system();
+    const ActAs scope(operation.caller(), needs_groups ? ActAs::Ids::all : ActAs::Ids::user_only);
+    status = failed(scope.status()) ? scope.status() : put(fd, done);
+  }
+  if (failed(status)) {
+    co_return status;
+  }
+  const bool is_first = writeback.note_write(offset + done);
+  if (stability == Stability::none && !(is_first && operation.files().nodes().is_overfull())) {
+    co_return done;
+  }
+  const bool data_only = stability != Stability::data_and_attributes;
+  status = co_await file.node->flush(operation.context(), data_only);
+  // A flush that failed since the write began may have been told of the loss of this data.
+  status = !failed(status) && writeback.queue().failures() != failures ? Errc::io : status;
+  if (failed(status)) {
+    co_return status;
+  }
+  co_return done;
+}
+
 }  // namespace
 
 Task<Result<std::string>> read_link(const Operation& operation, FileRef& ref) {
@@ -106,10 +148,7 @@ Task<Result<ReadData>> read(const Operation& operation, FileRef& ref, uint64_t o
                             uint32_t count, std::span<std::byte>& buffer) {
   File file;
   int fd = -1;
-  Errc status = co_await operation.open(ref, file);
-  if (!failed(status)) {
-    status = co_await operation.reader(file, fd);
-  }
+  const Errc status = co_await operation.open_to_read(ref, file, fd);
   if (failed(status)) {
     co_return status;
   }
@@ -124,45 +163,28 @@ Task<Result<ReadData>> read(const Operation& operation, FileRef& ref, uint64_t o
 
 Task<Result<size_t>> write(const Operation& operation, FileRef& ref, uint64_t offset,
                            std::span<const std::byte> data, Stability stability) {
-  File file;
-  int fd = -1;
-  Errc status = co_await operation.open(ref, file, Use::change);
-  if (!failed(status)) {
-    status = co_await operation.writer(file, fd);
-  }
-  if (failed(status)) {
-    co_return status;
-  }
+  return write_with(operation, ref, offset, stability, [data, offset](int fd, size_t& done) {
+    return write_at(fd, data, offset, done);
+  });
+}
 
-  Writeback& writeback = file.node->writeback();
-  uint64_t failures = 0;
-  size_t done = 0;
-  {
-    AsyncMutex::Lock lock = co_await operation.lock(file, IfAbandoned::cancel);
-    const Change change(std::move(lock), file, ref);
-    failures = writeback.queue().failures();
-    // With the caller's uid quotas hold and set-id bits are cleared. Its groups matter only to the
-    // set-group-id bit.
-    const bool needs_groups = (file.stat.stx_mode & S_ISGID) != 0 ||
-                              !operation.files().residency().is_known_file_system();
-    const ActAs scope(operation.caller(), needs_groups ? ActAs::Ids::all : ActAs::Ids::user_only);
-    status = failed(scope.status()) ? scope.status() : write_at(fd, data, offset, done);
-  }
+Task<Result<size_t>> copy(const Operation& operation, FileRef& from, FileRef& to,
+                          const CopyRange& range) {
+  File source;
+  int reader = -1;
+  const Errc status = co_await operation.open_to_read(from, source, reader);
   if (failed(status)) {
     co_return status;
   }
-  const bool is_first = writeback.note_write(offset + done);
-  if (stability == Stability::none && !(is_first && operation.files().nodes().is_overfull())) {
-    co_return done;
-  }
-  const bool data_only = stability != Stability::data_and_attributes;
-  status = co_await file.node->flush(operation.context(), data_only);
-  // A flush that failed since the write began may have been told of the loss of this data.
-  status = !failed(status) && writeback.queue().failures() != failures ? Errc::io : status;
-  if (failed(status)) {
-    co_return status;
-  }
-  co_return done;
+  const auto put = [&](int fd, size_t& done) {
+    auto offsets = std::pair(static_cast<off64_t>(range.from), static_cast<off64_t>(range.to));
+    const ssize_t count =
+        ::copy_file_range(reader, &offsets.first, fd, &offsets.second, range.count, 0);
+    done = std::max<ssize_t>(count, 0);
+    return status_of(count);
+  };
+  Task<Result<size_t>> writing = write_with(operation, to, range.to, Stability::none, put);
+  co_return co_await writing;
 }
 
 Task<Errc> flush(const Operation& operation, FileRef& ref) {

@@ -2,6 +2,7 @@
 #include <cstdio>
 
 #include "fs/paths.h"
+#include "fs/posix/open_files/change_counts.h"
 #include "fs/posix/operations/operations.h"
 
 namespace rdmarpc::fs::posix {
@@ -164,7 +165,7 @@ Task<Errc> rename(const Operation& operation, FileRef& old_parent, const std::st
       AsyncMutex::Lock second_lock = co_await operation.lock(later, IfAbandoned::cancel);
       second.emplace(std::move(second_lock), later, from_first ? new_parent : old_parent);
     }
-    const Change first(std::move(first_lock), earlier, from_first ? old_parent : new_parent);
+    Change first(std::move(first_lock), earlier, from_first ? old_parent : new_parent);
     replaced = peek(operation, to, new_name);
     moved = peek(operation, from, old_name);
     status = operation.as_caller([&] {
@@ -172,6 +173,9 @@ Task<Errc> rename(const Operation& operation, FileRef& old_parent, const std::st
     });
     if (FileId id; !failed(status) && moved.fd) {
       files.learn(to, new_name, moved, id);
+    }
+    if (same && moved.fd && replaced.fd && same_file(moved.stat, replaced.stat)) {
+      first.make_void();
     }
   }
   if (same) {
@@ -230,6 +234,7 @@ Task<Errc> link(const Operation& operation, FileRef& ref, FileRef& parent,
   ref.attributes.reset();
   if (!failed(file.refresh())) {
     ref.attributes = attributes_of(file.stat);
+    count_change(*ref.attributes);
   }
   // The link count is flushed first, since a name must never outlast its file.
   if (S_ISREG(file.stat.stx_mode)) {

@@ -28,6 +28,22 @@ Task<Errc> Operation::open(FileRef& ref, File& file, Use use, bool as_directory)
   co_return as_directory && !file.node->is_directory() ? Errc::not_directory : Errc::ok;
 }
 
+Task<Errc> Operation::open_to_read(FileRef& ref, File& file, int& fd) const {
+  const Errc status = co_await open(ref, file);
+  if (failed(status)) {
+    co_return status;
+  }
+  co_return co_await reader(file, fd);
+}
+
+Task<Errc> Operation::open_to_write(FileRef& ref, File& file, int& fd) const {
+  const Errc status = co_await open(ref, file, Use::change);
+  if (failed(status)) {
+    co_return status;
+  }
+  co_return co_await writer(file, fd);
+}
+
 Errc Operation::borrow(FileRef& ref, File& file) const {
   const Errc status = files_.borrow(ref.id, file);
   ref.attributes = failed(status) ? std::nullopt : std::optional(attributes_of(file.stat));

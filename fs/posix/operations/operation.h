@@ -26,6 +26,9 @@ class Operation {
   Task<Errc> open_directory(FileRef& ref, File& file, Use use = Use::look) const {
     return open(ref, file, use, true);
   }
+  /// These are open() and then reader() or writer().
+  Task<Errc> open_to_read(FileRef& ref, File& file, int& fd) const;
+  Task<Errc> open_to_write(FileRef& ref, File& file, int& fd) const;
   /// As open(), but it never blocks, and gives Errc::try_later wherever it would have to.
   Errc borrow(FileRef& ref, File& file) const;
   /// Finds a name with the caller's rights. ".." of the root is the root.

@@ -35,7 +35,22 @@ Task<Result<ReadData>> read(const Operation& operation, FileRef& ref, uint64_t o
                             uint32_t count, std::span<std::byte>& buffer);
 Task<Result<size_t>> write(const Operation& operation, FileRef& ref, uint64_t offset,
                            std::span<const std::byte> data, Stability stability);
+Task<Result<size_t>> copy(const Operation& operation, FileRef& from, FileRef& to,
+                          const CopyRange& range);
 Task<Errc> flush(const Operation& operation, FileRef& ref);
+
+// extents.cc
+Task<Result<uint64_t>> seek(const Operation& operation, FileRef& ref, uint64_t offset,
+                            Content wanted);
+Task<Errc> set_content(const Operation& operation, FileRef& ref, uint64_t offset, uint64_t length,
+                       Content wanted);
+Task<Errc> clone(const Operation& operation, FileRef& from, FileRef& to, const CopyRange& range);
+
+// xattrs.cc
+Task<Result<std::string>> get_xattr(const Operation& operation, FileRef& ref,
+                                    const std::string& name);
+Task<Result<std::vector<std::string>>> list_xattrs(const Operation& operation, FileRef& ref);
+Task<Errc> set_xattr(const Operation& operation, FileRef& ref, const NewXattr& wanted);
 
 // create.cc
 Task<Result<std::optional<Found>>> create(const Operation& operation, FileRef& parent,

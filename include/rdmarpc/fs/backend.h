@@ -8,6 +8,7 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "rdmarpc/callback.h"
 #include "rdmarpc/fs/acl.h"
@@ -110,7 +111,8 @@ struct NewFile {
     fail,
     /// A regular file is used as it is, except for its size if that is given.
     reuse,
-    /// It succeeds only if the file was made with the same `verifier`. The attributes come later.
+    /// It succeeds only if the file was made with the same `verifier`. No times are given, so the
+    /// back end may keep the verifier in those.
     compare_verifier,
   };
 
@@ -136,6 +138,27 @@ struct Usage {
 struct Limits {
   uint32_t max_links = INT32_MAX;
   uint32_t max_name = 255;
+};
+
+enum class Content : uint8_t { data, hole };
+
+/// Neither range ends past the offset INT64_MAX.
+struct CopyRange {
+  uint64_t from = 0;
+  uint64_t to = 0;
+  uint64_t count = 0;
+};
+
+/// An extended attribute's name is without the `user.` of Linux. It is not empty, and has no NUL.
+inline constexpr size_t max_xattr_name = 250;
+inline constexpr size_t max_xattr_value = 65536;
+
+struct NewXattr {
+  std::string name;
+  /// Without a value, the attribute is removed.
+  std::optional<std::string> value{};
+  bool must_be_new = false;
+  bool must_exist = false;
 };
 
 /// A tree of files. One that is read-only needs just the first five functions.
@@ -225,6 +248,35 @@ class Backend {
   /// mode, and gives null.
   virtual Task<Result<std::shared_ptr<StorageLocks>>> open_locks(Context& context, FileRef& file,
                                                                  LockKind kind);
+
+  // Only NFS version 4 uses the rest.
+
+  /// A number that differs after every change to the file. It does not block. The default is the
+  /// ctime, which must then never be the same for two changes.
+  virtual uint64_t change_of(const Attributes& file) const;
+  /// Keeps a regular file usable after it has lost its last name, until as many calls of release().
+  /// That must not block. The defaults do nothing.
+  virtual Task<Errc> hold(Context& context, FileRef& file);
+  virtual void release(const FileId& file);
+
+  // By default, these give Errc::not_supported, and clients then do without.
+
+  /// As lseek(2) with SEEK_DATA or SEEK_HOLE, so it gives Errc::no_address past the end.
+  virtual Task<Result<uint64_t>> seek(Context& context, FileRef& file, uint64_t offset,
+                                      Content wanted);
+  /// As fallocate(2). It reserves space, which may make the file longer, or punches a hole.
+  virtual Task<Errc> set_content(Context& context, FileRef& file, uint64_t offset, uint64_t length,
+                                 Content wanted);
+  /// Gives the count, which may be short. It is like a write with Stability::none.
+  virtual Task<Result<size_t>> copy(Context& context, FileRef& from, FileRef& to,
+                                    const CopyRange& range);
+  /// As FICLONERANGE, so a count of 0 reaches to the end.
+  virtual Task<Errc> clone(Context& context, FileRef& from, FileRef& to, const CopyRange& range);
+  /// The first two need the right to read the file, and the third the right to write it.
+  virtual Task<Result<std::string>> get_xattr(Context& context, FileRef& file,
+                                              const std::string& name);
+  virtual Task<Result<std::vector<std::string>>> list_xattrs(Context& context, FileRef& file);
+  virtual Task<Errc> set_xattr(Context& context, FileRef& file, const NewXattr& wanted);
 };
 
 }  // namespace rdmarpc::fs

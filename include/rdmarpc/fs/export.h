@@ -39,6 +39,7 @@ struct ClientRule {
   bool manage_groups = false;
   bool cross_mounts = false;
   bool hidden = false;
+  bool insecure_rdma = false;
 
   bool is_secure() const { return secure.value_or(acts_as_callers()); }
   bool operator==(const ClientRule& other) const = default;
@@ -81,15 +82,20 @@ struct ExportOptions {
   /// Clients of an outer export without `cross_mounts` see an empty directory in place of this
   /// mount.
   bool hidden = false;
+  /// Believe the ids of a caller on RDMA who has no proof of them, whatever `secure` says.
+  bool insecure_rdma = false;
+  /// Nothing but this server changes the files, so version 4 clients may be given delegations.
+  bool delegations = false;
 
   /// A rule that gives `hosts` this export's own options.
   ClientRule rule_for(std::string hosts) const {
     return {std::move(hosts), read_only,     squash,       anonymous_uid, anonymous_gid,
-            secure,           manage_groups, cross_mounts, hidden};
+            secure,           manage_groups, cross_mounts, hidden,        insecure_rdma};
   }
   bool is_secure() const { return secure.value_or(acts_as_callers()); }
   /// Whether the files are those of the local directory `path`.
   bool is_local_directory() const { return backend == BackendKind::posix && !custom_backend; }
+  bool has_delegations() const { return delegations || backend == BackendKind::memory; }
   bool operator==(const ExportOptions& other) const = default;
 };
 

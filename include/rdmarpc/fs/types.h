@@ -40,6 +40,7 @@ enum class Errc : uint8_t {
   changed,         ///< The file's ctime is not the one that the caller expected.
   internal,        ///< The server itself is at fault.
   try_later,       ///< A shortage or a delay will pass, so the client should wait and call again.
+  no_xattr,        ///< ENODATA: the file has no such extended attribute.
 };
 
 constexpr bool failed(Errc status) { return status != Errc::ok; }
@@ -91,6 +92,10 @@ struct Time {
   int64_t seconds = 0;
   uint32_t nanoseconds = 0;
 
+  /// A file can carry any time at all, so this may wrap.
+  uint64_t in_nanoseconds() const {
+    return static_cast<uint64_t>(seconds) * 1'000'000'000 + nanoseconds;
+  }
   auto operator<=>(const Time& other) const = default;
 };
 
@@ -115,6 +120,8 @@ struct Attributes {
   Time mtime{};
   /// Clients keep what they have cached for as long as this stays the same.
   Time ctime{};
+  /// It is what Backend::change_of() gave when these were read, or 0 if that was not noted.
+  uint64_t change = 0;
 };
 
 struct SetTime {

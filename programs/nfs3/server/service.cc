@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "fs/exports/export_manager.h"
+#include "fs/state/lock_state.h"
 #include "programs/nfs3/protocol.h"
 #include "programs/nfs3/server/programs.h"
 #include "rdmarpc/error.h"
@@ -30,6 +31,7 @@ void check(const ServiceOptions& options, const std::vector<fs::ExportOptions>& 
 struct Service::State {
   std::shared_ptr<fs::ExportManager> exports;
   std::shared_ptr<fs::Activity> activity;
+  std::shared_ptr<fs::SharedLockState> lock_state = std::make_shared<fs::SharedLockState>();
   uint32_t transfer_size = 0;
 };
 
@@ -44,6 +46,10 @@ Service::Service(const ServiceOptions& options) : state_(std::make_shared<State>
 Service::~Service() = default;
 
 std::shared_ptr<const fs::ExportTable> Service::table() const { return state_->exports->table(); }
+
+std::shared_ptr<fs::SharedLockState> Service::lock_state() const { return state_->lock_state; }
+
+uint32_t Service::transfer_size() const { return state_->transfer_size; }
 
 void Service::add_to(Server& server) const {
   server.add(

@@ -31,6 +31,7 @@ NfsStat to_wire(fs::Errc status) {
     case fs::Errc::ok:
       return NfsStat::ok;
     case fs::Errc::io:
+    case fs::Errc::no_xattr:
       return NfsStat::io;
     case fs::Errc::stale:
       return NfsStat::stale;

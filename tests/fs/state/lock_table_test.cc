@@ -249,7 +249,10 @@ BOOST_AUTO_TEST_CASE(share_reservations_conflict_both_ways) {
 }
 
 BOOST_AUTO_TEST_CASE(state_is_bounded_for_each_host_and_in_all) {
-  table.emplace(*clients, LockLimits{.entries_for_host = 3, .entries = 5, .files = 2});
+  table.emplace(
+      *clients,
+      LockLimits{
+          .entries_for_host = 3, .entries = 5, .files = 2, .shares_for_host = 1, .shares = 1});
   take(second, writing(0, 9));
   take(third, writing(10, 19));
   BOOST_TEST(wait(third, writing(0, 0)) == LockStatus::blocked);
@@ -257,7 +260,9 @@ BOOST_AUTO_TEST_CASE(state_is_bounded_for_each_host_and_in_all) {
   BOOST_TEST(take(second, writing(0, 9)) == LockStatus::granted);
   BOOST_TEST(wait(third, writing(1, 1)) == LockStatus::no_resources);
   BOOST_TEST(take(second, writing(30, 39)) == LockStatus::no_resources);
+  BOOST_TEST(table->share(name, third, {}) == LockStatus::granted);
   BOOST_TEST(table->share(name, second, {}) == LockStatus::no_resources);
+  BOOST_TEST(table->share(name, first, {}) == LockStatus::no_resources);
   BOOST_TEST(table->unlock(name, second.owner, {5, 5}) == LockStatus::no_resources);
 
   BOOST_TEST(lock(first, writing(0, 0), {"other"}) == LockStatus::granted);

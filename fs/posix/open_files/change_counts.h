@@ -1,0 +1,17 @@
+// Before Linux 6.13 a file's ctime moves once a tick, so two changes can share one. The server
+// counts its own changes, and adds that count to the ctime.
+//
+// The table is bounded, and a restart empties it. Every change adds at least one, so a forgotten
+// count makes a client read the file again, and never makes it keep old data.
+#pragma once
+
+#include "rdmarpc/fs/types.h"
+
+namespace rdmarpc::fs::posix {
+
+/// Returns a number that differs after each change that count_change() was told of.
+uint64_t change_of(const Attributes& file);
+/// `file` has the attributes from after a change. It returns the new change_of().
+uint64_t count_change(const Attributes& file);
+
+}  // namespace rdmarpc::fs::posix

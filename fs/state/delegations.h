@@ -1,0 +1,75 @@
+// Which clients have been promised that a file will not change, and which changes are under way.
+// The two exclude each other. Nothing here blocks, and any thread may use it.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+namespace rdmarpc::fs {
+
+class Delegations : public std::enable_shared_from_this<Delegations> {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  /// It is the same through every export that reaches the file.
+  struct File {
+    uint64_t storage_domain = 0;
+    uint64_t inode = 0;
+
+    auto operator<=>(const File& other) const = default;
+  };
+
+  /// Names a client. 0 is for those that can hold no delegation.
+  using Holder = uint64_t;
+  /// Asks the holder to give the file back. It runs once, without a lock, and must not block.
+  using Recall = std::function<void()>;
+  /// No delegation of the file is granted while this lives.
+  using Change = std::shared_ptr<void>;
+
+  /// After a recall, readers cannot keep a change waiting by taking new delegations for so long.
+  static constexpr std::chrono::seconds pause_after_recall{30};
+
+  /// Gives null, and recalls them, if others hold delegations of the file.
+  Change begin_change(const File& file, Holder changer);
+  /// Returns false if the file is being changed, or was recalled lately. A reclaim is always
+  /// granted.
+  bool grant(const File& file, Holder holder, Recall recall, bool is_reclaim);
+  void end(const File& file, Holder holder);
+
+  /// Whether any export of a local directory has had delegations. Changes through the others must
+  /// then recall too, since exports can overlap.
+  std::atomic<bool> covers_local_files{false};
+  /// Clients may still reclaim delegations from before a restart, so nothing may change.
+  std::atomic<bool> awaits_reclaims{false};
+
+ private:
+  struct Entry {
+    /// A Recall is empty once it has run.
+    std::map<Holder, Recall> holders;
+    size_t changes = 0;
+  };
+
+  struct Stripe {
+    std::mutex mutex;
+    std::map<File, Entry> files;
+    /// Files may share an element, which only costs them a delegation.
+    std::array<Clock::time_point, 251> paused_until{};
+
+    Clock::time_point& pause_of(const File& file) {
+      return paused_until[file.inode % paused_until.size()];
+    }
+    void erase_if_unused(const File& file);
+  };
+
+  Stripe& stripe_of(const File& file) { return stripes_[file.inode % stripes_.size()]; }
+
+  std::array<Stripe, 16> stripes_;
+};
+
+}  // namespace rdmarpc::fs

@@ -1,0 +1,220 @@
+// The operations on byte-range locks. No call waits for a lock: the client asks again, and is told
+// by a callback when that is worth it.
+#include "programs/nfs4/operations/operations.h"
+#include "programs/nfs4/operations/state_checks.h"
+
+namespace rdmarpc::nfs4::serve {
+namespace {
+
+using Storage = fs::Result<std::shared_ptr<fs::StorageLocks>>;
+
+std::optional<fs::RangeLock> lock_of(LockType type, uint64_t offset, uint64_t length) {
+  if (type < LockType::read || type > LockType::write_and_wait || length == 0 ||
+      (length != UINT64_MAX && length > UINT64_MAX - offset)) {
+    return std::nullopt;
+  }
+  const bool is_exclusive = type == LockType::write || type == LockType::write_and_wait;
+  const uint64_t last = length == UINT64_MAX ? UINT64_MAX : offset + length - 1;
+  // As for NLM and local processes, a range up to the largest offset reaches to the end.
+  return fs::RangeLock{is_exclusive ? fs::LockKind::exclusive : fs::LockKind::shared,
+                       {offset, last == INT64_MAX ? UINT64_MAX : last}};
+}
+
+// The holder is not named, since a client's id is its secret.
+DeniedLock denial_by(const fs::RangeLock& held) {
+  const fs::ByteRange& range = held.range;
+  return {range.first, range.last == UINT64_MAX ? UINT64_MAX : range.last - range.first + 1,
+          held.kind == fs::LockKind::exclusive ? LockType::write : LockType::read};
+}
+
+Task<Storage> open_storage(Position& position, fs::LockKind kind) {
+  const Storage storage = co_await position.files->open_locks(position.file, kind);
+  // The back end may have answered on the shard.
+  co_await position.files->allow_blocking();
+  co_return storage;
+}
+
+/// Who asks for a lock, and through which open.
+struct Locker {
+  fs::LockOwner owner;
+  std::string owner_name;
+  uint64_t open = 0;
+  std::shared_ptr<const OpenFile> file;
+};
+
+Stat find_locker(Compound& compound, const LockArguments& arguments, fs::LockKind kind,
+                 Locker& locker) {
+  const Client::Locked books = compound.client().books();
+  State* state = nullptr;
+  Stat status = find_state(*books, compound.current, arguments.stateid,
+                           arguments.is_new_owner ? State::Kind::open : State::Kind::lock, state);
+  status = failed(status) ? status : check_grace(compound, *books, arguments.reclaim);
+  if (failed(status)) {
+    return status;
+  }
+  const State& open = arguments.is_new_owner ? *state : *books->stateids.find(state->open);
+  const std::string& name = arguments.is_new_owner ? arguments.owner.name.value : state->owner_name;
+  locker = {{books->record, 0, owner_key(name)}, name, open.id.number, open.file};
+  const unsigned needed =
+      kind == fs::LockKind::exclusive ? fs::Permission::write : fs::Permission::read;
+  if ((open.share.access & needed) == 0) {
+    return Stat::openmode;
+  }
+  const ClientLimits& limits = compound.core.settings.limits;
+  if (arguments.is_new_owner &&
+      (books->stateids.count(State::Kind::lock) >= limits.lock_owners_for_client ||
+       std::cmp_greater(compound.core.lock_owner_charge.use_count(), limits.lock_owners))) {
+    static BoundedLog refusals;
+    refusals(LogLevel::warning, "{} must wait for a lock, since there are too many lock owners",
+             compound.address().host());
+    return Stat::delay;
+  }
+  return Stat::ok;
+}
+
+fs::LockTable::OnGrant notify_when_free(Client& client, const Locker& locker) {
+  const Bytes handle = locker.file->handle.bytes();
+  const CallbackArguments notice{.operation = CallbackArguments::Operation::notify_lock,
+                                 .file = {handle.begin(), handle.end()},
+                                 .lock_owner = {client.id(), {locker.owner_name}}};
+  return [weak = client.weak_from_this(), notice](fs::LockTable::Ticket /*ticket*/) {
+    if (const std::shared_ptr<Client> waiting = weak.lock()) {
+      waiting->backchannel().send(notice);
+    }
+  };
+}
+
+// An owner waits for one lock of a file at a time, so a new request ends its wait for another.
+void note_wait(Compound& compound, const Locker& locker, const fs::RangeLock& wanted, bool waits) {
+  const fs::LockedFile& name = locker.file->name;
+  std::optional<fs::RangeLock> earlier;
+  {
+    const Client::Locked books = compound.client().books();
+    const std::string key = locker.owner.id + name.key;
+    if (auto old = books->awaited_locks.extract(key)) {
+      earlier = old.mapped().lock;
+    }
+    if (waits) {
+      books->awaited_locks[key] = {name, locker.owner, wanted, Clock::now()};
+    }
+  }
+  if (earlier && (!waits || earlier != wanted)) {
+    compound.locks().cancel(name, locker.owner, *earlier);
+  }
+}
+
+// It gives nothing if the open has been closed meanwhile.
+std::optional<Stateid> note_lock(Compound& compound, const Locker& locker, bool& is_orphan) {
+  const Client::Locked books = compound.client().books();
+  const std::string& file_key = locker.file->name.key;
+  if (books->stateids.find(locker.open) == nullptr) {
+    is_orphan = !books->stateids.has_lock_owner(file_key, locker.owner.id);
+    return std::nullopt;
+  }
+  State* state = books->stateids.find(State::Kind::lock, file_key, locker.owner.id, locker.open);
+  if (state == nullptr) {
+    state = &books->stateids.add({.kind = State::Kind::lock,
+                                  .file = locker.file,
+                                  .owner = locker.owner.id,
+                                  .open = locker.open,
+                                  .owner_name = locker.owner_name,
+                                  .charge = compound.core.lock_owner_charge});
+  }
+  return state->advance();
+}
+
+}  // namespace
+
+Task<Stat> lock(Compound& compound, const LockArguments& arguments, LockResults& results) {
+  const std::optional<fs::RangeLock> wanted =
+      lock_of(arguments.type, arguments.offset, arguments.length);
+  Locker locker;
+  Stat status = wanted ? find_locker(compound, arguments, wanted->kind, locker) : Stat::inval;
+  if (failed(status) || !wanted) {
+    co_return status;
+  }
+  const Storage storage = co_await open_storage(compound.current, wanted->kind);
+  if (!storage) {
+    co_return to_wire(storage.error());
+  }
+  fs::LockTable& table = compound.locks();
+  const fs::LockedFile& name = locker.file->name;
+  const bool waits = arguments.type >= LockType::read_and_wait;
+  const fs::LockStatus outcome = table.lock(
+      name, {.owner = locker.owner, .reclaim = arguments.reclaim, .wants_only_notice = true},
+      *wanted, *storage, waits ? notify_when_free(compound.client(), locker) : nullptr);
+  note_wait(compound, locker, *wanted, outcome == fs::LockStatus::blocked);
+  status = to_wire(outcome);
+  if (status == Stat::denied) {
+    // The lock in the way may have gone by now.
+    const std::optional<fs::LockHolder> holder =
+        table.test(name, locker.owner, *wanted, storage->get());
+    results.denied = denial_by(holder ? holder->lock : *wanted);
+    co_return arguments.reclaim ? Stat::reclaim_conflict : Stat::denied;
+  }
+  if (failed(status)) {
+    co_return status;
+  }
+  bool is_orphan = false;
+  const std::optional<Stateid> id = note_lock(compound, locker, is_orphan);
+  if (is_orphan) {
+    table.unlock(name, locker.owner, {});
+  }
+  compound.current.stateid = results.stateid = id.value_or(invalid_stateid);
+  co_return id ? Stat::ok : Stat::bad_stateid;
+}
+
+Task<Stat> lockt(Compound& compound, const TestLockArguments& arguments, TestLockResults& results) {
+  const std::optional<fs::RangeLock> wanted =
+      lock_of(arguments.type, arguments.offset, arguments.length);
+  const Stat status = co_await compound.need_regular(compound.current);
+  if (failed(status) || !wanted) {
+    co_return failed(status) ? status : Stat::inval;
+  }
+  if (compound.in_grace()) {
+    co_return Stat::grace;
+  }
+  const Storage storage = co_await open_storage(compound.current, fs::LockKind::shared);
+  if (!storage) {
+    co_return to_wire(storage.error());
+  }
+  const fs::LockOwner owner{compound.client().books()->record, 0,
+                            owner_key(arguments.owner.name.value)};
+  const std::optional<fs::LockHolder> holder =
+      compound.locks().test(locked_file_of(compound.current), owner, *wanted, storage->get());
+  results.denied = denial_by(holder ? holder->lock : *wanted);
+  co_return holder ? Stat::denied : Stat::ok;
+}
+
+Task<Stat> locku(Compound& compound, const UnlockArguments& arguments, Stateid& results) {
+  const std::optional<fs::RangeLock> range =
+      lock_of(arguments.type, arguments.offset, arguments.length);
+  if (!compound.current || !range) {
+    co_return compound.current ? Stat::inval : Stat::nofilehandle;
+  }
+  co_await compound.allow_blocking();
+  Locker locker;
+  uint64_t number = 0;
+  {
+    const Client::Locked books = compound.client().books();
+    State* state = nullptr;
+    if (const Stat status =
+            find_state(*books, compound.current, arguments.stateid, State::Kind::lock, state);
+        failed(status)) {
+      co_return status;
+    }
+    locker = {.owner = {books->record, 0, state->owner}, .file = state->file};
+    number = state->id.number;
+  }
+  const Stat status =
+      to_wire(compound.locks().unlock(locker.file->name, locker.owner, range->range));
+  const Client::Locked books = compound.client().books();
+  State* const state = books->stateids.find(number);
+  if (failed(status) || state == nullptr) {
+    co_return failed(status) ? status : Stat::bad_stateid;
+  }
+  compound.current.stateid = results = state->advance();
+  co_return Stat::ok;
+}
+
+}  // namespace rdmarpc::nfs4::serve

@@ -1,0 +1,103 @@
+#include "programs/nfs4/operations/state_checks.h"
+
+namespace rdmarpc::nfs4 {
+namespace {
+
+unsigned permissions_in(uint32_t share_bits) {
+  return ((share_bits & share_read) != 0 ? fs::Permission::read : 0) |
+         ((share_bits & share_write) != 0 ? fs::Permission::write : 0);
+}
+
+Stat check_open_mode(Compound& compound, const Position& position, const Stateid& id,
+                     unsigned permission) {
+  const Client::Locked books = compound.client().books();
+  State* state = nullptr;
+  if (const Stat status = find_state(*books, position, id, state); failed(status)) {
+    return status;
+  }
+  const State& open =
+      state->kind == State::Kind::lock ? *books->stateids.find(state->open) : *state;
+  // A client that writes part of a page must read the rest, so any state allows reading.
+  const bool is_allowed =
+      permission == fs::Permission::read || (open.share.access & permission) != 0;
+  return is_allowed ? Stat::ok : Stat::openmode;
+}
+
+}  // namespace
+
+Stat find_state(Client::Books& books, const Position& position, const Stateid& id, State*& state) {
+  const Stat status = books.stateids.find(id == current_stateid ? position.stateid : id, state);
+  const bool is_of_file = state != nullptr && position.files &&
+                          state->file->id == position.file.id &&
+                          state->file->fsid == position.files->fsid();
+  return is_of_file ? status : Stat::bad_stateid;
+}
+
+Stat find_state(Client::Books& books, const Position& position, const Stateid& id, State::Kind kind,
+                State*& state) {
+  if (!position) {
+    return Stat::nofilehandle;
+  }
+  const Stat status = find_state(books, position, id, state);
+  return state != nullptr && state->kind == kind ? status : Stat::bad_stateid;
+}
+
+Task<Stat> check_io(Compound& compound, Position& position, Stateid id, unsigned permission) {
+  Stat status = Compound::need_file(position);
+  if (!failed(status) && permission == fs::Permission::write) {
+    status = Compound::need_writable(position);
+  }
+  if (failed(status)) {
+    co_return status;
+  }
+  if (id != anonymous_stateid && id != bypass_stateid) {
+    co_return check_open_mode(compound, position, id, permission);
+  }
+  // An open that denies this may still be reclaimed.
+  if (compound.in_grace()) {
+    co_return Stat::grace;
+  }
+  const fs::LockedFile name = locked_file_of(position);
+  const fs::LockOwner nobody;
+  const fs::Share wanted{permission};
+  if (compound.locks().shares().conflict(name, nobody, wanted)) {
+    co_await compound.allow_blocking();
+    compound.locks().end_expired_sharers(name, nobody, wanted);
+  }
+  co_return compound.locks().shares().conflict(name, nobody, wanted) ? Stat::locked : Stat::ok;
+}
+
+Stat check_grace(const Compound& compound, const Client::Books& books, bool is_reclaim) {
+  if (is_reclaim) {
+    const bool may = compound.in_grace() && !books.has_reclaimed && books.record;
+    return may ? Stat::ok : Stat::no_grace;
+  }
+  return compound.in_grace() || !books.has_reclaimed ? Stat::grace : Stat::ok;
+}
+
+fs::LockedFile locked_file_of(const Position& position) {
+  const fs::ExportCall& files = *position.files;
+  return {files.state_key(position.file.id), files.exported().options().path,
+          position.file.id.inode};
+}
+
+fs::Share share_of(uint32_t access, uint32_t deny) {
+  return {permissions_in(access), permissions_in(deny)};
+}
+
+Stat to_wire(fs::LockStatus status) {
+  switch (status) {
+    case fs::LockStatus::granted:
+      return Stat::ok;
+    case fs::LockStatus::in_grace:
+      return Stat::grace;
+    case fs::LockStatus::no_grace:
+      return Stat::no_grace;
+    case fs::LockStatus::no_resources:
+      return Stat::delay;
+    default:
+      return Stat::denied;
+  }
+}
+
+}  // namespace rdmarpc::nfs4

@@ -1,0 +1,27 @@
+// What the operations that are given a stateid share.
+#pragma once
+
+#include "programs/nfs4/server/compound.h"
+
+namespace rdmarpc::nfs4 {
+
+/// Finds the state that a stateid names, which must be of the file at `position`. It gives a
+/// revoked delegation too, with Stat::deleg_revoked.
+Stat find_state(Client::Books& books, const Position& position, const Stateid& id, State*& state);
+/// The same, for a state that must be of one kind.
+Stat find_state(Client::Books& books, const Position& position, const Stateid& id, State::Kind kind,
+                State*& state);
+
+/// Checks that a stateid lets the caller read the file, or write it. `permission` is one of those
+/// two fs::Permission bits. The back end still checks the caller's own rights.
+Task<Stat> check_io(Compound& compound, Position& position, Stateid id, unsigned permission);
+
+/// Whether the grace period lets the client ask for state now.
+Stat check_grace(const Compound& compound, const Client::Books& books, bool is_reclaim);
+
+fs::LockedFile locked_file_of(const Position& position);
+/// Takes the share_read and share_write bits.
+fs::Share share_of(uint32_t access, uint32_t deny);
+Stat to_wire(fs::LockStatus status);
+
+}  // namespace rdmarpc::nfs4

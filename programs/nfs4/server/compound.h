@@ -1,0 +1,94 @@
+// What the operations of one COMPOUND share. It lives in the frame of the call's coroutine, and so
+// on one thread at a time.
+#pragma once
+
+#include "fs/exports/export_call.h"
+#include "programs/nfs4/protocol/operations.h"
+#include "programs/nfs4/server/core.h"
+
+namespace rdmarpc::nfs4 {
+
+/// The current or the saved filehandle. It names a file in an export, a pseudo directory or
+/// nothing.
+struct Position {
+  explicit operator bool() const { return files || pseudo != nullptr; }
+
+  /// The call, let into the file's export. Positions in one file system may share it.
+  std::shared_ptr<fs::ExportCall> files{};
+  const PseudoDirectory* pseudo = nullptr;
+  fs::Handle handle{};
+  /// Its attributes are those that an operation of this COMPOUND saw last, if any.
+  fs::FileRef file{};
+  Stateid stateid = invalid_stateid;
+};
+
+class Compound {
+ public:
+  Compound(Core& shared, const Durable& opened, Call& own)
+      : core(shared), durable(opened), call(own) {}
+
+  /// These two are only for operations that follow a SEQUENCE.
+  Session& session() const { return slot->session(); }
+  Client& client() const { return *session().client; }
+  fs::LockTable& locks() const { return durable.state->locks; }
+  bool in_grace() const { return durable.state->clients.in_grace(); }
+  const Address& address() const { return call.peer().address(); }
+  /// It is the same throughout the COMPOUND.
+  const PseudoTree& tree();
+
+  /// From here on the COMPOUND is not cancelled, since it could not run again.
+  void note_change();
+  bool has_changed() const { return has_changed_; }
+  /// Goes on on a worker, in the storage domain of the current file if there is one.
+  Task<> allow_blocking();
+
+  /// The reply's size so far, with its RPC header.
+  size_t reply_size() const;
+  /// The status for a reply that would have `more` bytes than now.
+  Stat check_room(size_t more) const;
+  /// How many bytes the operation's results may have, if a few short ones are to follow.
+  size_t room() const;
+
+  /// Gives a call that is not yet in any export.
+  std::shared_ptr<fs::ExportCall> new_export_call();
+  /// These fail unless there is a file, and the second unless the caller may change things there.
+  static Stat need_file(const Position& position);
+  static Stat need_writable(const Position& position);
+  /// Notes the file's attributes unless they are known.
+  Task<Stat> describe(Position& position);
+  /// Fails unless it is a regular file.
+  Task<Stat> need_regular(Position& position);
+  /// The change attribute. The attributes must be known.
+  static uint64_t change_of(const Position& position);
+  /// For a file that an operation has just changed.
+  static ChangeInfo change_info(const Position& position);
+
+  Core& core;
+  const Durable& durable;
+  Call& call;
+  uint32_t minor_version = 0;
+  size_t tag_size = 0;
+  uint32_t operation_count = 0;
+  /// What follows the arguments that were decoded last.
+  Bytes rest;
+  std::optional<SlotUse> slot;
+  bool caches_reply = false;
+  Position current;
+  Position saved;
+  EncodedResults results;
+  fs::Activity::Operation activity;
+
+ private:
+  size_t reply_limit() const;
+
+  std::shared_ptr<const PseudoTree> tree_;
+  bool has_changed_ = false;
+};
+
+Stat to_wire(fs::Errc status);
+/// Where an operation needs a regular file or a directory, version 4 also says what it has found.
+Stat to_wire(fs::Errc status, const fs::FileRef& file);
+/// The name in the RFC of an error that an operator may see.
+std::string_view status_name(Stat status);
+
+}  // namespace rdmarpc::nfs4

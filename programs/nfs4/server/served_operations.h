@@ -1,0 +1,29 @@
+// How each operation that is served is decoded, run and bounded.
+#pragma once
+
+#include "programs/nfs4/server/compound.h"
+
+namespace rdmarpc::nfs4 {
+
+struct ServedOperation {
+  enum class Kind {
+    /// It may be the only operation, in place of following a SEQUENCE.
+    sessionless,
+    /// Running it twice does no harm.
+    looks,
+    changes,
+  };
+
+  std::string_view name;
+  Kind kind = Kind::looks;
+  /// Decodes the arguments and runs the operation. It appends a result unless that is only a status
+  /// other than Stat::ok. It is null for an operation that is known and not supported.
+  Task<Stat> (*run)(Compound&, xdr::Decoder&) = nullptr;
+  /// Decodes the arguments, and gives the most bytes that the results can take.
+  size_t (*bound)(xdr::Decoder&) = nullptr;
+};
+
+/// Null if the minor version has no operation with that number.
+const ServedOperation* find_operation(uint32_t number, uint32_t minor_version);
+
+}  // namespace rdmarpc::nfs4

@@ -1,0 +1,104 @@
+// One client of version 4, from its EXCHANGE_ID until it has ended.
+//
+// The ClientTable owns it, and so does each of its sessions. It ends when its lease is revoked, by
+// whoever finds cause. The Keeper then removes its record, and only after that its state.
+#pragma once
+
+#include <mutex>
+
+#include "fs/state/lock_state.h"
+#include "programs/nfs4/state/backchannel.h"
+#include "programs/nfs4/state/stateids.h"
+
+namespace rdmarpc::nfs4 {
+
+using Clock = fs::Lease::Clock;
+
+/// Who has sent an EXCHANGE_ID. With AUTH_SYS the uid is only a claim.
+struct Sender {
+  static Sender of(const Call& call);
+
+  /// Whether this one may end a client that `earlier` has made. Hosts that share a name, and the
+  /// ordinary users of a host, must not end its kernel's state.
+  bool may_replace(const Sender& earlier) const;
+
+  Address host;
+  std::optional<uint32_t> uid{};
+  bool is_privileged = false;
+  std::optional<uint32_t> local_uid{};
+};
+
+struct ClientIdentity {
+  std::string owner;
+  /// The client changes it when it restarts.
+  uint64_t verifier = 0;
+  Sender sender;
+  Address server_address;
+};
+
+/// A lock that a client is to be told about once it is free.
+struct AwaitedLock {
+  fs::LockedFile file;
+  fs::LockOwner owner;
+  fs::RangeLock lock;
+  Clock::time_point asked_at;
+};
+
+class Client : public std::enable_shared_from_this<Client> {
+ public:
+  /// What changes while the client lives.
+  struct Books {
+    Stateids stateids;
+    /// It is null until the client has state or may reclaim some, and again when it has long had
+    /// none.
+    std::shared_ptr<fs::StateClient> record{};
+    Clock::time_point opened_at{};
+    bool has_reclaimed = false;
+    /// When each delegation was recalled, by its number.
+    std::map<uint64_t, Clock::time_point> recalls{};
+    size_t revoked_delegations = 0;
+    /// The key is a file's and an owner's.
+    std::map<std::string, AwaitedLock> awaited_locks{};
+  };
+
+  /// Holds the client's mutex. It must not live across a wait of any kind.
+  class Locked {
+   public:
+    explicit Locked(Client& client) : lock_(client.mutex_), books_(client.books_) {}
+    Books* operator->() const { return &books_; }
+    Books& operator*() const { return books_; }
+
+   private:
+    const std::lock_guard<std::mutex> lock_;
+    Books& books_;
+  };
+
+  /// `id` is the client's secret. `number` names it to operators, and as the holder of delegations.
+  Client(uint64_t id, uint64_t number, ClientIdentity identity, std::chrono::milliseconds lease);
+
+  uint64_t id() const { return id_; }
+  uint64_t number() const { return number_; }
+  const ClientIdentity& identity() const { return identity_; }
+  const std::shared_ptr<fs::Lease>& lease() const { return lease_; }
+  Backchannel& backchannel() const { return *backchannel_; }
+  Locked books() { return Locked(*this); }
+
+  /// An operator can also end a client by removing the records of its address.
+  bool has_ended();
+
+  /// Asks the client to return a delegation.
+  void recall(uint64_t state_number);
+  /// Forgets a delegation, which may have been recalled or revoked. The caller has the books.
+  void end_delegation(Books& locked, uint64_t state_number, fs::Delegations& delegations) const;
+
+ private:
+  const uint64_t id_;
+  const uint64_t number_;
+  const ClientIdentity identity_;
+  const std::shared_ptr<fs::Lease> lease_;
+  const std::shared_ptr<Backchannel> backchannel_;
+  std::mutex mutex_;
+  Books books_;
+};
+
+}  // namespace rdmarpc::nfs4

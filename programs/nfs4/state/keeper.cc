@@ -1,0 +1,144 @@
+#include "programs/nfs4/state/keeper.h"
+
+#include "rdmarpc/error.h"
+
+namespace rdmarpc::nfs4 {
+
+void Keeper::check(Clock::time_point now) {
+  if (state_.clients.in_grace()) {
+    grace_seen_at_ = now;
+  }
+  std::vector<std::shared_ptr<Client>> ending;
+  for (const ClientTable::Listed& listed : clients_.list()) {
+    Client& client = *listed.client;
+    if (must_end(client, now)) {
+      ending.push_back(listed.client);
+      continue;
+    }
+    revoke_delegations(client, now);
+    cancel_old_waits(client, now);
+    update_record(client, now - fs::Clients::linger);
+    client.backchannel().retry();
+  }
+  end(ending);
+  state_.clients.expire(now);
+  if (!state_.clients.in_grace()) {
+    delegations_.awaits_reclaims = false;
+  }
+}
+
+void Keeper::finish() {
+  const Clock::time_point now = Clock::now();
+  check(now);
+  if (!state_.clients.in_grace()) {
+    for (const ClientTable::Listed& listed : clients_.list()) {
+      update_record(*listed.client, now);
+    }
+    state_.clients.expire(Clock::now() + fs::Clients::linger);
+  }
+}
+
+bool Keeper::must_end(Client& client, Clock::time_point now) const {
+  if (client.has_ended()) {
+    return true;
+  }
+  const Client::Locked books = client.books();
+  const bool keeps_state =
+      !books->stateids.empty() && books->recalls.empty() && client.lease()->overdue(now) < courtesy;
+  // A client that may still reclaim keeps that right for the whole grace period.
+  const bool may_reclaim = books->record && !books->has_reclaimed && state_.clients.in_grace();
+  return !keeps_state && !may_reclaim && client.lease()->revoke_if_expired(now);
+}
+
+void Keeper::end(const std::vector<std::shared_ptr<Client>>& ending) {
+  std::vector<std::shared_ptr<fs::StateClient>> records;
+  for (const std::shared_ptr<Client>& client : ending) {
+    if (const Client::Locked books = client->books(); books->record) {
+      records.push_back(books->record);
+    }
+  }
+  if (!records.empty() && !state_.locks.end_clients(records)) {
+    return;
+  }
+  for (const std::shared_ptr<Client>& client : ending) {
+    clients_.remove(*client);
+    for (const fs::Delegations::File& file : revoked_[client->number()]) {
+      delegations_.end(file, client->number());
+    }
+    revoked_.erase(client->number());
+    // The files are released without the client's lock.
+    const Stateids states = std::exchange(client->books()->stateids, Stateids(0));
+    for (const auto& [number, state] : states.all()) {
+      if (state.kind == State::Kind::delegation) {
+        delegations_.end(state.file->delegation_key, client->number());
+      }
+    }
+  }
+}
+
+// A client cannot turn a delegation into opens and locks during the grace period.
+void Keeper::revoke_delegations(Client& client, Clock::time_point now) {
+  const Client::Locked books = client.books();
+  std::erase_if(books->recalls, [&](const auto& recall) {
+    if (now < std::max(recall.second, grace_seen_at_) + lease_) {
+      return false;
+    }
+    State& state = *books->stateids.find(recall.first);
+    state.is_revoked = true;
+    ++books->revoked_delegations;
+    revoked_[client.number()].push_back(state.file->delegation_key);
+    client.backchannel().cancel_recall(recall.first);
+    log_(LogLevel::warning, "{} did not return its delegation of inode {} of {}, and has lost it",
+         client.identity().sender.host.host(), state.file->name.inode,
+         escaped(state.file->name.export_path));
+    return true;
+  });
+}
+
+// A client that still waits asks again within a lease.
+void Keeper::cancel_old_waits(Client& client, Clock::time_point now) {
+  std::vector<AwaitedLock> old;
+  std::erase_if(client.books()->awaited_locks, [&](const auto& item) {
+    const bool is_old = item.second.asked_at + lease_ < now;
+    if (is_old) {
+      old.push_back(item.second);
+    }
+    return is_old;
+  });
+  for (const AwaitedLock& awaited : old) {
+    state_.locks.cancel(awaited.file, awaited.owner, awaited.lock);
+  }
+}
+
+// A client must not reclaim what it has lost, so it has no record until it knows of the loss.
+void Keeper::update_record(Client& client, Clock::time_point unused_since) {
+  const auto revoked = revoked_.find(client.number());
+  std::shared_ptr<fs::StateClient> record;
+  bool is_wanted = false;
+  {
+    const Client::Locked books = client.books();
+    if (books->stateids.empty() && books->opened_at <= unused_since && revoked == revoked_.end() &&
+        !state_.clients.in_grace()) {
+      books->record.reset();
+    }
+    record = books->record;
+    is_wanted = books->revoked_delegations == 0 && revoked == revoked_.end() &&
+                (books->has_reclaimed || (record && record->is_recorded));
+  }
+  try {
+    if (record && record->is_recorded != is_wanted) {
+      state_.clients.set_recorded(*record, is_wanted);
+    }
+  } catch (const Error& error) {
+    log_(LogLevel::error, "{}", error.what());
+    return;
+  }
+  if (revoked != revoked_.end()) {
+    for (const fs::Delegations::File& file : revoked->second) {
+      delegations_.end(file, client.number());
+    }
+    revoked_.erase(revoked);
+  }
+}
+
+}  // namespace rdmarpc::nfs4

@@ -1,0 +1,41 @@
+// The work on clients that time brings, or that must wait for the disk: ending them, revoking
+// delegations, and ending the grace period. One thread at a time may use it, and it blocks.
+#pragma once
+
+#include "programs/nfs4/state/client_table.h"
+
+namespace rdmarpc::nfs4 {
+
+class Keeper {
+ public:
+  /// A client whose lease has run out keeps its state for this long, unless something conflicts.
+  static constexpr std::chrono::hours courtesy{1};
+
+  /// All three must outlive this.
+  Keeper(ClientTable& clients, fs::LockState& state, fs::Delegations& delegations,
+         Clock::duration lease)
+      : clients_(clients), state_(state), delegations_(delegations), lease_(lease) {}
+
+  void check(Clock::time_point now);
+  /// Removes the records of clients that hold nothing, so that the next start need not wait.
+  void finish();
+
+ private:
+  bool must_end(Client& client, Clock::time_point now) const;
+  void end(const std::vector<std::shared_ptr<Client>>& ending);
+  void revoke_delegations(Client& client, Clock::time_point now);
+  void cancel_old_waits(Client& client, Clock::time_point now);
+  void update_record(Client& client, Clock::time_point unused_since);
+
+  ClientTable& clients_;
+  fs::LockState& state_;
+  fs::Delegations& delegations_;
+  const Clock::duration lease_;
+  /// The last time at which the grace period was seen to hold.
+  Clock::time_point grace_seen_at_;
+  /// These delegations have been revoked, and end once their client's record has gone.
+  std::map<uint64_t, std::vector<fs::Delegations::File>> revoked_;
+  BoundedLog log_;
+};
+
+}  // namespace rdmarpc::nfs4

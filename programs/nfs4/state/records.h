@@ -1,0 +1,28 @@
+// What the state directory remembers of version 4 clients. docs/internals/nfs4.md has the format.
+#pragma once
+
+#include "programs/nfs4/state/client.h"
+
+namespace rdmarpc::nfs4 {
+
+class Records {
+ public:
+  /// Notes the clients that may reclaim. `state` must outlive this.
+  explicit Records(fs::LockState& state);
+
+  bool has_earlier_clients() const { return !earlier_.empty(); }
+
+  /// Gives a new client its record from before the restart, if it has one. If the client has
+  /// restarted too, nobody waits for it to reclaim. It does not block.
+  void adopt_earlier(Client& client) const;
+  /// Writes a client's record, which must be there before its first open. It blocks, and returns
+  /// false if that cannot be done.
+  bool write(Client& client) const;
+
+ private:
+  fs::LockState& state_;
+  /// The key is the part of a name that stays the same when the client restarts.
+  std::multimap<std::string, fs::ClientId> earlier_;
+};
+
+}  // namespace rdmarpc::nfs4
