@@ -51,7 +51,9 @@ Stat status_of(SlotUse::Verdict verdict) {
 }  // namespace
 
 Stat exchange_id(Compound& compound, const ExchangeArguments& arguments, ExchangeResults& results) {
-  if ((arguments.flags & ~ExchangeArguments::known_flags) != 0) {
+  const uint32_t known = ExchangeArguments::known_flags |
+                         (compound.minor_version >= 2 ? ExchangeArguments::supports_fencing : 0);
+  if ((arguments.flags & ~known) != 0) {
     return Stat::inval;
   }
   // Both kinds of protection need RPCSEC_GSS.

@@ -51,7 +51,9 @@ struct Implementation {
 };
 
 struct ExchangeArguments {
-  static constexpr uint32_t known_flags = 0x4007'0107;
+  static constexpr uint32_t known_flags = 0x4007'0103;
+  /// Minor version 2 adds this flag.
+  static constexpr uint32_t supports_fencing = 0x4;
   static constexpr uint32_t is_update = 0x4000'0000;
 
   uint64_t verifier = 0;
