@@ -38,17 +38,18 @@ def use_device(kind: str) -> None:
     lab("add_device", kind)
 
 
-def mounted(work: Work, start: Start, options: str = "") -> Measure:
+def mounted(work: Work, start: Start, options: str = "", version: str = "3") -> Measure:
     """Each run has a new mount, so the client has nothing cached."""
     def measure(stage: Stage) -> Sample:
         server, export = serving_data_set(stage, start)
-        run("modprobe", "-a", "rpcrdma", "nfsv3")
+        run("modprobe", "-a", "rpcrdma", "nfsv3", "nfsv4")
         stage.run("sync", "--file-system", export)
         mount = Path(tempfile.mkdtemp())
+        path = "/" if version != "3" and server.exports_root else export
+        helpers = f",mountproto=tcp,nolock,mountport={server.mount_port}" if version == "3" else ""
         try:
-            run("mount", "-t", "nfs", f"{stage.host}:{export}", mount, "-o",
-                f"vers=3,proto=rdma,port={server.rdma_port},mountproto=tcp,nolock,"
-                f"mountport={server.mount_port}{options}")
+            run("mount", "-t", "nfs", f"{stage.host}:{path}", mount, "-o",
+                f"vers={version},proto=rdma,port={server.rdma_port}{helpers}{options}")
             try:
                 if f"rsize={MIB},wsize={MIB}" not in run("findmnt", "-no", "OPTIONS", mount):
                     raise Failure("the server does not offer transfers of 1 MiB")

@@ -22,6 +22,8 @@ class NfsServer:
     rdma_port: int | None = None
     process: Server | None = None
     """The kernel's server has none."""
+    exports_root: bool = False
+    """Whether version 4 knows the export as "/"."""
 
 
 Start = Callable[[Stage, Path], ContextManager[NfsServer]]
@@ -58,13 +60,13 @@ def ganesha_server(stage: Stage, export: Path) -> Iterator[NfsServer]:
 def kernel_server(stage: Stage, export: Path) -> Iterator[NfsServer]:
     stage.run("modprobe", "-a", "nfsd", "rpcrdma")
     stage.run("sh", "-ec", "mountpoint -q /proc/fs/nfsd || mount -t nfsd nfsd /proc/fs/nfsd; "
-              "touch /var/lib/nfs/etab")
+              "touch /var/lib/nfs/etab; mkdir -p /var/lib/nfs/v4recovery")
     if int(stage.run("cat", "/proc/fs/nfsd/threads")):
         raise Failure(f"the kernel's NFS server is in use on {stage.host}; stop it first")
     stage.need_rpcbind()
     with ExitStack() as stack:
         place = f"{stage.client}:{export}"
-        stage.run("exportfs", "-i", "-o", "rw,insecure,no_root_squash,no_subtree_check,fsid=7001",
+        stage.run("exportfs", "-i", "-o", "rw,insecure,no_root_squash,no_subtree_check,fsid=0",
                   place)
         stack.callback(stage.run, "exportfs", "-u", place)
         stack.enter_context(stage.serve(["rpc.mountd", "--foreground", "--port", KERNEL_MOUNT_PORT],
@@ -73,9 +75,9 @@ def kernel_server(stage: Stage, export: Path) -> Iterator[NfsServer]:
         stage.run("sh", "-c", f"echo {MIB} >/proc/fs/nfsd/max_block_size")
         stack.callback(stage.run, "rpc.nfsd", 0)
         threads = max(16, 2 * int(stage.run("nproc")))
-        stage.run("rpc.nfsd", "--no-nfs-version", 4, "--port", PEER_PORT,
-                  f"--rdma={KERNEL_RDMA_PORT}", threads)
-        yield NfsServer(PEER_PORT, KERNEL_MOUNT_PORT, KERNEL_RDMA_PORT)
+        stage.run("rpc.nfsd", "--port", PEER_PORT, f"--rdma={KERNEL_RDMA_PORT}", threads)
+        stage.run("sh", "-c", "echo Y >/proc/fs/nfsd/v4_end_grace")
+        yield NfsServer(PEER_PORT, KERNEL_MOUNT_PORT, KERNEL_RDMA_PORT, exports_root=True)
 
 
 def data_set(stage: Stage) -> Path:

@@ -180,24 +180,26 @@ def kernel_file_rows(place: str, on_rdma: bool) -> list[Row]:
 
 
 def mounted_rows(place: str) -> list[Row]:
+    def row(key: str, name: str, unit: str, work: kernel.Work, options: str = "",
+            version: str = "3") -> Row:
+        ours, peer = (kernel.mounted(work, start, options, version)
+                      for start in (nfs_servers.ours, nfs_servers.kernel_server))
+        return Row(f"{place}-{key}", f"{place}: kernel client, {name}", unit, ours,
+                   Side("kernel server", peer), 1, place=place, group="kernel")
+
+    jobs = [row(f"job-{key}{suffix}", name + note, unit, work, version=version)
+            for version, suffix, note in (("3", "", ""), ("4.2", "-v4", ", on 4.2"))
+            for key, name, unit, work in (
+                ("pass", "shuffled pass over a data set", "files/s", kernel.shuffled_pass),
+                ("untar", "untar and rm -r", "files/s", kernel.untar_and_remove),
+                ("checkpoint", "checkpoint of 4 ranks", "MiB/s", kernel.checkpoint))]
     # Without acregmax=0, stat would not reach the server.
-    uncached = ",noacl,acregmin=0,acregmax=0"
-    return [Row(f"{place}-{key}", f"{place}: kernel client, {name}", unit,
-                kernel.mounted(work, nfs_servers.ours, options),
-                Side("kernel server", kernel.mounted(work, nfs_servers.kernel_server, options)),
-                1, place=place, group="kernel")
-            for key, name, unit, work, options in (
-                ("job-pass", "shuffled pass over a data set", "files/s", kernel.shuffled_pass, ""),
-                ("job-untar", "untar and rm -r", "files/s", kernel.untar_and_remove, ""),
-                ("job-checkpoint", "checkpoint of 4 ranks", "MiB/s", kernel.checkpoint, ""),
-                ("4k-1", "4 KiB random read", "calls/s", kernel.fio("randread", 4096, 1), uncached),
-                ("4k-16", "4 KiB random read at depth 16", "calls/s",
-                 kernel.fio("randread", 4096, 16), uncached),
-                ("1m-read", "1 MiB read at depth 4", "MiB/s", kernel.fio("read", MIB, 4), uncached),
-                ("1m-write", "1 MiB write at depth 4", "MiB/s", kernel.fio("write", MIB, 4),
-                 uncached),
-                ("metadata", "create, stat and unlink", "files/s", kernel.create_stat_unlink,
-                 uncached))]
+    return jobs + [row(*fields, ",noacl,acregmin=0,acregmax=0") for fields in (
+        ("4k-1", "4 KiB random read", "calls/s", kernel.fio("randread", 4096, 1)),
+        ("4k-16", "4 KiB random read at depth 16", "calls/s", kernel.fio("randread", 4096, 16)),
+        ("1m-read", "1 MiB read at depth 4", "MiB/s", kernel.fio("read", MIB, 4)),
+        ("1m-write", "1 MiB write at depth 4", "MiB/s", kernel.fio("write", MIB, 4)),
+        ("metadata", "create, stat and unlink", "files/s", kernel.create_stat_unlink))]
 
 
 def device_rows(place: str) -> list[Row]:
