@@ -39,6 +39,8 @@ commands_dep = declare_dependency(
     'rdmarpcd/sections/locks.cc',
     'rdmarpcd/sections/nfs.cc',
     'rdmarpcd/sections/server.cc',
+    'rdmarpcd/sections/version4.cc',
+    'rdmarpcd/version4_path.cc',
     cpp_args: '-DRDMARPC_VERSION="@0@"'.format(meson.project_version()),
     dependencies: [cli11_dep, spdlog_dep, echo_dep, gateway_dep, nfs3_dep],
     override_options: cold_options,

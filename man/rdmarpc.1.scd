@@ -244,8 +244,8 @@ who will run the server or client.
 	On siw, which is for clients only, the server is on rdma+tcp. This does not
 	cross the network.
 
-With a _URL_ it takes the steps of an NFSv3 mount, up to the first that fails.
-Without a _PATH_ it uses the first export.
+With a _URL_ it takes the steps of an NFSv3 mount, up to the first that fails,
+and then tries version 4. Without a _PATH_ it uses the first export.
 
 Without a port below 1024, which the kernel's client always has on TCP,
 a refusal by MOUNT is only a warning: *connect* is still
@@ -273,7 +273,14 @@ tried, and then *GETATTR* fails for want of a handle.
 *locks*
 	Finds the lock manager and the status monitor through rpcbind, and asks the
 	first about the export. It takes no lock, and what is amiss is a warning. It
-	does not check that the server can reach this machine's own.
+	does not check that the server can reach this machine's own. Only version 3
+	needs these.
+
+*NFSv4*
+	Makes a session of version 4.2, or else 4.1, looks _PATH_ up, and ends the
+	session. On RDMA it takes no reserved port, as the kernel's client takes none. A
+	refusal is a warning, which names *insecure_rdma* where the export lacks that. If
+	*rdmarpcd* cannot serve version 4, *rdmarpcctl clients* says why.
 
 *--mount-port* _PORT_
 	The TCP port of the server's MOUNT program.

@@ -10,8 +10,8 @@ rdmarpc is a userspace implementation of RPC-over-RDMA version 1 (RFC 8166), wit
 a server and a client built on it.
 
 *rdmarpcd*(8)
-	Serves NFSv3, and forwards other programs as a gateway. Its settings are
-	options, or keys of *rdmarpcd.toml*(5).
+	Serves NFS versions 3, 4.1 and 4.2, and forwards other programs as a gateway.
+	Its settings are options, or keys of *rdmarpcd.toml*(5).
 
 *rdmarpcctl*(8)
 	Shows and changes what a running server does.

@@ -11,7 +11,7 @@ rdmarpcctl - see and change what a running rdmarpc server does
 # DESCRIPTION
 
 *rdmarpcctl* talks to *rdmarpcd*(8), or to any server that has the library's Admin
-class. Only *rdmarpcd* has *exports* and *config*.
+class. Only *rdmarpcd* has *exports*, *clients*, *locks* and *config*.
 
 Changes last until the next reload or restart, apart from *allow* *remove*, and
 are never written to *rdmarpcd.toml*(5).
@@ -127,16 +127,30 @@ A command with subcommands runs the first of them if none is given.
 	the client gives them. A session without a connection waits for its client to
 	come back.
 
+*clients* [*list*]
+	The clients of NFS version 4, or why that version is not served. The name is as
+	the client gives it. A client whose lease has expired keeps its state until
+	something conflicts with it. A lock owner counts once for each file.
+
+*clients* *show* _ID_ [*--limit* _N_]
+	Its sessions and its backchannel, and the first 1000, or _N_, of its opens, lock
+	owners and delegations, each with its file. *locks* has the byte ranges.
+
+*clients* *expire* _ID_
+	End its sessions, opens, locks and delegations, and its right to reclaim them.
+	If it is alive, it comes back under a new _ID_, and on Linux the programs that
+	had locks get I/O errors.
+
 *locks* [*list*] [*--client* _ADDRESS_] [*--limit* _N_]
 	The first 1000, or _N_, locks of NFS clients, requests that wait for one, and
 	share reservations. The name and the owner's number are as the client gives
 	them. Below them it says if a grace period is running and for which clients,
-	or why locks cannot be offered.
+	or why locks cannot be offered on NFS version 3.
 
 *locks* *release* _ADDRESS_
 	End all that a dead client holds or waits for, and its right to reclaim. The
-	client is not told: if it is alive, its programs go on as if they had their
-	locks.
+	client is not told: if it is alive and has version 3, its programs go on as if
+	they had their locks.
 
 *calls* [*--limit* _N_]
 	The oldest 20, or _N_, calls in flight, with their user, export and file.
@@ -153,12 +167,16 @@ A command with subcommands runs the first of them if none is given.
 
 *stats* [*show*]
 	Since the start or the last reset: calls, errors and latency for each
-	procedure and each export, and the COUNTERS. Also the memory of the pool and
-	the reply cache. A procedure's errors are RPC errors. An export's are NFS
-	errors, by status, but not NOTSUPP or a LOOKUP of a name that is not there.
-	Latency runs from a call's arrival until its reply is handed to the
-	transport, and for an export from when the call had arrived whole. Above a
-	microsecond, percentiles are right to within 25%.
+	procedure, each operation of NFS version 4 and each export, and the COUNTERS.
+	Also the memory of the pool and the reply cache. A procedure's errors are RPC
+	errors. An export's are NFS errors, by status, but not NOTSUPP or a LOOKUP of a
+	name that is not there. An operation's errors leave out the answers that healthy
+	clients get, such as NOENT and DENIED.
+
+	Latency runs from a call's arrival until its reply is handed to the transport,
+	and for an export from when the call had arrived whole. An operation has its own
+	part of the COMPOUND's time. Above a microsecond, percentiles are right to
+	within 25%.
 
 *stats* *reset*
 	Show them, and start again from 0. Prometheus metrics are not reset.
@@ -272,6 +290,10 @@ rdmarpc\_. No label comes from a peer: all calls to what is not served count und
 *procedure_latency_seconds*
 	A histogram with the same labels, whose buckets double from 1 us to 34 s. It
 	appears once the procedure has been called.
+
+*nfs4_operation_calls_total*, *nfs4_operation_errors_total*, *nfs4_operation_latency_seconds*
+	The operations within the COMPOUNDs of NFS version 4, unless that is forwarded.
+	Labelled with operation. Each appears once it has been called.
 
 *listeners*, *connections*, *calls_in_flight*
 	Labelled with transport.

@@ -2,7 +2,7 @@ rdmarpcd(8) "rdmarpc" "System Manager's Manual"
 
 # NAME
 
-rdmarpcd - serve NFSv3 over RDMA and TCP from an ordinary process
+rdmarpcd - serve NFS over RDMA and TCP from an ordinary process
 
 # SYNOPSIS
 
@@ -10,23 +10,30 @@ rdmarpcd - serve NFSv3 over RDMA and TCP from an ordinary process
 
 # DESCRIPTION
 
-*rdmarpcd* serves NFS version 3, MOUNT version 3 and the echo program of
-*rdmarpc*(1), each on every listener. Clients mount an export by its absolute
-path. As a gateway it forwards other calls, NFSv4 among them, to servers on TCP.
+*rdmarpcd* serves NFS versions 3, 4.1 and 4.2, MOUNT version 3 and the echo program
+of *rdmarpc*(1), each on every listener. Clients mount an export by its absolute
+path. As a gateway it forwards other calls to servers on TCP.
 
 It stays in the foreground. On standard output it prints each listener with its
 real port, a mount command and an fstab line for each export and listener, and
 then the line *ready*. Its log goes to standard error.
+
+The mount commands have version 4.2 where all of the export's clients will be let
+in with it. Elsewhere it prints why not, and a command with version 3. Version 4
+needs one port and no rpcbind, for locks too. *getfacl*(1) and *setfacl*(1) work
+only on a mount of version 3, whose options are under *EXAMPLES*. On version 4, use
+*nfs4_getfacl*(1) and *nfs4_setfacl*(1).
 
 As root it acts with each caller's user and groups. As any other user it gives
 that user's rights to that user alone, and lets others only read. It believes
 the ids that a client's root sends, and nothing is encrypted, so allow only
 hosts and networks that you trust.
 
-Clients' locks exclude each other, and *fcntl*(2) locks on the server. For that it
-serves NLM version 4 and NSM on each tcp:// listener, and on its port on UDP.
-Clients find them through rpcbind, for which a root daemon stands in if none is
-running. Where locks cannot be offered, it prints why in place of a mount command.
+Clients' locks exclude each other, and *fcntl*(2) locks on the server. For NFS
+version 3 it serves NLM version 4 and NSM on each tcp:// listener, and on its port
+on UDP. Clients find them through rpcbind, for which a root daemon stands in if
+none is running. Where those locks cannot be offered, it prints why in place of a
+command with version 3.
 
 At start it raises its soft limits on open files and locked memory to the hard
 ones. On rdma:// it keeps within the second, unless it has CAP_IPC_LOCK.
@@ -130,7 +137,8 @@ _LIST_
 	its defaults. A folder stands for its \*.exports. The folder _FILE_.d is read
 	too, if it exists. Repeatable; no file is read twice. An option that
 	cannot be honoured, such as *refer=* or *sec=krb5*, is an error, and one that
-	changes nothing here, such as *async*, is accepted.
+	changes nothing here, such as *async*, is accepted. The file may also have
+	*insecure_rdma* and *delegations*, which the kernel's server does not take.
 
 *--read-only*
 	Make *ro* the default for exports.
@@ -142,12 +150,12 @@ _LIST_
 	Give every export *manage_gids*, those of an exports file included.
 
 *--state-dir* _DIR_
-	Where the key for file handles and the records of clients with locks are kept.
-	If the key is lost, clients must mount again. The default is under *FILES*.
+	Where the key for file handles and the records of clients with locks or opens are
+	kept. If the key is lost, clients must mount again. The default is under *FILES*.
 
 *--no-rpcbind*
-	Do not register with rpcbind or stand in for it, and so offer no locks.
-	Otherwise NFS, MOUNT and the lock manager are registered if there is an export,
+	Do not register with rpcbind or stand in for it, and so offer no locks on NFS
+	version 3. Otherwise NFS, MOUNT and the lock manager are registered if there is an export,
 	rpcbind is running, and no other server holds the entries. A reload tries again.
 
 *--open-files* _N_
@@ -159,11 +167,28 @@ _LIST_
 	Names of files remembered for each export. All exports together keep at most
 	four times as many. The default is 1048576.
 
+## NFS version 4
+
+Version 4 is served from the first export on, unless it is forwarded. If the
+records of clients cannot be opened, the daemon says why and keeps trying, and
+until then a mount without *vers=* falls back to version 3.
+
+*--id-domain* _DOMAIN_
+	An owner that a client gives as _NAME_@_DOMAIN_ must have this domain, of at most
+	200 bytes. Numbers are always taken. By default it is what follows the first dot
+	in the host's name, or else localdomain.
+
+*--named-owners*
+	Tell clients the owners of files as _NAME_@_DOMAIN_, and not as numbers. An id
+	without a name stays a number.
+
 ## Locks
 
 *--grace-period* _TIME_
-	For this long after a restart, clients reclaim their locks and nobody gets a
-	new one. It is skipped if no client had any. The default is 90s.
+	For this long after a restart, clients reclaim their locks and opens, and nobody
+	gets a new lock or an open of version 4. It is skipped if no client had any, and
+	ends early if all were of version 4 and have reclaimed. The lease of a version 4
+	client is as long, in whole seconds and at least one. The default is 90s.
 
 ## Gateway
 
@@ -183,11 +208,13 @@ long an upstream's connection stays for replies that nobody waits for.
 *--forward* _URL_
 	Forward every program and version that is not served here to this tcp://
 	server. With no export, that includes NFS and MOUNT. With one, it leaves out
-	NLM and NFSACL too. A name is looked up once, at the start.
+	NLM and NFSACL too. NFS version 4 is forwarded in either case, so the exports
+	then have only version 3. A name is looked up once, at the start.
 
 *--route* _PROGRAM_[/_VERSION_] _URL_
 	Forward this program there instead: *nfs*, *mount* or a number. The most exact
-	route wins. Repeatable.
+	route wins. A route that takes nfs/4 leaves the exports only version 3.
+	Repeatable.
 
 *--forward-reserved-port*
 	Connect to upstreams from a port below 1024 for clients that are privileged or
@@ -375,6 +402,17 @@ in a daemon that is not.
 	default for root, refuses all other callers and logs why. A daemon that is not
 	root takes them as anonymous by default. *insecure* believes every caller.
 
+*insecure_rdma*
+	Also believe the ids of every caller on RDMA, except on rdma+tcp:// over
+	loopback, where the caller's user is known. Any user of an allowed host can then
+	claim any uid there.
+
+	NFS version 4 has no MOUNT, and Linux connects over RDMA from a port that is not
+	reserved. So version 4 is refused on rdma://, and on rdma+tcp:// from other hosts,
+	unless the export has this option, or *insecure*, or *all_squash* in a daemon
+	that is not root and without *secure*. The same holds for each export that the
+	path leads through. A mount without *vers=* then falls back to version 3.
+
 *crossmnt*, *nocrossmnt*
 	Whether the file systems that are mounted below the directory are served with
 	it, each with an fsid of its own. By default each is an empty directory. One
@@ -391,7 +429,14 @@ in a daemon that is not.
 
 *fsid=*_N_
 	Name the export by this number in file handles, and not by a hash of its
-	path, so that it can move.
+	path, so that it can move. An export with *fsid=*0 is the root of NFS version 4 for
+	the clients that it admits. They mount it as /, the exports below it by their
+	paths from there, and all others only with version 3.
+
+*delegations*
+	Declare that nothing but this daemon changes the files, so that version 4
+	clients may be given read delegations. A client that has one does not see a change
+	that is made on the server itself. A RAM disk always has them.
 
 *manage_gids*
 	Take a caller's groups from this machine's user database alone. By default
@@ -471,6 +516,13 @@ Serve a cluster from a RoCE or iWARP device, and mount from one of its nodes:
 rdmarpcd --export /srv/data --allow 192.0.2.0/24
 mount -t nfs -o vers=3,proto=rdma,port=20049 \\
     -o mountproto=tcp,mountport=2049 192.0.2.1:/srv/data /mnt
+```
+
+Do the same with version 4.2, if every user of the nodes is trusted:
+
+```
+rdmarpcd --export-with /srv/data insecure_rdma --allow 192.0.2.0/24
+mount -t nfs -o vers=4.2,proto=rdma,port=20049 192.0.2.1:/srv/data /mnt
 ```
 
 Give two networks different rights:

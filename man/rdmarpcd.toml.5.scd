@@ -64,7 +64,7 @@ A reload puts these into effect.
 	The defaults for exports. *--no-root-squash* is *root-squash* = false.
 
 *rpcbind* = true
-	Whether to register with rpcbind, and so to offer locks.
+	Whether to register with rpcbind, and so to offer locks on NFS version 3.
 
 # KEYS THAT NEED A RESTART
 
@@ -77,8 +77,11 @@ A reload puts these into effect.
 *state-dir* = _DIR_, *open-files* = _N_, *index-entries* = _N_
 	The key for file handles, and the caches of open files and of names.
 
+*id-domain* = _DOMAIN_, *named-owners* = false
+	How NFS version 4 writes the owners of files.
+
 *grace-period* = _TIME_
-	How long clients may reclaim their locks after a restart.
+	How long clients may reclaim their state after a restart, and their lease.
 
 *forward* = _URL_, *forward-reserved-port* = false, *forward-timeout* = _TIME_
 	The gateway's upstream for all that is not served, and how it is reached.
@@ -155,8 +158,9 @@ exception is a network taken off the allow list, which stays revoked; see *allow
 
 If the file has a mistake, or a listener or an export cannot be opened, nothing
 changes. A key that needs a restart keeps its value, and the log says so.
-While NFSv3 is forwarded, no export can be added. While listeners change, new
-connections wait, and are served only under the rules that result.
+While NFSv3 is forwarded, no export can be added. Whether NFSv4 is served or
+forwarded follows the routes, so only a restart changes that. While listeners
+change, new connections wait, and are served only under the rules that result.
 
 Listeners and exports that stay are not interrupted. An export whose options
 change keeps its clients' file handles, unless its *fsid* changes.

@@ -55,8 +55,15 @@ ExportEntry Controller::add_export(const ExportEntry&) { unsupported("exports ar
 ExportEntry Controller::change_export(const ExportEntry&) { unsupported("exports are"); }
 void Controller::remove_export(const std::string&) { unsupported("exports are"); }
 
-LockListing Controller::locks(const std::optional<Address>&, size_t) { unsupported("locks are"); }
+nfs::LockReport Controller::locks(const std::optional<Address>&, size_t) {
+  unsupported("locks are");
+}
 size_t Controller::release_locks(const Address&) { unsupported("locks are"); }
+
+std::string Controller::version4_obstacle() { unsupported("NFS clients are"); }
+std::vector<nfs::ClientEntry> Controller::clients() { unsupported("NFS clients are"); }
+ClientStates Controller::client(uint64_t, size_t) { unsupported("NFS clients are"); }
+void Controller::expire_client(uint64_t) { unsupported("NFS clients are"); }
 
 std::vector<ConfigEntry> Controller::config() { unsupported("configuration is"); }
 ConfigEntry Controller::set_config(const std::string&, const std::vector<std::string>&) {

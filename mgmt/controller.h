@@ -12,8 +12,11 @@
 
 #include "base/histogram.h"
 #include "fs/activity/reports.h"
+#include "programs/nfs4/server/operation_counts.h"
 #include "rdmarpc/error.h"
+#include "rdmarpc/lock_manager.h"
 #include "rdmarpc/log.h"
+#include "rdmarpc/nfs4.h"
 #include "rdmarpc/server.h"
 
 namespace rdmarpc::mgmt {
@@ -52,26 +55,10 @@ struct UpstreamEntry {
   LatencyHistogram latency;
 };
 
-/// admin.proto describes the fields of these two.
-struct LockEntry {
-  std::string client;
-  std::string client_name;
-  uint32_t owner = 0;
-  std::string export_path;
-  uint64_t inode = 0;
-  std::string path;
-  std::string kind;
-  bool is_waiting = false;
-  uint64_t offset = 0;
-  uint64_t length = 0;
-};
-
-struct LockListing {
-  std::vector<LockEntry> locks;
-  size_t total = 0;
-  std::string obstacle;
-  std::chrono::milliseconds grace_left{};
-  std::vector<std::string> clients;
+struct ClientStates {
+  nfs::ClientEntry client;
+  /// The request's limit may have left some out.
+  std::vector<nfs::StateEntry> states;
 };
 
 struct ConfigEntry {
@@ -117,6 +104,7 @@ class Controller {
 
   virtual std::vector<UpstreamEntry> upstreams() { return {}; }
   virtual std::vector<fs::ExportTraffic> export_traffic() { return {}; }
+  virtual std::vector<nfs4::OperationReport> version4_operations() { return {}; }
   /// As fs::Activity::watch().
   virtual std::function<fs::Busiest()> watch_busiest(size_t /*limit*/) {
     return [] { return fs::Busiest{}; };
@@ -131,9 +119,16 @@ class Controller {
   virtual ExportEntry change_export(const ExportEntry& entry);
   virtual void remove_export(const std::string& path);
 
-  virtual LockListing locks(const std::optional<Address>& client, size_t limit);
+  virtual nfs::LockReport locks(const std::optional<Address>& client, size_t limit);
   /// Returns how many locks were released.
   virtual size_t release_locks(const Address& client);
+
+  /// Says why NFS version 4 is not served, with the fix, or nothing.
+  virtual std::string version4_obstacle();
+  /// These are the clients of NFS version 4.
+  virtual std::vector<nfs::ClientEntry> clients();
+  virtual ClientStates client(uint64_t number, size_t limit);
+  virtual void expire_client(uint64_t number);
 
   virtual std::vector<ConfigEntry> config();
   /// A list takes several words, which replace it. Throws Error if the key needs a restart.

@@ -97,6 +97,20 @@ void add_procedures(const Tallies& procedures, Families& families) {
   }
 }
 
+void add_operations(const OperationTallies& operations, Families& families) {
+  for (const auto& [name, tally] : operations) {
+    const Labels labels{{"operation", name}};
+    families.counter("nfs4_operation_calls", "Operations of NFSv4 COMPOUNDs that were answered.",
+                     tally.calls, labels);
+    families.counter("nfs4_operation_errors", "Operations of NFSv4 COMPOUNDs that failed.",
+                     tally.errors, labels);
+    families
+        .add(MetricType::Histogram, "nfs4_operation_latency_seconds",
+             "An operation's own part of its COMPOUND's time.", labels)
+        .histogram = with_fewer_buckets(tally.latency);
+  }
+}
+
 void add_transports(const svc::Inspector& inspector, Families& families) {
   struct Use {
     uint64_t listeners = 0;
@@ -182,6 +196,7 @@ class Collector final : public prometheus::Collectable {
       add_counts(server_.counters(), families);
       add_stuck_domains(svc::Inspector(server_), families);
       add_exports(controller_.export_traffic(), families);
+      add_operations(tally_operations(controller_), families);
       add_upstreams(controller_.upstreams(), families);
       add_procedures(tally_procedures(server_), families);
       add_transports(svc::Inspector(server_), families);

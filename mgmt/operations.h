@@ -31,6 +31,9 @@ class Operations {
   v1::SessionList answer(const v1::ListSessionsRequest& request);
   v1::LockList answer(const v1::ListLocksRequest& request);
   v1::LocksReleased answer(const v1::ReleaseLocksRequest& request);
+  v1::ClientList answer(const v1::ListClientsRequest& request);
+  v1::ClientDetails answer(const v1::GetClientRequest& request);
+  v1::Done answer(const v1::ExpireClientRequest& request);
   v1::CallList answer(const v1::ListCallsRequest& request);
   v1::ProgramList answer(const v1::ListProgramsRequest& request);
   v1::DeviceList answer(const v1::ListDevicesRequest& request);

@@ -81,6 +81,18 @@ void fill_procedures(const Tallies& procedures,
   }
 }
 
+void fill_operations(const OperationTallies& operations, v1::Stats& stats) {
+  for (const auto& [name, tally] : operations) {
+    if (tally.calls != 0) {
+      v1::OperationStats& message = *stats.add_nfs4_operations();
+      message.set_operation(name);
+      message.set_calls(tally.calls);
+      message.set_errors(tally.errors);
+      fill_latency(tally, *message.mutable_latency_us());
+    }
+  }
+}
+
 void fill_export(const fs::ExportTraffic& traffic, v1::ExportStats& message) {
   message.set_path(escaped(traffic.path));
   message.set_calls(traffic.calls);
@@ -240,6 +252,7 @@ void fill(const Snapshot& period, v1::Stats& message) {
   const Counts& counts = period.counts;
   message.set_seconds(period.time.count());
   fill_procedures(period.procedures, *message.mutable_procedures());
+  fill_operations(period.operations, message);
   for (const auto& [name, count] : counts) {
     if (is_counter(name)) {
       (*message.mutable_counters())[name] = count;

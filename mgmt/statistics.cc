@@ -21,6 +21,15 @@ void subtract(fs::ExportTraffic& traffic, const fs::ExportTraffic& earlier) {
   traffic.latency -= earlier.latency;
 }
 
+template <class Label>
+void subtract(std::map<Label, Tally>& tallies, const std::map<Label, Tally>& earlier) {
+  for (auto& [label, tally] : tallies) {
+    if (const auto found = earlier.find(label); found != earlier.end()) {
+      tally -= found->second;
+    }
+  }
+}
+
 }  // namespace
 
 ProcedureLabel::ProcedureLabel(const svc::ProcedureName& name)
@@ -60,11 +69,20 @@ Tallies tally_procedures(Server& server) {
   return tallies;
 }
 
+OperationTallies tally_operations(Controller& controller) {
+  OperationTallies tallies;
+  for (const nfs4::OperationReport& report : controller.version4_operations()) {
+    tallies[std::string(report.name)] += {report.calls, report.errors, report.latency};
+  }
+  return tallies;
+}
+
 Snapshot Snapshot::of(Controller& controller) {
   Tallies procedures = tally_procedures(controller.server());
   return {.counts = controller.server().counters(),
           .procedures = std::move(procedures),
-          .exports = controller.export_traffic()};
+          .exports = controller.export_traffic(),
+          .operations = tally_operations(controller)};
 }
 
 Snapshot Snapshot::since(const Snapshot& earlier) const {
@@ -75,11 +93,8 @@ Snapshot Snapshot::since(const Snapshot& earlier) const {
       difference.counts[name] -= count;
     }
   }
-  for (auto& [label, tally] : difference.procedures) {
-    if (const auto found = earlier.procedures.find(label); found != earlier.procedures.end()) {
-      tally -= found->second;
-    }
-  }
+  subtract(difference.procedures, earlier.procedures);
+  subtract(difference.operations, earlier.operations);
   std::map<uint64_t, const fs::ExportTraffic*> by_id;
   for (const fs::ExportTraffic& before : earlier.exports) {
     by_id[before.id] = &before;

@@ -38,12 +38,15 @@ struct Tally {
 
 using Counts = std::map<std::string, uint64_t>;
 using Tallies = std::map<ProcedureLabel, Tally>;
+/// The key is the name of an operation of NFS version 4.
+using OperationTallies = std::map<std::string, Tally>;
 
 /// Says whether this entry of Server::counters() only ever rises.
 bool is_counter(std::string_view name);
 
 /// Throws Error if a shard does not answer.
 Tallies tally_procedures(Server& server);
+OperationTallies tally_operations(Controller& controller);
 
 struct Snapshot {
   /// Throws Error if a shard does not answer.
@@ -58,6 +61,7 @@ struct Snapshot {
   Counts counts{};
   Tallies procedures{};
   std::vector<fs::ExportTraffic> exports{};
+  OperationTallies operations{};
 };
 
 }  // namespace rdmarpc::mgmt

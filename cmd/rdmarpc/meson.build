@@ -5,6 +5,7 @@ rdmarpc = executable('rdmarpc',
   'doctor/locks.cc',
   'doctor/machine.cc',
   'doctor/server.cc',
+  'doctor/version4.cc',
   # By its source, since it needs no gRPC and its library does.
   '../../mgmt/devices.cc',
   dependencies: commands_dep,

@@ -43,7 +43,8 @@ _rdmarpcctl() {
         return
         ;;
       'listeners remove' | 'exports change' | 'exports remove' | 'allow remove' | \
-        'connections show' | 'connections close' | 'locks release' | 'config set')
+        'connections show' | 'connections close' | 'locks release' | 'clients show' | \
+        'clients expire' | 'config set')
         # The first column of the list, below its heading.
         choices=$("$program" "${target[@]}" --timeout 1s "${path[0]}" 2>/dev/null |
           sed '1d; s/^ *//; s/  .*//')

@@ -25,7 +25,7 @@ std::string view(const v1::LockList& list) {
                         time_text(list.grace_seconds()), fmt::join(list.clients(), " "));
   }
   if (!list.obstacle().empty()) {
-    text += fmt::format("locks cannot be offered: {}\n", list.obstacle());
+    text += fmt::format("NFSv3 locks cannot be offered: {}\n", list.obstacle());
   }
   return text;
 }

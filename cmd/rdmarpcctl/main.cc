@@ -37,6 +37,7 @@ class Control {
              {.name = "sessions",
               .summary = "List clients that fail over between paths",
               .run = ask<v1::SessionList, v1::ListSessionsRequest>()},
+             clients(),
              locks(),
              calls(),
              {.name = "programs",
@@ -221,18 +222,40 @@ class Control {
                    .run = ask<v1::Done, v1::CloseConnectionRequest>(fill)}});
   }
 
+  Command clients() {
+    const Setting id = setting("ID", id_, Number{}, "From the list");
+    return group(
+        "clients", "List, show and expire clients of NFS version 4",
+        {{.name = "list",
+          .summary = "List them",
+          .run = ask<v1::ClientList, v1::ListClientsRequest>()},
+         {.name = "show",
+          .summary = "Show one, with its opens, locks and delegations",
+          .operands = {id},
+          .options = {{"Options", {setting("limit", state_limit_, Number{.min = 1}, "How many")}}},
+          .run = ask<v1::ClientDetails, v1::GetClientRequest>([this](auto& request) {
+            request.set_id(id_);
+            request.set_limit(state_limit_);
+          })},
+         {.name = "expire",
+          .summary = "End all that one holds, as if its lease had run out",
+          .operands = {id},
+          .run = ask<v1::Done, v1::ExpireClientRequest>(
+              [this](auto& request) { request.set_id(id_); })}});
+  }
+
   Command locks() {
     const std::vector<SettingGroup> filters{
         {"Options",
          {setting("client", word_, Text{"ADDRESS"}, "Only this client's"),
-          setting("limit", lock_limit_, Number{.min = 1}, "How many")}}};
+          setting("limit", state_limit_, Number{.min = 1}, "How many")}}};
     Command command = group("locks", "List NFS clients' locks, and release a dead one's",
                             {{.name = "list",
                               .summary = "List them, with those that are waited for",
                               .options = filters,
                               .run = ask<v1::LockList, v1::ListLocksRequest>([this](auto& request) {
                                 request.set_client(escaped(word_));
-                                request.set_limit(lock_limit_);
+                                request.set_limit(state_limit_);
                               })},
                              {.name = "release",
                               .summary = "End all that a dead client holds; it is not told",
@@ -393,7 +416,7 @@ class Control {
   bool follow_ = false;
   uint64_t id_ = 0;
   uint32_t limit_ = 20;
-  uint32_t lock_limit_ = 1000;
+  uint32_t state_limit_ = 1000;
   Ranking ranking_ = Ranking::client;
   std::chrono::milliseconds interval_ = 1s;
   std::optional<uint64_t> count_;

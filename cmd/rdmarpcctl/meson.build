@@ -1,4 +1,5 @@
 rdmarpcctl = executable('rdmarpcctl',
+  'client_views.cc',
   'json.cc',
   'lock_views.cc',
   'main.cc',

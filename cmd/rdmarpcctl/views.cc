@@ -75,6 +75,30 @@ std::string exports_text(const v1::Stats& stats) {
   return table.text();
 }
 
+/// Returns `row` with the calls, the errors and the latency of a procedure or an operation added.
+template <class Message>
+Table::Row with_tally(Table::Row row, const Message& message) {
+  const v1::Latency& latency = message.latency_us();
+  row.insert(row.end(),
+             {to_string(message.calls()), to_string(message.errors()), latency_text(latency.mean()),
+              latency_text(latency.p50()), latency_text(latency.p90()), latency_text(latency.p99()),
+              latency_text(latency.p999())});
+  return row;
+}
+
+Table tally_table(Table::Row headings) {
+  headings.insert(headings.end(), {">CALLS", ">ERRORS", ">MEAN", ">P50", ">P90", ">P99", ">P99.9"});
+  return Table(std::move(headings));
+}
+
+std::string operations_text(const v1::Stats& stats) {
+  Table table = tally_table({"NFSV4 OPERATION"});
+  for (const v1::OperationStats& each : stats.nfs4_operations()) {
+    table.add(with_tally({each.operation()}, each));
+  }
+  return table.text();
+}
+
 const auto& busiest_of(const v1::Load& load, Ranking by) {
   return by == Ranking::exported ? load.exports()
          : by == Ranking::user   ? load.users()
@@ -301,14 +325,9 @@ std::string view(const v1::DeviceList& list) {
 }
 
 std::string view(const v1::Stats& stats) {
-  Table procedures(
-      {"PROGRAM", "PROCEDURE", ">CALLS", ">ERRORS", ">MEAN", ">P50", ">P90", ">P99", ">P99.9"});
+  Table procedures = tally_table({"PROGRAM", "PROCEDURE"});
   for (const v1::ProcedureStats& each : stats.procedures()) {
-    const v1::Latency& latency = each.latency_us();
-    procedures.add({program_of(each), each.procedure(), to_string(each.calls()),
-                    to_string(each.errors()), latency_text(latency.mean()),
-                    latency_text(latency.p50()), latency_text(latency.p90()),
-                    latency_text(latency.p99()), latency_text(latency.p999())});
+    procedures.add(with_tally({program_of(each), each.procedure()}, each));
   }
   Table counters({"COUNTER", ">VALUE"});
   for (const auto& [name, count] : sorted(stats.counters())) {
@@ -320,8 +339,10 @@ std::string view(const v1::Stats& stats) {
   rest.add({"pool", pool_text(stats.pool())});
   rest.add({"reply cache", size_text(stats.reply_cache_bytes())});
   const std::string exports = stats.exports().empty() ? "" : exports_text(stats) + '\n';
-  return fmt::format("{}\n{}\n{}{}", rest.text(), procedures.text("no calls"), exports,
-                     counters.text());
+  const std::string operations =
+      stats.nfs4_operations().empty() ? "" : operations_text(stats) + '\n';
+  return fmt::format("{}\n{}\n{}{}{}", rest.text(), procedures.text("no calls"), operations,
+                     exports, counters.text());
 }
 
 std::string view(const v1::Setting& setting) {

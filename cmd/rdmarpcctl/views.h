@@ -25,6 +25,8 @@ std::string view(const v1::ConnectionList& list);
 std::string view(const v1::SessionList& list);
 std::string view(const v1::LockList& list);
 std::string view(const v1::LocksReleased& released);
+std::string view(const v1::ClientList& list);
+std::string view(const v1::ClientDetails& details);
 std::string view(const v1::CallList& list);
 std::string view(const v1::ProgramList& list);
 std::string view(const v1::DeviceList& list);

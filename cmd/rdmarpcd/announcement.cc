@@ -9,6 +9,7 @@
 #include "cmd/rdmarpcd/config/reach.h"
 #include "cmd/rdmarpcd/export_options.h"
 #include "cmd/rdmarpcd/sections/gateway.h"
+#include "cmd/rdmarpcd/version4_path.h"
 #include "programs/nfs3/numbers.h"
 #include "rdmarpc/transport_traits.h"
 
@@ -59,11 +60,11 @@ class MountGuide {
         lock_obstacle_(std::move(lock_obstacle)) {}
 
   /// Joins what `way` says for each listener that the export's clients can reach.
-  std::string all(std::string (MountGuide::*way)(const Url&) const) const {
+  std::string all(const std::function<std::string(const Url&)>& way) const {
     std::string text;
     for (const Url& listener : listeners_) {
       if (clients_.empty() || can_reach(clients_, address_of(listener))) {
-        text += (this->*way)(listener);
+        text += way(listener);
       }
     }
     return text.empty() ? "  no listener is where its clients are, so add one with --listen\n"
@@ -83,27 +84,41 @@ class MountGuide {
       return fmt::format("  over {} at {}, no mount line, since locks cannot be offered: {}\n",
                          listener.scheme, nfs.to_string(), obstacle);
     }
-    std::string options =
+    const std::string options =
         fmt::format("vers=3,proto={}{},port={},mountproto=tcp{},mountport={}", traits.netid,
                     family_suffix(nfs), nfs.port(), family_suffix(*mount), mount->port());
-    options += export_.read_only ? ",ro" : "";
-    return command(listener, nfs, options);
+    return command(listener, nfs, export_.path, options);
   }
 
   /// Version 4 needs neither MOUNT nor a lock manager.
-  std::string version_4_command(const Url& listener) const {
+  std::string version_4_command(const Url& listener, std::string_view version,
+                                const std::string& path) const {
     const Address nfs = reachable(address_of(listener));
     const std::string options =
-        fmt::format("vers=4,proto={}{},port={}", transport_traits(listener.scheme).netid,
+        fmt::format("vers={},proto={}{},port={}", version, transport_traits(listener.scheme).netid,
                     family_suffix(nfs), nfs.port());
-    return command(listener, nfs, options);
+    return command(listener, nfs, path, options);
+  }
+
+  /// Gives the command for version 4.2, or else the cause and the command for version 3.
+  std::string best_command(const Url& listener,
+                           const std::vector<fs::ExportOptions>& exports) const {
+    const Version4Path found = version4_path(export_, exports, transport_traits(listener.scheme),
+                                             reachable(address_of(listener)));
+    if (found.obstacle.empty()) {
+      return version_4_command(listener, "4.2", found.path);
+    }
+    return fmt::format("  over {}, not version 4, since {}\n{}", listener.scheme, found.obstacle,
+                       version_3_command(listener));
   }
 
  private:
-  std::string command(const Url& listener, const Address& nfs, const std::string& options) const {
+  std::string command(const Url& listener, const Address& nfs, const std::string& path,
+                      std::string options) const {
     const TransportTraits& traits = transport_traits(listener.scheme);
     const bool is_software_iwarp = traits.is_rdma && traits.uses_tcp_sockets;
-    const std::string source = bracketed(nfs.host()) + ":" + export_.path;
+    const std::string source = bracketed(nfs.host()) + ":" + path;
+    options += export_.read_only ? ",ro" : "";
     return fmt::format(
         "  over {}{}, by command or in /etc/fstab:\n"
         "    mount -t nfs -o {} {} /mnt\n"
@@ -155,14 +170,25 @@ class MountGuide {
 
 std::string announcement(const std::vector<Url>& listeners,
                          const std::vector<fs::ExportOptions>& exports,
-                         const std::vector<Address>& local, const LockObstacle& lock_obstacle) {
+                         const std::vector<Address>& local, const Obstacles& obstacles) {
   std::string text;
   for (const Url& listener : listeners) {
     text += fmt::format("listening on {}\n", listener.to_string());
   }
+  const bool has_version_4 = obstacles.version4.empty();
+  if (!has_version_4 && !exports.empty()) {
+    text += fmt::format("not serving NFS version 4: {}\n", obstacles.version4);
+  }
   for (const fs::ExportOptions& entry : exports) {
     text += fmt::format("exporting {} ({})\n", escaped(entry.path), print_export_options(entry));
-    text += MountGuide(listeners, entry, local, lock_obstacle).all(&MountGuide::version_3_command);
+    const MountGuide guide(listeners, entry, local, obstacles.locks);
+    text += guide.all([&](const Url& listener) {
+      return has_version_4 ? guide.best_command(listener, exports)
+                           : guide.version_3_command(listener);
+    });
+  }
+  if (has_version_4 && !exports.empty()) {
+    text += "getfacl and setfacl work only on a mount of version 3; see rdmarpcd(8)\n";
   }
   return text;
 }
@@ -183,12 +209,13 @@ std::string route_announcement(const std::vector<Url>& listeners, const gateway:
   });
   if (forwarder.forwards(nfs3::nfs_program, 4)) {
     text += "if the upstream exports /PATH with NFSv4:\n";
-    text += guide.all(&MountGuide::version_4_command);
+    text +=
+        guide.all([&](const Url& url) { return guide.version_4_command(url, "4", any_path.path); });
   }
   if (forwarder.forwards(nfs3::nfs_program, nfs3::nfs_version) &&
       forwarder.forwards(nfs3::mount_program, nfs3::mount_version)) {
     text += "if the upstream exports /PATH with NFSv3, and MOUNT has its route:\n";
-    text += guide.all(&MountGuide::version_3_command);
+    text += guide.all([&](const Url& url) { return guide.version_3_command(url); });
   }
   return text;
 }

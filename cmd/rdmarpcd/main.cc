@@ -74,9 +74,10 @@ void serve(const Sources& sources, const Config& config) {
   check_reach(config);
   const std::vector<Url> listeners = controller.listeners();
   const std::vector<Address> local = local_addresses();
-  const auto lock_obstacle = std::bind_front(&DaemonController::lock_obstacle, &controller);
+  const Obstacles obstacles{.locks = std::bind_front(&DaemonController::lock_obstacle, &controller),
+                            .version4 = controller.version4_obstacle()};
   const std::string guide =
-      announcement(listeners, nfs.exports(), local, lock_obstacle) +
+      announcement(listeners, nfs.exports(), local, obstacles) +
       route_announcement(listeners, forwarder, values_of(config.allow), local);
   const Admin admin(controller, config.admin);
   if (!admin.address().empty()) {
@@ -112,7 +113,7 @@ int main(int argc, char** argv) {
   Sources sources;
   bool only_check = false;
   Command command{.name = "rdmarpcd",
-                  .summary = "Serve NFSv3 and the echo program over RDMA and TCP. See rdmarpcd(8).",
+                  .summary = "Serve NFS and the echo program over RDMA and TCP. See rdmarpcd(8).",
                   .options = sources.flag_settings()};
   command.options.push_back(
       {"Options",

@@ -7,6 +7,7 @@ rdmarpcd = executable('rdmarpcd',
   'control/locks.cc',
   'control/reloader.cc',
   'control/upstreams.cc',
+  'control/version4_service.cc',
   'main.cc',
   dependencies: [
     commands_dep,

@@ -22,6 +22,8 @@ struct LockOptions {
   /// The port of clients' portmappers and of the server's own. With any port but 111, the host's
   /// rpcbind is not used.
   uint16_t portmapper_port = 111;
+  /// The server has a Version4, so its own portmapper lists NFS version 4 beside version 3.
+  bool lists_version_4 = false;
 };
 
 /// A lock, a request that waits for one, or a share reservation.

@@ -56,7 +56,8 @@ void add_lock_services(const char* transport, const Address& address,
   services.push_back({nsm_program, nsm_version, transport, address});
 }
 
-std::vector<Service> all_services(const std::vector<Url>& listeners, uint16_t portmapper_port) {
+std::vector<Service> all_services(const std::vector<Url>& listeners, uint16_t portmapper_port,
+                                  bool with_version_4) {
   std::vector<Service> services;
   for (const Address& address : tcp_addresses(listeners)) {
     for (const char* transport : {"tcp", "udp"}) {
@@ -70,6 +71,9 @@ std::vector<Service> all_services(const std::vector<Url>& listeners, uint16_t po
   for (const Url& listener : listeners) {
     const std::string transport(transport_traits(listener.scheme).netid);
     services.push_back({nfs3::nfs_program, nfs3::nfs_version, transport, address_of(listener)});
+    if (with_version_4) {
+      services.push_back({nfs3::nfs_program, 4, transport, address_of(listener)});
+    }
     services.push_back({nfs3::mount_program, nfs3::mount_version, transport, address_of(listener)});
   }
   return services;
@@ -132,8 +136,8 @@ void Advertiser::start_server(const Layout& layout) {
   server.add(make_nsm_program(core_));
   if (layout.has_portmapper) {
     const auto may_list = [core = core_](const Address& host) { return core->allows(host); };
-    for (Program& program :
-         make_portmapper(all_services(layout.listeners, portmapper_port_), may_list)) {
+    for (Program& program : make_portmapper(
+             all_services(layout.listeners, portmapper_port_, lists_version_4_), may_list)) {
       server.add(std::move(program));
     }
     for (const Address& address : udp) {

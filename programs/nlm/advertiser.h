@@ -25,8 +25,10 @@ struct Availability {
 class Advertiser {
  public:
   /// With another port than the usual one, the host's rpcbind is left alone.
-  Advertiser(std::shared_ptr<Core> core, uint16_t portmapper_port)
-      : core_(std::move(core)), portmapper_port_(portmapper_port) {}
+  Advertiser(std::shared_ptr<Core> core, uint16_t portmapper_port, bool lists_version_4)
+      : core_(std::move(core)),
+        portmapper_port_(portmapper_port),
+        lists_version_4_(lists_version_4) {}
 
   /// It is cheap while nothing changes. `listeners` are the server's.
   Availability update(const std::vector<Url>& listeners);
@@ -50,6 +52,7 @@ class Advertiser {
 
   const std::shared_ptr<Core> core_;
   const uint16_t portmapper_port_;
+  const bool lists_version_4_;
   /// Once this is set, port 111 is left alone, even while rpcbind restarts.
   bool has_seen_rpcbind_ = false;
   bool has_warned_of_rpcbind_ = false;

@@ -46,7 +46,7 @@ class LockManager::State {
         shared_(std::move(shared)),
         server_(server),
         core_(std::make_shared<nlm::Core>(std::move(exports), options_.portmapper_port)),
-        advertiser_(core_, options_.portmapper_port),
+        advertiser_(core_, options_.portmapper_port, options_.lists_version_4),
         host_monitor_(*core_) {
     if (!stop_) {
       throw Error("cannot make an eventfd; raise the limit on open files (ulimit -n)", errno);

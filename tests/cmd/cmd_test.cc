@@ -6,7 +6,6 @@
 #include "cmd/common/setting.h"
 #include "cmd/rdmarpc/load.h"
 #include "cmd/rdmarpc/progress_bar.h"
-#include "cmd/rdmarpcd/announcement.h"
 #include "cmd/rdmarpcd/export_options.h"
 #include "programs/echo/echo.h"
 
@@ -14,20 +13,6 @@ namespace rdmarpc::cmd {
 namespace {
 
 using namespace std::chrono_literals;
-
-std::string announce(std::string_view listeners, const std::string& path, const char* allow,
-                     const char* lock_obstacle = "") {
-  std::vector<Url> urls;
-  for (const std::string_view url : split(listeners, ' ')) {
-    urls.push_back(Url::parse(url));
-  }
-  std::vector<Address> local;
-  for (const char* host : {"127.0.0.1", "192.0.2.1", "198.51.100.1", "2001:db8::1"}) {
-    local.push_back(Address::parse(host).value());
-  }
-  return announcement(urls, {{.path = path, .allow = {Network::parse(allow)}}}, local,
-                      [&](const Address&) { return lock_obstacle; });
-}
 
 void check_has(const std::string& text, const char* part) {
   BOOST_TEST(text.find(part) != std::string::npos, "'" << part << "' is not in: " << text);
@@ -145,33 +130,6 @@ BOOST_AUTO_TEST_CASE(a_hint_mends_the_spelling_and_never_changes_the_meaning) {
                            "al_squash=0"}) {
     BOOST_TEST(hint(word) == "", word << " gets " << hint(word));
   }
-}
-
-BOOST_AUTO_TEST_CASE(mount_commands_name_an_address_that_clients_reach) {
-  const char* const wildcards = "rdma://0.0.0.0:1 tcp://0.0.0.0:2";
-  check_has(announce(wildcards, "/d", "198.51.100.0/24"), "mountport=2 198.51.100.1:/d ");
-  check_has(announce(wildcards, "/d", "203.0.113.0/24"), " 192.0.2.1:/d ");
-  check_has(announce(wildcards, "/d", "0.0.0.0/0"), " 192.0.2.1:/d ");
-  check_has(announce(wildcards, "/d", "127.0.0.0/8"), " 127.0.0.1:/d ");
-  check_has(announce("rdma://[::]:1 tcp://192.0.2.1:2 tcp://[::]:3", "/d", "::/0"),
-            "proto=rdma6,port=1,mountproto=tcp6,mountport=3 '[2001:db8::1]:/d' ");
-  check_has(announce("rdma://[::]:1 tcp://192.0.2.1:2", "/d", "::/0"),
-            "add --listen tcp://[2001:db8::1]\n");
-  check_has(announce("rdma://192.0.2.1:1", "/d", "0.0.0.0/0"), "add --listen tcp://192.0.2.1\n");
-  check_has(announce("tcp://127.0.0.1:1", "/d", "192.0.2.0/24"), "no listener is where");
-}
-
-BOOST_AUTO_TEST_CASE(no_mount_command_is_given_without_locks) {
-  const std::string text = announce("tcp://192.0.2.1:2", "/d", "192.0.2.2", "a cause; a fix");
-  check_has(text, "at 192.0.2.1:2, no mount line, since locks cannot be offered: a cause; a fix\n");
-  BOOST_TEST(text.find("/mnt") == std::string::npos);
-}
-
-BOOST_AUTO_TEST_CASE(mount_commands_quote_any_path) {
-  const char* const listener = "tcp://192.0.2.1:2";
-  check_has(announce(listener, "/a $b", "192.0.2.2"), " '192.0.2.1:/a $b' /mnt\n");
-  check_has(announce(listener, "/a'\\\n", "192.0.2.2"), " $'192.0.2.1:/a\\x27\\x5c\\x0a' /mnt\n");
-  check_has(announce(listener, "/a b\\\n", "192.0.2.2"), " 192.0.2.1:/a\\040b\\134\\012 /mnt nfs ");
 }
 
 BOOST_AUTO_TEST_CASE(the_progress_line_fits_any_terminal) {

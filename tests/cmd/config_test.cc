@@ -51,7 +51,7 @@ BOOST_AUTO_TEST_CASE(each_setting_reaches_its_own_field) {
       "max-connections 23 max-connections-per-address 24 reply-cache-size 25KiB "
       "reply-cache-lifetime 26h shutdown-timeout 27s wait-for-address on state-dir here "
       "open-files 28 index-entries 29 session-linger 30s stuck-timeout 31s "
-      "relaxed-ordering off");
+      "relaxed-ordering off grace-period 32s id-domain example.org named-owners on");
   set_pairs(transport_settings(config.transport, Role::client).settings,
             "crc off mpa-revision 1 memory-windows off");
 
@@ -64,6 +64,8 @@ BOOST_AUTO_TEST_CASE(each_setting_reaches_its_own_field) {
                windows] = t;
   const auto [wait] = config.listener;
   const auto [state, nfs_payload, open_files, entries] = config.service_options();
+  const auto [records, grace, domain, named] = config.version4_options();
+  BOOST_CHECK(records == "here" && grace == 32s && domain == "example.org" && named);
   BOOST_CHECK(payload == 1 && credits == 2 && back == 3 && send == 4 && receive == 5);
   BOOST_CHECK(queue == 6 && chunks == 7 && segments == 8 && !invalidation);
   BOOST_CHECK(handshake == 9ms && stall == 10s && idle == 11min && spin == 12us);

@@ -9,18 +9,28 @@ counter() {
 
 test_it_prints_listeners_and_mounts_and_then_ready() {
   serve_share
+  has daemon.out '^listening on rdma\+tcp://127.0.0.1:[1-9][0-9]*$'
+  has daemon.out '^listening on tcp://127.0.0.1:[1-9][0-9]*$'
+  for options in "proto=rdma,port=${urls[0]##*:}" "proto=tcp,port=${urls[1]##*:}"; do
+    has daemon.out "^ *mount -t nfs -o vers=4.2,$options 127.0.0.1:$share /mnt\$"
+    has daemon.out "^ *127.0.0.1:$share /mnt nfs vers=4.2,$options 0 0\$"
+  done
+  same "$(tail -n 1 daemon.out)" ready
+}
+
+test_without_version_4_a_mount_line_needs_the_lock_manager() {
+  forwarded=(--route nfs/4 tcp://127.0.0.1:1)
+  serve_share "${forwarded[@]}"
+  has daemon.out '^not serving NFS version 4: it is forwarded'
   has daemon.out "at 127.0.0.1:${urls[0]##*:}, no mount line, since locks .*: .*--no-rpcbind\$"
-  lacks daemon.out /mnt
+  lacks daemon.out "$share /mnt"
   stop_daemon TERM
 
   on_a_host_of_its_own
-  serve_share --rpcbind
-  has daemon.out '^listening on rdma\+tcp://127.0.0.1:[1-9][0-9]*$'
-  has daemon.out '^listening on tcp://127.0.0.1:[1-9][0-9]*$'
+  serve_share --rpcbind "${forwarded[@]}"
   options="vers=3,proto=rdma,port=${urls[0]##*:},mountproto=tcp,mountport=${urls[1]##*:}"
   has daemon.out "^ *mount -t nfs -o $options 127.0.0.1:$share /mnt\$"
   has daemon.out "^ *127.0.0.1:$share /mnt nfs $options 0 0\$"
-  same "$(tail -n 1 daemon.out)" ready
 }
 
 test_default_listeners() {
@@ -68,6 +78,8 @@ test_settings_that_serve_nobody_are_refused() {
     --export-with share allow=192.0.2.0/24
   refuses 2 'nobody could mount' tcp:// "${check[@]}" --listen rdma://192.0.2.1 \
     --export-with share secure,allow=192.0.2.0/24
+  expect 0 "${check[@]}" --listen rdma://192.0.2.1 \
+    --export-with share secure,insecure_rdma,allow=192.0.2.0/24
 }
 
 test_signals_stop_it_and_it_logs_its_counters() {

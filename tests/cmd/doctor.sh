@@ -80,8 +80,9 @@ test_a_healthy_server() {
   head -c 2000000 /dev/zero >share/dir/large
   for url in "${urls[@]}"; do
     expect 0 rdmarpc doctor "$mount" "$url$share/dir"
-    same "$(steps)" ok:MOUNT,ok:connect,ok:GETATTR,ok:LOOKUP,ok:READ,warn:locks
+    same "$(steps)" ok:MOUNT,ok:connect,ok:GETATTR,ok:LOOKUP,ok:READ,warn:locks,ok:NFSv4
     finds ok READ '1 MiB of large'
+    finds ok NFSv4 "vers=4.2 finds $share/dir,"
     same "$(cat err)" ''
   done
   expect 0 rdmarpc doctor "$mount" "$at/dir/small"
@@ -146,7 +147,8 @@ test_a_secure_export() {
   head -c 100000 /dev/zero >closed/file
   for url in "${urls[@]}"; do
     expect 0 "${afar[@]}" rdmarpc doctor "$mount" "$url$PWD/closed"
-    same "$(steps)" ok:MOUNT,ok:connect,ok:GETATTR,ok:READ,warn:locks
+    [[ $url == rdma* ]] && version_4=warn || version_4=ok
+    same "$(steps)" "ok:MOUNT,ok:connect,ok:GETATTR,ok:READ,warn:locks,$version_4:NFSv4"
     expect 0 "${afar[@]}" rdmarpc get "$url$PWD/closed/file" copy
   done
   expect 0 "${afar[@]}" rdmarpc doctor --source 192.0.2.2 "$mount" "${urls[1]}$PWD/closed"
@@ -162,6 +164,58 @@ test_a_secure_export() {
   for url in "${urls[@]}"; do
     refuses 1 'reserved port' 'as root' "${unprivileged[@]}" rdmarpc ls "$url$PWD/closed"
   done
+}
+
+# This namespace's root is an ordinary user to the daemon, so its exports are not secure by default.
+test_version_4_over_rdma_is_let_in_where_the_mount_lines_say() {
+  add_another_host
+  host=192.0.2.1
+  exports=()
+  for options in rw secure secure,all_squash all_squash insecure secure,insecure_rdma; do
+    mkdir "$options"
+    exports+=(--export-with "$PWD/$options" "$options")
+  done
+  mkdir secure/inner
+  serve_for_doctor --allow 192.0.2.2 "${exports[@]}" --export-with "$PWD/secure/inner" insecure
+  for path in all_squash insecure secure,insecure_rdma; do
+    expect 0 "${afar[@]}" rdmarpc doctor "$mount" "${urls[0]}$PWD/$path"
+    finds ok NFSv4 vers=4.2
+    has daemon.out "vers=4.2,proto=rdma.*$PWD/$path /mnt"
+  done
+  lacks daemon.err refused
+  for path in rw secure secure,all_squash secure/inner; do
+    expect 0 "${afar[@]}" rdmarpc doctor "$mount" "${urls[0]}$PWD/$path"
+    finds warn NFSv4 'refused over RDMA' "vers=3.*'insecure_rdma'"
+    lacks daemon.out "vers=4.2,proto=rdma.*$PWD/$path /mnt"
+    has daemon.out "not version 4, .* export $PWD/${path%/inner} with insecure_rdma\$"
+    expect 0 "${afar[@]}" rdmarpc doctor "$mount" "${urls[1]}$PWD/$path"
+    finds ok NFSv4 vers=4.2
+  done
+  has daemon.err "refused a call from 192.0.2.2.* to $PWD/rw: .*'insecure_rdma'"
+}
+
+test_version_4_is_elsewhere_or_not_served() {
+  serve_for_doctor --export-with "$PWD" fsid=0
+  has daemon.out 'vers=4.2.* 127.0.0.1:/share /mnt$'
+  expect 0 rdmarpc doctor "$mount" "$at"
+  finds warn NFSv4 "it has no $share" fsid=0
+
+  # The second daemon cannot have the first one's records.
+  first=$daemon
+  serve_for_doctor
+  has daemon.out '^not serving NFS version 4: another server uses'
+  expect 0 rdmarpc doctor "$mount" "$at"
+  finds warn NFSv4 'does not serve 4.1 or 4.2' 'rdmarpcctl clients'
+  kill "$first"
+  ends_with 0 "$first"
+  stop_daemon TERM
+
+  start_daemon --listen tcp://127.0.0.1:7000
+  only_version_3=$daemon
+  serve_for_doctor --route nfs/4 tcp://127.0.0.1:7000
+  expect 0 rdmarpc doctor "$mount" "$at"
+  finds ok NFSv4 'mounts use version 3'
+  daemon=$only_version_3 stop_daemon TERM
 }
 
 # Starts a second server, which exports nothing, at $other.

@@ -22,6 +22,7 @@ std::string summary_of(const fs::ClientRule& rule) {
   std::string text = rule.hosts + (rule.read_only ? "(ro" : "(rw");
   text += squash.at(static_cast<size_t>(rule.squash));
   text += rule.secure == false ? ",insecure" : "";
+  text += rule.insecure_rdma ? ",insecure_rdma" : "";
   text += rule.cross_mounts ? ",crossmnt" : "";
   text += rule.anonymous_uid ? ",uid=" + std::to_string(*rule.anonymous_uid) : "";
   text += rule.anonymous_gid ? ",gid=" + std::to_string(*rule.anonymous_gid) : "";
@@ -29,7 +30,7 @@ std::string summary_of(const fs::ClientRule& rule) {
 }
 
 std::string summary_of(const fs::ExportOptions& options) {
-  std::string text = options.path;
+  std::string text = options.path + (options.delegations ? " delegations" : "");
   for (const fs::ClientRule& rule : fs::rules_in_order(options)) {
     text += " " + summary_of(rule);
   }
@@ -74,6 +75,8 @@ BOOST_AUTO_TEST_CASE(entries_mean_what_they_do_to_exportfs) {
             "/a 2001:db8::1(ro) node1(ro) 192.0.2.0/23(ro) 2001:db8::/32(ro)"},
            {"/a * @Second n?.x @first 192.0.2.0/24 192.0.2.7/32 h",
             "/a h(ro) 192.0.2.0/24(ro) 192.0.2.7/32(ro) n?.x(ro) @Second(ro) @first(ro) *(ro)"},
+           {"/a one(insecure_rdma) two(delegations) three",
+            "/a delegations one(ro,insecure_rdma) two(ro) three(ro)"},
            {"/a -crossmnt one two(nocrossmnt,acl)", "/a one(ro,crossmnt) two(ro)"},
            {"/a h(sync,async,no_wdelay,subtree_check,no_acl,insecure_locks,pnfs,sec=sys:none,rw)",
             "/a h(rw)"},
@@ -152,6 +155,20 @@ BOOST_AUTO_TEST_CASE(a_client_takes_the_first_rule_of_the_first_kind_unless_it_i
     fs::ExportOptions fresh;
     BOOST_CHECK_THROW(apply_export_options(bad, fresh), InvalidArgument);
   }
+}
+
+BOOST_AUTO_TEST_CASE(the_options_of_version_4_round_trip) {
+  fs::ExportOptions for_all{.path = "/a"};
+  apply_export_options("insecure_rdma,delegations,allow=192.0.2.1,client=one(ro)", for_all);
+  BOOST_TEST(summary_of(for_all) ==
+             "/a delegations one(ro,insecure_rdma) 192.0.2.1(rw,insecure_rdma)");
+  for (const fs::ExportOptions& options :
+       {for_all, table_of("/a one(insecure_rdma,delegations) two").exports().at(0).value}) {
+    fs::ExportOptions again{.path = "/a"};
+    apply_export_options(print_export_options(options), again);
+    BOOST_TEST(summary_of(again) == summary_of(options));
+  }
+  CHECK_FAILS(apply_export_options("client=two(delegations)", for_all), "for the whole export");
 }
 
 BOOST_AUTO_TEST_CASE(the_daemons_defaults_reach_rules_but_not_an_exports_file) {

@@ -1,5 +1,6 @@
 test('cmd',
-  executable('cmd_test', 'cmd_test.cc', 'config_test.cc', 'exports_table_test.cc',
+  executable('cmd_test',
+    'announcement_test.cc', 'cmd_test.cc', 'config_test.cc', 'exports_table_test.cc',
     dependencies: [test_dep, commands_dep],
   ),
   suite: ['host', 'threads'],

@@ -171,6 +171,9 @@ test_a_failing_resolver_takes_nothing_away_and_gives_nothing() {
   ctl config reload
   same "$(rights 2 3)" 'rw waits'
   has daemon.err "127.0.0.3 must wait .* among 'guest'"
+  echo "$share -all_squash,rw guest 127.0.0.0/24(insecure_rdma)" >exports
+  ctl config reload
+  same "$(rights 3)" waits
   rm resolver-fails
   ctl config reload
   wait_until have rw 3

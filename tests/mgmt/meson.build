@@ -16,7 +16,8 @@ fake_resolver = shared_module('fake_resolver', 'fake_resolver.cc', override_opti
 swapped_path = shared_module('swapped_path', 'swapped_path.cc', override_options: 'b_sanitize=none')
 
 # These drive the real commands.
-foreach name : ['access', 'changes', 'config', 'exports', 'reload', 'reports', 'routes', 'traffic']
+foreach name : ['access', 'changes', 'config', 'exports', 'reload', 'reports', 'routes', 'traffic',
+    'version4']
   test('mgmt-' + name, find_program(name + '.sh'),
     args: meson.project_build_root(),
     depends: [rdmarpcd, rdmarpc, rdmarpcctl, plain_server, fake_resolver, swapped_path, hung_disk],

@@ -135,6 +135,8 @@ test_a_stopping_server_refuses_changes() {
   wait_until is_stopping
   refuses 1 stopping 'started again' rdmarpcctl exports remove share
   refuses 1 stopping 'started again' rdmarpcctl config reload
+  refuses 1 stopping 'started again' rdmarpcctl clients expire 1
+  refuses 1 stopping 'started again' rdmarpcctl locks release 127.0.0.1
   holds '.exports | length == 1' exports
   ctl config
   stop_daemon KILL 137
@@ -151,8 +153,11 @@ test_a_change_of_the_log_level_is_logged_both_ways() {
     'set the log level to info' 'set the log level to off' 'reloaded the configuration')
 }
 
-# netids: those that NFS is registered for.
-netids() { "${launcher[@]}" rpcinfo 127.0.0.1 | awk '$1 == 100003 { print $3 }' | sort | xargs; }
+# netids [VERSION]: those that NFS is registered for.
+netids() {
+  "${launcher[@]}" rpcinfo 127.0.0.1 |
+    awk -v version="${1:-3}" '$1 == 100003 && $2 == version { print $3 }' | sort | xargs
+}
 
 # How many entries rpcbind has been asked to remove.
 unsets() {
@@ -173,7 +178,7 @@ test_rpcbind_is_tried_again_and_told_only_of_differences() {
   # Without this right, the daemon leaves port 111 to an rpcbind that comes later.
   launcher+=(setpriv --bounding-set -net_bind_service)
   start --rpcbind
-  has daemon.out 'locks cannot be offered: no rpcbind is running'
+  has daemon.err 'locks cannot be offered: no rpcbind is running'
   unset 'launcher[-1]' 'launcher[-1]' 'launcher[-1]'
   "${launcher[@]}" rpcbind -f &
   wait_until "${launcher[@]}" rpcinfo 127.0.0.1
@@ -184,13 +189,32 @@ test_rpcbind_is_tried_again_and_told_only_of_differences() {
   ctl listeners add tcp://127.0.0.2:0
   ctl listeners add rdma+tcp://127.0.0.1:0
   same "$(netids)" 'rdma tcp'
+  same "$(netids 4)" 'rdma tcp'
   same "$(unsets)" "$before"
   ctl config reload
   same "$(netids)" tcp
-  # NFS, MOUNT and NFSACL have each lost their entry for RDMA.
-  same "$(unsets)" $((before + 3))
+  # Both versions of NFS, MOUNT and NFSACL have each lost their entry for RDMA.
+  same "$(unsets)" $((before + 4))
   stop_daemon TERM
-  same "$(netids)" ''
+  same "$(netids)$(netids 4)" ''
+
+  start --rpcbind --route nfs/4 tcp://127.0.0.1:1
+  same "$(netids)/$(netids 4)" tcp/
+}
+
+test_the_daemons_own_portmapper_lists_version_4_unless_that_is_forwarded() {
+  PATH+=:/usr/sbin
+  command -v rpcinfo || skip "it needs rpcinfo"
+  on_a_host_of_its_own
+  netids_there() {
+    local launcher=(nsenter --target "$daemon" --user --net --preserve-credentials)
+    echo "$(netids 3)/$(netids 4)"
+  }
+  serve_share --rpcbind
+  same "$(netids_there)" 'rdma tcp/rdma tcp'
+  stop_daemon TERM
+  serve_share --rpcbind --route nfs/4 tcp://127.0.0.1:1
+  same "$(netids_there)" 'rdma tcp/'
 }
 
 run_tests

@@ -145,7 +145,7 @@ test_a_hung_disk_is_logged_once_and_makes_the_server_degraded() {
 
 test_programs_and_devices() {
   serve_share "${administered[@]}"
-  holds '.programs[] | select(.number == 100003) | .version == 3 and (.procedures | length == 22 and
+  holds '.programs[] | select(.number == 100003 and .version == 3) | (.procedures | length == 22 and
     (.[] | select(.number == 12) | .name == "REMOVE" and (.idempotent | not)))' programs
   ctl programs
   has out '^echo +537169921 +1 +4 +0$'
@@ -208,7 +208,8 @@ test_a_plain_server_and_its_odd_names() {
   grep -qF "$name" out
   scrape
   has scraped '^rdmarpc_procedure_errors_total\{program="odd .*procedure="WRITE"\} 1$'
-  for command in exports 'exports add /' 'exports remove /' config 'config set a b' 'config reload'; do
+  for command in exports 'exports add /' 'exports remove /' config 'config set a b' 'config reload' \
+    clients 'clients show 1' 'clients expire 1'; do
     # shellcheck disable=SC2086 # it has several words
     refuses 1 'not supported by this server' 'rdmarpcctl\(8\)' rdmarpcctl $command
   done
@@ -297,7 +298,7 @@ test_locks_say_why_there_are_none() {
   serve_share "${administered[@]}"
   ctl locks
   has out '^no locks$'
-  has out '^locks cannot be offered: .*--no-rpcbind$'
+  has out '^NFSv3 locks cannot be offered: .*--no-rpcbind$'
   holds '.locks == [] and .total == 0' locks --client ::1 --limit 5
   refuses 1 '192.0.2.2 has no locks' 'rdmarpcctl locks' rdmarpcctl locks release 192.0.2.2
   refuses 2 'not an address' 'rdmarpcctl locks' rdmarpcctl locks release node7

@@ -131,8 +131,11 @@ def metrics(build):
     with socket.socket() as upstream:
         upstream.bind(("127.0.0.1", 0))
         forward = f"tcp://127.0.0.1:{upstream.getsockname()[1]}"
-        with build.plain_daemon("--metrics", "127.0.0.1:0", "--forward", forward) as addresses:
+        with build.plain_daemon("--metrics", "127.0.0.1:0", "--route", "536890198", forward,
+                                "--export-with", "/ram", "backend=memory,size=1M") as addresses:
             build.run("rdmarpc", "ping", "--count", "2", addresses["listening"])
+            port = addresses["listening"].rpartition(":")[2]
+            build.run("rdmarpc", "doctor", "--mount-port", port, addresses["listening"] + "/ram")
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             text = direct.open(addresses["metrics"], timeout=TIMEOUT).read().decode()
     for name, kind in re.findall(r"^# TYPE (rdmarpc_\S+) (\S+)", text, re.M):

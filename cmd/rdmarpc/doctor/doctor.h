@@ -20,4 +20,7 @@ void examine_server(Checkup& checkup, const Url& url, const nfs3::AccessOptions&
 void examine_locks(Checkup& checkup, const std::string& host, const nfs3::Handle& file,
                    const nfs3::AccessOptions& options);
 
+/// Looks the URL's path up over NFS version 4, from such a port as the kernel's client would have.
+void examine_version4(Checkup& checkup, const Url& url, const nfs3::AccessOptions& options);
+
 }  // namespace rdmarpc::cmd

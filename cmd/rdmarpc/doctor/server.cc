@@ -57,6 +57,7 @@ class Examination {
       }
       read(find());
       examine_locks(checkup_, url_.host, mountpoint_.root, options_);
+      examine_version4(checkup_, url_, options_);
     } catch (const nfs3::Failure& failure) {
       checkup_.fail(failure.reason(),
                     nfs3::failed(failure.status()) ? fix_for_refusal(failure.status()) : fix_);

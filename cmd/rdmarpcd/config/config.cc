@@ -112,6 +112,13 @@ nfs::ServiceOptions Config::service_options() const {
   return options;
 }
 
+nfs::Version4Options Config::version4_options() const {
+  nfs::Version4Options options = version4;
+  options.state_directory = nfs.state_directory;
+  options.grace_period = locks.grace_period;
+  return options;
+}
+
 gateway::Options Config::gateway_options() const {
   gateway::Options options = forwarding;
   options.routes = values_of(routes);

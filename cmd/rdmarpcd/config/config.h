@@ -12,6 +12,7 @@
 #include "cmd/rdmarpcd/sections/locks.h"
 #include "cmd/rdmarpcd/sections/nfs.h"
 #include "cmd/rdmarpcd/sections/server.h"
+#include "cmd/rdmarpcd/sections/version4.h"
 #include "svc/access_list.h"
 
 namespace rdmarpc::cmd {
@@ -25,8 +26,8 @@ struct Sections : Section... {
 
 /// A service that is added to this list has its flags, its keys in the file, and its lines in
 /// `rdmarpcctl config`, in this order.
-using AllSections = Sections<ServingSection, AdminSection, NfsSection, LockSection, GatewaySection,
-                             ResourceSection, TransportSection>;
+using AllSections = Sections<ServingSection, AdminSection, NfsSection, Version4Section, LockSection,
+                             GatewaySection, ResourceSection, TransportSection>;
 
 /// What the user asked the daemon for. Its functions work out what follows from several sections.
 struct Config : AllSections {
@@ -45,6 +46,7 @@ struct Config : AllSections {
   /// Adds to `ever_allowed` the networks that are allowed now.
   void remember_allowed();
   nfs::ServiceOptions service_options() const;
+  nfs::Version4Options version4_options() const;
   gateway::Options gateway_options() const;
 };
 

@@ -73,9 +73,13 @@ std::string obstacle_to(const fs::ExportOptions& entry, std::vector<Url> listene
   }
   std::erase_if(listeners,
                 [](const Url& url) { return !transport_traits(url.scheme).uses_tcp_sockets; });
-  if (std::ranges::all_of(fs::rules_in_order(entry), &fs::ClientRule::is_secure) &&
+  const auto needs_tcp = [](const fs::ClientRule& rule) {
+    return rule.is_secure() && !rule.insecure_rdma;
+  };
+  if (std::ranges::all_of(fs::rules_in_order(entry), needs_tcp) &&
       !reaches_any(clients, listeners)) {
-    return "it is 'secure', so its clients must mount it over TCP; add a tcp:// listener";
+    return "it is 'secure', so its clients must mount it over TCP; add a tcp:// listener, or "
+           "export 'insecure_rdma' if every user of those hosts is trusted";
   }
   return {};
 }

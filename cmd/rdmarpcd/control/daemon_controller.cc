@@ -14,6 +14,7 @@
 #include "cmd/rdmarpcd/control/upstreams.h"
 #include "cmd/rdmarpcd/export_options.h"
 #include "programs/nfs3/numbers.h"
+#include "programs/nfs4/protocol/types.h"
 #include "svc/inspection/inspector.h"
 
 namespace rdmarpc::cmd {
@@ -136,7 +137,8 @@ DaemonController::DaemonController(Server& server, nfs::Service& nfs,
       nfs_(nfs),
       forwarder_(forwarder),
       sources_(std::move(sources)),
-      locks_(nfs, server, forwarder.forwards(nfs3::nfs_program, 4)),
+      locks_(nfs, server, !forwarder.forwards(nfs4::nfs_program, nfs4::nfs_version)),
+      version4_(nfs, server, forwarder.forwards(nfs4::nfs_program, nfs4::nfs_version)),
       listeners_(server) {
   apply(plan_for(std::move(initial)));
 }
@@ -156,10 +158,14 @@ std::unique_lock<std::timed_mutex> DaemonController::lock_to_read() {
 
 std::unique_lock<std::timed_mutex> DaemonController::lock_to_change() {
   auto lock = lock_to_read();
+  refuse_if_stopping();
+  return lock;
+}
+
+void DaemonController::refuse_if_stopping() const {
   if (stopping_) {
     throw Error("the server is stopping; make the change once it has started again");
   }
-  return lock;
 }
 
 DaemonController::Plan DaemonController::plan_for(Config next,
@@ -198,6 +204,7 @@ void DaemonController::change(const std::function<Plan(Config)>& plan) {
 void DaemonController::apply(const Plan& plan) {
   const Config& next = plan.config;
   locks_.prepare(next);
+  version4_.prepare(next);
   // A client of a new listener must get the new rules from its first call, or it might discard its
   // handles. If the change fails, that client must not be served at all.
   std::optional<ConnectionHold> hold;
@@ -234,10 +241,13 @@ void DaemonController::register_listeners(bool again) {
   } else if (registration_) {
     registration_->update(urls);
   } else {
-    const std::vector<svc::RpcbindRegistration::ProgramVersion> programs{
+    std::vector<svc::RpcbindRegistration::ProgramVersion> programs{
         {nfs3::nfs_program, nfs3::nfs_version},
         {nfs3::mount_program, nfs3::mount_version},
         {nfs3::acl_program, nfs3::acl_version}};
+    if (!version4_.is_forwarded()) {
+      programs.push_back({nfs4::nfs_program, nfs4::nfs_version});
+    }
     registration_.emplace(programs, urls);
   }
 }
@@ -381,6 +391,16 @@ void DaemonController::remove_export(const std::string& path) {
 
 std::vector<mgmt::UpstreamEntry> DaemonController::upstreams() {
   return upstream_entries(forwarder_);
+}
+
+size_t DaemonController::release_locks(const Address& client) {
+  refuse_if_stopping();
+  return locks_.release(client);
+}
+
+void DaemonController::expire_client(uint64_t number) {
+  refuse_if_stopping();
+  version4_.expire(number);
 }
 
 std::vector<mgmt::ConfigEntry> DaemonController::config() {

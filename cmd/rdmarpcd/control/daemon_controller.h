@@ -11,6 +11,7 @@
 #include "cmd/rdmarpcd/config/sources.h"
 #include "cmd/rdmarpcd/control/listeners.h"
 #include "cmd/rdmarpcd/control/locks.h"
+#include "cmd/rdmarpcd/control/version4_service.h"
 #include "fs/activity/activity.h"
 #include "mgmt/controller.h"
 #include "svc/rpcbind.h"
@@ -47,10 +48,19 @@ class DaemonController final : public mgmt::Controller {
     return nfs_.activity().watch(limit);
   }
   std::vector<mgmt::UpstreamEntry> upstreams() override;
-  mgmt::LockListing locks(const std::optional<Address>& client, size_t limit) override {
-    return locks_.list(client, limit);
+  nfs::LockReport locks(const std::optional<Address>& client, size_t limit) override {
+    return locks_.report(client, limit);
   }
-  size_t release_locks(const Address& client) override { return locks_.release(client); }
+  size_t release_locks(const Address& client) override;
+  std::string version4_obstacle() override { return version4_.obstacle(); }
+  std::vector<nfs4::OperationReport> version4_operations() override {
+    return version4_.operations();
+  }
+  std::vector<nfs::ClientEntry> clients() override { return version4_.clients(); }
+  mgmt::ClientStates client(uint64_t number, size_t limit) override {
+    return version4_.client(number, limit);
+  }
+  void expire_client(uint64_t number) override;
   std::vector<mgmt::ConfigEntry> config() override;
   mgmt::ConfigEntry set_config(const std::string& key,
                                const std::vector<std::string>& words) override;
@@ -69,6 +79,7 @@ class DaemonController final : public mgmt::Controller {
   std::unique_lock<std::timed_mutex> lock_to_read();
   /// Does the same, and also throws if the server is stopping.
   std::unique_lock<std::timed_mutex> lock_to_change();
+  void refuse_if_stopping() const;
 
   /// Opens the exports that are new or in `reopen`, or throws.
   Plan plan_for(Config next, const std::vector<std::string>& reopen = {});
@@ -89,6 +100,7 @@ class DaemonController final : public mgmt::Controller {
   const gateway::Gateway& forwarder_;
   const Sources sources_;
   Locks locks_;
+  Version4Service version4_;
 
   std::atomic<bool> stopping_ = false;
   /// This guards the members below.

@@ -3,8 +3,6 @@
 #include <mutex>
 
 #include "cmd/rdmarpcd/config/config.h"
-#include "mgmt/controller.h"
-#include "rdmarpc/nfs4.h"
 
 namespace rdmarpc::cmd {
 
@@ -12,9 +10,9 @@ namespace rdmarpc::cmd {
 /// NLM. Any thread may query it, and one thread at a time may change it.
 class Locks {
  public:
-  /// Both must outlive this.
-  Locks(const nfs::Service& nfs, Server& server, bool forwards_version_4)
-      : nfs_(nfs), server_(server), forwards_version_4_(forwards_version_4) {}
+  /// `nfs` and `server` must outlive this. `lists_version_4` is as in nfs::LockOptions.
+  Locks(const nfs::Service& nfs, Server& server, bool lists_version_4)
+      : nfs_(nfs), server_(server), lists_version_4_(lists_version_4) {}
 
   /// Call this before the listeners open, since a client that knows the port calls at once.
   void prepare(const Config& config);
@@ -22,7 +20,7 @@ class Locks {
 
   /// Returns what nfs::LockManager::obstacle() does.
   std::string obstacle(const Address& server_address) const;
-  mgmt::LockListing list(const std::optional<Address>& client, size_t limit) const;
+  nfs::LockReport report(const std::optional<Address>& client, size_t limit) const;
   /// Throws Error.
   size_t release(const Address& client);
 
@@ -31,11 +29,10 @@ class Locks {
 
   const nfs::Service& nfs_;
   Server& server_;
-  const bool forwards_version_4_;
+  const bool lists_version_4_;
   /// This guards `manager_`, which is set once.
   mutable std::mutex mutex_;
   std::unique_ptr<nfs::LockManager> manager_;
-  std::unique_ptr<nfs::Version4> version_4_;
 };
 
 }  // namespace rdmarpc::cmd

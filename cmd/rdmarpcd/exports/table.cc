@@ -101,6 +101,7 @@ void ExportsTable::add_client(size_t index, std::string_view word, TableOptions 
   }
   exported.fsid = exported.fsid ? exported.fsid : options.fsid();
   exported.mountpoint = exported.mountpoint || options.mountpoint;
+  exported.delegations = exported.delegations || options.delegations;
   // Every client has its own rule, so the export's flag only decides whether mount commands say
   // "ro".
   exported.read_only = exported.read_only && options.read_only;

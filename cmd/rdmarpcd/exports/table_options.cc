@@ -35,9 +35,12 @@ constexpr std::array table_switches{
     TableSwitch{"nohide", &TableOptions::hidden, false},
     TableSwitch{"mountpoint", &TableOptions::mountpoint, true},
     TableSwitch{"mp", &TableOptions::mountpoint, true},
+    // The kernel's server does not have these two.
+    TableSwitch{"insecure_rdma", &TableOptions::insecure_rdma, true},
+    TableSwitch{"delegations", &TableOptions::delegations, true},
 };
 
-/// These options ask for what is always done, allow what is never done, or are only for NFSv4.
+/// These options ask for what is always done, or allow what is never done.
 constexpr auto options_without_effect = std::to_array<std::string_view>(
     {"sync", "async", "wdelay", "no_wdelay", "subtree_check", "no_subtree_check", "acl", "no_acl",
      "secure_locks", "auth_nlm", "insecure_locks", "no_auth_nlm", "pnfs", "no_pnfs",
@@ -50,7 +53,7 @@ struct RefusedOption {
 
 constexpr std::array refused_options{
     RefusedOption{"nordirplus", "READDIRPLUS is always served; make it a mount option instead"},
-    RefusedOption{"refer=", "NFSv3 has no referrals; have clients mount the other server"},
+    RefusedOption{"refer=", "referrals are not offered; have clients mount the other server"},
     RefusedOption{"squash_uids=", "only root or everyone can be squashed; leave it out"},
     RefusedOption{"squash_gids=", "only root or everyone can be squashed; leave it out"},
 };
@@ -160,7 +163,8 @@ fs::ClientRule TableOptions::rule_for(std::string hosts) const {
           .anonymous_gid = anonymous_gid,
           .secure = secure,
           .cross_mounts = cross_mounts,
-          .hidden = hidden};
+          .hidden = hidden,
+          .insecure_rdma = insecure_rdma};
 }
 
 }  // namespace rdmarpc::cmd

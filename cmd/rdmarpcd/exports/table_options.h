@@ -18,6 +18,7 @@ struct TableOptions {
 
   bool read_only = true;
   bool secure = true;
+  bool insecure_rdma = false;
   bool root_squash = true;
   bool all_squash = false;
   std::optional<uint32_t> anonymous_uid;
@@ -25,6 +26,7 @@ struct TableOptions {
   bool cross_mounts = false;
   bool hidden = true;
   bool mountpoint = false;
+  bool delegations = false;
   std::optional<uint64_t> fsid_number;
   std::optional<uint64_t> fsid_of_uuid;
 };

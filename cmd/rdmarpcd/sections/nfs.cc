@@ -42,7 +42,7 @@ Key export_key(Entries<Export>& exports) {
   Key key = table_key("export", exports, "DIR",
                       {{"path", "DIR", ValueType::path, parse_path},
                        {"options", "LIST", ValueType::comma_list, parse_options, false}},
-                      print_export, "Serve DIR over NFSv3");
+                      print_export, "Serve DIR over NFS");
   key.explain_unknown_field = refuse_default_in_table;
   return key;
 }
@@ -96,7 +96,8 @@ KeyGroup NfsSection::key_group() {
               live(setting("manage-gids", manage_groups, "Take callers' groups from this machine")),
               setting("state-dir", nfs.state_directory, FilePath{"DIR"},
                       "Where the handle key and lock records are kept"),
-              live(setting("rpcbind", rpcbind, "Do not register with rpcbind, and offer no locks")),
+              live(setting("rpcbind", rpcbind,
+                           "Do not register with rpcbind, and offer no NFSv3 locks")),
               setting("open-files", nfs.open_files, Number{},
                       "Descriptors kept open for each export; 0: all share a quarter of the limit"),
               setting("index-entries", nfs.index_entries, Number{.min = 1},

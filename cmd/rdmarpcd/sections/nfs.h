@@ -8,6 +8,9 @@
 
 namespace rdmarpc::cmd {
 
+/// A service that needs an export gives this as its obstacle.
+inline constexpr const char* no_exports = "nothing is exported; add an export";
+
 /// An export as it was asked for, before the defaults for all exports apply.
 struct Export {
   /// Throws InvalidArgument.

@@ -28,6 +28,7 @@ bool grants_less(const ClientRule* rule, const ClientRule* other) {
                              (rule->squash == Squash::all || other->squash == Squash::none);
   return squashes_more || (rule->read_only && !other->read_only) ||
          (rule->secure != other->secure && rule->secure != false) ||
+         (!rule->insecure_rdma && other->insecure_rdma) ||
          (!rule->cross_mounts && other->cross_mounts) || (rule->hidden && !other->hidden) ||
          rule->anonymous_uid != other->anonymous_uid ||
          rule->anonymous_gid != other->anonymous_gid || rule->manage_groups != other->manage_groups;
