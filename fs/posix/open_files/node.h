@@ -155,8 +155,8 @@ class Change {
   Change(const Change&) = delete;
   Change& operator=(const Change&) = delete;
 
-  /// Tells it that the file has stayed as it was.
-  void make_void() { is_void_ = true; }
+  /// Tells it that the file has stayed as it was, so that clients keep what they have cached.
+  void make_void_if(bool is_void) { is_void_ = is_void; }
 
  private:
   const AsyncMutex::Lock lock_;

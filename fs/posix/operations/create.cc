@@ -117,7 +117,7 @@ Task<Errc> make_file(const Operation& operation, NewName& where, mode_t format,
     if (!files.nodes().has_room_to_wait()) {
       co_return Errc::try_later;
     }
-    const Change change(std::move(lock), directory, where.parent);
+    Change change(std::move(lock), directory, where.parent);
     status = operation.as_caller([&] {
       if (make(directory.fd(), child.fd) < 0) {
         return from_errno(errno);
@@ -126,6 +126,7 @@ Task<Errc> make_file(const Operation& operation, NewName& where, mode_t format,
                         : files.tree().open_child(directory.fd(), where.name.c_str(), child);
       return Errc::ok;
     });
+    change.make_void_if(failed(status));
   }
   if (failed(status)) {
     co_return status;

@@ -48,10 +48,11 @@ Task<Errc> remove(const Operation& operation, FileRef& parent, const std::string
   Peeked victim;
   {
     AsyncMutex::Lock lock = co_await operation.lock(directory, IfAbandoned::cancel);
-    const Change change(std::move(lock), directory, parent);
+    Change change(std::move(lock), directory, parent);
     victim = peek(operation, directory, name);
     status = operation.as_caller(
         [&] { return status_of(::unlinkat(directory.fd(), name.c_str(), flags)); });
+    change.make_void_if(failed(status));
   }
   if (failed(status)) {
     co_return status == Errc::exists ? Errc::not_empty : status;
@@ -174,8 +175,11 @@ Task<Errc> rename(const Operation& operation, FileRef& old_parent, const std::st
     if (FileId id; !failed(status) && moved.fd) {
       files.learn(to, new_name, moved, id);
     }
-    if (same && moved.fd && replaced.fd && same_file(moved.stat, replaced.stat)) {
-      first.make_void();
+    const bool is_void =
+        failed(status) || (moved.fd && replaced.fd && same_file(moved.stat, replaced.stat));
+    first.make_void_if(is_void);
+    if (second) {
+      second->make_void_if(is_void);
     }
   }
   if (same) {
@@ -217,11 +221,12 @@ Task<Errc> link(const Operation& operation, FileRef& ref, FileRef& parent,
   }
   {
     AsyncMutex::Lock lock = co_await operation.lock(directory, IfAbandoned::cancel);
-    const Change change(std::move(lock), directory, parent);
+    Change change(std::move(lock), directory, parent);
     status = operation.as_caller([&] {
       return status_of(::linkat(AT_FDCWD, ProcPath(file.fd()).c_str(), directory.fd(), name.c_str(),
                                 AT_SYMLINK_FOLLOW));
     });
+    change.make_void_if(failed(status));
   }
   if (failed(status)) {
     co_return status;
