@@ -179,10 +179,9 @@ test_ipv6() {
 
 test_ipv6_mount_line() {
   grep -qs '^0*1 ' /proc/net/if_inet6 || skip "this machine has no ::1"
-  on_a_host_of_its_own
   host='[::1]'
-  serve_share --rpcbind
-  has daemon.out "proto=rdma6,.*mountproto=tcp6,.* '\[::1\]:$share' /mnt"
+  serve_share
+  has daemon.out "vers=4.2,proto=rdma6,.* '\[::1\]:$share' /mnt"
 }
 
 test_copies_go_into_directories_and_pipes() {
