@@ -108,6 +108,8 @@ class ExportCall final : public Context {
   /// Notes the file's attributes in `file`.
   Task<Errc> describe(FileRef& file);
   Task<Result<Reached>> lookup(FileRef& directory, const std::string& name);
+  /// Whether lookup() would go on into another file system.
+  Task<bool> is_border(FileRef& directory, const std::string& name);
   /// A host mounts for all of its users, so a caller whose ids are believed gets the server's
   /// rights.
   Task<Result<Reached>> lookup_to_mount(FileRef& directory, const std::string& name);

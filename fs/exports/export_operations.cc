@@ -84,6 +84,14 @@ Task<Result<Reached>> ExportCall::lookup(FileRef& directory, const std::string& 
   co_return reached(*found);
 }
 
+Task<bool> ExportCall::is_border(FileRef& directory, const std::string& name) {
+  if (!export_->options().is_local_directory()) {
+    co_return false;
+  }
+  const Result<Found> found = co_await backend().lookup(*this, directory, name);
+  co_return found.error() == Errc::cross_device;
+}
+
 Task<Result<Reached>> ExportCall::lookup_to_mount(FileRef& directory, const std::string& name) {
   // The caller's rights are tried first, since a file system may grant the caller more than the
   // server.

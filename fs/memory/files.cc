@@ -155,14 +155,19 @@ Task<Errc> MemoryBackend::hold(Context& /*context*/, FileRef& file) {
 }
 
 void MemoryBackend::release(const FileId& file) {
-  std::unique_lock lock(mutex_);
+  const std::lock_guard lock(mutex_);
   Inode& held = *inodes_.find(file);
   --held.holds;
   inodes_.destroy_if_unused(held);
-  const FileData discarded = inodes_.take_discarded();
-  inodes_.note_freed(discarded.blocks());
-  // The blocks are freed without the lock.
-  lock.unlock();
+  FileData discarded = inodes_.take_discarded();
+  if (discarded.blocks() != 0) {
+    inodes_.note_freed(discarded.blocks());
+    // There is no call to move to a worker, and the caller must not block.
+    freeing_ = std::async([data = std::move(discarded), earlier = std::move(freeing_)]() mutable {
+      data = {};
+      earlier = {};
+    });
+  }
 }
 
 Task<Errc> MemoryBackend::flush(Context& /*context*/, FileRef& file) {

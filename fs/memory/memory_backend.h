@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <mutex>
 #include <shared_mutex>
 
@@ -71,6 +72,8 @@ class MemoryBackend final : public Backend {
 
   mutable std::shared_mutex mutex_;
   InodeTable inodes_;
+  /// It frees the blocks of large files that were closed after their removal.
+  std::future<void> freeing_;
 };
 
 template <class T>

@@ -44,7 +44,7 @@ std::shared_ptr<StateClient> Clients::find(const ClientId& id) {
   return found->second.client;
 }
 
-std::shared_ptr<StateClient> Clients::enroll(const ClientId& id) {
+std::shared_ptr<StateClient> Clients::enroll(const ClientId& id, IfUnwritable if_unwritable) {
   if (std::shared_ptr<StateClient> known = find(id)) {
     return known;
   }
@@ -52,24 +52,36 @@ std::shared_ptr<StateClient> Clients::enroll(const ClientId& id) {
   if (std::shared_ptr<StateClient> known = find(id)) {
     return known;
   }
-  try {
-    if (id.name.size() > max_name) {
-      throw Error(fmt::format("its name has over {} bytes", max_name));
-    }
-    if (at(id.address).size() >= max_for_host) {
-      throw Error(fmt::format("that address has {} clients already", max_for_host));
-    }
-    // Only the holder of `records_mutex_` adds or removes entries.
-    if (entries_.size() >= max_clients) {
-      throw Error(fmt::format("there are {} clients already", max_clients));
-    }
-    records_.add(id);
-  } catch (const Error& error) {
-    log_(LogLevel::error, "refused an open or a lock to {}: {}", id.address.host(), error.what());
+  if (const std::string limit = limit_reached_by(id); !limit.empty()) {
+    log_(LogLevel::error, "refused an open or a lock to {}: {}", id.address.host(), limit);
     return nullptr;
   }
+  bool is_recorded = true;
+  try {
+    records_.add(id);
+  } catch (const Error& error) {
+    log_(LogLevel::error, "{} can have no lock: {}", id.address.host(), error.what());
+    if (if_unwritable == IfUnwritable::refuse) {
+      return nullptr;
+    }
+    is_recorded = false;
+  }
   const std::lock_guard lock(mutex_);
-  return add_entry(id, false);
+  std::shared_ptr<StateClient> client = add_entry(id, false);
+  client->is_recorded = is_recorded;
+  return client;
+}
+
+std::string Clients::limit_reached_by(const ClientId& id) const {
+  if (id.name.size() > max_name) {
+    return fmt::format("its name has over {} bytes", max_name);
+  }
+  if (at(id.address).size() >= max_for_host) {
+    return fmt::format("that address has {} clients already", max_for_host);
+  }
+  // Only the holder of `records_mutex_` adds or removes entries.
+  return entries_.size() >= max_clients ? fmt::format("there are {} clients already", max_clients)
+                                        : "";
 }
 
 std::vector<std::shared_ptr<StateClient>> Clients::at(const Address& host) const {

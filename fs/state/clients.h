@@ -72,8 +72,11 @@ class Clients {
 
   /// Null if it has no record.
   std::shared_ptr<StateClient> find(const ClientId& id);
+  /// What enroll() does if the disk refuses the record.
+  enum class IfUnwritable { refuse, go_unrecorded };
   /// Makes a record if need be. It gives null, and logs why, if that cannot be done.
-  std::shared_ptr<StateClient> enroll(const ClientId& id);
+  std::shared_ptr<StateClient> enroll(const ClientId& id,
+                                      IfUnwritable if_unwritable = IfUnwritable::refuse);
   std::vector<std::shared_ptr<StateClient>> at(const Address& host) const;
   std::vector<ClientId> list() const;
   /// Removes the records of a host's clients, and returns how many there were. Throws Error.
@@ -102,6 +105,8 @@ class Clients {
   static std::string key_of(const ClientId& id);
   /// It needs `mutex_`.
   std::shared_ptr<StateClient> add_entry(const ClientId& id, bool from_before);
+  /// It is empty if there is room for the client, and needs `records_mutex_`.
+  std::string limit_reached_by(const ClientId& id) const;
   bool is_grace_due(Clock::time_point now) const;
 
   /// This is held across disk waits, and is taken before `mutex_`.

@@ -288,10 +288,16 @@ bool LockTable::holds_any(const LockedFile& name, const LockOwner& owner) const 
 bool LockTable::has_other_exclusive_lock(const LockedFile& name, const StateClient& client) const {
   const std::lock_guard lock(mutex_);
   const auto found = files_.find(name.key);
+  const auto holds_exclusive = [&](const auto& item) {
+    return item.first.client.get() != &client && item.second.locks.conflict({}).has_value();
+  };
+  const auto will_hold_exclusive = [&](const Waiter& waiter) {
+    return waiter.claim.owner.client.get() != &client && !waiter.claim.wants_only_notice &&
+           waiter.wanted.kind == LockKind::exclusive;
+  };
   return found != files_.end() &&
-         std::ranges::any_of(found->second->holdings, [&](const auto& item) {
-           return item.first.client.get() != &client && item.second.locks.conflict({}).has_value();
-         });
+         (std::ranges::any_of(found->second->holdings, holds_exclusive) ||
+          std::ranges::any_of(found->second->waiters, will_hold_exclusive));
 }
 
 size_t LockTable::release(const std::function<bool(const StateClient&, uint32_t)>& ends) {

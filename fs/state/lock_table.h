@@ -51,8 +51,9 @@ class LockTable {
 
   /// Ends the waits of one protocol's clients. A lock that has been granted stays.
   void forget_waiters(std::string_view protocol);
-  /// These two do not block.
+  /// It does not block.
   bool holds_any(const LockedFile& name, const LockOwner& owner) const;
+  /// A lock that another client will be granted without asking again counts too. It does not block.
   bool has_other_exclusive_lock(const LockedFile& name, const StateClient& client) const;
 
   /// Null once the grant is settled. It does not block.

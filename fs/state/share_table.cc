@@ -92,15 +92,11 @@ std::shared_ptr<StateClient> ShareTable::conflict(const LockedFile& name, const 
   return found == stripe.files.end() ? nullptr : conflict_in(found->second, owner, wanted);
 }
 
-bool ShareTable::has_other_writer(const LockedFile& name, const StateClient& client) const {
+bool ShareTable::has_writer(const LockedFile& name) const {
   const Stripe& stripe = stripe_of(name);
   const std::lock_guard lock(stripe.mutex);
   const auto found = stripe.files.find(name.key);
-  return found != stripe.files.end() && found->second.writers != 0 &&
-         std::ranges::any_of(found->second.reservations, [&](const auto& entry) {
-           return (entry.second.share.access & Permission::write) != 0 &&
-                  entry.first.client.get() != &client;
-         });
+  return found != stripe.files.end() && found->second.writers != 0;
 }
 
 size_t ShareTable::release(const Ends& ends) {

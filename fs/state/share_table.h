@@ -22,8 +22,7 @@ class ShareTable {
   /// The client of another owner whose reservation is in the way, or null.
   std::shared_ptr<StateClient> conflict(const LockedFile& name, const LockOwner& owner,
                                         const Share& wanted) const;
-  /// Whether a client other than this one has the file open for writing.
-  bool has_other_writer(const LockedFile& name, const StateClient& client) const;
+  bool has_writer(const LockedFile& name) const;
   bool has_room(const StateClient& client) const;
 
   /// Returns the number of reservations that it has ended.

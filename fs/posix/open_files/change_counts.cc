@@ -3,6 +3,8 @@
 #include <array>
 #include <atomic>
 
+#include "fs/posix/system_calls.h"
+
 namespace rdmarpc::fs::posix {
 namespace {
 
@@ -24,8 +26,12 @@ uint64_t change_tag(const Attributes& file) {
 
 uint64_t change_of(const Attributes& file) {
   const uint64_t slot = count_slot(file);
-  return file.ctime.in_nanoseconds() +
-         ((slot & ~count_mask) == change_tag(file) ? slot & count_mask : 0);
+  const uint64_t ctime = file.ctime.in_nanoseconds();
+  if ((slot & ~count_mask) == change_tag(file)) {
+    return ctime + (slot & count_mask);
+  }
+  const auto age = static_cast<int64_t>(file_clock() - ctime);
+  return age > -coarsest_tick && age < coarsest_tick ? count_change(file) : ctime;
 }
 
 uint64_t count_change(const Attributes& file) {

@@ -1,8 +1,9 @@
 // Before Linux 6.13 a file's ctime moves once a tick, so two changes can share one. The server
 // counts its own changes, and adds that count to the ctime.
 //
-// The table is bounded, and a restart empties it. Every change adds at least one, so a forgotten
-// count makes a client read the file again, and never makes it keep old data.
+// The table is bounded, and a restart empties it. A ctime is given without a count only once no
+// later change can share it. So a forgotten count makes a client read the file again, and never
+// makes it keep old data.
 #pragma once
 
 #include "rdmarpc/fs/types.h"

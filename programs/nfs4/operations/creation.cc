@@ -48,7 +48,8 @@ Task<Stat> create_file(Compound& compound, const std::string& name, const Attrib
   wanted.attributes = changes.attributes;
   if (changes.acls) {
     // The file is private until it has its ACL.
-    wanted.attributes.mode = (changes.attributes.mode.value_or(0) & 07000) | 0600;
+    wanted.attributes.mode = (changes.attributes.mode.value_or(0) & 07000) |
+                             (wanted.type == fs::FileType::directory ? 0700 : 0600);
   }
   directory.file = {directory.file.id};
   const fs::Result<std::optional<fs::Found>> made =

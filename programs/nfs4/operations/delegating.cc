@@ -19,7 +19,7 @@ std::optional<Reason> grant_delegation(Compound& compound,
   }
   if (books->stateids.count(State::Kind::delegation) >= limits.delegations_for_client ||
       std::cmp_greater(compound.core.delegation_charge.use_count(), limits.delegations) ||
-      !books->record) {
+      !books->record || !books->record->is_recorded) {
     return Reason::resource;
   }
   State& state = books->stateids.add(
@@ -35,8 +35,9 @@ std::optional<Reason> grant_delegation(Compound& compound,
     return Reason::contention;
   }
   // Whoever opens or locks the file from here on recalls, so only earlier ones are left to check.
-  // The Keeper may have passed a client that has ended.
-  if (compound.locks().shares().has_other_writer(file->name, *books->record) ||
+  // A holder that could write would keep its write locks to itself. The Keeper may have passed a
+  // client that has ended.
+  if ((!is_reclaim && compound.locks().shares().has_writer(file->name)) ||
       compound.locks().has_other_exclusive_lock(file->name, *books->record) ||
       client.lease()->is_revoked()) {
     client.end_delegation(*books, id.number, delegations);

@@ -64,12 +64,18 @@ Task<Stat> list_export(Position& directory, fs::Listing& listing, size_t room, s
   co_return to_wire(co_await directory.files->list(directory.file, listing));
 }
 
-// A name that leads to another file system or export is described as a LOOKUP would find it.
+// Another file system or export may hang, so a client that can take an error for one entry is left
+// to look that name up. For any other client, it is described as a LOOKUP would find it.
 Task<Stat> describe_entry(Compound& compound, const Name& name, Bitmap wanted,
                           AttributeList& list) {
+  const bool is_border = co_await leads_elsewhere(compound, compound.current, name.text, name.file);
+  if (is_border && wanted.has(Attribute::rdattr_error)) {
+    list = unreachable_attributes(wanted, Stat::delay, name.fileid);
+    co_return Stat::ok;
+  }
   Position child;
   Stat status = Stat::ok;
-  if (name.file && !compound.tree().has_name(name.text)) {
+  if (name.file && !is_border && !compound.tree().has_name(name.text)) {
     child = {.files = compound.current.files, .file = {name.file->id, name.file->attributes}};
     if (wanted.has(Attribute::filehandle)) {
       child.handle = child.files->handle_of(name.file->id);

@@ -65,11 +65,11 @@ Stat find_locker(Compound& compound, const LockArguments& arguments, fs::LockKin
       (books->stateids.count(State::Kind::lock) >= limits.lock_owners_for_client ||
        std::cmp_greater(compound.core.lock_owner_charge.use_count(), limits.lock_owners))) {
     static BoundedLog refusals;
-    refusals(LogLevel::warning, "{} must wait for a lock, since there are too many lock owners",
+    refusals(LogLevel::warning, "refused a lock to {}, since there are too many lock owners",
              compound.address().host());
-    return Stat::delay;
+    return Stat::serverfault;
   }
-  return Stat::ok;
+  return check_record(compound, *books);
 }
 
 fs::LockTable::OnGrant notify_when_free(Client& client, const Locker& locker) {
@@ -103,24 +103,52 @@ void note_wait(Compound& compound, const Locker& locker, const fs::RangeLock& wa
   }
 }
 
-// It gives nothing if the open has been closed meanwhile.
-std::optional<Stateid> note_lock(Compound& compound, const Locker& locker, bool& is_orphan) {
-  const Client::Locked books = compound.client().books();
-  const std::string& file_key = locker.file->name.key;
-  if (books->stateids.find(locker.open) == nullptr) {
-    is_orphan = !books->stateids.has_lock_owner(file_key, locker.owner.id);
-    return std::nullopt;
+// A new state has the sequence 0. It gives null if the open has been closed meanwhile.
+State* lock_state_of(Compound& compound, Client::Books& books, const Locker& locker) {
+  if (books.stateids.find(locker.open) == nullptr) {
+    return nullptr;
   }
-  State* state = books->stateids.find(State::Kind::lock, file_key, locker.owner.id, locker.open);
-  if (state == nullptr) {
-    state = &books->stateids.add({.kind = State::Kind::lock,
-                                  .file = locker.file,
-                                  .owner = locker.owner.id,
-                                  .open = locker.open,
-                                  .owner_name = locker.owner_name,
-                                  .charge = compound.core.lock_owner_charge});
+  State* const state =
+      books.stateids.find(State::Kind::lock, locker.file->name.key, locker.owner.id, locker.open);
+  return state != nullptr ? state
+                          : &books.stateids.add({.kind = State::Kind::lock,
+                                                 .file = locker.file,
+                                                 .owner = locker.owner.id,
+                                                 .open = locker.open,
+                                                 .owner_name = locker.owner_name,
+                                                 .charge = compound.core.lock_owner_charge});
+}
+
+// The owner has its state before its lock, so that closing its other open leaves that lock alone.
+Stat take_lock(Compound& compound, const LockArguments& arguments, const Locker& locker,
+               const fs::RangeLock& wanted, const Storage& storage, Stateid& id) {
+  Client& client = compound.client();
+  if (lock_state_of(compound, *client.books(), locker) == nullptr) {
+    return Stat::bad_stateid;
   }
-  return state->advance();
+  const fs::LockedFile& name = locker.file->name;
+  const bool waits = arguments.type >= LockType::read_and_wait;
+  const fs::LockStatus outcome = compound.locks().lock(
+      name, {.owner = locker.owner, .reclaim = arguments.reclaim, .wants_only_notice = true},
+      wanted, *storage, waits ? notify_when_free(client, locker) : nullptr);
+  note_wait(compound, locker, wanted, outcome == fs::LockStatus::blocked);
+  {
+    const Client::Locked books = client.books();
+    if (State* const state = lock_state_of(compound, *books, locker)) {
+      if (outcome == fs::LockStatus::granted) {
+        id = state->advance();
+      } else if (state->id.sequence == 0) {
+        books->stateids.take(uint64_t{state->id.number});
+      }
+      return to_wire(outcome);
+    }
+    if (books->stateids.count_of_lock_owner(name.key, locker.owner.id) != 0) {
+      return Stat::bad_stateid;
+    }
+  }
+  // The client has closed the file during its own LOCK.
+  compound.locks().unlock(name, locker.owner, {});
+  return Stat::bad_stateid;
 }
 
 }  // namespace
@@ -128,40 +156,28 @@ std::optional<Stateid> note_lock(Compound& compound, const Locker& locker, bool&
 Task<Stat> lock(Compound& compound, const LockArguments& arguments, LockResults& results) {
   const std::optional<fs::RangeLock> wanted =
       lock_of(arguments.type, arguments.offset, arguments.length);
+  if (!wanted) {
+    co_return Stat::inval;
+  }
   Locker locker;
-  Stat status = wanted ? find_locker(compound, arguments, wanted->kind, locker) : Stat::inval;
-  if (failed(status) || !wanted) {
-    co_return status;
+  Stat status = find_locker(compound, arguments, wanted->kind, locker);
+  if (failed(status)) {
+    co_return after_making_room(compound, status);
   }
   const Storage storage = co_await open_storage(compound.current, wanted->kind);
   if (!storage) {
     co_return to_wire(storage.error());
   }
-  fs::LockTable& table = compound.locks();
-  const fs::LockedFile& name = locker.file->name;
-  const bool waits = arguments.type >= LockType::read_and_wait;
-  const fs::LockStatus outcome = table.lock(
-      name, {.owner = locker.owner, .reclaim = arguments.reclaim, .wants_only_notice = true},
-      *wanted, *storage, waits ? notify_when_free(compound.client(), locker) : nullptr);
-  note_wait(compound, locker, *wanted, outcome == fs::LockStatus::blocked);
-  status = to_wire(outcome);
+  status = take_lock(compound, arguments, locker, *wanted, storage, results.stateid);
   if (status == Stat::denied) {
     // The lock in the way may have gone by now.
     const std::optional<fs::LockHolder> holder =
-        table.test(name, locker.owner, *wanted, storage->get());
+        compound.locks().test(locker.file->name, locker.owner, *wanted, storage->get());
     results.denied = denial_by(holder ? holder->lock : *wanted);
     co_return arguments.reclaim ? Stat::reclaim_conflict : Stat::denied;
   }
-  if (failed(status)) {
-    co_return status;
-  }
-  bool is_orphan = false;
-  const std::optional<Stateid> id = note_lock(compound, locker, is_orphan);
-  if (is_orphan) {
-    table.unlock(name, locker.owner, {});
-  }
-  compound.current.stateid = results.stateid = id.value_or(invalid_stateid);
-  co_return id ? Stat::ok : Stat::bad_stateid;
+  compound.current.stateid = results.stateid;
+  co_return after_making_room(compound, status);
 }
 
 Task<Stat> lockt(Compound& compound, const TestLockArguments& arguments, TestLockResults& results) {

@@ -87,7 +87,11 @@ Task<Stat> Opening::find_record() {
     record_ = client.books()->record;
   }
   // This comes early, so that no file is made that could not be opened.
-  co_return record_&& compound_.locks().shares().has_room(*record_) ? Stat::ok : Stat::nospc;
+  if (!record_ || !compound_.locks().shares().has_room(*record_)) {
+    co_return after_making_room(compound_, Stat::nospc);
+  }
+  // A client that cannot reclaim an open without denials just opens the file again.
+  co_return share_.deny == 0 ? Stat::ok : check_record(compound_, *client.books());
 }
 
 Task<Stat> Opening::create() {
@@ -209,6 +213,10 @@ Task<Stat> Opening::hold_file() {
 
 Stat Opening::try_to_reserve() {
   const Client::Locked books = compound_.client().books();
+  // The Keeper may have ended the client's state already.
+  if (compound_.client().lease()->is_revoked()) {
+    return Stat::expired;
+  }
   State* open = books->stateids.find(State::Kind::open, file_->name.key, owner_);
   earlier_ = open != nullptr ? std::optional(open->share) : std::nullopt;
   if (earlier_) {

@@ -69,6 +69,7 @@ Stat exchange_id(Compound& compound, const ExchangeArguments& arguments, Exchang
              compound.address().host());
     return Stat::access;
   }
+  compound.core.has_been_reached = true;
   const Stat status = compound.core.clients.exchange_id(
       {arguments.owner.value, arguments.verifier, Sender::of(compound.call),
        compound.call.peer().local_address().with_port(0)},

@@ -75,6 +75,24 @@ Stat check_grace(const Compound& compound, const Client::Books& books, bool is_r
   return compound.in_grace() || !books.has_reclaimed ? Stat::grace : Stat::ok;
 }
 
+// A client with a revoked delegation has no record on purpose, and may need locks to recover.
+Stat check_record(Compound& compound, const Client::Books& books) {
+  if (books.record->is_recorded || books.revoked_delegations != 0) {
+    return Stat::ok;
+  }
+  compound.core.wake_keeper();
+  return books.cannot_be_recorded ? Stat::serverfault : Stat::delay;
+}
+
+Stat after_making_room(Compound& compound, Stat status) {
+  if ((status != Stat::nospc && status != Stat::serverfault) ||
+      !compound.core.clients.end_an_expired_client()) {
+    return status;
+  }
+  compound.core.wake_keeper();
+  return Stat::delay;
+}
+
 fs::LockedFile locked_file_of(const Position& position) {
   const fs::ExportCall& files = *position.files;
   return {files.state_key(position.file.id), files.exported().options().path,
@@ -93,8 +111,9 @@ Stat to_wire(fs::LockStatus status) {
       return Stat::grace;
     case fs::LockStatus::no_grace:
       return Stat::no_grace;
+    // LOCK has no error for a limit, and clients would try again for ever after a DELAY.
     case fs::LockStatus::no_resources:
-      return Stat::delay;
+      return Stat::serverfault;
     default:
       return Stat::denied;
   }

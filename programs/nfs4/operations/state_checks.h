@@ -18,6 +18,11 @@ Task<Stat> check_io(Compound& compound, Position& position, Stateid id, unsigned
 
 /// Whether the grace period lets the client ask for state now.
 Stat check_grace(const Compound& compound, const Client::Books& books, bool is_reclaim);
+/// Whether a client that has an open could reclaim a lock after a restart.
+Stat check_record(Compound& compound, const Client::Books& books);
+/// If `status` says that a limit on state has been reached, this ends a client whose lease has run
+/// out, and tells the caller to try again.
+Stat after_making_room(Compound& compound, Stat status);
 
 fs::LockedFile locked_file_of(const Position& position);
 /// Takes the share_read and share_write bits.

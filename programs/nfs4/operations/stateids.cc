@@ -5,33 +5,39 @@
 namespace rdmarpc::nfs4::serve {
 namespace {
 
-/// What an open leaves to be done without the client's lock.
-struct Closed {
+/// The locks that must end before an open does.
+struct RemainingLocks {
+  /// It also lets the file be released without the client's mutex.
   std::shared_ptr<const OpenFile> file;
-  std::vector<fs::LockOwner> lock_owners;
+  std::vector<fs::LockOwner> owners;
 };
 
-// It gives nothing, and changes nothing, if there are locks to end and it may not block.
-std::optional<Stat> try_to_close(Compound& compound, const Stateid& id, bool may_block,
-                                 Closed& closed) {
+// It changes nothing while locks remain. Ending them after the open could end a new lock of an
+// owner with the same name.
+Stat try_to_close(Compound& compound, const Stateid& id, RemainingLocks& remaining) {
   const Client::Locked books = compound.client().books();
   State* open = nullptr;
   if (const Stat status = find_state(*books, compound.current, id, State::Kind::open, open);
       failed(status)) {
     return status;
   }
-  if (!open->locks.empty() && !may_block) {
-    return std::nullopt;
-  }
-  closed.file = open->file;
-  while (!open->locks.empty()) {
-    const State lock = books->stateids.take(*open->locks.begin());
+  remaining.file = open->file;
+  const fs::LockedFile& name = open->file->name;
+  for (const uint64_t number : open->locks) {
+    fs::LockOwner owner{books->record, 0, books->stateids.find(number)->owner};
     // An owner's locks on a file stay while it has a stateid through another open.
-    if (!books->stateids.has_lock_owner(lock.file->name.key, lock.owner)) {
-      closed.lock_owners.push_back({books->record, 0, lock.owner});
+    if (books->stateids.count_of_lock_owner(name.key, owner.id) == 1 &&
+        compound.locks().holds_any(name, owner)) {
+      remaining.owners.push_back(std::move(owner));
     }
   }
-  compound.locks().unshare(open->file->name, {books->record, 0, open->owner});
+  if (!remaining.owners.empty()) {
+    return Stat::locks_held;
+  }
+  while (!open->locks.empty()) {
+    books->stateids.take(*open->locks.begin());
+  }
+  compound.locks().unshare(name, {books->record, 0, open->owner});
   books->stateids.take(uint64_t{open->id.number});
   return Stat::ok;
 }
@@ -59,17 +65,17 @@ Stat open_downgrade(Compound& compound, const DowngradeArguments& arguments, Sta
 }
 
 Task<Stat> close(Compound& compound, const CloseArguments& arguments, Stateid& results) {
-  Closed closed;
-  std::optional<Stat> status = try_to_close(compound, arguments.stateid, false, closed);
-  if (!status) {
+  RemainingLocks remaining;
+  Stat status = try_to_close(compound, arguments.stateid, remaining);
+  if (status == Stat::locks_held) {
     co_await compound.allow_blocking();
-    status = try_to_close(compound, arguments.stateid, true, closed);
-  }
-  for (const fs::LockOwner& owner : closed.lock_owners) {
-    compound.locks().unlock(closed.file->name, owner, {});
+    for (const fs::LockOwner& owner : std::exchange(remaining.owners, {})) {
+      compound.locks().unlock(remaining.file->name, owner, {});
+    }
+    status = try_to_close(compound, arguments.stateid, remaining);
   }
   compound.current.stateid = results = invalid_stateid;
-  co_return status.value_or(Stat::serverfault);
+  co_return status;
 }
 
 Stat delegreturn(Compound& compound, const Stateid& arguments) {
@@ -102,6 +108,7 @@ Stat free_stateid(Compound& compound, const Stateid& arguments) {
   if (status == Stat::deleg_revoked) {
     compound.client().end_delegation(*books, state->id.number,
                                      compound.core.exports().delegations());
+    compound.core.wake_keeper();
     return Stat::ok;
   }
   if (failed(status)) {

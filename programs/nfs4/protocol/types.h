@@ -193,6 +193,7 @@ struct Ace {
   static constexpr uint32_t delete_child = 0x40;
   static constexpr uint32_t read_attributes = 0x80;
   static constexpr uint32_t write_attributes = 0x100;
+  static constexpr uint32_t delete_self = 0x10000;
   static constexpr uint32_t read_acl = 0x20000;
   static constexpr uint32_t write_acl = 0x40000;
   static constexpr uint32_t synchronize = 0x100000;

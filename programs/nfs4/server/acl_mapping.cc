@@ -132,10 +132,13 @@ Stat rule_of(const Ace& ace, const Owners& owners, Rule& rule) {
   return id ? Stat::ok : Stat::badowner;
 }
 
-// A default ACL goes to files and directories alike, and to every depth.
+// A default ACL goes to files and directories alike, and to every depth. No POSIX ACL of a file
+// keeps anyone from removing it, or from reading its attributes.
 bool can_be_kept(const Ace& ace, bool is_directory) {
   const uint32_t inheritance = ace.flags & ~(Ace::is_group | Ace::was_inherited);
-  return ace.type <= Ace::Type::deny &&
+  constexpr uint32_t undeniable = Ace::delete_self | Ace::read_attributes | Ace::read_acl;
+  return (ace.type == Ace::Type::allow ||
+          (ace.type == Ace::Type::deny && (ace.mask & undeniable) == 0)) &&
          (inheritance == 0 || (is_directory && (inheritance & ~Ace::inherit_only) == inherits));
 }
 

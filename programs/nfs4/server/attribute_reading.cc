@@ -50,13 +50,14 @@ constexpr Bitmap of_minor_version_1 = of_usage | of_limits |
                                              Attribute::mounted_on_fileid,
                                              Attribute::suppattr_exclcreat};
 
-/// What the values are taken from. The last three are read only if they are wanted.
+/// What the values are taken from. The last four are read only if they are wanted.
 struct Facts {
   const Compound& compound;
   const Position& position;
   fs::Usage usage{};
   fs::Limits limits{};
   std::vector<Ace> aces{};
+  bool has_xattrs = true;
 };
 
 Time wire_time(fs::Time time) { return {time.seconds, time.nanoseconds}; }
@@ -129,6 +130,8 @@ void encode_attribute(const Facts& facts, Attribute which, xdr::Encoder& out) {
                             : out(uint64_t{}, uint64_t{});
     case Attribute::acl:
       return out(facts.aces);
+    case Attribute::xattr_support:
+      return out(facts.has_xattrs);
     case Attribute::filehandle:
       return out(xdr::Opaque{position.handle.bytes()});
     case Attribute::fileid:
@@ -222,6 +225,11 @@ Task<Stat> gather_facts(Compound& compound, Position& position, Bitmap wanted, F
     }
     facts.limits = *limits;
   }
+  if (position.files && wanted.has(Attribute::xattr_support)) {
+    const std::string any_name = "a";
+    const fs::Result<std::string> value = co_await position.files->get_xattr(file, any_name);
+    facts.has_xattrs = value.error() != fs::Errc::not_supported;
+  }
   co_await learn_name(compound, IdKind::user, position.file.attributes->uid);
   co_await learn_name(compound, IdKind::group, position.file.attributes->gid);
   if (wanted.has(Attribute::acl)) {
@@ -244,7 +252,8 @@ Task<Stat> read_attributes(Compound& compound, Position& position, Bitmap wanted
     status = co_await compound.describe(position);
   }
   Facts facts{compound, position};
-  constexpr Bitmap of_other_operations = of_usage | of_limits | Bitmap{Attribute::acl};
+  constexpr Bitmap of_other_operations =
+      of_usage | of_limits | Bitmap{Attribute::acl, Attribute::xattr_support};
   if (!failed(status) &&
       (wanted.has_any(of_other_operations) || compound.core.settings.named_owners)) {
     status = co_await gather_facts(compound, position, wanted, facts);

@@ -56,6 +56,8 @@ class Core {
   ClientTable clients;
   Owners owners;
   OperationCounts counts;
+  /// Whether any client has come since the start.
+  std::atomic<bool> has_been_reached{false};
   /// Each lock owner and each delegation holds a copy of one of these, which counts them.
   const std::shared_ptr<void> lock_owner_charge = std::make_shared<char>();
   const std::shared_ptr<void> delegation_charge = std::make_shared<char>();

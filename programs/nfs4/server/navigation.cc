@@ -39,7 +39,10 @@ const PseudoDirectory* pseudo_child(Compound& compound, const Position& director
   if (above == nullptr && tree.has_name(name)) {
     const fs::ExportCall& files = *directory.files;
     const fs::VolumeHolder holder = compound.core.exports().holder_of(files.fsid());
-    const std::string below = holder.exported ? holder.name_of(directory.handle) : "";
+    const bool is_top = !holder.nested && directory.file.id == files.root();
+    const std::string below = is_top            ? "."
+                              : holder.exported ? holder.name_of(directory.handle)
+                                                : "";
     above = below.empty()
                 ? nullptr
                 : tree.find(fs::names_in_path(files.exported().options().path + "/" + below));
@@ -51,6 +54,16 @@ const PseudoDirectory* pseudo_child(Compound& compound, const Position& director
   const bool is_there =
       child != above->children.end() && tree.is_visible(*child->second, compound.address());
   return is_there ? child->second : nullptr;
+}
+
+// This finds an inner export whose path has a symbolic link, or has been renamed.
+const PseudoDirectory* export_at(Compound& compound, const Position& directory,
+                                 const fs::Found& child) {
+  const fs::ExportCall& files = *directory.files;
+  return child.attributes.type == fs::FileType::directory &&
+                 files.exported().options().is_local_directory()
+             ? compound.tree().export_at(files.storage_domain(), child.id, compound.address())
+             : nullptr;
 }
 
 Task<Stat> go_to_reached(Compound& compound, const Position& from, const fs::Reached& reached,
@@ -158,7 +171,22 @@ Task<Stat> go_to_child(Compound& compound, Position& directory, const std::strin
   if (!reached) {
     co_return to_wire(reached.error(), directory.file);
   }
+  if (const PseudoDirectory* const inner = export_at(compound, directory, *reached)) {
+    co_return co_await go_to_directory(compound, *inner, child);
+  }
   co_return co_await go_to_reached(compound, directory, *reached, child);
+}
+
+Task<bool> leads_elsewhere(Compound& compound, Position& directory, const std::string& name,
+                           const std::optional<fs::Found>& listed) {
+  const PseudoDirectory* const pseudo = pseudo_child(compound, directory, name);
+  if (pseudo != nullptr && compound.tree().export_for(*pseudo, compound.address())) {
+    co_return true;
+  }
+  if (listed || !directory.files) {
+    co_return listed&& export_at(compound, directory, *listed) != nullptr;
+  }
+  co_return co_await directory.files->is_border(directory.file, name);
 }
 
 Task<Stat> go_to_parent(Compound& compound, Position& position) {

@@ -50,7 +50,24 @@ PseudoTree::PseudoTree(const fs::ExportTable& exports)
     }
     directory->export_id = exported->id();
     fsid_0_ = exported->id() == 0 ? directory : fsid_0_;
+    if (const std::shared_ptr<fs::Volume> volume = exported->last_volume()) {
+      const fs::Backend& backend = volume->backend();
+      for (const fs::FileId& id :
+           {backend.root(), backend.alternative_root().value_or(backend.root())}) {
+        by_root_.insert({{exported->storage_domain(), id}, directory});
+      }
+    }
   }
+}
+
+const PseudoDirectory* PseudoTree::export_at(uint64_t storage_domain, const fs::FileId& directory,
+                                             const Address& client) const {
+  for (auto [next, end] = by_root_.equal_range({storage_domain, directory}); next != end; ++next) {
+    if (export_for(*next->second, client)) {
+      return next->second;
+    }
+  }
+  return nullptr;
 }
 
 const PseudoDirectory* PseudoTree::find(uint64_t id) const {

@@ -36,6 +36,9 @@ class PseudoTree {
   const PseudoDirectory* find(const std::vector<std::string>& names) const;
   /// Whether any directory has this name, which is quicker to tell than a path.
   bool has_name(const std::string& name) const { return names_.contains(name); }
+  /// The export whose root is this directory, under whatever name, if it may admit the client.
+  const PseudoDirectory* export_at(uint64_t storage_domain, const fs::FileId& directory,
+                                   const Address& client) const;
   fs::Attributes attributes_of(const PseudoDirectory& directory) const;
 
   /// As for the kernel's server, an export with fsid=0 is the root of the clients that it admits.
@@ -54,6 +57,7 @@ class PseudoTree {
   PseudoDirectory* root_ = nullptr;
   const PseudoDirectory* fsid_0_ = nullptr;
   std::unordered_set<std::string> names_;
+  std::multimap<std::pair<uint64_t, fs::FileId>, const PseudoDirectory*> by_root_;
 };
 
 }  // namespace rdmarpc::nfs4

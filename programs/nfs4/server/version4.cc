@@ -10,6 +10,7 @@ namespace {
 using nfs4::Clock;
 
 constexpr std::chrono::milliseconds keeper_period{1000};
+constexpr std::chrono::minutes longest_wait_for_clients{5};
 
 std::chrono::seconds lease_within(std::chrono::milliseconds grace_period) {
   return std::max(std::chrono::floor<std::chrono::seconds>(grace_period), std::chrono::seconds(1));
@@ -52,6 +53,7 @@ class Version4::State {
       open_records();
     }
     if (keeper_) {
+      start_grace_if_due(*core->durable());
       keeper_->check(Clock::now());
     }
   }
@@ -73,13 +75,22 @@ class Version4::State {
   const std::shared_ptr<nfs4::Core> core;
 
  private:
+  // The grace period must not run while clients cannot reclaim. Those of NLM cannot until the
+  // LockManager is on offer, which then starts the countdown itself.
+  void start_grace_if_due(const nfs4::Durable& durable) const {
+    const Clock::time_point now = Clock::now();
+    if ((core->has_been_reached && !durable.records.has_other_protocols()) ||
+        now >= started_at_ + longest_wait_for_clients) {
+      durable.state->clients.start_grace(now);
+    }
+  }
+
   void open_records() {
     std::string why_not;
     try {
       const std::string& given = options_.state_directory;
       auto durable = std::make_unique<nfs4::Durable>(shared_->open(
           given.empty() ? fs::default_state_directory() : given, options_.grace_period));
-      durable->state->clients.start_grace(Clock::now());
       keeper_.emplace(core->clients, *durable->state, core->exports().delegations(),
                       core->settings.lease);
       core->set_durable(std::move(durable));
@@ -103,6 +114,7 @@ class Version4::State {
 
   const std::shared_ptr<fs::SharedLockState> shared_;
   const Version4Options options_;
+  const Clock::time_point started_at_ = Clock::now();
   /// It is held while the disk is slow.
   std::mutex keeper_mutex_;
   std::optional<nfs4::Keeper> keeper_;

@@ -6,7 +6,7 @@ Sender Sender::of(const Call& call) {
   const Peer& peer = call.peer();
   const AuthSys* const claim = call.auth_sys();
   return {peer.address().with_port(0), claim != nullptr ? std::optional(claim->uid) : std::nullopt,
-          peer.is_privileged(), peer.local_uid()};
+          peer.is_privileged(), peer.local_uid(), peer.traits().is_rdma};
 }
 
 bool Sender::may_replace(const Sender& earlier) const {

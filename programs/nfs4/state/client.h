@@ -22,10 +22,22 @@ struct Sender {
   /// ordinary users of a host, must not end its kernel's state.
   bool may_replace(const Sender& earlier) const;
 
+  /// Whether this one may be told the id of a client that `earlier` has made. On RDMA nobody is
+  /// privileged, and a client may trunk that with TCP.
+  bool may_join(const Sender& earlier) const {
+    return is_privileged || is_on_rdma || !earlier.is_privileged;
+  }
+
+  /// The limits for a host apply to each of its groups, so that its users cannot lock its kernel
+  /// out.
+  using Group = std::tuple<std::array<uint8_t, 16>, bool, bool>;
+  Group group() const { return {host.host_bytes(), is_privileged, is_on_rdma}; }
+
   Address host;
   std::optional<uint32_t> uid{};
   bool is_privileged = false;
   std::optional<uint32_t> local_uid{};
+  bool is_on_rdma = false;
 };
 
 struct ClientIdentity {
@@ -54,6 +66,8 @@ class Client : public std::enable_shared_from_this<Client> {
     std::shared_ptr<fs::StateClient> record{};
     Clock::time_point opened_at{};
     bool has_reclaimed = false;
+    /// The Keeper's last attempt to write the record has failed.
+    bool cannot_be_recorded = false;
     /// When each delegation was recalled, by its number.
     std::map<uint64_t, Clock::time_point> recalls{};
     size_t revoked_delegations = 0;

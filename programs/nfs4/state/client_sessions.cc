@@ -19,8 +19,8 @@ bool is_too_small(const Channel& channel) {
 }  // namespace
 
 uint32_t ClientTable::slots_for(const Entry& entry, uint32_t wanted) {
-  const Address& host = entry.client->identity().sender.host;
-  const size_t of_host = hosts_.at(host.host_bytes()).slots;
+  const Sender& sender = entry.client->identity().sender;
+  const size_t of_host = hosts_.at(sender.group()).slots;
   const bool is_scarce = of_host >= limits_.slots_for_host / 2 || slots_ >= limits_.slots / 2;
   const uint32_t slots =
       std::min(wanted, is_scarce ? limits_.few_slots : limits_.slots_for_session);
@@ -28,8 +28,9 @@ uint32_t ClientTable::slots_for(const Entry& entry, uint32_t wanted) {
       of_host + slots <= limits_.slots_for_host && slots_ + slots <= limits_.slots) {
     return slots;
   }
-  log_(LogLevel::warning, "refused an NFSv4 session to {}, since there are too many", host.host());
-  end_longest_expired(slots_ + slots > limits_.slots ? nullptr : &host);
+  log_(LogLevel::warning, "refused an NFSv4 session to {}, since there are too many",
+       sender.host.host());
+  end_longest_expired(slots_ + slots > limits_.slots ? nullptr : &sender);
   return 0;
 }
 
@@ -91,7 +92,7 @@ Stat ClientTable::create_session(const Call& call, uint32_t minor_version,
   entry->last_created = results;
   entry->sessions.push_back(std::make_shared<Session>(results.session, entry->client, fore));
   slots_ += fore.slots;
-  hosts_.at(client.identity().sender.host.host_bytes()).slots += fore.slots;
+  hosts_.at(client.identity().sender.group()).slots += fore.slots;
   Stripe& stripe = stripe_of(results.session);
   const std::lock_guard stripe_lock(stripe.mutex);
   stripe.sessions[results.session] = entry->sessions.back();
@@ -121,7 +122,7 @@ void ClientTable::remove_session(Entry& entry, const SessionId& id) {
   const auto found = std::ranges::find(entry.sessions, id, &Session::id);
   const size_t slots = (*found)->slots.size();
   slots_ -= slots;
-  hosts_.at(entry.client->identity().sender.host.host_bytes()).slots -= slots;
+  hosts_.at(entry.client->identity().sender.group()).slots -= slots;
   entry.sessions.erase(found);
   entry.client->backchannel().remove_session(id);
   Stripe& stripe = stripe_of(id);

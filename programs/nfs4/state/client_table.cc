@@ -29,7 +29,7 @@ Stat ClientTable::exchange_id(ClientIdentity identity, bool is_update, ExchangeR
   Stat mismatch = Stat::noent;
   for (Entry* other : namesakes) {
     const ClientIdentity& known = other->client->identity();
-    if (!other->is_confirmed()) {
+    if (!other->is_confirmed() || !identity.sender.may_join(known.sender)) {
       continue;
     }
     if (known.sender.uid == identity.sender.uid && known.verifier == identity.verifier) {
@@ -72,14 +72,14 @@ Stat ClientTable::make_room_for(const ClientIdentity& identity,
 }
 
 Stat ClientTable::add(ClientIdentity identity, Entry*& added) {
-  const Address host = identity.sender.host;
-  const auto use = hosts_.find(host.host_bytes());
+  const Sender sender = identity.sender;
+  const auto use = hosts_.find(sender.group());
   const bool host_is_full = use != hosts_.end() && use->second.clients >= limits_.clients_for_host;
   if (host_is_full || entries_.size() >= limits_.clients) {
-    log_(LogLevel::warning, "a new NFSv4 client at {} must wait: {} {} already", host.host(),
+    log_(LogLevel::warning, "a new NFSv4 client at {} must wait: {} {} already", sender.host.host(),
          host_is_full ? "that address has" : "there are",
          host_is_full ? limits_.clients_for_host : limits_.clients);
-    end_longest_expired(host_is_full ? &host : nullptr);
+    end_longest_expired(host_is_full ? &sender : nullptr);
     return Stat::delay;
   }
   // Whoever knows the id can make a session, so it must not be guessed.
@@ -90,24 +90,26 @@ Stat ClientTable::add(ClientIdentity identity, Entry*& added) {
   added = &entries_[id];
   added->client = std::make_shared<Client>(id, next_number_++, std::move(identity), lease_);
   ids_by_owner_.emplace(added->client->identity().owner, id);
-  ++hosts_[host.host_bytes()].clients;
+  ++hosts_[sender.group()].clients;
   return Stat::ok;
 }
 
-void ClientTable::end_longest_expired(const Address* host) {
+bool ClientTable::end_an_expired_client() {
+  const std::lock_guard lock(mutex_);
+  return end_longest_expired(nullptr);
+}
+
+bool ClientTable::end_longest_expired(const Sender* sender) {
   const Clock::time_point now = Clock::now();
   fs::Lease* longest = nullptr;
   for (const auto& [id, entry] : entries_) {
     fs::Lease& lease = *entry.client->lease();
-    if ((host == nullptr ||
-         entry.client->identity().sender.host.host_bytes() == host->host_bytes()) &&
+    if ((sender == nullptr || entry.client->identity().sender.group() == sender->group()) &&
         (longest == nullptr || lease.overdue(now) > longest->overdue(now))) {
       longest = &lease;
     }
   }
-  if (longest != nullptr) {
-    longest->revoke_if_expired(now);
-  }
+  return longest != nullptr && longest->revoke_if_expired(now);
 }
 
 void ClientTable::confirm(Entry& entry, uint32_t minor_version) {
@@ -166,7 +168,7 @@ void ClientTable::erase(Entry& entry) {
   const auto [first, last] = ids_by_owner_.equal_range(client->identity().owner);
   ids_by_owner_.erase(
       std::find_if(first, last, [&](const auto& item) { return item.second == client->id(); }));
-  const auto use = hosts_.find(client->identity().sender.host.host_bytes());
+  const auto use = hosts_.find(client->identity().sender.group());
   if (--use->second.clients == 0) {
     hosts_.erase(use);
   }

@@ -40,6 +40,8 @@ class ClientTable {
                       const std::function<void(Client&)>& on_confirm);
   Stat destroy_session(const SessionId& id);
   Stat destroy_client(uint64_t id);
+  /// Revokes the lease that ran out first. Returns false if none has run out.
+  bool end_an_expired_client();
 
   /// Null if there is none, or its client has ended.
   std::shared_ptr<Session> find_session(const SessionId& id) const;
@@ -88,8 +90,8 @@ class ClientTable {
   std::vector<Entry*> with_owner(const std::string& owner);
   Stat make_room_for(const ClientIdentity& identity, const std::vector<Entry*>& namesakes);
   Stat add(ClientIdentity identity, Entry*& added);
-  /// Revokes the lease that ran out first, of one host's if that is given, so that a retry fits.
-  void end_longest_expired(const Address* host);
+  /// Revokes the lease that ran out first, in the group of `sender` if that is given.
+  bool end_longest_expired(const Sender* sender);
   uint32_t slots_for(const Entry& entry, uint32_t wanted);
   void confirm(Entry& entry, uint32_t minor_version);
   void remove_session(Entry& entry, const SessionId& id);
@@ -105,7 +107,7 @@ class ClientTable {
   std::unordered_map<uint64_t, Entry> entries_;
   /// The keys view the clients' own names.
   std::multimap<std::string_view, uint64_t> ids_by_owner_;
-  std::map<std::array<uint8_t, 16>, HostUse> hosts_;
+  std::map<Sender::Group, HostUse> hosts_;
   size_t slots_ = 0;
   uint64_t next_number_ = 1;
   mutable std::array<Stripe, 64> stripes_;

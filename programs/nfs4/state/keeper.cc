@@ -1,5 +1,9 @@
 #include "programs/nfs4/state/keeper.h"
 
+#include <algorithm>
+#include <fstream>
+
+#include "fs/state/local_waiters.h"
 #include "rdmarpc/error.h"
 
 namespace rdmarpc::nfs4 {
@@ -8,6 +12,7 @@ void Keeper::check(Clock::time_point now) {
   if (state_.clients.in_grace()) {
     grace_seen_at_ = now;
   }
+  has_read_waiters_ = false;
   std::vector<std::shared_ptr<Client>> ending;
   for (const ClientTable::Listed& listed : clients_.list()) {
     Client& client = *listed.client;
@@ -38,16 +43,34 @@ void Keeper::finish() {
   }
 }
 
-bool Keeper::must_end(Client& client, Clock::time_point now) const {
+bool Keeper::has_courtesy(const Client::Books& books, Clock::duration overdue) const {
+  if (books.stateids.count(State::Kind::lock) == 0) {
+    return !books.stateids.empty() && books.recalls.empty() && overdue < courtesy;
+  }
+  const auto is_awaited = [&](const auto& item) {
+    const State& state = item.second;
+    return state.kind == State::Kind::lock && awaited_inodes_.contains(state.file->name.inode);
+  };
+  return books.recalls.empty() && overdue < courtesy_for_locks &&
+         std::ranges::none_of(books.stateids.all(), is_awaited);
+}
+
+bool Keeper::must_end(Client& client, Clock::time_point now) {
   if (client.has_ended()) {
     return true;
   }
+  const Clock::duration overdue = client.lease()->overdue(now);
+  if (overdue <= Clock::duration()) {
+    return false;
+  }
+  if (!std::exchange(has_read_waiters_, true)) {
+    std::ifstream table("/proc/locks");
+    awaited_inodes_ = fs::inodes_with_waiters(table);
+  }
   const Client::Locked books = client.books();
-  const bool keeps_state =
-      !books->stateids.empty() && books->recalls.empty() && client.lease()->overdue(now) < courtesy;
   // A client that may still reclaim keeps that right for the whole grace period.
   const bool may_reclaim = books->record && !books->has_reclaimed && state_.clients.in_grace();
-  return !keeps_state && !may_reclaim && client.lease()->revoke_if_expired(now);
+  return !may_reclaim && !has_courtesy(*books, overdue) && client.lease()->revoke_if_expired(now);
 }
 
 void Keeper::end(const std::vector<std::shared_ptr<Client>>& ending) {
@@ -128,9 +151,11 @@ void Keeper::update_record(Client& client, Clock::time_point unused_since) {
   try {
     if (record && record->is_recorded != is_wanted) {
       state_.clients.set_recorded(*record, is_wanted);
+      client.books()->cannot_be_recorded = false;
     }
   } catch (const Error& error) {
     log_(LogLevel::error, "{}", error.what());
+    client.books()->cannot_be_recorded = true;
     return;
   }
   if (revoked != revoked_.end()) {

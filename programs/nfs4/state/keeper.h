@@ -10,6 +10,8 @@ class Keeper {
  public:
   /// A client whose lease has run out keeps its state for this long, unless something conflicts.
   static constexpr std::chrono::hours courtesy{1};
+  /// A local process that tries for a lock without waiting cannot be seen, so locks end sooner.
+  static constexpr std::chrono::minutes courtesy_for_locks{5};
 
   /// All three must outlive this.
   Keeper(ClientTable& clients, fs::LockState& state, fs::Delegations& delegations,
@@ -21,7 +23,8 @@ class Keeper {
   void finish();
 
  private:
-  bool must_end(Client& client, Clock::time_point now) const;
+  bool must_end(Client& client, Clock::time_point now);
+  bool has_courtesy(const Client::Books& books, Clock::duration overdue) const;
   void end(const std::vector<std::shared_ptr<Client>>& ending);
   void revoke_delegations(Client& client, Clock::time_point now);
   void cancel_old_waits(Client& client, Clock::time_point now);
@@ -35,6 +38,9 @@ class Keeper {
   Clock::time_point grace_seen_at_;
   /// These delegations have been revoked, and end once their client's record has gone.
   std::map<uint64_t, std::vector<fs::Delegations::File>> revoked_;
+  /// The files that local processes wait to lock. A check() reads them at most once.
+  std::set<uint64_t> awaited_inodes_;
+  bool has_read_waiters_ = false;
   BoundedLog log_;
 };
 

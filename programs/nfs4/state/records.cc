@@ -38,6 +38,7 @@ Records::Records(fs::LockState& state) : state_(state) {
     if (id.protocol == record_protocol && id.name.size() > tail && state.clients.in_grace()) {
       earlier_.emplace(id.name.substr(0, id.name.size() - tail), id);
     }
+    has_other_protocols_ = has_other_protocols_ || id.protocol != record_protocol;
   }
 }
 
@@ -72,12 +73,14 @@ bool Records::write(Client& client) const {
       std::string(record_protocol),
       lasting_name(identity) + verifier_text(identity) + privilege_text(identity.sender),
       identity.sender.host, identity.server_address};
-  std::shared_ptr<fs::StateClient> record = state_.clients.enroll(id);
+  // A full disk must not keep clients from reading.
+  constexpr auto if_unwritable = fs::Clients::IfUnwritable::go_unrecorded;
+  std::shared_ptr<fs::StateClient> record = state_.clients.enroll(id, if_unwritable);
   // The same client may have lost its lease a moment ago, and that state must not come back.
   if (const std::shared_ptr<fs::Lease> lease = record ? record->lease() : nullptr;
       lease && lease != client.lease()) {
     const bool has_ended = !client.lease()->is_revoked() && state_.locks.end_clients({record});
-    record = has_ended ? state_.clients.enroll(id) : nullptr;
+    record = has_ended ? state_.clients.enroll(id, if_unwritable) : nullptr;
   }
   if (!record) {
     return false;

@@ -11,18 +11,21 @@ class Records {
   explicit Records(fs::LockState& state);
 
   bool has_earlier_clients() const { return !earlier_.empty(); }
+  /// Whether clients of NLM had records at the start.
+  bool has_other_protocols() const { return has_other_protocols_; }
 
   /// Gives a new client its record from before the restart, if it has one. If the client has
   /// restarted too, nobody waits for it to reclaim. It does not block.
   void adopt_earlier(Client& client) const;
   /// Writes a client's record, which must be there before its first open. It blocks, and returns
-  /// false if that cannot be done.
+  /// false if there are too many records.
   bool write(Client& client) const;
 
  private:
   fs::LockState& state_;
   /// The key is the part of a name that stays the same when the client restarts.
   std::multimap<std::string, fs::ClientId> earlier_;
+  bool has_other_protocols_ = false;
 };
 
 }  // namespace rdmarpc::nfs4

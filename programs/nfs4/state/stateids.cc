@@ -40,9 +40,9 @@ State* Stateids::find(State::Kind kind, const std::string& file_key, const std::
   return found == by_key_.end() ? nullptr : found->second;
 }
 
-bool Stateids::has_lock_owner(const std::string& file_key, const std::string& owner) const {
-  return by_key_.lower_bound({file_key, State::Kind::lock, owner, 0}) !=
-         by_key_.upper_bound({file_key, State::Kind::lock, owner, UINT64_MAX});
+size_t Stateids::count_of_lock_owner(const std::string& file_key, const std::string& owner) const {
+  return std::distance(by_key_.lower_bound({file_key, State::Kind::lock, owner, 0}),
+                       by_key_.upper_bound({file_key, State::Kind::lock, owner, UINT64_MAX}));
 }
 
 std::shared_ptr<const OpenFile> Stateids::file_of(const std::string& file_key) const {

@@ -70,8 +70,8 @@ class Stateids {
   /// For a lock owner, `open` is the number of the open that it locks through.
   State* find(State::Kind kind, const std::string& file_key, const std::string& owner,
               uint64_t open = 0);
-  /// Whether a lock owner has a stateid for the file, through any open.
-  bool has_lock_owner(const std::string& file_key, const std::string& owner) const;
+  /// The number of opens through which a lock owner has a stateid for the file.
+  size_t count_of_lock_owner(const std::string& file_key, const std::string& owner) const;
   /// Null if the client has no state of the file.
   std::shared_ptr<const OpenFile> file_of(const std::string& file_key) const;
 

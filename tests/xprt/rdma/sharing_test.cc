@@ -194,7 +194,8 @@ BOOST_FIXTURE_TEST_CASE(a_long_queue_begins_in_order_and_lets_another_connection
   std::vector<uint32_t> numbers = order();
   BOOST_REQUIRE(numbers.size() == length + 1);
   const auto other = std::ranges::find(numbers, length);
-  BOOST_TEST(other - numbers.begin() < length / 2);
+  const std::ptrdiff_t place = other - numbers.begin();
+  BOOST_TEST(place < length / 2);
   numbers.erase(other);
   BOOST_TEST(std::ranges::is_sorted(numbers));
 }
