@@ -14,6 +14,104 @@ is_served() {
   has out '^ok +NFSv4 +vers=4.2 '
 }
 
+holder=$build/tests/mgmt/nfs4_holder
+
+# serve_delegating OPTION...: exports $share, with the file that the holder reads.
+serve_delegating() {
+  share=$PWD/share
+  mkdir "$share"
+  touch "$share/read"
+  serve --allow 127.0.0.1 --export-with "$share" delegations "${unsquashed[@]}" "$@"
+}
+
+has_taken_state() {
+  is_running "$1" || die "the holder failed: $(cat held)"
+  grep -q '^owner ' held
+}
+
+# hold FILE NAME: starts a client, and leaves its output in the file "held".
+hold() {
+  : >held
+  "$holder" "${urls[0]}" "$share" "$@" >held 2>&1 &
+  wait_until has_taken_state $!
+}
+
+test_clients_are_listed_shown_and_expired() {
+  serve_delegating "${administered[@]}"
+  hold file first
+  holds '.clients | length == 1 and (.[0] | .address == "127.0.0.1" and .name == "first" and
+    .minor_version == 2 and .sessions == 1 and .opens == 2 and .lock_owners == 1 and
+    .delegations == 1 and .backchannel and (.lease_expired | not))' clients
+  id=$(value '.clients[0].id' clients list)
+  ctl clients
+  has out "^ *$id  127.0.0.1 +4.2 +valid +[0-9.]+ [num]?s +2 +1 +1  first\$"
+  holds "[.states[] | select(.export_path == \"$share\") | [.kind, .file, .access, .deny]] | sort ==
+    [[\"delegation\", \"read\", \"\", \"\"], [\"lock\", \"file\", \"\", \"\"],
+    [\"open\", \"file\", \"w\", \"r\"], [\"open\", \"read\", \"r\", \"none\"]]" clients show "$id"
+  ctl clients show "$id"
+  has out '^backchannel +up$'
+  has out "^open +w +r +$share +file\$"
+  lacks out more
+  ctl clients show "$id" --limit 1
+  has out '^and 3 more; raise --limit$'
+  ctl locks
+  has out "^127.0.0.1 +first +[0-9]+ +held +write +5-14 +$share/file\$"
+
+  expect 1 "$holder" "${urls[1]}" "$share" file second
+  ctl clients expire "$id"
+  has daemon.err "admin: expired client $id\$"
+  holds '[.clients[].name] == ["second"]' clients
+  hold file third
+  for command in show expire; do
+    refuses 1 "no client $id" 'rdmarpcctl clients' rdmarpcctl clients "$command" "$id"
+    refuses 2 "'first'" number rdmarpcctl clients "$command" first
+  done
+}
+
+test_a_silent_client_is_shown_with_its_state() {
+  serve_delegating "${administered[@]}" --grace-period 2s
+  hold file silent
+  wait_until is '.clients[0].lease_expired' clients
+  holds '.clients[0] | .idle_seconds >= 2 and .opens == 2' clients
+  ctl clients
+  has out ' expired .* silent$'
+}
+
+test_the_names_of_clients_and_files_stay_text() {
+  local odd=$'a"\n\e[2J\\\xff' shown='a"\x0a\x1b[2J\x5c\xff'
+  serve_delegating "${administered[@]}"
+  hold "$odd" "$odd"
+  id=$(value '.clients[0].id' clients)
+  same "$(value '.clients[0].name' clients)" "$shown"
+  same "$(value '.client.name, (.states[] | select(.kind == "lock").file)' clients show "$id")" \
+    "$shown"$'\n'"$shown"
+  for command in clients "clients show $id" locks; do
+    # shellcheck disable=SC2086 # it has several words
+    ctl $command
+    grep -qF "$shown" out
+    lacks out '[^[:print:]]'
+  done
+}
+
+test_owners_are_numbers_or_names_in_the_domain() {
+  serve_delegating --id-domain example.org
+  hold file numeric
+  same "$(cat held)" "owner $EUID"
+  stop_daemon TERM
+  rm -r share state
+  serve_delegating --id-domain example.org --named-owners
+  hold file named
+  same "$(cat held)" "owner $(id -un)@example.org"
+}
+
+test_an_operation_that_fails_is_counted() {
+  serve_delegating "${with_metrics[@]}"
+  hold file client
+  holds '[.nfs4_operations[] | select(.errors > 0) | .operation, .errors] == ["LOOKUP", 1]' stats
+  scrape
+  same "$(metric 'nfs4_operation_errors_total{operation="LOOKUP"}')" 1
+}
+
 test_it_is_served_from_the_first_export_on() {
   serve "${administered[@]}" --allow 127.0.0.1 --route 536890198 tcp://127.0.0.1:1
   ctl clients
