@@ -1,5 +1,7 @@
 # shellcheck shell=bash
 # The kernel's NFS/RDMA client mounts rdmarpcd.
+# shellcheck source=tests/lab/locks.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../locks.sh"
 
 # round_trip FOLDER BYTES: through the mount on FOLDER.
 round_trip() {
@@ -53,7 +55,8 @@ without_invalidation() {
 with_required_crc() {
   local flags='tcp[((tcp[12] & 0xf0) >> 2) + 16]' key='tcp[((tcp[12] & 0xf0) >> 2):4]' tcpdump
   use_setup host
-  serve --no-root-squash --crc on
+  # Without a portmapper to ask, umount adds no connections to those that are counted below.
+  serve --no-root-squash --crc on --no-rpcbind
   timeout 40 tcpdump --immediate-mode -n -Z root -i eth0 -c 1 \
     "src port 20049 and $key = 0x4d504120 and $flags & 0x40 != 0" 2>tcpdump.log &
   tcpdump=$!
@@ -83,6 +86,8 @@ several_connections() {
 mount_as_told() {
   local command
   use_setup "$1"
+  # The service manager of a real client starts these for a mount of version 3.
+  start_statd first
   start_daemon --listen "$SCHEME://$2" --listen "tcp://$2" --allow fd00::/8 --allow 10.0.0.0/8 \
     --state-dir "$STATE" --export "$EXPORT" --no-root-squash
   command=$(grep 'mount -t nfs.*proto=rdma.* /mnt$' "$DAEMON_LOG")
