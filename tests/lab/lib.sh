@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2034
 # What checks have to work with. A file in checks/ defines functions, and declares each check as
 #     check NAME SECONDS FUNCTION [ARGUMENT...]
+# or with `long_check` if only --long is to run it. Each feature needs a check that is not long.
 # A check runs in the guest, as root, in an empty $WORK, under `set -euo pipefail`. Its processes,
 # mounts, devices and interfaces are removed after it.
 
@@ -20,6 +21,25 @@ MARK=@@lab@@
 AS_USER=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
 DAEMON_PREFIX=()
 SERVER_SIDE=guest
+NFS_VERSION=3
+
+# check_on_devices NAME SECONDS FUNCTION: declares NAME-rxe, and NAME-siw as a long check. FUNCTION
+# gets the device.
+check_on_devices() {
+  check "$1-rxe" "$2" "$3" rxe
+  long_check "$1-siw" "$2" "$3" siw
+}
+
+# check_version_4 TOPIC SECONDS QUICK FUNCTION: declares nfs4-TOPIC-VERSION-SETUP-USER for each minor
+# version, fabric and user of the daemon. All but QUICK are long. FUNCTION gets SETUP, USER and a seed.
+check_version_4() {
+  local cell kind seed=10
+  for cell in 4.{1,2}-{rxe,host}-{root,user}; do
+    if [[ $cell == "$3" ]]; then kind=check; else kind=long_check; fi
+    [[ $cell =~ (.*)-(.*)-(.*) ]]
+    "$kind" "nfs4-$1-$cell" "$2" on_version "${BASH_REMATCH[1]}" "$4" "${BASH_REMATCH[@]:2}" $((++seed))
+  done
+}
 
 fail() {
   echo "failed: $*" >&2
@@ -63,6 +83,14 @@ on_host() {
 
 on_server() { if [[ $SERVER_SIDE == host ]]; then on_host "$@"; else "$@"; fi; }
 
+# Starting modprobe takes long in the guest, even when it has nothing to do.
+load_modules() {
+  local module
+  for module; do
+    [[ -e /sys/module/$module/initstate ]] || modprobe "$module"
+  done
+}
+
 # add_device rxe|siw [INTERFACE [NAME]]
 add_device() {
   rdma link add "${3:-r0}" type "$1" netdev "${2:-dummy0}"
@@ -87,7 +115,7 @@ use_setup() {
 make_ext4() {
   local image
   image=$(mktemp "$WORK/ext4.XXXXXX")
-  modprobe -a loop ext4
+  load_modules loop ext4
   mkfs.ext4 -q -F "$image" "$2" >/dev/null
   mount --mkdir -o loop "$image" "$1"
   rmdir "$1/lost+found"
@@ -97,7 +125,7 @@ make_ext4() {
 make_btrfs() {
   local image
   image=$(mktemp "$WORK/btrfs.XXXXXX")
-  modprobe -a loop btrfs
+  load_modules loop btrfs
   truncate -s 32M "$image"
   mkfs.btrfs -q --mixed "$image" >/dev/null
   mount --mkdir -t btrfs -o "loop${2:+,$2}" "$image" "$1"
@@ -129,10 +157,25 @@ daemon_is_ready() {
   return 1
 }
 
+# on_version VERSION COMMAND...: `serve` and `mount_nfs` then go by that version of NFS, not by 3.
+on_version() {
+  NFS_VERSION=$1
+  "${@:2}"
+}
+
 # serve [ARGUMENT...]: exports $EXPORT at $URL, with MOUNT on TCP port 2049.
 serve() {
+  local export=(--export "$EXPORT")
+  if [[ $NFS_VERSION != 3 ]]; then export=(--export-with "$EXPORT" insecure_rdma); fi
   start_daemon --listen "$URL" --listen "tcp://$SERVER_IP:2049" --allow 10.0.0.0/8 \
-    --state-dir "$STATE" --export "$EXPORT" "$@"
+    --state-dir "$STATE" "${export[@]}" "$@"
+}
+
+# serve_as root|user [ARGUMENT...]: the user is nobody, who gets $EXPORT in either case.
+serve_as() {
+  chown -R nobody: "$EXPORT" "$STATE"
+  if [[ $1 == user ]]; then DAEMON_PREFIX=("${AS_USER[@]}"); fi
+  serve "${@:2}"
 }
 
 # stop_daemon [SIGNAL]: unless killed, it must exit with 0.
@@ -170,10 +213,21 @@ holds_at_least() { (($(resources "$1") >= $2)); }
 
 # mount_nfs FOLDER [OPTIONS [REMOTE_PATH]]
 mount_nfs() {
-  modprobe -a rpcrdma nfsv3
-  mount --mkdir -t nfs "$SERVER_IP:${3:-$EXPORT}" "$1" \
-    -o "vers=3,proto=rdma,port=20049,mountproto=tcp,mountport=2049,nolock,retry=0${2:+,$2}"
+  local options=vers=$NFS_VERSION,proto=rdma,port=20049,retry=0
+  if [[ $NFS_VERSION == 3 ]]; then options+=,mountproto=tcp,mountport=2049,nolock; fi
+  load_modules rpcrdma "nfsv${NFS_VERSION%.*}"
+  mount --mkdir -t nfs "$SERVER_IP:${3:-$EXPORT}" "$1" -o "$options${2:+,$2}"
 }
+
+# calls_of FOLDER OPERATION [PREFIX...]: how many the kernel's client has sent for that mount.
+calls_of() {
+  # shellcheck disable=SC2016 # It is a program of awk.
+  "${@:3}" awk -v "folder=$WORK/$1" -v "name=$2:" '$1 == "device" { is_it = $5 == folder }
+    is_it && $1 == name { print $2; found = 1 } END { exit !found }' /proc/self/mountstats
+}
+
+# has_called FOLDER OPERATION LEAST [PREFIX...]
+has_called() { (($(calls_of "$1" "$2" "${@:4}") >= $3)); }
 
 # is_refused FILE: a hang would outlast the timeout, whose status is another.
 is_refused() {
@@ -190,7 +244,7 @@ start_rpcbind() {
 
 # start_kernel_server FOLDER: in the guest, on TCP port 2049 and RDMA port 20049, with rpcbind.
 start_kernel_server() {
-  modprobe -a nfsd rpcrdma
+  load_modules nfsd rpcrdma
   mountpoint -q /proc/fs/nfsd || mount -t nfsd nfsd /proc/fs/nfsd
   : >/var/lib/nfs/etab
   start_rpcbind

@@ -12,7 +12,7 @@
 source "$(dirname "${BASH_SOURCE[0]}")/../locks.sh"
 
 start_kernel() {
-  modprobe -a nfsd rpcrdma
+  load_modules nfsd rpcrdma
   mountpoint -q /proc/fs/nfsd || mount -t nfsd nfsd /proc/fs/nfsd
   : >/var/lib/nfs/etab
   reload_kernel

@@ -50,6 +50,6 @@ copy_trees() {
 
 check copy-trees 120 copy_trees
 check copy-rxe 120 copy_on_device rxe
-check copy-siw 120 copy_on_device siw
+long_check copy-siw 120 copy_on_device siw
 check copy-host-crc 120 copy_from_host on
-check copy-host-no-crc 120 copy_from_host off
+long_check copy-host-no-crc 120 copy_from_host off

@@ -126,10 +126,8 @@ BOND
   spend_guest
 }
 
-for device in rxe siw; do
-  check "cycles-$device" 400 cycles "$device"
-  check "removal-$device" 120 removal_under_load "$device"
-  check "removal-wildcard-$device" 90 removal_under_wildcard "$device"
-  check "late-address-$device" 60 late_address "$device"
-done
+check_on_devices cycles 400 cycles
+check_on_devices removal 120 removal_under_load
+check_on_devices removal-wildcard 90 removal_under_wildcard
+check_on_devices late-address 60 late_address
 check bond-failover 120 bond_failover

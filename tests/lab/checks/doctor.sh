@@ -79,4 +79,4 @@ doctor_on_the_kernel_server() {
 check doctor-rxe 120 doctor_on_this_machine rxe RoCE
 check doctor-siw 120 doctor_on_this_machine siw iWARP ' to a server on rdma\+tcp://'
 check doctor-kernel-rxe 120 doctor_on_the_kernel_server rxe
-check doctor-kernel-siw 120 doctor_on_the_kernel_server siw
+long_check doctor-kernel-siw 120 doctor_on_the_kernel_server siw

@@ -42,4 +42,4 @@ unknown_neighbours() {
 check errors-neighbours 120 unknown_neighbours
 check errors-no-device 60 without_a_device
 check errors-rxe 90 mistakes rxe
-check errors-siw 90 mistakes siw
+long_check errors-siw 90 mistakes siw

@@ -51,7 +51,7 @@ mount_version() {
   if [[ $1 == 3 ]]; then
     mount_nfs "$2" noacl
   else
-    modprobe -a rpcrdma nfsv4
+    load_modules rpcrdma nfsv4
     mount --mkdir -t nfs -o "vers=$1,proto=rdma,port=20049,retry=0" "$SERVER_IP:${3:-$EXPORT}" "$2"
   fi
   grep -q " $WORK/$2 .*vers=$1,.*proto=rdma" /proc/mounts || fail "$2 is not version $1 on RDMA"
@@ -68,7 +68,7 @@ like_ganesha_itself() {
   # Over TCP, Linux 6.12 reads version 4.2 with READ_PLUS, and gets wrong data from Ganesha 4.3.
   local options=vers=${VERSION/4.2/4.1},proto=tcp,port=12049
   if [[ $VERSION == 3 ]]; then options+=,mountproto=tcp,mountport=12048,nolock,noacl; fi
-  modprobe -a nfsv3 nfsv4
+  load_modules nfsv3 nfsv4
   mount --mkdir -t nfs -o "$options" "$SERVER_IP:$EXPORT" mnt
   install -d -o nobody -g nogroup mnt/{direct,through}
   "${AS_USER[@]}" "$workload" random mnt/direct "$1" 300 >direct.txt
@@ -221,7 +221,7 @@ delegation_is_recalled() {
 }
 
 check gateway-ganesha-3 240 data_through_ganesha 3 3
-check gateway-ganesha-4.1 240 data_through_ganesha 4.1 4
+long_check gateway-ganesha-4.1 240 data_through_ganesha 4.1 4
 check gateway-ganesha-4.2 240 data_through_ganesha 4.2 5
 check gateway-locks-restarts 240 locks_and_restarts
 check gateway-delegation 90 delegation_is_recalled

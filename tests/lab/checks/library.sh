@@ -47,7 +47,5 @@ examples() {
 }
 
 check library-examples 240 examples
-for device in rxe siw; do
-  check "library-bridge-$device" 240 bridge_suite "$device"
-  check "library-fork-$device" 120 fork_suite "$device"
-done
+check_on_devices library-bridge 240 bridge_suite
+check_on_devices library-fork 120 fork_suite

@@ -83,4 +83,4 @@ check memlock-no-room 90 too_little_for_one_call
 check memlock-root 90 root_has_no_limit
 check memlock-shortage 90 less_than_was_planned
 check memlock-rxe 120 memlock rxe
-check memlock-siw 120 memlock siw
+long_check memlock-siw 120 memlock siw

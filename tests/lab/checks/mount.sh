@@ -101,12 +101,11 @@ mount_as_told() {
   expect_counter write_chunk_bytes 300001
 }
 
-for setup in rxe siw host; do
-  check "mount-$setup" 180 mount_and_use "$setup"
-done
+check_on_devices mount 180 mount_and_use
+check mount-host 180 mount_and_use host
 check mount-without-invalidation 60 without_invalidation
 check mount-crc 120 with_required_crc
 check mount-nconnect 60 several_connections
-check ipv6-rxe 60 mount_as_told rxe "[$GUEST_IP6]"
-check ipv6-siw 60 mount_as_told siw "[$GUEST_IP6]"
-check ipv6-host 60 mount_as_told host "[$HOST_IP6]"
+check ipv6-rxe 120 mount_as_told rxe "[$GUEST_IP6]"
+long_check ipv6-siw 120 mount_as_told siw "[$GUEST_IP6]"
+check ipv6-host 120 mount_as_told host "[$HOST_IP6]"

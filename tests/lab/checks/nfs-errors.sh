@@ -12,7 +12,7 @@ fill() { dd if=/dev/zero of="$1" bs=256k count="$2" conv=fsync status=none; }
 
 refusals() {
   use_setup siw
-  modprobe -a loop ext4 quota_v2
+  load_modules loop ext4 quota_v2
   mkfs.ext4 -q -m 0 -O quota disk 8M
   mount -o loop,usrquota disk "$EXPORT"
   chmod 1777 "$EXPORT"
@@ -41,7 +41,7 @@ refusals() {
 # The disk takes writes into the page cache, and fails when they are flushed.
 failing_disk() {
   use_setup siw
-  modprobe -a loop ext4
+  load_modules loop ext4
   mount --mkdir -t tmpfs -o size=6m none thin
   mkfs.ext4 -q -O ^has_journal thin/disk 64M
   mount -o loop thin/disk "$EXPORT"

@@ -27,7 +27,7 @@ append_only() {
 # With noclobber the shell opens with O_EXCL, which is a CREATE and then a SETATTR.
 fixed_owner() {
   use_setup siw
-  modprobe -a fuse loop
+  load_modules fuse loop
   mkdir -m 777 below
   case $1 in
     ntfs)

@@ -77,5 +77,5 @@ deletion_under_put() {
 }
 
 check paths-rxe 150 deletion_under_load rxe
-check paths-siw 150 deletion_under_load siw
+long_check paths-siw 150 deletion_under_load siw
 check paths-put-kernel-rxe 150 deletion_under_put rxe

@@ -7,7 +7,7 @@ soak() {
   local output job line
   use_setup "$1"
   make_ext4 "$EXPORT" 64M
-  modprobe -a rpcrdma nfsv3
+  load_modules rpcrdma nfsv3
   exec {output}< <(exec "$SOURCE/tests/soak/run" --verbose --seconds "$2" --seed "$3" \
     --rdma "$SERVER_IP" --export "$EXPORT" "$BUILD")
   job=$!
@@ -23,4 +23,4 @@ soak() {
 
 soak_seconds=${RDMARPC_SOAK_SECONDS:-12}
 check soak-rxe $((soak_seconds + 400)) soak rxe "$soak_seconds" "${RDMARPC_SEED:-1}"
-check soak-siw $((soak_seconds + 400)) soak siw "$soak_seconds" "${RDMARPC_SEED:-2}"
+long_check soak-siw $((soak_seconds + 400)) soak siw "$soak_seconds" "${RDMARPC_SEED:-2}"

@@ -54,8 +54,6 @@ source_on_another_interface() {
   stop_daemon
 }
 
-for device in rxe siw; do
-  check "link-local-$device" 60 link_local "$device"
-done
+check_on_devices link-local 60 link_local
 check tcp-ports-siw 90 ports_that_tcp_has
 check route-source-siw 60 source_on_another_interface

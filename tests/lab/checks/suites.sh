@@ -19,5 +19,6 @@ check verbs-rxe 120 suite rxe fabric/verbs/verbs_test
 check verbs-siw 120 with_delay suite siw fabric/verbs/verbs_test --run_test=any_device
 for device in rxe siw; do
   check "contract-$device" 120 suite "$device" fabric/memory/fabric_contract_test --run_test=contract
-  check "transport-$device" 400 suite "$device" transport_test
 done
+check transport-rxe 400 suite rxe transport_test
+long_check transport-siw 400 suite siw transport_test
