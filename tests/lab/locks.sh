@@ -11,10 +11,12 @@ start_statd() {
   wait_until 30 "${@:2}" rpcinfo -T udp 127.0.0.1 status 1 &>/dev/null
 }
 
-# Makes a second client, in namespaces, with the interface `second`. It reaches the server's side
-# from SECOND_IP. The words of ON_SECOND run a command there.
+# add_second_client [VERSION]: makes a second client, in namespaces, with the interface `second`. It
+# reaches the server's side from SECOND_IP. The words of ON_SECOND run a command there.
+# shellcheck disable=SC2120 # The version is optional.
 add_second_client() {
-  modprobe -a nfsv3 macvlan veth
+  SECOND_VERSION=${1:-$NFS_VERSION}
+  load_modules "nfsv${SECOND_VERSION%.*}" macvlan veth
   # shellcheck disable=SC2016 # The inner shell expands it.
   unshare --net --mount --uts sh -ec 'echo second >/proc/sys/kernel/hostname
     mount --mkdir --rbind /run/lab /mnt/lab; mount -t tmpfs tmpfs /run
@@ -34,15 +36,16 @@ add_second_client() {
   fi
   printf '%s\n' 'link set lo up' 'link set second up' "address add $SECOND_IP/24 dev second" \
     "$commands" | "${ON_SECOND[@]}" ip -batch -
-  start_statd second "${ON_SECOND[@]}"
+  if [[ $SECOND_VERSION == 3 ]]; then start_statd second "${ON_SECOND[@]}"; fi
 }
 
 # mount_both [ADDRESS]: $EXPORT as `first` over RDMA, and for the second client as `second` over TCP.
+# shellcheck disable=SC2120 # The address is optional.
 mount_both() {
-  modprobe -a rpcrdma nfsv3
+  load_modules rpcrdma "nfsv${NFS_VERSION%.*}"
   mkdir -p first second
-  "${ON_SECOND[@]}" mount -t nfs -o vers=3 "${1:-$SERVER_IP}:$EXPORT" second
-  mount -t nfs -o vers=3,rdma "$SERVER_IP:$EXPORT" first
+  "${ON_SECOND[@]}" mount -t nfs -o "vers=$SECOND_VERSION" "${1:-$SERVER_IP}:$EXPORT" second
+  mount -t nfs -o "vers=$NFS_VERSION,rdma" "$SERVER_IP:$EXPORT" first
 }
 
 unmount_both() {

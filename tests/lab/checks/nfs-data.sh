@@ -3,6 +3,8 @@
 # $EXPORT is mounted, and gateway.sh uses them too.
 
 workload=/run/lab/build/tests/programs/nfs3/workload
+# The words before fio, for a daemon that lets only one user write.
+WRITER=()
 
 # mount_ext4 DEVICE [ARGUMENT...]: serves a new ext4 in the guest, and mounts it on mnt.
 mount_ext4() {
@@ -25,7 +27,7 @@ verify_fio() {
   local jobs=(--name=direct --direct=1 --bsrange=1021-70001 --ioengine=libaio --iodepth=4
     --name=buffered --bsrange=1021-70001 --end_fsync=1
     --name=large --direct=1 --bs=1048577)
-  fio --directory=mnt "${common[@]}" "${jobs[@]}" >/dev/null
+  "${WRITER[@]}" fio --directory=mnt "${common[@]}" "${jobs[@]}" >/dev/null
   # What the client verified from its own cache must be on the disk too, and come back from there.
   local file
   for file in mnt/*; do cmp "$file" "$EXPORT/${file#mnt/}"; done
@@ -87,16 +89,40 @@ verify_tree() {
 like_a_local_directory() {
   use_setup siw
   make_ext4 "$EXPORT" 64M
-  make_ext4 local 64M
-  chown nobody: "$EXPORT" "$STATE" local
-  if [[ $1 == user ]]; then DAEMON_PREFIX=("${AS_USER[@]}"); fi
-  serve
+  serve_as "$1"
   mount_nfs mnt
-  "${AS_USER[@]}" "$workload" random local "$2" 1000 >local.txt
-  "${AS_USER[@]}" "$workload" random mnt "$2" 1000 >nfs.txt
+  verify_random "$2"
+}
+
+# verify_random SEED
+verify_random() {
+  make_ext4 local 64M
+  chown nobody: local
+  "${AS_USER[@]}" "$workload" random local "$1" 1000 >local.txt
+  "${AS_USER[@]}" "$workload" random mnt "$1" 1000 >nfs.txt
   diff local.txt nfs.txt
   diff -r --no-dereference local "$EXPORT"
   (($(grep -c ': ok' nfs.txt) > 250)) || fail "too few operations succeeded to show anything"
+}
+
+# all_data SETUP root|user SEED
+all_data() {
+  use_setup "$1"
+  if [[ $SERVER_SIDE == guest ]]; then make_ext4 "$EXPORT" 64M; fi
+  serve_as "$2"
+  mount_nfs mnt
+  WRITER=("${AS_USER[@]}")
+  verify_random "$3"
+  "${WRITER[@]}" find mnt -mindepth 1 -type d -exec chmod 700 {} \;
+  "${WRITER[@]}" find mnt -mindepth 1 -delete
+  verify_fio mount_nfs mnt
+  "${WRITER[@]}" "$workload" lengths mnt "$EXPORT" 3500 4200
+  umount mnt
+  stop_daemon
+  expect_counter read_chunks 100
+  expect_counter write_chunks 100
+  expect_counter rdma_errors 0 0
+  expect_counter connection_faults 0 0
 }
 
 has_grown() { (($(stat -c %s "$1" 2>/dev/null || echo 0) > 0)); }
@@ -106,9 +132,7 @@ survives_a_kill() {
   use_setup "$2"
   make_ext4 "$EXPORT" 64M
   mkdir -p "$EXPORT/a/b"
-  chown -R nobody: "$EXPORT" "$STATE"
-  if [[ $1 == user ]]; then DAEMON_PREFIX=("${AS_USER[@]}"); fi
-  serve
+  serve_as "$1"
   mount_nfs mnt
   head -c 24M /dev/urandom >original
   mkfifo gate
@@ -144,10 +168,16 @@ deleted_while_listed() {
 
 check nfs-fio-rxe 120 fio_verifies rxe
 check nfs-lengths-rxe 90 every_length rxe
-check nfs-lengths-siw 90 every_length siw
+long_check nfs-lengths-siw 90 every_length siw
 check nfs-source-tree 240 source_tree
 check nfs-random-root 120 like_a_local_directory root 1
-check nfs-random-user 120 like_a_local_directory user 2
+long_check nfs-random-user 120 like_a_local_directory user 2
 check nfs-kill-root 120 survives_a_kill root rxe
 check nfs-kill-user 120 survives_a_kill user siw
 check nfs-delete-while-listing 180 deleted_while_listed
+
+check nfs4-kill-root 120 on_version 4.2 survives_a_kill root rxe
+long_check nfs4-kill-user 120 on_version 4.1 survives_a_kill user siw
+long_check nfs4-source-tree 240 on_version 4.2 source_tree
+long_check nfs4-delete-while-listing 180 on_version 4.1 deleted_while_listed
+check_version_4 data 240 4.2-host-user all_data

@@ -21,19 +21,19 @@ serve_on() {
 
 registration() {
   use_setup rxe
-  modprobe -a rpcrdma nfsv3 nfsv4
+  load_modules rpcrdma nfsv3 nfsv4
   start_rpcbind
   serve_on 2049 20049 --listen "tcp://[$GUEST_IP6]:2049" --listen "rdma://[$GUEST_IP6]:20049"
   local all='rdma6:20049 rdma:20049 tcp6:2049 tcp:2049'
   expect_entries "$all"
   showmount -e "$GUEST_IP" | grep "^$EXPORT "
 
-  # With no version and no ports, the client falls back from version 4 and asks rpcbind.
+  # With no ports, the client asks rpcbind. On RDMA it has first been refused version 4.
   echo hello >"$EXPORT/file"
-  local protocol
-  for protocol in rdma tcp; do
-    mount --mkdir -t nfs -o "proto=$protocol,nolock,retry=0" "$GUEST_IP:$EXPORT" mnt
-    grep " $WORK/mnt .*vers=3.*proto=$protocol" /proc/mounts
+  local options
+  for options in proto=rdma vers=3,proto=tcp; do
+    mount --mkdir -t nfs -o "$options,nolock,retry=0" "$GUEST_IP:$EXPORT" mnt
+    grep " $WORK/mnt .*vers=3.*${options#*,}" /proc/mounts
     [[ $(<mnt/file) == hello ]]
     flock -n mnt/file true
     umount mnt

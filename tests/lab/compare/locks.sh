@@ -1,5 +1,7 @@
 # shellcheck shell=bash
 # Locks of two clients and of a process on the server. See tests/lab/checks/compare.sh.
+# shellcheck source=tests/lab/lock_cases.sh
+source "$SOURCE/tests/lab/lock_cases.sh"
 
 prepare() {
   touch "$EXPORT"/{file,removed,readable,private}
@@ -9,43 +11,6 @@ prepare() {
   touch "$EXPORT.ro/file"
   echo "$EXPORT.ro 10.0.0.0/8(ro,insecure,no_subtree_check,fsid=7)" >>"$EXPORTS_FILE"
   DAEMON_EXPORTS+=(--export-with "$EXPORT.ro" 'ro,insecure')
-}
-
-# show NAME WORD...
-show() {
-  local answer
-  answer=$(ask "$@")
-  [[ $answer != nothing ]] || fail "no answer to: $*"
-  echo "$*: $answer"
-}
-
-# blocks NAME WORD...
-blocks() {
-  tell "$@"
-  echo "$*: $(hear "$1" 1)"
-}
-
-woken() { echo "$1 then: $(hear "$1")"; }
-
-ranges() {
-  show one lock w 10 10
-  show two lock r 19 5
-  show two lock w 20 5
-  show two test w 0 0
-  show one test w 10 10
-  show one unlock - 13 2
-  show two lock w 13 2
-  show two test r 15 0
-  show one lock r 15 5
-  show two lock r 15 5
-  show one lock w 15 5
-  show two unlock - 0 0
-  show one lock w 13 7
-  show two test r 0 0
-  show one lock w 9223372036854775806 0
-  show two test r 9223372036854775807 1
-  show one unlock - 0 0
-  show two test w 0 0
 }
 
 waits() {
@@ -65,23 +30,6 @@ waits() {
   show one unlock - 0 0
   show one lock w 0 0
   show one unlock - 0 0
-}
-
-with_the_server() {
-  show one lock r 0 10
-  show server lock w 5 1
-  show server test w 0 0
-  show server lock w 10 10
-  show two lock r 15 1
-  show two test r 0 0
-  blocks two wait w 10 1
-  show server unlock - 0 0
-  woken two
-  blocks server wait w 0 5
-  show one unlock - 0 0
-  woken server
-  show server unlock - 0 0
-  show two unlock - 0 0
 }
 
 whole_files() {

@@ -1,6 +1,6 @@
 // usage: locker FILE r|rw. It answers each line of its input with one, for checks to drive:
-//   lock r|w START LENGTH    wait r|w START LENGTH    test r|w START LENGTH    unlock - START
-//   LENGTH flock r|w|-
+//   lock r|w START LENGTH    wait r|w START LENGTH    test r|w START LENGTH
+//   unlock - START LENGTH    flock r|w|-              write CHARACTER START
 // SIGUSR1 interrupts a wait.
 #include <fcntl.h>
 #include <sys/file.h>
@@ -40,8 +40,11 @@ int main(int argc, char** argv) {
     if (verb == "exit") {
       break;
     }
-    if ((verb == "flock" ? ::flock(file, by_kind(LOCK_SH, LOCK_EX, LOCK_UN) | LOCK_NB)
-                         : ::fcntl(file, command, &lock)) != 0) {
+    if (verb == "write") {
+      const bool is_written = ::pwrite(file, &kind, 1, start) == 1 && ::fsync(file) == 0;
+      std::puts(is_written ? "ok" : ::strerrorname_np(errno));
+    } else if ((verb == "flock" ? ::flock(file, by_kind(LOCK_SH, LOCK_EX, LOCK_UN) | LOCK_NB)
+                                : ::fcntl(file, command, &lock)) != 0) {
       std::puts(::strerrorname_np(errno));
     } else if (verb == "test" && lock.l_type != F_UNLCK) {
       std::printf("%c %ld %ld\n", lock.l_type == F_WRLCK ? 'w' : 'r', lock.l_start, lock.l_len);
