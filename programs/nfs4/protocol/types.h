@@ -104,6 +104,16 @@ enum class Attribute : uint8_t {
 
 /// A set of attributes. Any bit past the third word is read as the last bit, which names none.
 class Bitmap {
+  // Clang can use this in a constant only if its definition comes before the operators'.
+  template <class Combine>
+  constexpr Bitmap combine(const Bitmap& other, Combine how) const {
+    Bitmap result;
+    for (size_t index = 0; index < words_.size(); ++index) {
+      result.words_[index] = how(words_[index], other.words_[index]);
+    }
+    return result;
+  }
+
  public:
   constexpr Bitmap() = default;
   constexpr Bitmap(std::initializer_list<Attribute> attributes) {
@@ -156,15 +166,6 @@ class Bitmap {
   }
 
  private:
-  template <class Combine>
-  constexpr Bitmap combine(const Bitmap& other, Combine how) const {
-    Bitmap result;
-    for (size_t index = 0; index < words_.size(); ++index) {
-      result.words_[index] = how(words_[index], other.words_[index]);
-    }
-    return result;
-  }
-
   std::array<uint32_t, 3> words_{};
 };
 
