@@ -227,6 +227,10 @@ Task<Errc> MemoryBackend::link(Context& context, FileRef& file, FileRef& directo
   if (linked->is_directory() || !may_link(caller, *linked)) {
     co_return Errc::not_permitted;
   }
+  // A file that is only held stays without a name, as on Linux.
+  if (linked->attributes.links == 0) {
+    co_return Errc::not_found;
+  }
   status = linked->attributes.links >= Limits{}.max_links
                ? Errc::too_many_links
                : check_addition(inodes_, caller, *parent, InodeTable::name_cost(name));

@@ -34,8 +34,8 @@ Task<Result<uint64_t>> seek(const Operation& operation, FileRef& ref, uint64_t o
   File file;
   int fd = -1;
   const Errc status = co_await operation.open_to_read(ref, file, fd);
-  if (failed(status)) {
-    co_return status;
+  if (failed(status) || file.node->is_directory()) {
+    co_return failed(status) ? status : Errc::is_directory;
   }
   const off_t found =
       ::lseek(fd, static_cast<off_t>(offset), wanted == Content::data ? SEEK_DATA : SEEK_HOLE);

@@ -107,6 +107,26 @@ BOOST_AUTO_TEST_CASE(the_format_stays_readable) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(the_servers_name_is_made_once_and_its_format_stays_readable) {
+  const std::filesystem::path file = state / "clients/server";
+  const std::string id = clients->server_id();
+  BOOST_TEST(id.size() == 32U);
+  BOOST_TEST(nfs3::test::read_file(file) == "rdmarpc-server 1 " + id + "\n");
+  BOOST_TEST(Clients(outside, grace_period).server_id() != id);
+  restart();
+  BOOST_TEST((clients->server_id() == id && !clients->in_grace()));
+  nfs3::test::write_file(file, "rdmarpc-server 1 0123abcd\n");
+  restart();
+  BOOST_TEST(clients->server_id() == "0123abcd");
+  for (const char* text : {"", "rdmarpc-server 1\n", "rdmarpc-server 2 0123abcd\n"}) {
+    nfs3::test::write_file(file, text);
+    restart();
+    BOOST_CHECK_EXCEPTION(clients->server_id(), Error, [&](const Error& error) {
+      return std::string(error.what()).starts_with(file.string() + " is damaged");
+    });
+  }
+}
+
 BOOST_AUTO_TEST_CASE(two_servers_do_not_share_records) {
   BOOST_CHECK_THROW(Clients(state, grace_period), Error);
 }
