@@ -326,6 +326,7 @@ BOOST_AUTO_TEST_CASE(an_acl_that_posix_cannot_express_changes_nothing) {
   Nfs4& nfs = client();
   const Handle directory = nfs.make_directory(nfs.find(ram_disk), "d", 0750);
   for (const Ace& ace : {Ace{Ace::Type::audit, 0, Ace::read_data, "EVERYONE@"},
+                         Ace{Ace::Type::deny, 0, Ace::delete_self, "EVERYONE@"},
                          allow("OWNER@", 7, Ace::file_inherit),
                          allow("OWNER@", 7, inherited_by_all | Ace::no_propagate)}) {
     BOOST_TEST(nfs.set(directory, Attribute::acl, Aces{ace}) == Stat::attrnotsupp);

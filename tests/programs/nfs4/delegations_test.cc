@@ -60,6 +60,9 @@ BOOST_AUTO_TEST_CASE(a_file_is_delegated_only_where_no_change_can_go_unseen) {
   const Opened writing = writer.open(file, opening());
   BOOST_TEST(!is_offered(reader, file, share_read), "another client is writing");
   writer.close(writing);
+  const Opened own = reader.open(file, opening());
+  BOOST_TEST(!is_offered(reader, file, share_read), "the client would keep its locks to itself");
+  reader.close(own);
   BOOST_TEST(is_offered(reader, file, share_read));
   exports[0].delegations = false;
   apply_exports();

@@ -9,8 +9,8 @@ nfs4_client_dep = declare_dependency(
 
 test('nfs4',
   executable('nfs4_test', 'attributes_test.cc', 'delegations_test.cc', 'extensions_test.cc',
-    'names_test.cc', 'opens_test.cc', 'rdma_test.cc', 'recovery_test.cc', 'served.cc',
-    'sessions_test.cc', 'simulation_test.cc',
+    'limits_test.cc', 'names_test.cc', 'opens_test.cc', 'rdma_test.cc', 'recovery_test.cc',
+    'served.cc', 'sessions_test.cc', 'simulation_test.cc',
     dependencies: [nfs3_test_dep, nfs4_client_dep, stepped_dep],
   ),
   suite: ['host', 'threads'],

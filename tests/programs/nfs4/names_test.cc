@@ -83,6 +83,19 @@ BOOST_AUTO_TEST_CASE(an_export_within_another_has_its_own_rules) {
   BOOST_TEST(nfs.status(at(between).add(op::create, {.name = "d"})) == Stat::ok);
   BOOST_TEST(nfs.status(at(inner).add(op::create, {.name = "d"})) == Stat::rofs);
   BOOST_TEST((parent_of(inner) == between));
+  std::filesystem::rename(exported / "a/inner", exported / "a/moved");
+  BOOST_TEST(nfs.status(at(between).add(op::lookup, "moved").add(op::create, {.name = "d"})) ==
+             Stat::rofs);
+}
+
+BOOST_AUTO_TEST_CASE(a_listing_enters_an_export_only_if_the_client_can_take_no_error_for_it) {
+  const Handle parent = nfs.find(base.string());
+  const auto only_entry = [&](Bitmap wanted) {
+    const Reply reply = nfs.run(at(parent).add(op::readdir, {0, 0, 999, 999, wanted}));
+    return reply(op::readdir).entries.items.at(0).attributes.values;
+  };
+  BOOST_TEST((only_entry({Attribute::type, Attribute::rdattr_error}) == encoded(Stat::delay)));
+  BOOST_TEST((only_entry({Attribute::filehandle}) == encoded(nfs.find(parent, "exported"))));
 }
 
 BOOST_AUTO_TEST_CASE(an_export_with_fsid_0_is_the_root) {

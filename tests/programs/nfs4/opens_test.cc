@@ -240,6 +240,17 @@ BOOST_AUTO_TEST_CASE(unlocking_and_closing_free_the_bytes) {
   BOOST_TEST(one.status(unlocking(lock)) == Stat::bad_stateid);
 }
 
+BOOST_AUTO_TEST_CASE(an_owners_locks_stay_while_it_locks_through_another_open) {
+  const Opened again = one.open(file, opening("", share_both, 0, "again"));
+  one.lock(file, locking(first.stateid, LockType::write, 0, 1));
+  one.lock(file, locking(again.stateid, LockType::write, 1, 1));
+  one.close(first);
+  BOOST_TEST(try_lock(LockType::write, 1, 1) == Stat::denied);
+  BOOST_TEST(entry_of("two").lock_owners == 0U, "a denied owner has no stateid");
+  one.close(again);
+  BOOST_TEST(try_lock() == Stat::ok);
+}
+
 BOOST_AUTO_TEST_CASE(a_client_that_waits_is_told_when_the_lock_is_free) {
   const Opened lock = one.lock(file, locking(first.stateid));
   BOOST_TEST(try_lock(LockType::write_and_wait) == Stat::denied);

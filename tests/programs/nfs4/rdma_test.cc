@@ -1,9 +1,7 @@
 // Version 4 on RDMA: the chunks of RFC 8267, and whose ids a `secure` export believes.
-#include "fs/exports/export_manager.h"
-#include "programs/nfs4/server/core.h"
 #include "tests/programs/nfs3/served.h"
 #include "tests/programs/nfs3/two_hosts.h"
-#include "tests/programs/nfs4/served.h"
+#include "tests/programs/nfs4/bare_server.h"
 #include "tests/xprt/rdma/fixture.h"
 
 namespace rdmarpc::nfs4::test {
@@ -13,20 +11,15 @@ using sim::operator+;
 
 /// The program on the strict memory fabric, whose peers have no local owner. The scheduler there
 /// cannot wait for workers, so `preparer` reaches the same program through a real server.
-struct OnFabric : nfs3::test::Scratch, sim::World {
+struct OnFabric : sim::World, BareServer {
   explicit OnFabric(sim::MemoryRules rules = sim::MemoryRules::iwarp_device)
       : server_fabric(network, sim::Device::with(rules)) {
-    apply_export();
-    core->set_durable(std::make_unique<Durable>(std::make_shared<fs::LockState>(state, 1h)));
-    real_server.add(make_program(core));
-    preparer.connect(real_server.listen("tcp://127.0.0.1:0").to_string()).start();
+    preparer.connect(url).start();
     root = preparer.find(ram_disk);
     BOOST_REQUIRE_EQUAL(preparer.set(root, Attribute::mode, 0777U), Stat::ok);
     file = preparer.create(root, "file", text(content));
     preparer.run(at(root).add(op::create, {FileType::link, {bytes("file")}, {}, "link"}));
   }
-
-  void apply_export() { manager->prepare({ram}, {})(); }
 
   /// A call in the preparer's session, with all of its data inline.
   sim::Message call_of(const Request& operations, bool cache_this = false) {
@@ -78,16 +71,6 @@ struct OnFabric : nfs3::test::Scratch, sim::World {
   }
 
   const Data content = rdmarpc::test::random_bytes(10'001, 1);
-  fs::ExportOptions ram{.path = ram_disk,
-                        .squash = nfs3::test::own_squash(),
-                        .secure = false,
-                        .backend = fs::BackendKind::memory,
-                        .size = 1 << 20};
-  const std::shared_ptr<fs::ExportManager> manager =
-      std::make_shared<fs::ExportManager>(fs::ExportManager::Options{state, 0, 1024});
-  const std::shared_ptr<Core> core = std::make_shared<Core>(Core::Settings{
-      manager->table(), std::make_shared<fs::Activity>(manager->table()), 1 << 20, 1h});
-  Server real_server{{.shards = 1, .workers = 1}};
   Nfs4 preparer;
   Handle root;
   Handle file;
@@ -256,10 +239,10 @@ BOOST_AUTO_TEST_CASE(another_host_on_tcp_sockets_proves_itself_by_a_reserved_por
   served.server->set_allowed({Network::parse("192.0.2.2")});
   const std::string rdma = served.server->listen("rdma+tcp://192.0.2.1:0").to_string();
   const std::string tcp = served.server->listen("tcp://192.0.2.1:0").to_string();
-  const auto mount_status = [&](const std::string& url, bool reserved_port) {
-    Nfs4 nfs({.owner = url, .rpc = {{.reserved_port = reserved_port}, Credential::sys({})}});
+  const auto mount_status = [&](const std::string& target, bool reserved_port) {
+    Nfs4 nfs({.owner = target, .rpc = {{.reserved_port = reserved_port}, Credential::sys({})}});
     nfs.options.verifier = ++xid;
-    hosts.on_client([&] { nfs.connect(url); });
+    hosts.on_client([&] { nfs.connect(target); });
     return nfs.start().status(at_path(ram_disk));
   };
   for (const bool insecure_rdma : {false, true}) {

@@ -1,4 +1,7 @@
 // Leases, and what clients may reclaim after a restart (RFC 8881 8.3 and 8.4).
+#include <fcntl.h>
+
+#include "base/fd.h"
 #include "tests/programs/nfs4/served.h"
 
 namespace rdmarpc::nfs4::test {
@@ -97,6 +100,17 @@ BOOST_AUTO_TEST_CASE(an_expired_client_keeps_its_state_until_a_lock_conflicts) {
   BOOST_TEST(afterwards == Stat::badsession);
   BOOST_TEST(try_reclaim(holder, held) == Stat::no_grace);
   reclaim_lock(other, wanted);
+}
+
+BOOST_AUTO_TEST_CASE(an_expired_lock_gives_way_to_a_local_process_that_waits) {
+  restart_with_short_leases();
+  const TestClock::time_point began_at = TestClock::now();
+  lock_file(holder);
+  const Fd local(::open((exported / "file").c_str(), O_RDWR | O_CLOEXEC));
+  struct flock all{.l_type = F_WRLCK, .l_whence = SEEK_SET};
+  BOOST_TEST(::fcntl(local.get(), F_OFD_SETLKW, &all) == 0);
+  BOOST_TEST((TestClock::now() - began_at >= 1s));
+  BOOST_TEST(holder.status({}) == Stat::badsession);
 }
 
 BOOST_AUTO_TEST_CASE(an_expired_denial_gives_way_to_an_open) {

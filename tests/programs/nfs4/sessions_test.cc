@@ -1,4 +1,4 @@
-// Client ids, sessions and slots (RFC 8881 2.10), and the limits on them.
+// Client ids, sessions and slots (RFC 8881 2.10).
 #include <set>
 
 #include "programs/nfs4/server/operation_counts.h"
@@ -252,36 +252,6 @@ BOOST_AUTO_TEST_CASE(the_server_lowers_terms_and_refuses_useless_ones) {
               given.max_cached_response == 4096 && given.max_request < 2 << 20));
   nfs.options.fore.max_response = 40;
   BOOST_TEST(nfs.send(nfs.create_session(nfs.session.sequence + 1)).status == Stat::toosmall);
-}
-
-BOOST_AUTO_TEST_CASE(a_client_has_at_most_16_sessions) {
-  Nfs4& nfs = client();
-  for (int count = 1; count < 16; ++count) {
-    nfs.establish();
-  }
-  const Request one_more = nfs.create_session(nfs.session.sequence + 1);
-  BOOST_TEST(nfs.send(one_more).status == Stat::nospc);
-  nfs.send(Request().add(op::destroy_session, nfs.session.session)).check();
-  BOOST_TEST(nfs.send(one_more).status == Stat::ok);
-}
-
-BOOST_AUTO_TEST_CASE(a_host_has_bounded_slots_and_clients_and_leaves_others_theirs) {
-  Nfs4& nfs = connected().connect(tcp_url);
-  nfs.options.fore.slots = 256;
-  size_t slots = 0;
-  for (int number = 0; number < 1024; ++number) {
-    nfs.options.owner = std::to_string(number);
-    const ExchangeResults given = nfs.send(nfs.exchange_id())(op::exchange_id);
-    nfs.client_id = given.client_id;
-    const Reply reply = nfs.send(nfs.create_session(given.sequence));
-    BOOST_REQUIRE_EQUAL(reply.status, slots < 8192 ? Stat::ok : Stat::nospc);
-    slots += failed(reply.status) ? 0 : reply(op::create_session).fore.slots;
-  }
-  BOOST_TEST(slots == 8192U);
-  nfs.options.owner = "one more";
-  BOOST_TEST(nfs.send(nfs.exchange_id()).status == Stat::delay);
-  nfs.options.rpc.source = Address::parse("127.0.0.9");
-  BOOST_TEST(nfs.connect(tcp_url).start().session.fore.slots == 256U);
 }
 
 BOOST_AUTO_TEST_CASE(each_operation_is_counted) {
