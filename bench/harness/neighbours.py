@@ -104,7 +104,9 @@ class Neighbours:
         """Three hosts make calls whose replies could have any size."""
         for host in range(3):
             calls = (record(UNANSWERED, 1, b"") for _ in range(DEPTH))
-            self.start(Connection(self.server, 10 + host).keep_busy, calls, DEPTH)
+            # The thread ends once it has sent the calls, and the connection must outlast that.
+            self.idle.append(Connection(self.server, 10 + host))
+            self.start(self.idle[-1].keep_busy, calls, DEPTH)
 
     def be_greedy(self) -> None:
         """One host keeps 2,048 small stable WRITEs in flight, to the files 0 to 15."""
