@@ -254,6 +254,9 @@ start_kernel_server() {
   echo 'rdma 20049' >/proc/fs/nfsd/portlist
 }
 
+# For a check whose threads must run at the same time.
+use_both_processors() { echo 1 >/sys/devices/system/cpu/cpu1/online; }
+
 # For a check that leaves what cannot be undone: those after it get a new guest.
 spend_guest() { touch /run/lab/spent; }
 

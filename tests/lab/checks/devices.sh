@@ -47,6 +47,7 @@ cycles() {
 removal_under_load() {
   local before op job
   local -a load
+  use_both_processors
   use_setup "$1"
   add_spare "$1"
   start_daemon --listen "$URL" --listen "rdma://$SPARE_IP" --allow 10.0.0.0/8

@@ -15,6 +15,7 @@ mount_ext4() {
 }
 
 fio_verifies() {
+  use_both_processors
   mount_ext4 "$1" --no-root-squash
   verify_fio mount_nfs mnt
 }

@@ -48,6 +48,7 @@ busy_connections() {
 
 several_links() {
   local other=10.89.0.1 sizes=rsize=65536,wsize=65536
+  use_both_processors
   use_setup "$1"
   ip link add dummy1 mtu 9000 up type dummy
   ip address add "$other/24" dev dummy1

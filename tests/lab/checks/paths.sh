@@ -20,6 +20,7 @@ has_carried() { (($(calls_on "$1") >= $2)); }
 deletion_under_load() {
   local op job before
   local -a load
+  use_both_processors
   use_setup "$1"
   add_second_device "$1"
   start_daemon --listen "$URL" --listen "rdma://$SECOND_IP" --allow 10.0.0.0/8 \

@@ -24,6 +24,7 @@ count_during() {
 }
 
 full_pool() {
+  use_both_processors
   use_setup rxe
   start_daemon --listen "$URL" --allow "$GUEST_IP" --shards 8 --pool-budget 1M --max-payload 64K
   count_during --op write --size 64K --max-payload 64K --connections 8 --depth 4 --seconds 8
@@ -87,6 +88,7 @@ stop_load_and_daemon() {
 }
 
 placement() {
+  use_both_processors
   use_setup rxe
   start_near_cpu_1
   # One shard is the lock manager's, and the node has room for one of the other two.

@@ -5,6 +5,7 @@
 # soak DEVICE SECONDS SEED
 soak() {
   local output job line
+  use_both_processors
   use_setup "$1"
   make_ext4 "$EXPORT" 64M
   load_modules rpcrdma nfsv3

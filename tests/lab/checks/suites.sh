@@ -3,6 +3,7 @@
 
 # suite DEVICE PROGRAM [ARGUMENT...]: as an ordinary user, whom the kernel forgives less.
 suite() {
+  use_both_processors
   add_device "$1"
   RDMARPC_TEST_URL=rdma://$GUEST_IP:0 "${AS_USER[@]}" "$BUILD/tests/xprt/$2" \
     --report_level=short --color_output=no "${@:3}"
