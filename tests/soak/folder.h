@@ -49,12 +49,18 @@ class Folder {
 
   /// Has the echo program return `data`, where there is one to call.
   virtual void echo(Bytes /*data*/) {}
+  /// Shows that the lock on `data` still binds others, where the client holds one.
+  virtual void check_lock() {}
+  /// Gives back whatever the server keeps for the client.
+  virtual void finish() {}
 };
 
 using OpenFolder = std::function<std::unique_ptr<Folder>(const std::string& path, Ledger&)>;
 
 /// Through our own client, which the folders share. Several URLs make a session.
 OpenFolder remote_folders(const std::string& urls, Ledger& first);
+/// Through a client of NFS version 4.2 for each.
+OpenFolder version4_folders(const std::string& url);
 /// Through the kernel's.
 std::unique_ptr<Folder> mounted_folder(const std::string& path, Ledger& ledger);
 

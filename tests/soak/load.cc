@@ -1,4 +1,4 @@
-// usage: soak_load URLS|mounted SEED FOLDER LEDGER [FOLDER LEDGER]...
+// usage: soak_load URLS|nfs4:URL|mounted SEED FOLDER LEDGER [FOLDER LEDGER]...
 // One client of the soak, with a stream of seeded steps in each folder, until SIGTERM. Every byte
 // is read back before it is overwritten, so no lost write is covered up by a later one.
 #include <fcntl.h>
@@ -40,10 +40,13 @@ class Stream {
       change_names();
     } else {
       folder_->echo(any_data());
+      folder_->check_lock();
     }
     ++ledger_.steps;
     std::this_thread::sleep_for(std::chrono::milliseconds(below(2) * below(40)));
   }
+
+  void finish() { folder_->finish(); }
 
  private:
   uint64_t below(uint64_t bound) { return random_() % bound; }
@@ -136,15 +139,23 @@ void run_stream(const OpenFolder& open, const std::string& path, Ledger& ledger,
     while (!stopping) {
       stream.step();
     }
+    stream.finish();
   } catch (const std::exception& error) {
     fmt::print(stderr, "{}, step {}: {}\n", path, ledger.steps.load(), error.what());
     std::_Exit(1);
   }
 }
 
+OpenFolder folders_for(const std::string& server, Ledger& first) {
+  constexpr std::string_view version4 = "nfs4:";
+  if (server.starts_with(version4)) {
+    return version4_folders(server.substr(version4.size()));
+  }
+  return server == "mounted" ? mounted_folder : remote_folders(server, first);
+}
+
 void run_streams(const std::vector<std::string>& words) {
-  const OpenFolder open =
-      words.at(0) == "mounted" ? mounted_folder : remote_folders(words[0], map_ledger(words.at(3)));
+  const OpenFolder open = folders_for(words.at(0), map_ledger(words.at(3)));
   std::vector<std::jthread> threads;
   for (size_t i = 2; i < words.size(); i += 2) {
     threads.emplace_back(run_stream, open, words[i], std::ref(map_ledger(words.at(i + 1))),
@@ -170,7 +181,8 @@ int main(int argc, char** argv) try {
   const auto before = open_descriptors();
   run_streams(words);
   // librdmacm keeps each device open for good.
-  if (const auto left = open_descriptors() - before; left > words[0].starts_with("rdma:") * 2) {
+  const int kept = words[0].find("rdma:") != std::string::npos ? 2 : 0;
+  if (const auto left = open_descriptors() - before; left > kept) {
     throw rdmarpc::Error(fmt::format("the client left {} descriptors open", left));
   }
   return 0;

@@ -1,5 +1,6 @@
 soak_load = executable('soak_load', 'kill.cc', 'load.cc', 'mounted_folder.cc', 'remote_folder.cc',
-  dependencies: [nfs3_dep, echo_dep],
+  'version4_folder.cc',
+  dependencies: [nfs3_dep, nfs4_client_dep, echo_dep],
 )
 
 # The lab has the rest of CI's minute.

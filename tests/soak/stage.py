@@ -61,7 +61,9 @@ class Stage:
             self.loads.append(load("kernel", "mounted", self.mountpoint))
         else:
             self.through[self.server].append(load("tcp", direct[1]))
+            self.through[self.server].append(load("nfs4-rdma", f"nfs4:{direct[0]}"))
             self.through[self.gateway].append(load("gateway-tcp", forwarded[1]))
+            self.through[self.gateway].append(load("nfs4-gateway-tcp", f"nfs4:{forwarded[1]}"))
         self.loads += self.through[self.server] + self.through[self.gateway]
 
     def configure(self, daemon, **changes):
