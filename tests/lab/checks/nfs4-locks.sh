@@ -123,9 +123,10 @@ restarts() {
     for ((kill = 0; kill < kills; ++kill)); do
       stop_daemon KILL
       serve "${options[@]}"
-      logged 'can be reclaimed'
     done
     call_from_both
+    # A daemon that offers no NLM starts the countdown only when a client has reached it.
+    wait_until 20 logged 'can be reclaimed'
     # The period would last 90 s if it did not end with the last reclaim.
     wait_until 45 logged 'grace period has ended'
     expect_answer 'w 0 10' ask two test r 0 0

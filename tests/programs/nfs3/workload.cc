@@ -99,6 +99,17 @@ class RandomOperations {
     return size;
   }
 
+  // A directory in a parent that is not writable has two errors. A local file system finds EACCES
+  // first, and Linux's NFS client gives EISDIR without asking the server.
+  static long unlink(const char* path) {
+    const int result = ::unlink(path);
+    if (result != 0 && errno == EACCES) {
+      struct stat status{};
+      errno = ::lstat(path, &status) == 0 && S_ISDIR(status.st_mode) ? EISDIR : EACCES;
+    }
+    return result;
+  }
+
   static long describe(const char* path, std::string& seen) {
     struct stat status{};
     if (::lstat(path, &status) != 0) {
@@ -139,13 +150,13 @@ class RandomOperations {
       case 8:
         return ::rmdir(a);
       case 9:
-        return ::unlink(a);
+        return unlink(a);
       case 10:
         return ::rename(a, b);
       case 11:
         return ::link(a, b);
       case 12:
-        return number % 3 == 0 ? ::symlink(b, a) : ::unlink(a);
+        return number % 3 == 0 ? ::symlink(b, a) : unlink(a);
       case 13:
         return ::chmod(a, mode);
       case 14:
