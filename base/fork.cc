@@ -12,7 +12,7 @@
 
 namespace rdmarpc {
 
-constinit uint32_t Origin::current_ = 1;
+constinit uint32_t CreatingProcess::current_ = 1;
 
 struct ForkHandlers {
   // The object is never destroyed, since handles may come and go while the process exits.
@@ -22,7 +22,7 @@ struct ForkHandlers {
   }
 
   static void in_child() {
-    ++Origin::current_;
+    ++CreatingProcess::current_;
     List<ParentOnly>& all = get().descriptors;
     // The descriptor numbers stay in use, since the program may still be polling one.
     const Fd placeholder(all.empty() ? -1 : eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK));
@@ -47,13 +47,13 @@ namespace {
 
 }  // namespace
 
-void Origin::require_own() const {
+void CreatingProcess::require_own() const {
   if (is_inherited()) {
     throw Error(std::string(inherited_text), EBADF);
   }
 }
 
-void Origin::exit_child() {
+void CreatingProcess::exit_child() {
   log(LogLevel::error,
       "the child of a fork() returned from a handler or callback, and is ended; it must exec or "
       "call _exit() there");
@@ -61,7 +61,7 @@ void Origin::exit_child() {
 }
 
 void ForkSafeMutex::lock() {
-  const uint32_t own = Origin::generation();
+  const uint32_t own = CreatingProcess::generation();
   while (holder_.exchange(own) == own) {
     holder_.wait(own);
   }

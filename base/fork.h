@@ -15,8 +15,8 @@ inline constexpr std::string_view inherited_text =
     "the handle was made before fork(), and only the parent can use it; make a new one in the "
     "child";
 
-/// An Origin remembers the process that an object was made in. Asking it takes no system call.
-class Origin {
+/// This remembers the process that an object was made in. Checking it takes no system call.
+class CreatingProcess {
  public:
   /// The generation differs from that of every process which this one was forked from, and is never
   /// 0.

@@ -45,7 +45,7 @@ Client::Client(std::string_view url, ClientOptions options) {
   state_->connect(resolved);
 }
 
-Client::~Client() { state_->core.origin().abandon_if_inherited(state_); }
+Client::~Client() { state_->core.creator().abandon_if_inherited(state_); }
 
 void Client::add(Program program) { state_->core.add(std::move(program)); }
 

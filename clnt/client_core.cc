@@ -21,7 +21,7 @@ detail::CallPointer ClientCore::call(svc::Route& route, const detail::CallSpec& 
                                      const CallOptions& options) {
   detail::CallPointer call =
       svc::OutgoingCall::make(route, shard_->options().max_payload, spec, options, credential_);
-  if (origin().is_inherited()) {
+  if (creator().is_inherited()) {
     call->fail(svc::inherited_handle());
     return call;
   }
@@ -47,7 +47,7 @@ void ClientCore::start(svc::Route& route, const detail::CallSpec& spec, const Ca
   svc::OutgoingCall::start(
       svc::OutgoingCall::make(route, shard_->options().max_payload, spec, options, credential_),
       &shard_->loop(), route, std::move(done));
-  if (!shard_->loop().is_current() && !origin().is_inherited()) {
+  if (!shard_->loop().is_current() && !creator().is_inherited()) {
     driver_->request_run();
   }
 }
@@ -61,7 +61,7 @@ void ClientCore::add(Program program) {
 }
 
 std::map<std::string, uint64_t> ClientCore::counters() const {
-  origin().require_own();
+  creator().require_own();
   std::map<std::string, uint64_t> totals;
   shard_->counters().add_to(totals);
   return totals;

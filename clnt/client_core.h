@@ -16,13 +16,13 @@ class ClientCore {
   ClientCore(TransportOptions options, Credential credential, std::function<bool()> has_calls);
 
   svc::Shard& shard() const { return *shard_; }
-  const Origin& origin() const { return shard_->loop().origin(); }
+  const CreatingProcess& creator() const { return shard_->loop().creator(); }
 
   /// Runs `begin(done)` on the loop, and returns once `done()` has been called there. Throws Error
   /// on that loop, and in the child of a fork().
   template <class Begin>
   void await(Begin begin) {
-    origin().require_own();
+    creator().require_own();
     if (shard_->loop().is_current()) {
       throw Error("this would wait for its own thread; do it outside of callbacks and handlers");
     }

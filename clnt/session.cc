@@ -64,7 +64,7 @@ Session::Session(const std::vector<Path>& paths, SessionOptions options) {
 Session::Session(std::string_view urls, SessionOptions options)
     : Session(split_paths(urls), std::move(options)) {}
 
-Session::~Session() { state_->core.origin().abandon_if_inherited(state_); }
+Session::~Session() { state_->core.creator().abandon_if_inherited(state_); }
 
 uint64_t Session::add_path(const Path& path) {
   const svc::Resolved target = svc::resolve(path.url);

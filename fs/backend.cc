@@ -98,7 +98,9 @@ Task<Result<std::shared_ptr<StorageLocks>>> Backend::open_locks(Context& context
   co_return std::shared_ptr<StorageLocks>();
 }
 
-uint64_t Backend::change_of(const Attributes& file) const { return file.ctime.in_nanoseconds(); }
+uint64_t Backend::change_attribute(const Attributes& file) const {
+  return file.ctime.in_nanoseconds();
+}
 
 Task<Errc> Backend::hold(Context& /*context*/, FileRef& /*file*/) { co_return Errc::ok; }
 
@@ -109,8 +111,8 @@ Task<Result<uint64_t>> Backend::seek(Context& /*context*/, FileRef& /*file*/, ui
   co_return Errc::not_supported;
 }
 
-Task<Errc> Backend::set_content(Context& /*context*/, FileRef& /*file*/, uint64_t /*offset*/,
-                                uint64_t /*length*/, Content /*wanted*/) {
+Task<Errc> Backend::fallocate(Context& /*context*/, FileRef& /*file*/, uint64_t /*offset*/,
+                              uint64_t /*length*/, Content /*wanted*/) {
   co_return Errc::not_supported;
 }
 

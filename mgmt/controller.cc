@@ -60,7 +60,7 @@ nfs::LockReport Controller::locks(const std::optional<Address>&, size_t) {
 }
 size_t Controller::release_locks(const Address&) { unsupported("locks are"); }
 
-std::string Controller::version4_obstacle() { unsupported("NFS clients are"); }
+std::string Controller::why_no_version4() { unsupported("NFS clients are"); }
 std::vector<nfs::ClientEntry> Controller::clients() { unsupported("NFS clients are"); }
 ClientStates Controller::client(uint64_t, size_t) { unsupported("NFS clients are"); }
 void Controller::expire_client(uint64_t) { unsupported("NFS clients are"); }

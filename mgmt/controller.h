@@ -124,7 +124,7 @@ class Controller {
   virtual size_t release_locks(const Address& client);
 
   /// Says why NFS version 4 is not served, with the fix, or nothing.
-  virtual std::string version4_obstacle();
+  virtual std::string why_no_version4();
   /// These are the clients of NFS version 4.
   virtual std::vector<nfs::ClientEntry> clients();
   virtual ClientStates client(uint64_t number, size_t limit);

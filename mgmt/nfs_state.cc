@@ -104,7 +104,7 @@ v1::ClientList Operations::answer(const v1::ListClientsRequest&) {
   for (const nfs::ClientEntry& entry : controller_.clients()) {
     fill_client(entry, *list.add_clients());
   }
-  list.set_obstacle(printable_message(controller_.version4_obstacle()));
+  list.set_obstacle(printable_message(controller_.why_no_version4()));
   return list;
 }
 

@@ -180,7 +180,7 @@ void fill(const svc::CallReport& report, v1::Call& message) {
   message.set_age_seconds(in_seconds(report.age));
   message.set_waiting_for(std::string(report.waiting_for));
   message.set_user(escaped(report.user));
-  message.set_export_(escaped(report.description.exported));
+  message.set_export_(escaped(report.description.export_path));
   message.set_file(escaped(report.description.file));
 }
 

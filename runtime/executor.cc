@@ -24,9 +24,9 @@ std::exception_ptr executor_ended() {
 
 // A child that the coroutine forks must not come back to its parent's loop.
 void resume(std::coroutine_handle<> coroutine) {
-  const Origin origin;
+  const CreatingProcess creator;
   coroutine.resume();
-  origin.exit_if_inherited();
+  creator.exit_if_inherited();
 }
 
 class Wait final : private ShutdownHook, public std::enable_shared_from_this<Wait> {
@@ -136,13 +136,13 @@ bool Executor::is_current() const {
 bool Executor::post(Callback<void()> work) const {
   const std::shared_ptr<Loop> loop = ExecutorAccess::loop_of(*this);
   return loop && loop->post([work = std::move(work)]() mutable {
-    const Origin origin;
+    const CreatingProcess creator;
     // What a user's work throws must not end the loop's thread.
     [](Callback<void()>& run) -> detail::Detached {
       run();
       co_return;
     }(work);
-    origin.exit_if_inherited();
+    creator.exit_if_inherited();
   });
 }
 

@@ -141,7 +141,7 @@ Loop::~Loop() {
 void Loop::read_clock() { now_ = options_.environment->now(); }
 
 bool Loop::post(PostedWork& task) {
-  if (origin_.is_inherited()) {
+  if (creator_.is_inherited()) {
     inherited_log(LogLevel::error, "{}", inherited_text);
     return false;
   }
@@ -227,7 +227,7 @@ bool Loop::run_once(Duration max_sleep) {
   return run_pass(max_sleep > Duration::zero(), max_sleep) == Pass::worked;
 }
 
-bool Loop::run_awake() {
+bool Loop::run_once_without_sleep() {
   sleeping_.store(false, std::memory_order_relaxed);
   // An event that brought no work may still have used up a poller's arm().
   if (run_pass(true, {}) != Pass::idle || !epoll_quiet_ || out_of_epoll_ != nullptr) {
@@ -238,7 +238,7 @@ bool Loop::run_awake() {
 }
 
 Loop::Pass Loop::run_pass(bool may_sleep, Duration max_sleep) {
-  origin_.exit_if_inherited();
+  creator_.exit_if_inherited();
   const Running running(*this);
   read_clock();
   // What was scheduled between passes goes out before anything is polled.

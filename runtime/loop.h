@@ -53,8 +53,8 @@ class PostedWork {
   PostedWork* next_ = nullptr;
 };
 
-/// A Watch is level-triggered, and its descriptor must outlive it. A child process loses its copy
-/// of the descriptor.
+/// A Watch is level-triggered, and its descriptor must outlive it. After fork(), the child's copy
+/// of the descriptor is replaced (see ParentOnly).
 class Watch {
  public:
   /// Gets the epoll events and returns whether it found work. It may destroy the Watch, if it
@@ -63,8 +63,8 @@ class Watch {
 
   /// While a loop spins it calls a lone busy stream's handler with EPOLLIN without asking epoll (a
   /// guess), which saves a system call per message. After a run of right guesses it also takes the
-  /// stream out of epoll, which spares the sender a callback. `borrowed` is for a user's
-  /// descriptor, of which a child process keeps its copy.
+  /// stream out of epoll, which saves the kernel's epoll wake-up when data arrives. `borrowed` is
+  /// for a user's descriptor, of which a child process keeps its copy.
   enum class Kind { plain, stream, borrowed };
 
   /// Starts by watching for EPOLLIN. Throws Error.
@@ -133,7 +133,7 @@ class Poller : public ListHook<> {
 /// Whatever may outlast every connection of a loop learns of the shutdown through a hook.
 class ShutdownHook : public ListHook<ShutdownHook> {
  public:
-  /// The hook must answer the calls that it has, and release the loop.
+  /// The hook must answer its pending RPC calls, and drop its references to the loop.
   virtual void shut_down() = 0;
 
  protected:
@@ -157,7 +157,7 @@ class Loop {
   Loop& operator=(const Loop&) = delete;
 
   unsigned index() const { return options_.index; }
-  const Origin& origin() const { return origin_; }
+  const CreatingProcess& creator() const { return creator_; }
   /// Returns the time at the start of this pass.
   TimePoint now() const { return now_; }
   /// Tells whether the calling thread is inside this loop's run_once().
@@ -172,9 +172,10 @@ class Loop {
   /// Runs one pass. With nothing to do and its spin used up, it sleeps up to `max_sleep` first.
   /// Returns whether anything ran.
   bool run_once(Duration max_sleep = Duration::max());
-  /// Runs one pass for a thread that sleeps elsewhere, and returns false where run_once() would
-  /// sleep. descriptor() then turns readable on any work but a timer's.
-  bool run_awake();
+  /// Runs one pass for a thread that waits in a poll() of its own, and returns false where
+  /// run_once() would sleep. descriptor() then turns readable when there is work, except for
+  /// timers.
+  bool run_once_without_sleep();
   int descriptor() const { return epoll_.get(); }
   /// Returns when the first timer is due, or TimePoint::max().
   TimePoint next_deadline() const;
@@ -231,7 +232,7 @@ class Loop {
 
   static const int reset_at_fork;
 
-  const Origin origin_;
+  const CreatingProcess creator_;
   Options options_;
   Fd epoll_;
   Fd wake_;

@@ -11,7 +11,7 @@ Server::Server(ServerOptions options) : state_(std::make_unique<svc::ServerState
   add(svc::make_session_program());
 }
 
-Server::~Server() { state_->origin().abandon_if_inherited(state_); }
+Server::~Server() { state_->creator().abandon_if_inherited(state_); }
 
 void Server::add(Program program) {
   state_->change_programs([&](svc::ProgramTable& table) { table.add(std::move(program)); });
@@ -27,7 +27,7 @@ void Server::set_catch_all(std::optional<RawProcedure> procedure) {
 }
 
 Url Server::listen(std::string_view url, const ListenOptions& options) {
-  state_->origin().require_own();
+  state_->creator().require_own();
   const svc::Resolved resolved = svc::resolve(url);
   const Address bound = svc::run_on(state_->acceptor.loop(), [&] {
     return state_->acceptor.listen(resolved.transport, resolved.addresses.front(), options);
@@ -36,13 +36,13 @@ Url Server::listen(std::string_view url, const ListenOptions& options) {
 }
 
 void Server::set_allowed(std::vector<Network> networks) {
-  state_->origin().require_own();
+  state_->creator().require_own();
   svc::run_on(state_->acceptor.loop(),
               [&] { state_->acceptor.set_access_list({std::move(networks)}); });
 }
 
 std::map<std::string, uint64_t> Server::counters() const {
-  state_->origin().require_own();
+  state_->creator().require_own();
   std::map<std::string, uint64_t> totals;
   state_->acceptor.counters().add_to(totals);
   for (const std::shared_ptr<svc::Shard>& shard : state_->shards) {

@@ -72,7 +72,7 @@ void ServerState::run_acceptor() {
 }
 
 void ServerState::change_programs(const std::function<void(ProgramTable&)>& change) {
-  origin().require_own();
+  creator().require_own();
   const std::lock_guard lock(programs_mutex_);
   if (!programs_) {
     throw Error("the server has stopped");
@@ -88,7 +88,7 @@ void ServerState::change_programs(const std::function<void(ProgramTable&)>& chan
 
 bool ServerState::stop() {
   // It does not throw, since programs stop their servers in destructors and at exit.
-  if (origin().is_inherited()) {
+  if (creator().is_inherited()) {
     log(LogLevel::error, "cannot stop the server: {}", inherited_text);
     return false;
   }

@@ -42,7 +42,7 @@ class ServerState {
   /// Returns once every shard has the new table, so that the next call sees the change.
   void change_programs(const std::function<void(ProgramTable&)>& change);
   bool stop();
-  const Origin& origin() const { return shards.front()->loop().origin(); }
+  const CreatingProcess& creator() const { return shards.front()->loop().creator(); }
 
   const std::shared_ptr<Engine> engine;
   const std::vector<std::shared_ptr<Shard>> shards;

@@ -18,7 +18,7 @@ struct ExitWork {
 };
 
 struct ExitList {
-  Origin origin;
+  CreatingProcess creator;
   std::mutex mutex;
   std::vector<ExitWork> entries;
 };
@@ -29,7 +29,7 @@ constinit std::atomic<ExitList*> exit_list{nullptr};
 
 void run_exit_list() noexcept try {
   ExitList& list = *exit_list;
-  if (list.origin.is_inherited()) {
+  if (list.creator.is_inherited()) {
     return;
   }
   const std::unique_lock lock(list.mutex, std::try_to_lock);
@@ -53,7 +53,7 @@ ExitList& own_exit_list() {
   if (exit_list == nullptr) {
     exit_list = new ExitList;
     std::atexit(run_exit_list);
-  } else if (exit_list.load()->origin.is_inherited()) {
+  } else if (exit_list.load()->creator.is_inherited()) {
     exit_list = new ExitList;
   }
   return *exit_list;

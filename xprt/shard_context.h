@@ -51,7 +51,7 @@ class ShardContext {
   /// The storage domain of that call, or 0.
   virtual uint64_t storage_domain(Bytes head) = 0;
   /// Whether a call that was delivered cannot be a one-way call.
-  virtual bool is_always_awaited(const Exchange& exchange) = 0;
+  virtual bool caller_expects_reply(const Exchange& exchange) = 0;
   /// Whether a draining connection is still to answer the call that starts with `head`.
   virtual bool is_answered_during_drain(const Connection& connection, Bytes head) = 0;
   /// Leads to exactly one Connection::reply() on the loop, perhaps before it returns.

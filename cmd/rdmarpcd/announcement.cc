@@ -52,12 +52,12 @@ Address address_of(const Url& listener) {
 class MountGuide {
  public:
   MountGuide(const std::vector<Url>& listeners, const fs::ExportOptions& entry,
-             const std::vector<Address>& local, LockObstacle lock_obstacle)
+             const std::vector<Address>& local, LockObstacle why_no_locks)
       : listeners_(listeners),
         export_(entry),
         clients_(networks_of(entry)),
         local_(local),
-        lock_obstacle_(std::move(lock_obstacle)) {}
+        why_no_locks_(std::move(why_no_locks)) {}
 
   /// Joins what `way` says for each listener that the export's clients can reach.
   std::string all(const std::function<std::string(const Url&)>& way) const {
@@ -80,7 +80,7 @@ class MountGuide {
           "  over {}: Linux sends MOUNT and locks over TCP, so add --listen tcp://{}\n",
           listener.scheme, bracketed(nfs.host()));
     }
-    if (const std::string obstacle = lock_obstacle_(nfs); !obstacle.empty()) {
+    if (const std::string obstacle = why_no_locks_(nfs); !obstacle.empty()) {
       return fmt::format("  over {} at {}, no mount line, since locks cannot be offered: {}\n",
                          listener.scheme, nfs.to_string(), obstacle);
     }
@@ -163,7 +163,7 @@ class MountGuide {
   const fs::ExportOptions& export_;
   const std::vector<Network> clients_;
   const std::vector<Address>& local_;
-  const LockObstacle lock_obstacle_;
+  const LockObstacle why_no_locks_;
 };
 
 }  // namespace

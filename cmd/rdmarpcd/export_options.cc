@@ -273,14 +273,14 @@ void apply_export_options(std::string_view text, ExportOptions& options) {
 }
 
 std::string print_export_options(const ExportOptions& options) {
-  const bool has_own_clients = !options.allow.empty() || options.clients.empty();
+  const bool export_wide_rule_applies = !options.allow.empty() || options.clients.empty();
   const fs::ClientRule own = options.rule_for({});
   OptionList list;
-  if (has_own_clients) {
+  if (export_wide_rule_applies) {
     list.add_rights(own);
   }
   list.add_identity(options);
-  if (has_own_clients) {
+  if (export_wide_rule_applies) {
     list.add_groups(own);
   }
   list.add_backend(options);

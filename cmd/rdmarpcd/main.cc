@@ -71,11 +71,11 @@ void serve(const Sources& sources, const Config& config) {
   }
   DaemonController controller(server, nfs, forwarder, sources, config);
   // This check follows listening, since a failure to listen is the error to report first.
-  check_reach(config);
+  check_clients_can_connect(config);
   const std::vector<Url> listeners = controller.listeners();
   const std::vector<Address> local = local_addresses();
-  const Obstacles obstacles{.locks = std::bind_front(&DaemonController::lock_obstacle, &controller),
-                            .version4 = controller.version4_obstacle()};
+  const Obstacles obstacles{.locks = std::bind_front(&DaemonController::why_no_locks, &controller),
+                            .version4 = controller.why_no_version4()};
   const std::string guide =
       announcement(listeners, nfs.exports(), local, obstacles) +
       route_announcement(listeners, forwarder, values_of(config.allow), local);
@@ -124,7 +124,7 @@ int main(int argc, char** argv) {
     const Config config = sources.read();
     check(config);
     if (only_check) {
-      check_reach(config);
+      check_clients_can_connect(config);
       print(rules_of(config) + "ok\n");
     } else {
       serve(sources, config);

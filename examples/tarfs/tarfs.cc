@@ -136,7 +136,9 @@ int main(int argc, char** argv) try {
   const char* const state = std::getenv("TARFS_STATE");
   rdmarpc::nfs::Service nfs({.state_directory = state != nullptr ? state : ""});
   const auto backend = std::make_shared<TarBackend>(argv[1]);
-  nfs.prepare_exports({{.path = "/tar", .read_only = true, .custom_backend = backend}})();
+  auto apply =
+      nfs.prepare_exports({{.path = "/tar", .read_only = true, .custom_backend = backend}});
+  apply();
   rdmarpc::Server server({.allow = {rdmarpc::Network::parse(argv[2])}});
   nfs.add_to(server);
   rdmarpc::Url url;

@@ -69,33 +69,35 @@ void squash(Squash whom, uid_t anonymous_uid, gid_t anonymous_gid, Credentials& 
 
 }  // namespace
 
-Proof proof_of(const Peer& peer, const ClientRule& rule, bool full_handle) {
+IdentitySource identity_source_of(const Peer& peer, const ClientRule& rule, bool full_handle) {
   if (peer.is_privileged() || rule.secure == false) {
-    return Proof::vouched;
+    return IdentitySource::auth_sys;
   }
   if (peer.local_uid()) {
-    return Proof::local_user;
+    return IdentitySource::local_user;
   }
-  // A socket on loopback lacks an owner only if its program has closed it.
+  // A handle earns trust only where the peer's socket cannot be checked. On loopback the socket can
+  // be checked, and it lacks an owner only if the client has closed it.
   const TransportTraits& traits = peer.traits();
-  const bool shows_socket =
+  const bool can_check_socket =
       !traits.is_rdma || (traits.uses_tcp_sockets && peer.address().is_loopback());
-  return (full_handle || rule.insecure_rdma) && !shows_socket ? Proof::vouched : Proof::none;
+  return (full_handle || rule.insecure_rdma) && !can_check_socket ? IdentitySource::auth_sys
+                                                                  : IdentitySource::none;
 }
 
 bool may_get_full_handle(const Peer& peer) {
   return peer.is_privileged() || (!acts_as_callers() && is_daemons_user(peer));
 }
 
-Errc identify_caller(const ClientRule& rule, const Call& call, Proof proof, bool may_block,
-                     Credentials& identity) {
+Errc identify_caller(const ClientRule& rule, const Call& call, IdentitySource source,
+                     bool may_block, Credentials& identity) {
   const AuthSys* claim = call.auth_sys();
   Errc status = Errc::ok;
   identity = {no_id, no_id, {}};
   if (rule.squash != Squash::all) {
-    if (proof == Proof::local_user && !may_be_unmapped_id(*call.peer().local_uid())) {
+    if (source == IdentitySource::local_user && !may_be_unmapped_id(*call.peer().local_uid())) {
       status = identify_local_user(*call.peer().local_uid(), claim, may_block, identity);
-    } else if (proof == Proof::vouched && claim != nullptr) {
+    } else if (source == IdentitySource::auth_sys && claim != nullptr) {
       status = identify_by_claim(rule, *claim, may_block, identity);
     }
   }
@@ -104,7 +106,8 @@ Errc identify_caller(const ClientRule& rule, const Call& call, Proof proof, bool
            identity);
     return status;
   }
-  // The root of a container is not squashed when it calls its own daemon.
+  // A local caller with the daemon's own uid is not squashed, although in a container that uid may
+  // be 0.
   squash(is_daemons_user(call.peer()) ? Squash::none : rule.squash, no_id, no_id, identity);
   if (rule.squash == Squash::all || identity.uid == own_credentials().uid) {
     identity = own_credentials();

@@ -7,26 +7,26 @@
 
 namespace rdmarpc::fs {
 
-/// What shows who a caller is.
-enum class Proof {
-  /// Nothing does, so its ids are disregarded.
+/// Where the ids of a caller come from.
+enum class IdentitySource {
+  /// The caller's AUTH_SYS ids are not trusted, and nothing else tells who it is.
   none,
-  /// The kernel has named the ordinary user of this machine who owns its socket.
+  /// The caller is a local user other than root. The kernel reports its uid, as the socket's owner.
   local_user,
-  /// Its ids are believed.
-  vouched,
+  /// The caller's AUTH_SYS ids are trusted.
+  auth_sys,
 };
 
-/// `full_handle` says that the call names a file by a handle that is not restricted. That is all
-/// the proof that an RDMA client can have, since the kernel's client uses no reserved port.
-Proof proof_of(const Peer& peer, const ClientRule& rule, bool full_handle);
+/// `full_handle` says that the call names a file by a handle that is not restricted. Only such a
+/// handle makes an RDMA client trusted, since the kernel's client uses no reserved port there.
+IdentitySource identity_source_of(const Peer& peer, const ClientRule& rule, bool full_handle);
 
 /// Whether MOUNT gives this peer a handle that is not restricted.
 bool may_get_full_handle(const Peer& peer);
 
 /// Works out who a call acts as. Without `may_block`, it gives Errc::try_later if it would have
 /// to ask the user database.
-Errc identify_caller(const ClientRule& rule, const Call& call, Proof proof, bool may_block,
-                     Credentials& identity);
+Errc identify_caller(const ClientRule& rule, const Call& call, IdentitySource source,
+                     bool may_block, Credentials& identity);
 
 }  // namespace rdmarpc::fs

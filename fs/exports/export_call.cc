@@ -83,8 +83,8 @@ void ExportCall::log_refusal() const {
   }
 }
 
-std::string_view ExportCall::refusal_by_proof() const {
-  if (proof_ != Proof::none) {
+std::string_view ExportCall::refusal_for_identity() const {
+  if (identity_source_ != IdentitySource::none) {
     return {};
   }
   if (lacks_mount_ && call_.peer().traits().is_rdma) {
@@ -102,7 +102,7 @@ Errc ExportCall::refuse_guest() {
   if (!caller_.guest) {
     return Errc::ok;
   }
-  refusal_ = proof_ == Proof::none ? needs_proof : needs_owner;
+  refusal_ = identity_source_ == IdentitySource::none ? needs_proof : needs_owner;
   return Errc::access_denied;
 }
 
@@ -147,8 +147,8 @@ Task<Errc> ExportCall::admit(Intent intent) {
     refusal_ = "the export does not allow that address";
     co_return Errc::access_denied;
   }
-  proof_ = proof_of(peer, *rule_, has_full_handle_);
-  refusal_ = refusal_by_proof();
+  identity_source_ = identity_source_of(peer, *rule_, has_full_handle_);
+  refusal_ = refusal_for_identity();
   if (!refusal_.empty()) {
     co_return Errc::not_permitted;
   }
@@ -169,10 +169,10 @@ Task<Errc> ExportCall::admit(Intent intent) {
   if (!volume_) {
     co_return Errc::try_later;
   }
-  Errc status = identify_caller(*rule_, call_, proof_, false, caller_);
+  Errc status = identify_caller(*rule_, call_, identity_source_, false, caller_);
   if (status == Errc::try_later) {
     co_await allow_blocking();
-    status = identify_caller(*rule_, call_, proof_, true, caller_);
+    status = identify_caller(*rule_, call_, identity_source_, true, caller_);
   }
   is_identified_ = !failed(status);
   co_return !failed(status) && intent == Intent::change ? refuse_guest() : status;
@@ -187,20 +187,20 @@ uint32_t ExportCall::reported_uid() const {
 
 Task<> ExportCall::allow_blocking() {
   const bool queues = !call_.on_worker();
-  call_.set_storage_part(~export_->id());
+  call_.set_storage_part(export_->nonzero_id());
   if (has_changed_) {
     co_await call_.resume_on_worker(storage_domain());
     co_return;
   }
-  co_await call_.begin_on_worker(storage_domain());
+  co_await call_.resume_on_worker(storage_domain(), IfAbandoned::cancel);
   if (queues && export_->is_withdrawn()) {
     throw ExportWithdrawn();
   }
 }
 
-Task<> ExportCall::wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned) {
+Task<> ExportCall::wait(Callback<void(Waker)> register_waker, IfAbandoned if_abandoned) {
   if_abandoned = has_changed_ ? IfAbandoned::go_on : if_abandoned;
-  Task<> waiting = call_.wait(std::move(enlist), if_abandoned, storage_domain());
+  Task<> waiting = call_.wait(std::move(register_waker), if_abandoned, storage_domain());
   co_await waiting;
   if (if_abandoned == IfAbandoned::cancel && export_->is_withdrawn()) {
     throw ExportWithdrawn();

@@ -72,7 +72,7 @@ class ExportCall final : public Context {
     return {fsid(), nested_ ? std::optional(volume_->tree().root_id().inode) : std::nullopt};
   }
   uint64_t storage_domain() const { return nested_domain_.value_or(export_->storage_domain()); }
-  Proof proof() const { return proof_; }
+  IdentitySource identity_source() const { return identity_source_; }
   /// The uid to report: whom the call acts as, or whom it claims if it has failed before that was
   /// known.
   uint32_t reported_uid() const;
@@ -86,7 +86,7 @@ class ExportCall final : public Context {
     return call_.fill_from_file(buffer, file, offset);
   }
   Task<> allow_blocking() override;
-  Task<> wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned) override;
+  Task<> wait(Callback<void(Waker)> register_waker, IfAbandoned if_abandoned) override;
   std::stop_token stop_token() const override { return call_.stop_token(); }
 
   FileId root() const { return backend().root(); }
@@ -141,12 +141,12 @@ class ExportCall final : public Context {
 
   // These are in export_extensions.cc.
 
-  uint64_t change_of(const Attributes& file) const {
-    return file.change != 0 ? file.change : backend().change_of(file);
+  uint64_t change_attribute(const Attributes& file) const {
+    return file.change != 0 ? file.change : backend().change_attribute(file);
   }
   Task<Result<std::shared_ptr<FileHold>>> hold(FileRef& file);
   Task<Result<uint64_t>> seek(FileRef& file, uint64_t offset, Content wanted);
-  Task<Errc> set_content(FileRef& file, uint64_t offset, uint64_t length, Content wanted);
+  Task<Errc> fallocate(FileRef& file, uint64_t offset, uint64_t length, Content wanted);
   Task<Result<Written>> copy(FileRef& from, FileRef& to, const CopyRange& range);
   Task<Errc> clone(FileRef& from, FileRef& to, const CopyRange& range);
   Task<Result<std::string>> get_xattr(FileRef& file, const std::string& name);
@@ -176,7 +176,7 @@ class ExportCall final : public Context {
   Task<Errc> admit_handle(const Handle& handle, Intent intent);
   /// Applies the rules of `export_`, which may be null.
   Task<Errc> admit(Intent intent);
-  std::string_view refusal_by_proof() const;
+  std::string_view refusal_for_identity() const;
   Errc refuse_guest();
   void log_refusal() const;
   /// Fails with `fault` if that is one, and otherwise recalls the file's delegations.
@@ -228,9 +228,9 @@ class ExportCall final : public Context {
   std::optional<uint64_t> nested_domain_;
   /// It takes the place of the back end for a call on an empty directory.
   std::unique_ptr<EmptyDirectory> empty_;
-  /// This is as for proof_of().
+  /// This is as for identity_source_of().
   bool has_full_handle_ = false;
-  Proof proof_ = Proof::none;
+  IdentitySource identity_source_ = IdentitySource::none;
   bool gives_restricted_handles_ = true;
   Credentials caller_;
   bool is_identified_ = false;

@@ -44,14 +44,13 @@ Task<Result<uint64_t>> ExportCall::seek(FileRef& file, uint64_t offset, Content 
   co_return co_await backend().seek(*this, file, offset, wanted);
 }
 
-Task<Errc> ExportCall::set_content(FileRef& file, uint64_t offset, uint64_t length,
-                                   Content wanted) {
+Task<Errc> ExportCall::fallocate(FileRef& file, uint64_t offset, uint64_t length, Content wanted) {
   const Errc status =
       co_await prepare_change(file, length == 0 ? Errc::invalid : check_range(offset, length));
   if (failed(status)) {
     co_return status;
   }
-  co_return co_await backend().set_content(*this, file, offset, length, wanted);
+  co_return co_await backend().fallocate(*this, file, offset, length, wanted);
 }
 
 Task<Result<Written>> ExportCall::copy(FileRef& from, FileRef& to, const CopyRange& range) {

@@ -96,7 +96,7 @@ Task<Result<Reached>> ExportCall::lookup_to_mount(FileRef& directory, const std:
   // The caller's rights are tried first, since a file system may grant the caller more than the
   // server.
   const Result<Reached> as_caller = co_await lookup(directory, name);
-  if (as_caller.error() != Errc::access_denied || proof_ != Proof::vouched) {
+  if (as_caller.error() != Errc::access_denied || identity_source_ != IdentitySource::auth_sys) {
     co_return as_caller;
   }
   Credentials own = std::exchange(caller_, posix::own_credentials());

@@ -90,7 +90,8 @@ ExportOptions checked(ExportOptions options) {
         fmt::format("cannot export {}: MOUNT allows {} bytes; export it through a symbolic link",
                     options.path, max_export_path));
   }
-  // A missing directory is not the fault to report if a RAM disk was meant.
+  // This check comes first, so that size= without backend=memory is not reported as a missing
+  // directory.
   check_backend(options);
   if (posix::FileStat stat{};
       options.is_local_directory() && (!options.mountpoint || find_mount(options.path, stat))) {
@@ -177,7 +178,7 @@ std::shared_ptr<Volume> Export::volume() {
       auto fresh = std::make_shared<Volume>(options_, id_, settings_);
       const std::lock_guard changing(pointer_mutex_);
       volume_ = is_mount_root(fresh->tree().root_stat()) ? fresh : nullptr;
-      storage_domain_ = volume_ ? volume_->backend().storage_domain() : ~id_;
+      storage_domain_ = volume_ ? volume_->backend().storage_domain() : nonzero_id();
     } catch (const Error& error) {
       log_(LogLevel::error, "{}", error.what());
     }

@@ -46,12 +46,14 @@ class Export {
   const ExportOptions& options() const { return options_; }
   const VolumeSettings& settings() const { return *settings_; }
   uint64_t id() const { return id_; }
+  /// Numbers of storage domains and their parts must not be 0, and an fsid may be.
+  uint64_t nonzero_id() const { return ~id_; }
   const std::vector<std::string>& names() const { return names_; }
   /// The names of the same directory without symbolic links, as they were when it was opened.
   const std::vector<std::string>& real_names() const { return real_names_; }
   const ClientTable& clients() const { return clients_; }
 
-  /// Whether its rules no longer hold, because it has been removed or has others now.
+  /// Whether its rules no longer hold, because the export was removed or its rules were replaced.
   bool is_withdrawn() const { return *withdrawn_; }
   /// Withdraws this export, unless `successor`, which may be null, has taken over its rules
   /// unchanged.
@@ -91,7 +93,7 @@ class Export {
   std::mutex pointer_mutex_;
   std::shared_ptr<Volume> volume_;
   /// Until there has been a volume, the export is a domain of its own.
-  std::atomic<uint64_t> storage_domain_{~id_};
+  std::atomic<uint64_t> storage_domain_{nonzero_id()};
 };
 
 /// Closing an export may wait for its disk. So if a shard drops the last reference to the result,

@@ -122,7 +122,7 @@ class PathSearch {
       }
     }
     if (may_visit_host_paths()) {
-      co_await call_.begin_on_worker(host_path_domain);
+      co_await call_.resume_on_worker(host_path_domain, IfAbandoned::cancel);
       if (rewrite_on_host(names_)) {
         co_return std::nullopt;
       }
@@ -184,8 +184,9 @@ class PathSearch {
                               .refusal = followed == Errc::access_denied ? not_crossed : ""};
       }
     }
-    co_return MountedPath{.handle = files.handle_of(directory.id),
-                          .is_anonymous = files.caller().guest && files.proof() == Proof::none};
+    co_return MountedPath{
+        .handle = files.handle_of(directory.id),
+        .is_anonymous = files.caller().guest && files.identity_source() == IdentitySource::none};
   }
 
   const ExportTable& table_;

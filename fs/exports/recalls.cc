@@ -26,8 +26,8 @@ Task<Errc> ExportCall::recall(FileId id) {
   if (delegations.awaits_reclaims && export_->options().backend != BackendKind::memory) {
     co_return Errc::try_later;
   }
-  // A healthy client answers within a round trip, and one that is told to try later sleeps for
-  // long.
+  // A healthy holder returns its delegation within a round trip, so the call waits briefly here.
+  // Errc::try_later would make its client pause for much longer.
   for (std::chrono::milliseconds pause = 1ms;; pause *= 2) {
     if (Delegations::Change change = delegations.begin_change(delegation_key(id), holder_)) {
       changes_.push_back(std::move(change));

@@ -44,9 +44,10 @@ class Volume {
 
   const Key& key() const { return settings_->key; }
   Handle handle_of(const FileId& id) const { return signer_.sign(id); }
-  /// Nothing unless this is a full handle of this volume.
+  /// Gives nullopt unless the handle is of this volume and not restricted (see
+  /// restricted_handle.h).
   std::optional<FileId> id_of(const Handle& handle) const;
-  /// The same, for one that may be restricted.
+  /// As id_of(), but a restricted handle is accepted too.
   std::optional<FileId> id_of_any(const Handle& handle) const;
   /// Names a file for an operator, without blocking. It is empty unless the handle is this
   /// volume's.
@@ -56,7 +57,7 @@ class Volume {
   /// it starts, and a flush after it ends.
   uint64_t write_verifier() const { return first_verifier_ + backend_->write_losses(); }
 
-  /// It stays set when the export's rules change, since clients may still hold some.
+  /// It stays set when the export's rules change, since clients may still hold delegations.
   std::atomic<bool> has_had_delegations{false};
 
  private:

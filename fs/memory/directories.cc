@@ -193,12 +193,12 @@ Task<Errc> MemoryBackend::list(Context& context, FileRef& directory, const Listi
 Task<Result<std::optional<Found>>> MemoryBackend::create(Context& context, FileRef& directory,
                                                          const std::string& name,
                                                          const NewFile& wanted) {
-  return discarding<Result<std::optional<Found>>>(
+  return change_then_free_blocks<Result<std::optional<Found>>>(
       context, [&] { return create_name(inodes_, context.caller(), directory, name, wanted); });
 }
 
 Task<Errc> MemoryBackend::remove(Context& context, FileRef& directory, const std::string& name) {
-  return discarding<Errc>(
+  return change_then_free_blocks<Errc>(
       context, [&] { return unlink_name(inodes_, context.caller(), directory, name, false); });
 }
 
@@ -210,7 +210,7 @@ Task<Errc> MemoryBackend::remove_directory(Context& context, FileRef& directory,
 
 Task<Errc> MemoryBackend::rename(Context& context, FileRef& from, const std::string& old_name,
                                  FileRef& to, const std::string& new_name) {
-  return discarding<Errc>(
+  return change_then_free_blocks<Errc>(
       context, [&] { return move_name(inodes_, context.caller(), from, old_name, to, new_name); });
 }
 

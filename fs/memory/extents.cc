@@ -48,8 +48,8 @@ Task<Result<uint64_t>> MemoryBackend::seek(Context& context, FileRef& file, uint
   }
 }
 
-Task<Errc> MemoryBackend::set_content(Context& context, FileRef& file, uint64_t offset,
-                                      uint64_t length, Content wanted) {
+Task<Errc> MemoryBackend::fallocate(Context& context, FileRef& file, uint64_t offset,
+                                    uint64_t length, Content wanted) {
   co_await context.allow_blocking();
   for (const uint64_t end = offset + length; offset < end;) {
     const std::lock_guard lock(mutex_);
@@ -63,7 +63,7 @@ Task<Errc> MemoryBackend::set_content(Context& context, FileRef& file, uint64_t 
       co_return Errc::no_space;
     }
     const uint64_t count = std::min(end - offset, extent_step - offset % extent_step);
-    if (!inodes_.set_content(*used, offset, count, wanted)) {
+    if (!inodes_.fallocate(*used, offset, count, wanted)) {
       co_return Errc::no_space;
     }
     clear_set_id_after_write(context.caller(), used->attributes);

@@ -119,7 +119,7 @@ Task<Result<Usage>> MemoryBackend::usage(Context& /*context*/, FileRef& file) {
 Task<Errc> MemoryBackend::set_attributes(Context& context, FileRef& file,
                                          const NewAttributes& wanted,
                                          std::optional<Time> expected_ctime) {
-  return discarding<Errc>(context, [&, expected_ctime] {
+  return change_then_free_blocks<Errc>(context, [&, expected_ctime] {
     return change_inode(inodes_, context.caller(), file, wanted, expected_ctime);
   });
 }

@@ -149,7 +149,7 @@ bool InodeTable::set_xattr(Inode& file, const NewXattr& wanted) {
   return true;
 }
 
-bool InodeTable::set_content(Inode& file, uint64_t offset, uint64_t length, Content wanted) {
+bool InodeTable::fallocate(Inode& file, uint64_t offset, uint64_t length, Content wanted) {
   const uint64_t end = offset + length;
   if (wanted == Content::hole) {
     file.data.punch(offset, length);

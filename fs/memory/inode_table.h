@@ -102,7 +102,7 @@ class InodeTable {
   size_t write(Inode& file, uint64_t offset, std::span<const std::byte> data);
   void resize(Inode& file, uint64_t size);
   /// These two return false if there is no space.
-  bool set_content(Inode& file, uint64_t offset, uint64_t length, Content wanted);
+  bool fallocate(Inode& file, uint64_t offset, uint64_t length, Content wanted);
   bool set_xattr(Inode& file, const NewXattr& wanted);
   /// Destroys a file that has neither a name nor a hold.
   void destroy_if_unused(Inode& file);

@@ -12,8 +12,8 @@ namespace rdmarpc::fs::memory {
 inline constexpr uint64_t min_capacity = 64 << 10;
 
 /// A RAM disk of a bounded size, with the permission rules of Linux and no access times. Every
-/// operation runs where it starts, under one lock that readers share. One that cuts off many blocks
-/// then moves to a worker, and frees them without the lock.
+/// operation runs where it starts, under one lock that readers share. An operation that truncates
+/// or deletes much file data then moves to a worker, and frees the blocks without the lock.
 class MemoryBackend final : public Backend {
  public:
   /// The root directory belongs to `owner`.
@@ -55,8 +55,8 @@ class MemoryBackend final : public Backend {
   void release(const FileId& file) override;
   Task<Result<uint64_t>> seek(Context& context, FileRef& file, uint64_t offset,
                               Content wanted) override;
-  Task<Errc> set_content(Context& context, FileRef& file, uint64_t offset, uint64_t length,
-                         Content wanted) override;
+  Task<Errc> fallocate(Context& context, FileRef& file, uint64_t offset, uint64_t length,
+                       Content wanted) override;
   Task<Result<size_t>> copy(Context& context, FileRef& from, FileRef& to,
                             const CopyRange& range) override;
   Task<Result<std::string>> get_xattr(Context& context, FileRef& file,
@@ -65,9 +65,9 @@ class MemoryBackend final : public Backend {
   Task<Errc> set_xattr(Context& context, FileRef& file, const NewXattr& wanted) override;
 
  private:
-  /// Runs a change that may cut off blocks, and then frees them.
+  /// Runs a change that may truncate or delete file data, and then frees the blocks.
   template <class T>
-  Task<T> discarding(Context& context, Callback<T()> change);
+  Task<T> change_then_free_blocks(Context& context, Callback<T()> change);
   Task<> free_on_worker(Context& context, FileData data);
 
   mutable std::shared_mutex mutex_;
@@ -77,7 +77,7 @@ class MemoryBackend final : public Backend {
 };
 
 template <class T>
-Task<T> MemoryBackend::discarding(Context& context, Callback<T()> change) {
+Task<T> MemoryBackend::change_then_free_blocks(Context& context, Callback<T()> change) {
   std::unique_lock lock(mutex_);
   T result = change();
   FileData discarded = inodes_.take_discarded();

@@ -152,7 +152,9 @@ Task<Errc> PosixBackend::flush(Context& context, FileRef& file) {
   co_return co_await posix::flush(operation, file);
 }
 
-uint64_t PosixBackend::change_of(const Attributes& file) const { return posix::change_of(file); }
+uint64_t PosixBackend::change_attribute(const Attributes& file) const {
+  return posix::change_attribute(file);
+}
 
 Task<Errc> PosixBackend::hold(Context& context, FileRef& file) {
   const Operation operation(files_, context);
@@ -182,11 +184,11 @@ Task<Result<uint64_t>> PosixBackend::seek(Context& context, FileRef& file, uint6
   co_return co_await posix::seek(operation, file, offset, wanted);
 }
 
-Task<Errc> PosixBackend::set_content(Context& context, FileRef& file, uint64_t offset,
-                                     uint64_t length, Content wanted) {
+Task<Errc> PosixBackend::fallocate(Context& context, FileRef& file, uint64_t offset,
+                                   uint64_t length, Content wanted) {
   co_await context.allow_blocking();
   const Operation operation(files_, context);
-  co_return co_await posix::set_content(operation, file, offset, length, wanted);
+  co_return co_await posix::fallocate(operation, file, offset, length, wanted);
 }
 
 Task<Result<size_t>> PosixBackend::copy(Context& context, FileRef& from, FileRef& to,

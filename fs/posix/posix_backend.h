@@ -54,13 +54,13 @@ class PosixBackend final : public Backend {
                                                          LockKind kind) override;
   Task<Result<Acls>> get_acls(Context& context, FileRef& file) override;
   Task<Errc> set_acls(Context& context, FileRef& file, const NewAcls& wanted) override;
-  uint64_t change_of(const Attributes& file) const override;
+  uint64_t change_attribute(const Attributes& file) const override;
   Task<Errc> hold(Context& context, FileRef& file) override;
   void release(const FileId& file) override;
   Task<Result<uint64_t>> seek(Context& context, FileRef& file, uint64_t offset,
                               Content wanted) override;
-  Task<Errc> set_content(Context& context, FileRef& file, uint64_t offset, uint64_t length,
-                         Content wanted) override;
+  Task<Errc> fallocate(Context& context, FileRef& file, uint64_t offset, uint64_t length,
+                       Content wanted) override;
   Task<Result<size_t>> copy(Context& context, FileRef& from, FileRef& to,
                             const CopyRange& range) override;
   Task<Errc> clone(Context& context, FileRef& from, FileRef& to, const CopyRange& range) override;

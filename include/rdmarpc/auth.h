@@ -9,8 +9,8 @@ namespace rdmarpc {
 
 class Peer;
 
-/// The caller, as its flavour's Authenticator found it. No cache gives what it keeps for one
-/// principal to another.
+/// The caller, as its flavour's Authenticator found it. A cached reply is replayed only to the
+/// principal that made the first call.
 struct Principal {
   AuthFlavor flavor = AuthFlavor::none;
   /// Empty unless the flavour proves a name.

@@ -77,7 +77,8 @@ class Peer final : public Caller {
   std::string_view scheme() const;
   const TransportTraits& traits() const;
   /// Whether the client is root on this machine, or has connected from a port that needs privilege.
-  /// Only such a client vouches for the ids in AUTH_SYS. It is never known on rdma://.
+  /// Only such a client vouches for the ids in AUTH_SYS. The answer is always false on rdma://,
+  /// where ports prove nothing.
   bool is_privileged() const;
   /// Who owns the client's socket, if that is on this machine and on tcp:// or rdma+tcp://.
   std::optional<uint32_t> local_uid() const;
@@ -160,8 +161,8 @@ class Call {
     return decoder(value) && decoder.complete();
   }
 
-  /// Memory that the transport can send from. Fill it and put it in a Bulk result, and it is
-  /// never copied. Nor is a Bulk that views the call's own Read chunks. Any other is copied once,
+  /// Memory that the transport can send from. Fill it and put it in a Bulk result, and it is never
+  /// copied. Nor is a Bulk that views the call's own Read chunks. Any other Bulk is copied once,
   /// while replying. The memory holds old bytes, so send only what you wrote.
   ///
   /// If `size` is over reply_room() the span is empty, and whatever results follow are replaced
@@ -215,10 +216,11 @@ class Call {
   void deny(AuthStat status);
 
   /// Names the part of its storage domain that the call uses, such as an export, by any number but
-  /// 0. A client's calls to one part then leave a worker free for its calls to other parts.
+  /// 0. A client's calls to one part cannot take all of that client's workers, so its calls to
+  /// other parts still run.
   void set_storage_part(uint64_t part);
 
-  /// What resume_on_worker() and begin_on_worker() return.
+  /// What resume_on_worker() returns.
   class [[nodiscard]] WorkerAwaiter {
    public:
     WorkerAwaiter(Call& call, uint64_t domain, IfAbandoned if_abandoned)
@@ -240,18 +242,16 @@ class Call {
   // as in RawProcedure::storage_domain. The calls of one domain never take every worker.
 
   /// The coroutine resumes on a worker thread, where it may block and may answer. If it is already
-  /// on a worker, it stays there.
-  WorkerAwaiter resume_on_worker(uint64_t domain = 0) {
-    return {*this, domain, IfAbandoned::go_on};
+  /// on a worker, it stays there. IfAbandoned::cancel is for a call that has changed nothing yet:
+  /// the wait then throws Cancelled if the caller goes away, and may throw StorageStuck.
+  WorkerAwaiter resume_on_worker(uint64_t domain = 0,
+                                 IfAbandoned if_abandoned = IfAbandoned::go_on) {
+    return {*this, domain, if_abandoned};
   }
-  /// The same for a call that has changed nothing yet. It throws Cancelled if the caller goes away
-  /// meanwhile, and may throw StorageStuck.
-  WorkerAwaiter begin_on_worker(uint64_t domain = 0) {
-    return {*this, domain, IfAbandoned::cancel};
-  }
-  /// Waits without a thread, for a lock say. `enlist` is given the Waker at once, and may use it at
-  /// once. The coroutine then resumes on a worker, ahead of its client's calls that have not begun.
-  Task<> wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned, uint64_t domain = 0);
+  /// Waits without a thread, for a lock say. `register_waker` is called at once with a Waker, which
+  /// it may store or call. The coroutine then resumes on a worker, ahead of its client's calls that
+  /// have not begun.
+  Task<> wait(Callback<void(Waker)> register_waker, IfAbandoned if_abandoned, uint64_t domain = 0);
   /// The coroutine resumes on the executor's thread.
   Task<> resume_on_shard();
   /// Runs `work` on a worker, and resumes on the executor's thread with what `work` returns or
@@ -296,7 +296,8 @@ class Call {
   /// Null unless the procedure is typed.
   const detail::ResultType* result_type() const;
   void set_result_type(const detail::ResultType& type);
-  /// False, with the call still open, if only finish_reply() can judge these values.
+  /// Returns false, and leaves the call open, if the values' types can be checked only by encoding
+  /// them, as finish_reply() does.
   bool reply_converted(std::span<const detail::XdrValue> values);
   /// finish_reply() without its check.
   void send_reply(xdr::Encoder& encoder);

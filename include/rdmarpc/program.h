@@ -22,7 +22,7 @@ class ProgramTable;
 struct CallDescription {
   /// The storage domain, as the subject of a sentence: "the storage of /home".
   std::string storage{};
-  std::string exported{};
+  std::string export_path{};
   std::string file{};
 };
 
@@ -44,17 +44,17 @@ struct RawProcedure {
   bool once_in_sessions = false;
   /// With `blocking`: such calls of one connection run one after another, as they arrive.
   bool in_order = false;
-  /// The reply cache matches a repeated call even if the TCP connection of the original was not
-  /// lost. NFS needs this.
-  bool retransmitted_freely = false;
+  /// Clients may retransmit a call while its first TCP connection is still open, as NFS clients do,
+  /// so the reply cache matches those calls too.
+  bool retransmits_on_open_connection = false;
   /// Gives a lower `max_results` for one call, so that it takes only the memory that it needs. The
   /// arguments may be cut short or malformed. It runs on a shard, and not for every call.
   std::function<size_t(Bytes arguments)> bound_results{};
   /// The procedure is never called one-way, so a queued call can be dropped even after a clean
   /// disconnect. Typed procedures that have results set this.
-  bool is_always_awaited = false;
+  bool caller_expects_reply = false;
 
-  // These two run on a shard, like `bound_results`, and with arguments of the same kind.
+  // The next two functions run on a shard, and their `arguments` may be cut short or malformed.
 
   /// Names the storage that a call waits for, such as a disk or another server, by any number but
   /// 0. Memory and workers are shared out by domain, so that a domain that hangs stops no other. A
@@ -63,9 +63,9 @@ struct RawProcedure {
   /// Describes a call for `rdmarpcctl calls` and the log.
   std::function<CallDescription(const CallHeader& header, Bytes arguments)> describe{};
 
-  /// With `storage_domain`: a call may also wait for an event, for any length of time. It then
-  /// gives its reply memory back as calls without a storage domain do, and is no sign that the
-  /// storage is stuck.
+  /// With `storage_domain`: a call may also wait for an event, for any length of time. While the
+  /// call waits, the memory that was reserved for its reply is released, and the wait does not
+  /// count towards stuck_timeout.
   bool may_long_poll = false;
 };
 
@@ -90,9 +90,9 @@ class Program {
   /// The first two may be coroutines that return Task<R>. The Call, the arguments and the handler
   /// then last until it ends. If it throws Cancelled, the connection is closed without a reply.
   ///
-  /// A number that is returned for one of another type is converted as by Call::reply(). One that
-  /// the handler's parameter cannot hold gets GARBAGE_ARGS.
-  /// Throws InvalidArgument if the procedure belongs to another program or version.
+  /// If the handler returns a numeric type other than R, the value is converted as by
+  /// Call::reply(). If a numeric argument does not fit the handler's parameter, the call gets
+  /// GARBAGE_ARGS. Throws InvalidArgument if the procedure belongs to another program or version.
   template <class A, class R, class Handler>
   Program& add(const Procedure<A, R>& procedure, Handler handler, Runs runs = Runs::on_shard) {
     check_owner(procedure.program, procedure.version);
@@ -115,7 +115,7 @@ class Program {
                                   .max_results = detail::saturating_sum(bound.stream, bound.bulk),
                                   .idempotent = procedure.idempotent,
                                   .blocking = runs == Runs::on_worker,
-                                  .is_always_awaited = !std::is_same_v<R, xdr::Void>});
+                                  .caller_expects_reply = !std::is_same_v<R, xdr::Void>});
   }
 
   /// For a procedure that has been added: `bound(const A&)` gives the most bytes that the results
@@ -131,11 +131,12 @@ class Program {
   }
 
   Program& add(uint32_t number, RawProcedure procedure);
-  /// Takes the procedures that were not added, 0 included, in place of PROC_UNAVAIL.
+  /// Handles every procedure that was not added, 0 included, in place of PROC_UNAVAIL.
   Program& otherwise(RawProcedure procedure);
 
-  /// Healthy clients of this program make NULL calls to `other`, or to more of its versions, to see
-  /// what the server has. Those that are not served then count as probes, and not as errors.
+  /// Clients of this program probe the program number `other` with NULL calls, to see what the
+  /// server has. A probe of a program or version that is not served is then not counted as an
+  /// error.
   Program& expect_probes_of(uint32_t other) {
     probed_.push_back(other);
     return *this;

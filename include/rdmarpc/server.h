@@ -31,8 +31,8 @@ struct ServerOptions {
   /// Who may connect.
   std::vector<Network> allow = Network::loopback();
 
-  /// Threads that carry connections. 0: one for each of `cpus`. Without those, one for each CPU up
-  /// to 8, or for every second CPU up to 32 if that is more.
+  /// Threads that carry connections. With 0, there is a shard for each entry of `cpus`. If `cpus`
+  /// is empty too, their number is max(min(CPUs, 8), min(CPUs / 2, 32)).
   unsigned shards = 0;
   /// Shard n is pinned to entry n of this list, wrapping round. Empty: none is pinned.
   std::vector<unsigned> cpus;

@@ -224,7 +224,7 @@ Program make_nfs3(const std::shared_ptr<Router>& router) {
         forwarder(router, known.name, is_small ? small_results : xdr::unbounded);
     procedure.idempotent = known.idempotent;
     procedure.once_in_sessions = false;
-    procedure.retransmitted_freely = true;
+    procedure.retransmits_on_open_connection = true;
     if (known.number == proc::read.number) {
       procedure.bound_results = bound_read_results;
     }

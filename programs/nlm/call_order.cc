@@ -33,7 +33,7 @@ Task<> CallQueues::Place::await_turn(Call& call, uint64_t storage_domain) {
   if (arrived_first_) {
     co_return;
   }
-  Callback<void(Waker)> enlist = [this](Waker waker) {
+  Callback<void(Waker)> register_waker = [this](Waker waker) {
     std::unique_lock lock(queues_.mutex_);
     if (is_first()) {
       lock.unlock();
@@ -42,7 +42,7 @@ Task<> CallQueues::Place::await_turn(Call& call, uint64_t storage_domain) {
       *entry_ = std::move(waker);
     }
   };
-  Task<> waiting = call.wait(std::move(enlist), IfAbandoned::cancel, storage_domain);
+  Task<> waiting = call.wait(std::move(register_waker), IfAbandoned::cancel, storage_domain);
   co_await waiting;
   // The file's real domain may be known only later, and a coroutine on a worker would stay there.
   co_await call.resume_on_shard();

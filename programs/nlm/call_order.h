@@ -29,7 +29,7 @@ class CallQueues {
     Place(const Place&) = delete;
     Place& operator=(const Place&) = delete;
 
-    /// Waits without a thread, and resumes on the shard. Throws as Call::begin_on_worker() does.
+    /// Waits without a thread, and resumes on the shard. It throws Cancelled if the caller goes.
     Task<> await_turn(Call& call, uint64_t storage_domain);
 
    private:

@@ -214,7 +214,7 @@ class NlmBuilder {
                          .name = name,
                          .max_results = proc::max_results,
                          .idempotent = true,
-                         .is_always_awaited = !is_message,
+                         .caller_expects_reply = !is_message,
                          .storage_domain = std::move(storage_domain),
                          .describe = std::move(describe)});
   }

@@ -63,9 +63,9 @@ fs::ClientId client_of(const LockCall& call, const Text& name) {
 // A caller whose ids are not believed must not be taken for a lock owner in its host's kernel.
 std::string owner_id_of(const LockCall& call) {
   const std::optional<uint32_t> uid = peer_of(call).local_uid();
-  return call.files.proof() == fs::Proof::vouched ? ""
-         : uid                                    ? fmt::format("user {}", *uid)
-                                                  : "anonymous";
+  return call.files.identity_source() == fs::IdentitySource::auth_sys ? ""
+         : uid                                                        ? fmt::format("user {}", *uid)
+                                                                      : "anonymous";
 }
 
 // As for Linux, the owner handle does not count: not every client keeps it the same.

@@ -214,9 +214,9 @@ void Call::WorkerAwaiter::await_resume() const {
   }
 }
 
-Task<> Call::wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned, uint64_t domain) {
+Task<> Call::wait(Callback<void(Waker)> register_waker, IfAbandoned if_abandoned, uint64_t domain) {
   auto wait = std::make_shared<svc::Wait>(*state_);
-  enlist(svc::Wait::waker_for(wait));
+  register_waker(svc::Wait::waker_for(wait));
   state_->wait = std::move(wait);
   co_await WorkerAwaiter(*this, domain, if_abandoned);
 }

@@ -99,7 +99,7 @@ void CallState::refuse_results(std::string_view reason) {
 }
 
 void CallState::finish(Outcome how) {
-  if (shard.loop().origin().is_inherited()) {
+  if (shard.loop().creator().is_inherited()) {
     handler_log(LogLevel::error, "cannot answer a call: {}", inherited_text);
     return;
   }
@@ -123,9 +123,9 @@ void CallState::run() {
 
 void CallState::run_on_worker() {
   if (continuation) {
-    const Origin origin;
+    const CreatingProcess creator;
     std::exchange(continuation, nullptr).resume();
-    origin.exit_if_inherited();
+    creator.exit_if_inherited();
   } else {
     run_handler();
   }
@@ -144,7 +144,7 @@ void CallState::run_handler() {
   // This CallState may have been reused by the time that an exception gets here.
   const uint32_t program = header.program;
   const uint32_t number = header.procedure;
-  const Origin origin;
+  const CreatingProcess creator;
   try {
     procedure->handler(Call(this));
   } catch (const std::exception& error) {
@@ -155,7 +155,7 @@ void CallState::run_handler() {
     // without this thread.
     handler_log(LogLevel::error, "program {} procedure {} threw", program, number);
   }
-  origin.exit_if_inherited();
+  creator.exit_if_inherited();
 }
 
 }  // namespace rdmarpc::svc

@@ -31,8 +31,9 @@ uint64_t domain_of(const CallState& call) {
 
 bool may_refuse(const CallState& call, Refusal why) {
   // A client may close right after calls that it wants no reply to.
-  const bool may_be_one_way = why == Refusal::caller_gone && !call.procedure->is_always_awaited &&
-                              !call.connection->failed() && call.connection->close_cause() == 0;
+  const bool may_be_one_way = why == Refusal::caller_gone &&
+                              !call.procedure->caller_expects_reply && !call.connection->failed() &&
+                              call.connection->close_cause() == 0;
   return call.is_refusable && call.accepts(why) && !may_be_one_way;
 }
 

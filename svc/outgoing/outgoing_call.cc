@@ -136,7 +136,7 @@ void OutgoingCall::start(detail::CallPointer call, Loop* loop, Route& route, Com
   self.keep_ = std::move(keep);
   if (loop != nullptr && loop->is_current()) {
     self.run();
-  } else if (loop != nullptr && loop->origin().is_inherited()) {
+  } else if (loop != nullptr && loop->creator().is_inherited()) {
     self.status_ = inherited_handle();
     self.finish();
   } else if (loop == nullptr || !loop->post(self)) {
@@ -199,7 +199,7 @@ void OutgoingCall::finish() {
   const std::shared_ptr<void> keep = std::move(keep_);
   Completion done = std::move(done_);
   const bool on_loop = Loop::any_is_current();
-  const Origin origin;
+  const CreatingProcess creator;
   try {
     done(detail::CallPointer(this));
   } catch (const std::exception& error) {
@@ -208,7 +208,7 @@ void OutgoingCall::finish() {
     callback_log(LogLevel::error, "a call's completion threw");
   }
   if (on_loop) {
-    origin.exit_if_inherited();
+    creator.exit_if_inherited();
   }
 }
 

@@ -71,7 +71,7 @@ bool ReplyCache::admit(CallState& call) {
     call.cache_entry = spare_ ? spare_.release() : new CachedReply;
     call.cache_entry->key = key;
     call.cache_entry->running = true;
-    call.cache_entry->stream = call.procedure->retransmitted_freely ? nullptr : stream;
+    call.cache_entry->stream = call.procedure->retransmits_on_open_connection ? nullptr : stream;
     entries_.insert(*call.cache_entry);
     call.refusal = Refusal::none;
   } else if (found->running && stream != nullptr &&

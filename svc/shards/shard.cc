@@ -250,13 +250,13 @@ size_t Shard::reply_bound(Bytes head) { return svc::reply_bound(*programs_, head
 
 uint64_t Shard::storage_domain(Bytes head) { return svc::storage_domain(*programs_, head); }
 
-bool Shard::is_always_awaited(const xprt::Exchange& exchange) {
+bool Shard::caller_expects_reply(const xprt::Exchange& exchange) {
   const auto& call = static_cast<const CallState&>(exchange);
   const RawProcedure* const procedure = call.is_lent() ? call.procedure
                                         : call.stage() == CallState::Stage::arriving
                                             ? find_procedure(*programs_, call.message)
                                             : nullptr;
-  return procedure != nullptr && procedure->is_always_awaited;
+  return procedure != nullptr && procedure->caller_expects_reply;
 }
 
 bool Shard::is_answered_during_drain(const xprt::Connection& connection, Bytes head) {
@@ -300,7 +300,7 @@ void Shard::deliver_late(CallState& call) {
   // A client on a plain stream may close right after calls that it wants no reply to.
   const auto may_be_one_way = [&] {
     return !connection.traits().is_rdma && !state_of(connection).replay && !connection.failed() &&
-           connection.close_cause() == 0 && !is_always_awaited(call);
+           connection.close_cause() == 0 && !caller_expects_reply(call);
   };
   if (connection.is_open() || may_be_one_way()) {
     deliver(call);

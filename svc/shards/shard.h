@@ -125,7 +125,7 @@ class Shard final : public xprt::ShardContext, public std::enable_shared_from_th
   Allowance::Account& stream_buffers() override { return engine_->heap->stream_buffers; }
   size_t reply_bound(Bytes head) override;
   uint64_t storage_domain(Bytes head) override;
-  bool is_always_awaited(const xprt::Exchange& exchange) override;
+  bool caller_expects_reply(const xprt::Exchange& exchange) override;
   bool is_answered_during_drain(const xprt::Connection& connection, Bytes head) override;
   void deliver(xprt::Exchange& exchange) override;
   void reserved_late(xprt::Exchange& exchange) override;

@@ -10,8 +10,8 @@ namespace {
 
 using Exports = std::vector<fs::ExportOptions>;
 
-std::string announce(std::string_view listeners, const Exports& exports, const char* lock_obstacle,
-                     const char* version4_obstacle) {
+std::string announce(std::string_view listeners, const Exports& exports, const char* why_no_locks,
+                     const char* why_no_version4) {
   std::vector<Url> urls;
   for (const std::string_view url : split(listeners, ' ')) {
     urls.push_back(Url::parse(url));
@@ -21,13 +21,13 @@ std::string announce(std::string_view listeners, const Exports& exports, const c
     local.push_back(Address::parse(host).value());
   }
   return announcement(urls, exports, local,
-                      {[&](const Address&) { return lock_obstacle; }, version4_obstacle});
+                      {[&](const Address&) { return why_no_locks; }, why_no_version4});
 }
 
 /// Announces one export of a daemon that has only version 3.
 std::string announce(std::string_view listeners, const std::string& path, const char* allow,
-                     const char* lock_obstacle = "") {
-  return announce(listeners, {{.path = path, .allow = {Network::parse(allow)}}}, lock_obstacle,
+                     const char* why_no_locks = "") {
+  return announce(listeners, {{.path = path, .allow = {Network::parse(allow)}}}, why_no_locks,
                   "it is off");
 }
 

@@ -36,10 +36,10 @@ class Driver : public Context {
     ++hops;
     co_return;
   }
-  Task<> wait(Callback<void(Waker)> enlist, IfAbandoned /*if_abandoned*/) override {
+  Task<> wait(Callback<void(Waker)> register_waker, IfAbandoned /*if_abandoned*/) override {
     std::promise<void> woken;
     std::future<void> future = woken.get_future();
-    enlist([woken = std::move(woken)]() mutable {
+    register_waker([woken = std::move(woken)]() mutable {
       woken.set_value();
       return true;
     });

@@ -106,12 +106,12 @@ BOOST_AUTO_TEST_CASE(a_large_file_is_cut_anywhere) {
 
 BOOST_AUTO_TEST_CASE(a_large_file_is_freed_on_a_worker_without_the_lock) {
   struct Watched : Driver {
-    Task<> wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned) override {
+    Task<> wait(Callback<void(Waker)> register_waker, IfAbandoned if_abandoned) override {
       BOOST_TEST((if_abandoned == IfAbandoned::go_on));
       // This needs the lock, and finds that the blocks are still there.
       FileRef top{backend->root()};
       free_meanwhile = value_of(sync_wait(backend->usage(*this, top))).free_bytes;
-      return Driver::wait(std::move(enlist), if_abandoned);
+      return Driver::wait(std::move(register_waker), if_abandoned);
     }
     std::optional<uint64_t> free_meanwhile;
   } disk;

@@ -55,7 +55,7 @@ struct BusyLoop {
   }
 
   void rest() {
-    while (loop.run_awake()) {
+    while (loop.run_once_without_sleep()) {
     }
     BOOST_REQUIRE(!is_readable());
   }
@@ -98,7 +98,7 @@ BOOST_AUTO_TEST_CASE(a_loop_rests_only_with_its_pollers_armed) {
     poller.armed = false;
     return false;
   });
-  while (unspinning.run_awake()) {
+  while (unspinning.run_once_without_sleep()) {
   }
   BOOST_TEST(count == 1U);
   BOOST_TEST(poller.armed);

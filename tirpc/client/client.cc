@@ -118,7 +118,7 @@ class Handle final : public CLIENT {
   }
 
   rpc_err run(rpcproc_t number, Value arguments, Value results, const timeval& timeout) {
-    if (origin_.is_inherited()) {
+    if (creator_.is_inherited()) {
       // clnt_perror() prints only the errno.
       forked_call_log(LogLevel::error, "cannot make a call: {}", inherited_text);
       return failure(svc::inherited_handle());
@@ -305,7 +305,7 @@ class Handle final : public CLIENT {
   static void destroy(CLIENT* client) {
     Handle& self = of(client);
     // After fork() there is no thread to stop, and the connection is the parent's.
-    if (self.origin_.is_inherited()) {
+    if (self.creator_.is_inherited()) {
       return;
     }
     const Uncancellable uncancellable;
@@ -329,7 +329,7 @@ class Handle final : public CLIENT {
       .cl_control = control,
   };
 
-  const Origin origin_;
+  const CreatingProcess creator_;
   const Bindings bindings_;
 
   ForkSafeMutex mutex_;

@@ -75,7 +75,7 @@ void CallerXprt::begin(Call call, const Bindings& bindings, Inbox* inbox) {
 }
 
 void CallerXprt::end() {
-  if (call_ && !origin_.is_inherited()) {
+  if (call_ && !creator_.is_inherited()) {
     const Uncancellable uncancellable;
     call_.end_without_reply();
   }
@@ -83,7 +83,7 @@ void CallerXprt::end() {
 }
 
 void CallerXprt::abort() {
-  if (call_ && !origin_.is_inherited()) {
+  if (call_ && !creator_.is_inherited()) {
     const Uncancellable uncancellable;
     call_ = {};
   }
@@ -149,7 +149,7 @@ bool CallerXprt::answer(const rpc_msg& message) {
 bool_t CallerXprt::reply(SVCXPRT* xprt, rpc_msg* message) {
   CallerXprt& self = of(xprt);
   const Uncancellable uncancellable;
-  if (self.origin_.is_inherited()) {
+  if (self.creator_.is_inherited()) {
     return refuse_reply(inherited_text);
   }
   if (!self.call_) {
@@ -184,7 +184,7 @@ bool CallerXprt::drop_if_destroyed(Call& call) {
 
 void CallerXprt::destroy(SVCXPRT* xprt) {
   CallerXprt& self = of(xprt);
-  if (self.origin_.is_inherited()) {
+  if (self.creator_.is_inherited()) {
     return;
   }
   const Uncancellable uncancellable;

@@ -64,7 +64,7 @@ class CallerXprt final : public Xprt {
 
   static Operations operations;
 
-  const Origin origin_;
+  const CreatingProcess creator_;
   Call call_;
   Inbox* inbox_ = nullptr;
   bool received_ = true;

@@ -95,7 +95,7 @@ void Inbox::run_loop(Duration timeout) noexcept {
   std::optional<TimePoint> end;
   do {
     lock.unlock();
-    const bool awake = loop_->run_awake();
+    const bool awake = loop_->run_once_without_sleep();
     end = end.value_or(loop_->now() + timeout);
     lock.lock();
     loop_is_idle_ = !awake;

@@ -21,7 +21,7 @@ class Inbox {
   /// child process.
   int descriptor() const { return epoll_.get(); }
   /// The child of a fork() has no shard.
-  bool is_inherited() const { return origin_.is_inherited(); }
+  bool is_inherited() const { return creator_.is_inherited(); }
 
   /// Only the loop calls this. After close() it returns false, and leaves the call alone.
   bool put(Call& call);
@@ -47,7 +47,7 @@ class Inbox {
   void watch(int fd, uint32_t events);
   void set_ready(bool ready);
 
-  const Origin origin_;
+  const CreatingProcess creator_;
   const Fd ready_;
   const Fd epoll_;
   const ParentOnly parent_only_{epoll_.get()};

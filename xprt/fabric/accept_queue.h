@@ -70,7 +70,7 @@ class AcceptQueue final : private ListenerEvents {
   const Duration handshake_timeout_;
   std::deque<Request> waiting_;
   unsigned preparing_ = 0;
-  /// A preparation that outlasts the queue learns that from its weak pointer to this.
+  /// Jobs that prepare a connection hold a weak_ptr to this, to see whether the queue still exists.
   const std::shared_ptr<AcceptQueue*> self_ = std::make_shared<AcceptQueue*>(this);
   const std::unique_ptr<Listener> listener_;
 };

@@ -55,13 +55,14 @@ struct WorkRequest {
   uint32_t id = 0;
   /// The list itself is copied by posting. No element is empty.
   std::span<const Sge> sges{};
-  /// The peer's key names the memory to read, write or invalidate. For a Window it is this side's.
+  /// For a Read, a Write or a send_invalidate, this is the peer's rkey. To bind or invalidate a
+  /// Window, it is that local Window's rkey.
   uint32_t rkey = 0;
   uint64_t offset = 0;
 };
 
-/// An empty Write moves nothing, and needs no RemoteRegion and no Receive. Its rkey is not to be
-/// checked, but some iWARP adapters refuse 0.
+/// An empty Write moves nothing, and needs no RemoteRegion and no Receive. The peer should ignore
+/// its rkey, but some iWARP adapters refuse 0.
 constexpr WorkRequest empty_write(uint32_t id = 0) {
   return {.opcode = Opcode::write, .id = id, .rkey = 1};
 }
@@ -187,8 +188,8 @@ class Endpoint {
   /// The peer is at fault, so the destructor is not to wait for it to take what was sent.
   virtual void abandon_output() {}
 
-  /// Gives back what only a busy connection needs. Returns true if the contents of the posted
-  /// buffers may be discarded just now, which a device never allows.
+  /// Frees the memory that an idle connection does not need. Returns true if the caller may release
+  /// the pages of the posted buffers now. On verbs it always returns false.
   virtual bool trim() { return false; }
 
   /// Each posts a prefix of the requests, with one doorbell, and returns its length. A short

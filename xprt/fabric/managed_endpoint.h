@@ -12,8 +12,9 @@ class ManagedEndpoint {
  public:
   class Owner {
    public:
-    /// Returns a job that holds whatever else must be destroyed off the loop. The job runs before
-    /// the endpoint is destroyed, as Windows need, and is itself destroyed afterwards.
+    /// Returns a job that holds whatever else must be destroyed off the loop. First the job runs,
+    /// and should free any memory windows. Then the endpoint is destroyed. Last come the job's
+    /// captures, so keep posted buffers there.
     virtual Job take_blocking_resources() = 0;
     /// The endpoint is gone, so every posted buffer is the owner's again.
     virtual void endpoint_destroyed() = 0;

@@ -18,7 +18,8 @@ class SendQueue {
   void set_limits(const Limits& limits);
   /// At most this many chains may hold their buffers unsignalled.
   void set_max_unsignalled(size_t chains) { max_unsignalled_chains_ = chains; }
-  /// From now on is_waiting() covers all that is unsent, even if it was posted unsignalled.
+  /// Prepares for draining. From now on, is_waiting() stays true until all posted work has
+  /// completed, even work that was posted unsignalled.
   void signal_all();
 
   void submit(Chain& chain);

@@ -10,8 +10,9 @@ constexpr uint32_t first_credits = 4;
 constexpr std::chrono::seconds growth_retry{1};
 // The lists of a call's contexts and work requests take about this much.
 constexpr size_t heap_for_each_call = 512;
-// Linux sends this much inline whatever was agreed, so Receives are no smaller unless told to be.
-constexpr uint32_t usual_threshold = 4096;
+// Linux sends this much inline whatever was agreed, so negotiation never makes Receive buffers
+// smaller. Only the option inline_receive does.
+constexpr uint32_t linux_inline_size = 4096;
 
 }  // namespace
 
@@ -75,7 +76,7 @@ void RdmaConnection::open_endpoint() {
     const rpc::PrivateData client = rpc::find_private_data(endpoint.private_data());
     offer_.send_size = std::min(offer_.send_size, client.receive_size);
     offer_.receive_size =
-        std::min(offer_.receive_size, std::max(client.send_size, usual_threshold));
+        std::min(offer_.receive_size, std::max(client.send_size, linux_inline_size));
   }
   channel_.shape = {offer_.receive_size, offer_.send_size, reverse};
 }
@@ -168,8 +169,8 @@ void RdmaConnection::established() {
   Connection::established();
 }
 
-// The RPC message's type tells the direction (RFC 8167 5.1). Where there is none to look at, a
-// server takes a message for a call, and a client for a reply unless it has chunks to pull.
+// The RPC message's type tells the direction (RFC 8167 5.1). Without an inline RPC header, a server
+// assumes a call. A client assumes a reply, unless the message has a Read list.
 [[gnu::noinline]] bool RdmaConnection::is_call(const ReceiveContext& message) const {
   const rpc::RdmaHeader& header = message.header;
   if (message.fault == rpc::RdmaHeaderFault::version) {

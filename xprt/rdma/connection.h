@@ -76,7 +76,8 @@ class RdmaConnection final : public Connection,
   rpc::PrivateData offer_;
   uint32_t max_credits_ = 0;
   uint64_t calls_before_growth_ = 0;
-  /// These are the counts of calls at the last trim(), and at the last that gave memory back.
+  /// These are the numbers of calls served at the last trim(), and at the last trim() that freed
+  /// memory.
   uint64_t calls_at_trim_ = 0;
   uint64_t calls_at_shrink_ = 0;
   TimePoint growth_retry_at_;

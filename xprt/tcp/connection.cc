@@ -346,7 +346,7 @@ void TcpConnection::watch_updated() {
 bool TcpConnection::has_only_abandoned_calls() const {
   const auto may_be_one_way = [this](const std::unique_ptr<Context>& context) {
     return context->exchange != nullptr &&
-           !(context->delivered && shard().is_always_awaited(*context->exchange));
+           !(context->delivered && shard().caller_expects_reply(*context->exchange));
   };
   return stream_.has_peer_closed() && std::ranges::none_of(contexts_, may_be_one_way);
 }

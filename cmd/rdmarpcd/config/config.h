@@ -36,12 +36,13 @@ struct Config : AllSections {
 
   Origin origin_of(const std::string& key) const;
 
-  /// Gives each export its clients. With `as_root`, throws InvalidArgument if an export names no
-  /// hosts and `allow` has a default entry.
+  /// Returns the exports, with the global `allow` list on those that name no hosts. With `as_root`,
+  /// it throws InvalidArgument if such an export would rely on the default of `allow`.
   std::vector<fs::ExportOptions> export_options(bool as_root) const;
   /// Whoever `allow` or any export admits may connect.
   ServerOptions server_options() const;
-  /// A refused host that may have mounted gets an error reply, so that it does not hang.
+  /// Returns the allowed and denied networks, and those that were allowed earlier. A host in the
+  /// last group gets an RPC error in place of a refused connection, so that its mounts do not hang.
   svc::AccessList access_list() const;
   /// Adds to `ever_allowed` the networks that are allowed now.
   void remember_allowed();

@@ -150,7 +150,7 @@ void place_default_listeners(Config& config) {
   }
 }
 
-void check_reach(const Config& config) {
+void check_clients_can_connect(const Config& config) {
   // An empty list was written on purpose, for rdmarpcctl to fill.
   const std::vector<Network> allowed = config.server_options().allow;
   const std::vector<Url> listeners = values_of(config.listen);

@@ -15,6 +15,6 @@ bool can_reach(std::span<const Network> networks, const Address& bound);
 void place_default_listeners(Config& config);
 
 /// Throws InvalidArgument if no allowed client could connect, or none could mount any export.
-void check_reach(const Config& config);
+void check_clients_can_connect(const Config& config);
 
 }  // namespace rdmarpc::cmd

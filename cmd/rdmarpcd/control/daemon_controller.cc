@@ -447,7 +447,7 @@ mgmt::ReloadOutcome DaemonController::reload() {
       served.push_back(options.path);
     }
     check(reloaded, served);
-    check_reach(reloaded);
+    check_clients_can_connect(reloaded);
     for (const Network& network : current.revoked) {
       reloaded.revoke(network);
     }

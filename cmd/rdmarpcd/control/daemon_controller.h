@@ -27,7 +27,7 @@ class DaemonController final : public mgmt::Controller {
 
   /// Returns the URLs with their real addresses and ports.
   std::vector<Url> listeners();
-  std::string lock_obstacle(const Address& address) const { return locks_.obstacle(address); }
+  std::string why_no_locks(const Address& address) const { return locks_.obstacle(address); }
 
   /// Refuses every later change, and waits a little for one under way. Call it before
   /// Server::stop(), after which a change could be made only in part.
@@ -52,7 +52,7 @@ class DaemonController final : public mgmt::Controller {
     return locks_.report(client, limit);
   }
   size_t release_locks(const Address& client) override;
-  std::string version4_obstacle() override { return version4_.obstacle(); }
+  std::string why_no_version4() override { return version4_.obstacle(); }
   std::vector<nfs4::OperationReport> version4_operations() override {
     return version4_.operations();
   }

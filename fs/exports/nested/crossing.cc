@@ -62,7 +62,7 @@ Task<Errc> ExportCall::admit_unopened(uint64_t id, const FileId& claimed, Intent
     if (candidates.empty()) {
       co_return Errc::stale;
     }
-    co_await call_.begin_on_worker(svc::mount_table_domain);
+    co_await call_.resume_on_worker(svc::mount_table_domain, IfAbandoned::cancel);
     const Result<std::vector<NestedPlace>> mounts = mounts_of(candidates);
     const auto found = std::ranges::find_if(
         *mounts, [&](const NestedPlace& place) { return place.id == id || place.id == outer_id; });

@@ -24,7 +24,7 @@ uint64_t change_tag(const Attributes& file) {
 
 }  // namespace
 
-uint64_t change_of(const Attributes& file) {
+uint64_t change_attribute(const Attributes& file) {
   const uint64_t slot = count_slot(file);
   const uint64_t ctime = file.ctime.in_nanoseconds();
   if ((slot & ~count_mask) == change_tag(file)) {

@@ -11,8 +11,8 @@
 namespace rdmarpc::fs::posix {
 
 /// Returns a number that differs after each change that count_change() was told of.
-uint64_t change_of(const Attributes& file);
-/// `file` has the attributes from after a change. It returns the new change_of().
+uint64_t change_attribute(const Attributes& file);
+/// `file` has the attributes from after a change. It returns the new change_attribute().
 uint64_t count_change(const Attributes& file);
 
 }  // namespace rdmarpc::fs::posix

@@ -170,7 +170,7 @@ Change::Change(AsyncMutex::Lock lock, File& file, FileRef& report)
   report.attributes.reset();
   if (file.changes == file.node->changes_ || !failed(file.refresh())) {
     report.before = attributes_of(file.stat);
-    report.before->change = change_of(*report.before);
+    report.before->change = change_attribute(*report.before);
   }
 }
 
@@ -185,7 +185,7 @@ Change::~Change() {
     const bool may_have_changed =
         !is_void_ && (before != nanoseconds(file_.stat.stx_ctime) ||
                       !is_before(file_.stat.stx_ctime, file_clock() - longest_clock_tick));
-    after.change = may_have_changed ? count_change(after) : change_of(after);
+    after.change = may_have_changed ? count_change(after) : change_attribute(after);
     // This change caused the new ctime, so it is no sign of a rename.
     node.checked_ctime_.compare_exchange_strong(before, nanoseconds(file_.stat.stx_ctime));
   }

@@ -45,8 +45,8 @@ Task<Result<uint64_t>> seek(const Operation& operation, FileRef& ref, uint64_t o
   co_return static_cast<uint64_t>(found);
 }
 
-Task<Errc> set_content(const Operation& operation, FileRef& ref, uint64_t offset, uint64_t length,
-                       Content wanted) {
+Task<Errc> fallocate(const Operation& operation, FileRef& ref, uint64_t offset, uint64_t length,
+                     Content wanted) {
   const auto work = [&](int fd) {
     const int mode = wanted == Content::hole ? FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE : 0;
     return ::fallocate(fd, mode, static_cast<off_t>(offset), static_cast<off_t>(length));

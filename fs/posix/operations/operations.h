@@ -42,8 +42,8 @@ Task<Errc> flush(const Operation& operation, FileRef& ref);
 // extents.cc
 Task<Result<uint64_t>> seek(const Operation& operation, FileRef& ref, uint64_t offset,
                             Content wanted);
-Task<Errc> set_content(const Operation& operation, FileRef& ref, uint64_t offset, uint64_t length,
-                       Content wanted);
+Task<Errc> fallocate(const Operation& operation, FileRef& ref, uint64_t offset, uint64_t length,
+                     Content wanted);
 Task<Errc> clone(const Operation& operation, FileRef& from, FileRef& to, const CopyRange& range);
 
 // xattrs.cc

@@ -55,14 +55,15 @@ bool WantedFiles::want(const FileId& id) {
 Task<WantedFiles::Answer> WantedFiles::wait(Context& context, const FileId& id,
                                             Clock::duration patience) {
   Waiter waiter(*this, id);
-  Task<> answered = context.wait(
-      [this, &waiter, patience](Waker waker) { enlist(waiter, std::move(waker), patience); },
-      IfAbandoned::cancel);
+  Task<> answered =
+      context.wait([this, &waiter,
+                    patience](Waker waker) { register_waker(waiter, std::move(waker), patience); },
+                   IfAbandoned::cancel);
   co_await answered;
   co_return std::move(waiter.answer);
 }
 
-void WantedFiles::enlist(Waiter& waiter, Waker waker, Clock::duration patience) {
+void WantedFiles::register_waker(Waiter& waiter, Waker waker, Clock::duration patience) {
   std::unique_lock lock(mutex_);
   const auto found = wanted_.find(waiter.id);
   if (found == wanted_.end()) {

@@ -73,7 +73,7 @@ class WantedFiles : public std::enable_shared_from_this<WantedFiles> {
     Clock::time_point until;
   };
 
-  void enlist(Waiter& waiter, Waker waker, Clock::duration patience);
+  void register_waker(Waiter& waiter, Waker waker, Clock::duration patience);
   /// Takes a waiter off its list, and gives its Waker if it was there.
   Waker withdraw(const FileId& id, uint64_t ticket);
   // These need the lock.

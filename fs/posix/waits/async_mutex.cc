@@ -20,8 +20,8 @@ Task<AsyncMutex::Lock> AsyncMutex::lock(Context& context, IfAbandoned if_abandon
   const uint64_t ticket = take_ticket(owns);
   Lock held(*this, ticket);
   if (!owns) {
-    Task<> turn = context.wait([this, ticket](Waker waker) { enlist(ticket, std::move(waker)); },
-                               if_abandoned);
+    Task<> turn = context.wait(
+        [this, ticket](Waker waker) { register_waker(ticket, std::move(waker)); }, if_abandoned);
     co_await turn;
   }
   co_return std::move(held);
@@ -35,7 +35,7 @@ uint64_t AsyncMutex::take_ticket(bool& owns) {
   return last_ticket_;
 }
 
-void AsyncMutex::enlist(uint64_t ticket, Waker waker) {
+void AsyncMutex::register_waker(uint64_t ticket, Waker waker) {
   std::unique_lock lock(mutex_);
   if (owner_ != no_ticket) {
     waiters_.emplace(ticket, std::move(waker));

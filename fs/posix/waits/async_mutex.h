@@ -37,7 +37,7 @@ class AsyncMutex {
 
   /// Gives a new ticket, and with it the lock if that is free.
   uint64_t take_ticket(bool& owns);
-  void enlist(uint64_t ticket, Waker waker);
+  void register_waker(uint64_t ticket, Waker waker);
   /// Gives up the lock, or the place in the queue.
   void leave(uint64_t ticket);
 

@@ -34,8 +34,8 @@ Task<Errc> FlushQueue::flush(Context& context, bool data_only, IfAbandoned if_ab
   const uint64_t ticket = request.ticket;
   std::optional<Errc> outcome = serve(request, work);
   while (!outcome) {
-    Task<> turn = context.wait([this, ticket](Waker waker) { enlist(ticket, std::move(waker)); },
-                               if_abandoned);
+    Task<> turn = context.wait(
+        [this, ticket](Waker waker) { register_waker(ticket, std::move(waker)); }, if_abandoned);
     co_await turn;
     outcome = serve(request, work);
   }
@@ -63,7 +63,7 @@ std::optional<Errc> FlushQueue::serve(Request& request, Flush& work) {
   return failed(status) ? status : so_far;
 }
 
-void FlushQueue::enlist(uint64_t ticket, Waker waker) {
+void FlushQueue::register_waker(uint64_t ticket, Waker waker) {
   std::unique_lock lock(mutex_);
   if (running_ && ticket > last_served_) {
     waiters_.emplace(ticket, std::move(waker));

@@ -40,7 +40,7 @@ class FlushQueue {
 
   /// Runs the request's flush if it is due. Gives nothing if the request has to wait.
   std::optional<Errc> serve(Request& request, Flush& work);
-  void enlist(uint64_t ticket, Waker waker);
+  void register_waker(uint64_t ticket, Waker waker);
   /// Runs a flush for all tickets up to `last`, and wakes those that can go on. It returns with the
   /// lock released.
   Errc run(std::unique_lock<std::mutex>& lock, uint64_t last, bool data_only, Flush& work);

@@ -24,24 +24,27 @@ class Context {
   virtual ~Context() = default;
 
   virtual const Credentials& caller() const = 0;
-  /// Memory that the reply is sent from without a copy. Take it once. It is empty if the client has
-  /// left too little room, and the call then fails whatever the operation returns.
+  /// Memory that the reply is sent from without a copy. Call this function at most once. It is
+  /// empty if the client has left too little room, and the call then fails whatever the operation
+  /// returns.
   virtual std::span<std::byte> buffer(size_t size) = 0;
-  /// These two spare read() a copy, as those of Call do. By default they give false.
+  /// These two let read() send file data without a copy, as the functions of Call with the same
+  /// names do. The defaults return false.
   virtual bool can_send_from_file(uint64_t /*offset*/, size_t /*size*/) const { return false; }
   virtual bool fill_from_file(std::span<std::byte> /*buffer*/, int /*file*/, uint64_t /*offset*/) {
     return false;
   }
-  /// An operation starts on a thread that must not block. After this it is on one that may. Hold no
-  /// lock across it, and change nothing before it. It throws Cancelled if the call is not to run
-  /// after all, and the operation must not catch that.
+  /// An operation starts on a thread that must not block. This function moves it to a thread that
+  /// may block. Hold no lock across the move, and change nothing before it. It throws Cancelled if
+  /// the call is not to run after all, and the operation must not catch that.
   virtual Task<> allow_blocking() = 0;
-  /// Waits without a thread, for example for a lock. `enlist` is given the Waker at once, and may
-  /// use it at once. The operation then resumes on a thread that may block, and not always the same
-  /// one. If waking hands over a resource, such as a lock, hold it in an RAII object, since the
-  /// wait may throw Cancelled even after the Waker has returned true.
-  virtual Task<> wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned) = 0;
-  /// It is stopped when the caller has gone.
+  /// Waits without a thread, for example for a lock. `register_waker` is called at once with a
+  /// Waker, which it may store or call. The operation then resumes on a thread that may block,
+  /// which need not be the thread that it left. If waking hands over a resource, such as a lock,
+  /// hold it in an RAII object, since the wait may throw Cancelled even after the Waker has
+  /// returned true.
+  virtual Task<> wait(Callback<void(Waker)> register_waker, IfAbandoned if_abandoned) = 0;
+  /// The token is stopped when the caller has gone.
   virtual std::stop_token stop_token() const = 0;
 };
 
@@ -73,7 +76,7 @@ struct DirectoryEntry {
   uint64_t inode = 0;
   /// A listing that starts from this goes on with the next entry. It is from 1 to INT64_MAX.
   uint64_t cookie = 0;
-  /// It may be left out, and must be if the caller could not look the name up.
+  /// This is optional. Leave it out if the caller has no right to look the name up.
   std::optional<Found> file{};
 };
 
@@ -82,7 +85,7 @@ struct Listing {
   uint64_t cookie = 0;
   /// Whether DirectoryEntry::file is wanted.
   bool with_files = false;
-  /// About how many bytes of names and numbers will be taken.
+  /// Roughly how many bytes of entries (names, inode numbers and cookies) add() will accept.
   size_t size_hint = 0;
   /// Takes the next entry, or returns false to end the operation. It does not block.
   std::function<bool(const DirectoryEntry&)> add{};
@@ -111,8 +114,8 @@ struct NewFile {
     fail,
     /// A regular file is used as it is, except for its size if that is given.
     reuse,
-    /// It succeeds only if the file was made with the same `verifier`. No times are given, so the
-    /// back end may keep the verifier in those.
+    /// It succeeds only if the file was made with the same `verifier`. The request sets no atime or
+    /// mtime, so the back end may store the verifier there.
     compare_verifier,
   };
 
@@ -161,7 +164,7 @@ struct NewXattr {
   bool must_exist = false;
 };
 
-/// A tree of files. One that is read-only needs just the first five functions.
+/// A tree of files. A read-only back end needs just the first five functions.
 ///
 /// Operations run on many threads at once, and their arguments last until they end. The server has
 /// applied the export's rules, and the back end checks the permissions of Context::caller(). A name
@@ -184,10 +187,11 @@ class Backend {
   virtual Task<Result<ReadData>> read(Context& context, FileRef& file, uint64_t offset,
                                       uint32_t count) = 0;
 
-  /// The target has at most 4,096 bytes. The default gives Errc::invalid, as for any other file.
+  /// The target has at most 4,096 bytes. A file that is not a symbolic link gives Errc::invalid,
+  /// and by default every file does.
   virtual Task<Result<std::string>> read_link(Context& context, FileRef& file);
-  /// Which of the `wanted` Right bits the caller has. The default goes by get_acls(), and grants
-  /// no change.
+  /// Which of the `wanted` Right bits the caller has. The default works them out from get_acls(),
+  /// and never grants Right::changing.
   virtual Task<Result<uint32_t>> access(Context& context, FileRef& file, uint32_t wanted);
   /// The default gives zeros.
   virtual Task<Result<Usage>> usage(Context& context, FileRef& file);
@@ -202,7 +206,8 @@ class Backend {
   /// or before the offset INT64_MAX.
   virtual Task<Result<size_t>> write(Context& context, FileRef& file, uint64_t offset,
                                      std::span<const std::byte> data, Stability stability);
-  /// It gives no file if it has made one and cannot describe it. If it fails, it leaves no name.
+  /// Gives nullopt if the file was created but its id or attributes could not be read. A failure
+  /// leaves no new directory entry.
   virtual Task<Result<std::optional<Found>>> create(Context& context, FileRef& directory,
                                                     const std::string& name, const NewFile& wanted);
   /// Removes the name of any file but a directory.
@@ -217,11 +222,12 @@ class Backend {
   /// Puts all that was written to a regular file on stable storage. It needs no permission. The
   /// default has nothing to do.
   virtual Task<Errc> flush(Context& context, FileRef& file);
-  /// How often data that was written with Stability::none may have been lost. It must grow before
-  /// any flush() of that data succeeds, and clients then send their data again. It does not block.
+  /// Counts the possible losses of data that was written with Stability::none. A new count changes
+  /// the write verifier, so clients send their data again. After a loss, raise the count before any
+  /// flush() of the lost data succeeds. This function must not block.
   virtual uint64_t write_losses() const;
 
-  /// Back ends that return the same number share storage, so if one stalls, all do. They share
+  /// Back ends that return the same number share storage, and so they stall together. They share
   /// their part of the server's memory and workers. The number is not 0, and never changes. By
   /// default each back end has its own.
   virtual uint64_t storage_domain() const;
@@ -234,18 +240,18 @@ class Backend {
   // A back end that has ACLs enforces them, keeps them in step with the mode, and gives new files
   // their directory's default ACL.
 
-  /// It needs no permission, and must note the file's attributes in `file`. The default gives what
-  /// the mode stands for.
+  /// It needs no permission, and must note the file's attributes in `file`. The default gives the
+  /// ACL that is equivalent to the mode bits.
   virtual Task<Result<Acls>> get_acls(Context& context, FileRef& file);
-  /// Only the owner and root may. The ACLs are valid, and at least one is to change. A default ACL
-  /// for any file but a directory gives Errc::access_denied. The base class gives
+  /// Only the owner and root may set ACLs. The ACLs are valid, and at least one is to change. A
+  /// default ACL for any file but a directory gives Errc::access_denied. The base class gives
   /// Errc::not_supported.
   virtual Task<Errc> set_acls(Context& context, FileRef& file, const NewAcls& wanted);
 
   /// Checks that the caller may lock a regular file, which it may if it can read or write it. The
-  /// server detects conflicts between clients' locks by itself. If others use the storage too, give
-  /// an object that holds nothing yet, and can take locks up to this kind. The default goes by the
-  /// mode, and gives null.
+  /// server detects conflicts between clients' locks by itself. If others use the storage too,
+  /// return a StorageLocks that holds no lock yet. It must be able to take shared locks, and
+  /// exclusive locks too if `kind` is exclusive. The default checks the mode bits, and gives null.
   virtual Task<Result<std::shared_ptr<StorageLocks>>> open_locks(Context& context, FileRef& file,
                                                                  LockKind kind);
 
@@ -253,9 +259,9 @@ class Backend {
 
   /// A number that differs after every change to the file. It does not block. The default is the
   /// ctime, which must then never be the same for two changes.
-  virtual uint64_t change_of(const Attributes& file) const;
-  /// Keeps a regular file usable after it has lost its last name, until as many calls of release().
-  /// That must not block. The defaults do nothing.
+  virtual uint64_t change_attribute(const Attributes& file) const;
+  /// Keeps a regular file usable after it has lost its last name, until each hold() has had its
+  /// release(). release() must not block. The defaults do nothing.
   virtual Task<Errc> hold(Context& context, FileRef& file);
   virtual void release(const FileId& file);
 
@@ -265,14 +271,15 @@ class Backend {
   virtual Task<Result<uint64_t>> seek(Context& context, FileRef& file, uint64_t offset,
                                       Content wanted);
   /// As fallocate(2). It reserves space, which may make the file longer, or punches a hole.
-  virtual Task<Errc> set_content(Context& context, FileRef& file, uint64_t offset, uint64_t length,
-                                 Content wanted);
-  /// Gives the count, which may be short. It is like a write with Stability::none.
+  virtual Task<Errc> fallocate(Context& context, FileRef& file, uint64_t offset, uint64_t length,
+                               Content wanted);
+  /// Gives the number of bytes copied, which may be short. The data need not be stable until
+  /// flush().
   virtual Task<Result<size_t>> copy(Context& context, FileRef& from, FileRef& to,
                                     const CopyRange& range);
   /// As FICLONERANGE, so a count of 0 reaches to the end.
   virtual Task<Errc> clone(Context& context, FileRef& from, FileRef& to, const CopyRange& range);
-  /// The first two need the right to read the file, and the third the right to write it.
+  /// Getting and listing need the right to read the file, and setting needs the right to write it.
   virtual Task<Result<std::string>> get_xattr(Context& context, FileRef& file,
                                               const std::string& name);
   virtual Task<Result<std::vector<std::string>>> list_xattrs(Context& context, FileRef& file);

@@ -56,8 +56,10 @@ struct ExportOptions {
   /// The default of both is 65534.
   std::optional<uint32_t> anonymous_uid{};
   std::optional<uint32_t> anonymous_gid{};
-  /// What becomes of a caller who has no proof of its ids. True refuses it, and false believes it.
-  /// By default a process that acts_as_callers() refuses it, and any other takes it as anonymous.
+  /// As `secure` in exports(5). True refuses a caller unless it uses a reserved port, is a known
+  /// local user, or is on RDMA with a handle from root's mount. False trusts every caller's
+  /// AUTH_SYS ids. If it is unset, a process that acts_as_callers() behaves as for true, and any
+  /// other process serves such a caller as anonymous.
   std::optional<bool> secure{};
   /// Have clients wait while no file system is mounted on `path`.
   bool mountpoint = false;
@@ -65,15 +67,17 @@ struct ExportOptions {
   bool manage_groups = false;
   /// Names the export in file handles. The default is a hash of `path`.
   std::optional<uint64_t> fsid{};
-  /// Find files through the index even where the kernel would open them by handle.
+  /// Resolve handles through the server's own index of paths, even where open_by_handle_at(2) would
+  /// work.
   bool force_index = false;
   BackendKind backend = BackendKind::posix;
   /// The most bytes that a BackendKind::memory holds, its metadata included. That kind needs it.
   std::optional<uint64_t> size{};
   /// Storage of the program's own, which takes the place of `backend`.
   std::shared_ptr<Backend> custom_backend{};
-  /// Hosts with options of their own. A client takes the rule or the entry of `allow` whose form is
-  /// first in the list at ClientRule::hosts. Among those of one form it takes the first rule.
+  /// Hosts with options of their own. If a client matches several rules or entries of `allow`, the
+  /// precedence is: a single host, a network, a wildcard, a netgroup, "*". Within one of those
+  /// kinds the first rule wins.
   std::vector<ClientRule> clients{};
   /// Hosts that are refused whatever else they match, written as ClientRule::hosts.
   std::vector<std::string> deny{};
@@ -82,7 +86,7 @@ struct ExportOptions {
   /// Clients of an outer export without `cross_mounts` see an empty directory in place of this
   /// mount.
   bool hidden = false;
-  /// Believe the ids of a caller on RDMA who has no proof of them, whatever `secure` says.
+  /// Trust the AUTH_SYS ids of every caller on RDMA, whatever `secure` says.
   bool insecure_rdma = false;
   /// Nothing but this server changes the files, so version 4 clients may be given delegations.
   bool delegations = false;

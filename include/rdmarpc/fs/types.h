@@ -120,7 +120,7 @@ struct Attributes {
   Time mtime{};
   /// Clients keep what they have cached for as long as this stays the same.
   Time ctime{};
-  /// It is what Backend::change_of() gave when these were read, or 0 if that was not noted.
+  /// It is what Backend::change_attribute() gave when these were read, or 0 if that was not noted.
   uint64_t change = 0;
 };
 
@@ -146,8 +146,8 @@ struct Credentials {
   uint32_t uid = 0;
   uint32_t gid = 0;
   std::vector<uint32_t> groups{};
-  /// A server that is not root takes all but its own user as guests. A guest may only read, and
-  /// has neither root's nor an owner's special rights.
+  /// If the server does not run as root, every caller but the server's own uid is a guest. A guest
+  /// may only read, and has neither root's nor an owner's special rights.
   bool guest = false;
 
   bool is_root() const { return uid == 0 && !guest; }

@@ -158,8 +158,8 @@ struct Builder {
                  .name = std::string(procedure.name),
                  .max_results = bound.stream + std::min<size_t>(bound.bulk, transfer_size),
                  .idempotent = procedure.idempotent,
-                 .retransmitted_freely = true,
-                 .is_always_awaited = true,
+                 .retransmits_on_open_connection = true,
+                 .caller_expects_reply = true,
                  .storage_domain = std::move(storage_domain),
                  .describe = std::move(describe)});
   }

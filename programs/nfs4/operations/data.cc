@@ -15,7 +15,7 @@ fs::Stability stability_of(Stable stable) {
   return stable == Stable::data_sync ? fs::Stability::data : fs::Stability::data_and_attributes;
 }
 
-Task<Stat> set_content(Compound& compound, const ExtentArguments& arguments, fs::Content wanted) {
+Task<Stat> fallocate(Compound& compound, const ExtentArguments& arguments, fs::Content wanted) {
   Position& position = compound.current;
   const Stat status =
       co_await check_io(compound, position, arguments.stateid, fs::Permission::write);
@@ -23,8 +23,8 @@ Task<Stat> set_content(Compound& compound, const ExtentArguments& arguments, fs:
     co_return status;
   }
   position.file = {position.file.id};
-  const fs::Errc outcome = co_await position.files->set_content(position.file, arguments.offset,
-                                                                arguments.length, wanted);
+  const fs::Errc outcome =
+      co_await position.files->fallocate(position.file, arguments.offset, arguments.length, wanted);
   co_return to_wire(outcome, position.file);
 }
 
@@ -123,11 +123,11 @@ Task<Stat> seek(Compound& compound, const SeekArguments& arguments, SeekResults&
 }
 
 Task<Stat> allocate(Compound& compound, const ExtentArguments& arguments) {
-  return set_content(compound, arguments, fs::Content::data);
+  return fallocate(compound, arguments, fs::Content::data);
 }
 
 Task<Stat> deallocate(Compound& compound, const ExtentArguments& arguments) {
-  return set_content(compound, arguments, fs::Content::hole);
+  return fallocate(compound, arguments, fs::Content::hole);
 }
 
 Task<Stat> copy(Compound& compound, const CopyArguments& arguments, CopyResults& results) {

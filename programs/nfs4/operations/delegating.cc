@@ -49,10 +49,10 @@ std::optional<Reason> grant_delegation(Compound& compound,
 // The file may have been renamed or removed between its look-up and the grant.
 Task<bool> is_as_it_was(Compound& compound) {
   Position& position = compound.current;
-  const uint64_t before = position.file.attributes ? Compound::change_of(position) : 0;
+  const uint64_t before = position.file.attributes ? Compound::change_attribute(position) : 0;
   position.file.attributes.reset();
   const Stat status = co_await compound.describe(position);
-  co_return !failed(status) && Compound::change_of(position) == before;
+  co_return !failed(status) && Compound::change_attribute(position) == before;
 }
 
 }  // namespace

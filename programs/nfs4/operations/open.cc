@@ -143,7 +143,7 @@ Task<Stat> Opening::reach_file() {
   if (failed(status)) {
     co_return status;
   }
-  const uint64_t change = Compound::change_of(directory);
+  const uint64_t change = Compound::change_attribute(directory);
   results_.change = {true, change, change};
   // Of the attributes, only a size of 0 applies to a file that is there. The size travels first.
   uint64_t size = 0;

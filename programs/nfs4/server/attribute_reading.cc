@@ -122,7 +122,7 @@ void encode_attribute(const Facts& facts, Attribute which, xdr::Encoder& out) {
     case Attribute::type:
       return out(wire_type(file.type));
     case Attribute::change:
-      return out(Compound::change_of(position));
+      return out(Compound::change_attribute(position));
     case Attribute::size:
       return out(file.size);
     case Attribute::fsid:

@@ -167,17 +167,17 @@ Task<Stat> Compound::need_regular(Position& position) {
   co_return wrong_type_status(position.file.attributes->type);
 }
 
-uint64_t Compound::change_of(const Position& position) {
+uint64_t Compound::change_attribute(const Position& position) {
   const fs::Attributes& attributes = *position.file.attributes;
-  return position.files ? position.files->change_of(attributes) : attributes.change;
+  return position.files ? position.files->change_attribute(attributes) : attributes.change;
 }
 
 ChangeInfo Compound::change_info(const Position& position) {
   const fs::FileRef& file = position.file;
   // Two values that differ make the client look again.
   return {.is_atomic = file.before && file.attributes,
-          .before = file.before ? position.files->change_of(*file.before) : 0,
-          .after = file.attributes ? change_of(position) : 1};
+          .before = file.before ? position.files->change_attribute(*file.before) : 0,
+          .after = file.attributes ? change_attribute(position) : 1};
 }
 
 }  // namespace rdmarpc::nfs4

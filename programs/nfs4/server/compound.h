@@ -59,7 +59,7 @@ class Compound {
   /// Fails unless it is a regular file.
   Task<Stat> need_regular(Position& position);
   /// The change attribute. The attributes must be known.
-  static uint64_t change_of(const Position& position);
+  static uint64_t change_attribute(const Position& position);
   /// For a file that an operation has just changed.
   static ChangeInfo change_info(const Position& position);
 

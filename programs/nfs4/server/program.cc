@@ -206,7 +206,7 @@ Program make_program(const std::shared_ptr<Core>& core) {
                .name = "COMPOUND",
                .idempotent = true,
                .bound_results = bound_results,
-               .is_always_awaited = true,
+               .caller_expects_reply = true,
                .storage_domain =
                    [core](const CallHeader& /*header*/, Bytes arguments) {
                      return storage_domain(core->exports(), arguments);

@@ -59,7 +59,7 @@ class PendingCall final : public Context {
     co_await move;
   }
 
-  Task<> wait(Callback<void(Waker)> enlist, IfAbandoned if_abandoned) override {
+  Task<> wait(Callback<void(Waker)> register_waker, IfAbandoned if_abandoned) override {
     struct Park : std::suspend_always {
       void await_suspend(std::coroutine_handle<> coroutine) const {
         PendingCall& self = call;
@@ -75,7 +75,7 @@ class PendingCall final : public Context {
       Callback<void(Waker)>& enlisting;
     };
     may_cancel_ = if_abandoned == IfAbandoned::cancel;
-    Park park{{}, *this, enlist};
+    Park park{{}, *this, register_waker};
     co_await park;
     const std::lock_guard lock(mutex_);
     if (is_cancelled_) {

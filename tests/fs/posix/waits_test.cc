@@ -6,7 +6,7 @@ namespace {
 
 /// As a server that is stopping, it ends each wait within the Waker, which yet returns true.
 struct StoppingContext : Driver {
-  Task<> wait(Callback<void(Waker)> enlist, IfAbandoned /*if_abandoned*/) override {
+  Task<> wait(Callback<void(Waker)> register_waker, IfAbandoned /*if_abandoned*/) override {
     struct Park : std::suspend_always {
       void await_suspend(std::coroutine_handle<> coroutine) const {
         enlisting([coroutine] {
@@ -16,7 +16,7 @@ struct StoppingContext : Driver {
       }
       Callback<void(Waker)>& enlisting;
     };
-    Park park{{}, enlist};
+    Park park{{}, register_waker};
     co_await park;
     ++cancelled;
     throw Cancelled("the server is stopping");

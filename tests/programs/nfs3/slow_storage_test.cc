@@ -178,7 +178,7 @@ BOOST_FIXTURE_TEST_CASE(exports_on_one_hung_domain_leave_workers_for_another, Sl
   BOOST_TEST(eventually([&] { return clock.sleeps() == 13; }));
   const svc::CallReport oldest = svc::Inspector(server).calls(1).at(0);
   BOOST_TEST(oldest.user == "1000");
-  BOOST_TEST((oldest.description.exported == "/0" || oldest.description.exported == "/1"));
+  BOOST_TEST((oldest.description.export_path == "/0" || oldest.description.export_path == "/1"));
   BOOST_TEST(oldest.description.file == "slow");
 
   look_up(10, 2, "quick", 1);

@@ -176,8 +176,8 @@ struct HeldBackend : fs::Backend {
                                                                  fs::FileRef& /*file*/,
                                                                  fs::LockKind /*kind*/) override {
     if (opening == Opening::suspends) {
-      Callback<void(Waker)> enlist = [this](Waker waker) { wakers.put(std::move(waker)); };
-      Task<> waiting = context.wait(std::move(enlist), IfAbandoned::go_on);
+      Callback<void(Waker)> register_waker = [this](Waker waker) { wakers.put(std::move(waker)); };
+      Task<> waiting = context.wait(std::move(register_waker), IfAbandoned::go_on);
       co_await waiting;
     } else if (opening == Opening::hangs) {
       opening.wait(Opening::hangs);

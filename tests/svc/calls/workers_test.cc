@@ -26,12 +26,12 @@ struct Blocked : Fixture {
     program.add(on_disk.number, {.handler = handler,
                                  .max_results = 4,
                                  .idempotent = true,
-                                 .is_always_awaited = true,
+                                 .caller_expects_reply = true,
                                  .describe = describe});
     program.add(change_disk.number, {.handler = handler,
                                      .max_results = 4,
-                                     .retransmitted_freely = true,
-                                     .is_always_awaited = true});
+                                     .retransmits_on_open_connection = true,
+                                     .caller_expects_reply = true});
     program.add(
         one_way,
         [this](uint32_t) {
@@ -40,9 +40,9 @@ struct Blocked : Fixture {
         },
         Runs::on_worker);
     program.add(take_lock, [this](Call& call, bool may_cancel) -> Task<uint32_t> {
-      Callback<void(Waker)> enlist = [this](Waker waker) { wakers.put(std::move(waker)); };
+      Callback<void(Waker)> register_waker = [this](Waker waker) { wakers.put(std::move(waker)); };
       const IfAbandoned how = may_cancel ? IfAbandoned::cancel : IfAbandoned::go_on;
-      co_await call.wait(std::move(enlist), how);
+      co_await call.wait(std::move(register_waker), how);
       ++runs;
       co_return call.on_worker() ? 1 : 0;
     });
@@ -62,7 +62,7 @@ struct Blocked : Fixture {
     uint32_t domain = 0;
     try {
       if (call.decode(domain)) {
-        co_await call.begin_on_worker(domain);
+        co_await call.resume_on_worker(domain, IfAbandoned::cancel);
         const uint32_t run = ++runs;
         if (domain == hung) {
           released.wait();
@@ -189,7 +189,7 @@ BOOST_AUTO_TEST_CASE(calls_that_run_in_order_have_their_domain_and_go_on_any_clo
                                .idempotent = true,
                                .blocking = true,
                                .in_order = true,
-                               .is_always_awaited = true,
+                               .caller_expects_reply = true,
                                .storage_domain = [](const CallHeader&, Bytes) { return hung; }});
   options.stuck_timeout = 50ms;
   serve_tcp();

@@ -69,7 +69,7 @@ void throw_verb_error(const std::string& action, int error) {
 
 std::shared_ptr<Device> Device::open(ibv_device* device) {
   struct Opened {
-    Origin origin;
+    CreatingProcess creator;
     // An open context pins its ibv_device, so the address of a live entry is never reused.
     std::map<ibv_device*, std::weak_ptr<Device>> devices;
   };
@@ -78,7 +78,7 @@ std::shared_ptr<Device> Device::open(ibv_device* device) {
 
   const std::lock_guard lock(mutex);
   // A forked child opens contexts of its own, or it would take its parent's events.
-  if (of_process == nullptr || of_process->origin.is_inherited()) {
+  if (of_process == nullptr || of_process->creator.is_inherited()) {
     of_process = new Opened;
   }
   auto& devices = of_process->devices;
