@@ -70,6 +70,14 @@ struct WithLockedFile : WithTable {
 
 BOOST_FIXTURE_TEST_SUITE(lock_table, WithLockedFile)
 
+BOOST_AUTO_TEST_CASE(a_write_lock_that_waits_stands_in_the_way_of_a_delegation) {
+  BOOST_TEST(take(first, reading()) == LockStatus::granted);
+  BOOST_TEST(!table->has_other_exclusive_lock(name, *first.owner.client));
+  BOOST_TEST(wait(second, writing()) == LockStatus::blocked);
+  BOOST_TEST(table->has_other_exclusive_lock(name, *first.owner.client));
+  BOOST_TEST(!table->has_other_exclusive_lock(name, *second.owner.client));
+}
+
 BOOST_AUTO_TEST_CASE(random_requests_agree_with_a_model_and_with_the_kernel) {
   constexpr size_t size = 12;
   const std::array claims{first, second, third};

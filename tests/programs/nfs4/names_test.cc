@@ -98,6 +98,17 @@ BOOST_AUTO_TEST_CASE(a_listing_enters_an_export_only_if_the_client_can_take_no_e
   BOOST_TEST((only_entry({Attribute::filehandle}) == encoded(nfs.find(parent, "exported"))));
 }
 
+BOOST_AUTO_TEST_CASE(an_inner_export_has_its_rules_under_every_name) {
+  std::filesystem::create_directory(exported / "inner");
+  std::filesystem::create_directory_symlink(exported / "inner", base / "link");
+  exports.push_back(exports[0]);
+  exports.back().path = base / "link";
+  exports.back().read_only = true;
+  apply_exports();
+  const Handle inner = nfs.find((exported / "inner").string());
+  BOOST_TEST(nfs.status(at(inner).add(op::create, {.name = "d"})) == Stat::rofs);
+}
+
 BOOST_AUTO_TEST_CASE(an_export_with_fsid_0_is_the_root) {
   nfs3::test::write_file(exported / "f", "content");
   exports[0].fsid = 0;

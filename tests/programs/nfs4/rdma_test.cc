@@ -256,6 +256,27 @@ BOOST_AUTO_TEST_CASE(another_host_on_tcp_sockets_proves_itself_by_a_reserved_por
   }
 }
 
+BOOST_AUTO_TEST_CASE(the_users_of_a_host_get_neither_its_kernels_id_nor_its_room,
+                     *nfs3::test::needs_mounts()) {
+  const nfs3::test::TwoHosts hosts;
+  Served served;
+  served.server->set_allowed({Network::parse("192.0.2.2")});
+  const std::string url = served.server->listen("tcp://192.0.2.1:0").to_string();
+  Nfs4 kernel({.rpc = {{.reserved_port = true}, Credential::sys({})}});
+  Nfs4 user;
+  hosts.on_client([&] {
+    kernel.connect(url);
+    user.connect(url);
+  });
+  kernel.start();
+  BOOST_TEST(user.send(user.exchange_id())(op::exchange_id).client_id != kernel.client_id);
+  while (!failed(user.send(user.exchange_id()).status)) {
+    user.options.owner = std::to_string(++xid);
+  }
+  ++kernel.options.verifier;
+  BOOST_TEST(kernel.start().status(at_path(ram_disk)) == Stat::ok);
+}
+
 BOOST_FIXTURE_TEST_CASE(a_local_peer_acts_as_the_owner_of_its_socket, Served) {
   exports[1].secure = true;
   exports[1].insecure_rdma = true;

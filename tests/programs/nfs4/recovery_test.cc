@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "base/fd.h"
+#include "fs/state/lock_state.h"
 #include "tests/programs/nfs4/served.h"
 
 namespace rdmarpc::nfs4::test {
@@ -214,6 +215,28 @@ BOOST_AUTO_TEST_CASE(a_reclaim_of_what_another_has_reclaimed_is_a_conflict) {
   BOOST_TEST(other.establish().status(at(held.file).add(
                  op::open, reclaiming(share_read, share_write))) == Stat::reclaim_conflict);
   BOOST_TEST(try_lock(other, other.open(held.file, reclaiming()), true) == Stat::reclaim_conflict);
+}
+
+BOOST_AUTO_TEST_CASE(the_countdown_waits_until_earlier_clients_can_reclaim) {
+  const auto is_counting = [&] {
+    const fs::Clients& known = service->lock_state()->find()->clients;
+    return known.grace_left(TestClock::now() + 2h) < 1h;
+  };
+  const auto check_once = [&] {
+    connected({.owner = "passer"}).establish();
+    BOOST_REQUIRE(version4->expire(entry_of("passer").number));
+  };
+  lock_file(holder);
+  crash();
+  BOOST_TEST(!is_counting());
+  check_once();
+  BOOST_TEST(is_counting());
+
+  const Address host = Address::parse("127.0.0.9").value();
+  service->lock_state()->find()->clients.enroll({"nlm", "host", host, host});
+  crash();
+  check_once();
+  BOOST_TEST(!is_counting(), "no lock manager is on offer");
 }
 
 BOOST_AUTO_TEST_CASE(the_write_verifier_changes_and_handles_stay) {
