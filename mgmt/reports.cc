@@ -142,7 +142,7 @@ void fill(const svc::ConnectionReport& report, v1::Connection& message) {
   message.set_send_queue_used(transport.send_queue_used);
   message.set_receive_queue_depth(transport.receive_queue_depth);
   message.set_receives_posted(transport.receives_posted);
-  message.set_parked(transport.parked);
+  message.set_parked(transport.waiting_to_send);
   message.set_calls_in_flight(report.calls_in_flight);
   message.set_calls(report.calls);
   message.set_inline_bytes(report.inline_bytes);

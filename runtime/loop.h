@@ -61,10 +61,12 @@ class Watch {
   /// touches nothing of its own afterwards.
   using Handler = std::function<bool(uint32_t events)>;
 
-  /// While a loop spins it calls a lone busy stream's handler with EPOLLIN without asking epoll (a
-  /// guess), which saves a system call per message. After a run of right guesses it also takes the
-  /// stream out of epoll, which saves the kernel's epoll wake-up when data arrives. `borrowed` is
-  /// for a user's descriptor, of which a child process keeps its copy.
+  /// `stream` is for a socket whose handler may be called when there is nothing to read. If one
+  /// such socket has had all the recent events, a spinning loop guesses that it is readable, and
+  /// calls its handler with EPOLLIN without asking epoll. That saves a system call per message.
+  /// After several right guesses the loop also takes the socket out of epoll, which saves the
+  /// kernel's wake-up when data arrives. `borrowed` is for a user's descriptor, of which a child
+  /// process keeps its copy.
   enum class Kind { plain, stream, borrowed };
 
   /// Starts by watching for EPOLLIN. Throws Error.
@@ -130,7 +132,8 @@ class Poller : public ListHook<> {
   ~Poller() = default;
 };
 
-/// Whatever may outlast every connection of a loop learns of the shutdown through a hook.
+/// An object that may still use a loop after all its connections have closed adds a ShutdownHook,
+/// to be told when the loop shuts down.
 class ShutdownHook : public ListHook<ShutdownHook> {
  public:
   /// The hook must answer its pending RPC calls, and drop its references to the loop.
@@ -145,6 +148,7 @@ class Loop {
   struct Options {
     /// This is the shard's number. It chooses the completion vector of an RDMA device.
     unsigned index = 0;
+    /// An idle loop polls for at least this long before it sleeps. With zero it never spins.
     Duration spin{};
     /// Null stands for the real clock, and helper threads that start when needed.
     Environment* environment = nullptr;

@@ -21,7 +21,7 @@ struct AccessList {
   /// Peers in these networks are not allowed, whatever `allowed` says.
   std::vector<Network> denied{};
   /// Peers in these networks that are not allowed are refused by reply.
-  std::vector<Network> answered{};
+  std::vector<Network> refused_by_reply{};
   /// If set, a new peer must also pass this. It runs on the acceptor's thread, and must not block.
   std::function<bool(const Address& peer, bool on_udp)> filter{};
 
@@ -29,7 +29,7 @@ struct AccessList {
     if (is_among(peer, allowed) && !is_among(peer, denied)) {
       return PeerAccess::allowed;
     }
-    return is_among(peer, answered) ? PeerAccess::refused_by_reply : PeerAccess::refused;
+    return is_among(peer, refused_by_reply) ? PeerAccess::refused_by_reply : PeerAccess::refused;
   }
 };
 

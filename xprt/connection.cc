@@ -94,7 +94,7 @@ bool Connection::reserve(Exchange& exchange, Bytes head, size_t argument_size,
   if (offer > own_space.size()) {
     reply_size = std::min({offer, shard_.reply_bound(head), max_message_size(shard_.options())});
   }
-  exchange.space_is_offer = reply_size == offer;
+  exchange.is_space_limited_by_requester = reply_size == offer;
   reply_size = std::max(reply_size, rpc::max_error_reply_size);
   exchange.reply_space = own_space;
   exchange.sizes = {argument_size, reply_size > own_space.size() ? reply_size : 0};

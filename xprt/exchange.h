@@ -39,7 +39,7 @@ struct Exchange : Reservation {
   /// The transport's own buffer, which serves for a reply that fits. Only reserve() sets it.
   std::span<std::byte> own_space;
   /// The space is all that the requester made room for, so overflowing it is a chunk error.
-  bool space_is_offer = false;
+  bool is_space_limited_by_requester = false;
 
   Outcome outcome = Outcome::reply;
   /// On a connection that needs registered memory, every piece lies in reply_space or in the

@@ -19,7 +19,8 @@ class ListenerOwner {
   virtual const TransportOptions& options() const = 0;
   virtual unsigned backlog() const = 0;
   virtual Pool& pool() = 0;
-  /// The listener's devices are on these NUMA nodes.
+  /// Reports the NUMA nodes of the listener's devices, so that the server can move its shards and
+  /// workers to the CPUs of those nodes.
   virtual void place_near(std::span<const unsigned> nodes) = 0;
 
   /// Checks the allow list. A refusal is counted and logged.

@@ -21,7 +21,7 @@ struct TransportReport {
   uint32_t receive_queue_depth = 0;
   uint32_t receives_posted = 0;
   /// Chains that wait for send slots, or records that wait for the socket.
-  uint32_t parked = 0;
+  uint32_t waiting_to_send = 0;
 };
 
 }  // namespace rdmarpc::xprt

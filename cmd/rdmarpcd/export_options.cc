@@ -232,7 +232,7 @@ struct OptionList {
     add_if(rule.manage_groups && rule.squash != Squash::all, "manage_gids");
   }
 
-  void add_identity(const ExportOptions& options) {
+  void add_mountpoint_and_fsid(const ExportOptions& options) {
     add_if(options.mountpoint, "mountpoint");
     add_number("fsid", options.fsid);
   }
@@ -279,7 +279,7 @@ std::string print_export_options(const ExportOptions& options) {
   if (export_wide_rule_applies) {
     list.add_rights(own);
   }
-  list.add_identity(options);
+  list.add_mountpoint_and_fsid(options);
   if (export_wide_rule_applies) {
     list.add_groups(own);
   }
@@ -299,7 +299,7 @@ std::string print_export_options(const ExportOptions& options) {
 
 std::string print_export_rules(const ExportOptions& options) {
   OptionList storage;
-  storage.add_identity(options);
+  storage.add_mountpoint_and_fsid(options);
   storage.add_backend(options);
   storage.add_if(options.delegations, "delegations");
   std::string text = escaped(options.path);
@@ -315,7 +315,7 @@ std::string print_export_rules(const ExportOptions& options) {
 
 std::string keep_storage_options(std::string_view text, const ExportOptions& earlier) {
   OptionList storage;
-  storage.add_identity(earlier);
+  storage.add_mountpoint_and_fsid(earlier);
   storage.add_backend(earlier);
   storage.add_if(earlier.force_index && !fs::acts_as_callers(), "force_index");
   const std::vector<std::string_view> given = option_words(text);

@@ -101,7 +101,7 @@ Busiest Activity::take_interval(uint64_t watcher, size_t limit) {
 std::string Activity::path_of(const std::string& handle_bytes) const {
   Handle handle{.size = static_cast<uint32_t>(handle_bytes.size())};
   std::ranges::copy(std::as_bytes(std::span(handle_bytes)), handle.data.begin());
-  const VolumeHolder holder = exports_->holder_of(export_id_of_any(handle).value_or(0));
+  const ResolvedVolume holder = exports_->resolve_volume(export_id_of_any(handle).value_or(0));
   const std::string name = holder.exported ? holder.name_of(handle) : "";
   if (name.empty()) {
     return "(stale)";

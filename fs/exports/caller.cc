@@ -76,8 +76,9 @@ IdentitySource identity_source_of(const Peer& peer, const ClientRule& rule, bool
   if (peer.local_uid()) {
     return IdentitySource::local_user;
   }
-  // A handle earns trust only where the peer's socket cannot be checked. On loopback the socket can
-  // be checked, and it lacks an owner only if the client has closed it.
+  // A full handle makes AUTH_SYS ids trusted only on RDMA, where the peer's port proves nothing.
+  // The exception is rdma+tcp:// on loopback, where the kernel reports who owns the peer's socket.
+  // If it has reported no owner there, the client has closed the socket, and is not trusted.
   const TransportTraits& traits = peer.traits();
   const bool can_check_socket =
       !traits.is_rdma || (traits.uses_tcp_sockets && peer.address().is_loopback());

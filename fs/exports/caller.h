@@ -17,8 +17,9 @@ enum class IdentitySource {
   auth_sys,
 };
 
-/// `full_handle` says that the call names a file by a handle that is not restricted. Only such a
-/// handle makes an RDMA client trusted, since the kernel's client uses no reserved port there.
+/// `full_handle` says that the call's file handle is a full one (see restricted_handle.h). The
+/// kernel's client uses no reserved port on RDMA, so there a full handle takes the port's place as
+/// the reason to trust AUTH_SYS ids. A rule with `insecure_rdma` trusts them without one.
 IdentitySource identity_source_of(const Peer& peer, const ClientRule& rule, bool full_handle);
 
 /// Whether MOUNT gives this peer a handle that is not restricted.

@@ -57,9 +57,9 @@ Task<Errc> ExportCall::admit_handle(const Handle& handle, Intent intent) {
   if (!id) {
     co_return Errc::bad_handle;
   }
-  VolumeHolder holder = exports_->holder_of(*id);
-  export_ = std::move(holder.exported);
-  nested_ = std::move(holder.nested);
+  ResolvedVolume resolved = exports_->resolve_volume(*id);
+  export_ = std::move(resolved.exported);
+  nested_ = std::move(resolved.nested);
   nested_domain_ = nested_ ? std::optional(nested_->place.storage_domain) : std::nullopt;
   Errc status = Errc::ok;
   if (export_) {

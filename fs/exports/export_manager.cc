@@ -68,7 +68,7 @@ std::shared_ptr<Export> ExportManager::open_export(ExportOptions wanted) {
   }
   // Opening the export may hang on its disk, which must not keep others from being changed.
   lock.unlock();
-  return share(std::make_unique<Export>(std::move(wanted), settings_));
+  return make_shared_export(std::make_unique<Export>(std::move(wanted), settings_));
 }
 
 std::function<void()> ExportManager::prepare(std::vector<ExportOptions> wanted,
@@ -87,7 +87,7 @@ std::function<void()> ExportManager::prepare(std::vector<ExportOptions> wanted,
       all.push_back(earlier);
     } else {
       check_rules(options);
-      all.push_back(share(std::make_unique<Export>(std::move(options), *earlier)));
+      all.push_back(make_shared_export(std::make_unique<Export>(std::move(options), *earlier)));
     }
   }
   return [self = shared_from_this(), all = std::move(all), added = std::move(added)]() mutable {

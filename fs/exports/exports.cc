@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <numeric>
 
+#include "fs/exports/restricted_handle.h"
 #include "fs/memory/memory_backend.h"
 #include "fs/paths.h"
 #include "rdmarpc/error.h"
@@ -198,13 +199,13 @@ Export::Paths Export::paths() {
   Paths paths{
       std::accumulate(real_names_.begin(), real_names_.end(), std::string("/"), joined_path)};
   const std::lock_guard lock(pointer_mutex_);
-  paths.open = volume_ ? volume_->tree().known_path() : "";
+  paths.current = volume_ ? volume_->tree().known_path() : "";
   return paths;
 }
 
 std::string Export::known_path() {
   // The volume of a `mountpoint` export may be of a file system that has gone.
-  return options_.mountpoint ? paths().named : paths().open;
+  return options_.mountpoint ? paths().when_opened : paths().current;
 }
 
 std::string Export::name_of(const Handle& handle) {
@@ -212,9 +213,24 @@ std::string Export::name_of(const Handle& handle) {
   return volume_ ? volume_->name_of(handle) : "";
 }
 
-std::string VolumeHolder::name_of(const Handle& handle) const {
-  if (!nested) {
-    return exported->name_of(handle);
+uint64_t ResolvedVolume::storage_domain() const {
+  if (!exported) {
+    return 0;
+  }
+  return nested ? nested->place.storage_domain : exported->storage_domain();
+}
+
+CallDescription ResolvedVolume::describe(const Handle& handle) const {
+  if (!exported) {
+    return {};
+  }
+  const std::string& path = exported->options().path;
+  return {"the storage of " + (nested ? nested->place.path : path), path, name_of(handle)};
+}
+
+std::string ResolvedVolume::name_of(const Handle& handle) const {
+  if (!exported || !nested) {
+    return exported ? exported->name_of(handle) : "";
   }
   const std::string file = nested->volume.name_of(handle);
   const std::string top = exported->known_path();
@@ -222,7 +238,7 @@ std::string VolumeHolder::name_of(const Handle& handle) const {
   return file.empty() ? file : joined_path(path, file == "." ? "" : file);
 }
 
-std::shared_ptr<Export> share(std::unique_ptr<Export> owned) {
+std::shared_ptr<Export> make_shared_export(std::unique_ptr<Export> owned) {
   return {owned.release(), close_export};
 }
 
@@ -263,7 +279,12 @@ std::shared_ptr<Export> ExportTable::find(uint64_t id) const {
   return found == by_id_.end() ? nullptr : exports_[found->second];
 }
 
-VolumeHolder ExportTable::holder_of(uint64_t id) const {
+ResolvedVolume ExportTable::resolve_volume(const Handle& handle) const {
+  const std::optional<uint64_t> id = export_id_of_any(handle);
+  return id ? resolve_volume(*id) : ResolvedVolume{};
+}
+
+ResolvedVolume ExportTable::resolve_volume(uint64_t id) const {
   const std::shared_lock lock(mutex_);
   if (const auto found = by_id_.find(id); found != by_id_.end()) {
     return {exports_[found->second]};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
 #include <mutex>
@@ -15,6 +16,7 @@
 #include "fs/exports/volume.h"
 #include "fs/state/delegations.h"
 #include "rdmarpc/fs/export.h"
+#include "rdmarpc/program.h"
 
 namespace rdmarpc::fs {
 
@@ -46,8 +48,9 @@ class Export {
   const ExportOptions& options() const { return options_; }
   const VolumeSettings& settings() const { return *settings_; }
   uint64_t id() const { return id_; }
-  /// Numbers of storage domains and their parts must not be 0, and an fsid may be.
-  uint64_t nonzero_id() const { return ~id_; }
+  /// Returns a number for this export to use as a storage domain or in Call::set_storage_part().
+  /// Neither accepts 0, and id() is 0 for an export with fsid=0.
+  uint64_t nonzero_id() const { return std::max<uint64_t>(~id_, 1); }
   const std::vector<std::string>& names() const { return names_; }
   /// The names of the same directory without symbolic links, as they were when it was opened.
   const std::vector<std::string>& real_names() const { return real_names_; }
@@ -68,11 +71,12 @@ class Export {
   std::shared_ptr<Volume> last_volume();
   /// These have no symbolic links, and are empty unless it is a local directory.
   struct Paths {
-    std::string named{};  ///< What the export's path led to when it was opened.
-    std::string open{};   ///< Where the open directory is now.
+    std::string when_opened{};  ///< What the export's path led to when it was opened.
+    std::string current{};      ///< Where the open directory is now.
   };
   Paths paths();
-  /// Returns whichever of paths() the export's nested file systems lie below.
+  /// Returns the directory that the paths of the export's nested file systems start with. It is
+  /// Paths::when_opened for a `mountpoint` export, and Paths::current for any other.
   std::string known_path();
   const std::shared_ptr<const VolumeSettings>& shared_settings() const { return settings_; }
   uint64_t storage_domain() const { return storage_domain_; }
@@ -98,19 +102,20 @@ class Export {
 
 /// Closing an export may wait for its disk. So if a shard drops the last reference to the result,
 /// another thread closes the export.
-std::shared_ptr<Export> share(std::unique_ptr<Export> owned);
+std::shared_ptr<Export> make_shared_export(std::unique_ptr<Export> owned);
 
-/// What the id in a handle leads to. Without `exported` it leads to nothing that is open.
-struct VolumeHolder {
+/// This is the export, and any nested volume, that the volume id in a file handle names. `exported`
+/// is null if no open volume has that id.
+struct ResolvedVolume {
   std::shared_ptr<Export> exported;
   /// It is null for the export's own volume.
   std::shared_ptr<NestedVolume> nested{};
 
-  uint64_t storage_domain() const {
-    return nested ? nested->place.storage_domain : exported->storage_domain();
-  }
-  /// As Export::name_of(), from the export's root.
+  /// It is 0 without an export.
+  uint64_t storage_domain() const;
+  /// As Export::name_of(), from the export's root. It is empty without an export.
   std::string name_of(const Handle& handle) const;
+  CallDescription describe(const Handle& handle) const;
 };
 
 /// Its lock is never held across a disk wait.
@@ -120,7 +125,9 @@ class ExportTable {
   void swap(std::vector<std::shared_ptr<Export>>& others);
 
   std::shared_ptr<Export> find(uint64_t id) const;
-  VolumeHolder holder_of(uint64_t id) const;
+  ResolvedVolume resolve_volume(uint64_t id) const;
+  /// The handle may be malformed, and its signature is not checked.
+  ResolvedVolume resolve_volume(const Handle& handle) const;
   NestedVolumes& nested() const { return *nested_; }
   Delegations& delegations() const { return *delegations_; }
   /// It grows with each swap().

@@ -1,6 +1,7 @@
-// On RDMA a full handle is the proof that a caller's ids may be believed. So callers who could not
-// prove that get restricted handles, which name the same files, and from which no full handle can
-// be worked out. docs/internals/file-handles.md has the format.
+// Each file has two handles, a full one and a restricted one. On RDMA the server trusts the
+// AUTH_SYS ids of a caller that presents a full handle. So MOUNT gives a full handle only to a peer
+// that passes may_get_full_handle(), and gives others a restricted handle, from which they cannot
+// work out the full one. docs/internals/file-handles.md has the format.
 #pragma once
 
 #include "fs/exports/handle.h"

@@ -81,7 +81,7 @@ Inode& InodeTable::make(const Attributes& attributes, const std::string& link_ta
   return file;
 }
 
-void InodeTable::note_new_names(Inode& directory, Inode& file) {
+void InodeTable::touch_after_name_change(Inode& directory, Inode& file) {
   directory.attributes.mtime = directory.attributes.ctime = file.attributes.ctime = tick();
 }
 
@@ -96,7 +96,7 @@ void InodeTable::add_name(Inode& directory, const std::string& name, Inode& file
   if (file.is_directory()) {
     ++directory.attributes.links;
   }
-  note_new_names(directory, file);
+  touch_after_name_change(directory, file);
 }
 
 void InodeTable::set_acls(Inode& file, Acls acls) {
@@ -116,7 +116,7 @@ void InodeTable::remove_name(Inode& directory, const std::string& name) {
     file.parent = nullptr;
   }
   directory.attributes.links -= file.is_directory() ? 1 : 0;
-  note_new_names(directory, file);
+  touch_after_name_change(directory, file);
   --file.attributes.links;
   destroy_if_unused(file);
 }

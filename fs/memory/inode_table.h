@@ -27,8 +27,9 @@ struct Inode {
   bool permits(const Credentials& caller, unsigned wanted) const {
     return fs::permits(caller, attributes, access_acl(), wanted);
   }
-  /// This is for the checks of acl.h, which use the mode in place of a minimal ACL. So a file
-  /// without an ACL gives a minimal one that need not agree with the mode.
+  /// Returns the ACL to pass to the permission checks of acl.h. For a file without an ACL it
+  /// returns an empty one, which makes those checks use the mode. Do not read permissions from that
+  /// empty ACL.
   const Acl& access_acl() const;
 
   Attributes attributes{};
@@ -96,7 +97,8 @@ class InodeTable {
   /// It also sets the mode's nine bits.
   void set_acls(Inode& file, Acls acls);
 
-  /// Destroys the file if this was its last name. A directory must be empty, or have a new name.
+  /// Destroys the file if this was its last name. If the name belongs to a directory, that
+  /// directory must be empty, unless a rename has already added its new name.
   void remove_name(Inode& directory, const std::string& name);
   /// Returns how many bytes there was space for.
   size_t write(Inode& file, uint64_t offset, std::span<const std::byte> data);
@@ -117,7 +119,7 @@ class InodeTable {
   static constexpr uint64_t root_number = 1;
 
   FileId id_of(uint64_t number) const;
-  void note_new_names(Inode& directory, Inode& file);
+  void touch_after_name_change(Inode& directory, Inode& file);
   /// Charges for a change to the number of the file's blocks.
   void count_blocks(Inode& file);
   void discard_from(Inode& file, uint64_t offset);

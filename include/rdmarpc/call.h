@@ -206,9 +206,10 @@ class Call {
   xdr::Encoder start_reply();
   void finish_reply(xdr::Encoder& encoder);
 
-  /// Ends a one-way call. On a stream such as TCP nothing is sent, and the connection lives on.
-  /// On RDMA and in a Session only an answer ends a call, so SYSTEM_ERR is sent, for the caller to
-  /// discard. A retransmission is treated as it would be after reply(), and ends in the same way.
+  /// Ends a one-way call. On a stream such as TCP nothing is sent, and the connection lives on. On
+  /// RDMA and in a Session only an answer ends a call, so SYSTEM_ERR is sent, for the caller to
+  /// discard. If the server would have kept a reply for this call, a retransmission does not run
+  /// again, and is ended as this call was.
   void end_without_reply();
 
   /// `low` and `high` are for PROG_MISMATCH.
@@ -282,7 +283,8 @@ class Call {
   size_t message_room() const;
   /// Whether the reply is kept for a retransmission, and so is wanted even if the client has gone.
   bool is_reply_kept() const;
-  /// Answers a call to the catch-all as a server without a catch-all would.
+  /// The handler of Server::set_catch_all() uses this to decline a call. It answers PROG_MISMATCH
+  /// if the server has another version of the program, and otherwise PROG_UNAVAIL.
   void fail_unserved();
   /// Answers ERR_CHUNK, or SYSTEM_ERR on a transport that has no such thing.
   void fail_chunks();

@@ -25,10 +25,12 @@ struct ServiceOptions {
   std::string state_directory{};
   /// The server's TransportOptions::max_payload. rsize and wsize follow it, up to 1 MiB.
   size_t max_payload = size_t{1} << 20;
-  /// The most descriptors kept open for each export. Together they then keep at most half of the
-  /// soft RLIMIT_NOFILE. With 0 they share a quarter of it, with no bound for each.
+  /// The most descriptors kept open for each export. If this is not 0, all exports together keep at
+  /// most half of the soft RLIMIT_NOFILE. If it is 0, the exports share a quarter of that limit,
+  /// and no export has a bound of its own.
   size_t open_files = 0;
-  /// The most names in the index of each export. All together have at most four times as many.
+  /// This limits the names in each export's index of paths, which the server uses to find the file
+  /// of a handle. The indexes of all exports together hold at most four times as many.
   size_t index_entries = size_t{1} << 20;
 };
 

@@ -39,19 +39,23 @@ struct RawProcedure {
   bool blocking = false;
   /// Run the handler even if authentication fails. Otherwise an Authenticator must accept the call.
   bool any_credential = false;
-  /// With `idempotent`: a Session's calls still run at most once, and other clients' calls skip the
+  /// This matters only if `idempotent` is set. It makes the server keep the replies to calls from a
+  /// Session all the same, so that each runs at most once. Calls from other clients still skip the
   /// reply cache.
   bool once_in_sessions = false;
   /// With `blocking`: such calls of one connection run one after another, as they arrive.
   bool in_order = false;
-  /// Clients may retransmit a call while its first TCP connection is still open, as NFS clients do,
-  /// so the reply cache matches those calls too.
+  /// Set this if clients may resend a call on a new TCP connection while the first connection is
+  /// still open, as NFS clients do. The reply cache then treats the second call as a
+  /// retransmission, and not as a new call.
   bool retransmits_on_open_connection = false;
   /// Gives a lower `max_results` for one call, so that it takes only the memory that it needs. The
-  /// arguments may be cut short or malformed. It runs on a shard, and not for every call.
+  /// arguments may be cut short or malformed. It runs on a shard. The server may skip it, as it
+  /// does when the largest reply that the client can take fits the connection's own buffer.
   std::function<size_t(Bytes arguments)> bound_results{};
-  /// The procedure is never called one-way, so a queued call can be dropped even after a clean
-  /// disconnect. Typed procedures that have results set this.
+  /// Set this if callers always wait for the reply. The server may then drop a queued call whose
+  /// client has closed its connection cleanly. Otherwise it runs such a call, which may be a
+  /// one-way call. Typed procedures that have results set this.
   bool caller_expects_reply = false;
 
   // The next two functions run on a shard, and their `arguments` may be cut short or malformed.

@@ -36,8 +36,8 @@ struct ServerOptions {
   unsigned shards = 0;
   /// Shard n is pinned to entry n of this list, wrapping round. Empty: none is pinned.
   std::vector<unsigned> cpus;
-  /// The most threads for handlers that block, beside those that stuck storage holds. They start
-  /// when needed.
+  /// This limits the threads for handlers that block. Threads that are blocked on stuck storage
+  /// (see `stuck_timeout`) do not count. Threads start when needed.
   unsigned workers = default_workers();
 
   /// Memory for calls and replies too large for a connection's own buffers. It must hold one

@@ -36,24 +36,8 @@ bool is_reclaim(const A& arguments) {
   return false;
 }
 
-fs::VolumeHolder volume_of(const Core& core, const fs::Handle& handle) {
-  const std::optional<uint64_t> id = fs::export_id_of_any(handle);
-  return id ? core.exports->holder_of(*id) : fs::VolumeHolder{};
-}
-
 uint64_t domain_of(const Core& core, const fs::Handle& handle) {
-  const fs::VolumeHolder holder = volume_of(core, handle);
-  return holder.exported ? holder.storage_domain() : 0;
-}
-
-CallDescription describe_file(const Core& core, const fs::Handle& handle) {
-  const fs::VolumeHolder holder = volume_of(core, handle);
-  if (!holder.exported) {
-    return {};
-  }
-  const std::string& path = holder.exported->options().path;
-  return {"the storage of " + (holder.nested ? holder.nested->place.path : path), path,
-          holder.name_of(handle)};
+  return core.exports->resolve_volume(handle).storage_domain();
 }
 
 /// The handle is empty if the arguments are cut short.
@@ -208,7 +192,8 @@ class NlmBuilder {
       return domain_of(*core, peek_handle<A>(arguments));
     };
     auto describe = [core = core_](const CallHeader& /*header*/, Bytes arguments) {
-      return describe_file(*core, peek_handle<A>(arguments));
+      const fs::Handle handle = peek_handle<A>(arguments);
+      return core->exports->resolve_volume(handle).describe(handle);
     };
     program.add(number, {.handler = std::move(handler),
                          .name = name,

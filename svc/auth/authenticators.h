@@ -14,7 +14,8 @@ class Authenticators {
   explicit Authenticators(const std::vector<std::shared_ptr<const Authenticator>>& added = {});
 
   AuthStat authenticate(const CallHeader& header, const Peer& peer, Principal& principal) const {
-    // The Principal is reused. Clearing its ids would be most of the cost of AUTH_NONE.
+    // `principal` still holds the values of an earlier call. Its ids are cleared only if that call
+    // may have set them, since clearing them would be most of the cost of checking AUTH_NONE.
     if (principal.flavor != AuthFlavor::none || principal.has_ids) {
       principal.ids = {};
     }

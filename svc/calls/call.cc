@@ -37,7 +37,8 @@ xdr::Bulk Call::attach(Buffer buffer) {
   return {state_->attached.emplace_back(std::move(buffer)).bytes()};
 }
 
-// A reply that is kept or checked is copied from its pieces.
+// The server reads the bytes of a reply to keep it for retransmissions or to check its type. File
+// pages are not in the buffer, so such a reply cannot use them.
 bool Call::can_send_from_file(uint64_t offset, size_t size) const {
   const TransportTraits& traits = peer().traits();
   return !traits.is_rdma && traits.uses_tcp_sockets && !state_->keeps_reply &&
@@ -153,7 +154,8 @@ void Call::deny(AuthStat status) {
 
 void Call::end_without_reply() {
   // Only a reply settles a session's call.
-  const Outcome outcome = state_->own_replay != nullptr ? Outcome::reply : Outcome::no_reply;
+  const Outcome outcome =
+      state_->connection_replay_policy != nullptr ? Outcome::reply : Outcome::no_reply;
   std::exchange(state_, nullptr)->send_system_err(outcome);
 }
 
@@ -181,7 +183,8 @@ bool Call::on_worker() const {
 
 bool Call::WorkerAwaiter::await_ready() const {
   const svc::Wait* const wait = call_.state_->wait.get();
-  // A worker runs a client's loop during a blocking call, and must not block within that.
+  // A worker that makes a synchronous call with a Client runs that client's event loop meanwhile.
+  // Code that this loop resumes must not block, so it does not count as being on a worker.
   return svc::Workers::is_current() && !Loop::any_is_current() &&
          (wait == nullptr || wait->is_woken());
 }

@@ -30,12 +30,12 @@ const char* text_of(Refusal why) {
 }
 
 void CallState::offer_reply_space() {
-  is_space_offered = true;
+  may_shard_reclaim_space = true;
   is_space_taken_.store(false, std::memory_order_relaxed);
 }
 
 [[gnu::noinline]] void CallState::claim_offered_space() {
-  is_space_offered = false;
+  may_shard_reclaim_space = false;
   if (is_space_taken_.exchange(true)) {
     heap_space = std::make_unique_for_overwrite<std::byte[]>(reply_space.size());
     reply_space = {heap_space.get(), reply_space.size()};
@@ -74,7 +74,7 @@ bool CallState::is_sendable(Bytes bytes) const {
   }
   if (!overflowed && size <= xprt::max_message_size(shard.options())) {
     finish(Outcome::reply);
-  } else if (space_is_offer) {
+  } else if (is_space_limited_by_requester) {
     send_system_err(Outcome::chunk_error);
   } else {
     handler_log(LogLevel::warning,
@@ -111,8 +111,8 @@ void CallState::finish(Outcome how) {
 }
 
 void CallState::hand_to_connection() {
-  if (own_replay != nullptr) {
-    own_replay->sending(*this);
+  if (connection_replay_policy != nullptr) {
+    connection_replay_policy->sending(*this);
   }
   connection->reply(*this);
 }

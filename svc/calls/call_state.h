@@ -54,7 +54,7 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued>, ListHook<
   /// Call this before any use of the space. If the shard has taken it back, heap memory replaces
   /// it.
   void claim_reply_space() {
-    if (is_space_offered) {
+    if (may_shard_reclaim_space) {
       claim_offered_space();
     }
   }
@@ -119,13 +119,13 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued>, ListHook<
   /// The reply cache's entry that waits for this call's reply.
   CachedReply* cache_entry = nullptr;
   /// The connection's own policy, or null if the connection uses the reply cache.
-  ReplayPolicy* own_replay = nullptr;
+  ReplayPolicy* connection_replay_policy = nullptr;
   /// The policy that admitted the call, until it has been told of the reply.
   ReplayPolicy* admitted_by = nullptr;
   bool keeps_reply = false;
   /// The program's own memory that the reply may point to.
   std::vector<Buffer> attached;
-  bool is_space_offered = false;
+  bool may_shard_reclaim_space = false;
   /// This is the reply space after the shard has taken the block back.
   std::unique_ptr<std::byte[]> heap_space;
 
@@ -154,7 +154,7 @@ using CallQueue = List<CallState, Queued>;
 
 // These two are on every call's path, and must be inlined however the build groups its files.
 inline Block* CallState::reply_block() const {
-  return is_space_offered || heap_space ? nullptr : blocks[reply];
+  return may_shard_reclaim_space || heap_space ? nullptr : blocks[reply];
 }
 
 inline void CallState::reset_reply() {

@@ -45,8 +45,9 @@ namespace {
 // Returns whether the call was sent before. If so, the replay policy has taken it over, and gives
 // it the original call's reply.
 [[gnu::noinline]] bool is_replayed(CallState& call) {
-  ReplayPolicy& policy =
-      call.own_replay != nullptr ? *call.own_replay : call.shard.engine().handlers->reply_cache;
+  ReplayPolicy& policy = call.connection_replay_policy != nullptr
+                             ? *call.connection_replay_policy
+                             : call.shard.engine().handlers->reply_cache;
   if (!policy.covers(call)) {
     return false;
   }
@@ -55,7 +56,7 @@ namespace {
     return true;
   }
   call.admitted_by = &policy;
-  if (call.own_replay == nullptr) {
+  if (call.connection_replay_policy == nullptr) {
     call.shard.watch_reply_cache();
   }
   return false;

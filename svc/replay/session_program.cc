@@ -8,7 +8,7 @@ namespace protocol = rpc::session;
 using protocol::Fate;
 
 SessionConnection* session_connection_of(const CallState& call) {
-  return dynamic_cast<SessionConnection*>(call.own_replay);
+  return dynamic_cast<SessionConnection*>(call.connection_replay_policy);
 }
 
 void bind(Call call, const protocol::BindArguments& arguments) {
@@ -40,7 +40,7 @@ void bind(Call call, const protocol::BindArguments& arguments) {
 
 bool is_running(const Shard& shard, const SessionConnection& member, uint32_t xid) {
   return std::ranges::any_of(shard.calls(), [&](const std::unique_ptr<CallState>& call) {
-    return call->is_lent() && call->own_replay == &member && call->header.xid == xid;
+    return call->is_lent() && call->connection_replay_policy == &member && call->header.xid == xid;
   });
 }
 

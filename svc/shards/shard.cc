@@ -281,7 +281,7 @@ void Shard::deliver(xprt::Exchange& exchange) {
   }
   const ConnectionEntry& entry = entry_of(*call.connection);
   call.peer = &entry.peer;
-  call.own_replay = entry.state->replay.get();
+  call.connection_replay_policy = entry.state->replay.get();
   call.result_type = nullptr;
   call.keeps_reply = false;
   call.failed = false;
@@ -373,12 +373,13 @@ void Shard::send_reply(CallState& call) {
   }
   call.enter(CallState::Stage::replying);
   call.ListHook<Parked>::unlink();
-  call.is_space_offered = false;
+  call.may_shard_reclaim_space = false;
   if (call.heap_space) {
     parked_.send_late(call);
   } else {
     // The usual reply goes straight on, which saves a short call a stack frame.
-    call.own_replay == nullptr ? call.connection->reply(call) : call.hand_to_connection();
+    call.connection_replay_policy == nullptr ? call.connection->reply(call)
+                                             : call.hand_to_connection();
   }
 }
 

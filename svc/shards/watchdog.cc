@@ -57,7 +57,7 @@ void Watchdog::check_calls() {
 
 void Watchdog::drop_if_not_started(CallState& call) {
   // A session asks later what became of its calls.
-  if (call.own_replay != nullptr || call.procedure == nullptr) {
+  if (call.connection_replay_policy != nullptr || call.procedure == nullptr) {
     return;
   }
   HandlerServices& handlers = *shard_.engine().handlers;

@@ -258,7 +258,7 @@ start_kernel_server() {
 use_both_processors() { echo 1 >/sys/devices/system/cpu/cpu1/online; }
 
 # For a check that leaves what cannot be undone: those after it get a new guest.
-spend_guest() { touch /run/lab/spent; }
+discard_guest_afterwards() { touch /run/lab/spent; }
 
 drop_caches() {
   sync

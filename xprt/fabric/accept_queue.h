@@ -20,7 +20,9 @@ class PendingConnection {
 
   /// Runs off the loop and may block. Returns why it failed, or nothing.
   virtual std::string prepare(std::unique_ptr<Endpoint> endpoint) = 0;
-  /// Runs on the listener's loop, if prepare() succeeded and the queue still exists.
+  /// Passes the prepared connection to whatever will run it. This is called on the listener's loop,
+  /// if prepare() succeeded and the queue still exists. The PendingConnection is destroyed right
+  /// afterwards.
   virtual void hand_on() = 0;
 };
 

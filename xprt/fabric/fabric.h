@@ -99,8 +99,9 @@ struct Limits {
 };
 
 /// The peer of one Endpoint can reach a RemoteRegion's memory, until the region is destroyed or the
-/// peer invalidates it. It must be destroyed on the loop, and before its Endpoint is. Once it is,
-/// the fabric touches the memory no more, even if that breaks the connection.
+/// peer invalidates it. It must be destroyed on the loop, and before its Endpoint is. After the
+/// region is destroyed, the fabric never touches its memory, even if the fabric must break the
+/// connection to ensure that.
 class RemoteRegion {
  public:
   enum class Access { remote_read, remote_write };
@@ -182,14 +183,16 @@ class Endpoint {
   virtual std::shared_ptr<MemoryDomain> domain() const = 0;
 
   virtual void attach(Events& events) = 0;
-  /// The caller times the handshake.
+  /// Accepts or connects. The caller must enforce its own timeout on the handshake.
   virtual void start(Bytes private_data) = 0;
   virtual void detach() = 0;
-  /// The peer is at fault, so the destructor is not to wait for it to take what was sent.
+  /// Call this when the connection closes on a fault. The destructor then does not wait for the
+  /// peer to receive the data that is still queued.
   virtual void abandon_output() {}
 
-  /// Frees the memory that an idle connection does not need. Returns true if the caller may release
-  /// the pages of the posted buffers now. On verbs it always returns false.
+  /// Frees the memory that an idle connection does not need. Returns true if the caller may now
+  /// give the physical pages of the posted buffers back to the kernel. The buffers must stay
+  /// mapped, since they remain posted. On verbs it always returns false.
   virtual bool trim() { return false; }
 
   /// Each posts a prefix of the requests, with one doorbell, and returns its length. A short

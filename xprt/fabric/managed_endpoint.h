@@ -12,9 +12,10 @@ class ManagedEndpoint {
  public:
   class Owner {
    public:
-    /// Returns a job that holds whatever else must be destroyed off the loop. First the job runs,
-    /// and should free any memory windows. Then the endpoint is destroyed. Last come the job's
-    /// captures, so keep posted buffers there.
+    /// Returns a job whose captures are the owner's resources that may block when destroyed. A
+    /// helper thread runs the job, then destroys the endpoint, and then destroys the job. So free
+    /// memory windows in the job's body, and keep posted buffers in its captures, which outlive the
+    /// endpoint.
     virtual Job take_blocking_resources() = 0;
     /// The endpoint is gone, so every posted buffer is the owner's again.
     virtual void endpoint_destroyed() = 0;
@@ -31,7 +32,8 @@ class ManagedEndpoint {
   Endpoint* operator->() const { return endpoint_.get(); }
 
   bool is_running_job() const { return running_job_; }
-  /// Runs `work` off the loop, and then `then` on it, unless close() has come between.
+  /// Runs `work` off the loop. Afterwards `then` runs on the loop, unless close() has been called
+  /// meanwhile.
   void run_off_loop(Job work, Job then);
   /// Throws Error.
   void attach(Events& events);

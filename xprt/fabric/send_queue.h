@@ -43,7 +43,9 @@ class SendQueue {
   bool is_waiting() const { return last_signalled_.slots != done_.slots; }
 
  private:
-  /// The running totals wrap around. A work id is the totals up to and including its request.
+  /// These count the work requests and the Reads so far, modulo 65536. A request's id packs both
+  /// counts, with that request included, so its completion tells how many slots and Reads are free
+  /// again.
   struct Totals {
     uint16_t slots = 0;
     uint16_t reads = 0;

@@ -64,7 +64,8 @@ void RdmaConnection::open_endpoint() {
                std::max(receives / 2, receives - std::min(receives, options.credits)));
   max_credits_ = std::min(options.credits, receives - reverse);
 
-  // A forked child must be able to read a Result that points into a chunk buffer.
+  // With memory windows, a call's Result points into registered memory, and a forked child must be
+  // able to read it. So windows are used only if registered memory survives fork().
   channel_.uses_windows = !channel_.is_server() && options.memory_windows && limits.has_windows &&
                           endpoint.domain()->survives_fork();
   const bool can_invalidate = channel_.is_server()
@@ -81,20 +82,22 @@ void RdmaConnection::open_endpoint() {
   channel_.shape = {offer_.receive_size, offer_.send_size, reverse};
 }
 
-std::unique_ptr<Contexts::Batch> RdmaConnection::make_batch(uint32_t from, uint32_t to) {
+std::unique_ptr<Contexts::Batch> RdmaConnection::make_batch(uint32_t old_credits,
+                                                            uint32_t new_credits) {
   Pool::Charge charge;
   if (locks_memory_) {
-    // The first batch lasts as long as the queues do, so it carries their charge.
-    const size_t bytes = Contexts::Batch::bytes(channel_.shape, from, to) +
-                         (from == 0 ? channel_.endpoint->limits().queue_bytes : 0);
-    charge = shard().memory().pool().charge_connection(bytes, from != 0);
+    // The queues count against RLIMIT_MEMLOCK too. Their bytes are charged with the first batch of
+    // buffers, which lasts as long as they do.
+    const size_t bytes = Contexts::Batch::bytes(channel_.shape, old_credits, new_credits) +
+                         (old_credits == 0 ? channel_.endpoint->limits().queue_bytes : 0);
+    charge = shard().memory().pool().charge_connection(bytes, old_credits != 0);
     if (!charge) {
       throw Error(fmt::format(
           "RLIMIT_MEMLOCK leaves no room for another {} of buffers; raise it (ulimit -l)",
           size_text(bytes)));
     }
   }
-  return std::make_unique<Contexts::Batch>(channel_.shape, from, to,
+  return std::make_unique<Contexts::Batch>(channel_.shape, old_credits, new_credits,
                                            channel_.endpoint->domain().get(), std::move(charge));
 }
 
@@ -121,7 +124,7 @@ void RdmaConnection::describe(TransportReport& report) const {
             .send_queue_used = channel_.send_queue.used_slots(),
             .receive_queue_depth = channel_.limits.queues.receive,
             .receives_posted = receives - responder_.unanswered(),
-            .parked = static_cast<uint32_t>(channel_.send_queue.backlog_size())};
+            .waiting_to_send = static_cast<uint32_t>(channel_.send_queue.backlog_size())};
 }
 
 RdmaConnection::ContextCounts RdmaConnection::context_counts() const {
@@ -215,7 +218,8 @@ void RdmaConnection::established() {
 }
 
 [[gnu::noinline]] void RdmaConnection::take_reply(const ReceiveContext& message) {
-  // Nothing is posted before the end of the pass, so the message is still there to read.
+  // repost() only queues the Receive until the end of this pass of the event loop, so its buffer
+  // can still be read below.
   channel_.repost(message);
   if (message.fault != rpc::RdmaHeaderFault::none || message.header.proc == rpc::RdmaProc::done ||
       !requester_.received(message)) {
@@ -241,7 +245,9 @@ void RdmaConnection::closed(std::string reason, bool fault) {
   }
 }
 
-// Invalidations are never inlined, so they finish only with a completion or with the endpoint.
+// A chain that invalidates a window is never inlined, so it finishes only in completed() or
+// endpoint_destroyed(). That is why flush() can use collect_finished(), which does not look for
+// such chains.
 [[gnu::noinline]] void RdmaConnection::collect_finished_with_invalidations() {
   while (Chain* chain = channel_.send_queue.take_finished()) {
     auto& context = static_cast<SendContext&>(*chain);
@@ -284,7 +290,8 @@ void RdmaConnection::trim() {
       request_count() != 0) {
     return;
   }
-  // A session's heartbeats do not make a connection busy.
+  // Up to first_credits calls since the last trim() still count as idle, so that a session's
+  // heartbeats do not prevent trimming.
   if (lately > first_credits || is_busy()) {
     schedule_trim();
     return;

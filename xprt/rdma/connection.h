@@ -15,7 +15,8 @@ class RdmaConnection final : public Connection,
   RdmaConnection(Placement placement, Role role, const TransportTraits& traits,
                  std::unique_ptr<fabric::Endpoint> endpoint, bool locks_memory);
 
-  /// This returns the most locked memory that a new connection takes.
+  /// Returns the most locked memory that a new connection's first buffers take. Its queues are not
+  /// included.
   static size_t first_buffers_size(const TransportOptions& options);
   static fabric::QueueSizes queue_sizes(const TransportOptions& options);
 
@@ -57,7 +58,7 @@ class RdmaConnection final : public Connection,
   void endpoint_destroyed() override;
 
   void open_endpoint();
-  std::unique_ptr<Contexts::Batch> make_batch(uint32_t from, uint32_t to);
+  std::unique_ptr<Contexts::Batch> make_batch(uint32_t old_credits, uint32_t new_credits);
   void add_batch(std::unique_ptr<Contexts::Batch> batch);
   void handshake();
   bool is_call(const ReceiveContext& message) const;

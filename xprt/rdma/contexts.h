@@ -26,7 +26,8 @@ struct ReceiveContext : ListHook<> {
   rpc::RdmaHeaderFault fault = rpc::RdmaHeaderFault::none;
   rpc::RdmaHeader header;
   Bytes payload;
-  /// The message has no chunks and is sound, down to the xid and type of its RPC message.
+  /// The RPC-over-RDMA header is valid and has no chunks, and the payload is an RPC call with the
+  /// same xid.
   bool is_short_call = false;
 };
 

@@ -68,7 +68,7 @@ void Responder::begin_short(ReceiveContext& call) {
   exchange.message = call.payload;
   exchange.reply_space = std::span(context.buffer.data, channel_.terms.send_threshold)
                              .subspan(rpc::min_rdma_header_size);
-  exchange.space_is_offer = true;
+  exchange.is_space_limited_by_requester = true;
   channel_.counters.add(Counter::inline_bytes, call.payload.size());
   hand_over(context);
 }

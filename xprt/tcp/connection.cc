@@ -41,7 +41,7 @@ TcpConnection::TcpConnection(Placement placement, const TransportTraits& traits,
 
 void TcpConnection::describe(TransportReport& report) const {
   report.credits = report.max_credits = shard().options().credits;
-  report.parked = static_cast<uint32_t>(stream_.output().size());
+  report.waiting_to_send = static_cast<uint32_t>(stream_.output().size());
 }
 
 void TcpConnection::begin() {

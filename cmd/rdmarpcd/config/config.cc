@@ -90,11 +90,11 @@ ServerOptions Config::server_options() const {
 }
 
 svc::AccessList Config::access_list() const {
-  // With an exports file every host gets a reply, since any may have mounted from the kernel's
-  // server.
+  // With an exports file, any host may still have a mount from the kernel's NFS server. So every
+  // host that is not allowed gets an RPC error. A refused connection would leave its mount hanging.
   return {.allowed = server_options().allow,
           .denied = values_of(deny),
-          .answered = exports_files.empty() ? ever_allowed : every_network()};
+          .refused_by_reply = exports_files.empty() ? ever_allowed : every_network()};
 }
 
 void Config::remember_allowed() {

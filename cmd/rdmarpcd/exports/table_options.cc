@@ -40,7 +40,8 @@ constexpr std::array table_switches{
     TableSwitch{"delegations", &TableOptions::delegations, true},
 };
 
-/// These options ask for what is always done, or allow what is never done.
+/// These options are accepted and ignored. Each either asks for what this server always does, such
+/// as `sync`, or permits something that it never does, such as `async`.
 constexpr auto options_without_effect = std::to_array<std::string_view>(
     {"sync", "async", "wdelay", "no_wdelay", "subtree_check", "no_subtree_check", "acl", "no_acl",
      "secure_locks", "auth_nlm", "insecure_locks", "no_auth_nlm", "pnfs", "no_pnfs",

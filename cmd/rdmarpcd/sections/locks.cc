@@ -5,7 +5,7 @@ namespace rdmarpc::cmd {
 KeyGroup LockSection::key_group() {
   return {"Locks",
           {setting("grace-period", locks.grace_period, Duration{},
-                   "How long clients may reclaim after a restart, and the lease")}};
+                   "Time for reclaims after a restart, and the NFSv4 lease")}};
 }
 
 }  // namespace rdmarpc::cmd

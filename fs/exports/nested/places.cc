@@ -27,7 +27,7 @@ bool belongs_to_another(const ExportTable& exports, Export& outer, const NestedP
               (path_below(path, place.path) && (!volume || volume->tree().is_file_system())));
     };
     const Export::Paths paths = other->paths();
-    return holds_place(paths.named) || holds_place(paths.open);
+    return holds_place(paths.when_opened) || holds_place(paths.current);
   });
 }
 
@@ -120,7 +120,7 @@ std::vector<std::shared_ptr<Export>> exports_at(const ExportTable& exports, std:
   std::vector<std::shared_ptr<Export>> found = exports.all();
   std::erase_if(found, [&](const std::shared_ptr<Export>& exported) {
     const Export::Paths paths = exported->paths();
-    return paths.named != path && paths.open != path;
+    return paths.when_opened != path && paths.current != path;
   });
   return found;
 }

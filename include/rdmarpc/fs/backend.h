@@ -24,9 +24,9 @@ class Context {
   virtual ~Context() = default;
 
   virtual const Credentials& caller() const = 0;
-  /// Memory that the reply is sent from without a copy. Call this function at most once. It is
-  /// empty if the client has left too little room, and the call then fails whatever the operation
-  /// returns.
+  /// Memory that the reply is sent from without a copy. Call this function at most once. The span
+  /// is empty if `size` bytes do not fit in the reply, as when the chunks that the client offered
+  /// are too small. The call then fails, whatever the operation returns.
   virtual std::span<std::byte> buffer(size_t size) = 0;
   /// These two let read() send file data without a copy, as the functions of Call with the same
   /// names do. The defaults return false.
@@ -120,7 +120,8 @@ struct NewFile {
   };
 
   FileType type = FileType::regular;
-  /// The owner and group count only for root. Without a mode the file is private.
+  /// The uid and gid are ignored unless the caller is root. If no mode is given, only the owner
+  /// gets any permission.
   NewAttributes attributes{};
   IfExists if_exists = IfExists::fail;
   uint64_t verifier = 0;
@@ -169,13 +170,14 @@ struct NewXattr {
 /// Operations run on many threads at once, and their arguments last until they end. The server has
 /// applied the export's rules, and the back end checks the permissions of Context::caller(). A name
 /// has 1 to 255 bytes and no slash or NUL, and only lookup() gets "." and "..". An id whose file
-/// has gone gives Errc::stale. Every change but a write with Stability::none is on stable storage
-/// when it returns.
+/// has gone gives Errc::stale. Every change, except a write with Stability::none and a copy(), is
+/// on stable storage when it returns.
 class Backend {
  public:
   virtual ~Backend();
 
-  /// Handles are bound to this id, so all of them go stale if it differs after a restart.
+  /// Returns the id of the root directory. The signature of every file handle depends on this id,
+  /// so all handles go stale if it differs after a restart.
   virtual FileId root() const = 0;
   virtual Task<Result<Attributes>> get_attributes(Context& context, const FileId& file) = 0;
   /// ".." of the root is the root.
@@ -227,14 +229,16 @@ class Backend {
   /// flush() of the lost data succeeds. This function must not block.
   virtual uint64_t write_losses() const;
 
-  /// Back ends that return the same number share storage, and so they stall together. They share
-  /// their part of the server's memory and workers. The number is not 0, and never changes. By
-  /// default each back end has its own.
+  /// Back ends that return the same number share storage, and so they stall together. The server
+  /// counts their calls together when it divides its memory and worker threads. Within a domain, an
+  /// inode number should name one file, since delegations are recalled by those two numbers. The
+  /// number is not 0, and never changes. By default each back end has its own.
   virtual uint64_t storage_domain() const;
   /// The path below the root, for an operator, if it can be told without blocking.
   virtual std::optional<std::string> path_of(const FileId& file) const;
 
-  /// Another id of the root. Handles that are bound to it are accepted, but not given out.
+  /// Returns a second id that root() may have returned in an earlier run. The server still accepts
+  /// handles that were signed under that id, but signs new handles under root().
   virtual std::optional<FileId> alternative_root() const;
 
   // A back end that has ACLs enforces them, keeps them in step with the mode, and gives new files
@@ -270,7 +274,8 @@ class Backend {
   /// As lseek(2) with SEEK_DATA or SEEK_HOLE, so it gives Errc::no_address past the end.
   virtual Task<Result<uint64_t>> seek(Context& context, FileRef& file, uint64_t offset,
                                       Content wanted);
-  /// As fallocate(2). It reserves space, which may make the file longer, or punches a hole.
+  /// As fallocate(2). Content::data reserves space, which may make the file longer. Content::hole
+  /// punches a hole.
   virtual Task<Errc> fallocate(Context& context, FileRef& file, uint64_t offset, uint64_t length,
                                Content wanted);
   /// Gives the number of bytes copied, which may be short. The data need not be stable until

@@ -56,10 +56,11 @@ struct ExportOptions {
   /// The default of both is 65534.
   std::optional<uint32_t> anonymous_uid{};
   std::optional<uint32_t> anonymous_gid{};
-  /// As `secure` in exports(5). True refuses a caller unless it uses a reserved port, is a known
-  /// local user, or is on RDMA with a handle from root's mount. False trusts every caller's
-  /// AUTH_SYS ids. If it is unset, a process that acts_as_callers() behaves as for true, and any
-  /// other process serves such a caller as anonymous.
+  /// As `secure` in exports(5). True refuses a caller unless it uses a reserved port, is a local
+  /// user whose uid the kernel reports, or is on RDMA and presents a file handle that goes back to
+  /// a MOUNT call by the client's root. False trusts every caller's AUTH_SYS ids. If it is unset, a
+  /// process that acts_as_callers() behaves as for true, and any other process serves such a caller
+  /// as anonymous.
   std::optional<bool> secure{};
   /// Have clients wait while no file system is mounted on `path`.
   bool mountpoint = false;

@@ -120,7 +120,8 @@ struct Attributes {
   Time mtime{};
   /// Clients keep what they have cached for as long as this stays the same.
   Time ctime{};
-  /// It is what Backend::change_attribute() gave when these were read, or 0 if that was not noted.
+  /// A back end may store the file's NFS version 4 change attribute here when it reads the other
+  /// attributes. If it leaves 0, the server calls Backend::change_attribute().
   uint64_t change = 0;
 };
 

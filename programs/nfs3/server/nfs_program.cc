@@ -94,39 +94,27 @@ Task<> answer_call(const fs::ExportTable& exports, std::shared_ptr<fs::Activity>
   }
 }
 
-// The arguments may end after the handle.
-fs::VolumeHolder holder_of(const fs::ExportTable& exports, xdr::Decoder& arguments,
-                           fs::Handle& handle) {
+// The arguments may end after the handle. The result is empty if they end before that.
+fs::Handle first_handle(xdr::Decoder& arguments) {
   Handle first;
-  if (!arguments(first)) {
-    return {};
-  }
-  handle = from_wire(first);
-  const std::optional<uint64_t> id = fs::export_id_of_any(handle);
-  return id ? exports.holder_of(*id) : fs::VolumeHolder{};
+  return arguments(first) ? from_wire(first) : fs::Handle{};
 }
 
 uint64_t storage_domain_of(const fs::ExportTable& exports, Bytes arguments) {
   xdr::Decoder decoder(arguments);
-  fs::Handle handle;
-  const fs::VolumeHolder holder = holder_of(exports, decoder, handle);
-  return holder.exported ? holder.storage_domain() : 0;
+  return exports.resolve_volume(first_handle(decoder)).storage_domain();
 }
 
 // With `has_name`, the handle is a directory's and a name in it follows.
 CallDescription describe_call(const fs::ExportTable& exports, Bytes arguments, bool has_name) {
   xdr::Decoder decoder(arguments);
-  fs::Handle handle;
-  const fs::VolumeHolder holder = holder_of(exports, decoder, handle);
-  if (!holder.exported) {
-    return {};
-  }
-  const std::string& path = holder.exported->options().path;
-  std::string file = holder.name_of(handle);
+  const fs::Handle handle = first_handle(decoder);
+  CallDescription description = exports.resolve_volume(handle).describe(handle);
+  std::string& file = description.file;
   if (xdr::Bounded<std::string, 255> name; has_name && !file.empty() && decoder(name)) {
     file = file == "." ? name.value : file + "/" + name.value;
   }
-  return {"the storage of " + (holder.nested ? holder.nested->place.path : path), path, file};
+  return description;
 }
 
 template <class A>

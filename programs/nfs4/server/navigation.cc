@@ -38,11 +38,9 @@ const PseudoDirectory* pseudo_child(Compound& compound, const Position& director
   const PseudoDirectory* above = directory.pseudo;
   if (above == nullptr && tree.has_name(name)) {
     const fs::ExportCall& files = *directory.files;
-    const fs::VolumeHolder holder = compound.core.exports().holder_of(files.fsid());
-    const bool is_top = !holder.nested && directory.file.id == files.root();
-    const std::string below = is_top            ? "."
-                              : holder.exported ? holder.name_of(directory.handle)
-                                                : "";
+    const fs::ResolvedVolume volume = compound.core.exports().resolve_volume(files.fsid());
+    const bool is_top = !volume.nested && directory.file.id == files.root();
+    const std::string below = is_top ? "." : volume.name_of(directory.handle);
     above = below.empty()
                 ? nullptr
                 : tree.find(fs::names_in_path(files.exported().options().path + "/" + below));

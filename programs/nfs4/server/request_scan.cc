@@ -33,7 +33,7 @@ size_t scan(xdr::Decoder& decoder, bool stops_at_write, bool& is_whole) {
 }
 
 // Clients name their file right after the SEQUENCE.
-fs::VolumeHolder holder_of(const fs::ExportTable& exports, Bytes arguments, fs::Handle& handle) {
+fs::Handle first_handle(Bytes arguments) {
   xdr::Decoder decoder(arguments);
   std::array<uint32_t, 2> numbers{};
   xdr::Bounded<xdr::Opaque, fs::Handle::max_size> given;
@@ -42,10 +42,9 @@ fs::VolumeHolder holder_of(const fs::ExportTable& exports, Bytes arguments, fs::
       numbers != std::array{op::sequence.number, op::putfh.number}) {
     return {};
   }
+  fs::Handle handle{.size = static_cast<uint32_t>(given.value.bytes.size())};
   std::ranges::copy(given.value.bytes, handle.data.begin());
-  handle.size = static_cast<uint32_t>(given.value.bytes.size());
-  const std::optional<uint64_t> id = fs::export_id_of_any(handle);
-  return id ? exports.holder_of(*id) : fs::VolumeHolder{};
+  return handle;
 }
 
 }  // namespace
@@ -67,20 +66,12 @@ bool has_sound_chunks(const Call& call) {
 }
 
 uint64_t storage_domain(const fs::ExportTable& exports, Bytes arguments) {
-  fs::Handle handle;
-  const fs::VolumeHolder holder = holder_of(exports, arguments, handle);
-  return holder.exported ? holder.storage_domain() : 0;
+  return exports.resolve_volume(first_handle(arguments)).storage_domain();
 }
 
 CallDescription describe_request(const fs::ExportTable& exports, Bytes arguments) {
-  fs::Handle handle;
-  const fs::VolumeHolder holder = holder_of(exports, arguments, handle);
-  if (!holder.exported) {
-    return {};
-  }
-  const std::string& path = holder.exported->options().path;
-  return {"the storage of " + (holder.nested ? holder.nested->place.path : path), path,
-          holder.name_of(handle)};
+  const fs::Handle handle = first_handle(arguments);
+  return exports.resolve_volume(handle).describe(handle);
 }
 
 }  // namespace rdmarpc::nfs4

@@ -124,7 +124,7 @@ BOND
   umount mnt
   stop_daemon
   # Linux 6.12's client keeps its old queue pair for ever, so the device cannot be deleted.
-  spend_guest
+  discard_guest_afterwards
 }
 
 check_on_devices cycles 400 cycles

@@ -19,7 +19,7 @@ soak() {
   done
   wait "$job"
   # The kernel's client keeps a queue pair that was cut for ever, so the device cannot be deleted.
-  if [[ $1 == rxe ]]; then spend_guest; fi
+  if [[ $1 == rxe ]]; then discard_guest_afterwards; fi
 }
 
 soak_seconds=${RDMARPC_SOAK_SECONDS:-12}
