@@ -53,6 +53,6 @@ if get_option('mgmt')
   subdir('rdmarpcd')
   subdir('rdmarpcctl')
 else
-  # The tests that need it go with it.
+  # The daemon is not built, and this disables the tests that need it.
   rdmarpcd = disabler()
 endif

@@ -68,8 +68,8 @@ Task<Errc> ExportCall::admit_handle(const Handle& handle, Intent intent) {
     const FileId claimed = claimed_file_of(handle);
     status = co_await admit_unopened(*id, claimed, intent);
   }
-  if (!failed(status) && is_empty_kind(claimed_kind_of(handle))) {
-    status = co_await enter_empty(handle);
+  if (!failed(status) && is_empty_directory_kind(claimed_kind_of(handle))) {
+    status = co_await enter_empty_directory(handle);
   }
   log_refusal();
   co_return status;
@@ -88,7 +88,9 @@ std::string_view ExportCall::refusal_for_identity() const {
     return {};
   }
   if (lacks_mount_ && call_.peer().traits().is_rdma) {
-    // A client that would be anonymous here is refused too, since MOUNT lets it prove its ids.
+    // Even an export that is not `secure` refuses this caller, unless it squashes everyone. The
+    // caller would be served as anonymous here, but with version 3 it can use MOUNT to have its ids
+    // trusted.
     const bool ids_matter = rule_->is_secure() || rule_->squash != Squash::all;
     return ids_matter ? needs_insecure_rdma : "";
   }

@@ -41,8 +41,9 @@ class ExportCall final : public Context {
   enum class Intent { look, change };
 
   explicit ExportCall(Call& call) : call_(call) {}
-  /// For a client of a protocol that has no MOUNT. Its handles prove nothing, and are all
-  /// restricted. Its changes do not recall the delegations of `holder`.
+  /// This is for a protocol that has no MOUNT, such as NFS version 4. The call gives out only
+  /// restricted handles (see restricted_handle.h), and no handle makes its AUTH_SYS ids trusted.
+  /// The call's changes do not recall the delegations of `holder`.
   ExportCall(Call& call, Delegations::Holder holder)
       : call_(call), holder_(holder), lacks_mount_(true) {}
 
@@ -91,7 +92,7 @@ class ExportCall final : public Context {
 
   FileId root() const { return backend().root(); }
   /// Whether it is the EmptyDirectory that stands for a file system which is not served.
-  bool is_empty_directory(const FileId& id) const { return is_empty_kind(id.kind); }
+  bool is_empty_directory(const FileId& id) const { return is_empty_directory_kind(id.kind); }
   /// Checks a handle's signature. One from another export or file system gives Errc::cross_device.
   Errc resolve(const Handle& handle, FileRef& file) const;
   /// The handle is restricted if the call came with one, or its peer may not have a full one.
@@ -110,8 +111,9 @@ class ExportCall final : public Context {
   Task<Result<Reached>> lookup(FileRef& directory, const std::string& name);
   /// Whether lookup() would go on into another file system.
   Task<bool> is_border(FileRef& directory, const std::string& name);
-  /// A host mounts for all of its users, so a caller whose ids are believed gets the server's
-  /// rights.
+  /// As lookup(), but if access is denied to a caller whose AUTH_SYS ids are trusted, it tries
+  /// again with the server's own credentials. That is because a host mounts on behalf of all of its
+  /// users.
   Task<Result<Reached>> lookup_to_mount(FileRef& directory, const std::string& name);
   Task<Errc> list(FileRef& directory, const Listing& listing) {
     return backend().list(*this, directory, listing);
@@ -157,7 +159,8 @@ class ExportCall final : public Context {
 
   // These are in recalls.cc.
 
-  /// Whether nothing can change the files here without a recall.
+  /// Whether clients may be given delegations here. The export must have delegations, and the call
+  /// must be neither in a nested file system nor on an EmptyDirectory.
   bool can_delegate() const;
   Delegations::File delegation_key(const FileId& id) const;
   /// Takes back other clients' delegations of a file, or gives Errc::try_later. No new one is
@@ -169,7 +172,8 @@ class ExportCall final : public Context {
   Task<Errc> refuse(FileRef& file, Errc cause);
 
  private:
-  /// A call holds memory while it waits for the resolver, so after this its client must try later.
+  /// A call waits for the resolver only until the look-up of a host name is this old, since the
+  /// call holds memory meanwhile. It then fails with Errc::try_later.
   static constexpr std::chrono::seconds lookup_patience{2};
 
   Backend& backend() const { return empty_ ? *empty_ : volume_->backend(); }
@@ -179,23 +183,26 @@ class ExportCall final : public Context {
   std::string_view refusal_for_identity() const;
   Errc refuse_guest();
   void log_refusal() const;
-  /// Fails with `fault` if that is one, and otherwise recalls the file's delegations.
+  /// If `fault` is not Errc::ok, this fails as refuse() does. Otherwise it recalls the file's
+  /// delegations.
   Task<Errc> prepare_change(FileRef& file, Errc fault);
   bool must_recall() const;
   Task<Errc> recall_by_name(FileRef directory, const std::string& name);
   Reached reached(const Found& file) const { return {file, handle_of(file.id), numbering()}; }
-  bool is_empty_kind(uint8_t kind) const {
+  bool is_empty_directory_kind(uint8_t kind) const {
     return kind == posix::tag_kind::empty_directory && export_->options().is_local_directory();
   }
   /// As refuse(), for a file that has to be a directory.
   Task<Errc> refuse_name(FileRef& directory, Errc cause);
 
-  // These are in nested/crossing.cc. From those that enter another file system, Errc::stale means
-  // that the caller is not served there.
+  // These are in nested/crossing.cc. The functions that enter another file system give Errc::stale
+  // if that file system is not served to the caller.
 
-  /// The same call, not yet let into `exported`.
+  /// Returns a second ExportCall for the same RPC call, in the export `exported`. That export's
+  /// rules have not been applied to it yet.
   ExportCall sibling(std::shared_ptr<Export> exported) const;
-  /// Lets the call into a nested file system that is not open. `id` and `claimed` are its handle's.
+  /// Lets the call into a nested file system that is not open. `id` and `claimed` are the volume id
+  /// and the file id in the call's handle, whose signature has not been checked yet.
   Task<Errc> admit_unopened(uint64_t id, const FileId& claimed, Intent intent);
   /// Moves an admitted call to a file system that is nested in its export.
   Task<Errc> move_to(const NestedPlace& place);
@@ -208,8 +215,8 @@ class ExportCall final : public Context {
   /// Goes from the volume's root to the directory that holds `path`. It leaves the call there, with
   /// the server's rights, so it is only for a sibling().
   Task<Result<Reached>> reach_parent_of(std::string_view path);
-  Task<Errc> enter_empty(const Handle& handle);
-  Result<std::string> path_of_empty(const FileId& id) const;
+  Task<Errc> enter_empty_directory(const Handle& handle);
+  Result<std::string> path_of_empty_directory(const FileId& id) const;
 
   Call& call_;
   Delegations::Holder holder_ = 0;
@@ -228,7 +235,8 @@ class ExportCall final : public Context {
   std::optional<uint64_t> nested_domain_;
   /// It takes the place of the back end for a call on an empty directory.
   std::unique_ptr<EmptyDirectory> empty_;
-  /// This is as for identity_source_of().
+  /// Whether the call came with a full handle, and not a restricted one (see restricted_handle.h).
+  /// It is always false for a protocol that has no MOUNT.
   bool has_full_handle_ = false;
   IdentitySource identity_source_ = IdentitySource::none;
   bool gives_restricted_handles_ = true;

@@ -99,9 +99,9 @@ Task<Result<Reached>> ExportCall::lookup_to_mount(FileRef& directory, const std:
   if (as_caller.error() != Errc::access_denied || identity_source_ != IdentitySource::auth_sys) {
     co_return as_caller;
   }
-  Credentials own = std::exchange(caller_, posix::own_credentials());
+  Credentials callers_credentials = std::exchange(caller_, posix::own_credentials());
   const Result<Reached> as_server = co_await lookup(directory, name);
-  caller_ = std::move(own);
+  caller_ = std::move(callers_credentials);
   co_return as_server;
 }
 
@@ -228,7 +228,8 @@ Task<Errc> ExportCall::link(FileRef& file, FileRef& directory, const std::string
 Task<Result<std::shared_ptr<StorageLocks>>> ExportCall::open_locks(FileRef& file, LockKind kind) {
   const Result<std::shared_ptr<StorageLocks>> storage =
       co_await backend().open_locks(*this, file, kind);
-  // A lock that is reclaimed now was held beside no delegation.
+  // During the grace period the recall is skipped. A lock that is reclaimed then was already held
+  // before the restart, so no delegation can conflict with it.
   if (storage && kind == LockKind::exclusive && !exports_->delegations().awaits_reclaims) {
     const Errc status = co_await recall(file.id);
     if (failed(status)) {

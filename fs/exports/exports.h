@@ -52,7 +52,8 @@ class Export {
   /// Neither accepts 0, and id() is 0 for an export with fsid=0.
   uint64_t nonzero_id() const { return std::max<uint64_t>(~id_, 1); }
   const std::vector<std::string>& names() const { return names_; }
-  /// The names of the same directory without symbolic links, as they were when it was opened.
+  /// names() holds the components of the export's path. This holds the components of that path with
+  /// its symbolic links resolved, as they were when the export was opened.
   const std::vector<std::string>& real_names() const { return real_names_; }
   const ClientTable& clients() const { return clients_; }
 

@@ -36,7 +36,8 @@ class Volume {
   /// Gives a RAM disk the size in `options`.
   void resize(const ExportOptions& options) const;
 
-  /// It has no value if there is no such directory.
+  /// A Probe is the future result of a statx(2) of the export's path. The result is nullopt if the
+  /// call fails or the path is not a directory.
   using Probe = std::shared_future<std::optional<posix::FileStat>>;
   /// Finds out in the background what the export's path leads to now, which may never finish on a
   /// hung disk. While a probe is running, it returns that probe again. Throws Error.

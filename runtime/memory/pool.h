@@ -124,13 +124,15 @@ class Pool {
   bool take_turn(Member& member);
   void end_turn(Member& member);
 
-  /// A member opens a protection domain, or null, before it asks for slabs in it.
+  /// A member opens a protection domain before it asks for slabs in it. A null domain stands for
+  /// unregistered memory, and must be opened too.
   void open(const MemoryDomain* domain);
   /// After the domain's last member, returns its arenas for the caller to deregister.
   Arenas close(const MemoryDomain* domain);
 
-  /// Finds room for slabs of these sizes, all or none. For a request that `is_overdue`, the gaps
-  /// in large arenas do not count against the budget, since the calls around them may never end.
+  /// Finds room for slabs of these sizes, all or none. `is_overdue` says that the shard's oldest
+  /// request has already waited too long. The free gaps in large arenas then do not count against
+  /// the budget, since the calls that use the rest of those arenas may never end.
   Supply supply(Member& member, const MemoryDomain* domain, std::span<const size_t> sizes,
                 bool is_overdue);
   /// Takes in new arenas, and returns the extents that it then finds for slabs of these sizes.
@@ -139,11 +141,14 @@ class Pool {
   void put_back(const Member& member, Extent extent, Time last_used);
   /// Returns the arenas above the low watermark that have been idle since `time`, to be destroyed.
   Arenas trim(Time time);
-  /// Whether most of the memory lies unused in large arenas that a few slabs keep.
+  /// Whether the free gaps in arenas that still hold slabs exceed both half of used() and the low
+  /// watermark.
   bool is_sparse();
 
-  /// For a connection's queues and locked buffers; empty if they do not fit. Growth may take only
-  /// half of the room, to leave some for new connections.
+  /// Charges a connection's queues and locked buffers to the part of RLIMIT_MEMLOCK that is set
+  /// aside for connections. The Charge is empty if they do not fit. Set `growth` when an existing
+  /// connection adds buffers. Such a charge is refused if the total would pass half of that part,
+  /// which leaves room for new connections.
   Charge charge_connection(size_t bytes, bool growth);
 
  private:

@@ -29,7 +29,8 @@ class NetworkSet {
   std::vector<Network> list_;
 };
 
-// Without its rule, a host could match a wider rule that grants more.
+// A revoked network's rule is replaced by an entry in `deny`. If the rule were only removed, its
+// hosts could match a wider rule that grants more.
 void deny_revoked_clients(fs::ExportOptions& options, const std::vector<Network>& revoked) {
   std::erase_if(options.clients, [&](const fs::ClientRule& rule) {
     const std::optional<Network> network = fs::HostPattern::parse(rule.hosts).network();

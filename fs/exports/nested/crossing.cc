@@ -214,7 +214,7 @@ Task<Result<Reached>> ExportCall::leave_nested() {
   co_return co_await outer.reach_parent_of(*path);
 }
 
-Result<std::string> ExportCall::path_of_empty(const FileId& id) const {
+Result<std::string> ExportCall::path_of_empty_directory(const FileId& id) const {
   if (std::optional<std::string> path = exports_->nested().recall_empty(id.inode)) {
     return std::move(*path);
   }
@@ -231,13 +231,13 @@ Result<std::string> ExportCall::path_of_empty(const FileId& id) const {
 
 // The handle is valid only while its name leads to the empty directory, so that a client notices
 // when the name leads elsewhere.
-Task<Errc> ExportCall::enter_empty(const Handle& handle) {
+Task<Errc> ExportCall::enter_empty_directory(const Handle& handle) {
   const std::optional<FileId> id = volume_->id_of_any(handle);
   if (!id) {
     co_return Errc::stale;
   }
   co_await allow_blocking();
-  const Result<std::string> path = path_of_empty(*id);
+  const Result<std::string> path = path_of_empty_directory(*id);
   if (!path) {
     co_return path.error();
   }

@@ -57,10 +57,10 @@ struct ExportOptions {
   std::optional<uint32_t> anonymous_uid{};
   std::optional<uint32_t> anonymous_gid{};
   /// As `secure` in exports(5). True refuses a caller unless it uses a reserved port, is a local
-  /// user whose uid the kernel reports, or is on RDMA and presents a file handle that goes back to
-  /// a MOUNT call by the client's root. False trusts every caller's AUTH_SYS ids. If it is unset, a
-  /// process that acts_as_callers() behaves as for true, and any other process serves such a caller
-  /// as anonymous.
+  /// user whose uid the kernel reports, or is on RDMA and presents a file handle that MOUNT gave to
+  /// the client's root, or one that was looked up from such a handle. False trusts every caller's
+  /// AUTH_SYS ids. If it is unset, a process that acts_as_callers() behaves as for true. Any other
+  /// process serves as anonymous the callers that true would refuse.
   std::optional<bool> secure{};
   /// Have clients wait while no file system is mounted on `path`.
   bool mountpoint = false;

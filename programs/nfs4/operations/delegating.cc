@@ -12,17 +12,17 @@ std::optional<Reason> grant_delegation(Compound& compound,
   Client& client = compound.client();
   const ClientLimits& limits = compound.core.settings.limits;
   fs::Delegations& delegations = compound.core.exports().delegations();
-  const Client::Locked books = client.books();
-  if (const State* held = books->stateids.find(State::Kind::delegation, file->name.key, "")) {
+  const Client::Locked locked = client.mutable_state();
+  if (const State* held = locked->stateids.find(State::Kind::delegation, file->name.key, "")) {
     id = held->id;
     return is_reclaim && !held->is_revoked ? std::nullopt : std::optional(Reason::contention);
   }
-  if (books->stateids.count(State::Kind::delegation) >= limits.delegations_for_client ||
+  if (locked->stateids.count(State::Kind::delegation) >= limits.delegations_for_client ||
       std::cmp_greater(compound.core.delegation_charge.use_count(), limits.delegations) ||
-      !books->record || !books->record->is_recorded) {
+      !locked->record || !locked->record->is_recorded) {
     return Reason::resource;
   }
-  State& state = books->stateids.add(
+  State& state = locked->stateids.add(
       {.kind = State::Kind::delegation, .file = file, .charge = compound.core.delegation_charge});
   id = state.advance();
   const auto recall = [weak = client.weak_from_this(), number = id.number] {
@@ -31,16 +31,16 @@ std::optional<Reason> grant_delegation(Compound& compound,
     }
   };
   if (!delegations.grant(file->delegation_key, client.number(), recall, is_reclaim)) {
-    books->stateids.take(id.number);
+    locked->stateids.take(id.number);
     return Reason::contention;
   }
   // Whoever opens or locks the file from here on recalls, so only earlier ones are left to check.
   // A holder that could write would keep its write locks to itself. The Keeper may have passed a
   // client that has ended.
   if ((!is_reclaim && compound.locks().shares().has_writer(file->name)) ||
-      compound.locks().has_other_exclusive_lock(file->name, *books->record) ||
+      compound.locks().has_other_exclusive_lock(file->name, *locked->record) ||
       client.lease()->is_revoked()) {
-    client.end_delegation(*books, id.number, delegations);
+    client.end_delegation(*locked, id.number, delegations);
     return Reason::contention;
   }
   return std::nullopt;
@@ -77,9 +77,9 @@ Task<> offer_delegation(Compound& compound, const OpenArguments& arguments,
   }
   if (!why_none && !is_reclaim) {
     const bool is_unchanged = co_await is_as_it_was(compound);
-    const Client::Locked books = compound.client().books();
-    if (!is_unchanged && books->stateids.find(delegation.stateid.number) != nullptr) {
-      compound.client().end_delegation(*books, delegation.stateid.number,
+    const Client::Locked locked = compound.client().mutable_state();
+    if (!is_unchanged && locked->stateids.find(delegation.stateid.number) != nullptr) {
+      compound.client().end_delegation(*locked, delegation.stateid.number,
                                        compound.core.exports().delegations());
       why_none = Reason::contention;
     }

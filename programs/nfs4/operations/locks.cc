@@ -44,17 +44,17 @@ struct Locker {
 
 Stat find_locker(Compound& compound, const LockArguments& arguments, fs::LockKind kind,
                  Locker& locker) {
-  const Client::Locked books = compound.client().books();
+  const Client::Locked locked = compound.client().mutable_state();
   State* state = nullptr;
-  Stat status = find_state(*books, compound.current, arguments.stateid,
+  Stat status = find_state(*locked, compound.current, arguments.stateid,
                            arguments.is_new_owner ? State::Kind::open : State::Kind::lock, state);
-  status = failed(status) ? status : check_grace(compound, *books, arguments.reclaim);
+  status = failed(status) ? status : check_grace(compound, *locked, arguments.reclaim);
   if (failed(status)) {
     return status;
   }
-  const State& open = arguments.is_new_owner ? *state : *books->stateids.find(state->open);
+  const State& open = arguments.is_new_owner ? *state : *locked->stateids.find(state->open);
   const std::string& name = arguments.is_new_owner ? arguments.owner.name.value : state->owner_name;
-  locker = {{books->record, 0, owner_key(name)}, name, open.id.number, open.file};
+  locker = {{locked->record, 0, owner_key(name)}, name, open.id.number, open.file};
   const unsigned needed =
       kind == fs::LockKind::exclusive ? fs::Permission::write : fs::Permission::read;
   if ((open.share.access & needed) == 0) {
@@ -62,14 +62,14 @@ Stat find_locker(Compound& compound, const LockArguments& arguments, fs::LockKin
   }
   const ClientLimits& limits = compound.core.settings.limits;
   if (arguments.is_new_owner &&
-      (books->stateids.count(State::Kind::lock) >= limits.lock_owners_for_client ||
+      (locked->stateids.count(State::Kind::lock) >= limits.lock_owners_for_client ||
        std::cmp_greater(compound.core.lock_owner_charge.use_count(), limits.lock_owners))) {
     static BoundedLog refusals;
     refusals(LogLevel::warning, "refused a lock to {}, since there are too many lock owners",
              compound.address().host());
     return Stat::serverfault;
   }
-  return check_record(compound, *books);
+  return check_record(compound, *locked);
 }
 
 fs::LockTable::OnGrant notify_when_free(Client& client, const Locker& locker) {
@@ -89,13 +89,13 @@ void note_wait(Compound& compound, const Locker& locker, const fs::RangeLock& wa
   const fs::LockedFile& name = locker.file->name;
   std::optional<fs::RangeLock> earlier;
   {
-    const Client::Locked books = compound.client().books();
+    const Client::Locked locked = compound.client().mutable_state();
     const std::string key = locker.owner.id + name.key;
-    if (auto old = books->awaited_locks.extract(key)) {
+    if (auto old = locked->awaited_locks.extract(key)) {
       earlier = old.mapped().lock;
     }
     if (waits) {
-      books->awaited_locks[key] = {name, locker.owner, wanted, Clock::now()};
+      locked->awaited_locks[key] = {name, locker.owner, wanted, Clock::now()};
     }
   }
   if (earlier && (!waits || earlier != wanted)) {
@@ -104,26 +104,26 @@ void note_wait(Compound& compound, const Locker& locker, const fs::RangeLock& wa
 }
 
 // A new state has the sequence 0. It gives null if the open has been closed meanwhile.
-State* lock_state_of(Compound& compound, Client::Books& books, const Locker& locker) {
-  if (books.stateids.find(locker.open) == nullptr) {
+State* lock_state_of(Compound& compound, Client::MutableState& locked, const Locker& locker) {
+  if (locked.stateids.find(locker.open) == nullptr) {
     return nullptr;
   }
   State* const state =
-      books.stateids.find(State::Kind::lock, locker.file->name.key, locker.owner.id, locker.open);
+      locked.stateids.find(State::Kind::lock, locker.file->name.key, locker.owner.id, locker.open);
   return state != nullptr ? state
-                          : &books.stateids.add({.kind = State::Kind::lock,
-                                                 .file = locker.file,
-                                                 .owner = locker.owner.id,
-                                                 .open = locker.open,
-                                                 .owner_name = locker.owner_name,
-                                                 .charge = compound.core.lock_owner_charge});
+                          : &locked.stateids.add({.kind = State::Kind::lock,
+                                                  .file = locker.file,
+                                                  .owner = locker.owner.id,
+                                                  .open = locker.open,
+                                                  .owner_name = locker.owner_name,
+                                                  .charge = compound.core.lock_owner_charge});
 }
 
 // The owner has its state before its lock, so that closing its other open leaves that lock alone.
 Stat take_lock(Compound& compound, const LockArguments& arguments, const Locker& locker,
                const fs::RangeLock& wanted, const Storage& storage, Stateid& id) {
   Client& client = compound.client();
-  if (lock_state_of(compound, *client.books(), locker) == nullptr) {
+  if (lock_state_of(compound, *client.mutable_state(), locker) == nullptr) {
     return Stat::bad_stateid;
   }
   const fs::LockedFile& name = locker.file->name;
@@ -133,16 +133,16 @@ Stat take_lock(Compound& compound, const LockArguments& arguments, const Locker&
       wanted, *storage, waits ? notify_when_free(client, locker) : nullptr);
   note_wait(compound, locker, wanted, outcome == fs::LockStatus::blocked);
   {
-    const Client::Locked books = client.books();
-    if (State* const state = lock_state_of(compound, *books, locker)) {
+    const Client::Locked locked = client.mutable_state();
+    if (State* const state = lock_state_of(compound, *locked, locker)) {
       if (outcome == fs::LockStatus::granted) {
         id = state->advance();
       } else if (state->id.sequence == 0) {
-        books->stateids.take(uint64_t{state->id.number});
+        locked->stateids.take(uint64_t{state->id.number});
       }
       return to_wire(outcome);
     }
-    if (books->stateids.count_of_lock_owner(name.key, locker.owner.id) != 0) {
+    if (locked->stateids.count_of_lock_owner(name.key, locker.owner.id) != 0) {
       return Stat::bad_stateid;
     }
   }
@@ -194,7 +194,7 @@ Task<Stat> lockt(Compound& compound, const TestLockArguments& arguments, TestLoc
   if (!storage) {
     co_return to_wire(storage.error());
   }
-  const fs::LockOwner owner{compound.client().books()->record, 0,
+  const fs::LockOwner owner{compound.client().mutable_state()->record, 0,
                             owner_key(arguments.owner.name.value)};
   const std::optional<fs::LockHolder> holder =
       compound.locks().test(locked_file_of(compound.current), owner, *wanted, storage->get());
@@ -212,20 +212,20 @@ Task<Stat> locku(Compound& compound, const UnlockArguments& arguments, Stateid& 
   Locker locker;
   uint64_t number = 0;
   {
-    const Client::Locked books = compound.client().books();
+    const Client::Locked locked = compound.client().mutable_state();
     State* state = nullptr;
     if (const Stat status =
-            find_state(*books, compound.current, arguments.stateid, State::Kind::lock, state);
+            find_state(*locked, compound.current, arguments.stateid, State::Kind::lock, state);
         failed(status)) {
       co_return status;
     }
-    locker = {.owner = {books->record, 0, state->owner}, .file = state->file};
+    locker = {.owner = {locked->record, 0, state->owner}, .file = state->file};
     number = state->id.number;
   }
   const Stat status =
       to_wire(compound.locks().unlock(locker.file->name, locker.owner, range->range));
-  const Client::Locked books = compound.client().books();
-  State* const state = books->stateids.find(number);
+  const Client::Locked locked = compound.client().mutable_state();
+  State* const state = locked->stateids.find(number);
   if (failed(status) || state == nullptr) {
     co_return failed(status) ? status : Stat::bad_stateid;
   }

@@ -74,24 +74,24 @@ Stat Opening::check_arguments() const {
 Task<Stat> Opening::find_record() {
   Client& client = compound_.client();
   {
-    const Client::Locked books = client.books();
-    if (const Stat status = check_grace(compound_, *books, is_reclaim_); failed(status)) {
+    const Client::Locked locked = client.mutable_state();
+    if (const Stat status = check_grace(compound_, *locked, is_reclaim_); failed(status)) {
       co_return status;
     }
-    record_ = books->record;
-    books->opened_at = Clock::now();
+    record_ = locked->record;
+    locked->opened_at = Clock::now();
   }
   if (!record_) {
     co_await compound_.allow_blocking();
     compound_.durable.records.write(client);
-    record_ = client.books()->record;
+    record_ = client.mutable_state()->record;
   }
   // This comes early, so that no file is made that could not be opened.
   if (!record_ || !compound_.locks().shares().has_room(*record_)) {
     co_return after_making_room(compound_, Stat::nospc);
   }
   // A client that cannot reclaim an open without denials just opens the file again.
-  co_return share_.deny == 0 ? Stat::ok : check_record(compound_, *client.books());
+  co_return share_.deny == 0 ? Stat::ok : check_record(compound_, *client.mutable_state());
 }
 
 Task<Stat> Opening::create() {
@@ -161,7 +161,7 @@ Task<Stat> Opening::check_rights() {
   status = failed(status) || !writes ? status : Compound::need_writable(position);
   if (!failed(status) && arguments_.claim.has_delegation()) {
     State* unused = nullptr;
-    status = find_state(*compound_.client().books(), position, arguments_.claim.delegation,
+    status = find_state(*compound_.client().mutable_state(), position, arguments_.claim.delegation,
                         State::Kind::delegation, unused);
   }
   if (failed(status)) {
@@ -196,7 +196,7 @@ Task<Stat> Opening::hold_file() {
     }
   }
   fs::LockedFile name = locked_file_of(position);
-  file_ = compound_.client().books()->stateids.file_of(name.key);
+  file_ = compound_.client().mutable_state()->stateids.file_of(name.key);
   if (!file_) {
     // The attributes of the look-up are kept, since a delegation is checked against those.
     fs::FileRef file{position.file.id};
@@ -212,12 +212,12 @@ Task<Stat> Opening::hold_file() {
 }
 
 Stat Opening::try_to_reserve() {
-  const Client::Locked books = compound_.client().books();
+  const Client::Locked locked = compound_.client().mutable_state();
   // The Keeper may have ended the client's state already.
   if (compound_.client().lease()->is_revoked()) {
     return Stat::expired;
   }
-  State* open = books->stateids.find(State::Kind::open, file_->name.key, owner_);
+  State* open = locked->stateids.find(State::Kind::open, file_->name.key, owner_);
   earlier_ = open != nullptr ? std::optional(open->share) : std::nullopt;
   if (earlier_) {
     // An owner is bound by what it has denied itself (RFC 8881 9.7).
@@ -231,9 +231,9 @@ Stat Opening::try_to_reserve() {
   if (status != fs::LockStatus::granted) {
     return status == fs::LockStatus::no_resources ? Stat::nospc : to_wire(status);
   }
-  books->record = record_;
+  locked->record = record_;
   if (open == nullptr) {
-    open = &books->stateids.add({.file = file_, .owner = owner_});
+    open = &locked->stateids.add({.file = file_, .owner = owner_});
   }
   open->share = share_;
   results_.stateid = open->advance();
@@ -255,8 +255,8 @@ Task<Stat> Opening::reserve() {
 
 // The client never learns of the new stateid, so its old one must stay good.
 void Opening::undo() {
-  const Client::Locked books = compound_.client().books();
-  State* const open = books->stateids.find(results_.stateid.number);
+  const Client::Locked locked = compound_.client().mutable_state();
+  State* const open = locked->stateids.find(results_.stateid.number);
   if (open == nullptr || open->id != results_.stateid) {
     return;
   }
@@ -265,7 +265,7 @@ void Opening::undo() {
     --open->id.sequence;
     compound_.locks().shares().set(file_->name, {{record_, 0, owner_}}, *earlier_);
   } else if (open->locks.empty()) {
-    books->stateids.take(results_.stateid.number);
+    locked->stateids.take(results_.stateid.number);
     compound_.locks().unshare(file_->name, {record_, 0, owner_});
   }
 }

@@ -158,7 +158,7 @@ Stat sequence(Compound& compound, const SequenceArguments& arguments, SequenceRe
              arguments.slot,    highest,
              highest,           client.backchannel().status_flags(arguments.session)};
   results.flags |=
-      client.books()->revoked_delegations != 0 ? SequenceResults::delegation_revoked : 0;
+      client.mutable_state()->revoked_delegations != 0 ? SequenceResults::delegation_revoked : 0;
   return Stat::ok;
 }
 
@@ -167,12 +167,12 @@ Stat reclaim_complete(Compound& compound, const bool& arguments) {
   if (arguments) {
     return compound.current ? Stat::ok : Stat::nofilehandle;
   }
-  const Client::Locked books = compound.client().books();
-  if (std::exchange(books->has_reclaimed, true)) {
+  const Client::Locked locked = compound.client().mutable_state();
+  if (std::exchange(locked->has_reclaimed, true)) {
     return Stat::complete_already;
   }
-  if (books->record) {
-    books->record->has_reclaimed = true;
+  if (locked->record) {
+    locked->record->has_reclaimed = true;
     compound.core.wake_keeper();
   }
   return Stat::ok;

@@ -10,13 +10,13 @@ unsigned permissions_in(uint32_t share_bits) {
 
 Stat check_open_mode(Compound& compound, const Position& position, const Stateid& id,
                      unsigned permission) {
-  const Client::Locked books = compound.client().books();
+  const Client::Locked locked = compound.client().mutable_state();
   State* state = nullptr;
-  if (const Stat status = find_state(*books, position, id, state); failed(status)) {
+  if (const Stat status = find_state(*locked, position, id, state); failed(status)) {
     return status;
   }
   const State& open =
-      state->kind == State::Kind::lock ? *books->stateids.find(state->open) : *state;
+      state->kind == State::Kind::lock ? *locked->stateids.find(state->open) : *state;
   // A client that writes part of a page must read the rest, so any state allows reading.
   const bool is_allowed =
       permission == fs::Permission::read || (open.share.access & permission) != 0;
@@ -25,20 +25,21 @@ Stat check_open_mode(Compound& compound, const Position& position, const Stateid
 
 }  // namespace
 
-Stat find_state(Client::Books& books, const Position& position, const Stateid& id, State*& state) {
-  const Stat status = books.stateids.find(id == current_stateid ? position.stateid : id, state);
+Stat find_state(Client::MutableState& locked, const Position& position, const Stateid& id,
+                State*& state) {
+  const Stat status = locked.stateids.find(id == current_stateid ? position.stateid : id, state);
   const bool is_of_file = state != nullptr && position.files &&
                           state->file->id == position.file.id &&
                           state->file->fsid == position.files->fsid();
   return is_of_file ? status : Stat::bad_stateid;
 }
 
-Stat find_state(Client::Books& books, const Position& position, const Stateid& id, State::Kind kind,
-                State*& state) {
+Stat find_state(Client::MutableState& locked, const Position& position, const Stateid& id,
+                State::Kind kind, State*& state) {
   if (!position) {
     return Stat::nofilehandle;
   }
-  const Stat status = find_state(books, position, id, state);
+  const Stat status = find_state(locked, position, id, state);
   return state != nullptr && state->kind == kind ? status : Stat::bad_stateid;
 }
 
@@ -67,21 +68,21 @@ Task<Stat> check_io(Compound& compound, Position& position, Stateid id, unsigned
   co_return compound.locks().shares().conflict(name, nobody, wanted) ? Stat::locked : Stat::ok;
 }
 
-Stat check_grace(const Compound& compound, const Client::Books& books, bool is_reclaim) {
+Stat check_grace(const Compound& compound, const Client::MutableState& locked, bool is_reclaim) {
   if (is_reclaim) {
-    const bool may = compound.in_grace() && !books.has_reclaimed && books.record;
+    const bool may = compound.in_grace() && !locked.has_reclaimed && locked.record;
     return may ? Stat::ok : Stat::no_grace;
   }
-  return compound.in_grace() || !books.has_reclaimed ? Stat::grace : Stat::ok;
+  return compound.in_grace() || !locked.has_reclaimed ? Stat::grace : Stat::ok;
 }
 
 // A client with a revoked delegation has no record on purpose, and may need locks to recover.
-Stat check_record(Compound& compound, const Client::Books& books) {
-  if (books.record->is_recorded || books.revoked_delegations != 0) {
+Stat check_record(Compound& compound, const Client::MutableState& locked) {
+  if (locked.record->is_recorded || locked.revoked_delegations != 0) {
     return Stat::ok;
   }
   compound.core.wake_keeper();
-  return books.cannot_be_recorded ? Stat::serverfault : Stat::delay;
+  return locked.cannot_be_recorded ? Stat::serverfault : Stat::delay;
 }
 
 Stat after_making_room(Compound& compound, Stat status) {

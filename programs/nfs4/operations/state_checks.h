@@ -7,19 +7,20 @@ namespace rdmarpc::nfs4 {
 
 /// Finds the state that a stateid names, which must be of the file at `position`. It gives a
 /// revoked delegation too, with Stat::deleg_revoked.
-Stat find_state(Client::Books& books, const Position& position, const Stateid& id, State*& state);
-/// The same, for a state that must be of one kind.
-Stat find_state(Client::Books& books, const Position& position, const Stateid& id, State::Kind kind,
+Stat find_state(Client::MutableState& locked, const Position& position, const Stateid& id,
                 State*& state);
+/// The same, for a state that must be of one kind.
+Stat find_state(Client::MutableState& locked, const Position& position, const Stateid& id,
+                State::Kind kind, State*& state);
 
 /// Checks that a stateid lets the caller read the file, or write it. `permission` is one of those
 /// two fs::Permission bits. The back end still checks the caller's own rights.
 Task<Stat> check_io(Compound& compound, Position& position, Stateid id, unsigned permission);
 
 /// Whether the grace period lets the client ask for state now.
-Stat check_grace(const Compound& compound, const Client::Books& books, bool is_reclaim);
+Stat check_grace(const Compound& compound, const Client::MutableState& locked, bool is_reclaim);
 /// Whether a client that has an open could reclaim a lock after a restart.
-Stat check_record(Compound& compound, const Client::Books& books);
+Stat check_record(Compound& compound, const Client::MutableState& locked);
 /// If `status` says that a limit on state has been reached, this ends a client whose lease has run
 /// out, and tells the caller to try again.
 Stat after_making_room(Compound& compound, Stat status);

@@ -15,18 +15,18 @@ struct RemainingLocks {
 // It changes nothing while locks remain. Ending them after the open could end a new lock of an
 // owner with the same name.
 Stat try_to_close(Compound& compound, const Stateid& id, RemainingLocks& remaining) {
-  const Client::Locked books = compound.client().books();
+  const Client::Locked locked = compound.client().mutable_state();
   State* open = nullptr;
-  if (const Stat status = find_state(*books, compound.current, id, State::Kind::open, open);
+  if (const Stat status = find_state(*locked, compound.current, id, State::Kind::open, open);
       failed(status)) {
     return status;
   }
   remaining.file = open->file;
   const fs::LockedFile& name = open->file->name;
   for (const uint64_t number : open->locks) {
-    fs::LockOwner owner{books->record, 0, books->stateids.find(number)->owner};
+    fs::LockOwner owner{locked->record, 0, locked->stateids.find(number)->owner};
     // An owner's locks on a file stay while it has a stateid through another open.
-    if (books->stateids.count_of_lock_owner(name.key, owner.id) == 1 &&
+    if (locked->stateids.count_of_lock_owner(name.key, owner.id) == 1 &&
         compound.locks().holds_any(name, owner)) {
       remaining.owners.push_back(std::move(owner));
     }
@@ -35,20 +35,20 @@ Stat try_to_close(Compound& compound, const Stateid& id, RemainingLocks& remaini
     return Stat::locks_held;
   }
   while (!open->locks.empty()) {
-    books->stateids.take(*open->locks.begin());
+    locked->stateids.take(*open->locks.begin());
   }
-  compound.locks().unshare(name, {books->record, 0, open->owner});
-  books->stateids.take(uint64_t{open->id.number});
+  compound.locks().unshare(name, {locked->record, 0, open->owner});
+  locked->stateids.take(uint64_t{open->id.number});
   return Stat::ok;
 }
 
 }  // namespace
 
 Stat open_downgrade(Compound& compound, const DowngradeArguments& arguments, Stateid& results) {
-  const Client::Locked books = compound.client().books();
+  const Client::Locked locked = compound.client().mutable_state();
   State* open = nullptr;
   if (const Stat status =
-          find_state(*books, compound.current, arguments.stateid, State::Kind::open, open);
+          find_state(*locked, compound.current, arguments.stateid, State::Kind::open, open);
       failed(status)) {
     return status;
   }
@@ -58,7 +58,7 @@ Stat open_downgrade(Compound& compound, const DowngradeArguments& arguments, Sta
     return Stat::inval;
   }
   // Less than the owner has conflicts with nobody, so the grace period does not matter.
-  compound.locks().shares().set(open->file->name, {{books->record, 0, open->owner}}, share);
+  compound.locks().shares().set(open->file->name, {{locked->record, 0, open->owner}}, share);
   open->share = share;
   compound.current.stateid = results = open->advance();
   return Stat::ok;
@@ -79,12 +79,12 @@ Task<Stat> close(Compound& compound, const CloseArguments& arguments, Stateid& r
 }
 
 Stat delegreturn(Compound& compound, const Stateid& arguments) {
-  const Client::Locked books = compound.client().books();
+  const Client::Locked locked = compound.client().mutable_state();
   State* state = nullptr;
   const Stat status =
-      find_state(*books, compound.current, arguments, State::Kind::delegation, state);
+      find_state(*locked, compound.current, arguments, State::Kind::delegation, state);
   if (!failed(status)) {
-    compound.client().end_delegation(*books, state->id.number,
+    compound.client().end_delegation(*locked, state->id.number,
                                      compound.core.exports().delegations());
   }
   return status;
@@ -92,21 +92,21 @@ Stat delegreturn(Compound& compound, const Stateid& arguments) {
 
 Stat test_stateid(Compound& compound, const std::vector<Stateid>& arguments,
                   std::vector<Stat>& results) {
-  const Client::Locked books = compound.client().books();
+  const Client::Locked locked = compound.client().mutable_state();
   for (const Stateid& id : arguments) {
     State* unused = nullptr;
-    results.push_back(books->stateids.find(id, unused));
+    results.push_back(locked->stateids.find(id, unused));
   }
   return Stat::ok;
 }
 
 Stat free_stateid(Compound& compound, const Stateid& arguments) {
-  const Client::Locked books = compound.client().books();
+  const Client::Locked locked = compound.client().mutable_state();
   State* state = nullptr;
-  const Stat status = books->stateids.find(
+  const Stat status = locked->stateids.find(
       arguments == current_stateid ? compound.current.stateid : arguments, state);
   if (status == Stat::deleg_revoked) {
-    compound.client().end_delegation(*books, state->id.number,
+    compound.client().end_delegation(*locked, state->id.number,
                                      compound.core.exports().delegations());
     compound.core.wake_keeper();
     return Stat::ok;
@@ -115,10 +115,10 @@ Stat free_stateid(Compound& compound, const Stateid& arguments) {
     return status;
   }
   if (state->kind != State::Kind::lock ||
-      compound.locks().holds_any(state->file->name, {books->record, 0, state->owner})) {
+      compound.locks().holds_any(state->file->name, {locked->record, 0, state->owner})) {
     return Stat::locks_held;
   }
-  books->stateids.take(uint64_t{state->id.number});
+  locked->stateids.take(uint64_t{state->id.number});
   return Stat::ok;
 }
 

@@ -152,12 +152,12 @@ std::vector<ClientEntry> Version4::clients() const {
     const Clock::duration silence =
         std::max(overdue + state_->core->settings.lease, Clock::duration());
     const bool has_backchannel = client.backchannel().is_up();
-    const nfs4::Client::Locked books = client.books();
+    const nfs4::Client::Locked locked = client.mutable_state();
     entries.push_back({client.number(), client.identity().sender.host, client.identity().owner,
                        listed.minor_version, std::chrono::floor<std::chrono::milliseconds>(silence),
                        overdue > Clock::duration(), has_backchannel, listed.sessions,
-                       books->stateids.count(Kind::open), books->stateids.count(Kind::lock),
-                       books->stateids.count(Kind::delegation)});
+                       locked->stateids.count(Kind::open), locked->stateids.count(Kind::lock),
+                       locked->stateids.count(Kind::delegation)});
   }
   std::ranges::sort(entries, {}, &ClientEntry::number);
   return entries;
@@ -170,8 +170,8 @@ std::optional<std::vector<StateEntry>> Version4::states(uint64_t client, size_t 
   }
   std::vector<nfs4::State> states;
   {
-    const nfs4::Client::Locked books = found->books();
-    const auto& all = books->stateids.all();
+    const nfs4::Client::Locked locked = found->mutable_state();
+    const auto& all = locked->stateids.all();
     for (auto next = all.begin(); next != all.end() && states.size() < limit; ++next) {
       states.push_back(next->second);
     }

@@ -21,10 +21,10 @@ Client::Client(uint64_t id, uint64_t number, ClientIdentity identity,
       identity_(std::move(identity)),
       lease_(std::make_shared<fs::Lease>(lease, Clock::now())),
       backchannel_(std::make_shared<Backchannel>(lease)),
-      books_{Stateids(static_cast<uint32_t>(id))} {}
+      mutable_state_{Stateids(static_cast<uint32_t>(id))} {}
 
 bool Client::has_ended() {
-  if (const Locked locked = books(); locked->record && locked->record->has_ended) {
+  if (const Locked locked = mutable_state(); locked->record && locked->record->has_ended) {
     lease_->revoke();
   }
   return lease_->is_revoked();
@@ -33,7 +33,7 @@ bool Client::has_ended() {
 void Client::recall(uint64_t state_number) {
   CallbackArguments callback;
   {
-    const Locked locked = books();
+    const Locked locked = mutable_state();
     const State* const state = locked->stateids.find(state_number);
     if (state == nullptr || !locked->recalls.emplace(state_number, Clock::now()).second) {
       return;
@@ -44,12 +44,12 @@ void Client::recall(uint64_t state_number) {
   }
   backchannel_->send(std::move(callback));
   // The delegation may have been returned before the recall was queued.
-  if (books()->stateids.find(state_number) == nullptr) {
+  if (mutable_state()->stateids.find(state_number) == nullptr) {
     backchannel_->cancel_recall(state_number);
   }
 }
 
-void Client::end_delegation(Books& locked, uint64_t state_number,
+void Client::end_delegation(MutableState& locked, uint64_t state_number,
                             fs::Delegations& delegations) const {
   const State state = locked.stateids.take(state_number);
   locked.revoked_delegations -= state.is_revoked ? 1 : 0;

@@ -18,18 +18,21 @@ using Clock = fs::Lease::Clock;
 struct Sender {
   static Sender of(const Call& call);
 
-  /// Whether this one may end a client that `earlier` has made. Hosts that share a name, and the
-  /// ordinary users of a host, must not end its kernel's state.
+  /// Whether this sender may end a client that `earlier` has made. The state of a host's kernel
+  /// client must not be ended by an ordinary user of that host, or by another host that sends the
+  /// same client owner.
   bool may_replace(const Sender& earlier) const;
 
-  /// Whether this one may be told the id of a client that `earlier` has made. On RDMA nobody is
-  /// privileged, and a client may trunk that with TCP.
+  /// Whether this sender may be told the id of a client that `earlier` has made. A sender on RDMA
+  /// always may. Its port cannot show that it is privileged, and a client may trunk an RDMA
+  /// connection with a privileged TCP connection.
   bool may_join(const Sender& earlier) const {
     return is_privileged || is_on_rdma || !earlier.is_privileged;
   }
 
-  /// The limits for a host apply to each of its groups, so that its users cannot lock its kernel
-  /// out.
+  /// A Group is the senders that agree in host address, `is_privileged` and `is_on_rdma`. The
+  /// per-host limits on clients and slots apply to each Group separately, so that a host's ordinary
+  /// users cannot use up what its kernel client needs.
   using Group = std::tuple<std::array<uint8_t, 16>, bool, bool>;
   Group group() const { return {host.host_bytes(), is_privileged, is_on_rdma}; }
 
@@ -59,7 +62,7 @@ struct AwaitedLock {
 class Client : public std::enable_shared_from_this<Client> {
  public:
   /// What changes while the client lives.
-  struct Books {
+  struct MutableState {
     Stateids stateids;
     /// It is null until the client has state or may reclaim some, and again when it has long had
     /// none.
@@ -71,20 +74,20 @@ class Client : public std::enable_shared_from_this<Client> {
     /// When each delegation was recalled, by its number.
     std::map<uint64_t, Clock::time_point> recalls{};
     size_t revoked_delegations = 0;
-    /// The key is a file's and an owner's.
+    /// The map's key is the lock owner's id followed by the file's key.
     std::map<std::string, AwaitedLock> awaited_locks{};
   };
 
   /// Holds the client's mutex. It must not live across a wait of any kind.
   class Locked {
    public:
-    explicit Locked(Client& client) : lock_(client.mutex_), books_(client.books_) {}
-    Books* operator->() const { return &books_; }
-    Books& operator*() const { return books_; }
+    explicit Locked(Client& client) : lock_(client.mutex_), mutable_state_(client.mutable_state_) {}
+    MutableState* operator->() const { return &mutable_state_; }
+    MutableState& operator*() const { return mutable_state_; }
 
    private:
     const std::lock_guard<std::mutex> lock_;
-    Books& books_;
+    MutableState& mutable_state_;
   };
 
   /// `id` is the client's secret. `number` names it to operators, and as the holder of delegations.
@@ -95,15 +98,16 @@ class Client : public std::enable_shared_from_this<Client> {
   const ClientIdentity& identity() const { return identity_; }
   const std::shared_ptr<fs::Lease>& lease() const { return lease_; }
   Backchannel& backchannel() const { return *backchannel_; }
-  Locked books() { return Locked(*this); }
+  Locked mutable_state() { return Locked(*this); }
 
   /// An operator can also end a client by removing the records of its address.
   bool has_ended();
 
   /// Asks the client to return a delegation.
   void recall(uint64_t state_number);
-  /// Forgets a delegation, which may have been recalled or revoked. The caller has the books.
-  void end_delegation(Books& locked, uint64_t state_number, fs::Delegations& delegations) const;
+  /// Forgets a delegation, which may have been recalled or revoked. The caller has the locked.
+  void end_delegation(MutableState& locked, uint64_t state_number,
+                      fs::Delegations& delegations) const;
 
  private:
   const uint64_t id_;
@@ -112,7 +116,7 @@ class Client : public std::enable_shared_from_this<Client> {
   const std::shared_ptr<fs::Lease> lease_;
   const std::shared_ptr<Backchannel> backchannel_;
   std::mutex mutex_;
-  Books books_;
+  MutableState mutable_state_;
 };
 
 }  // namespace rdmarpc::nfs4

@@ -61,7 +61,7 @@ Stat ClientTable::make_room_for(const ClientIdentity& identity,
     if (!other->is_confirmed()) {
       erase(*other);
     } else if (client.identity().sender.uid != identity.sender.uid) {
-      if (other->sessions.empty() && client.books()->stateids.empty()) {
+      if (other->sessions.empty() && client.mutable_state()->stateids.empty()) {
         client.lease()->revoke();
       } else if (!client.lease()->revoke_if_expired(Clock::now())) {
         return Stat::clid_inuse;
@@ -136,7 +136,7 @@ Stat ClientTable::destroy_client(uint64_t id) {
   if (entry == nullptr) {
     return Stat::stale_clientid;
   }
-  if (!entry->sessions.empty() || !entry->client->books()->stateids.empty()) {
+  if (!entry->sessions.empty() || !entry->client->mutable_state()->stateids.empty()) {
     return Stat::clientid_busy;
   }
   entry->client->lease()->revoke();

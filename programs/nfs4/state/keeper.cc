@@ -43,16 +43,16 @@ void Keeper::finish() {
   }
 }
 
-bool Keeper::has_courtesy(const Client::Books& books, Clock::duration overdue) const {
-  if (books.stateids.count(State::Kind::lock) == 0) {
-    return !books.stateids.empty() && books.recalls.empty() && overdue < courtesy;
+bool Keeper::has_courtesy(const Client::MutableState& locked, Clock::duration overdue) const {
+  if (locked.stateids.count(State::Kind::lock) == 0) {
+    return !locked.stateids.empty() && locked.recalls.empty() && overdue < courtesy;
   }
   const auto is_awaited = [&](const auto& item) {
     const State& state = item.second;
     return state.kind == State::Kind::lock && awaited_inodes_.contains(state.file->name.inode);
   };
-  return books.recalls.empty() && overdue < courtesy_for_locks &&
-         std::ranges::none_of(books.stateids.all(), is_awaited);
+  return locked.recalls.empty() && overdue < courtesy_for_locks &&
+         std::ranges::none_of(locked.stateids.all(), is_awaited);
 }
 
 bool Keeper::must_end(Client& client, Clock::time_point now) {
@@ -67,17 +67,17 @@ bool Keeper::must_end(Client& client, Clock::time_point now) {
     std::ifstream table("/proc/locks");
     awaited_inodes_ = fs::inodes_with_waiters(table);
   }
-  const Client::Locked books = client.books();
+  const Client::Locked locked = client.mutable_state();
   // A client that may still reclaim keeps that right for the whole grace period.
-  const bool may_reclaim = books->record && !books->has_reclaimed && state_.clients.in_grace();
-  return !may_reclaim && !has_courtesy(*books, overdue) && client.lease()->revoke_if_expired(now);
+  const bool may_reclaim = locked->record && !locked->has_reclaimed && state_.clients.in_grace();
+  return !may_reclaim && !has_courtesy(*locked, overdue) && client.lease()->revoke_if_expired(now);
 }
 
 void Keeper::end(const std::vector<std::shared_ptr<Client>>& ending) {
   std::vector<std::shared_ptr<fs::StateClient>> records;
   for (const std::shared_ptr<Client>& client : ending) {
-    if (const Client::Locked books = client->books(); books->record) {
-      records.push_back(books->record);
+    if (const Client::Locked locked = client->mutable_state(); locked->record) {
+      records.push_back(locked->record);
     }
   }
   if (!records.empty() && !state_.locks.end_clients(records)) {
@@ -90,7 +90,7 @@ void Keeper::end(const std::vector<std::shared_ptr<Client>>& ending) {
     }
     revoked_.erase(client->number());
     // The files are released without the client's lock.
-    const Stateids states = std::exchange(client->books()->stateids, Stateids(0));
+    const Stateids states = std::exchange(client->mutable_state()->stateids, Stateids(0));
     for (const auto& [number, state] : states.all()) {
       if (state.kind == State::Kind::delegation) {
         delegations_.end(state.file->delegation_key, client->number());
@@ -101,14 +101,14 @@ void Keeper::end(const std::vector<std::shared_ptr<Client>>& ending) {
 
 // A client cannot turn a delegation into opens and locks during the grace period.
 void Keeper::revoke_delegations(Client& client, Clock::time_point now) {
-  const Client::Locked books = client.books();
-  std::erase_if(books->recalls, [&](const auto& recall) {
+  const Client::Locked locked = client.mutable_state();
+  std::erase_if(locked->recalls, [&](const auto& recall) {
     if (now < std::max(recall.second, grace_seen_at_) + lease_) {
       return false;
     }
-    State& state = *books->stateids.find(recall.first);
+    State& state = *locked->stateids.find(recall.first);
     state.is_revoked = true;
-    ++books->revoked_delegations;
+    ++locked->revoked_delegations;
     revoked_[client.number()].push_back(state.file->delegation_key);
     client.backchannel().cancel_recall(recall.first);
     log_(LogLevel::warning, "{} did not return its delegation of inode {} of {}, and has lost it",
@@ -121,7 +121,7 @@ void Keeper::revoke_delegations(Client& client, Clock::time_point now) {
 // A client that still waits asks again within a lease.
 void Keeper::cancel_old_waits(Client& client, Clock::time_point now) {
   std::vector<AwaitedLock> old;
-  std::erase_if(client.books()->awaited_locks, [&](const auto& item) {
+  std::erase_if(client.mutable_state()->awaited_locks, [&](const auto& item) {
     const bool is_old = item.second.asked_at + lease_ < now;
     if (is_old) {
       old.push_back(item.second);
@@ -139,23 +139,23 @@ void Keeper::update_record(Client& client, Clock::time_point unused_since) {
   std::shared_ptr<fs::StateClient> record;
   bool is_wanted = false;
   {
-    const Client::Locked books = client.books();
-    if (books->stateids.empty() && books->opened_at <= unused_since && revoked == revoked_.end() &&
-        !state_.clients.in_grace()) {
-      books->record.reset();
+    const Client::Locked locked = client.mutable_state();
+    if (locked->stateids.empty() && locked->opened_at <= unused_since &&
+        revoked == revoked_.end() && !state_.clients.in_grace()) {
+      locked->record.reset();
     }
-    record = books->record;
-    is_wanted = books->revoked_delegations == 0 && revoked == revoked_.end() &&
-                (books->has_reclaimed || (record && record->is_recorded));
+    record = locked->record;
+    is_wanted = locked->revoked_delegations == 0 && revoked == revoked_.end() &&
+                (locked->has_reclaimed || (record && record->is_recorded));
   }
   try {
     if (record && record->is_recorded != is_wanted) {
       state_.clients.set_recorded(*record, is_wanted);
-      client.books()->cannot_be_recorded = false;
+      client.mutable_state()->cannot_be_recorded = false;
     }
   } catch (const Error& error) {
     log_(LogLevel::error, "{}", error.what());
-    client.books()->cannot_be_recorded = true;
+    client.mutable_state()->cannot_be_recorded = true;
     return;
   }
   if (revoked != revoked_.end()) {

@@ -24,7 +24,7 @@ class Keeper {
 
  private:
   bool must_end(Client& client, Clock::time_point now);
-  bool has_courtesy(const Client::Books& books, Clock::duration overdue) const;
+  bool has_courtesy(const Client::MutableState& locked, Clock::duration overdue) const;
   void end(const std::vector<std::shared_ptr<Client>>& ending);
   void revoke_delegations(Client& client, Clock::time_point now);
   void cancel_old_waits(Client& client, Clock::time_point now);

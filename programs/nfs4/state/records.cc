@@ -55,11 +55,11 @@ void Records::adopt_earlier(Client& client) const {
     if (!record || record->lease()) {
       continue;
     }
-    const Client::Locked books = client.books();
-    if (!books->record && id.name.starts_with(name + verifier_text(identity))) {
+    const Client::Locked locked = client.mutable_state();
+    if (!locked->record && id.name.starts_with(name + verifier_text(identity))) {
       record->set_lease(client.lease());
-      books->record = record;
-      books->opened_at = Clock::now();
+      locked->record = record;
+      locked->opened_at = Clock::now();
     } else if (id.address.host_bytes() == sender.host.host_bytes() &&
                (sender.is_privileged || id.name.ends_with(privilege_text(sender)))) {
       record->has_reclaimed = true;
@@ -86,9 +86,9 @@ bool Records::write(Client& client) const {
     return false;
   }
   record->set_lease(client.lease());
-  const Client::Locked books = client.books();
-  books->record = std::move(record);
-  books->opened_at = Clock::now();
+  const Client::Locked locked = client.mutable_state();
+  locked->record = std::move(record);
+  locked->opened_at = Clock::now();
   return true;
 }
 

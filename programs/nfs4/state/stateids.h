@@ -1,5 +1,5 @@
 // The opens, lock owners and delegations of one client, by their stateids. The Client's mutex
-// guards it. It only keeps the books: the tables in fs/state/ decide what conflicts.
+// guards it. It only keeps the locked: the tables in fs/state/ decide what conflicts.
 #pragma once
 
 #include <map>
