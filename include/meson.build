@@ -1,5 +1,5 @@
-# Each is a promise, but for its names in the namespaces detail, svc and mgmt. librdmarpc.map exports
-# what they declare.
+# These headers are the stable public API, except for their names in the namespaces detail, svc and
+# mgmt. librdmarpc.map exports what they declare.
 install_headers(
   'rdmarpc/address.h',
   'rdmarpc/auth.h',

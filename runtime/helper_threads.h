@@ -10,7 +10,8 @@
 
 namespace rdmarpc {
 
-/// Outside a simulation, a loop has the steady clock, and threads for slow set-up and teardown.
+/// This is the Environment that a loop uses outside a simulation. It reads the steady clock, and
+/// runs slow set-up and teardown on its own threads.
 class HelperThreads final : public Environment {
  public:
   /// Finishes the jobs that are left.

@@ -40,7 +40,8 @@ class Environment {
   virtual void offload(Job job) = 0;
 };
 
-/// Another thread can hand such work to a loop without allocating.
+/// Another thread can pass a PostedWork to Loop::post() without allocating, since the object holds
+/// its own link in the queue.
 class PostedWork {
  public:
   virtual void run() = 0;
@@ -65,8 +66,8 @@ class Watch {
   /// such socket has had all the recent events, a spinning loop guesses that it is readable, and
   /// calls its handler with EPOLLIN without asking epoll. That saves a system call per message.
   /// After several right guesses the loop also takes the socket out of epoll, which saves the
-  /// kernel's wake-up when data arrives. `borrowed` is for a user's descriptor, of which a child
-  /// process keeps its copy.
+  /// kernel's wake-up when data arrives. `borrowed` is for a descriptor that the application owns.
+  /// After fork(), the child's copy of such a descriptor is not replaced.
   enum class Kind { plain, stream, borrowed };
 
   /// Starts by watching for EPOLLIN. Throws Error.

@@ -31,7 +31,8 @@ void set(ExportOptions& options, std::string_view /*value*/) {
   options.*Member = Value;
 }
 
-// An id of all ones tells the kernel to keep the one that the thread has, which is root's.
+// UINT32_MAX is refused. To the kernel it means "keep the thread's current id", so the call would
+// run as root.
 template <auto Member>
 void set_id(ExportOptions& options, std::string_view value) {
   options.*Member = static_cast<uint32_t>(parse_number(value, 0, UINT32_MAX - 1));

@@ -45,8 +45,8 @@ std::string rules_of(const Config& config) {
   return has_rules ? text : "";
 }
 
-/// A call whose allocation failed would get an error or no reply. After a restart, clients just
-/// retransmit.
+/// The daemon exits when an allocation fails. If it went on, the call that needed the memory would
+/// get an error or no reply, whereas after a restart clients just retransmit.
 [[noreturn]] void exit_for_lack_of_heap() {
   constexpr std::string_view line = "rdmarpcd: out of memory; allow it more, or lower its limits\n";
   std::ignore = ::write(STDERR_FILENO, line.data(), line.size());

@@ -24,8 +24,9 @@ Errc identify_local_user(uid_t uid, const AuthSys* claim, bool may_block, Creden
   const Errc status = find_user(uid, may_block, user);
   identity = {uid, no_id, {}};
   if (user) {
-    const bool may_have = claim != nullptr && std::ranges::count(user->groups, claim->gid) != 0;
-    identity = {uid, may_have ? claim->gid : user->gid, std::move(user->groups)};
+    const bool is_in_claimed_group =
+        claim != nullptr && std::ranges::count(user->groups, claim->gid) != 0;
+    identity = {uid, is_in_claimed_group ? claim->gid : user->gid, std::move(user->groups)};
   }
   return status;
 }

@@ -74,8 +74,9 @@ class ExportCall final : public Context {
   }
   uint64_t storage_domain() const { return nested_domain_.value_or(export_->storage_domain()); }
   IdentitySource identity_source() const { return identity_source_; }
-  /// The uid to report: whom the call acts as, or whom it claims if it has failed before that was
-  /// known.
+  /// Returns the uid to show in reports, which is the uid that the call acts as. If the caller was
+  /// refused or has not been identified, it is the uid in the AUTH_SYS credential, or nobody for
+  /// any other flavour.
   uint32_t reported_uid() const;
 
   const Credentials& caller() const override { return caller_; }

@@ -118,7 +118,7 @@ std::vector<std::string> ExportManager::replaced_directories(
     // A `mountpoint` export notices a replaced file system by itself.
     if (auto served = table_->with_volume_for(options);
         served && options.is_local_directory() && !options.mountpoint) {
-      probes.emplace_back(served, served->volume()->find_directory(options.path));
+      probes.emplace_back(served, served->volume()->probe_directory(options.path));
     }
   }
   const auto deadline = std::chrono::steady_clock::now() + patience;

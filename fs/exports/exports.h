@@ -70,7 +70,8 @@ class Export {
 
   /// The volume as it was when it was last used. It may be null.
   std::shared_ptr<Volume> last_volume();
-  /// These have no symbolic links, and are empty unless it is a local directory.
+  /// Both paths have their symbolic links resolved. They are empty unless the export is a local
+  /// directory.
   struct Paths {
     std::string when_opened{};  ///< What the export's path led to when it was opened.
     std::string current{};      ///< Where the open directory is now.

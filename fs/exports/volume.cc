@@ -44,7 +44,7 @@ void Volume::resize(const ExportOptions& options) const {
   }
 }
 
-Volume::Probe Volume::find_directory(const std::string& path) {
+Volume::Probe Volume::probe_directory(const std::string& path) {
   const std::lock_guard lock(probe_mutex_);
   if (probe_.valid() && probe_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
     return probe_;

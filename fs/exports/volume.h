@@ -41,7 +41,7 @@ class Volume {
   using Probe = std::shared_future<std::optional<posix::FileStat>>;
   /// Finds out in the background what the export's path leads to now, which may never finish on a
   /// hung disk. While a probe is running, it returns that probe again. Throws Error.
-  Probe find_directory(const std::string& path);
+  Probe probe_directory(const std::string& path);
 
   const Key& key() const { return settings_->key; }
   Handle handle_of(const FileId& id) const { return signer_.sign(id); }

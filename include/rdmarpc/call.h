@@ -168,8 +168,9 @@ class Call {
   /// If `size` is over reply_room() the span is empty, and whatever results follow are replaced
   /// by the error for a reply that does not fit.
   std::span<std::byte> buffer(size_t size);
-  /// Keeps memory of the program's own until the reply has left, and then releases its owner on the
-  /// executor's thread. A Bulk that views it is sent from there, or on rdma:// copied once.
+  /// Keeps the application's `buffer` alive until the reply has been sent, and then drops the
+  /// reference to the buffer's owner on the executor's thread. A Bulk that views it is sent from
+  /// there, or on rdma:// copied once.
   xdr::Bulk attach(Buffer buffer);
   /// Whether fill_from_file() is likely to succeed, which it does only for large ranges on tcp://.
   bool can_send_from_file(uint64_t offset, size_t size) const;

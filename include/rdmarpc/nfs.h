@@ -39,9 +39,9 @@ struct ServiceOptions {
 void check(const ServiceOptions& options, const std::vector<fs::ExportOptions>& exports,
            const std::vector<std::string>& served = {});
 
-/// The table of exports and the two programs that serve it. All functions may be used from any
-/// thread except a shard's, and at any time. A server keeps what it needs if the Service is
-/// destroyed first.
+/// A Service holds the table of exports, and the NFS, NFSACL and MOUNT programs that serve it. All
+/// functions may be used from any thread except a shard's, and at any time. A server keeps what it
+/// needs if the Service is destroyed first.
 class Service {
  public:
   explicit Service(const ServiceOptions& options = {});
@@ -49,7 +49,7 @@ class Service {
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
 
-  /// Adds NFS and MOUNT to the server.
+  /// Adds NFS, NFSACL and MOUNT to the server.
   void add_to(Server& server) const;
 
   /// Opens what is needed to serve exactly the `wanted` exports, or throws Error. Nothing changes
@@ -59,10 +59,12 @@ class Service {
   /// removed export get a stale-handle error.
   [[nodiscard]] std::function<void()> prepare_exports(std::vector<fs::ExportOptions> wanted,
                                                       const std::vector<std::string>& reopen = {});
-  /// The paths that now lead to another directory than the one served. One that leads to none, or
-  /// whose disk does not answer within `patience`, is only logged.
+  /// Returns the export paths that now lead to a different directory from the one being served. If
+  /// a path leads to no directory, or its disk does not answer within `patience`, the path is
+  /// logged and is not returned.
   std::vector<std::string> replaced_exports(std::chrono::milliseconds patience) const;
-  /// In the order added, with the paths that clients mount.
+  /// Returns the exports in the order in which they were added. Each `path` is the absolute path
+  /// that clients mount.
   std::vector<fs::ExportOptions> exports() const;
   /// Not part of the API.
   fs::Activity& activity() const;

@@ -209,7 +209,8 @@ class Program {
         call.reply_converted(detail::values_of(results));
       }
     } else {
-      // Within one expression, since an R may view what was returned.
+      // The reply is sent in the same expression that calls produce(). The conversion to R may give
+      // a view of produce()'s temporary result, which lasts only until that expression ends.
       [&](const R& results) {
         if (call) {
           call.reply(results);

@@ -32,7 +32,8 @@ class MemoryDomain {
   virtual bool is_shared() const = 0;
   /// Returns the NUMA node that its memory should lie on, if any.
   virtual std::optional<unsigned> numa_node() const { return std::nullopt; }
-  /// Whether registered pages stay mapped to the device when shared with a child and then written.
+  /// Tells whether the device still uses this process's registered pages after fork(). Otherwise
+  /// copy-on-write could give the process new pages while the device keeps the old ones.
   virtual bool survives_fork() const { return true; }
 };
 

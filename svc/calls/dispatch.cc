@@ -91,7 +91,7 @@ void dispatch(CallState& call) {
   if (!read_header(call)) {
     return;
   }
-  if (PeerState::of(*call.peer)->is_refused) [[unlikely]] {
+  if (PeerState::of(*call.peer)->is_refused_by_reply) [[unlikely]] {
     refuse_header(call, rpc::CallFault::bad_credential);
     return;
   }

@@ -56,14 +56,14 @@ void Shard::set_programs(std::shared_ptr<const ProgramTable> programs) {
 }
 
 void Shard::adopt(std::unique_ptr<xprt::Connection> connection, Observer* observer,
-                  xprt::PeerOrigin origin, bool is_refused) {
+                  xprt::PeerOrigin origin, bool is_refused_by_reply) {
   auto state = std::make_shared<PeerState>();
   state->shard = weak_from_this();
   state->max_payload = options().max_payload;
   state->address = connection->peer_address();
   state->traits = &connection->traits();
   state->origin = origin;
-  state->is_refused = is_refused;
+  state->is_refused_by_reply = is_refused_by_reply;
   state->open_connection = connection.get();
   if (!connection->traits().is_rdma) {
     state->stream = std::make_shared<StreamStatus>();

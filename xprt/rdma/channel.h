@@ -38,7 +38,7 @@ struct Channel {
 
   Connection& connection;
   ConnectionCounters& counters;
-  Contexts::Shape shape;
+  Contexts::BufferSizes buffer_sizes;
   /// The contexts are declared before the endpoint, which must be destroyed while its buffers
   /// exist.
   Contexts contexts;

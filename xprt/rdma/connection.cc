@@ -79,7 +79,7 @@ void RdmaConnection::open_endpoint() {
     offer_.receive_size =
         std::min(offer_.receive_size, std::max(client.send_size, linux_inline_size));
   }
-  channel_.shape = {offer_.receive_size, offer_.send_size, reverse};
+  channel_.buffer_sizes = {offer_.receive_size, offer_.send_size, reverse};
 }
 
 std::unique_ptr<Contexts::Batch> RdmaConnection::make_batch(uint32_t old_credits,
@@ -88,7 +88,7 @@ std::unique_ptr<Contexts::Batch> RdmaConnection::make_batch(uint32_t old_credits
   if (locks_memory_) {
     // The queues count against RLIMIT_MEMLOCK too. Their bytes are charged with the first batch of
     // buffers, which lasts as long as they do.
-    const size_t bytes = Contexts::Batch::bytes(channel_.shape, old_credits, new_credits) +
+    const size_t bytes = Contexts::Batch::bytes(channel_.buffer_sizes, old_credits, new_credits) +
                          (old_credits == 0 ? channel_.endpoint->limits().queue_bytes : 0);
     charge = shard().memory().pool().charge_connection(bytes, old_credits != 0);
     if (!charge) {
@@ -97,7 +97,7 @@ std::unique_ptr<Contexts::Batch> RdmaConnection::make_batch(uint32_t old_credits
           size_text(bytes)));
     }
   }
-  return std::make_unique<Contexts::Batch>(channel_.shape, old_credits, new_credits,
+  return std::make_unique<Contexts::Batch>(channel_.buffer_sizes, old_credits, new_credits,
                                            channel_.endpoint->domain().get(), std::move(charge));
 }
 
@@ -112,7 +112,7 @@ void RdmaConnection::describe(TransportReport& report) const {
     return;
   }
   const auto [device, port] = channel_.endpoint->device_port();
-  const uint32_t receives = channel_.contexts.credits() + channel_.shape.reverse_credits;
+  const uint32_t receives = channel_.contexts.credits() + channel_.buffer_sizes.reverse_credits;
   report = {.device = device,
             .device_port = port,
             .send_threshold = channel_.terms.send_threshold,
@@ -283,7 +283,8 @@ void RdmaConnection::flush() {
 }
 
 void RdmaConnection::trim() {
-  const uint64_t lately = responder_.calls() - std::exchange(calls_at_trim_, responder_.calls());
+  const uint64_t calls_since_trim =
+      responder_.calls() - std::exchange(calls_at_trim_, responder_.calls());
   const uint64_t calls = responder_.calls() - calls_at_shrink_;
   // After only a few calls, shrinking frees too little to be worth the next call's page faults.
   if (!channel_.is_server() || calls <= first_credits || exchange_count() != 0 ||
@@ -292,7 +293,7 @@ void RdmaConnection::trim() {
   }
   // Up to first_credits calls since the last trim() still count as idle, so that a session's
   // heartbeats do not prevent trimming.
-  if (lately > first_credits || is_busy()) {
+  if (calls_since_trim > first_credits || is_busy()) {
     schedule_trim();
     return;
   }

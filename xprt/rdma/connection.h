@@ -24,7 +24,8 @@ class RdmaConnection final : public Connection,
   /// nothing. A listener calls it before start(); a client's connection calls it itself.
   std::string prepare();
 
-  /// Once the connection is at rest, every Receive is posted and every send context is spare.
+  /// Tests use these counts to find leaked contexts. On an idle connection, every receive context
+  /// is posted, and `spare_send_contexts` equals `send_contexts`.
   struct ContextCounts {
     size_t receive_contexts = 0;
     size_t send_contexts = 0;

@@ -6,38 +6,40 @@ namespace {
 // This many zeros lie at the end of each mapping, and are never written.
 constexpr uint32_t zeros_size = 4;
 
-uint32_t receive_count(const Contexts::Shape& shape, uint32_t credits) {
-  return credits == 0 ? 0 : credits + shape.reverse_credits;
+uint32_t receive_count(const Contexts::BufferSizes& buffer_sizes, uint32_t credits) {
+  return credits == 0 ? 0 : credits + buffer_sizes.reverse_credits;
 }
 
-uint32_t send_count(const Contexts::Shape& shape, uint32_t credits) {
-  return receive_count(shape, credits) + Contexts::spare_sends(credits);
+uint32_t send_count(const Contexts::BufferSizes& buffer_sizes, uint32_t credits) {
+  return receive_count(buffer_sizes, credits) + Contexts::spare_sends(credits);
 }
 
 }  // namespace
 
-size_t Contexts::Batch::bytes(const Shape& shape, uint32_t from, uint32_t to) {
-  return whole_pages(
-      size_t{receive_count(shape, to) - receive_count(shape, from)} * shape.receive_size +
-      size_t{send_count(shape, to) - send_count(shape, from)} * shape.send_size + zeros_size);
+size_t Contexts::Batch::bytes(const BufferSizes& buffer_sizes, uint32_t from, uint32_t to) {
+  return whole_pages(size_t{receive_count(buffer_sizes, to) - receive_count(buffer_sizes, from)} *
+                         buffer_sizes.receive_size +
+                     size_t{send_count(buffer_sizes, to) - send_count(buffer_sizes, from)} *
+                         buffer_sizes.send_size +
+                     zeros_size);
 }
 
-Contexts::Batch::Batch(const Shape& shape, uint32_t from, uint32_t to, MemoryDomain* domain,
-                       Pool::Charge cost)
+Contexts::Batch::Batch(const BufferSizes& buffer_sizes, uint32_t from, uint32_t to,
+                       MemoryDomain* domain, Pool::Charge cost)
     : charge(std::move(cost)),
-      mapping(bytes(shape, from, to), domain, MemoryDomain::Use::messages),
+      mapping(bytes(buffer_sizes, from, to), domain, MemoryDomain::Use::messages),
       credits(to),
-      receives(receive_count(shape, to) - receive_count(shape, from)),
-      sends(send_count(shape, to) - send_count(shape, from)) {
+      receives(receive_count(buffer_sizes, to) - receive_count(buffer_sizes, from)),
+      sends(send_count(buffer_sizes, to) - send_count(buffer_sizes, from)) {
   std::byte* next = mapping.bytes().data();
   const auto cut = [&](uint32_t size) {
     return Sge{std::exchange(next, next + size), size, mapping.key()};
   };
   for (ReceiveContext& context : receives) {
-    context.buffer = cut(shape.receive_size);
+    context.buffer = cut(buffer_sizes.receive_size);
   }
   for (SendContext& context : sends) {
-    context.buffer = cut(shape.send_size);
+    context.buffer = cut(buffer_sizes.send_size);
   }
 }
 

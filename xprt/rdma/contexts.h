@@ -61,7 +61,7 @@ struct SendContext : Chain, TransportContext {
 
 class Contexts {
  public:
-  struct Shape {
+  struct BufferSizes {
     uint32_t receive_size = 0;
     uint32_t send_size = 0;
     /// The backchannel has these credits on top of the forward ones.
@@ -71,8 +71,9 @@ class Contexts {
   /// A Batch holds the contexts that raise the credits from one figure to another.
   struct Batch {
     /// This blocks, and may throw Error.
-    Batch(const Shape& shape, uint32_t from, uint32_t to, MemoryDomain* domain, Pool::Charge cost);
-    static size_t bytes(const Shape& shape, uint32_t from, uint32_t to);
+    Batch(const BufferSizes& buffer_sizes, uint32_t from, uint32_t to, MemoryDomain* domain,
+          Pool::Charge cost);
+    static size_t bytes(const BufferSizes& buffer_sizes, uint32_t from, uint32_t to);
 
     Pool::Charge charge;
     Mapping mapping;

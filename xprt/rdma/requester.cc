@@ -52,8 +52,8 @@ std::optional<Bytes> Requester::Offer::written(std::span<const rpc::Segment> ret
 }
 
 uint32_t Requester::credit_limit() const {
-  return std::min(
-      grant_, channel_.is_server() ? channel_.shape.reverse_credits : channel_.contexts.credits());
+  return std::min(grant_, channel_.is_server() ? channel_.buffer_sizes.reverse_credits
+                                               : channel_.contexts.credits());
 }
 
 Connection::CallWindow Requester::window() const {
@@ -246,7 +246,7 @@ bool Requester::send(Request& request, Slot& slot) {
   header_.clear_chunks();
   header_.xid = request.xid;
   header_.proc = rpc::RdmaProc::msg;
-  header_.credits = reverse ? channel_.shape.reverse_credits : channel_.wanted_credits;
+  header_.credits = reverse ? channel_.buffer_sizes.reverse_credits : channel_.wanted_credits;
   if (!reverse) {
     offer_chunks(request);
   }

@@ -6,7 +6,7 @@
 namespace rdmarpc::xprt::rdma {
 
 uint32_t Responder::backed_credits() const {
-  return channel_.is_server() ? channel_.contexts.credits() : channel_.shape.reverse_credits;
+  return channel_.is_server() ? channel_.contexts.credits() : channel_.buffer_sizes.reverse_credits;
 }
 
 // The grant grows by one at a time, since the Linux client posts its Receives only after it has

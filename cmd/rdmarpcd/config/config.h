@@ -24,8 +24,8 @@ struct Sections : Section... {
   std::vector<KeyGroup> key_groups() { return {Section::key_group()...}; }
 };
 
-/// A service that is added to this list has its flags, its keys in the file, and its lines in
-/// `rdmarpcctl config`, in this order.
+/// Adding a section to this list gives it command-line flags, keys in the configuration file, and
+/// lines in `rdmarpcctl config`. The sections appear there in the order of this list.
 using AllSections = Sections<ServingSection, AdminSection, NfsSection, Version4Section, LockSection,
                              GatewaySection, ResourceSection, TransportSection>;
 

@@ -51,12 +51,14 @@ struct SetAcl {
 };
 
 struct NewAcls {
-  /// One that is given sets the mode's nine bits. Removing it leaves the mode as it is.
+  /// Setting the access ACL also sets the nine permission bits of the file's mode. Removing the
+  /// access ACL leaves the mode as it is.
   SetAcl access{};
   SetAcl defaults{};
 };
 
-// These three are as the functions that go by the mode, for a file with this access ACL.
+// These three work like permits(), may_read() and rights_by_mode(), but check the given access ACL
+// instead of the file's mode bits.
 
 bool permits(const Credentials& caller, const Attributes& file, const Acl& acl, unsigned wanted);
 bool may_read(const Credentials& caller, const Attributes& file, const Acl& acl);

@@ -231,8 +231,9 @@ class Backend {
 
   /// Back ends that return the same number share storage, and so they stall together. The server
   /// counts their calls together when it divides its memory and worker threads. Within a domain, an
-  /// inode number should name one file, since delegations are recalled by those two numbers. The
-  /// number is not 0, and never changes. By default each back end has its own.
+  /// inode number should name one file, since the server finds the delegations to recall by domain
+  /// and inode number. The domain number is not 0, and never changes. By default each back end has
+  /// its own.
   virtual uint64_t storage_domain() const;
   /// The path below the root, for an operator, if it can be told without blocking.
   virtual std::optional<std::string> path_of(const FileId& file) const;

@@ -74,7 +74,7 @@ struct ExportOptions {
   BackendKind backend = BackendKind::posix;
   /// The most bytes that a BackendKind::memory holds, its metadata included. That kind needs it.
   std::optional<uint64_t> size{};
-  /// Storage of the program's own, which takes the place of `backend`.
+  /// If the application supplies a back end here, the export uses it in place of `backend`.
   std::shared_ptr<Backend> custom_backend{};
   /// Hosts with options of their own. If a client matches several rules or entries of `allow`, the
   /// precedence is: a single host, a network, a wildcard, a netgroup, "*". Within one of those

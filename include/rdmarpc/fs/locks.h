@@ -40,7 +40,8 @@ class StorageLocks {
   virtual Errc unlock(const ByteRange& range) = 0;
   /// One of the others' locks that is in the way, if there is any.
   virtual std::optional<RangeLock> conflict(const RangeLock& wanted) = 0;
-  /// Where an operator finds the file, or nothing. It does not block.
+  /// Returns the file's path for reports to an operator, or an empty string if it is not known.
+  /// This function does not block.
   virtual std::string path() const = 0;
 };
 
