@@ -124,7 +124,7 @@ void ClientRecords::write_file(const std::string& name, std::string_view text) {
   if (!file) {
     fail("create", name);
   }
-  errno = ENOSPC;  // A short write sets none.
+  errno = ENOSPC;  // A short write does not set errno.
   if (::write(file.get(), text.data(), text.size()) != std::ssize(text) ||
       ::fsync(file.get()) != 0 || ::renameat(folder, unfinished_file, folder, name.c_str()) != 0 ||
       !flush_folder(folder)) {
@@ -142,8 +142,7 @@ uint32_t ClientRecords::take_start_number() {
       reject(start_file);
     }
   }
-  // With the time, it also differs from what clients have heard from another server at this
-  // address.
+  // The time makes the number differ from that of an earlier server at this address, too.
   const uint32_t number = std::max(last + 2, static_cast<uint32_t>(std::time(nullptr))) | 1;
   write_file(start_file, fmt::format("rdmarpc-start 1 {}\n", number));
   return number;

@@ -17,7 +17,7 @@ struct ClientId {
   std::string protocol;
   /// What the client calls itself. Nothing has checked it.
   std::string name;
-  /// Neither has a port.
+  /// Neither address has a port.
   Address address;
   Address server_address;
 
@@ -27,7 +27,7 @@ struct ClientId {
 std::string to_record(const ClientId& client);
 std::optional<ClientId> from_record(std::string_view text);
 
-/// Every function may block, and throws Error. What it has changed is on stable storage by then.
+/// Every function may block, and throws Error. Its changes are on stable storage when it returns.
 class ClientRecords {
  public:
   /// Makes the folder if need be, and keeps other daemons out of it.

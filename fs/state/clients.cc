@@ -11,15 +11,15 @@ std::string Clients::key_of(const ClientId& id) {
                      id.name);
 }
 
-std::shared_ptr<StateClient> Clients::add_entry(const ClientId& id, bool from_before) {
+std::shared_ptr<StateClient> Clients::add_entry(const ClientId& id, bool had_record_at_start) {
   const std::string prefix = id.address.host() + ' ';
   const auto neighbour = entries_.lower_bound(prefix);
   const bool has_neighbour = neighbour != entries_.end() && neighbour->first.starts_with(prefix);
   auto client =
-      std::make_shared<StateClient>(id, from_before,
+      std::make_shared<StateClient>(id, had_record_at_start,
                                     has_neighbour ? neighbour->second.client->shares_of_host
                                                   : std::make_shared<std::atomic<size_t>>(0));
-  entries_[key_of(id)] = {client, from_before ? Clock::time_point() : Clock::now()};
+  entries_[key_of(id)] = {client, had_record_at_start ? Clock::time_point() : Clock::now()};
   return client;
 }
 
@@ -113,7 +113,7 @@ size_t Clients::end(const Address& host) {
 
 void Clients::end(const std::vector<std::shared_ptr<StateClient>>& clients) {
   const std::lock_guard records_lock(records_mutex_);
-  // The id of a client that has ended may be another's by now.
+  // A client that has ended already is skipped, since a new client may have its id by now.
   std::vector<ClientId> ids;
   for (const std::shared_ptr<StateClient>& client : clients) {
     if (!client->has_ended) {
@@ -157,7 +157,7 @@ Clients::Clock::duration Clients::grace_left(Clock::time_point now) const {
   return in_grace_ ? std::max(left, Clock::duration(1)) : Clock::duration::zero();
 }
 
-bool Clients::is_grace_due(Clock::time_point now) const {
+bool Clients::should_end_grace(Clock::time_point now) const {
   return (grace_end_ && now >= *grace_end_) || std::ranges::all_of(entries_, [](const auto& item) {
            return !item.second.client->may_reclaim || item.second.client->has_reclaimed;
          });
@@ -169,21 +169,22 @@ void Clients::expire(Clock::time_point now) {
   {
     const std::lock_guard lock(mutex_);
     // A crash within the grace period must leave every record.
-    if (in_grace_ && !is_grace_due(now)) {
+    if (in_grace_ && !should_end_grace(now)) {
       return;
     }
     std::erase_if(entries_, [&](const auto& item) {
       const Entry& entry = item.second;
-      const bool goes =
+      const bool is_removed =
           entry.client.use_count() == 1 && (in_grace_ || now >= entry.used_at + linger);
-      // A client with a lease that is still reclaiming may lose the rest to others from now on.
+      // A version 4 client that is still reclaiming loses its record, since others may now take the
+      // state that it has not reclaimed.
       const bool is_late = in_grace_ && entry.client->may_reclaim && entry.client->lease() &&
                            !entry.client->has_reclaimed;
-      if (goes || is_late) {
+      if (is_removed || is_late) {
         entry.client->is_recorded = false;
         unused.push_back(entry.client->id);
       }
-      return goes;
+      return is_removed;
     });
   }
   // The records are removed before the grace period ends, or after another restart a client could

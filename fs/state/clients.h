@@ -1,8 +1,8 @@
 // The clients that may hold state, and the grace period in which they reclaim it.
 //
-// A Client is owned by the Clients, by each of its locks, and by its calls in flight. It has a
-// record on disk for as long as the Clients owns it, which ends when it has had no other owner for
-// a while.
+// A StateClient is owned by the Clients table, by each of its locks, and by its calls in flight.
+// The table drops the client and its record on disk once the client has no other owner and was last
+// used `linger` ago.
 #pragma once
 
 #include <atomic>
@@ -19,10 +19,13 @@ namespace rdmarpc::fs {
 
 class StateClient {
  public:
-  StateClient(ClientId given, bool from_before, std::shared_ptr<std::atomic<size_t>> host_shares)
-      : id(std::move(given)), may_reclaim(from_before), shares_of_host(std::move(host_shares)) {}
+  StateClient(ClientId given, bool had_record_at_start,
+              std::shared_ptr<std::atomic<size_t>> host_shares)
+      : id(std::move(given)),
+        may_reclaim(had_record_at_start),
+        shares_of_host(std::move(host_shares)) {}
 
-  /// It is null for a client that keeps its state however long it is silent.
+  /// The lease is null if the client's state never expires, as in NLM.
   std::shared_ptr<Lease> lease() const {
     const std::lock_guard lock(mutex_);
     return lease_;
@@ -33,17 +36,18 @@ class StateClient {
   }
 
   const ClientId id;
-  /// It had a record when the server started.
+  /// The client had a record when the server started.
   const bool may_reclaim;
   /// The ShareTable counts the reservations of all clients at one address here.
   const std::shared_ptr<std::atomic<size_t>> shares_of_host;
-  /// It has said that it will reclaim nothing more.
+  /// The client has sent RECLAIM_COMPLETE or has restarted, so it will reclaim nothing more.
   std::atomic<bool> has_reclaimed{false};
-  /// It is false while the client keeps its state, but could not reclaim it after a restart.
+  /// This is false while the client has no record on disk. The client keeps its state, but could
+  /// not reclaim that state after a restart.
   std::atomic<bool> is_recorded{true};
-  /// It has lost its record for good, so it must get no more state.
+  /// The client has lost its record for good, so it must get no more state.
   std::atomic<bool> has_ended{false};
-  /// It has called with privilege, so no unprivileged caller may act for it.
+  /// The client has made a privileged call, so no unprivileged caller may act for it.
   std::atomic<bool> is_privileged{false};
 
  private:
@@ -67,10 +71,11 @@ class Clients {
   Clients(const std::string& state_directory, Clock::duration grace_period);
 
   uint32_t start_number() const { return start_number_; }
-  /// Names the servers that share these records. It is the same after a restart. Throws Error.
+  /// Returns the random id of the server that uses these records. The id is the same after a
+  /// restart. Throws Error.
   std::string server_id();
 
-  /// Null if it has no record.
+  /// Returns null if the client is not in the table.
   std::shared_ptr<StateClient> find(const ClientId& id);
   /// What enroll() does if the disk refuses the record.
   enum class IfUnwritable { refuse, go_unrecorded };
@@ -89,10 +94,10 @@ class Clients {
   bool in_grace() const { return in_grace_; }
   /// Starts the grace period's countdown, once clients can reclaim. Only the first call counts.
   void start_grace(Clock::time_point now);
-  /// Zero only if it is over.
+  /// Returns zero only if the grace period is over.
   Clock::duration grace_left(Clock::time_point now) const;
-  /// Ends the grace period if it is due or all have reclaimed, and removes the records that are no
-  /// longer needed.
+  /// Ends the grace period if its time is up or all clients have reclaimed, and removes the records
+  /// that are no longer needed.
   void expire(Clock::time_point now);
 
  private:
@@ -101,13 +106,14 @@ class Clients {
     Clock::time_point used_at;
   };
 
-  /// The keys of one host start alike.
+  /// A key starts with the client's address, so the entries of one host are adjacent.
   static std::string key_of(const ClientId& id);
   /// It needs `mutex_`.
-  std::shared_ptr<StateClient> add_entry(const ClientId& id, bool from_before);
-  /// It is empty if there is room for the client, and needs `records_mutex_`.
+  std::shared_ptr<StateClient> add_entry(const ClientId& id, bool had_record_at_start);
+  /// Describes the limit that a new client would exceed, or returns an empty string. The caller
+  /// holds `records_mutex_`.
   std::string limit_reached_by(const ClientId& id) const;
-  bool is_grace_due(Clock::time_point now) const;
+  bool should_end_grace(Clock::time_point now) const;
 
   /// This is held across disk waits, and is taken before `mutex_`.
   std::mutex records_mutex_;

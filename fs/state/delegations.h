@@ -1,5 +1,6 @@
-// Which clients have been promised that a file will not change, and which changes are under way.
-// The two exclude each other. Nothing here blocks, and any thread may use it.
+// Which clients have been promised that a file will not change, and which changes are under way. A
+// file's delegations and other clients' changes to the file exclude each other. Nothing here
+// blocks, and any thread may use it.
 #pragma once
 
 #include <array>
@@ -17,7 +18,7 @@ class Delegations : public std::enable_shared_from_this<Delegations> {
  public:
   using Clock = std::chrono::steady_clock;
 
-  /// It is the same through every export that reaches the file.
+  /// This key is the same through every export that reaches the file.
   struct File {
     uint64_t storage_domain = 0;
     uint64_t inode = 0;
@@ -25,25 +26,25 @@ class Delegations : public std::enable_shared_from_this<Delegations> {
     auto operator<=>(const File& other) const = default;
   };
 
-  /// Names a client. 0 is for those that can hold no delegation.
+  /// Names a client. 0 stands for callers that can hold no delegation.
   using Holder = uint64_t;
-  /// Asks the holder to give the file back. It runs once, without a lock, and must not block.
+  /// Asks the holder to return its delegation. It runs once, without a lock, and must not block.
   using Recall = std::function<void()>;
   /// No delegation of the file is granted while this lives.
   using Change = std::shared_ptr<void>;
 
-  /// After a recall, readers cannot keep a change waiting by taking new delegations for so long.
+  /// A file is not delegated for this long after a recall, so that readers cannot starve a change.
   static constexpr std::chrono::seconds pause_after_recall{30};
 
-  /// Gives null, and recalls them, if others hold delegations of the file.
+  /// If other clients hold delegations of the file, this recalls the delegations and returns null.
   Change begin_change(const File& file, Holder changer);
   /// Returns false if the file is being changed, or was recalled lately. A reclaim is always
   /// granted.
   bool grant(const File& file, Holder holder, Recall recall, bool is_reclaim);
   void end(const File& file, Holder holder);
 
-  /// Whether any export of a local directory has had delegations. Changes through the others must
-  /// then recall too, since exports can overlap.
+  /// Whether any export of a local directory has had delegations. Changes through every local
+  /// export must then recall delegations, since exports can overlap.
   std::atomic<bool> covers_local_files{false};
   /// Clients may still reclaim delegations from before a restart, so nothing may change.
   std::atomic<bool> awaits_reclaims{false};
@@ -58,7 +59,7 @@ class Delegations : public std::enable_shared_from_this<Delegations> {
   struct Stripe {
     std::mutex mutex;
     std::map<File, Entry> files;
-    /// Files may share an element, which only costs them a delegation.
+    /// Files may share an element. At worst, a file is then refused a delegation needlessly.
     std::array<Clock::time_point, 251> paused_until{};
 
     Clock::time_point& pause_of(const File& file) {

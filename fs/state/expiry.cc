@@ -1,10 +1,11 @@
-// How the state of a client whose lease has run out gives way to what conflicts with it.
+// These functions end a client whose lease has run out when a request conflicts with its state.
 #include "fs/state/lock_table.h"
 #include "rdmarpc/error.h"
 
 namespace rdmarpc::fs {
 
-// The records go first, or after a restart a client could reclaim what another has had since.
+// The records are removed first. Otherwise a client could, after a restart, reclaim a lock that
+// another client has held since.
 bool LockTable::end_clients(const std::vector<std::shared_ptr<StateClient>>& clients) {
   try {
     clients_.end(clients);
@@ -29,8 +30,8 @@ bool LockTable::end_if_expired(const std::shared_ptr<StateClient>& client) {
 void LockTable::end_expired_holders(const LockedFile& name, const LockOwner& owner,
                                     const RangeLock& wanted) {
   const auto holder = [&]() -> std::shared_ptr<StateClient> {
-    const Visit visit(*this, name, Visit::IfAbsent::skip);
-    const auto found = visit.file() ? conflict(*visit.file(), owner, wanted) : std::nullopt;
+    const FileGuard guard(*this, name, FileGuard::IfAbsent::skip);
+    const auto found = guard.file() ? conflict(*guard.file(), owner, wanted) : std::nullopt;
     return found ? found->owner.client : nullptr;
   };
   while (end_if_expired(holder())) {

@@ -20,7 +20,8 @@ class Lease {
     return end != revoked;
   }
 
-  /// A lease does not run out between these two, so that no call outlasts its client's locks.
+  /// A lease does not run out between begin_call() and end_call(), so that no call outlasts its
+  /// client's locks.
   void begin_call() { ++calls_; }
   void end_call(Clock::time_point now) {
     renew(now);
@@ -28,12 +29,12 @@ class Lease {
   }
 
   bool is_revoked() const { return end_.load() == revoked; }
-  /// It is zero or less while the lease runs.
+  /// Returns the time since the lease ran out, which is zero or less while the lease is valid.
   Clock::duration overdue(Clock::time_point now) const {
     const Clock::time_point end = end_;
     return end == revoked ? Clock::duration::max() : now - end;
   }
-  /// Returns whether it is revoked, now or from before.
+  /// Returns whether the lease is revoked, by this call or an earlier one.
   bool revoke_if_expired(Clock::time_point now) {
     const bool is_idle = calls_ == 0;
     Clock::time_point end = end_;

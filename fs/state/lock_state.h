@@ -14,10 +14,10 @@ struct LockState {
   LockTable locks;
 };
 
-/// Lets the services of one server find the same LockState. It does not keep that alive.
+/// Lets the services of one server find the same LockState. It does not keep the LockState alive.
 class SharedLockState {
  public:
-  /// The arguments count only if there is none yet. It may block, and throws Error.
+  /// The arguments are used only if no LockState exists yet. It may block, and throws Error.
   std::shared_ptr<LockState> open(const std::string& state_directory,
                                   std::chrono::milliseconds grace_period) {
     const std::lock_guard opening(open_mutex_);

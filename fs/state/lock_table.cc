@@ -18,7 +18,7 @@ LockLimits LockLimits::for_this_process() {
   return limits;
 }
 
-// Tickets travel to clients, and one from before a restart must not match a new request.
+// The first ticket is random, since a client may send back a ticket from before a restart.
 LockTable::LockTable(Clients& clients, const LockLimits& limits)
     : clients_(clients),
       limits_(limits),
@@ -34,7 +34,7 @@ LockTable::~LockTable() {
   poller_.join();
 }
 
-LockTable::Visit::Visit(LockTable& table, const LockedFile& name, IfAbsent if_absent)
+LockTable::FileGuard::FileGuard(LockTable& table, const LockedFile& name, IfAbsent if_absent)
     : table_(table) {
   {
     const std::lock_guard lock(table.mutex_);
@@ -53,20 +53,21 @@ LockTable::Visit::Visit(LockTable& table, const LockedFile& name, IfAbsent if_ab
       found->second->name = name;
     }
     file_ = found->second.get();
-    ++file_->visits;
+    ++file_->guard_count;
   }
   file_->mutex.lock();
 }
 
-LockTable::Visit::~Visit() {
+LockTable::FileGuard::~FileGuard() {
   if (file_ == nullptr) {
     return;
   }
   file_->mutex.unlock();
-  // Closing its storage may block, so the file outlives the lock.
+  // Closing the file's storage may block, so the File is destroyed after the table's mutex is
+  // released.
   std::unique_ptr<File> unused;
   const std::lock_guard lock(table_.mutex_);
-  if (--file_->visits == 0 && file_->holdings.empty() && file_->waiters.empty()) {
+  if (--file_->guard_count == 0 && file_->holdings.empty() && file_->waiters.empty()) {
     unused = std::move(table_.files_.extract(file_->name.key).mapped());
   }
 }
@@ -153,7 +154,7 @@ Errc LockTable::adopt_storage(File& file, std::shared_ptr<StorageLocks> storage,
     file.storage.swap(storage);
     file.storage_kind = kind;
   }
-  // Whoever opened the old one may still have a pointer to it.
+  // The old storage is unlocked explicitly, since its opener may still keep it alive.
   if (storage) {
     storage->unlock({});
   }
@@ -171,7 +172,7 @@ Errc LockTable::take(File& file, const Claim& claim, const RangeLock& wanted) {
   return Errc::ok;
 }
 
-void LockTable::give_up(File& file, const LockOwner& owner, const ByteRange& range) {
+void LockTable::unlock_range(File& file, const LockOwner& owner, const ByteRange& range) {
   change(file, owner, [&](Holding& holding) { holding.locks.erase(range); });
   if (!file.storage) {
     return;
@@ -194,11 +195,11 @@ void LockTable::give_up(File& file, const LockOwner& owner, const ByteRange& ran
 LockStatus LockTable::lock(const LockedFile& name, const Claim& claim, const RangeLock& wanted,
                            std::shared_ptr<StorageLocks> storage, OnGrant on_grant) {
   end_expired_holders(name, claim.owner, wanted);
-  const Visit visit(*this, name, Visit::IfAbsent::add);
-  if (visit.file() == nullptr) {
+  const FileGuard guard(*this, name, FileGuard::IfAbsent::add);
+  if (guard.file() == nullptr) {
     return LockStatus::no_resources;
   }
-  File& file = *visit.file();
+  File& file = *guard.file();
   const LockOwner& owner = claim.owner;
   const bool is_held = holds(file, owner, wanted);
   // A client reclaims twice if it hears of the restart from the host's status monitor too.
@@ -214,13 +215,13 @@ LockStatus LockTable::lock(const LockedFile& name, const Claim& claim, const Ran
       failed(adopt_storage(file, std::move(storage), wanted.kind))) {
     return LockStatus::no_resources;
   }
-  const bool is_taken = conflict(file, owner, wanted).has_value();
-  const Errc status = is_taken ? Errc::try_later : take(file, claim, wanted);
+  const bool has_conflict = conflict(file, owner, wanted).has_value();
+  const Errc status = has_conflict ? Errc::try_later : take(file, claim, wanted);
   if (status == Errc::try_later) {
     if (!on_grant || claim.reclaim) {
       return LockStatus::denied;
     }
-    if (!is_taken) {
+    if (!has_conflict) {
       poll_soon(file);
     }
     return waits ? LockStatus::blocked : wait(file, claim, wanted, std::move(on_grant));
@@ -243,8 +244,8 @@ LockStatus LockTable::lock(const LockedFile& name, const Claim& claim, const Ran
 std::optional<LockHolder> LockTable::test(const LockedFile& name, const LockOwner& owner,
                                           const RangeLock& wanted, StorageLocks* storage) {
   end_expired_holders(name, owner, wanted);
-  const Visit visit(*this, name, Visit::IfAbsent::skip);
-  if (const File* file = visit.file()) {
+  const FileGuard guard(*this, name, FileGuard::IfAbsent::skip);
+  if (const File* file = guard.file()) {
     if (std::optional<LockHolder> holder = conflict(*file, owner, wanted)) {
       return holder;
     }
@@ -258,11 +259,11 @@ std::optional<LockHolder> LockTable::test(const LockedFile& name, const LockOwne
 
 LockStatus LockTable::unlock(const LockedFile& name, const LockOwner& owner,
                              const ByteRange& range) {
-  const Visit visit(*this, name, Visit::IfAbsent::skip);
-  if (visit.file() == nullptr) {
+  const FileGuard guard(*this, name, FileGuard::IfAbsent::skip);
+  if (guard.file() == nullptr) {
     return LockStatus::granted;
   }
-  File& file = *visit.file();
+  File& file = *guard.file();
   const auto found = file.holdings.find(owner);
   const bool has_any = found != file.holdings.end();
   if (has_any && found->second.locks.is_split_by(range) && !has_room(owner)) {
@@ -273,7 +274,7 @@ LockStatus LockTable::unlock(const LockedFile& name, const LockOwner& owner,
            (waiter.is_granted ? waiter.wanted.range.overlaps(range) : waiter.wanted.range == range);
   });
   if (has_any) {
-    give_up(file, owner, range);
+    unlock_range(file, owner, range);
     grant_waiters(file, range);
   }
   return LockStatus::granted;
@@ -311,8 +312,8 @@ size_t LockTable::release(const std::function<bool(const StateClient&, uint32_t)
   {
     const std::lock_guard lock(mutex_);
     for (const auto& [key, file] : files_) {
-      // A function with a Visit may be about to add state.
-      if (file->visits != 0 || std::ranges::any_of(file->holdings, holding_ends) ||
+      // A function with a FileGuard may be about to add state.
+      if (file->guard_count != 0 || std::ranges::any_of(file->holdings, holding_ends) ||
           std::ranges::any_of(file->waiters, wait_ends)) {
         names.push_back({key});
       }
@@ -320,11 +321,11 @@ size_t LockTable::release(const std::function<bool(const StateClient&, uint32_t)
   }
   size_t released = shares_.release(ends);
   for (const LockedFile& name : names) {
-    const Visit visit(*this, name, Visit::IfAbsent::skip);
-    if (visit.file() == nullptr) {
+    const FileGuard guard(*this, name, FileGuard::IfAbsent::skip);
+    if (guard.file() == nullptr) {
       continue;
     }
-    File& file = *visit.file();
+    File& file = *guard.file();
     released += std::ranges::count_if(file.waiters, [&](const Waiter& waiter) {
       return !waiter.is_granted && wait_ends(waiter);
     });
@@ -340,7 +341,7 @@ size_t LockTable::release(const std::function<bool(const StateClient&, uint32_t)
       change(file, owner, [](Holding& holding) { holding = {}; });
     }
     if (!owners.empty()) {
-      give_up(file, owners.front(), {});
+      unlock_range(file, owners.front(), {});
       grant_waiters(file, {});
     }
   }

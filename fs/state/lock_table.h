@@ -1,8 +1,8 @@
 // The byte-range locks and share reservations of every protocol, and the requests that wait.
 //
-// A File is in the table while it has state or a function works on it. That function holds the
-// file's mutex, also while the storage's own locks are changed, and so may read the file. To change
-// it, it takes the table's mutex as well, which is never held across a wait for storage.
+// A File is in the table while it has state or a function works on it. Reading a File needs the
+// file's mutex or the table's, and changing a File needs both. The file's mutex is held across
+// waits for storage, and the table's mutex never is.
 #pragma once
 
 #include <condition_variable>
@@ -37,14 +37,15 @@ class LockTable {
 
   // `storage` is what Backend::open_locks() has given for the kind of lock that is wanted.
 
-  /// With `on_grant`, a request that conflicts waits. The lock is the owner's when that is called,
-  /// and settle() must follow unless the owner locks, unlocks or cancels those bytes first.
+  /// With `on_grant`, a request that conflicts waits. The owner has the lock when `on_grant` is
+  /// called, and settle() must follow unless the owner locks, unlocks or cancels those bytes first.
   LockStatus lock(const LockedFile& name, const Claim& claim, const RangeLock& wanted,
                   std::shared_ptr<StorageLocks> storage, OnGrant on_grant = {});
   /// Gives a lock that is in the way. The answer means nothing during the grace period.
   std::optional<LockHolder> test(const LockedFile& name, const LockOwner& owner,
                                  const RangeLock& wanted, StorageLocks* storage);
-  /// It also ends a wait for just these bytes. It fails only if a split would pass a limit.
+  /// This also ends the owner's wait for exactly this range. It fails only if splitting a lock
+  /// would exceed a limit.
   LockStatus unlock(const LockedFile& name, const LockOwner& owner, const ByteRange& range);
   /// Ends a wait, or takes back a grant that is not settled. False if there is neither.
   bool cancel(const LockedFile& name, const LockOwner& owner, const RangeLock& wanted);
@@ -53,22 +54,25 @@ class LockTable {
   void forget_waiters(std::string_view protocol);
   /// It does not block.
   bool holds_any(const LockedFile& name, const LockOwner& owner) const;
-  /// A lock that another client will be granted without asking again counts too. It does not block.
+  /// Another client's waiting request counts too, unless the request wants only a notice. It does
+  /// not block.
   bool has_other_exclusive_lock(const LockedFile& name, const StateClient& client) const;
 
   /// Null once the grant is settled. It does not block.
   std::shared_ptr<StateClient> grantee(Ticket ticket) const;
-  /// Unless the grant is `taken`, its owner is left with what it had before.
+  /// Records the client's answer to a grant. If `taken` is false, the grant is undone.
   void settle(Ticket ticket, bool taken);
 
   /// Replaces the owner's reservation. Reservations conflict only with each other.
   LockStatus share(const LockedFile& name, const Claim& claim, const Share& wanted);
-  /// As share(), but it does not block, and so also a client whose lease has run out denies it.
+  /// This is share() without blocking. It ends no client, so the reservation of a client whose
+  /// lease has run out still conflicts.
   LockStatus share_at_once(const LockedFile& name, const Claim& claim, const Share& wanted);
   void unshare(const LockedFile& name, const LockOwner& owner) { shares_.erase(name, owner); }
-  /// What is set through this directly must be part of what the owner has.
+  /// ShareTable::set() ignores the grace period, so use it directly only to reduce an owner's
+  /// reservation.
   ShareTable& shares() { return shares_; }
-  /// Ends the clients in the way of a reservation whose leases have run out.
+  /// Ends the clients whose reservations conflict with `wanted` and whose leases have run out.
   void end_expired_sharers(const LockedFile& name, const LockOwner& owner, const Share& wanted);
 
   /// Ends the record and then the state of each client. Returns false, and logs why, if the records
@@ -76,13 +80,13 @@ class LockTable {
   bool end_clients(const std::vector<std::shared_ptr<StateClient>>& clients);
   /// Ends all state for which `ends` returns true, and returns the number of entries.
   size_t release(const std::function<bool(const StateClient&, uint32_t incarnation)>& ends);
-  /// Gives the first `limit` entries, of one host's if that is named, and counts them all. A
-  /// reservation that forbids nothing is left out. It does not block.
+  /// Gives the first `limit` entries, only those of `host` if it is given, and counts all matches
+  /// in `total`. A reservation that denies nothing is left out. It does not block.
   std::vector<LockListing> list(const std::optional<Address>& host, size_t limit,
                                 size_t& total) const;
 
  private:
-  /// What one owner has of one file.
+  /// A Holding is one owner's locks on one file.
   struct Holding {
     RangeSet locks;
     uint32_t incarnation = 0;
@@ -106,27 +110,28 @@ class LockTable {
   struct File {
     LockedFile name;
     std::mutex mutex;
-    /// The number of Visits. Only the table's mutex guards it.
-    unsigned visits = 0;
+    /// This counts the file's FileGuards. Only the table's mutex protects the count.
+    unsigned guard_count = 0;
     std::map<LockOwner, Holding> holdings;
     /// They are in the order of arrival.
     Waiters waiters;
-    /// It holds the union of all holdings.
+    /// The storage holds the union of all owners' locks.
     std::shared_ptr<StorageLocks> storage;
     LockKind storage_kind = LockKind::shared;
   };
 
-  /// Holds a file's mutex, and at its end drops the file if that is left empty.
-  class Visit {
+  /// Holds a file's mutex, and on destruction removes the File from the table if the File is
+  /// unused.
+  class FileGuard {
    public:
     enum class IfAbsent { skip, add };
 
-    Visit(LockTable& table, const LockedFile& name, IfAbsent if_absent);
-    ~Visit();
-    Visit(const Visit&) = delete;
-    Visit& operator=(const Visit&) = delete;
+    FileGuard(LockTable& table, const LockedFile& name, IfAbsent if_absent);
+    ~FileGuard();
+    FileGuard(const FileGuard&) = delete;
+    FileGuard& operator=(const FileGuard&) = delete;
 
-    /// Null if it is absent, or there is no room to add it.
+    /// Returns null if the file is not in the table and was not added.
     File* file() const { return file_; }
 
    private:
@@ -139,17 +144,17 @@ class LockTable {
     const Waiter* waiter;
   };
 
-  // The caller of these two has no Visit.
+  // The caller of these two has no FileGuard.
 
   bool end_if_expired(const std::shared_ptr<StateClient>& client);
   void end_expired_holders(const LockedFile& name, const LockOwner& owner, const RangeLock& wanted);
 
-  // The caller of these has a Visit, and not the table's mutex.
+  // The caller of these has a FileGuard, and not the table's mutex.
 
   static std::optional<LockHolder> conflict(const File& file, const LockOwner& owner,
                                             const RangeLock& wanted);
   static bool holds(const File& file, const LockOwner& owner, const RangeLock& lock);
-  /// Gives LockStatus::granted if the grace period lets the claim be made.
+  /// Gives LockStatus::granted if the rules of the grace period allow the request.
   LockStatus admit(const Claim& claim) const;
   bool has_room(const LockOwner& owner);
   Errc adopt_storage(File& file, std::shared_ptr<StorageLocks> storage, LockKind kind);
@@ -157,7 +162,7 @@ class LockTable {
   void change(File& file, const LockOwner& owner, const std::function<void(Holding&)>& edit);
   /// Takes a lock that no holding is in the way of. It fails as StorageLocks::lock() does.
   Errc take(File& file, const Claim& claim, const RangeLock& wanted);
-  void give_up(File& file, const LockOwner& owner, const ByteRange& range);
+  void unlock_range(File& file, const LockOwner& owner, const ByteRange& range);
 
   // These are in waiters.cc.
 
@@ -168,7 +173,7 @@ class LockTable {
   void grant_waiters(File& file, const ByteRange& freed);
   /// Returns whether the waiter has been told that its lock is free.
   bool notify_if_free(File& file, const Waiter& waiter);
-  void take_back(File& file, Ticket ticket);
+  void cancel_waiter(File& file, Ticket ticket);
   void poll_storage();
 
   /// It needs the table's mutex.

@@ -8,9 +8,10 @@ namespace rdmarpc::fs {
 
 /// Locks of one owner never conflict.
 struct LockOwner {
-  /// It may be null for one that asks for nothing.
+  /// The client may be null for an owner that only tests for conflicts.
   std::shared_ptr<StateClient> client;
-  /// These two tell the client's owners apart. The number is shown to others.
+  /// `process` and `id` tell a client's owners apart. `process` is NLM's svid, which other clients
+  /// and operators see.
   uint32_t process = 0;
   std::string id{};
 
@@ -20,12 +21,12 @@ struct LockOwner {
 struct LockedFile {
   /// The same bytes for every caller, from ExportCall::state_key().
   std::string key;
-  /// These two are for operators.
+  /// The path and the inode are shown to operators.
   std::string export_path{};
   uint64_t inode = 0;
 };
 
-/// What an owner does with a file, and what it forbids to others, as Permission bits.
+/// These are a share reservation's access and deny modes, as Permission bits.
 struct Share {
   unsigned access = 0;
   unsigned deny = 0;
@@ -34,11 +35,11 @@ struct Share {
 /// Who asks for state.
 struct Claim {
   LockOwner owner;
-  /// It had the state before the server restarted.
+  /// The owner had the state before the server restarted.
   bool reclaim = false;
   /// A number that the client changes when it restarts, or 0.
   uint32_t incarnation = 0;
-  /// If it has to wait, it is only told when the lock is free, and must then ask again.
+  /// A waiting request is not granted. The owner is told when the lock is free, and must ask again.
   bool wants_only_notice = false;
 };
 
@@ -53,7 +54,7 @@ enum class LockStatus {
 };
 
 struct LockHolder {
-  /// Its client is null for another user of the storage.
+  /// `owner.client` is null if the lock is held outside this server, such as by a local process.
   LockOwner owner;
   RangeLock lock;
 };
@@ -61,7 +62,7 @@ struct LockHolder {
 /// A lock, a request that waits, or a share reservation.
 struct LockListing {
   LockedFile file;
-  /// It is empty if the storage gives none.
+  /// The path is empty if the storage does not know it.
   std::string path;
   LockOwner owner;
   RangeLock lock{};
@@ -77,7 +78,8 @@ struct LockLimits {
   size_t shares_for_host = 131072;
   size_t shares = 524288;
 
-  /// Each file may take a descriptor. These leave three quarters of the process's to others.
+  /// Each file may take a descriptor. These limits allow locked files at most a quarter of
+  /// RLIMIT_NOFILE.
   static LockLimits for_this_process();
 };
 

@@ -8,8 +8,8 @@
 
 namespace rdmarpc::fs {
 
-/// One owner's locks on one file. As in POSIX, a new lock replaces what it overlaps, and neighbours
-/// of one kind become one.
+/// One owner's locks on one file. As in POSIX, a new lock replaces what it overlaps, and adjacent
+/// locks of the same kind merge.
 class RangeSet {
  public:
   bool empty() const { return locks_.empty(); }

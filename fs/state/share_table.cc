@@ -44,7 +44,8 @@ bool ShareTable::has_room(const StateClient& client) const {
 LockStatus ShareTable::set(const LockedFile& name, const Claim& claim, const Share& wanted) {
   Stripe& stripe = stripe_of(name);
   const std::lock_guard lock(stripe.mutex);
-  // A release that follows the end of the client may have passed this stripe already.
+  // release() may have cleared this stripe for the ended client already, so a new reservation would
+  // never be removed.
   if (claim.owner.client->has_ended) {
     return LockStatus::in_grace;
   }
@@ -106,11 +107,11 @@ size_t ShareTable::release(const Ends& ends) {
     for (auto next = stripe.files.begin(); next != stripe.files.end();) {
       File& file = next->second;
       released += std::erase_if(file.reservations, [&](const auto& entry) {
-        const bool goes = ends(*entry.first.client, entry.second.incarnation);
-        if (goes) {
+        const bool is_removed = ends(*entry.first.client, entry.second.incarnation);
+        if (is_removed) {
           count(file, entry, -1);
         }
-        return goes;
+        return is_removed;
       });
       next = file.reservations.empty() ? stripe.files.erase(next) : std::next(next);
     }

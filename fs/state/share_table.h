@@ -1,5 +1,5 @@
 // The open files of every protocol, as share reservations. Nothing here blocks, so a shard may use
-// it. Files lie in separate stripes, so that threads seldom meet at a lock.
+// it. Files lie in separate stripes, so that threads seldom contend for a mutex.
 #pragma once
 
 #include <array>
@@ -38,7 +38,7 @@ class ShareTable {
   };
   using Reservations = std::map<LockOwner, Reservation>;
 
-  /// The counts save a walk through a file that thousands of clients read.
+  /// The counts save a scan of the reservations of a file that thousands of clients read.
   struct File {
     LockedFile name;
     Reservations reservations;
@@ -54,7 +54,7 @@ class ShareTable {
   static std::shared_ptr<StateClient> conflict_in(const File& file, const LockOwner& owner,
                                                   const Share& wanted);
   Stripe& stripe_of(const LockedFile& name) const;
-  /// `step` is 1 for a reservation that comes, and -1 for one that goes.
+  /// `step` is 1 when the reservation is added, and -1 when it is removed.
   void count(File& file, const Reservations::value_type& entry, int step);
 
   const LockLimits limits_;

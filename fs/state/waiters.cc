@@ -86,7 +86,8 @@ bool LockTable::notify_if_free(File& file, const Waiter& waiter) {
 }
 
 void LockTable::grant_waiters(File& file, const ByteRange& freed) {
-  // A shared lock that replaces an exclusive one frees bytes in its turn.
+  // A grant that downgrades an exclusive lock may unblock other waiters, so its range is checked
+  // too.
   for (std::vector<ByteRange> ranges{freed}; !ranges.empty();) {
     const ByteRange range = ranges.back();
     ranges.pop_back();
@@ -106,7 +107,8 @@ void LockTable::grant_waiters(File& file, const ByteRange& freed) {
         continue;
       }
       if (!replaced.empty()) {
-        // Taking back an earlier grant of these bytes would now undo this one.
+        // Earlier grants of these bytes become final, since undoing them would undo the new grant
+        // too.
         end_waits(file, [&](const Waiter& other) {
           return other.is_granted && other.claim.owner == owner &&
                  other.wanted.range.overlaps(waiter.wanted.range);
@@ -128,7 +130,7 @@ void LockTable::grant_waiters(File& file, const ByteRange& freed) {
 }
 
 // This only weakens locks, so it cannot conflict.
-void LockTable::take_back(File& file, Ticket ticket) {
+void LockTable::cancel_waiter(File& file, Ticket ticket) {
   const Waiter waiter = *std::ranges::find(file.waiters, ticket, &Waiter::ticket);
   end_waits(file, [&](const Waiter& other) { return other.ticket == ticket; });
   if (!waiter.is_granted) {
@@ -146,19 +148,19 @@ void LockTable::take_back(File& file, Ticket ticket) {
     }
   }
   for (const RangeLock& part : added.overlapping()) {
-    give_up(file, waiter.claim.owner, part.range);
+    unlock_range(file, waiter.claim.owner, part.range);
   }
   grant_waiters(file, range);
 }
 
 bool LockTable::cancel(const LockedFile& name, const LockOwner& owner, const RangeLock& wanted) {
-  const Visit visit(*this, name, Visit::IfAbsent::skip);
-  if (visit.file() == nullptr) {
+  const FileGuard guard(*this, name, FileGuard::IfAbsent::skip);
+  if (guard.file() == nullptr) {
     return false;
   }
-  for (const Waiter& waiter : visit.file()->waiters) {
+  for (const Waiter& waiter : guard.file()->waiters) {
     if (waiter.wanted == wanted && waiter.claim.owner == owner) {
-      take_back(*visit.file(), waiter.ticket);
+      cancel_waiter(*guard.file(), waiter.ticket);
       return true;
     }
   }
@@ -174,8 +176,8 @@ void LockTable::forget_waiters(std::string_view protocol) {
     }
   }
   for (const std::string& key : keys) {
-    if (const Visit visit(*this, {key}, Visit::IfAbsent::skip); visit.file() != nullptr) {
-      end_waits(*visit.file(), [&](const Waiter& waiter) {
+    if (const FileGuard guard(*this, {key}, FileGuard::IfAbsent::skip); guard.file() != nullptr) {
+      end_waits(*guard.file(), [&](const Waiter& waiter) {
         return waiter.claim.owner.client->id.protocol == protocol;
       });
     }
@@ -185,8 +187,8 @@ void LockTable::forget_waiters(std::string_view protocol) {
 std::shared_ptr<StateClient> LockTable::grantee(Ticket ticket) const {
   const std::lock_guard lock(mutex_);
   const auto found = tickets_.find(ticket);
-  const bool is_open = found != tickets_.end() && found->second.waiter->is_granted;
-  return is_open ? found->second.waiter->claim.owner.client : nullptr;
+  const bool is_unsettled_grant = found != tickets_.end() && found->second.waiter->is_granted;
+  return is_unsettled_grant ? found->second.waiter->claim.owner.client : nullptr;
 }
 
 void LockTable::settle(Ticket ticket, bool taken) {
@@ -199,14 +201,14 @@ void LockTable::settle(Ticket ticket, bool taken) {
     }
     name.key = found->second.file->name.key;
   }
-  const Visit visit(*this, name, Visit::IfAbsent::skip);
+  const FileGuard guard(*this, name, FileGuard::IfAbsent::skip);
   if (!grantee(ticket)) {
     return;
   }
   if (taken) {
-    end_waits(*visit.file(), [&](const Waiter& waiter) { return waiter.ticket == ticket; });
+    end_waits(*guard.file(), [&](const Waiter& waiter) { return waiter.ticket == ticket; });
   } else {
-    take_back(*visit.file(), ticket);
+    cancel_waiter(*guard.file(), ticket);
   }
 }
 
@@ -220,9 +222,9 @@ void LockTable::poll_storage() {
     const std::set<std::string> keys = std::exchange(polled_, {});
     lock.unlock();
     for (const std::string& key : keys) {
-      const Visit visit(*this, {key}, Visit::IfAbsent::skip);
-      if (visit.file() != nullptr) {
-        grant_waiters(*visit.file(), {});
+      const FileGuard guard(*this, {key}, FileGuard::IfAbsent::skip);
+      if (guard.file() != nullptr) {
+        grant_waiters(*guard.file(), {});
       }
     }
     lock.lock();

@@ -40,7 +40,7 @@ struct LockEntry {
   std::string path;
   State state = State::held;
   fs::RangeLock lock{};
-  /// What a share reservation does and forbids, as fs::Permission bits.
+  /// These are a share reservation's access and deny modes, as fs::Permission bits.
   unsigned access = 0;
   unsigned deny = 0;
 };
@@ -69,10 +69,10 @@ class LockManager {
   LockManager& operator=(const LockManager&) = delete;
 
   /// Lets clients find the lock manager on these listeners of the server, as Server::listen()
-  /// returned them. Call it again after a change to those or to the allow list. A failure is
-  /// logged, and the attempt is repeated in the background.
+  /// returned them. Call it again after a change to the listeners or to the allow list. A failure
+  /// is logged, and the attempt is repeated in the background.
   void offer(const std::vector<Url>& listeners);
-  /// Clients no longer find the lock manager, but their locks stay. `why` becomes the obstacle.
+  /// Clients no longer find the lock manager, but their locks stay. obstacle() then returns `why`.
   void withdraw(std::string why);
 
   /// Why a client that mounts this address of the server cannot have locks, or nothing.

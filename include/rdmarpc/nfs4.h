@@ -17,9 +17,10 @@ struct OperationReport;
 namespace rdmarpc::nfs {
 
 struct Version4Options {
-  /// These two are as in LockOptions, and must be the same as a LockManager's of the Service.
+  /// `state_directory` and `grace_period` are as in LockOptions. If the Service has a LockManager
+  /// too, both must be given the same values.
   std::string state_directory{};
-  /// A client's lease is as long, in whole seconds.
+  /// This is also the lease time, rounded down to whole seconds and at least 1 s.
   std::chrono::milliseconds grace_period{90'000};
   /// Owners that clients give as NAME@DOMAIN must have this domain. The default is that of the
   /// host's name, or else "localdomain".
@@ -51,9 +52,9 @@ struct StateEntry {
 
   Kind kind = Kind::open;
   std::string export_path;
-  /// The path below the export, or else the inode number in words.
+  /// The path below the export, or "inode N" if the path is not known.
   std::string file;
-  /// What an open does and forbids, as fs::Permission bits.
+  /// These are an open's share access and share deny, as fs::Permission bits.
   unsigned access = 0;
   unsigned deny = 0;
 };
@@ -69,10 +70,11 @@ class Version4 {
   Version4(const Version4&) = delete;
   Version4& operator=(const Version4&) = delete;
 
-  /// Why version 4 is not served, with the fix, or nothing.
+  /// Says why version 4 is not served, and how to fix that. The text is empty while version 4 is
+  /// served.
   std::string obstacle() const;
 
-  /// They are in the order of their numbers.
+  /// Lists the confirmed clients, sorted by ClientEntry::number.
   std::vector<ClientEntry> clients() const;
   /// At most `limit` states of a client, or nothing if there is no such client.
   std::optional<std::vector<StateEntry>> states(uint64_t client, size_t limit) const;

@@ -10,7 +10,8 @@ namespace {
 
 constexpr uint64_t count_mask = (uint64_t{1} << 20) - 1;
 
-// Each holds a tag of an inode number and a ctime, above a count that all of its files share.
+// A slot's low 20 bits count the changes of all files that map to the slot. Its high bits are a
+// hash of the inode number and the ctime of the last change.
 std::array<std::atomic<uint64_t>, 262'139> counts_by_inode;
 
 std::atomic<uint64_t>& count_slot(const Attributes& file) {

@@ -1,5 +1,5 @@
-// Before Linux 6.13 a file's ctime moves once a tick, so two changes can share one. The server
-// counts its own changes, and adds that count to the ctime.
+// Before Linux 6.13 a file's ctime moves once a tick, so two changes can have the same ctime. The
+// server counts its own changes, and adds that count to the ctime.
 //
 // The table is bounded, and a restart empties it. A ctime is given without a count only once no
 // later change can share it. So a forgotten count makes a client read the file again, and never

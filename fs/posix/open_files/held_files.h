@@ -1,7 +1,9 @@
-// The files of one export that clients have open. A descriptor keeps each usable if it is removed.
+// The files of one export that clients have open. A descriptor keeps a file usable after its
+// removal.
 //
 // Past half of the budget, a file gets its descriptor only when a client removes it. A local
-// removal then makes it stale. Nothing here blocks, since a descriptor is closed by its taker.
+// removal then makes the file's handle stale. Nothing here blocks, since the caller of release()
+// closes the descriptor.
 #pragma once
 
 #include <mutex>
@@ -23,7 +25,8 @@ class HeldFiles {
   /// Gives the descriptor to close, if that was the last hold.
   Fd release(const FileId& id);
 
-  /// For a file that has lost its last name. Returns whether it stays usable.
+  /// Call this when a file has lost its last name. Returns whether a held descriptor keeps the file
+  /// usable.
   bool keep_removed(const FileId& id, int fd);
   bool has_descriptor(const FileId& id) const;
   /// Gives another descriptor of a held file, or none.

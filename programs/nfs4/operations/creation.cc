@@ -19,7 +19,8 @@ Task<Stat> apply_umask(Position& directory, AttributeChanges& changes) {
   co_return acls.error() == fs::Errc::not_supported ? Stat::ok : to_wire(acls.error());
 }
 
-// Only root can give a new file away, so the client is told that it must do that itself.
+// Only root can give a new file any owner and group. An owner or group that was not set is left
+// out, so that the client sends a SETATTR.
 Bitmap attributes_in_effect(Bitmap asked, const fs::NewAttributes& wanted,
                             const fs::Attributes& file) {
   if (wanted.uid != file.uid) {

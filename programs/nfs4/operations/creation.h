@@ -11,7 +11,7 @@ struct Created {
 };
 
 /// Makes a file in the current directory, for CREATE and OPEN. The name has been checked, and
-/// `wanted` has all but its attributes.
+/// `wanted` is filled in except for its attributes.
 Task<Stat> create_file(Compound& compound, const std::string& name, const AttributeList& attributes,
                        fs::NewFile& wanted, Created& created);
 

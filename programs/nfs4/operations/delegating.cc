@@ -5,7 +5,7 @@ namespace {
 
 using Reason = Delegation::Reason;
 
-// Returns why the client does not get one, if it does not.
+// Returns the reason if no delegation is granted.
 std::optional<Reason> grant_delegation(Compound& compound,
                                        const std::shared_ptr<const OpenFile>& file, bool is_reclaim,
                                        Stateid& id) {
@@ -34,9 +34,9 @@ std::optional<Reason> grant_delegation(Compound& compound,
     locked->stateids.take(id.number);
     return Reason::contention;
   }
-  // Whoever opens or locks the file from here on recalls, so only earlier ones are left to check.
-  // A holder that could write would keep its write locks to itself. The Keeper may have passed a
-  // client that has ended.
+  // Later opens for writing and write locks recall the delegation, so only earlier ones need
+  // checking. The client's own open for writing counts too, since a holder does not send its locks
+  // to the server. If the lease is revoked, the Keeper may have removed the client's state already.
   if ((!is_reclaim && compound.locks().shares().has_writer(file->name)) ||
       compound.locks().has_other_exclusive_lock(file->name, *locked->record) ||
       client.lease()->is_revoked()) {
@@ -47,7 +47,7 @@ std::optional<Reason> grant_delegation(Compound& compound,
 }
 
 // The file may have been renamed or removed between its look-up and the grant.
-Task<bool> is_as_it_was(Compound& compound) {
+Task<bool> is_file_unchanged(Compound& compound) {
   Position& position = compound.current;
   const uint64_t before = position.file.attributes ? Compound::change_attribute(position) : 0;
   position.file.attributes.reset();
@@ -59,15 +59,16 @@ Task<bool> is_as_it_was(Compound& compound) {
 
 Task<> offer_delegation(Compound& compound, const OpenArguments& arguments,
                         const std::shared_ptr<const OpenFile>& file, Delegation& delegation) {
-  const uint32_t wish = arguments.access & OpenArguments::wish_mask;
+  const uint32_t want = arguments.access & OpenArguments::want_mask;
   const OpenClaim& claim = arguments.claim;
   const bool can_delegate = compound.current.files->can_delegate();
-  // The client may have locks that the server has never heard of, so it must get that one back.
+  // A reclaimed delegation must be granted, since the client may hold locks that it never sent to
+  // the server.
   const bool is_reclaim =
       claim.kind == OpenClaim::Kind::previous && claim.earlier_delegation == DelegationType::read;
   std::optional<Reason> why_none;
-  if (!is_reclaim && wish >= OpenArguments::wants_no_delegation) {
-    why_none = wish == OpenArguments::cancels_wish ? Reason::cancelled : Reason::not_wanted;
+  if (!is_reclaim && want >= OpenArguments::wants_no_delegation) {
+    why_none = want == OpenArguments::want_cancel ? Reason::cancelled : Reason::not_wanted;
   } else if (!is_reclaim && (!can_delegate || (arguments.access & share_write) != 0 ||
                              claim.kind == OpenClaim::Kind::previous || claim.has_delegation() ||
                              !compound.client().backchannel().is_up())) {
@@ -76,7 +77,7 @@ Task<> offer_delegation(Compound& compound, const OpenArguments& arguments,
     why_none = grant_delegation(compound, file, is_reclaim, delegation.stateid);
   }
   if (!why_none && !is_reclaim) {
-    const bool is_unchanged = co_await is_as_it_was(compound);
+    const bool is_unchanged = co_await is_file_unchanged(compound);
     const Client::Locked locked = compound.client().mutable_state();
     if (!is_unchanged && locked->stateids.find(delegation.stateid.number) != nullptr) {
       compound.client().end_delegation(*locked, delegation.stateid.number,
@@ -85,11 +86,11 @@ Task<> offer_delegation(Compound& compound, const OpenArguments& arguments,
     }
   }
   if (why_none) {
-    delegation = {.type = wish != 0 ? DelegationType::none_with_reason : DelegationType::none,
+    delegation = {.type = want != 0 ? DelegationType::none_with_reason : DelegationType::none,
                   .why_none = *why_none};
     co_return;
   }
-  // Its ACE grants nothing, so the client asks for the rights of each of its users.
+  // The delegation's ACE grants nothing, so the client sends ACCESS for each of its users.
   delegation.type = DelegationType::read;
   delegation.is_recalled = !can_delegate;
   if (delegation.is_recalled) {

@@ -6,9 +6,10 @@
 namespace rdmarpc::nfs4::serve {
 namespace {
 
-// Clients keep the cookies 1 and 2 for "." and "..", so those of a back end travel as these.
+// Clients keep the cookies 1 and 2 for "." and "..", so a back end's cookies 1 and 2 are sent with
+// an offset added.
 constexpr uint64_t last_reserved_cookie = 2;
-constexpr uint64_t moved_cookies = uint64_t{1} << 62;
+constexpr uint64_t reserved_cookie_offset = uint64_t{1} << 62;
 // The verifier, the end of the list and the eof flag take this much.
 constexpr size_t empty_page_size = 16;
 
@@ -28,11 +29,13 @@ struct NamePage {
 };
 
 uint64_t wire_cookie(uint64_t cookie) {
-  return cookie <= last_reserved_cookie ? cookie + moved_cookies : cookie;
+  return cookie <= last_reserved_cookie ? cookie + reserved_cookie_offset : cookie;
 }
 
-uint64_t own_cookie(uint64_t cookie) {
-  return cookie - moved_cookies - 1 < last_reserved_cookie ? cookie - moved_cookies : cookie;
+uint64_t backend_cookie(uint64_t cookie) {
+  return cookie - reserved_cookie_offset - 1 < last_reserved_cookie
+             ? cookie - reserved_cookie_offset
+             : cookie;
 }
 
 void list_pseudo(Compound& compound, uint64_t after, NamePage& page) {
@@ -64,13 +67,15 @@ Task<Stat> list_export(Position& directory, fs::Listing& listing, size_t room, s
   co_return to_wire(co_await directory.files->list(directory.file, listing));
 }
 
-// Another file system or export may hang, so a client that can take an error for one entry is left
-// to look that name up. For any other client, it is described as a LOOKUP would find it.
+// Another file system or export may hang, so a client that asks for rdattr_error gets DELAY for
+// such an entry, and looks the name up itself. For any other client, the entry is described as a
+// LOOKUP would find it.
 Task<Stat> describe_entry(Compound& compound, const Name& name, Bitmap wanted,
                           AttributeList& list) {
-  const bool is_border = co_await leads_elsewhere(compound, compound.current, name.text, name.file);
+  const bool is_border =
+      co_await crosses_file_system(compound, compound.current, name.text, name.file);
   if (is_border && wanted.has(Attribute::rdattr_error)) {
-    list = unreachable_attributes(wanted, Stat::delay, name.fileid);
+    list = attributes_without_lookup(wanted, Stat::delay, name.fileid);
     co_return Stat::ok;
   }
   Position child;
@@ -87,7 +92,7 @@ Task<Stat> describe_entry(Compound& compound, const Name& name, Bitmap wanted,
     status = co_await read_attributes(compound, child, wanted, list);
   }
   if (failed(status) && status != Stat::noent && wanted.has(Attribute::rdattr_error)) {
-    list = unreachable_attributes(wanted, status, name.fileid);
+    list = attributes_without_lookup(wanted, status, name.fileid);
     co_return Stat::ok;
   }
   co_return status;
@@ -109,12 +114,12 @@ Task<Stat> readdir(Compound& compound, const ReaddirArguments& arguments, Readdi
   NamePage page;
   Stat status = Stat::ok;
   if (directory.pseudo != nullptr) {
-    list_pseudo(compound, own_cookie(arguments.cookie), page);
+    list_pseudo(compound, backend_cookie(arguments.cookie), page);
   } else {
     // An attribute takes about eight bytes, and a handle about 44.
     size_t entry_size = wanted.has(Attribute::filehandle) ? 68 : 32;
     wanted.for_each([&](Attribute /*which*/) { entry_size += 8; });
-    fs::Listing listing{own_cookie(arguments.cookie), needs_files};
+    fs::Listing listing{backend_cookie(arguments.cookie), needs_files};
     status = co_await list_export(directory, listing, room, entry_size, page);
   }
   results.eof = page.eof;
@@ -124,7 +129,7 @@ Task<Stat> readdir(Compound& compound, const ReaddirArguments& arguments, Readdi
     if (needs_files) {
       status = co_await describe_entry(compound, *name, wanted, entry.attributes);
     } else {
-      entry.attributes = unreachable_attributes(wanted, Stat::ok, name->fileid);
+      entry.attributes = attributes_without_lookup(wanted, Stat::ok, name->fileid);
     }
     // The name has been removed since it was listed.
     if (status == Stat::noent) {

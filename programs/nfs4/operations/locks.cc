@@ -1,5 +1,5 @@
-// The operations on byte-range locks. No call waits for a lock: the client asks again, and is told
-// by a callback when that is worth it.
+// The operations on byte-range locks. No call waits for a lock: the client asks again, and
+// CB_NOTIFY_LOCK tells it when the lock is free.
 #include "programs/nfs4/operations/operations.h"
 #include "programs/nfs4/operations/state_checks.h"
 
@@ -29,7 +29,7 @@ DeniedLock denial_by(const fs::RangeLock& held) {
 
 Task<Storage> open_storage(Position& position, fs::LockKind kind) {
   const Storage storage = co_await position.files->open_locks(position.file, kind);
-  // The back end may have answered on the shard.
+  // The lock table may block, and the back end may have answered without leaving the shard.
   co_await position.files->allow_blocking();
   co_return storage;
 }
@@ -103,7 +103,8 @@ void note_wait(Compound& compound, const Locker& locker, const fs::RangeLock& wa
   }
 }
 
-// A new state has the sequence 0. It gives null if the open has been closed meanwhile.
+// Finds the lock stateid, or adds it with the sequence 0. Returns null if the open has been closed
+// meanwhile.
 State* lock_state_of(Compound& compound, Client::MutableState& locked, const Locker& locker) {
   if (locked.stateids.find(locker.open) == nullptr) {
     return nullptr;
@@ -119,7 +120,8 @@ State* lock_state_of(Compound& compound, Client::MutableState& locked, const Loc
                                                   .charge = compound.core.lock_owner_charge});
 }
 
-// The owner has its state before its lock, so that closing its other open leaves that lock alone.
+// The lock stateid is added before the lock is taken, so that a CLOSE of the owner's other open
+// does not release the new lock.
 Stat take_lock(Compound& compound, const LockArguments& arguments, const Locker& locker,
                const fs::RangeLock& wanted, const Storage& storage, Stateid& id) {
   Client& client = compound.client();
@@ -162,7 +164,7 @@ Task<Stat> lock(Compound& compound, const LockArguments& arguments, LockResults&
   Locker locker;
   Stat status = find_locker(compound, arguments, wanted->kind, locker);
   if (failed(status)) {
-    co_return after_making_room(compound, status);
+    co_return expire_client_if_at_limit(compound, status);
   }
   const Storage storage = co_await open_storage(compound.current, wanted->kind);
   if (!storage) {
@@ -177,7 +179,7 @@ Task<Stat> lock(Compound& compound, const LockArguments& arguments, LockResults&
     co_return arguments.reclaim ? Stat::reclaim_conflict : Stat::denied;
   }
   compound.current.stateid = results.stateid;
-  co_return after_making_room(compound, status);
+  co_return expire_client_if_at_limit(compound, status);
 }
 
 Task<Stat> lockt(Compound& compound, const TestLockArguments& arguments, TestLockResults& results) {

@@ -10,7 +10,7 @@ namespace {
 
 // A regular file is made by OPEN.
 std::optional<fs::FileType> type_to_create(FileType type) {
-  // They are in the order of FileType, from its second on.
+  // The types are in the order of FileType, starting at FileType::directory.
   constexpr std::array types{fs::FileType::directory, fs::FileType::block,  fs::FileType::character,
                              fs::FileType::symlink,   fs::FileType::socket, fs::FileType::fifo};
   const uint32_t index = static_cast<uint32_t>(type) - static_cast<uint32_t>(FileType::directory);
@@ -23,7 +23,7 @@ Stat check_new_name(const Position& directory, const std::string& name) {
 }
 
 // The saved file must lie in the file system of the current directory.
-Stat prepare_both(Compound& compound, const std::string& new_name) {
+Stat prepare_link_or_rename(Compound& compound, const std::string& new_name) {
   const Stat status =
       compound.saved ? check_new_name(compound.current, new_name) : Stat::nofilehandle;
   if (failed(status)) {
@@ -76,7 +76,7 @@ Task<Stat> remove(Compound& compound, const std::string& arguments, ChangeInfo& 
 Task<Stat> rename(Compound& compound, const RenameArguments& arguments, RenameResults& results) {
   Stat status =
       compound.saved && compound.current ? check_name(arguments.from) : Stat::nofilehandle;
-  status = failed(status) ? status : prepare_both(compound, arguments.to);
+  status = failed(status) ? status : prepare_link_or_rename(compound, arguments.to);
   if (failed(status)) {
     co_return status;
   }
@@ -87,7 +87,7 @@ Task<Stat> rename(Compound& compound, const RenameArguments& arguments, RenameRe
 }
 
 Task<Stat> link(Compound& compound, const std::string& arguments, ChangeInfo& results) {
-  if (const Stat status = prepare_both(compound, arguments); failed(status)) {
+  if (const Stat status = prepare_link_or_rename(compound, arguments); failed(status)) {
     co_return status;
   }
   fs::FileRef& file = compound.saved.file;

@@ -31,7 +31,8 @@ class Opening {
   Task<Stat> check_rights();
   Task<Stat> hold_file();
   Task<Stat> reserve();
-  /// It leaves in `share_` all that the owner has asked for, and in `earlier_` what it had.
+  /// This sets `earlier_` to the owner's previous reservation, and adds that reservation to
+  /// `share_`.
   Stat try_to_reserve();
   Task<Stat> truncate();
   void undo();
@@ -52,7 +53,7 @@ class Opening {
 Stat Opening::check_arguments() const {
   const OpenClaim& claim = arguments_.claim;
   const OpenHow& how = arguments_.how;
-  const uint32_t known = share_both | OpenArguments::wish_mask | OpenArguments::wish_flags;
+  const uint32_t known = share_both | OpenArguments::want_mask | OpenArguments::want_flags;
   if (!compound_.current) {
     return Stat::nofilehandle;
   }
@@ -79,7 +80,7 @@ Task<Stat> Opening::find_record() {
       co_return status;
     }
     record_ = locked->record;
-    locked->opened_at = Clock::now();
+    locked->last_open_at = Clock::now();
   }
   if (!record_) {
     co_await compound_.allow_blocking();
@@ -88,9 +89,10 @@ Task<Stat> Opening::find_record() {
   }
   // This comes early, so that no file is made that could not be opened.
   if (!record_ || !compound_.locks().shares().has_room(*record_)) {
-    co_return after_making_room(compound_, Stat::nospc);
+    co_return expire_client_if_at_limit(compound_, Stat::nospc);
   }
-  // A client that cannot reclaim an open without denials just opens the file again.
+  // Only an open with deny bits needs a record on disk, since a client can simply repeat any other
+  // open after a restart.
   co_return share_.deny == 0 ? Stat::ok : check_record(compound_, *client.mutable_state());
 }
 
@@ -145,7 +147,7 @@ Task<Stat> Opening::reach_file() {
   }
   const uint64_t change = Compound::change_attribute(directory);
   results_.change = {true, change, change};
-  // Of the attributes, only a size of 0 applies to a file that is there. The size travels first.
+  // Of the attributes, only a size of 0 applies to a file that is there. The size is encoded first.
   uint64_t size = 0;
   truncates_ = how.attributes.present.has(Attribute::size) &&
                xdr::Decoder(how.attributes.values)(size) && size == 0;
@@ -167,11 +169,12 @@ Task<Stat> Opening::check_rights() {
   if (failed(status)) {
     co_return status;
   }
-  // The mode binds neither a file's creator, nor an owner who has it open already. An exclusive
-  // creation also succeeds for whoever else can read the verifier from the file's times.
+  // The mode does not restrict a file's creator, or an owner who has the file open already. After
+  // an exclusive create the caller must also own the file, since anyone can read the verifier from
+  // the file's times.
   const bool owns = position.files->caller().owns(position.file.attributes->uid);
-  const bool had_it = was_created_ || is_reclaim_ || arguments_.claim.has_delegation();
-  if ((had_it && owns) || (was_created_ && !arguments_.how.is_exclusive())) {
+  const bool is_created_or_open = was_created_ || is_reclaim_ || arguments_.claim.has_delegation();
+  if ((is_created_or_open && owns) || (was_created_ && !arguments_.how.is_exclusive())) {
     co_return Stat::ok;
   }
   // A client must read a program to run it.
@@ -187,8 +190,8 @@ Task<Stat> Opening::check_rights() {
 Task<Stat> Opening::hold_file() {
   Position& position = compound_.current;
   fs::ExportCall& files = *position.files;
-  // The holder of a delegation opens the file without telling the server. What is reclaimed was
-  // held beside none.
+  // The holder of a delegation opens the file without telling the server. A reclaim needs no
+  // recall, since no delegation conflicted with the open before the restart.
   if (!is_reclaim_ && ((share_.access & fs::Permission::write) != 0 || share_.deny != 0)) {
     const fs::Errc status = co_await files.recall(position.file.id);
     if (failed(status)) {
@@ -220,7 +223,7 @@ Stat Opening::try_to_reserve() {
   State* open = locked->stateids.find(State::Kind::open, file_->name.key, owner_);
   earlier_ = open != nullptr ? std::optional(open->share) : std::nullopt;
   if (earlier_) {
-    // An owner is bound by what it has denied itself (RFC 8881 9.7).
+    // An owner's earlier deny bits apply to its own new OPEN too (RFC 8881 9.7).
     if ((earlier_->deny & share_of(arguments_.access, 0).access) != 0 && !is_reclaim_) {
       return Stat::share_denied;
     }

@@ -16,8 +16,8 @@ uint64_t fingerprint_of(const Compound& compound) {
                               uint64_t{uid} << 32 | compound.operation_count);
 }
 
-Stat check_against_terms(const Compound& compound, const Channel& terms,
-                         const SequenceArguments& arguments) {
+Stat check_channel_limits(const Compound& compound, const Channel& terms,
+                          const SequenceArguments& arguments) {
   if (arguments.slot >= terms.slots) {
     return Stat::badslot;
   }
@@ -61,7 +61,7 @@ Stat exchange_id(Compound& compound, const ExchangeArguments& arguments, Exchang
     return arguments.protection.how == Protection::secret_verifier ? Stat::encr_alg_unsupp
                                                                    : Stat::inval;
   }
-  // A host that can use no export must not take the place of one that can.
+  // A host that no export admits must not use up the limit on clients.
   const PseudoTree& tree = compound.tree();
   if (!tree.is_visible(tree.root_for(compound.address()), compound.address())) {
     static BoundedLog refusals;
@@ -69,7 +69,7 @@ Stat exchange_id(Compound& compound, const ExchangeArguments& arguments, Exchang
              compound.address().host());
     return Stat::access;
   }
-  compound.core.has_been_reached = true;
+  compound.core.has_seen_client = true;
   const Stat status = compound.core.clients.exchange_id(
       {arguments.owner.value, arguments.verifier, Sender::of(compound.call),
        compound.call.peer().local_address().with_port(0)},
@@ -84,8 +84,8 @@ Stat create_session(Compound& compound, const CreateSessionArguments& arguments,
   return compound.core.clients.create_session(compound.call, compound.minor_version, arguments,
                                               results, [&](Client& client) {
                                                 compound.durable.records.adopt_earlier(client);
-                                                // The client may have taken the place of its
-                                                // earlier self.
+                                                // The Keeper ends any instance that this client has
+                                                // replaced.
                                                 compound.core.wake_keeper();
                                               });
 }
@@ -140,7 +140,7 @@ Stat set_ssv(Compound& /*compound*/, const SetSsvArguments& /*arguments*/,
 Stat sequence(Compound& compound, const SequenceArguments& arguments, SequenceResults& results) {
   std::shared_ptr<Session> session = compound.core.clients.find_session(arguments.session);
   Stat status =
-      session ? check_against_terms(compound, session->fore, arguments) : Stat::badsession;
+      session ? check_channel_limits(compound, session->fore, arguments) : Stat::badsession;
   if (failed(status)) {
     return status;
   }
@@ -163,7 +163,7 @@ Stat sequence(Compound& compound, const SequenceArguments& arguments, SequenceRe
 }
 
 Stat reclaim_complete(Compound& compound, const bool& arguments) {
-  // It is true for one file system that has migrated, and none ever does.
+  // The argument is rca_one_fs, which matters only after a migration. This server migrates nothing.
   if (arguments) {
     return compound.current ? Stat::ok : Stat::nofilehandle;
   }

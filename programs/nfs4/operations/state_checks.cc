@@ -54,7 +54,7 @@ Task<Stat> check_io(Compound& compound, Position& position, Stateid id, unsigned
   if (id != anonymous_stateid && id != bypass_stateid) {
     co_return check_open_mode(compound, position, id, permission);
   }
-  // An open that denies this may still be reclaimed.
+  // An open that denies this access may still be reclaimed.
   if (compound.in_grace()) {
     co_return Stat::grace;
   }
@@ -85,7 +85,7 @@ Stat check_record(Compound& compound, const Client::MutableState& locked) {
   return locked.cannot_be_recorded ? Stat::serverfault : Stat::delay;
 }
 
-Stat after_making_room(Compound& compound, Stat status) {
+Stat expire_client_if_at_limit(Compound& compound, Stat status) {
   if ((status != Stat::nospc && status != Stat::serverfault) ||
       !compound.core.clients.end_an_expired_client()) {
     return status;

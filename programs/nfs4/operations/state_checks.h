@@ -13,17 +13,19 @@ Stat find_state(Client::MutableState& locked, const Position& position, const St
 Stat find_state(Client::MutableState& locked, const Position& position, const Stateid& id,
                 State::Kind kind, State*& state);
 
-/// Checks that a stateid lets the caller read the file, or write it. `permission` is one of those
-/// two fs::Permission bits. The back end still checks the caller's own rights.
+/// Checks that a stateid lets the caller read the file, or write it. `permission` is
+/// fs::Permission::read or fs::Permission::write. The back end still checks the caller's own
+/// rights.
 Task<Stat> check_io(Compound& compound, Position& position, Stateid id, unsigned permission);
 
 /// Whether the grace period lets the client ask for state now.
 Stat check_grace(const Compound& compound, const Client::MutableState& locked, bool is_reclaim);
-/// Whether a client that has an open could reclaim a lock after a restart.
+/// Fails while the client's record is not on disk, since a lock or a deny mode could not then be
+/// reclaimed. `locked.record` must not be null.
 Stat check_record(Compound& compound, const Client::MutableState& locked);
 /// If `status` says that a limit on state has been reached, this ends a client whose lease has run
 /// out, and tells the caller to try again.
-Stat after_making_room(Compound& compound, Stat status);
+Stat expire_client_if_at_limit(Compound& compound, Stat status);
 
 fs::LockedFile locked_file_of(const Position& position);
 /// Takes the share_read and share_write bits.

@@ -7,13 +7,13 @@ namespace {
 
 /// The locks that must end before an open does.
 struct RemainingLocks {
-  /// It also lets the file be released without the client's mutex.
+  /// This reference also delays the file's release until the client's mutex is unlocked.
   std::shared_ptr<const OpenFile> file;
   std::vector<fs::LockOwner> owners;
 };
 
-// It changes nothing while locks remain. Ending them after the open could end a new lock of an
-// owner with the same name.
+// This changes nothing while locks remain. Releasing the locks after closing the open could release
+// a new lock of an owner with the same name.
 Stat try_to_close(Compound& compound, const Stateid& id, RemainingLocks& remaining) {
   const Client::Locked locked = compound.client().mutable_state();
   State* open = nullptr;
@@ -57,7 +57,7 @@ Stat open_downgrade(Compound& compound, const DowngradeArguments& arguments, Sta
       (share.deny & ~open->share.deny) != 0) {
     return Stat::inval;
   }
-  // Less than the owner has conflicts with nobody, so the grace period does not matter.
+  // A downgrade cannot cause a conflict, so the grace period does not matter.
   compound.locks().shares().set(open->file->name, {{locked->record, 0, open->owner}}, share);
   open->share = share;
   compound.current.stateid = results = open->advance();

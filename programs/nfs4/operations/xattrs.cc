@@ -46,7 +46,7 @@ Task<Stat> removexattr(Compound& compound, const std::string& arguments, ChangeI
   co_return co_await change_xattr(compound, wanted, results);
 }
 
-// A cookie counts the names that the client has had.
+// A cookie is the number of names that have been returned so far.
 Task<Stat> listxattrs(Compound& compound, const ListxattrsArguments& arguments,
                       ListxattrsResults& results) {
   Position& position = compound.current;

@@ -50,7 +50,7 @@ struct RenameResults {
 struct ReaddirArguments {
   uint64_t cookie = 0;
   uint64_t verifier = 0;
-  uint32_t max_names = 0;
+  uint32_t dircount = 0;
   uint32_t max_total = 0;
   Bitmap attributes{};
 };

@@ -83,10 +83,10 @@ struct OpenClaim {
 
 struct OpenArguments {
   // `access` also says what delegation the client would like.
-  static constexpr uint32_t wish_mask = 0xff00;
+  static constexpr uint32_t want_mask = 0xff00;
   static constexpr uint32_t wants_no_delegation = 0x0400;
-  static constexpr uint32_t cancels_wish = 0x0500;
-  static constexpr uint32_t wish_flags = 0x30000;
+  static constexpr uint32_t want_cancel = 0x0500;
+  static constexpr uint32_t want_flags = 0x30000;
 
   uint32_t owner_sequence = 0;
   uint32_t access = share_read;
@@ -108,11 +108,11 @@ struct Delegation {
   DelegationType type = DelegationType::none;
   Stateid stateid{};
   bool is_recalled = false;
-  /// Its kind is 1 or 2, and eight bytes follow either.
+  /// This is nfs_space_limit4, a union whose two arms both take eight bytes.
   std::array<uint32_t, 3> space_limit{};
   Ace permissions{};
   Reason why_none = Reason::not_wanted;
-  bool will_follow = false;
+  bool will_push_or_signal = false;
 
   static void transcode(auto& stream, auto& self) {
     stream(self.type);
@@ -123,7 +123,7 @@ struct Delegation {
     } else if (self.type == DelegationType::none_with_reason) {
       stream(self.why_none);
       if (self.why_none == Reason::contention || self.why_none == Reason::resource) {
-        stream(self.will_follow);
+        stream(self.will_push_or_signal);
       }
     } else if (self.type != DelegationType::none) {
       stream.fail();
@@ -162,7 +162,7 @@ struct LockArguments {
   uint64_t offset = 0;
   uint64_t length = UINT64_MAX;
   bool is_new_owner = true;
-  /// It is that of an open if the owner is new, and otherwise that of the owner's locks.
+  /// This is an open stateid if the lock owner is new, and otherwise a lock stateid.
   Stateid stateid{};
   StateOwner owner{};
 

@@ -96,7 +96,7 @@ inline constexpr Operation<std::string, ChangeInfo> removexattr{75, "REMOVEXATTR
 
 }  // namespace op
 
-/// Every operation has a lower number, but for the one that stands for unknown ones.
+/// Every operation except OP_ILLEGAL has a lower number.
 inline constexpr uint32_t operation_limit = op::removexattr.number + 1;
 inline constexpr uint32_t illegal_operation = 10044;
 

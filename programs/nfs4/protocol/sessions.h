@@ -9,12 +9,12 @@ namespace rdmarpc::nfs4 {
 
 enum class Protection : uint32_t { none, machine_credential, secret_verifier };
 
-/// The two directions differ only in what follows for Protection::secret_verifier.
-template <class VerifierTerms>
+/// EXCHANGE_ID's arguments and results differ only in what follows for Protection::secret_verifier.
+template <class SsvDetails>
 struct StateProtection {
   Protection how = Protection::none;
   std::array<Bitmap, 2> operations{};
-  VerifierTerms terms{};
+  SsvDetails terms{};
 
   static void transcode(auto& stream, auto& self) {
     stream(self.how);
@@ -29,14 +29,14 @@ struct StateProtection {
   }
 };
 
-struct AskedVerifierTerms {
+struct SsvParameters {
   std::vector<xdr::Opaque> hash_algorithms{};
   std::vector<xdr::Opaque> ciphers{};
   uint32_t window = 0;
   uint32_t handle_count = 0;
 };
 
-struct GivenVerifierTerms {
+struct SsvInfo {
   uint32_t hash_algorithm = 0;
   uint32_t cipher = 0;
   uint32_t length = 0;
@@ -59,7 +59,7 @@ struct ExchangeArguments {
   uint64_t verifier = 0;
   Identifier owner{};
   uint32_t flags = 0;
-  StateProtection<AskedVerifierTerms> protection{};
+  StateProtection<SsvParameters> protection{};
   xdr::Bounded<std::vector<Implementation>, 1> implementation{};
 };
 
@@ -70,7 +70,7 @@ struct ExchangeResults {
   uint64_t client_id = 0;
   uint32_t sequence = 0;
   uint32_t flags = 0;
-  StateProtection<GivenVerifierTerms> protection{};
+  StateProtection<SsvInfo> protection{};
   uint64_t minor_id = 0;
   std::string major_id{};
   std::string scope{};
@@ -197,7 +197,7 @@ struct CallbackArguments {
   }
 };
 
-/// The start of the reply to that, up to the status of its CB_SEQUENCE.
+/// This is the start of a CB_COMPOUND's reply, up to the status of its CB_SEQUENCE.
 struct CallbackResults {
   Stat status = Stat::ok;
   std::string tag{};

@@ -25,7 +25,7 @@ struct Time {
 
 struct Stateid {
   uint32_t sequence = 0;
-  // These two are what the RFC calls `other`. Only the server gives them a meaning.
+  // `client_tag` and `number` are what the RFC calls `other`. Only the server gives them a meaning.
   uint32_t client_tag = 0;
   uint64_t number = 0;
 
@@ -102,7 +102,8 @@ enum class Attribute : uint8_t {
   xattr_support = 82,
 };
 
-/// A set of attributes. Any bit past the third word is read as the last bit, which names none.
+/// A set of attributes. Any bit past the third word is read as the last bit, which names no
+/// attribute.
 class Bitmap {
   // Clang can use this in a constant only if its definition comes before the operators'.
   template <class Combine>
@@ -133,7 +134,7 @@ class Bitmap {
   }
   constexpr bool operator==(const Bitmap& other) const = default;
 
-  /// Visits them in the order in which their values travel.
+  /// Visits the attributes in the order in which their values are encoded.
   template <class Visit>
   void for_each(Visit visit) const {
     for (size_t index = 0; index < words_.size(); ++index) {

@@ -10,7 +10,7 @@ using fs::Permission;
 constexpr unsigned all_permissions = Permission::read | Permission::write | Permission::execute;
 constexpr uint32_t inherits = Ace::file_inherit | Ace::directory_inherit;
 
-// POSIX gives these to everyone, and to the owner, whatever the ACL says.
+// POSIX gives these rights whatever the ACL says.
 constexpr uint32_t everyones_rights = Ace::read_attributes | Ace::read_acl | Ace::synchronize;
 constexpr uint32_t owners_rights = Ace::write_attributes | Ace::write_acl;
 
@@ -26,7 +26,8 @@ uint32_t mask_of(unsigned permissions, bool is_directory) {
          ((permissions & Permission::execute) != 0 ? Ace::execute : 0);
 }
 
-// In POSIX the first class that a caller is in decides, so each is denied what later ones allow.
+// In POSIX the first class that a caller is in decides, so each class is denied the extra rights
+// that later classes are allowed.
 void add_aces(const fs::Acl& acl, uint32_t flags, bool is_directory, const Owners& owners,
               std::vector<Ace>& aces) {
   const unsigned limit = acl.mask.value_or(all_permissions);
@@ -75,13 +76,14 @@ struct Rule {
   uint32_t mask = 0;
 };
 
-// Whether a rule for others may also match a caller who falls into the POSIX class of `who`.
+// Returns whether a rule for another principal may also match a caller who falls into the POSIX
+// class of `who`.
 bool may_also_match(const Rule& rule, Who who) {
   const bool is_for_group = rule.who == Who::group || rule.who == Who::owning_group;
   return (is_for_group && who != Who::everyone) || (rule.who == Who::user && who == Who::owner);
 }
 
-// An allowance counts only if it surely matches the caller, and a denial if it possibly does.
+// An ALLOW counts only if it surely matches the caller, and a DENY if it may match.
 unsigned sure_permissions(const std::vector<Rule>& rules, Who who, uint32_t id, bool is_directory) {
   uint32_t allowed = 0;
   uint32_t denied = 0;
@@ -112,7 +114,8 @@ fs::Acl acl_of(const std::vector<Rule>& rules, bool is_directory) {
     }
   }
   if (!acl.is_minimal()) {
-    // Linux ignores an ACL whose mask is empty, and would give those it names the others' rights.
+    // Linux ignores an ACL whose mask is empty, and would give the named users and groups the
+    // rights of the other class.
     acl.mask = mask != 0 ? mask : acl.others;
   }
   return acl;
@@ -132,9 +135,9 @@ Stat rule_of(const Ace& ace, const Owners& owners, Rule& rule) {
   return id ? Stat::ok : Stat::badowner;
 }
 
-// A default ACL goes to files and directories alike, and to every depth. No POSIX ACL of a file
-// keeps anyone from removing it, or from reading its attributes.
-bool can_be_kept(const Ace& ace, bool is_directory) {
+// A default ACL is inherited by files and directories alike, at every depth. A POSIX ACL cannot
+// deny deleting its file, or reading the file's attributes or ACL.
+bool is_expressible_in_posix(const Ace& ace, bool is_directory) {
   const uint32_t inheritance = ace.flags & ~(Ace::is_group | Ace::was_inherited);
   constexpr uint32_t undeniable = Ace::delete_self | Ace::read_attributes | Ace::read_acl;
   return (ace.type == Ace::Type::allow ||
@@ -164,8 +167,8 @@ Stat from_aces(const std::vector<Ace>& aces, bool is_directory, const Owners& ow
   std::vector<Rule> inherited;
   for (const Ace& ace : aces) {
     Rule rule;
-    if (const Stat status =
-            can_be_kept(ace, is_directory) ? rule_of(ace, owners, rule) : Stat::attrnotsupp;
+    if (const Stat status = is_expressible_in_posix(ace, is_directory) ? rule_of(ace, owners, rule)
+                                                                       : Stat::attrnotsupp;
         failed(status)) {
       return status;
     }

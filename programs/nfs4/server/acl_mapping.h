@@ -1,5 +1,6 @@
-// Between the ACLs of version 4 and POSIX ones. A POSIX ACL that is made here gives nobody a right
-// to read, write or execute that the list of ACEs does not, whatever groups they are in.
+// These functions convert between version 4 ACLs and POSIX ACLs. A POSIX ACL that is made here
+// gives nobody a right to read, write or execute that the list of ACEs does not, whatever groups
+// they are in.
 #pragma once
 
 #include "programs/nfs4/protocol/types.h"
@@ -12,7 +13,7 @@ inline constexpr uint32_t max_aces = 1024;
 
 std::vector<Ace> to_aces(const fs::Acls& acls, bool is_directory, const Owners& owners);
 
-/// Whether from_aces() would block.
+/// Returns whether an ACE has a NAME@DOMAIN, whose look-up makes from_aces() block.
 bool has_names(const std::vector<Ace>& aces);
 /// What POSIX cannot express, such as an audit, gives Stat::attrnotsupp.
 Stat from_aces(const std::vector<Ace>& aces, bool is_directory, const Owners& owners,

@@ -6,7 +6,7 @@ namespace {
 
 constexpr Bitmap writable_attributes = write_only_attributes | exclusive_create_attributes;
 
-/// The values whose owners are still text.
+/// These attributes name users and groups in text that is not yet mapped to ids.
 struct GivenNames {
   std::optional<std::string> owner;
   std::optional<std::string> group;

@@ -4,12 +4,13 @@
 namespace rdmarpc::nfs4 {
 namespace {
 
-constexpr Bitmap of_usage{Attribute::files_avail, Attribute::files_free, Attribute::files_total,
-                          Attribute::space_avail, Attribute::space_free, Attribute::space_total};
-constexpr Bitmap of_limits{Attribute::maxlink, Attribute::maxname};
+constexpr Bitmap usage_attributes{Attribute::files_avail, Attribute::files_free,
+                                  Attribute::files_total, Attribute::space_avail,
+                                  Attribute::space_free,  Attribute::space_total};
+constexpr Bitmap limit_attributes{Attribute::maxlink, Attribute::maxname};
 constexpr Bitmap of_minor_version_2{Attribute::change_attr_type, Attribute::mode_umask,
                                     Attribute::xattr_support};
-constexpr Bitmap of_minor_version_1 = of_usage | of_limits |
+constexpr Bitmap of_minor_version_1 = usage_attributes | limit_attributes |
                                       Bitmap{Attribute::supported_attrs,
                                              Attribute::type,
                                              Attribute::fh_expire_type,
@@ -50,8 +51,9 @@ constexpr Bitmap of_minor_version_1 = of_usage | of_limits |
                                              Attribute::mounted_on_fileid,
                                              Attribute::suppattr_exclcreat};
 
-/// What the values are taken from. The last four are read only if they are wanted.
-struct Facts {
+/// Attribute values are encoded from these members. `usage`, `limits`, `aces` and `has_xattrs` are
+/// fetched only if the client asks for them.
+struct AttributeSources {
   const Compound& compound;
   const Position& position;
   fs::Usage usage{};
@@ -70,8 +72,9 @@ FileType wire_type(fs::FileType from) {
   return types.at(static_cast<size_t>(from));
 }
 
-// A client shows a root under this number until it has mounted it. Roots have like inode numbers.
-uint64_t number_in_parent(const Position& position, uint64_t own) {
+// A client shows this fileid for a file system's root until the root is mounted. The fsid is used,
+// since different roots often have the same inode number.
+uint64_t mounted_on_fileid_of(const Position& position, uint64_t own) {
   const bool is_root = position.files && position.file.id == position.files->root() &&
                        !position.files->is_empty_directory(position.file.id);
   return is_root ? position.files->fsid() | uint64_t{1} << 63 : own;
@@ -112,10 +115,10 @@ void encode_constant(const Compound& compound, Attribute which, xdr::Encoder& ou
   }
 }
 
-void encode_attribute(const Facts& facts, Attribute which, xdr::Encoder& out) {
-  const Position& position = facts.position;
+void encode_attribute(const AttributeSources& sources, Attribute which, xdr::Encoder& out) {
+  const Position& position = sources.position;
   const fs::Attributes& file = *position.file.attributes;
-  const Owners& owners = facts.compound.core.owners;
+  const Owners& owners = sources.compound.core.owners;
   const uint64_t number =
       position.files ? position.files->numbering().fileid_of(file.inode) : file.inode;
   switch (which) {
@@ -129,31 +132,31 @@ void encode_attribute(const Facts& facts, Attribute which, xdr::Encoder& out) {
       return position.files ? out(position.files->fsid(), uint64_t{1})
                             : out(uint64_t{}, uint64_t{});
     case Attribute::acl:
-      return out(facts.aces);
+      return out(sources.aces);
     case Attribute::xattr_support:
-      return out(facts.has_xattrs);
+      return out(sources.has_xattrs);
     case Attribute::filehandle:
       return out(xdr::Opaque{position.handle.bytes()});
     case Attribute::fileid:
       return out(number);
     case Attribute::mounted_on_fileid:
-      return out(number_in_parent(position, number));
+      return out(mounted_on_fileid_of(position, number));
     case Attribute::files_avail:
-      return out(facts.usage.available_files);
+      return out(sources.usage.available_files);
     case Attribute::files_free:
-      return out(facts.usage.free_files);
+      return out(sources.usage.free_files);
     case Attribute::files_total:
-      return out(facts.usage.total_files);
+      return out(sources.usage.total_files);
     case Attribute::space_avail:
-      return out(facts.usage.available_bytes);
+      return out(sources.usage.available_bytes);
     case Attribute::space_free:
-      return out(facts.usage.free_bytes);
+      return out(sources.usage.free_bytes);
     case Attribute::space_total:
-      return out(facts.usage.total_bytes);
+      return out(sources.usage.total_bytes);
     case Attribute::maxlink:
-      return out(facts.limits.max_links);
+      return out(sources.limits.max_links);
     case Attribute::maxname:
-      return out(facts.limits.max_name);
+      return out(sources.limits.max_name);
     case Attribute::mode:
       return out(file.mode);
     case Attribute::numlinks:
@@ -173,14 +176,14 @@ void encode_attribute(const Facts& facts, Attribute which, xdr::Encoder& out) {
     case Attribute::time_modify:
       return out(wire_time(file.mtime));
     default:
-      return encode_constant(facts.compound, which, out);
+      return encode_constant(sources.compound, which, out);
   }
 }
 
-Task<> learn_name(Compound& compound, IdKind kind, uint32_t id) {
-  if (compound.core.owners.needs_learning(kind, id)) {
+Task<> ensure_name_cached(Compound& compound, IdKind kind, uint32_t id) {
+  if (compound.core.owners.needs_name_lookup(kind, id)) {
     co_await compound.allow_blocking();
-    compound.core.owners.learn(kind, id);
+    compound.core.owners.cache_name(kind, id);
   }
 }
 
@@ -197,10 +200,10 @@ Task<Stat> read_aces(Compound& compound, Position& position, std::vector<Ace>& a
                                             acls->defaults ? &*acls->defaults : &acls->access};
   for (const fs::Acl* part : parts) {
     for (const auto& entry : part->users) {
-      co_await learn_name(compound, IdKind::user, entry.first);
+      co_await ensure_name_cached(compound, IdKind::user, entry.first);
     }
     for (const auto& entry : part->groups) {
-      co_await learn_name(compound, IdKind::group, entry.first);
+      co_await ensure_name_cached(compound, IdKind::group, entry.first);
     }
   }
   aces = to_aces(*acls, position.file.attributes->type == fs::FileType::directory,
@@ -208,32 +211,33 @@ Task<Stat> read_aces(Compound& compound, Position& position, std::vector<Ace>& a
   co_return Stat::ok;
 }
 
-// Gathers what takes an operation of its own.
-Task<Stat> gather_facts(Compound& compound, Position& position, Bitmap wanted, Facts& facts) {
+// Fetches the values that need a further call to the back end or the user database.
+Task<Stat> fetch_sources(Compound& compound, Position& position, Bitmap wanted,
+                         AttributeSources& sources) {
   fs::FileRef file{position.file.id};
-  if (position.files && wanted.has_any(of_usage)) {
+  if (position.files && wanted.has_any(usage_attributes)) {
     const fs::Result<fs::Usage> usage = co_await position.files->usage(file);
     if (!usage) {
       co_return to_wire(usage.error());
     }
-    facts.usage = *usage;
+    sources.usage = *usage;
   }
-  if (position.files && wanted.has_any(of_limits)) {
+  if (position.files && wanted.has_any(limit_attributes)) {
     const fs::Result<fs::Limits> limits = co_await position.files->limits(file);
     if (!limits) {
       co_return to_wire(limits.error());
     }
-    facts.limits = *limits;
+    sources.limits = *limits;
   }
   if (position.files && wanted.has(Attribute::xattr_support)) {
     const std::string any_name = "a";
     const fs::Result<std::string> value = co_await position.files->get_xattr(file, any_name);
-    facts.has_xattrs = value.error() != fs::Errc::not_supported;
+    sources.has_xattrs = value.error() != fs::Errc::not_supported;
   }
-  co_await learn_name(compound, IdKind::user, position.file.attributes->uid);
-  co_await learn_name(compound, IdKind::group, position.file.attributes->gid);
+  co_await ensure_name_cached(compound, IdKind::user, position.file.attributes->uid);
+  co_await ensure_name_cached(compound, IdKind::group, position.file.attributes->gid);
   if (wanted.has(Attribute::acl)) {
-    co_return co_await read_aces(compound, position, facts.aces);
+    co_return co_await read_aces(compound, position, sources.aces);
   }
   co_return Stat::ok;
 }
@@ -251,22 +255,22 @@ Task<Stat> read_attributes(Compound& compound, Position& position, Bitmap wanted
   if (!list.present.has_any(write_only_attributes)) {
     status = co_await compound.describe(position);
   }
-  Facts facts{compound, position};
-  constexpr Bitmap of_other_operations =
-      of_usage | of_limits | Bitmap{Attribute::acl, Attribute::xattr_support};
+  AttributeSources sources{compound, position};
+  constexpr Bitmap separately_fetched =
+      usage_attributes | limit_attributes | Bitmap{Attribute::acl, Attribute::xattr_support};
   if (!failed(status) &&
-      (wanted.has_any(of_other_operations) || compound.core.settings.named_owners)) {
-    status = co_await gather_facts(compound, position, wanted, facts);
+      (wanted.has_any(separately_fetched) || compound.core.settings.named_owners)) {
+    status = co_await fetch_sources(compound, position, wanted, sources);
   }
   if (!failed(status)) {
     append_xdr(list.values, [&](xdr::Encoder& out) {
-      list.present.for_each([&](Attribute which) { encode_attribute(facts, which, out); });
+      list.present.for_each([&](Attribute which) { encode_attribute(sources, which, out); });
     });
   }
   co_return status;
 }
 
-AttributeList unreachable_attributes(Bitmap wanted, Stat error, uint64_t number) {
+AttributeList attributes_without_lookup(Bitmap wanted, Stat error, uint64_t number) {
   AttributeList list{
       wanted & Bitmap{Attribute::rdattr_error, Attribute::fileid, Attribute::mounted_on_fileid}};
   append_xdr(list.values, [&](xdr::Encoder& out) {

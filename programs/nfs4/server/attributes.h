@@ -7,19 +7,19 @@ namespace rdmarpc::nfs4 {
 
 inline constexpr Bitmap write_only_attributes{Attribute::time_access_set,
                                               Attribute::time_modify_set, Attribute::mode_umask};
-/// An exclusive creation keeps its verifier in the times.
+/// The times are left out, since an exclusive create stores its verifier in them.
 inline constexpr Bitmap exclusive_create_attributes{Attribute::size,        Attribute::acl,
                                                     Attribute::mode,        Attribute::owner,
                                                     Attribute::owner_group, Attribute::mode_umask};
 
 Bitmap supported_attributes(uint32_t minor_version);
 
-/// It leaves out those that are not supported.
+/// Attributes that are not supported are left out.
 Task<Stat> read_attributes(Compound& compound, Position& position, Bitmap wanted,
                            AttributeList& list);
-/// For a directory entry whose file cannot be reached. It gives no more than `error` and the
-/// number.
-AttributeList unreachable_attributes(Bitmap wanted, Stat error, uint64_t number);
+/// Describes a directory entry without a look-up. `error` becomes rdattr_error, and `number`
+/// becomes fileid and mounted_on_fileid.
+AttributeList attributes_without_lookup(Bitmap wanted, Stat error, uint64_t number);
 
 struct AttributeChanges {
   fs::NewAttributes attributes{};
@@ -28,7 +28,7 @@ struct AttributeChanges {
   uint32_t umask = 0;
 };
 
-/// `is_directory` is about the file that they are for.
+/// `is_directory` says whether the attributes are for a directory.
 Task<Stat> parse_attributes(Compound& compound, const AttributeList& list, bool is_directory,
                             AttributeChanges& changes);
 

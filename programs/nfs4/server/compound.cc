@@ -5,7 +5,7 @@
 namespace rdmarpc::nfs4 {
 namespace {
 
-// The results of the GETATTR that clients put behind another operation take less.
+// This is enough for the GETATTR that clients put after another operation.
 constexpr size_t room_for_later_results = 512;
 
 struct StatusRow {
@@ -101,7 +101,8 @@ size_t Compound::reply_size() const {
   return rpc::reply_header_size + 12 + xdr::padded(tag_size) + results.size();
 }
 
-// Bulk data has left the call's room already, and the rest of the reply has not.
+// The bulk data is added back, since Call::reply_room() has subtracted it and reply_size() counts
+// it too.
 size_t Compound::reply_limit() const {
   const size_t bulk = results.size() - results.stream_size();
   const size_t of_call = rpc::reply_header_size + call.reply_room() + bulk;
@@ -174,7 +175,7 @@ uint64_t Compound::change_attribute(const Position& position) {
 
 ChangeInfo Compound::change_info(const Position& position) {
   const fs::FileRef& file = position.file;
-  // Two values that differ make the client look again.
+  // Unknown values default to 0 and 1, which differ, so that the client revalidates its cache.
   return {.is_atomic = file.before && file.attributes,
           .before = file.before ? position.files->change_attribute(*file.before) : 0,
           .after = file.attributes ? change_attribute(position) : 1};

@@ -13,7 +13,8 @@ namespace rdmarpc::nfs4 {
 struct Position {
   explicit operator bool() const { return files || pseudo != nullptr; }
 
-  /// The call, let into the file's export. Positions in one file system may share it.
+  /// This ExportCall has entered the file's export. Positions in one file system may share the
+  /// ExportCall.
   std::shared_ptr<fs::ExportCall> files{};
   const PseudoDirectory* pseudo = nullptr;
   fs::Handle handle{};
@@ -24,37 +25,39 @@ struct Position {
 
 class Compound {
  public:
-  Compound(Core& shared, const Durable& opened, Call& own)
+  Compound(Core& shared, const DurableState& opened, Call& own)
       : core(shared), durable(opened), call(own) {}
 
-  /// These two are only for operations that follow a SEQUENCE.
+  /// session() and client() are only for operations that follow a SEQUENCE.
   Session& session() const { return slot->session(); }
   Client& client() const { return *session().client; }
   fs::LockTable& locks() const { return durable.state->locks; }
   bool in_grace() const { return durable.state->clients.in_grace(); }
   const Address& address() const { return call.peer().address(); }
-  /// It is the same throughout the COMPOUND.
+  /// The tree is the same throughout the COMPOUND.
   const PseudoTree& tree();
 
   /// From here on the COMPOUND is not cancelled, since it could not run again.
   void note_change();
   bool has_changed() const { return has_changed_; }
-  /// Goes on on a worker, in the storage domain of the current file if there is one.
+  /// Resumes on a worker, in the storage domain of the current file if there is one.
   Task<> allow_blocking();
 
   /// The reply's size so far, with its RPC header.
   size_t reply_size() const;
-  /// The status for a reply that would have `more` bytes than now.
+  /// Fails if the reply, with `more` further bytes, would be too big to send or to cache.
   Stat check_room(size_t more) const;
-  /// How many bytes the operation's results may have, if a few short ones are to follow.
+  /// Returns how many bytes of data this operation may return, leaving room for the short results
+  /// of later operations.
   size_t room() const;
 
   /// Gives a call that is not yet in any export.
   std::shared_ptr<fs::ExportCall> new_export_call();
-  /// These fail unless there is a file, and the second unless the caller may change things there.
+  /// Both fail unless the position is in an export. need_writable() also fails unless the export
+  /// lets the caller make changes.
   static Stat need_file(const Position& position);
   static Stat need_writable(const Position& position);
-  /// Notes the file's attributes unless they are known.
+  /// Fetches the file's attributes into `position`, unless they are there already.
   Task<Stat> describe(Position& position);
   /// Fails unless it is a regular file.
   Task<Stat> need_regular(Position& position);
@@ -64,7 +67,7 @@ class Compound {
   static ChangeInfo change_info(const Position& position);
 
   Core& core;
-  const Durable& durable;
+  const DurableState& durable;
   Call& call;
   uint32_t minor_version = 0;
   size_t tag_size = 0;
@@ -86,7 +89,8 @@ class Compound {
 };
 
 Stat to_wire(fs::Errc status);
-/// Where an operation needs a regular file or a directory, version 4 also says what it has found.
+/// Where an operation needs a regular file or a directory, this overload gives the error for the
+/// type that the file really has, such as Stat::symlink.
 Stat to_wire(fs::Errc status, const fs::FileRef& file);
 /// The name in the RFC of an error that an operator may see.
 std::string_view status_name(Stat status);

@@ -11,7 +11,7 @@ Core::Core(Settings given)
       owners(settings.id_domain, settings.named_owners),
       descriptors_(fs::posix::ResourceLimits::of_process(0, 0).held) {}
 
-void Core::set_durable(std::unique_ptr<Durable> opened) {
+void Core::set_durable(std::unique_ptr<DurableState> opened) {
   exports().delegations().awaits_reclaims = opened->records.has_earlier_clients();
   owned_durable_ = std::move(opened);
   durable_ = owned_durable_.get();

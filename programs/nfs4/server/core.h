@@ -13,9 +13,9 @@
 namespace rdmarpc::nfs4 {
 
 /// The parts that need the state directory.
-struct Durable {
+struct DurableState {
   /// Throws Error.
-  explicit Durable(std::shared_ptr<fs::LockState> opened)
+  explicit DurableState(std::shared_ptr<fs::LockState> opened)
       : state(std::move(opened)), server_id(state->clients.server_id()), records(*state) {}
 
   const std::shared_ptr<fs::LockState> state;
@@ -39,10 +39,10 @@ class Core {
   explicit Core(Settings given);
 
   const fs::ExportTable& exports() const { return *settings.exports; }
-  /// It is null while clients must wait, and otherwise never changes.
-  const Durable* durable() const { return durable_; }
-  void set_durable(std::unique_ptr<Durable> opened);
-  /// From now on durable() is null. Calls that have it may go on using it.
+  /// Returns null until the records are open and after close(), and the same object in between.
+  const DurableState* durable() const { return durable_; }
+  void set_durable(std::unique_ptr<DurableState> opened);
+  /// From now on durable() is null. Calls that already have the pointer may go on using it.
   void close() { durable_ = nullptr; }
 
   std::shared_ptr<const PseudoTree> pseudo_tree();
@@ -56,17 +56,18 @@ class Core {
   ClientTable clients;
   Owners owners;
   OperationCounts counts;
-  /// Whether any client has come since the start.
-  std::atomic<bool> has_been_reached{false};
-  /// Each lock owner and each delegation holds a copy of one of these, which counts them.
+  /// An admitted host has sent EXCHANGE_ID since the server started.
+  std::atomic<bool> has_seen_client{false};
+  /// Each lock owner and each delegation holds a copy of the matching pointer, so use_count()
+  /// counts them.
   const std::shared_ptr<void> lock_owner_charge = std::make_shared<char>();
   const std::shared_ptr<void> delegation_charge = std::make_shared<char>();
 
  private:
-  /// This keeps connections from the descriptors of open files.
+  /// This reserves descriptors for open files, so that connections cannot use them up.
   const DescriptorReserve descriptors_;
-  std::unique_ptr<Durable> owned_durable_;
-  std::atomic<const Durable*> durable_{nullptr};
+  std::unique_ptr<DurableState> owned_durable_;
+  std::atomic<const DurableState*> durable_{nullptr};
 
   std::shared_mutex tree_mutex_;
   std::shared_ptr<const PseudoTree> tree_;

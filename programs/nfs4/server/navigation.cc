@@ -7,7 +7,8 @@
 namespace rdmarpc::nfs4 {
 namespace {
 
-// A worker serves one storage domain, so a call leaves it before it enters another export.
+// A worker serves one storage domain, so a call returns to its shard before entering another
+// export.
 Task<> leave_worker(Compound& compound) {
   if (compound.call.on_worker()) {
     co_await compound.call.resume_on_shard();
@@ -79,7 +80,8 @@ Task<Stat> go_to_reached(Compound& compound, const Position& from, const fs::Rea
 }
 
 // Goes down from the root, since a directory above an export may lie in another export.
-Task<Stat> go_above(Compound& compound, const PseudoDirectory& directory, Position& position) {
+Task<Stat> go_to_parent_by_path(Compound& compound, const PseudoDirectory& directory,
+                                Position& position) {
   const PseudoDirectory& root = compound.tree().root_for(compound.address());
   std::vector<const PseudoDirectory*> way;
   const PseudoDirectory* above = &directory;
@@ -157,12 +159,15 @@ Task<Stat> go_to_child(Compound& compound, Position& directory, const std::strin
   if (directory.files) {
     reached = co_await directory.files->lookup(directory.file, name);
   }
-  // This comes second, since the look-up lets the back end tell the directory's path.
+  // The pseudo tree is checked after the look-up, which lets the back end tell the directory's
+  // path.
   if (const PseudoDirectory* const pseudo = pseudo_child(compound, directory, name)) {
-    const bool leads_on = reached && reached->attributes.type == fs::FileType::directory &&
-                          !directory.files->is_empty_directory(reached->id);
+    const bool is_served_directory = reached &&
+                                     reached->attributes.type == fs::FileType::directory &&
+                                     !directory.files->is_empty_directory(reached->id);
     const bool is_delayed = reached.error() == fs::Errc::try_later;
-    if (!is_delayed && (!leads_on || compound.tree().export_for(*pseudo, compound.address()))) {
+    if (!is_delayed &&
+        (!is_served_directory || compound.tree().export_for(*pseudo, compound.address()))) {
       co_return co_await go_to_directory(compound, *pseudo, child);
     }
   }
@@ -175,8 +180,8 @@ Task<Stat> go_to_child(Compound& compound, Position& directory, const std::strin
   co_return co_await go_to_reached(compound, directory, *reached, child);
 }
 
-Task<bool> leads_elsewhere(Compound& compound, Position& directory, const std::string& name,
-                           const std::optional<fs::Found>& listed) {
+Task<bool> crosses_file_system(Compound& compound, Position& directory, const std::string& name,
+                               const std::optional<fs::Found>& listed) {
   const PseudoDirectory* const pseudo = pseudo_child(compound, directory, name);
   if (pseudo != nullptr && compound.tree().export_for(*pseudo, compound.address())) {
     co_return true;
@@ -196,7 +201,7 @@ Task<Stat> go_to_parent(Compound& compound, Position& position) {
     pseudo = is_top ? compound.tree().find(files.exported().names()) : nullptr;
   }
   if (pseudo != nullptr) {
-    co_return co_await go_above(compound, *pseudo, position);
+    co_return co_await go_to_parent_by_path(compound, *pseudo, position);
   }
   const std::string dots = "..";
   const fs::Result<fs::Reached> reached = co_await position.files->lookup(position.file, dots);

@@ -15,10 +15,10 @@ Task<Stat> go_to_root(Compound& compound, Position& position);
 Task<Stat> go_to_child(Compound& compound, Position& directory, const std::string& name,
                        Position& child);
 Task<Stat> go_to_parent(Compound& compound, Position& position);
-/// Whether a name leads into another export or file system, which this does not touch. `listed` is
-/// what the directory's listing says of the name.
-Task<bool> leads_elsewhere(Compound& compound, Position& directory, const std::string& name,
-                           const std::optional<fs::Found>& listed);
+/// Returns whether a name leads into another export or file system, without accessing that file
+/// system. `listed` is what the directory's listing says of the name.
+Task<bool> crosses_file_system(Compound& compound, Position& directory, const std::string& name,
+                               const std::optional<fs::Found>& listed);
 
 /// A file in the same file system as `directory`.
 Position position_of(const Position& directory, const fs::Found& file);

@@ -1,5 +1,5 @@
 // Counts the operations within COMPOUNDs. Any thread may use it. Threads count in separate stripes,
-// so that they seldom meet at a lock.
+// so that they seldom contend for a mutex.
 #pragma once
 
 #include <map>
@@ -16,7 +16,7 @@ struct OperationReport {
   uint32_t number = 0;
   std::string_view name{};
   uint64_t calls = 0;
-  /// Answers that healthy clients ask for, such as that a name is not there, do not count.
+  /// Statuses that healthy clients get routinely, such as NOENT, do not count.
   uint64_t errors = 0;
   LatencyHistogram latency{};
 };
@@ -31,7 +31,7 @@ class OperationCounts {
   };
 
   void add(std::span<const Sample> samples);
-  /// Gives those that have been called, in the order of their numbers.
+  /// Gives the operations that have been called, in the order of their numbers.
   std::vector<OperationReport> report() const;
 
  private:

@@ -17,7 +17,7 @@ namespace {
 constexpr size_t max_cached_names = 65536;
 constexpr size_t max_owner_text = 255;
 constexpr std::chrono::seconds name_lifetime{60};
-// A group's entry lists its members.
+// The buffer is large, since a group's entry lists its members.
 constexpr size_t database_entry_size = size_t{1} << 20;
 
 std::string domain_of_host() {
@@ -28,7 +28,7 @@ std::string domain_of_host() {
   return std::string(dot == std::string_view::npos ? "localdomain" : text.substr(dot + 1));
 }
 
-// `find` is getpwnam_r(3) or one of its kin, and `take` picks a field of the entry.
+// `find` is getpwnam_r(3) or a similar function, and `take` picks a field of the entry.
 template <class Entry, class Key, class Take>
 auto find_entry(int (*find)(Key, Entry*, char*, size_t, Entry**), std::type_identity_t<Key> key,
                 Take take) {
@@ -61,10 +61,10 @@ std::optional<uint32_t> Owners::id_of(IdKind kind, const std::string& text) cons
   return kind == IdKind::user ? find_entry(::getpwnam_r, name.c_str(),
                                            [](const passwd& user) { return user.pw_uid; })
                               : find_entry(::getgrnam_r, name.c_str(),
-                                           [](const group& team) { return team.gr_gid; });
+                                           [](const group& entry) { return entry.gr_gid; });
 }
 
-bool Owners::needs_learning(IdKind kind, uint32_t id) const {
+bool Owners::needs_name_lookup(IdKind kind, uint32_t id) const {
   if (!gives_names_) {
     return false;
   }
@@ -73,13 +73,13 @@ bool Owners::needs_learning(IdKind kind, uint32_t id) const {
   return found == names_.end() || found->second.expiry < std::chrono::steady_clock::now();
 }
 
-void Owners::learn(IdKind kind, uint32_t id) {
+void Owners::cache_name(IdKind kind, uint32_t id) {
   const std::optional<std::string> name =
       kind == IdKind::user
           ? find_entry(::getpwuid_r, id,
                        [](const passwd& user) { return std::string(user.pw_name); })
           : find_entry(::getgrgid_r, id,
-                       [](const group& team) { return std::string(team.gr_name); });
+                       [](const group& entry) { return std::string(entry.gr_name); });
   const bool fits = name && name->size() + 1 + domain_.size() <= max_owner_text;
   const std::lock_guard lock(mutex_);
   if (names_.size() >= max_cached_names) {

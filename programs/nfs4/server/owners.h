@@ -22,10 +22,10 @@ class Owners {
   /// Nothing if the text is no number, nor a known name in the server's domain.
   std::optional<uint32_t> id_of(IdKind kind, const std::string& text) const;
 
-  /// Whether learn() should come before text_of().
-  bool needs_learning(IdKind kind, uint32_t id) const;
+  /// Whether cache_name() should come before text_of().
+  bool needs_name_lookup(IdKind kind, uint32_t id) const;
   /// It blocks.
-  void learn(IdKind kind, uint32_t id);
+  void cache_name(IdKind kind, uint32_t id);
   /// It does not block, and gives the number where it knows no name.
   std::string text_of(IdKind kind, uint32_t id) const;
 

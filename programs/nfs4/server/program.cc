@@ -10,7 +10,7 @@ namespace {
 using OperationKind = ServedOperation::Kind;
 
 // An operation that changes something runs only if its results are sure to fit.
-constexpr size_t results_of_a_change = 144;
+constexpr size_t max_change_results_size = 144;
 
 // Healthy clients get these all the time.
 bool is_expected(Stat status) {
@@ -22,7 +22,7 @@ bool is_expected(Stat status) {
 
 void add_failure(EncodedResults& results, uint32_t number, Stat status) {
   results.begin(number, status);
-  // It is the one operation whose results do not depend on its status.
+  // SETATTR returns its bitmap even when it fails.
   if (number == op::setattr.number) {
     results.append(Bitmap());
   }
@@ -37,7 +37,7 @@ void reply_with(Call& call, const std::string& tag, Stat status, const EncodedRe
 
 class CompoundRun {
  public:
-  CompoundRun(Core& core, const Durable& durable, Call& call, const CompoundHeader& header,
+  CompoundRun(Core& core, const DurableState& durable, Call& call, const CompoundHeader& header,
               xdr::Decoder& decoder)
       : compound_(core, durable, call), header_(header), decoder_(decoder) {
     compound_.minor_version = header.minor_version;
@@ -48,7 +48,7 @@ class CompoundRun {
   Task<> run();
 
  private:
-  Stat check_place(uint32_t number, const ServedOperation& operation) const;
+  Stat check_may_run(uint32_t number, const ServedOperation& operation) const;
   Task<Stat> run_next();
   bool is_replay() const {
     return compound_.slot && compound_.slot->verdict() == SlotUse::Verdict::replay;
@@ -66,7 +66,7 @@ class CompoundRun {
   boost::container::small_vector<OperationCounts::Sample, 8> samples_;
 };
 
-Stat CompoundRun::check_place(uint32_t number, const ServedOperation& operation) const {
+Stat CompoundRun::check_may_run(uint32_t number, const ServedOperation& operation) const {
   const bool is_first = compound_.results.count() == 0;
   if (number == op::sequence.number) {
     return is_first ? Stat::ok : Stat::sequence_pos;
@@ -80,8 +80,9 @@ Stat CompoundRun::check_place(uint32_t number, const ServedOperation& operation)
   if (operation.run == nullptr) {
     return Stat::notsupp;
   }
-  return operation.kind == OperationKind::looks ? Stat::ok
-                                                : compound_.check_room(results_of_a_change);
+  return operation.kind == OperationKind::idempotent
+             ? Stat::ok
+             : compound_.check_room(max_change_results_size);
 }
 
 Task<Stat> CompoundRun::run_next() {
@@ -91,11 +92,11 @@ Task<Stat> CompoundRun::run_next() {
     number_ = illegal_operation;
     co_return has_number ? Stat::op_illegal : Stat::badxdr;
   }
-  Stat status = check_place(number_, *operation);
+  Stat status = check_may_run(number_, *operation);
   if (!failed(status)) {
     status = co_await operation->run(compound_, decoder_);
   }
-  if (!failed(status) && operation->kind != OperationKind::looks) {
+  if (!failed(status) && operation->kind != OperationKind::idempotent) {
     compound_.note_change();
   } else if (!failed(status)) {
     status = compound_.check_room(0);
@@ -109,7 +110,7 @@ Task<Stat> CompoundRun::run_next() {
   co_return status;
 }
 
-// A reply that was not kept cannot be made again, which the operation after the SEQUENCE says.
+// If the reply was not cached, the operation after the SEQUENCE gets RETRY_UNCACHED_REP.
 void CompoundRun::replay() {
   if (const std::optional<EncodedResults>& kept = compound_.slot->earlier_reply()) {
     compound_.results = kept->copy();
@@ -151,7 +152,7 @@ Task<> CompoundRun::run() {
     } catch (const StorageStuck&) {
       status = Stat::delay;
     } catch (const Cancelled&) {
-      // Unless the COMPOUND could run again from the top, it ends here like any other.
+      // A COMPOUND that has changed something must not run again, so it is answered with DELAY.
       if (!compound_.has_changed()) {
         throw;
       }
@@ -163,7 +164,8 @@ Task<> CompoundRun::run() {
   finish();
 }
 
-// Clients that have mounted wait, and a new one falls back to version 3.
+// DELAY makes a mounted client wait, and MINOR_VERS_MISMATCH makes a new client fall back to
+// version 3.
 void refuse_for_now(Call& call, const CompoundHeader& header, xdr::Decoder& decoder) {
   EncodedResults results;
   if (uint32_t number = 0; decoder(number) && number != op::exchange_id.number &&
@@ -177,8 +179,8 @@ void refuse_for_now(Call& call, const CompoundHeader& header, xdr::Decoder& deco
 Task<> answer_compound(std::shared_ptr<Core> core, Call call) {
   xdr::Decoder decoder(call.arguments(), call.chunks().read);
   CompoundHeader header;
-  const Durable* const durable = core->durable();
-  if (!decoder(header) || !has_sound_chunks(call)) {
+  const DurableState* const durable = core->durable();
+  if (!decoder(header) || !has_valid_read_chunks(call)) {
     call.fail(AcceptStat::garbage_args);
   } else if (header.minor_version == 0 || header.minor_version > newest_minor_version) {
     reply_with(call, header.tag.value, Stat::minor_vers_mismatch, EncodedResults());

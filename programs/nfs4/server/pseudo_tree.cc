@@ -92,7 +92,7 @@ fs::Attributes PseudoTree::attributes_of(const PseudoDirectory& directory) const
           .mode = 0555,
           .links = static_cast<uint32_t>(2 + directory.children.size()),
           .size = 4096,
-          // A program with 32-bit inode numbers could not look at a larger one.
+          // A program with 32-bit inode numbers could not stat a directory with a larger number.
           .inode = directory.id % INT32_MAX + 1,
           .atime = made_at_,
           .mtime = made_at_,

@@ -32,18 +32,20 @@ class PseudoTree {
 
   bool is_current() const { return generation_ == exports_.generation(); }
   const PseudoDirectory* find(uint64_t id) const;
-  /// Null unless the path leads to an export, or is one's.
+  /// Returns null unless the path is an export's path or a prefix of such a path.
   const PseudoDirectory* find(const std::vector<std::string>& names) const;
-  /// Whether any directory has this name, which is quicker to tell than a path.
+  /// Whether any directory has this name, which is cheaper to check than a whole path.
   bool has_name(const std::string& name) const { return names_.contains(name); }
-  /// The export whose root is this directory, under whatever name, if it may admit the client.
+  /// Finds the pseudo directory of an export that has `directory` as its root and may admit the
+  /// client. The match is by file id, not by path.
   const PseudoDirectory* export_at(uint64_t storage_domain, const fs::FileId& directory,
                                    const Address& client) const;
   fs::Attributes attributes_of(const PseudoDirectory& directory) const;
 
   /// As for the kernel's server, an export with fsid=0 is the root of the clients that it admits.
   const PseudoDirectory& root_for(const Address& client) const;
-  /// The export at a directory, if that admits the client or may turn out to.
+  /// Returns the export at `directory` if its rules admit the client, or still await a name
+  /// look-up.
   std::shared_ptr<fs::Export> export_for(const PseudoDirectory& directory,
                                          const Address& client) const;
   /// A client sees only the directories that lead to such an export.

@@ -6,8 +6,9 @@
 namespace rdmarpc::nfs4 {
 namespace {
 
-// What follows the data of a WRITE cannot be seen. A READ or a READDIR there ends short.
-constexpr size_t unseen_results = 2048;
+// The scan stops at a WRITE, so all later results get this many bytes. A READ or a READDIR after a
+// WRITE therefore returns less.
+constexpr size_t unscanned_results_size = 2048;
 // No session allows more.
 constexpr uint32_t most_scanned = ClientLimits().operations;
 
@@ -53,10 +54,10 @@ size_t bound_results(Bytes arguments) {
   xdr::Decoder decoder(arguments);
   bool is_whole = false;
   const size_t bound = scan(decoder, true, is_whole);
-  return bound + (is_whole ? 0 : unseen_results);
+  return bound + (is_whole ? 0 : unscanned_results_size);
 }
 
-bool has_sound_chunks(const Call& call) {
+bool has_valid_read_chunks(const Call& call) {
   xdr::Decoder decoder(call.arguments(), call.chunks().read);
   bool is_whole = false;
   if (!call.chunks().read.empty()) {

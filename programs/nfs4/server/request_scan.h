@@ -12,13 +12,13 @@ struct CompoundHeader {
   uint32_t operation_count = 0;
 };
 
-// These three are for the members of RawProcedure that have like names.
+// These functions implement RawProcedure's `bound_results`, `storage_domain` and `describe`.
 
 size_t bound_results(Bytes arguments);
 uint64_t storage_domain(const fs::ExportTable& exports, Bytes arguments);
 CallDescription describe_request(const fs::ExportTable& exports, Bytes arguments);
 
-/// Whether each Read chunk holds data that is eligible for one (RFC 8267 6.1).
-bool has_sound_chunks(const Call& call);
+/// Whether each Read chunk holds a DDP-eligible data item (RFC 8267 6.1).
+bool has_valid_read_chunks(const Call& call);
 
 }  // namespace rdmarpc::nfs4

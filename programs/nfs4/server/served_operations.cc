@@ -9,7 +9,7 @@ namespace {
 
 using Kind = ServedOperation::Kind;
 
-constexpr size_t short_results = 192;
+constexpr size_t base_results_size = 192;
 // The names of an owner and a group may take half of this.
 constexpr size_t attribute_results = 1024;
 constexpr size_t acl_results = 64 << 10;
@@ -88,12 +88,12 @@ struct OperationTable {
   template <const auto& Which, auto Serve>
   void add(Kind kind) {
     [&]<class A, class R>(const Operation<A, R>& /*types*/) {
-      entries.at(Which.number) = {Which.name, kind, run_operation<Which.number, Serve, A, R>,
-                                  [](xdr::Decoder& decoder) {
-                                    A arguments{};
-                                    decoder(arguments);
-                                    return short_results + results_bound(Which.number, arguments);
-                                  }};
+      entries.at(Which.number) = {
+          Which.name, kind, run_operation<Which.number, Serve, A, R>, [](xdr::Decoder& decoder) {
+            A arguments{};
+            decoder(arguments);
+            return base_results_size + results_bound(Which.number, arguments);
+          }};
     }(Which);
   }
 
@@ -111,31 +111,31 @@ OperationTable::OperationTable() {
   add<op::destroy_session, serve::destroy_session>(Kind::sessionless);
   add<op::exchange_id, serve::exchange_id>(Kind::sessionless);
 
-  add<op::access, serve::access>(Kind::looks);
-  add<op::commit, serve::commit>(Kind::looks);
-  add<op::getattr, serve::getattr>(Kind::looks);
-  add<op::getfh, serve::getfh>(Kind::looks);
-  add<op::getxattr, serve::getxattr>(Kind::looks);
-  add<op::listxattrs, serve::listxattrs>(Kind::looks);
-  add<op::lockt, serve::lockt>(Kind::looks);
-  add<op::lookup, serve::lookup>(Kind::looks);
-  add<op::lookupp, serve::lookupp>(Kind::looks);
-  add<op::nverify, serve::nverify>(Kind::looks);
-  add<op::putfh, serve::putfh>(Kind::looks);
-  add<op::putpubfh, serve::putrootfh>(Kind::looks);
-  add<op::putrootfh, serve::putrootfh>(Kind::looks);
-  add<op::read, serve::read>(Kind::looks);
-  add<op::readdir, serve::readdir>(Kind::looks);
-  add<op::readlink, serve::readlink>(Kind::looks);
-  add<op::restorefh, serve::restorefh>(Kind::looks);
-  add<op::savefh, serve::savefh>(Kind::looks);
-  add<op::secinfo, serve::secinfo>(Kind::looks);
-  add<op::secinfo_no_name, serve::secinfo_no_name>(Kind::looks);
-  add<op::seek, serve::seek>(Kind::looks);
-  add<op::sequence, serve::sequence>(Kind::looks);
-  add<op::set_ssv, serve::set_ssv>(Kind::looks);
-  add<op::test_stateid, serve::test_stateid>(Kind::looks);
-  add<op::verify, serve::verify>(Kind::looks);
+  add<op::access, serve::access>(Kind::idempotent);
+  add<op::commit, serve::commit>(Kind::idempotent);
+  add<op::getattr, serve::getattr>(Kind::idempotent);
+  add<op::getfh, serve::getfh>(Kind::idempotent);
+  add<op::getxattr, serve::getxattr>(Kind::idempotent);
+  add<op::listxattrs, serve::listxattrs>(Kind::idempotent);
+  add<op::lockt, serve::lockt>(Kind::idempotent);
+  add<op::lookup, serve::lookup>(Kind::idempotent);
+  add<op::lookupp, serve::lookupp>(Kind::idempotent);
+  add<op::nverify, serve::nverify>(Kind::idempotent);
+  add<op::putfh, serve::putfh>(Kind::idempotent);
+  add<op::putpubfh, serve::putrootfh>(Kind::idempotent);
+  add<op::putrootfh, serve::putrootfh>(Kind::idempotent);
+  add<op::read, serve::read>(Kind::idempotent);
+  add<op::readdir, serve::readdir>(Kind::idempotent);
+  add<op::readlink, serve::readlink>(Kind::idempotent);
+  add<op::restorefh, serve::restorefh>(Kind::idempotent);
+  add<op::savefh, serve::savefh>(Kind::idempotent);
+  add<op::secinfo, serve::secinfo>(Kind::idempotent);
+  add<op::secinfo_no_name, serve::secinfo_no_name>(Kind::idempotent);
+  add<op::seek, serve::seek>(Kind::idempotent);
+  add<op::sequence, serve::sequence>(Kind::idempotent);
+  add<op::set_ssv, serve::set_ssv>(Kind::idempotent);
+  add<op::test_stateid, serve::test_stateid>(Kind::idempotent);
+  add<op::verify, serve::verify>(Kind::idempotent);
 
   add<op::allocate, serve::allocate>(Kind::changes);
   add<op::backchannel_ctl, serve::backchannel_ctl>(Kind::changes);

@@ -7,17 +7,18 @@ namespace rdmarpc::nfs4 {
 
 struct ServedOperation {
   enum class Kind {
-    /// It may be the only operation, in place of following a SEQUENCE.
+    /// The operation needs no SEQUENCE if it is alone in its COMPOUND.
     sessionless,
     /// Running it twice does no harm.
-    looks,
+    idempotent,
     changes,
   };
 
   std::string_view name;
-  Kind kind = Kind::looks;
-  /// Decodes the arguments and runs the operation. It appends a result unless that is only a status
-  /// other than Stat::ok. It is null for an operation that is known and not supported.
+  Kind kind = Kind::idempotent;
+  /// Decodes the arguments and runs the operation. It appends the result, except for an error with
+  /// no further data, which the caller appends. The pointer is null for an operation that is known
+  /// and not supported.
   Task<Stat> (*run)(Compound&, xdr::Decoder&) = nullptr;
   /// Decodes the arguments, and gives the most bytes that the results can take.
   size_t (*bound)(xdr::Decoder&) = nullptr;

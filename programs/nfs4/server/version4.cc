@@ -25,7 +25,7 @@ StateEntry::Kind entry_kind(nfs4::State::Kind kind) {
 
 }  // namespace
 
-/// Its thread runs the Keeper, and until there is one tries to open the records.
+/// The State's thread tries to open the records until that succeeds, and then runs the Keeper.
 class Version4::State {
  public:
   State(nfs4::Core::Settings settings, std::shared_ptr<fs::SharedLockState> shared,
@@ -34,7 +34,7 @@ class Version4::State {
         shared_(std::move(shared)),
         options_(std::move(options)) {
     check();
-    thread_ = start_thread("nfs4-keeper", [this] { keep(); });
+    thread_ = start_thread("nfs4-keeper", [this] { run_keeper(); });
   }
 
   ~State() {
@@ -75,11 +75,11 @@ class Version4::State {
   const std::shared_ptr<nfs4::Core> core;
 
  private:
-  // The grace period must not run while clients cannot reclaim. Those of NLM cannot until the
-  // LockManager is on offer, which then starts the countdown itself.
-  void start_grace_if_due(const nfs4::Durable& durable) const {
+  // The grace period must not run while clients cannot reclaim. NLM clients cannot reclaim before
+  // LockManager::offer(), so the LockManager starts the countdown for them.
+  void start_grace_if_due(const nfs4::DurableState& durable) const {
     const Clock::time_point now = Clock::now();
-    if ((core->has_been_reached && !durable.records.has_other_protocols()) ||
+    if ((core->has_seen_client && !durable.records.has_other_protocols()) ||
         now >= started_at_ + longest_wait_for_clients) {
       durable.state->clients.start_grace(now);
     }
@@ -89,7 +89,7 @@ class Version4::State {
     std::string why_not;
     try {
       const std::string& given = options_.state_directory;
-      auto durable = std::make_unique<nfs4::Durable>(shared_->open(
+      auto durable = std::make_unique<nfs4::DurableState>(shared_->open(
           given.empty() ? fs::default_state_directory() : given, options_.grace_period));
       keeper_.emplace(core->clients, *durable->state, core->exports().delegations(),
                       core->settings.lease);
@@ -103,9 +103,9 @@ class Version4::State {
     }
   }
 
-  void keep() {
+  void run_keeper() {
     while (!is_stopping_) {
-      const nfs4::Durable* const durable = core->durable();
+      const nfs4::DurableState* const durable = core->durable();
       const bool in_grace = durable != nullptr && durable->state->clients.in_grace();
       core->await_work(in_grace ? keeper_period / 10 : keeper_period);
       check();
@@ -115,7 +115,7 @@ class Version4::State {
   const std::shared_ptr<fs::SharedLockState> shared_;
   const Version4Options options_;
   const Clock::time_point started_at_ = Clock::now();
-  /// It is held while the disk is slow.
+  /// This mutex is held across waits for the disk.
   std::mutex keeper_mutex_;
   std::optional<nfs4::Keeper> keeper_;
   mutable std::mutex obstacle_mutex_;

@@ -48,7 +48,8 @@ void Backchannel::set_terms(const SessionId& session, const CallbackTerms& terms
   }
 }
 
-// The reply that tells the client of the binding must come first, so retry() sends what waits.
+// The reply that tells the client of the binding must precede any callback, so the queued callbacks
+// are left for retry().
 void Backchannel::bind(const SessionId& session, const Call& call) {
   const std::lock_guard lock(mutex_);
   if (const auto found = paths_.find(session); found != paths_.end()) {
@@ -88,13 +89,13 @@ void Backchannel::send(CallbackArguments callback) {
 }
 
 void Backchannel::cancel_recall(uint64_t number) {
-  const auto is_meant = [&](const CallbackArguments& callback) {
+  const auto is_this_recall = [&](const CallbackArguments& callback) {
     return is_recall(callback) && callback.delegation.number == number;
   };
   const std::lock_guard lock(mutex_);
-  std::erase_if(queued_, is_meant);
-  std::erase_if(postponed_, is_meant);
-  if (current_ && is_meant(*current_)) {
+  std::erase_if(queued_, is_this_recall);
+  std::erase_if(postponed_, is_this_recall);
+  if (current_ && is_this_recall(*current_)) {
     is_current_cancelled_ = true;
   }
 }
@@ -129,7 +130,7 @@ void Backchannel::send_next(std::unique_lock<std::mutex> lock) {
       compound, arguments,
       [self = shared_from_this(), session = arguments.sequence.session, peer = path.peer->id()](
           const Result<CallbackResults>& reply) { self->take_reply(session, peer, reply); },
-      {.timeout = patience_, .credential = &*path.credential});
+      {.timeout = timeout_, .credential = &*path.credential});
 }
 
 void Backchannel::take_reply(const SessionId& session, uint64_t peer,
@@ -145,12 +146,12 @@ void Backchannel::take_reply(const SessionId& session, uint64_t peer,
     return;
   }
   const Stat sequence = reply->count != 0 ? reply->sequence_status : Stat::delay;
-  // After these two, an earlier transmission has used the sequence number.
+  // Either status means that an earlier transmission has used the sequence number.
   const bool was_seen = sequence == Stat::retry_uncached_rep || sequence == Stat::seq_false_retry;
   path.next_sequence += !failed(sequence) || was_seen ? 1 : 0;
   path.is_faulty = path.is_faulty || sequence == Stat::seq_misordered;
-  // A recall can pass the reply that grants the delegation, and the client then knows nothing of
-  // it.
+  // A refused recall is sent again later, since it may have arrived before the reply that grants
+  // the delegation.
   if (failed(reply->status) && is_recall(*current_) && !is_current_cancelled_) {
     postponed_.push_back(std::move(*current_));
   }

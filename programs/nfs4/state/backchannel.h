@@ -15,8 +15,8 @@ namespace rdmarpc::nfs4 {
 
 class Backchannel : public std::enable_shared_from_this<Backchannel> {
  public:
-  /// A client that has not answered after `patience` counts as unreachable on that connection.
-  explicit Backchannel(std::chrono::milliseconds patience) : patience_(patience) {}
+  /// A client that has not answered after `timeout` counts as unreachable on that connection.
+  explicit Backchannel(std::chrono::milliseconds timeout) : timeout_(timeout) {}
 
   void add_session(const SessionId& session, uint32_t minor_version, const CallbackTerms& terms);
   void remove_session(const SessionId& session);
@@ -26,7 +26,7 @@ class Backchannel : public std::enable_shared_from_this<Backchannel> {
 
   /// Whether a callback could be sent now.
   bool is_up() const;
-  /// The flags of SequenceResults that ask the client to mend the session's backchannel.
+  /// The flags of SequenceResults that ask the client to repair the session's backchannel.
   uint32_t status_flags(const SessionId& session) const;
 
   /// The minor version and the sequence are filled in here.
@@ -55,11 +55,11 @@ class Backchannel : public std::enable_shared_from_this<Backchannel> {
     }
   };
 
-  /// It takes the lock and releases it, since a call may end before it has been made.
+  /// This releases `lock` before sending, since take_reply() may run before call_async() returns.
   void send_next(std::unique_lock<std::mutex> lock);
   void take_reply(const SessionId& session, uint64_t peer, const Result<CallbackResults>& reply);
 
-  const std::chrono::milliseconds patience_;
+  const std::chrono::milliseconds timeout_;
   mutable std::mutex mutex_;
   std::map<SessionId, Path> paths_;
   std::deque<CallbackArguments> queued_;

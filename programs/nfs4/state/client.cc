@@ -56,7 +56,7 @@ void Client::end_delegation(MutableState& locked, uint64_t state_number,
   if (locked.recalls.erase(state_number) != 0) {
     backchannel_->cancel_recall(state_number);
   }
-  // The Keeper ends one that it revokes, once the client could not reclaim that any more.
+  // The Keeper ends a revoked delegation itself, after removing the client's record.
   if (!state.is_revoked) {
     delegations.end(state.file->delegation_key, number_);
   }

@@ -1,7 +1,7 @@
 // One client of version 4, from its EXCHANGE_ID until it has ended.
 //
-// The ClientTable owns it, and so does each of its sessions. It ends when its lease is revoked, by
-// whoever finds cause. The Keeper then removes its record, and only after that its state.
+// The ClientTable owns it, and so does each of its sessions. A client ends when any thread revokes
+// its lease. The Keeper then removes the client's record first, and its state afterwards.
 #pragma once
 
 #include <mutex>
@@ -64,10 +64,10 @@ class Client : public std::enable_shared_from_this<Client> {
   /// What changes while the client lives.
   struct MutableState {
     Stateids stateids;
-    /// It is null until the client has state or may reclaim some, and again when it has long had
-    /// none.
+    /// The record is null until the client opens a file or may reclaim. It becomes null again once
+    /// the client has no state and its last OPEN is old.
     std::shared_ptr<fs::StateClient> record{};
-    Clock::time_point opened_at{};
+    Clock::time_point last_open_at{};
     bool has_reclaimed = false;
     /// The Keeper's last attempt to write the record has failed.
     bool cannot_be_recorded = false;
@@ -100,12 +100,14 @@ class Client : public std::enable_shared_from_this<Client> {
   Backchannel& backchannel() const { return *backchannel_; }
   Locked mutable_state() { return Locked(*this); }
 
-  /// An operator can also end a client by removing the records of its address.
+  /// This also revokes the lease if the client's record has ended, as when an operator releases the
+  /// client's address.
   bool has_ended();
 
   /// Asks the client to return a delegation.
   void recall(uint64_t state_number);
-  /// Forgets a delegation, which may have been recalled or revoked. The caller has the locked.
+  /// Forgets a delegation, which may have been recalled or revoked. The caller holds the client's
+  /// mutex.
   void end_delegation(MutableState& locked, uint64_t state_number,
                       fs::Delegations& delegations) const;
 

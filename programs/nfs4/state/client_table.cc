@@ -24,10 +24,10 @@ std::vector<ClientTable::Entry*> ClientTable::with_owner(const std::string& owne
 
 Stat ClientTable::exchange_id(ClientIdentity identity, bool is_update, ExchangeResults& results) {
   const std::lock_guard lock(mutex_);
-  const std::vector<Entry*> namesakes = with_owner(identity.owner);
+  const std::vector<Entry*> same_owner = with_owner(identity.owner);
   Entry* entry = nullptr;
   Stat mismatch = Stat::noent;
-  for (Entry* other : namesakes) {
+  for (Entry* other : same_owner) {
     const ClientIdentity& known = other->client->identity();
     if (!other->is_confirmed() || !identity.sender.may_join(known.sender)) {
       continue;
@@ -38,7 +38,7 @@ Stat ClientTable::exchange_id(ClientIdentity identity, bool is_update, ExchangeR
     mismatch = known.sender.uid != identity.sender.uid ? Stat::perm : Stat::not_same;
   }
   if (entry == nullptr) {
-    Stat status = is_update ? mismatch : make_room_for(identity, namesakes);
+    Stat status = is_update ? mismatch : resolve_owner_conflicts(identity, same_owner);
     status = failed(status) ? status : add(std::move(identity), entry);
     if (failed(status)) {
       return status;
@@ -51,9 +51,9 @@ Stat ClientTable::exchange_id(ClientIdentity identity, bool is_update, ExchangeR
 }
 
 // The state of a client that has only restarted stays until its successor is confirmed.
-Stat ClientTable::make_room_for(const ClientIdentity& identity,
-                                const std::vector<Entry*>& namesakes) {
-  for (Entry* other : namesakes) {
+Stat ClientTable::resolve_owner_conflicts(const ClientIdentity& identity,
+                                          const std::vector<Entry*>& same_owner) {
+  for (Entry* other : same_owner) {
     Client& client = *other->client;
     if (!identity.sender.may_replace(client.identity().sender)) {
       continue;

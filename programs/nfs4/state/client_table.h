@@ -13,7 +13,7 @@ struct ClientLimits {
   size_t clients = 16384;
   size_t clients_for_host = 1024;
   size_t sessions_for_client = 16;
-  /// Past half of these two, a new session gets only `few_slots`.
+  /// Past half of `slots` or of `slots_for_host`, a new session gets at most `few_slots`.
   size_t slots = 262144;
   size_t slots_for_host = 8192;
   uint32_t slots_for_session = 256;
@@ -52,7 +52,7 @@ class ClientTable {
     /// It is 0 until the client is confirmed.
     uint32_t minor_version = 0;
   };
-  /// Those that have ended are included until remove().
+  /// Clients that have ended are included until remove().
   std::vector<Listed> list() const;
   void remove(const Client& client);
 
@@ -88,7 +88,8 @@ class ClientTable {
   /// Null if there is none, or it has ended.
   Entry* find(uint64_t id);
   std::vector<Entry*> with_owner(const std::string& owner);
-  Stat make_room_for(const ClientIdentity& identity, const std::vector<Entry*>& namesakes);
+  Stat resolve_owner_conflicts(const ClientIdentity& identity,
+                               const std::vector<Entry*>& same_owner);
   Stat add(ClientIdentity identity, Entry*& added);
   /// Revokes the lease that ran out first, in the group of `sender` if that is given.
   bool end_longest_expired(const Sender* sender);
@@ -102,10 +103,10 @@ class ClientTable {
   const uint32_t max_message_;
   BoundedLog log_;
 
-  /// It is taken before a stripe's lock or a client's.
+  /// This mutex is taken before a stripe's mutex or a client's.
   mutable std::mutex mutex_;
   std::unordered_map<uint64_t, Entry> entries_;
-  /// The keys view the clients' own names.
+  /// Each key is a view of a Client's owner string.
   std::multimap<std::string_view, uint64_t> ids_by_owner_;
   std::map<Sender::Group, HostUse> hosts_;
   size_t slots_ = 0;

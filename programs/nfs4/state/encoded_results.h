@@ -4,7 +4,7 @@
 
 namespace rdmarpc::nfs4 {
 
-/// The results of a COMPOUND's operations, as XDR. Bulk data stays where it is.
+/// The results of a COMPOUND's operations, as XDR. Bulk data is referenced, not copied.
 class EncodedResults {
  public:
   EncodedResults() = default;
@@ -40,7 +40,7 @@ class EncodedResults {
 
  private:
   struct BulkData {
-    /// It follows so many bytes of `stream_`.
+    /// The data belongs at this offset in `stream_`.
     size_t position = 0;
     Bytes bytes;
   };

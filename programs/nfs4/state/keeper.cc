@@ -99,7 +99,8 @@ void Keeper::end(const std::vector<std::shared_ptr<Client>>& ending) {
   }
 }
 
-// A client cannot turn a delegation into opens and locks during the grace period.
+// The time to return a delegation starts after the grace period, since until then a client cannot
+// turn the delegation into opens and locks.
 void Keeper::revoke_delegations(Client& client, Clock::time_point now) {
   const Client::Locked locked = client.mutable_state();
   std::erase_if(locked->recalls, [&](const auto& recall) {
@@ -133,14 +134,15 @@ void Keeper::cancel_old_waits(Client& client, Clock::time_point now) {
   }
 }
 
-// A client must not reclaim what it has lost, so it has no record until it knows of the loss.
+// A client must not reclaim a revoked delegation, so the client has no record until it frees that
+// stateid.
 void Keeper::update_record(Client& client, Clock::time_point unused_since) {
   const auto revoked = revoked_.find(client.number());
   std::shared_ptr<fs::StateClient> record;
   bool is_wanted = false;
   {
     const Client::Locked locked = client.mutable_state();
-    if (locked->stateids.empty() && locked->opened_at <= unused_since &&
+    if (locked->stateids.empty() && locked->last_open_at <= unused_since &&
         revoked == revoked_.end() && !state_.clients.in_grace()) {
       locked->record.reset();
     }

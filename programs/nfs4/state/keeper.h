@@ -1,5 +1,5 @@
-// The work on clients that time brings, or that must wait for the disk: ending them, revoking
-// delegations, and ending the grace period. One thread at a time may use it, and it blocks.
+// The Keeper does the work that is periodic or must wait for the disk: it ends clients, revokes
+// delegations, and ends the grace period. One thread at a time may use it, and it blocks.
 #pragma once
 
 #include "programs/nfs4/state/client_table.h"
@@ -13,13 +13,14 @@ class Keeper {
   /// A local process that tries for a lock without waiting cannot be seen, so locks end sooner.
   static constexpr std::chrono::minutes courtesy_for_locks{5};
 
-  /// All three must outlive this.
+  /// `clients`, `state` and `delegations` must outlive the Keeper.
   Keeper(ClientTable& clients, fs::LockState& state, fs::Delegations& delegations,
          Clock::duration lease)
       : clients_(clients), state_(state), delegations_(delegations), lease_(lease) {}
 
   void check(Clock::time_point now);
-  /// Removes the records of clients that hold nothing, so that the next start need not wait.
+  /// Removes the records of clients that hold nothing, so that the next grace period does not wait
+  /// for those clients.
   void finish();
 
  private:
@@ -34,7 +35,7 @@ class Keeper {
   fs::LockState& state_;
   fs::Delegations& delegations_;
   const Clock::duration lease_;
-  /// The last time at which the grace period was seen to hold.
+  /// The last time at which the grace period was seen to be in force.
   Clock::time_point grace_seen_at_;
   /// These delegations have been revoked, and end once their client's record has gone.
   std::map<uint64_t, std::vector<fs::Delegations::File>> revoked_;

@@ -12,7 +12,7 @@ constexpr size_t verifier_digits = 16;
 constexpr size_t privilege_digits = 8;
 
 // A NUL ends the part that operators are shown.
-std::string lasting_name(const ClientIdentity& identity) {
+std::string stable_name(const ClientIdentity& identity) {
   const std::string text =
       fmt::format("{} {}", identity.sender.uid.value_or(UINT32_MAX), identity.owner);
   std::array<unsigned char, 16> hash{};
@@ -48,7 +48,7 @@ void Records::adopt_earlier(Client& client) const {
   }
   const ClientIdentity& identity = client.identity();
   const Sender& sender = identity.sender;
-  const std::string name = lasting_name(identity);
+  const std::string name = stable_name(identity);
   for (auto [next, end] = earlier_.equal_range(name); next != end; ++next) {
     const fs::ClientId& id = next->second;
     const std::shared_ptr<fs::StateClient> record = state_.clients.find(id);
@@ -59,7 +59,7 @@ void Records::adopt_earlier(Client& client) const {
     if (!locked->record && id.name.starts_with(name + verifier_text(identity))) {
       record->set_lease(client.lease());
       locked->record = record;
-      locked->opened_at = Clock::now();
+      locked->last_open_at = Clock::now();
     } else if (id.address.host_bytes() == sender.host.host_bytes() &&
                (sender.is_privileged || id.name.ends_with(privilege_text(sender)))) {
       record->has_reclaimed = true;
@@ -71,7 +71,7 @@ bool Records::write(Client& client) const {
   const ClientIdentity& identity = client.identity();
   const fs::ClientId id{
       std::string(record_protocol),
-      lasting_name(identity) + verifier_text(identity) + privilege_text(identity.sender),
+      stable_name(identity) + verifier_text(identity) + privilege_text(identity.sender),
       identity.sender.host, identity.server_address};
   // A full disk must not keep clients from reading.
   constexpr auto if_unwritable = fs::Clients::IfUnwritable::go_unrecorded;
@@ -88,7 +88,7 @@ bool Records::write(Client& client) const {
   record->set_lease(client.lease());
   const Client::Locked locked = client.mutable_state();
   locked->record = std::move(record);
-  locked->opened_at = Clock::now();
+  locked->last_open_at = Clock::now();
   return true;
 }
 

@@ -15,7 +15,7 @@ class Records {
   bool has_other_protocols() const { return has_other_protocols_; }
 
   /// Gives a new client its record from before the restart, if it has one. If the client has
-  /// restarted too, nobody waits for it to reclaim. It does not block.
+  /// restarted too, the grace period stops waiting for its old record. It does not block.
   void adopt_earlier(Client& client) const;
   /// Writes a client's record, which must be there before its first open. It blocks, and returns
   /// false if there are too many records.

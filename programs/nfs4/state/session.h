@@ -16,7 +16,8 @@ class Client;
 
 struct Slot {
   std::atomic<bool> is_busy{false};
-  /// The next three describe the last request that has run. Before any, the sequence is 0.
+  /// `sequence`, `fingerprint` and `reply` describe the last request that has run. Before any, the
+  /// sequence is 0.
   uint32_t sequence = 0;
   std::optional<uint64_t> fingerprint;
   std::optional<EncodedResults> reply;
@@ -38,7 +39,7 @@ class SlotUse {
  public:
   enum class Verdict { fresh, replay, running, misordered, false_retry };
 
-  /// The slot's number is in range. Requests with different `fingerprint`s are never the same.
+  /// `request.slot` must be in range. A retry whose `fingerprint` differs is a false retry.
   SlotUse(std::shared_ptr<Session> session, const SequenceArguments& request, uint64_t fingerprint);
   ~SlotUse();
   SlotUse(const SlotUse&) = delete;
@@ -46,9 +47,9 @@ class SlotUse {
 
   Verdict verdict() const { return verdict_; }
   Session& session() const { return *session_; }
-  /// For Verdict::replay. It is empty if the client did not ask for it to be kept.
+  /// Use this for Verdict::replay. The reply is empty if the client did not ask for caching.
   const std::optional<EncodedResults>& earlier_reply() const { return slot_.reply; }
-  /// For Verdict::fresh.
+  /// Records the request and its reply in the slot. Use this only for Verdict::fresh.
   void commit(std::optional<EncodedResults> reply);
 
  private:

@@ -1,5 +1,5 @@
 // The opens, lock owners and delegations of one client, by their stateids. The Client's mutex
-// guards it. It only keeps the locked: the tables in fs/state/ decide what conflicts.
+// guards this table. The table only records state: the tables in fs/state/ decide what conflicts.
 #pragma once
 
 #include <map>
@@ -14,7 +14,7 @@
 
 namespace rdmarpc::nfs4 {
 
-/// The states that one client has of a file share this.
+/// One client's opens, locks and delegation of a file share one OpenFile.
 struct OpenFile {
   fs::LockedFile name;
   fs::Handle handle;
@@ -29,23 +29,24 @@ struct State {
 
   Kind kind = Kind::open;
   std::shared_ptr<const OpenFile> file{};
-  /// It is from owner_key(), and empty for a delegation.
+  /// The owner comes from owner_key(), and is empty for a delegation.
   std::string owner{};
   Stateid id{};
 
-  // These two are an open's.
+  // Only an open uses `share` and `locks`, which has the numbers of its lock stateids.
   fs::Share share{};
   std::set<uint64_t> locks{};
 
-  // These two are a lock owner's. A notice of a free lock must repeat the client's own name for it.
+  // Only a lock stateid uses `open` and `owner_name`. CB_NOTIFY_LOCK needs the owner's full name.
   uint64_t open = 0;
   std::string owner_name{};
 
   bool is_revoked = false;
-  /// The server counts its lock owners and delegations by the copies of this.
+  /// The server counts its lock owners and delegations by this pointer's use_count().
   std::shared_ptr<void> charge{};
 
-  /// Moves the stateid on after a change. The sequence 0 means "the latest", so it is skipped.
+  /// Increments the stateid's sequence after a change. The sequence 0 means "the latest", so it is
+  /// skipped.
   Stateid advance() {
     id.sequence = id.sequence == UINT32_MAX ? 1 : id.sequence + 1;
     return id;
@@ -64,7 +65,7 @@ class Stateids {
   size_t count(State::Kind kind) const { return counts_.at(static_cast<size_t>(kind)); }
   const std::unordered_map<uint64_t, State>& all() const { return states_; }
 
-  /// It gives the state with Stat::ok, and also with Stat::deleg_revoked.
+  /// `state` is set if the result is Stat::ok or Stat::deleg_revoked.
   Stat find(const Stateid& id, State*& state);
   State* find(uint64_t number);
   /// For a lock owner, `open` is the number of the open that it locks through.
