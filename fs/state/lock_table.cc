@@ -211,9 +211,11 @@ LockStatus LockTable::lock(const LockedFile& name, const Claim& claim, const Ran
     return waiter.wanted == wanted && waiter.claim.owner == owner;
   };
   const bool waits = std::ranges::any_of(file.waiters, is_same);
-  if ((!is_held && !waits && !has_room(owner)) ||
-      failed(adopt_storage(file, std::move(storage), wanted.kind))) {
+  if (!is_held && !waits && !has_room(owner)) {
     return LockStatus::no_resources;
+  }
+  if (failed(adopt_storage(file, std::move(storage), wanted.kind))) {
+    return LockStatus::storage_refused;
   }
   const bool has_conflict = conflict(file, owner, wanted).has_value();
   const Errc status = has_conflict ? Errc::try_later : take(file, claim, wanted);
@@ -229,7 +231,7 @@ LockStatus LockTable::lock(const LockedFile& name, const Claim& claim, const Ran
   if (failed(status)) {
     log_(LogLevel::error, "the storage of {} refuses to lock inode {}", name.export_path,
          name.inode);
-    return LockStatus::no_resources;
+    return LockStatus::storage_refused;
   }
   end_waits(file, [&](const Waiter& waiter) {
     return is_same(waiter) || (waiter.is_granted && waiter.claim.owner == owner &&

@@ -48,9 +48,10 @@ enum class LockStatus {
   denied,
   blocked,
   deadlock,
-  in_grace,  ///< The client should ask again later.
-  no_grace,  ///< It is too late to reclaim, or the client had nothing.
-  no_resources,
+  in_grace,      ///< The client should ask again later.
+  no_grace,      ///< It is too late to reclaim, or the client had nothing.
+  no_resources,  ///< A limit has been reached.
+  storage_refused,
 };
 
 struct LockHolder {

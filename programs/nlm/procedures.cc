@@ -20,6 +20,7 @@ Stat status_of(fs::LockStatus status) {
     case fs::LockStatus::in_grace:
       return Stat::denied_grace_period;
     case fs::LockStatus::no_resources:
+    case fs::LockStatus::storage_refused:
       return Stat::denied_nolocks;
     case fs::LockStatus::denied:
     case fs::LockStatus::no_grace:

@@ -15,8 +15,8 @@ struct Extended : On {
   Result<uint64_t> seek(const FileId& id, uint64_t offset, Content wanted) {
     return this->run(this->backend->seek(*this, this->ref(id), offset, wanted));
   }
-  Errc set_content(const FileId& id, uint64_t offset, uint64_t length, Content wanted) {
-    return this->run(this->backend->set_content(*this, this->ref(id), offset, length, wanted));
+  Errc fallocate(const FileId& id, uint64_t offset, uint64_t length, Content wanted) {
+    return this->run(this->backend->fallocate(*this, this->ref(id), offset, length, wanted));
   }
   Result<size_t> copy(const FileId& from, const FileId& to, const CopyRange& range) {
     return this->run(this->backend->copy(*this, this->ref(from), this->second = {to}, range));
@@ -31,8 +31,8 @@ struct Extended : On {
     return this->run(this->backend->list_xattrs(*this, this->ref(id)));
   }
   Errc hold(const FileId& id) { return this->run(this->backend->hold(*this, this->ref(id))); }
-  uint64_t change_of(const FileId& id) {
-    return this->backend->change_of(value_of(this->stat(id)));
+  uint64_t change_attribute(const FileId& id) {
+    return this->backend->change_attribute(value_of(this->stat(id)));
   }
 
   const FileId root = this->backend->root();
@@ -45,14 +45,14 @@ BOOST_AUTO_TEST_SUITE(contract)
 
 BOOST_AUTO_TEST_CASE_TEMPLATE(each_change_gives_a_file_a_new_number, On, Backends) {
   Extended<On> on;
-  std::set<uint64_t> seen{on.change_of(on.file)};
+  std::set<uint64_t> seen{on.change_attribute(on.file)};
   const auto has_moved = [&](Errc status) {
-    return status == Errc::ok && seen.insert(on.change_of(on.file)).second;
+    return status == Errc::ok && seen.insert(on.change_attribute(on.file)).second;
   };
   for (int round = 0; round < 5; ++round) {
     BOOST_TEST(has_moved(on.write(on.file, 0, "same").error()));
     BOOST_TEST(has_moved(on.copy(on.file, on.file, {0, 4, 4}).error()));
-    BOOST_TEST(has_moved(on.set_content(on.file, 0, 4, Content::hole)));
+    BOOST_TEST(has_moved(on.fallocate(on.file, 0, 4, Content::hole)));
     BOOST_TEST(has_moved(on.set(on.file, {.mode = 0600})));
     BOOST_TEST(has_moved(on.set_xattr(on.file, {"name", std::to_string(round)})));
     BOOST_TEST(has_moved(on.link(on.file, on.root, "g")));
@@ -79,7 +79,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(a_held_file_outlasts_its_names_until_each_release,
 BOOST_AUTO_TEST_CASE_TEMPLATE(holes_are_made_found_and_filled, On, Backends) {
   Extended<On> on;
   value_of(on.write(on.file, 0, std::string(3 * largest_block, 'x')));
-  BOOST_TEST(on.set_content(on.file, largest_block - 1, largest_block + 1, Content::hole) ==
+  BOOST_TEST(on.fallocate(on.file, largest_block - 1, largest_block + 1, Content::hole) ==
              Errc::ok);
   BOOST_TEST(text(value_of(on.read(on.file, largest_block - 2, 2)).bytes) == std::string("x\0", 2));
   BOOST_TEST(value_of(on.seek(on.file, 0, Content::hole)) == largest_block);
@@ -88,7 +88,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(holes_are_made_found_and_filled, On, Backends) {
   BOOST_TEST(on.seek(on.file, 3 * largest_block, Content::hole).error() == Errc::no_address);
   BOOST_TEST(value_of(on.stat(on.file)).used < 3 * largest_block);
   const std::string before = on.contents(on.file);
-  BOOST_TEST(on.set_content(on.file, 0, 4 * largest_block, Content::data) == Errc::ok);
+  BOOST_TEST(on.fallocate(on.file, 0, 4 * largest_block, Content::data) == Errc::ok);
   BOOST_TEST(value_of(on.stat(on.file)).used >= 4 * largest_block);
   BOOST_TEST((on.contents(on.file) == before + std::string(largest_block, '\0')));
   BOOST_TEST(on.seek(on.root, 0, Content::data).error() == Errc::is_directory);
@@ -129,7 +129,7 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(the_mode_guards_holes_copies_and_extended_attribut
   BOOST_TEST(on.set_xattr(on.file, {"name", "secret"}) == Errc::ok);
   on.user = {1003, 2003};
   BOOST_TEST(on.seek(on.file, 0, Content::data).error() == Errc::access_denied);
-  BOOST_TEST(on.set_content(on.file, 0, 1, Content::hole) == Errc::access_denied);
+  BOOST_TEST(on.fallocate(on.file, 0, 1, Content::hole) == Errc::access_denied);
   BOOST_TEST(on.copy(on.file, open_to_all, {0, 0, 6}).error() == Errc::access_denied);
   BOOST_TEST(on.copy(open_to_all, on.file, {0, 0, 6}).error() == Errc::access_denied);
   BOOST_TEST(on.get_xattr(on.file, "name").error() == Errc::access_denied);

@@ -67,7 +67,7 @@ Stat find_locker(Compound& compound, const LockArguments& arguments, fs::LockKin
     static BoundedLog refusals;
     refusals(LogLevel::warning, "refused a lock to {}, since there are too many lock owners",
              compound.address().host());
-    return Stat::serverfault;
+    return Stat::nospc;
   }
   return check_record(compound, *locked);
 }
@@ -153,6 +153,12 @@ Stat take_lock(Compound& compound, const LockArguments& arguments, const Locker&
   return Stat::bad_stateid;
 }
 
+// LOCK and LOCKU have no error for a limit, and clients would try again for ever after a DELAY.
+Stat as_lock_status(Compound& compound, Stat status) {
+  status = expire_client_if_at_limit(compound, status);
+  return status == Stat::nospc ? Stat::serverfault : status;
+}
+
 }  // namespace
 
 Task<Stat> lock(Compound& compound, const LockArguments& arguments, LockResults& results) {
@@ -164,7 +170,7 @@ Task<Stat> lock(Compound& compound, const LockArguments& arguments, LockResults&
   Locker locker;
   Stat status = find_locker(compound, arguments, wanted->kind, locker);
   if (failed(status)) {
-    co_return expire_client_if_at_limit(compound, status);
+    co_return as_lock_status(compound, status);
   }
   const Storage storage = co_await open_storage(compound.current, wanted->kind);
   if (!storage) {
@@ -179,7 +185,7 @@ Task<Stat> lock(Compound& compound, const LockArguments& arguments, LockResults&
     co_return arguments.reclaim ? Stat::reclaim_conflict : Stat::denied;
   }
   compound.current.stateid = results.stateid;
-  co_return expire_client_if_at_limit(compound, status);
+  co_return as_lock_status(compound, status);
 }
 
 Task<Stat> lockt(Compound& compound, const TestLockArguments& arguments, TestLockResults& results) {
@@ -224,8 +230,8 @@ Task<Stat> locku(Compound& compound, const UnlockArguments& arguments, Stateid& 
     locker = {.owner = {locked->record, 0, state->owner}, .file = state->file};
     number = state->id.number;
   }
-  const Stat status =
-      to_wire(compound.locks().unlock(locker.file->name, locker.owner, range->range));
+  const Stat status = as_lock_status(
+      compound, to_wire(compound.locks().unlock(locker.file->name, locker.owner, range->range)));
   const Client::Locked locked = compound.client().mutable_state();
   State* const state = locked->stateids.find(number);
   if (failed(status) || state == nullptr) {

@@ -232,7 +232,7 @@ Stat Opening::try_to_reserve() {
   const fs::LockStatus status =
       compound_.locks().share_at_once(file_->name, {{record_, 0, owner_}, is_reclaim_}, share_);
   if (status != fs::LockStatus::granted) {
-    return status == fs::LockStatus::no_resources ? Stat::nospc : to_wire(status);
+    return to_wire(status);
   }
   locked->record = record_;
   if (open == nullptr) {

@@ -86,8 +86,7 @@ Stat check_record(Compound& compound, const Client::MutableState& locked) {
 }
 
 Stat expire_client_if_at_limit(Compound& compound, Stat status) {
-  if ((status != Stat::nospc && status != Stat::serverfault) ||
-      !compound.core.clients.end_an_expired_client()) {
+  if (status != Stat::nospc || !compound.core.clients.end_an_expired_client()) {
     return status;
   }
   compound.core.wake_keeper();
@@ -112,8 +111,9 @@ Stat to_wire(fs::LockStatus status) {
       return Stat::grace;
     case fs::LockStatus::no_grace:
       return Stat::no_grace;
-    // LOCK has no error for a limit, and clients would try again for ever after a DELAY.
     case fs::LockStatus::no_resources:
+      return Stat::nospc;
+    case fs::LockStatus::storage_refused:
       return Stat::serverfault;
     default:
       return Stat::denied;

@@ -23,8 +23,8 @@ Stat check_grace(const Compound& compound, const Client::MutableState& locked, b
 /// Fails while the client's record is not on disk, since a lock or a deny mode could not then be
 /// reclaimed. `locked.record` must not be null.
 Stat check_record(Compound& compound, const Client::MutableState& locked);
-/// If `status` says that a limit on state has been reached, this ends a client whose lease has run
-/// out, and tells the caller to try again.
+/// If `status` is Stat::nospc, which stands for a limit on state, this ends a client whose lease
+/// has run out, and tells the caller to try again.
 Stat expire_client_if_at_limit(Compound& compound, Stat status);
 
 fs::LockedFile locked_file_of(const Position& position);

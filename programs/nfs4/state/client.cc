@@ -35,7 +35,8 @@ void Client::recall(uint64_t state_number) {
   {
     const Locked locked = mutable_state();
     const State* const state = locked->stateids.find(state_number);
-    if (state == nullptr || !locked->recalls.emplace(state_number, Clock::now()).second) {
+    if (state == nullptr || state->is_revoked ||
+        !locked->recalls.emplace(state_number, Clock::now()).second) {
       return;
     }
     const Bytes handle = state->file->handle.bytes();

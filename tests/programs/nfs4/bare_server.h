@@ -17,7 +17,7 @@ struct BareServer : nfs3::test::Scratch {
                            .lease = 1h,
                            .limits = limits})) {
     apply_export();
-    core->set_durable(std::make_unique<Durable>(std::make_shared<fs::LockState>(state, 1h)));
+    core->set_durable(std::make_unique<DurableState>(std::make_shared<fs::LockState>(state, 1h)));
     real_server.add(make_program(core));
   }
 
