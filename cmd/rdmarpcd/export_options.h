@@ -18,7 +18,8 @@ std::string print_export_options(const fs::ExportOptions& options);
 /// tried.
 std::string print_export_rules(const fs::ExportOptions& options);
 
-/// Adds to `text` those options of `earlier` that say what is served, unless `text` has them.
+/// Returns `text` with the mountpoint, fsid, force_index, backend and size options of `earlier`
+/// appended, except for those that `text` already names.
 std::string keep_storage_options(std::string_view text, const fs::ExportOptions& earlier);
 
 std::vector<Network> every_network();

@@ -33,7 +33,7 @@ class Driver : public Context {
     return memory_;
   }
   Task<> allow_blocking() override {
-    ++hops;
+    ++allow_blocking_calls;
     co_return;
   }
   Task<> wait(Callback<void(Waker)> register_waker, IfAbandoned /*if_abandoned*/) override {
@@ -51,9 +51,9 @@ class Driver : public Context {
   /// Runs one operation, which may ask to block only once.
   template <class T>
   T run(Task<T> operation) {
-    hops = 0;
+    allow_blocking_calls = 0;
     T result = sync_wait(std::move(operation));
-    BOOST_TEST(hops <= 1U);
+    BOOST_TEST(allow_blocking_calls <= 1U);
     return result;
   }
 
@@ -114,7 +114,7 @@ class Driver : public Context {
 
   std::unique_ptr<Backend> backend;
   Credentials user = posix::own_credentials();
-  unsigned hops = 0;
+  unsigned allow_blocking_calls = 0;
   FileRef first;
   FileRef second;
 

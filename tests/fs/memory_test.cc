@@ -29,7 +29,7 @@ BOOST_AUTO_TEST_CASE(data_stops_at_the_bound_and_its_space_returns) {
   BOOST_TEST((written < capacity && written > capacity * 9 / 10));
   BOOST_TEST(write(file, written, "x").error() == Errc::no_space);
   BOOST_TEST(value_of(write(file, 5, "in place")) == 8U);
-  BOOST_TEST(hops == 0U);
+  BOOST_TEST(allow_blocking_calls == 0U);
   BOOST_TEST(set(file, {.size = 1}) == Errc::ok);
   BOOST_TEST(value_of(write(file, INT64_MAX - 1, "x")) == 1U);
   BOOST_TEST(value_of(stat(file)).used == 8192U);

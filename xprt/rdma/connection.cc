@@ -104,7 +104,7 @@ std::unique_ptr<Contexts::Batch> RdmaConnection::make_batch(uint32_t old_credits
 void RdmaConnection::add_batch(std::unique_ptr<Contexts::Batch> batch) {
   channel_.contexts.add(std::move(batch));
   channel_.send_queue.set_max_unsignalled(Contexts::spare_sends(channel_.contexts.credits()));
-  calls_before_growth_ = responder_.calls() + channel_.contexts.credits();
+  grow_at_call_count_ = responder_.calls() + channel_.contexts.credits();
 }
 
 void RdmaConnection::describe(TransportReport& report) const {
@@ -309,7 +309,7 @@ void RdmaConnection::grow_credits() {
   const uint32_t credits = channel_.contexts.credits();
   if (credits >= std::min(channel_.wanted_credits, max_credits_) ||
       channel_.endpoint.is_running_job() ||
-      (channel_.is_server() && responder_.calls() < calls_before_growth_) ||
+      (channel_.is_server() && responder_.calls() < grow_at_call_count_) ||
       shard().loop().now() < growth_retry_at_) {
     return;
   }

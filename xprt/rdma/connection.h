@@ -77,7 +77,7 @@ class RdmaConnection final : public Connection,
   Address local_address_;
   rpc::PrivateData offer_;
   uint32_t max_credits_ = 0;
-  uint64_t calls_before_growth_ = 0;
+  uint64_t grow_at_call_count_ = 0;
   /// These are the numbers of calls served at the last trim(), and at the last trim() that freed
   /// memory.
   uint64_t calls_at_trim_ = 0;

@@ -1,9 +1,9 @@
 // Contexts are a connection's registered message buffers, each with the state of the message in it.
 //
 // A receive context is posted, or holds a message that is being looked at, or a call that has not
-// been answered. It is posted again before the reply is, so every credit that a reply grants has
-// a Receive behind it. A send context is held from the start of a call until its Send is finished.
-// The pools only grow, a batch at a time, and all of it goes when the connection does.
+// been answered. It is posted again before the reply is, so every credit that a reply grants has a
+// Receive behind it. A send context is held from the start of a call until its Send is finished.
+// Contexts are added a Batch at a time, and none is destroyed before the connection is.
 #pragma once
 
 #include <memory>
