@@ -2,7 +2,8 @@
 #include <fcntl.h>
 
 #include "base/fd.h"
-#include "fs/state/lock_state.h"
+#include "fs/state/client_records.h"
+#include "rdmarpc/lock_manager.h"
 #include "tests/programs/nfs4/served.h"
 
 namespace rdmarpc::nfs4::test {
@@ -219,8 +220,8 @@ BOOST_AUTO_TEST_CASE(a_reclaim_of_what_another_has_reclaimed_is_a_conflict) {
 
 BOOST_AUTO_TEST_CASE(the_countdown_waits_until_earlier_clients_can_reclaim) {
   const auto is_counting = [&] {
-    const fs::Clients& known = service->lock_state()->find()->clients;
-    return known.grace_left(TestClock::now() + 2h) < 1h;
+    const nfs::LockManager not_offered(*service, *server, {state, options.grace_period});
+    return not_offered.report(std::nullopt, 0).grace_left < options.grace_period;
   };
   const auto check_once = [&] {
     connected({.owner = "passer"}).establish();
@@ -230,10 +231,11 @@ BOOST_AUTO_TEST_CASE(the_countdown_waits_until_earlier_clients_can_reclaim) {
   crash();
   BOOST_TEST(!is_counting());
   check_once();
-  BOOST_TEST(is_counting());
+  BOOST_TEST(eventually(is_counting));
 
   const Address host = Address::parse("127.0.0.9").value();
-  service->lock_state()->find()->clients.enroll({"nlm", "host", host, host});
+  fs::ClientRecords(outside).add({"nlm", "host", host, host});
+  std::filesystem::copy(outside / "clients", state / "clients");
   crash();
   check_once();
   BOOST_TEST(!is_counting(), "no lock manager is on offer");
