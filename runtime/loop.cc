@@ -48,7 +48,7 @@ struct PostedJob final : PostedWork {
 constinit thread_local const Loop* Loop::current_ = nullptr;
 
 // A process that a handler forks runs no loop, so it may make blocking calls on new clients.
-const int Loop::reset_at_fork = pthread_atfork(nullptr, nullptr, [] { current_ = nullptr; });
+const int Loop::atfork_registration = pthread_atfork(nullptr, nullptr, [] { current_ = nullptr; });
 
 class Loop::Running {
  public:

@@ -235,7 +235,7 @@ class Loop {
 
   static constinit thread_local const Loop* current_;
 
-  static const int reset_at_fork;
+  static const int atfork_registration;
 
   const CreatingProcess creator_;
   Options options_;

@@ -162,7 +162,8 @@ void MemoryBackend::release(const FileId& file) {
   FileData discarded = inodes_.take_discarded();
   if (discarded.blocks() != 0) {
     inodes_.note_freed(discarded.blocks());
-    // There is no call to move to a worker, and the caller must not block.
+    // release() must not block, and has no Context with which to move to a worker. So a new thread
+    // frees the blocks.
     freeing_ = std::async([data = std::move(discarded), earlier = std::move(freeing_)]() mutable {
       data = {};
       earlier = {};

@@ -44,7 +44,8 @@ struct Inode {
   /// The verifier of an exclusive creation, until the attributes are set.
   std::optional<uint64_t> verifier{};
 
-  /// The directory and the cookie of its newest name. The parent is null once that is removed.
+  /// These are the directory and the cookie of the file's newest name. `parent` is null once that
+  /// name is removed, even if the file has other names.
   Inode* parent = nullptr;
   uint64_t cookie = 0;
 

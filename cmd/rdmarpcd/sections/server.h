@@ -27,7 +27,7 @@ struct ServingSection {
 
   KeyGroup key_group();
 
-  /// Says whether `allow` has a default entry.
+  /// Says whether any entry of `allow` is a built-in default, rather than one that the user gave.
   bool allow_has_default() const;
   std::vector<Network> unrevoked(std::vector<Network> networks) const;
   /// Moves the network from `allow`, if it is there, to `revoked`.

@@ -21,7 +21,7 @@ namespace {
 constexpr uint64_t made_up_root_number = 0xffff'fffe;
 
 struct Marks {
-  uint64_t lasting = 0;  ///< It stands for the file's birth, or else for its present state.
+  uint64_t lasting = 0;  ///< This is birth_mark(), or state_mark() if that is 0.
   uint64_t cached = 0;   ///< It stands for the file's FUSE node.
 };
 
@@ -60,7 +60,7 @@ PinnedIds::PinnedIds(const KernelIds& kernel, const Opened& root, const MountTra
       lasting_numbers_(lasting_numbers),
       mount_instance_(instance_of_mount(root.stat)),
       pins_(path) {
-  Seen top{root.fd.get(), root.stat};
+  InspectedFile top{root.fd.get(), root.stat};
   find_key(top);
   root_key_ = top.key;
   const bool keeps_number = lasting_numbers || top.node == 1;
@@ -78,7 +78,7 @@ PinnedIds::PinnedIds(const KernelIds& kernel, const Opened& root, const MountTra
   }
 }
 
-Errc PinnedIds::find_key(Seen& file) const {
+Errc PinnedIds::find_key(InspectedFile& file) const {
   if (!mount_.fuse) {
     const FileStat& stat = file.stat;
     file.key = fmt::format("{}:{} {}", stat.stx_dev_major, stat.stx_dev_minor, stat.stx_ino);
@@ -93,7 +93,7 @@ Errc PinnedIds::find_key(Seen& file) const {
   return status;
 }
 
-Errc PinnedIds::see(Seen& file, bool thorough) {
+Errc PinnedIds::inspect(InspectedFile& file, bool thorough) {
   Errc status = stat_of(file.fd, file.stat);
   status = failed(status) ? status : find_key(file);
   if (failed(status)) {
@@ -120,7 +120,7 @@ Errc PinnedIds::see(Seen& file, bool thorough) {
   return Errc::ok;
 }
 
-uint64_t PinnedIds::plain_number(const Seen& file) const {
+uint64_t PinnedIds::plain_number(const InspectedFile& file) const {
   FileId id;
   return lasting_numbers_ || mount_.fuse || failed(kernel_.identify(file.fd, file.stat, id))
              ? file.stat.stx_ino
@@ -129,13 +129,13 @@ uint64_t PinnedIds::plain_number(const Seen& file) const {
 
 // FUSE asks that a node and its generation never be used twice. A server that names its nodes by
 // their addresses in memory, with no generation, breaks that rule.
-bool PinnedIds::has_unique_node(const Seen& file) const {
+bool PinnedIds::has_unique_node(const InspectedFile& file) const {
   const bool is_address =
       file.node > UINT32_MAX && file.node != file.stat.stx_ino && file.node_generation == 0;
   return !mount_.layered && !is_address;
 }
 
-Errc PinnedIds::birth_mark(const Seen& file, Births births, uint64_t& mark) const {
+Errc PinnedIds::birth_mark(const InspectedFile& file, Births births, uint64_t& mark) const {
   const FileStat& stat = file.stat;
   mark = 0;
   uint64_t birth = 0;
@@ -176,7 +176,7 @@ Errc PinnedIds::birth_mark(const Seen& file, Births births, uint64_t& mark) cons
 }
 
 // A later file has a later ctime, provided that this one's tick of the coarsest clock is over.
-uint64_t PinnedIds::state_mark(const Seen& file) const {
+uint64_t PinnedIds::state_mark(const InspectedFile& file) const {
   const FileStat& stat = file.stat;
   return lasting_numbers_ && nanoseconds(stat.stx_ctime) < file_clock() - coarsest_tick
              ? digest_of({2, bits_of(stat.stx_ctime), bits_of(stat.stx_mtime), stat.stx_size,
@@ -184,17 +184,18 @@ uint64_t PinnedIds::state_mark(const Seen& file) const {
              : 0;
 }
 
-uint64_t PinnedIds::node_mark(const Seen& file) const {
+uint64_t PinnedIds::node_mark(const InspectedFile& file) const {
   return has_unique_node(file) ? digest_of({3, mount_instance_}, file.key) : 0;
 }
 
-std::vector<FileId> PinnedIds::pin(const Seen& file, uint64_t birth, std::vector<FileId> ids) {
+std::vector<FileId> PinnedIds::pin(const InspectedFile& file, uint64_t birth,
+                                   std::vector<FileId> ids) {
   return pins_.add(file.key, file.fd, {file.stat.stx_ino, birth, std::move(ids)});
 }
 
 Errc PinnedIds::number_of(int fd, uint64_t& number) {
-  Seen file{fd};
-  const Errc status = see(file, false);
+  InspectedFile file{fd};
+  const Errc status = inspect(file, false);
   if (!failed(status)) {
     const bool has_id = file.pin && !file.pin->ids.empty();
     number = is_root(file) ? root_.inode : has_id ? file.pin->ids[0].inode : plain_number(file);
@@ -203,8 +204,8 @@ Errc PinnedIds::number_of(int fd, uint64_t& number) {
 }
 
 Errc PinnedIds::identify(int fd, FileId& id) {
-  Seen file{fd};
-  if (const Errc status = see(file, true); failed(status)) {
+  InspectedFile file{fd};
+  if (const Errc status = inspect(file, true); failed(status)) {
     return status;
   }
   if (is_root(file) || (file.pin && !file.pin->ids.empty())) {
@@ -226,8 +227,8 @@ Errc PinnedIds::identify(int fd, FileId& id) {
 }
 
 Errc PinnedIds::check(const FileId& id, int fd) {
-  Seen file{fd};
-  if (const Errc status = see(file, true); failed(status)) {
+  InspectedFile file{fd};
+  if (const Errc status = inspect(file, true); failed(status)) {
     return status;
   }
   if (id == root_ || (file.pin && std::ranges::count(file.pin->ids, id) != 0)) {
@@ -261,9 +262,9 @@ Errc PinnedIds::check(const FileId& id, int fd) {
 }
 
 void PinnedIds::linked(const FileId& id, int original, int link) {
-  Seen first{original};
-  Seen second{link};
-  if (uint64_t birth = 0; !failed(see(first, false)) && !failed(see(second, false)) &&
+  InspectedFile first{original};
+  InspectedFile second{link};
+  if (uint64_t birth = 0; !failed(inspect(first, false)) && !failed(inspect(second, false)) &&
                           same_file(first.stat, second.stat) &&
                           !failed(birth_mark(second, births_, birth))) {
     pin(second, birth, {id});
@@ -271,16 +272,16 @@ void PinnedIds::linked(const FileId& id, int original, int link) {
 }
 
 void PinnedIds::hold(int directory) {
-  Seen file{directory};
+  InspectedFile file{directory};
   if (uint64_t birth = 0;
-      !failed(see(file, false)) && !file.pin && !failed(birth_mark(file, births_, birth))) {
+      !failed(inspect(file, false)) && !file.pin && !failed(birth_mark(file, births_, birth))) {
     pin(file, birth, {});
   }
 }
 
 void PinnedIds::release(int fd) {
   // FUSE may refuse the attributes of a deleted file, and its key needs none.
-  Seen file{fd};
+  InspectedFile file{fd};
   if ((mount_.fuse || !failed(stat_of(fd, file.stat))) && !failed(find_key(file))) {
     pins_.remove(file.key);
   }

@@ -2,8 +2,10 @@
 // the inode is cached, and on an overlayfs without handles, whose birth times change on copy-up.
 //
 // A file keeps the id that it was first given for as long as it is pinned. Without a pin, as after
-// a restart, it is known by its number and either of the two marks in the id's tag. No other file
-// can match a mark, but the file itself can stop matching it.
+// a restart, it is known by its inode number and either of the two marks in the id's tag. A mark is
+// an 8-byte digest. The first covers the file's birth time or generation, or else its ctime, mtime,
+// size and mode. The second covers its FUSE node. No other file can match a mark, but the file
+// itself can stop matching it.
 #pragma once
 
 #include "fs/posix/ids/kernel_ids.h"
@@ -35,7 +37,7 @@ class PinnedIds {
   /// What tells a file from earlier ones with its number.
   enum class Births { unknown, statx_time, ntfs_time, generation };
 
-  struct Seen {
+  struct InspectedFile {
     int fd = -1;
     FileStat stat{};
     std::string key{};
@@ -44,18 +46,18 @@ class PinnedIds {
     std::optional<Pins::Pin> pin{};
   };
 
-  Errc find_key(Seen& file) const;
+  Errc find_key(InspectedFile& file) const;
   /// Without `thorough`, a pin that has the file's number is taken to be the file's.
-  Errc see(Seen& file, bool thorough);
-  bool is_root(const Seen& file) const { return file.key == root_key_; }
-  uint64_t plain_number(const Seen& file) const;
-  bool has_unique_node(const Seen& file) const;
+  Errc inspect(InspectedFile& file, bool thorough);
+  bool is_root(const InspectedFile& file) const { return file.key == root_key_; }
+  uint64_t plain_number(const InspectedFile& file) const;
+  bool has_unique_node(const InspectedFile& file) const;
 
   // A mark is 0 where there is none.
-  Errc birth_mark(const Seen& file, Births births, uint64_t& mark) const;
-  uint64_t state_mark(const Seen& file) const;
-  uint64_t node_mark(const Seen& file) const;
-  std::vector<FileId> pin(const Seen& file, uint64_t birth, std::vector<FileId> ids);
+  Errc birth_mark(const InspectedFile& file, Births births, uint64_t& mark) const;
+  uint64_t state_mark(const InspectedFile& file) const;
+  uint64_t node_mark(const InspectedFile& file) const;
+  std::vector<FileId> pin(const InspectedFile& file, uint64_t birth, std::vector<FileId> ids);
 
   const KernelIds& kernel_;
   const MountTraits mount_;

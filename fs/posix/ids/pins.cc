@@ -140,7 +140,7 @@ void Pins::drop_ended() {
       inotify_event event{};
       std::memcpy(&event, &events[at], sizeof event);
       if ((event.mask & IN_Q_OVERFLOW) != 0) {
-        drop_all_but_listed();
+        drop_watches_missing_from_fdinfo();
       } else if (const auto found = by_number_.find(event.wd); found != by_number_.end()) {
         drop(found->second);
       } else {
@@ -150,7 +150,7 @@ void Pins::drop_ended() {
   }
 }
 
-void Pins::drop_all_but_listed() {
+void Pins::drop_watches_missing_from_fdinfo() {
   constexpr std::string_view prefix = "inotify wd:";
   for (Starting& each : starting_) {
     each.any_may_have_ended = true;

@@ -56,7 +56,7 @@ class Pins {
   const std::vector<FileId>* add_ids(const std::string& key, const Pin& pin);
   void note_end(int number);
   void drop_ended();
-  void drop_all_but_listed();
+  void drop_watches_missing_from_fdinfo();
   void drop(Watches::iterator watch);
 
   const Fd inotify_;
