@@ -94,8 +94,9 @@ class Export {
   const std::shared_ptr<const VolumeSettings> settings_;
   std::shared_ptr<std::atomic<bool>> withdrawn_ = std::make_shared<std::atomic<bool>>(false);
   BoundedLog log_;
-  std::mutex mutex_;  ///< For `mountpoint` only: otherwise the volume never changes.
-  /// Taken too for a change to `volume_`. Unlike `mutex_`, it is never held across a disk wait.
+  std::mutex mutex_;  ///< Guards volume() of a `mountpoint` export. No other volume changes.
+  /// Guards the pointer `volume_`. A thread that changes the pointer holds both mutexes. Unlike
+  /// `mutex_`, it is never held across a disk wait.
   std::mutex pointer_mutex_;
   std::shared_ptr<Volume> volume_;
   /// Until there has been a volume, the export is a domain of its own.

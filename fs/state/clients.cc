@@ -159,7 +159,7 @@ Clients::Clock::duration Clients::grace_left(Clock::time_point now) const {
 
 bool Clients::should_end_grace(Clock::time_point now) const {
   return (grace_end_ && now >= *grace_end_) || std::ranges::all_of(entries_, [](const auto& item) {
-           return !item.second.client->may_reclaim || item.second.client->has_reclaimed;
+           return !item.second.client->may_reclaim || item.second.client->has_finished_reclaiming;
          });
 }
 
@@ -179,7 +179,7 @@ void Clients::expire(Clock::time_point now) {
       // A version 4 client that is still reclaiming loses its record, since others may now take the
       // state that it has not reclaimed.
       const bool is_late = in_grace_ && entry.client->may_reclaim && entry.client->lease() &&
-                           !entry.client->has_reclaimed;
+                           !entry.client->has_finished_reclaiming;
       if (is_removed || is_late) {
         entry.client->is_recorded = false;
         unused.push_back(entry.client->id);

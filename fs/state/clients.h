@@ -41,7 +41,7 @@ class StateClient {
   /// The ShareTable counts the reservations of all clients at one address here.
   const std::shared_ptr<std::atomic<size_t>> shares_of_host;
   /// The client has sent RECLAIM_COMPLETE or has restarted, so it will reclaim nothing more.
-  std::atomic<bool> has_reclaimed{false};
+  std::atomic<bool> has_finished_reclaiming{false};
   /// This is false while the client has no record on disk. The client keeps its state, but could
   /// not reclaim that state after a restart.
   std::atomic<bool> is_recorded{true};

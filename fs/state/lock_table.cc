@@ -91,8 +91,8 @@ bool LockTable::holds(const File& file, const LockOwner& owner, const RangeLock&
 LockStatus LockTable::admit(const Claim& claim) const {
   const StateClient& client = *claim.owner.client;
   if (claim.reclaim) {
-    const bool may =
-        clients_.in_grace() && client.may_reclaim && !client.has_reclaimed && !client.has_ended;
+    const bool may = clients_.in_grace() && client.may_reclaim && !client.has_finished_reclaiming &&
+                     !client.has_ended;
     return may ? LockStatus::granted : LockStatus::no_grace;
   }
   // A client whose record was just removed must call again, and then gets a new record.

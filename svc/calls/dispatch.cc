@@ -57,7 +57,7 @@ namespace {
   }
   call.admitted_by = &policy;
   if (call.connection_replay_policy == nullptr) {
-    call.shard.watch_reply_cache();
+    call.shard.schedule_reply_cache_expiry();
   }
   return false;
 }

@@ -142,7 +142,7 @@ void Shard::expire_sessions() {
   }
 }
 
-void Shard::watch_reply_cache() {
+void Shard::schedule_reply_cache_expiry() {
   if (!reply_expiry_.running()) {
     reply_expiry_.start(loop(), reply_expiry_period);
   }

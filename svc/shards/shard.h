@@ -72,8 +72,8 @@ class Shard final : public xprt::ShardContext, public std::enable_shared_from_th
   /// Something in the engine's Sessions has been given a time to expire.
   void watch_sessions() { session_expiry_.start(loop(), {}); }
 
-  /// The reply cache has something that will expire.
-  void watch_reply_cache();
+  /// Starts the timer that removes expired replies from the reply cache, unless it is running.
+  void schedule_reply_cache_expiry();
 
   /// Connections close as their calls finish. New ones close at once.
   void drain();
@@ -88,7 +88,9 @@ class Shard final : public xprt::ShardContext, public std::enable_shared_from_th
   /// Closes the loop. The engine's workers must have been stopped.
   void finish();
 
-  /// The call has its procedure, and is not a retransmission.
+  /// Call this once the procedure is known and the call has proved not to be a retransmission. It
+  /// records the time and clears the storage part. If the call has a reply block and
+  /// waits_for_storage() is false, it lets ParkedCalls take that block back if it stays unused.
   void about_to_run(CallState& call) {
     call.delivered_at = loop().now();
     call.storage_part = 0;

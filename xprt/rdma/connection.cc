@@ -8,7 +8,8 @@ namespace {
 
 constexpr uint32_t first_credits = 4;
 constexpr std::chrono::seconds growth_retry{1};
-// The lists of a call's contexts and work requests take about this much.
+// The vectors that hold one call's decoded chunk lists, work requests and scatter/gather elements
+// take about this many bytes of heap, which trim() frees.
 constexpr size_t heap_for_each_call = 512;
 // Linux sends this much inline whatever was agreed, so negotiation never makes Receive buffers
 // smaller. Only the option inline_receive does.

@@ -168,11 +168,11 @@ Stat reclaim_complete(Compound& compound, const bool& arguments) {
     return compound.current ? Stat::ok : Stat::nofilehandle;
   }
   const Client::Locked locked = compound.client().mutable_state();
-  if (std::exchange(locked->has_reclaimed, true)) {
+  if (std::exchange(locked->has_finished_reclaiming, true)) {
     return Stat::complete_already;
   }
   if (locked->record) {
-    locked->record->has_reclaimed = true;
+    locked->record->has_finished_reclaiming = true;
     compound.core.wake_keeper();
   }
   return Stat::ok;

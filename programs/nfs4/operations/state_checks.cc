@@ -70,10 +70,10 @@ Task<Stat> check_io(Compound& compound, Position& position, Stateid id, unsigned
 
 Stat check_grace(const Compound& compound, const Client::MutableState& locked, bool is_reclaim) {
   if (is_reclaim) {
-    const bool may = compound.in_grace() && !locked.has_reclaimed && locked.record;
+    const bool may = compound.in_grace() && !locked.has_finished_reclaiming && locked.record;
     return may ? Stat::ok : Stat::no_grace;
   }
-  return compound.in_grace() || !locked.has_reclaimed ? Stat::grace : Stat::ok;
+  return compound.in_grace() || !locked.has_finished_reclaiming ? Stat::grace : Stat::ok;
 }
 
 // A client with a revoked delegation has no record on purpose, and may need locks to recover.

@@ -68,7 +68,7 @@ class Client : public std::enable_shared_from_this<Client> {
     /// the client has no state and its last OPEN is old.
     std::shared_ptr<fs::StateClient> record{};
     Clock::time_point last_open_at{};
-    bool has_reclaimed = false;
+    bool has_finished_reclaiming = false;
     /// The Keeper's last attempt to write the record has failed.
     bool cannot_be_recorded = false;
     /// When each delegation was recalled, by its number.

@@ -69,7 +69,8 @@ bool Keeper::must_end(Client& client, Clock::time_point now) {
   }
   const Client::Locked locked = client.mutable_state();
   // A client that may still reclaim keeps that right for the whole grace period.
-  const bool may_reclaim = locked->record && !locked->has_reclaimed && state_.clients.in_grace();
+  const bool may_reclaim =
+      locked->record && !locked->has_finished_reclaiming && state_.clients.in_grace();
   return !may_reclaim && !has_courtesy(*locked, overdue) && client.lease()->revoke_if_expired(now);
 }
 
@@ -148,7 +149,7 @@ void Keeper::update_record(Client& client, Clock::time_point unused_since) {
     }
     record = locked->record;
     is_wanted = locked->revoked_delegations == 0 && revoked == revoked_.end() &&
-                (locked->has_reclaimed || (record && record->is_recorded));
+                (locked->has_finished_reclaiming || (record && record->is_recorded));
   }
   try {
     if (record && record->is_recorded != is_wanted) {

@@ -62,7 +62,7 @@ void Records::adopt_earlier(Client& client) const {
       locked->last_open_at = Clock::now();
     } else if (id.address.host_bytes() == sender.host.host_bytes() &&
                (sender.is_privileged || id.name.ends_with(privilege_text(sender)))) {
-      record->has_reclaimed = true;
+      record->has_finished_reclaiming = true;
     }
   }
 }
