@@ -39,7 +39,8 @@ inline std::vector<std::string> split_path(std::string_view path) {
   return names;
 }
 
-/// `path` relative to `top`, if it lies below `top`. Both are as the kernel spells them.
+/// `path` relative to `top`, if it lies below `top`. Both must be absolute and normalized, as the
+/// kernel reports paths.
 inline std::optional<std::string_view> path_below(std::string_view top, std::string_view path) {
   const size_t slash = top == "/" ? 0 : top.size();
   if (top.empty() || path.size() <= slash + 1 || !path.starts_with(top) || path[slash] != '/') {

@@ -36,7 +36,7 @@ constexpr std::pair<int, Errc> errno_statuses[] = {
     {EILSEQ, Errc::invalid},
     {EOVERFLOW, Errc::invalid},
     {ENOSYS, Errc::not_supported},
-    // Shortages pass, so the client should wait rather than fail its application.
+    // These errors are temporary, so the client should wait rather than fail its application.
     {EAGAIN, Errc::try_later},
     {EINTR, Errc::try_later},
     {EMFILE, Errc::try_later},

@@ -35,8 +35,10 @@ class Audience {
     }
   }
 
-  /// Tells whether a rule of the export that `counts` may apply to one of these clients.
-  bool may_meet(const fs::ExportOptions& exported, bool (*counts)(const fs::ClientRule&)) const {
+  /// Tells whether any rule of `exported` for which `counts` returns true may apply to one of these
+  /// clients.
+  bool may_match_rule_of(const fs::ExportOptions& exported,
+                         bool (*counts)(const fs::ClientRule&)) const {
     return std::ranges::any_of(fs::rules_in_order(exported), [&](const fs::ClientRule& rule) {
       return counts(rule) && may_include(rule.hosts);
     });
@@ -95,7 +97,8 @@ Version4Path version4_path(const fs::ExportOptions& wanted,
   std::string top = "/";
   const auto root =
       std::ranges::find(exports, std::optional<uint64_t>(0), &fs::ExportOptions::fsid);
-  if (root != exports.end() && audience.may_meet(*root, [](const auto&) { return true; })) {
+  if (root != exports.end() &&
+      audience.may_match_rule_of(*root, [](const auto&) { return true; })) {
     top = root->path;
     if (!holds(top, wanted.path)) {
       return {.obstacle = fmt::format(
@@ -111,7 +114,8 @@ Version4Path version4_path(const fs::ExportOptions& wanted,
   // A client passes through each export on the way, under that export's rules.
   for (const fs::ExportOptions& passed : exports) {
     if (!shows_caller(traits, server) && holds(top, passed.path) &&
-        holds(passed.path, wanted.path) && audience.may_meet(passed, needs_proof_on_rdma)) {
+        holds(passed.path, wanted.path) &&
+        audience.may_match_rule_of(passed, needs_proof_on_rdma)) {
       return {.obstacle = fmt::format("it cannot show which user is calling; if every user of the "
                                       "clients is trusted, export {} with insecure_rdma",
                                       escaped(passed.path))};

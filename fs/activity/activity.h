@@ -31,8 +31,8 @@ class Activity : public std::enable_shared_from_this<Activity> {
 
   /// The totals of the exports that are being served.
   std::vector<ExportTraffic> traffic() const;
-  /// Users and files are counted while the result lives. Each call of it gives the `limit` busiest
-  /// since the last.
+  /// Users and files are counted while the result lives. Each call of the result returns the
+  /// `limit` busiest users and files since the previous call.
   std::function<Busiest()> watch(size_t limit);
 
  private:

@@ -17,7 +17,7 @@ constexpr std::string_view needs_insecure_rdma =
     "'insecure_rdma' if every user of that host is trusted";
 constexpr std::string_view needs_owner =
     "only the daemon's own user may change files, unless the export has all_squash";
-constexpr std::string_view needs_proof =
+constexpr std::string_view needs_port_to_change =
     "only the daemon's own user may change files, and without a reserved port a caller is "
     "anonymous; mount as root, or export 'insecure' or 'all_squash'";
 
@@ -47,7 +47,7 @@ Task<Verdict> await_verdict(Call& call, const Export& exported, std::chrono::sec
 
 Task<Errc> ExportCall::enter(const ExportTable& exports, const Handle& handle, Intent intent) {
   exports_ = &exports;
-  gives_restricted_handles_ = lacks_mount_ || is_restricted(handle);
+  gives_restricted_handles_ = protocol_lacks_mount_ || is_restricted(handle);
   has_full_handle_ = !gives_restricted_handles_;
   return admit_handle(handle, intent);
 }
@@ -87,7 +87,7 @@ std::string_view ExportCall::refusal_for_identity() const {
   if (identity_source_ != IdentitySource::none) {
     return {};
   }
-  if (lacks_mount_ && call_.peer().traits().is_rdma) {
+  if (protocol_lacks_mount_ && call_.peer().traits().is_rdma) {
     // Even an export that is not `secure` refuses this caller, unless it squashes everyone. The
     // caller would be served as anonymous here, but with version 3 it can use MOUNT to have its ids
     // trusted.
@@ -104,7 +104,7 @@ Errc ExportCall::refuse_guest() {
   if (!caller_.guest) {
     return Errc::ok;
   }
-  refusal_ = identity_source_ == IdentitySource::none ? needs_proof : needs_owner;
+  refusal_ = identity_source_ == IdentitySource::none ? needs_port_to_change : needs_owner;
   return Errc::access_denied;
 }
 
@@ -121,9 +121,9 @@ Task<Errc> ExportCall::enter_to_mount(const ExportTable& exports,
   }
   exports_ = &exports;
   export_ = std::move(exported);
-  gives_restricted_handles_ = lacks_mount_ || !may_get_full_handle(call_.peer());
+  gives_restricted_handles_ = protocol_lacks_mount_ || !may_get_full_handle(call_.peer());
   const Errc status = co_await admit(Intent::look);
-  if (lacks_mount_) {
+  if (protocol_lacks_mount_) {
     log_refusal();
   }
   co_return status;

@@ -45,7 +45,7 @@ class ExportCall final : public Context {
   /// restricted handles (see restricted_handle.h), and no handle makes its AUTH_SYS ids trusted.
   /// The call's changes do not recall the delegations of `holder`.
   ExportCall(Call& call, Delegations::Holder holder)
-      : call_(call), holder_(holder), lacks_mount_(true) {}
+      : call_(call), holder_(holder), protocol_lacks_mount_(true) {}
 
   // One of these two must succeed before anything else is used. `exports` must outlive the call.
 
@@ -56,7 +56,8 @@ class ExportCall final : public Context {
   /// Moves the call to the file system of a directory from lookup(), if it is not there already. An
   /// EmptyDirectory gives Errc::access_denied.
   Task<Errc> follow(const Reached& file);
-  /// Applies Intent::change to a call that was let in with Intent::look, and logs a refusal.
+  /// Checks whether a call that was let in with Intent::look may also make changes, and logs a
+  /// refusal.
   Errc allow_changes();
   /// The call has changed something, so none of its later waits is cancelled.
   void note_change() { has_changed_ = true; }
@@ -67,7 +68,7 @@ class ExportCall final : public Context {
   /// Whether the handle named an export, whether or not the call was let in.
   bool has_export() const { return export_ != nullptr; }
   const Export& exported() const { return *export_; }
-  /// Each nested file system has its own.
+  /// Each nested file system has its own fsid.
   uint64_t fsid() const { return volume_->id(); }
   Numbering numbering() const {
     return {fsid(), nested_ ? std::optional(volume_->tree().root_id().inode) : std::nullopt};
@@ -221,7 +222,7 @@ class ExportCall final : public Context {
 
   Call& call_;
   Delegations::Holder holder_ = 0;
-  bool lacks_mount_ = false;
+  bool protocol_lacks_mount_ = false;
   bool has_changed_ = false;
   std::vector<Delegations::Change> changes_;
   const ExportTable* exports_ = nullptr;

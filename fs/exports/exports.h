@@ -121,7 +121,7 @@ struct ResolvedVolume {
   CallDescription describe(const Handle& handle) const;
 };
 
-/// Its lock is never held across a disk wait.
+/// This holds the exports that are being served. The table's lock is never held across a disk wait.
 class ExportTable {
  public:
   /// Exchanges all exports for these, which are distinct.

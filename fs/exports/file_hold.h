@@ -6,8 +6,8 @@
 
 namespace rdmarpc::fs {
 
-/// Ends a Backend::hold(). It does not keep the back end open, since an export may be removed while
-/// clients have files open.
+/// Calls Backend::release() when it is destroyed, to end a Backend::hold(). It does not keep the
+/// back end open, since an export may be removed while clients have files open.
 class FileHold {
  public:
   FileHold(std::weak_ptr<Backend> backend, const FileId& file)

@@ -78,7 +78,7 @@ void make_key(const std::filesystem::path& path) {
   if (!file) {
     fail("create", path);
   }
-  errno = ENOSPC;  // A short write sets none.
+  errno = ENOSPC;  // A short write does not set errno.
   const bool made = ::write(file.get(), text.data(), text.size()) == std::ssize(text) &&
                     ::fsync(file.get()) == 0 && ::link(temporary.c_str(), path.c_str()) == 0;
   const int error = errno;

@@ -132,7 +132,8 @@ class PathSearch {
 
   Task<std::optional<MountedPath>> enter(const Holder& holder) {
     last_ = holder.exported;
-    // What lies below may be another export, or lead to the real directory's parent.
+    // The search restarts from the export's resolved path, since the remaining names may lead into
+    // another export, or through ".." to the real directory's parent.
     if (const PathNames& real = last_->real_names();
         holder.is_by_own_path && holder.depth < names_.size() && real != last_->names()) {
       names_.erase(names_.begin(), names_.begin() + static_cast<ptrdiff_t>(holder.depth));

@@ -53,7 +53,7 @@ Errc reuse_file(InodeTable& inodes, const Credentials& caller, Inode& file, cons
     return file.verifier == wanted.verifier && file.attributes.size == 0 ? Errc::ok : Errc::exists;
   }
   if (wanted.attributes.size) {
-    // This is an open, so the mode applies to the owner too.
+    // This CREATE acts as open(2) with O_TRUNC, so even the owner needs write permission.
     if (!file.permits(caller, Permission::write)) {
       return Errc::access_denied;
     }
@@ -227,7 +227,7 @@ Task<Errc> MemoryBackend::link(Context& context, FileRef& file, FileRef& directo
   if (linked->is_directory() || !may_link(caller, *linked)) {
     co_return Errc::not_permitted;
   }
-  // A file that is only held stays without a name, as on Linux.
+  // A file that is open but has lost its last name cannot be linked again, as on Linux.
   if (linked->attributes.links == 0) {
     co_return Errc::not_found;
   }

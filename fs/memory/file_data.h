@@ -21,7 +21,8 @@ class FileData {
   size_t write(uint64_t offset, std::span<const std::byte> data, uint64_t spare_blocks);
   /// The first offset from `offset` on that lies in a block, or UINT64_MAX.
   uint64_t next_data(uint64_t offset) const;
-  /// The first that lies in none. It looks no further than `limit`.
+  /// Returns the first offset from `offset` on that lies in no block. It looks no further than
+  /// `limit`.
   uint64_t next_hole(uint64_t offset, uint64_t limit) const;
   /// Zeroes a range, and frees the blocks that lie wholly in it.
   void punch(uint64_t offset, uint64_t length);

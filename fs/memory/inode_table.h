@@ -39,7 +39,7 @@ struct Inode {
   FileData data{};
   std::string link_target{};
   std::map<std::string, std::string> xattrs{};
-  /// While clients have it open, it outlasts its last name.
+  /// This counts the calls of hold() that are not yet released. A held file outlasts its last name.
   size_t holds = 0;
   /// The verifier of an exclusive creation, until the attributes are set.
   std::optional<uint64_t> verifier{};
@@ -49,7 +49,8 @@ struct Inode {
   Inode* parent = nullptr;
   uint64_t cookie = 0;
 
-  // These are a directory's. Cookies only grow, so a removal moves no other entry.
+  // Only a directory uses the next two members. Cookies only grow, so a removal moves no other
+  // entry.
   std::map<uint64_t, Entry> entries_by_cookie{};
   /// The keys view the names in `entries_by_cookie`.
   std::map<std::string_view, uint64_t> cookies_by_name{};
@@ -113,7 +114,7 @@ class InodeTable {
   /// The blocks that the last change has cut off, if they are too many to free with the lock held.
   /// Take them after each remove_name() or resize() of a regular file.
   FileData take_discarded() { return std::exchange(discarded_, {}); }
-  /// Those blocks count as used until this is told that they are freed.
+  /// The blocks from take_discarded() count as used until this is called for them.
   void note_freed(uint64_t blocks) { used_ -= blocks * block_cost; }
 
  private:

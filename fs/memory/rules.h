@@ -5,7 +5,8 @@
 
 namespace rdmarpc::fs::memory {
 
-/// The owner always may, or a file that was created read-only could not be filled.
+/// The owner may write whatever the mode. Otherwise a client could not write to a file that it has
+/// created read-only.
 bool may_write(const Credentials& caller, const Inode& file);
 
 Errc check_new_attributes(const Credentials& caller, const Inode& inode,
@@ -20,7 +21,8 @@ void clear_set_id_after_write(const Credentials& caller, Attributes& file);
 /// The type, owners, mode and device number of a new file.
 Attributes first_attributes(const Credentials& caller, const Attributes& directory,
                             const NewFile& wanted);
-/// What a new file inherits, given those attributes.
+/// Returns the ACLs that a new file inherits from `directory`. `file` comes from
+/// first_attributes().
 Acls first_acls(const Inode& directory, const Attributes& file);
 /// Whether a change of the mode or the ACL by the caller may leave the set-group-id bit on.
 bool may_set_group_id(const Credentials& caller, const Attributes& file);

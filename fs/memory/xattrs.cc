@@ -19,7 +19,8 @@ Errc check_xattr_reader(const Credentials& caller, const UsedFile& file) {
   return file->permits(caller, Permission::read) ? Errc::ok : Errc::access_denied;
 }
 
-// The write bit of other kinds of file, and of a sticky directory, is no right to store data.
+// Only regular files and directories take extended attributes, and only root or the owner may set
+// those of a sticky directory.
 Errc check_xattr_writer(const Credentials& caller, const Inode& file) {
   const bool is_sticky = file.is_directory() && (file.attributes.mode & S_ISVTX) != 0;
   if ((file.attributes.type != FileType::regular && !file.is_directory()) ||

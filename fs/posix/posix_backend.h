@@ -7,7 +7,8 @@
 namespace rdmarpc::fs::posix {
 
 /// A local directory. An operation moves to a worker, and leaves it only to wait for a lock, a
-/// flush or a search. Those that only look at one file first try where they are, without blocking.
+/// flush or a search. Operations that only look at one file first try on the calling thread,
+/// without blocking.
 class PosixBackend final : public Backend {
  public:
   /// `hidden` is a file that cannot be looked up. Throws Error.

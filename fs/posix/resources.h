@@ -25,8 +25,8 @@ struct ResourceLimits {
   /// The descriptors of files that are kept open for later calls.
   size_t cached = 256;
   size_t cached_for_an_export = SIZE_MAX;
-  /// Half of these are for files that cannot leave a full cache, and half for those that workers
-  /// open for a moment.
+  /// These descriptors come on top of `cached`. Half are for files that cannot yet be evicted from
+  /// a full cache, and half for those that workers open for a moment.
   size_t spare = 128;
   /// The files that may be held by a mapping. This is a quarter of the usual vm.max_map_count.
   size_t mappings = 16384;

@@ -57,7 +57,8 @@ class Driver : public Context {
     return result;
   }
 
-  /// The operation's notes on this file are then in `first`.
+  /// Resets `first` to this file and returns it. The operation then stores the attributes from
+  /// before and after it there.
   FileRef& ref(const FileId& id) { return first = {id}; }
 
   Result<Attributes> stat(const FileId& id) { return run(backend->get_attributes(*this, id)); }

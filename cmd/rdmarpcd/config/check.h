@@ -8,8 +8,8 @@
 namespace rdmarpc::cmd {
 
 /// Throws the errors of start-up that can be found without listening or changing anything. If a
-/// line of the file is at fault, the error starts with that line's location. The disks of the
-/// exports whose paths are in `served` are left alone.
+/// line of the file is at fault, the error starts with that line's location. For the exports whose
+/// paths are in `served`, it skips the checks that access their disks.
 void check(const Config& config, const std::vector<std::string>& served = {});
 
 /// Throws InvalidArgument if a gateway with no export has an export default such as --read-only,

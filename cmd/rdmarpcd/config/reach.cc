@@ -130,7 +130,8 @@ void place_default_listeners(Config& config) {
   if (trial.allow_has_default()) {
     std::erase(trial.allow, Entry<Network>{Network::parse("::1")});
   }
-  // Clients of the kernel's server may have mounted through any address.
+  // With an exports file the daemon may be replacing the kernel's NFS server, whose clients may
+  // have mounted through any address.
   std::vector<Network> allowed =
       config.exports_files.empty() ? trial.server_options().allow : every_network();
   if (allowed.empty()) {
@@ -140,7 +141,8 @@ void place_default_listeners(Config& config) {
   for (Url& url : listeners_for(allowed)) {
     config.listen.push_back({std::move(url)});
   }
-  // A client that is no longer allowed needs a listener to be told so.
+  // Earlier listeners stay open, so that a client which is no longer allowed gets an RPC error and
+  // its mount does not hang.
   const std::vector<Address> local = local_addresses();
   for (const Entry<Url>& entry : earlier) {
     if (!config.ever_allowed.empty() && std::ranges::count(config.listen, entry) == 0 &&

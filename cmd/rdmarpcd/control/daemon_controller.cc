@@ -52,7 +52,8 @@ void refuse_revoked(const Config& config, const Export& wanted) {
   }
 }
 
-/// An entry's path may no longer resolve to the path under which it is served.
+/// This searches the served exports, since a path in the Config may no longer resolve to the path
+/// under which its export is served.
 size_t index_of_export(const std::vector<fs::ExportOptions>& served, const std::string& path) {
   const auto found = std::ranges::find(served, fs::export_path(path), &fs::ExportOptions::path);
   if (found == served.end()) {

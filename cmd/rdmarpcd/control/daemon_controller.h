@@ -71,7 +71,8 @@ class DaemonController final : public mgmt::Controller {
   struct Plan {
     Config config;
     std::function<void()> commit_exports;
-    /// rpcbind may have started since, or another server may have unregistered.
+    /// A reload sets this to register with rpcbind even if the listeners are unchanged. rpcbind may
+    /// have started since, or another server may have unregistered.
     bool register_again = false;
   };
 

@@ -8,7 +8,8 @@
 
 namespace rdmarpc::cmd {
 
-/// A service that needs an export gives this as its obstacle.
+/// The lock manager and version 4 give this as the reason why they are unavailable while nothing is
+/// exported.
 inline constexpr const char* no_exports = "nothing is exported; add an export";
 
 /// An export as it was asked for, before the defaults for all exports apply.

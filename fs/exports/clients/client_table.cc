@@ -7,7 +7,7 @@
 namespace rdmarpc::fs {
 namespace {
 
-constexpr size_t most_matched_each_time = 8;
+constexpr size_t max_entries_without_cache = 8;
 constexpr std::chrono::seconds verdict_lifetime{1};
 
 bool grant_the_same(const ClientRule* first, const ClientRule* second) {
@@ -66,7 +66,7 @@ ClientTable::ClientTable(const ExportOptions& options) : rules_(rules_in_order(o
     entries_.push_back({HostPattern::parse(rule.hosts), &rule});
   }
   remembers_ =
-      entries_.size() > most_matched_each_time || std::ranges::any_of(entries_, needs_lookup);
+      entries_.size() > max_entries_without_cache || std::ranges::any_of(entries_, needs_lookup);
 }
 
 void ClientTable::prefetch() const {
@@ -124,7 +124,8 @@ Verdict ClientTable::match(const Address& client, bool& is_final) const {
       continue;
     }
     is_final = is_final && match.result != Result::awaited;
-    // A failure counts as no match, unless the client would gain by it.
+    // A failed look-up counts as no match, unless skipping its entry would give the client more
+    // rights.
     if ((match.result == Result::awaited && !is_listed_by_address) ||
         grants_less(entry->rule, rule)) {
       return {nullptr, &entry->pattern, match.since};

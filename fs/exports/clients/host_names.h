@@ -10,8 +10,8 @@ namespace rdmarpc::fs {
 
 LookupCache::Answer addresses_of_host(const std::string& name);
 
-/// The name and aliases of an address, without those that do not resolve back to it. Whoever has an
-/// address may give it any name.
+/// The name and aliases of an address, without those that do not resolve back to it. The owner of
+/// an address controls its reverse DNS, and so could claim any name.
 LookupCache::Answer names_of_address(const std::string& address);
 
 /// The host parts of a netgroup's members. A group that cannot be found counts as a failure.

@@ -42,7 +42,7 @@ Network parse_with_netmask(std::string_view text) {
 
 Match match_if(bool holds) { return {holds ? Match::Result::yes : Match::Result::no}; }
 
-Match match_without(const LookupCache::Answer& answer) {
+Match match_without_answer(const LookupCache::Answer& answer) {
   return answer.awaited_since ? Match{Match::Result::awaited, *answer.awaited_since}
                               : Match{Match::Result::resolver_failed};
 }
@@ -50,7 +50,7 @@ Match match_without(const LookupCache::Answer& answer) {
 Match match_host(const std::string& name, const std::string& address) {
   const LookupCache::Answer addresses = addresses_of_host(name);
   return addresses.words ? match_if(std::ranges::binary_search(*addresses.words, address))
-                         : match_without(addresses);
+                         : match_without_answer(addresses);
 }
 
 }  // namespace
@@ -119,13 +119,14 @@ Match HostPattern::match_wildcard(const std::string& address) const {
     return match_if(fits(address));
   }
   const LookupCache::Answer names = names_of_address(address);
-  return names.words ? match_if(std::ranges::any_of(*names.words, fits)) : match_without(names);
+  return names.words ? match_if(std::ranges::any_of(*names.words, fits))
+                     : match_without_answer(names);
 }
 
 Match HostPattern::match_netgroup(const std::string& address) const {
   const LookupCache::Answer members = hosts_in_netgroup(text_.substr(1));
   if (!members.words) {
-    return match_without(members);
+    return match_without_answer(members);
   }
   const auto is_member = [&](const std::string& host) {
     return std::ranges::binary_search(*members.words, host);
@@ -135,7 +136,7 @@ Match HostPattern::match_netgroup(const std::string& address) const {
   }
   const LookupCache::Answer names = names_of_address(address);
   if (!names.words) {
-    return match_without(names);
+    return match_without_answer(names);
   }
   if (std::ranges::any_of(*names.words, is_member)) {
     return match_if(true);

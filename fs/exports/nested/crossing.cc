@@ -31,7 +31,7 @@ ExportCall ExportCall::sibling(std::shared_ptr<Export> exported) const {
   other.export_ = std::move(exported);
   other.has_full_handle_ = has_full_handle_;
   other.gives_restricted_handles_ = gives_restricted_handles_;
-  other.lacks_mount_ = lacks_mount_;
+  other.protocol_lacks_mount_ = protocol_lacks_mount_;
   other.has_changed_ = has_changed_;
   return other;
 }
@@ -165,7 +165,7 @@ Task<Result<Reached>> ExportCall::lookup_nested(FileRef& directory, const std::s
     co_return Errc::try_later;
   }
   const FileId id = EmptyDirectory::id_for(fsid(), *path);
-  exports_->nested().remember_empty(id.inode, std::string(*path));
+  exports_->nested().remember_empty_directory_path(id.inode, std::string(*path));
   co_return reached(EmptyDirectory::describe(id, directory.attributes.value_or(Attributes{})));
 }
 
@@ -215,7 +215,7 @@ Task<Result<Reached>> ExportCall::leave_nested() {
 }
 
 Result<std::string> ExportCall::path_of_empty_directory(const FileId& id) const {
-  if (std::optional<std::string> path = exports_->nested().recall_empty(id.inode)) {
+  if (std::optional<std::string> path = exports_->nested().find_empty_directory_path(id.inode)) {
     return std::move(*path);
   }
   const Result<std::vector<posix::MountLine>> table = posix::read_mount_table();

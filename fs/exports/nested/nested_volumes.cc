@@ -112,7 +112,8 @@ void NestedVolumes::sweep() {
   const std::lock_guard lock(mutex_);
   for (auto entry = open_.begin(); entry != open_.end();) {
     const NestedVolume& nested = *entry->second;
-    // Handles that need pins might not outlast the volume.
+    // A volume with pinned ids is never closed for being idle, since losing its pins could make
+    // handles stale (see pinned_ids.h).
     const bool is_idle = now >= nested.seen_at_.load() + nested_idle_time &&
                          !nested.volume.tree().ids().are_pinned();
     entry = is_idle || !nested.is_in_place() ? close(entry) : std::next(entry);
@@ -121,7 +122,7 @@ void NestedVolumes::sweep() {
   plan_sweep();
 }
 
-void NestedVolumes::remember_empty(uint64_t number, std::string path) {
+void NestedVolumes::remember_empty_directory_path(uint64_t number, std::string path) {
   const std::lock_guard lock(mutex_);
   if (empty_paths_.size() >= most_empty_paths && !empty_paths_.contains(number)) {
     empty_paths_.clear();
@@ -129,7 +130,7 @@ void NestedVolumes::remember_empty(uint64_t number, std::string path) {
   empty_paths_[number] = std::move(path);
 }
 
-std::optional<std::string> NestedVolumes::recall_empty(uint64_t number) const {
+std::optional<std::string> NestedVolumes::find_empty_directory_path(uint64_t number) const {
   const std::shared_lock lock(mutex_);
   const auto found = empty_paths_.find(number);
   return found == empty_paths_.end() ? std::nullopt : std::optional(found->second);

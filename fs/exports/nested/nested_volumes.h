@@ -20,7 +20,7 @@ struct NestedPlace {
   uint64_t id = 0;
   /// The export whose rules hold for it.
   uint64_t export_id = 0;
-  /// The id of the export or the nested mount that it lies in. A mount has its own.
+  /// The id of the export or the nested mount that it lies in. For a mount, this equals `id`.
   uint64_t mount_id = 0;
   /// It is absolute, and has no symbolic link.
   std::string path;
@@ -33,7 +33,7 @@ struct NestedPlace {
   bool operator==(const NestedPlace& other) const = default;
 };
 
-// Handles hold the results of these two, so they must never change.
+// File handles contain the results of these two functions, so their formulas must never change.
 
 /// `path` leads from the export's root to the mount.
 uint64_t id_of_mount(uint64_t export_id, std::string_view path);
@@ -63,7 +63,8 @@ class NestedVolume {
 /// No function blocks, and any thread may call them.
 class NestedVolumes : public std::enable_shared_from_this<NestedVolumes> {
  public:
-  /// Null if it is not open, or has not been at its path for a second.
+  /// Returns null if the volume is not open or has left its path. A move may go unnoticed for a
+  /// second.
   std::shared_ptr<NestedVolume> find(uint64_t id);
 
   /// It grows with each clear().
@@ -71,12 +72,12 @@ class NestedVolumes : public std::enable_shared_from_this<NestedVolumes> {
   /// Returns the volume to use, which is not `opened` if another call added one first. It is null
   /// if there has been a clear() since `generation`.
   std::shared_ptr<NestedVolume> add(std::unique_ptr<NestedVolume> opened, uint64_t generation);
-  /// Closes all, since other exports may now hold them.
+  /// Closes all volumes. After the exports have changed, a volume may belong to another export.
   void clear();
 
   /// These keep the paths of empty directories, by their inode numbers, for a while.
-  void remember_empty(uint64_t number, std::string path);
-  std::optional<std::string> recall_empty(uint64_t number) const;
+  void remember_empty_directory_path(uint64_t number, std::string path);
+  std::optional<std::string> find_empty_directory_path(uint64_t number) const;
 
  private:
   using Map = std::unordered_map<uint64_t, std::shared_ptr<NestedVolume>>;

@@ -39,7 +39,7 @@ bool is_attached(const std::vector<posix::MountLine>& table, const posix::Tree& 
       table, [id](const posix::MountLine& line) { return line.id == id || line.parent == id; });
 }
 
-/// Paths alone could be misled by a rename in the meantime.
+/// This compares inodes and mounts, since a concurrent rename could defeat a comparison of paths.
 bool is_root_of_an_export(const ExportTable& exports, const posix::FileStat& root) {
   return std::ranges::any_of(exports.all(), [&](const std::shared_ptr<Export>& other) {
     const std::shared_ptr<Volume> volume = other->last_volume();

@@ -10,7 +10,8 @@ namespace {
 constexpr uint64_t fuse_unknown_inode = 0xffff'ffff;
 
 // An overlayfs over several file systems numbers its directories as it loads them, unless it has
-// xino. It lists their real numbers, but a small real one may be equal by chance.
+// xino. A listing shows their real numbers, so the numbers last if "." is listed with the number
+// that statx(2) gives. Small numbers may agree by chance, and do not count.
 bool has_lasting_numbers(const Opened& root, const MountTraits& mount) {
   constexpr uint64_t small_number = 256;
   if (mount.xino || !(mount.fuse || mount.layered)) {
@@ -20,8 +21,8 @@ bool has_lasting_numbers(const Opened& root, const MountTraits& mount) {
   DirectoryReader reader(fd.get(), 0);
   const dirent64* entry = reader.next();
   if (mount.fuse) {
-    // Some FUSE servers list "." and ".." without numbers, and only the root of the mount can then
-    // tell.
+    // Some FUSE servers list "." and ".." without numbers, and then the numbers count as lasting
+    // only if this is the mount's root and its inode number is not 1, which is its node id.
     return entry == nullptr || entry->d_ino != fuse_unknown_inode ||
            (mount.whole && root.stat.stx_ino != 1);
   }

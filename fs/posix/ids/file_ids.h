@@ -13,7 +13,8 @@ class PinnedIds;
 /// Gives the files of an export their ids, in the way that its file system calls for.
 ///
 /// A file's number is the `inode` of its id. It is the inode number wherever that lasts and is
-/// unique. The index goes by it, and clients see it as the fileid, which must never change.
+/// unique. The NameIndex uses it as its key, and clients see it as the fileid, which must never
+/// change.
 class FileIds {
  public:
   /// `path` is for messages. Throws Error.
@@ -33,20 +34,24 @@ class FileIds {
   Errc renumber(Opened& file) const;
   /// Whether the entry's d_ino is its file's number.
   bool shows_number(const dirent64& entry) const;
-  /// The id with its file's number in it, for one that has the inode number instead.
+  /// Returns `id` with the file's number in `inode`, where it may have had the kernel's inode
+  /// number. Such an id is called numbered.
   FileId numbered(FileId id) const;
 
-  /// With pins it needs the right to read the file, or else gives an id that may not last.
+  /// Sets `id` to the file's id. If are_pinned(), the id may not last unless this thread may read
+  /// the file.
   Errc identify(const Opened& file, FileId& id) const;
-  /// `id` is numbered. Errc::not_found for another file, and Errc::stale if that proves that the
-  /// file of `id` is gone.
+  /// Checks that `fd` is the file of `id`, which must come from numbered(). Returns Errc::not_found
+  /// if it is another file, or Errc::stale if that other file has reused the number.
   Errc check(const FileId& id, int fd, const FileStat& stat) const;
 
-  /// For a new name of the file `id`, which most FUSE servers show as a node of its own.
+  /// Gives a new hard link the id of its original, since most FUSE servers show each name as a
+  /// separate node.
   void linked(const FileId& id, int original, int link) const;
-  /// For a directory on the way to a file: FUSE forgets a file when it forgets the directory.
+  /// On FUSE, this pins a directory on the path to a file, since FUSE forgets a file when it
+  /// forgets the directory.
   void hold(int directory) const;
-  /// For a file that has left the export.
+  /// Removes the pin, if any, of a file that has been deleted or has left the export.
   void release(int fd) const;
 
  private:

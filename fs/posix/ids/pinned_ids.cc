@@ -17,7 +17,7 @@
 namespace rdmarpc::fs::posix {
 namespace {
 
-// For an exported directory whose own number does not last.
+// The exported directory gets this number if its own inode number may change.
 constexpr uint64_t made_up_root_number = 0xffff'fffe;
 
 struct Marks {
@@ -66,15 +66,16 @@ PinnedIds::PinnedIds(const KernelIds& kernel, const Opened& root, const MountTra
   const bool keeps_number = lasting_numbers || top.node == 1;
   root_ = {.inode = keeps_number ? root.stat.stx_ino : made_up_root_number,
            .kind = tag_kind::marks};
-  for (const Births births : {Births::statx_time, Births::ntfs_time, Births::generation}) {
+  for (const BirthSource births :
+       {BirthSource::statx_time, BirthSource::ntfs_time, BirthSource::generation}) {
     if (uint64_t mark = 0; !failed(birth_mark(top, births, mark)) && mark != 0) {
-      births_ = births;
+      birth_source_ = births;
       return;
     }
   }
   // mergerfs tells a generation only to root and to the file's owner.
   if (uint64_t unused = 0; ::ioctl(top.fd, FS_IOC_GETVERSION, &unused) != 0 && errno == EPERM) {
-    births_ = Births::generation;
+    birth_source_ = BirthSource::generation;
   }
 }
 
@@ -104,11 +105,12 @@ Errc PinnedIds::inspect(InspectedFile& file, bool thorough) {
     return Errc::ok;
   }
   // Most FUSE nodes stand for a path, whose file can be replaced below the mount. On mergerfs, a
-  // directory changes its number when it is renamed, and its birth when a branch gains a copy.
+  // directory changes its number when it is renamed, and its birth mark when mergerfs copies it to
+  // another of its underlying file systems.
   bool same = file.pin->inode == file.stat.stx_ino;
   if (!same || (thorough && !S_ISDIR(file.stat.stx_mode))) {
     uint64_t birth = 0;
-    if (status = birth_mark(file, births_, birth); failed(status)) {
+    if (status = birth_mark(file, birth_source_, birth); failed(status)) {
       return status;
     }
     same = birth != 0 && file.pin->birth != 0 ? birth == file.pin->birth : same;
@@ -120,7 +122,7 @@ Errc PinnedIds::inspect(InspectedFile& file, bool thorough) {
   return Errc::ok;
 }
 
-uint64_t PinnedIds::plain_number(const InspectedFile& file) const {
+uint64_t PinnedIds::number_without_pin(const InspectedFile& file) const {
   FileId id;
   return lasting_numbers_ || mount_.fuse || failed(kernel_.identify(file.fd, file.stat, id))
              ? file.stat.stx_ino
@@ -135,7 +137,7 @@ bool PinnedIds::has_unique_node(const InspectedFile& file) const {
   return !mount_.layered && !is_address;
 }
 
-Errc PinnedIds::birth_mark(const InspectedFile& file, Births births, uint64_t& mark) const {
+Errc PinnedIds::birth_mark(const InspectedFile& file, BirthSource births, uint64_t& mark) const {
   const FileStat& stat = file.stat;
   mark = 0;
   uint64_t birth = 0;
@@ -144,7 +146,7 @@ Errc PinnedIds::birth_mark(const InspectedFile& file, Births births, uint64_t& m
   if (mount_.fuse && !lasting_numbers_) {
     return Errc::ok;
   }
-  if (births == Births::statx_time && (stat.stx_mask & STATX_BTIME) != 0) {
+  if (births == BirthSource::statx_time && (stat.stx_mask & STATX_BTIME) != 0) {
     wait_past_birth_time(stat);
     birth = bits_of(stat.stx_btime);
     if (!lasting_numbers_ && S_ISDIR(stat.stx_mode)) {
@@ -152,10 +154,11 @@ Errc PinnedIds::birth_mark(const InspectedFile& file, Births births, uint64_t& m
       std::error_code too_long;
       path = std::filesystem::read_symlink(ProcPath(file.fd).c_str(), too_long);
     }
-  } else if (births == Births::ntfs_time) {
+  } else if (births == BirthSource::ntfs_time) {
     status = status_of(
         ::getxattr(ProcPath(file.fd).c_str(), "system.ntfs_crtime", &birth, sizeof birth));
-  } else if (births == Births::generation && (S_ISREG(stat.stx_mode) || S_ISDIR(stat.stx_mode))) {
+  } else if (births == BirthSource::generation &&
+             (S_ISREG(stat.stx_mode) || S_ISDIR(stat.stx_mode))) {
     Fd opened = reopen(file.fd, O_RDONLY);
     if (!opened && errno == EACCES && !acts_as_callers() && stat.stx_uid == ::geteuid()) {
       reopen_in_user_namespace(file.fd, O_RDONLY, opened);
@@ -175,7 +178,8 @@ Errc PinnedIds::birth_mark(const InspectedFile& file, Births births, uint64_t& m
   return status == Errc::try_later ? status : Errc::ok;
 }
 
-// A later file has a later ctime, provided that this one's tick of the coarsest clock is over.
+// A file gets this mark only if its ctime is older than `coarsest_tick`, so that any file which
+// later reuses its number has a later ctime.
 uint64_t PinnedIds::state_mark(const InspectedFile& file) const {
   const FileStat& stat = file.stat;
   return lasting_numbers_ && nanoseconds(stat.stx_ctime) < file_clock() - coarsest_tick
@@ -198,7 +202,9 @@ Errc PinnedIds::number_of(int fd, uint64_t& number) {
   const Errc status = inspect(file, false);
   if (!failed(status)) {
     const bool has_id = file.pin && !file.pin->ids.empty();
-    number = is_root(file) ? root_.inode : has_id ? file.pin->ids[0].inode : plain_number(file);
+    number = is_root(file) ? root_.inode
+             : has_id      ? file.pin->ids[0].inode
+                           : number_without_pin(file);
   }
   return status;
 }
@@ -213,14 +219,14 @@ Errc PinnedIds::identify(int fd, FileId& id) {
     return Errc::ok;
   }
   uint64_t birth = 0;
-  if (const Errc status = birth_mark(file, births_, birth); failed(status)) {
+  if (const Errc status = birth_mark(file, birth_source_, birth); failed(status)) {
     return status;
   }
   Marks marks{.lasting = birth};
   if (birth == 0) {
     marks = {state_mark(file), has_unique_node(file) ? node_mark(file) : random_mark()};
   }
-  id = {.inode = plain_number(file), .kind = tag_kind::marks, .tag_size = sizeof marks};
+  id = {.inode = number_without_pin(file), .kind = tag_kind::marks, .tag_size = sizeof marks};
   xdr::Encoder(id.tag)(marks);
   id = pin(file, birth, {id}).at(0);
   return Errc::ok;
@@ -234,7 +240,7 @@ Errc PinnedIds::check(const FileId& id, int fd) {
   if (id == root_ || (file.pin && std::ranges::count(file.pin->ids, id) != 0)) {
     return id != root_ || is_root(file) ? Errc::ok : Errc::not_found;
   }
-  if (id.inode != plain_number(file)) {
+  if (id.inode != number_without_pin(file)) {
     return Errc::not_found;
   }
   if (id.kind != tag_kind::marks) {
@@ -244,7 +250,7 @@ Errc PinnedIds::check(const FileId& id, int fd) {
     return failed(status) || same ? status : Errc::not_found;
   }
   uint64_t birth = 0;
-  if (const Errc status = birth_mark(file, births_, birth); failed(status)) {
+  if (const Errc status = birth_mark(file, birth_source_, birth); failed(status)) {
     return status;
   }
   Marks marks;
@@ -253,7 +259,8 @@ Errc PinnedIds::check(const FileId& id, int fd) {
   if (!is(marks.lasting, birth) && !is(marks.lasting, state_mark(file)) &&
       !is(marks.cached, node_mark(file))) {
     // A generation can be had only from a file that we may read.
-    const bool unknown = births_ == Births::generation && birth == 0 && marks.cached == 0;
+    const bool unknown =
+        birth_source_ == BirthSource::generation && birth == 0 && marks.cached == 0;
     return unknown && check_access(fd, R_OK) == Errc::access_denied ? Errc::access_denied
                                                                     : Errc::not_found;
   }
@@ -266,15 +273,15 @@ void PinnedIds::linked(const FileId& id, int original, int link) {
   InspectedFile second{link};
   if (uint64_t birth = 0; !failed(inspect(first, false)) && !failed(inspect(second, false)) &&
                           same_file(first.stat, second.stat) &&
-                          !failed(birth_mark(second, births_, birth))) {
+                          !failed(birth_mark(second, birth_source_, birth))) {
     pin(second, birth, {id});
   }
 }
 
 void PinnedIds::hold(int directory) {
   InspectedFile file{directory};
-  if (uint64_t birth = 0;
-      !failed(inspect(file, false)) && !file.pin && !failed(birth_mark(file, births_, birth))) {
+  if (uint64_t birth = 0; !failed(inspect(file, false)) && !file.pin &&
+                          !failed(birth_mark(file, birth_source_, birth))) {
     pin(file, birth, {});
   }
 }

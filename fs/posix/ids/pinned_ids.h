@@ -23,9 +23,10 @@ class PinnedIds {
 
   const FileId& root() const { return root_; }
   /// Whether the ids of all files are likely to outlive a restart and an eviction.
-  bool are_lasting() const { return lasting_numbers_ && births_ != Births::unknown; }
+  bool are_lasting() const { return lasting_numbers_ && birth_source_ != BirthSource::unknown; }
 
-  // The rest is as in FileIds.
+  // number_of() gives the number for FileIds::renumber(). The others act as those of the same name
+  // in FileIds.
   Errc number_of(int fd, uint64_t& number);
   Errc identify(int fd, FileId& id);
   Errc check(const FileId& id, int fd);
@@ -35,7 +36,7 @@ class PinnedIds {
 
  private:
   /// What tells a file from earlier ones with its number.
-  enum class Births { unknown, statx_time, ntfs_time, generation };
+  enum class BirthSource { unknown, statx_time, ntfs_time, generation };
 
   struct InspectedFile {
     int fd = -1;
@@ -50,11 +51,11 @@ class PinnedIds {
   /// Without `thorough`, a pin that has the file's number is taken to be the file's.
   Errc inspect(InspectedFile& file, bool thorough);
   bool is_root(const InspectedFile& file) const { return file.key == root_key_; }
-  uint64_t plain_number(const InspectedFile& file) const;
+  uint64_t number_without_pin(const InspectedFile& file) const;
   bool has_unique_node(const InspectedFile& file) const;
 
   // A mark is 0 where there is none.
-  Errc birth_mark(const InspectedFile& file, Births births, uint64_t& mark) const;
+  Errc birth_mark(const InspectedFile& file, BirthSource births, uint64_t& mark) const;
   uint64_t state_mark(const InspectedFile& file) const;
   uint64_t node_mark(const InspectedFile& file) const;
   std::vector<FileId> pin(const InspectedFile& file, uint64_t birth, std::vector<FileId> ids);
@@ -63,7 +64,7 @@ class PinnedIds {
   const MountTraits mount_;
   const bool lasting_numbers_;
   const uint64_t mount_instance_;
-  Births births_ = Births::unknown;
+  BirthSource birth_source_ = BirthSource::unknown;
   std::string root_key_;
   FileId root_;
   Pins pins_;

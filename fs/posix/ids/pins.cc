@@ -131,7 +131,8 @@ void Pins::remove(const std::string& key) {
   }
 }
 
-// A watch reports its end before its inode is freed, and so before its key can be another's.
+// inotify reports the end of a watch before the inode is freed, and so before another inode can
+// reuse its key.
 void Pins::drop_ended() {
   // Only the events of a directory's entries have names, and none of those is asked for.
   std::array<std::byte, 256 * sizeof(inotify_event)> events;

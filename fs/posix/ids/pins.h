@@ -21,7 +21,8 @@ class Pins {
   struct Pin {
     uint64_t inode = 0;
     uint64_t birth = 0;
-    /// The first is the one that is handed out. There may be none.
+    /// Clients are given the first id. The list is empty for a directory that only hold() has
+    /// pinned.
     std::vector<FileId> ids{};
   };
 

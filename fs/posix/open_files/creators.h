@@ -10,15 +10,16 @@
 
 namespace rdmarpc::fs::posix {
 
-/// Who has just made which regular file. Some file systems choose a file's owner and mode
-/// themselves, and a local creator can still fill it through its descriptor. This stands in for
-/// that descriptor, until it has been unused for longer than clients hold back their writes.
+/// Remembers which user has recently created each regular file. Some file systems choose a file's
+/// owner and mode themselves, yet a local creator can still write through its descriptor. An entry
+/// here gives an NFS creator the same access, and expires once it has been unused for longer than
+/// clients delay their writes.
 class Creators {
  public:
   /// After an `exclusive` CREATE, the file's attributes are still to come.
   void add(const FileId& id, uid_t creator, bool exclusive);
   bool is_creator(const FileId& id, uid_t uid);
-  /// True once, for the creator of a file whose attributes are still to come.
+  /// Returns true for the creator's first SETATTR after an exclusive CREATE, and false afterwards.
   bool take_first_setattr(const FileId& id, uid_t uid);
 
  private:

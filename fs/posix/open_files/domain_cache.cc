@@ -8,7 +8,7 @@ ListHook<Tag>& hook_of(DomainCache::Slot& slot) {
   return slot;
 }
 
-void stop_evicting(DomainCache::Slot& slot) {
+void remove_from_eviction_lists(DomainCache::Slot& slot) {
   hook_of<DomainCache::InDomain>(slot).unlink();
   hook_of<DomainCache::InExport>(slot).unlink();
 }
@@ -30,7 +30,7 @@ DomainCache::DomainCache(std::shared_ptr<Resources> resources, uint64_t domain)
       mappings_(std::make_shared<Account>(resources_->mappings)) {}
 
 void DomainCache::note_use(Slot& slot) {
-  stop_evicting(slot);
+  remove_from_eviction_lists(slot);
   by_use_.push_back(slot);
   slot.owner->by_use.push_back(slot);
 }
@@ -43,7 +43,7 @@ void DomainCache::postpone_closing(Slot& slot, Clock::time_point now) {
 }
 
 std::shared_ptr<DomainCache::Slot> DomainCache::remove(Slot& slot) {
-  stop_evicting(slot);
+  remove_from_eviction_lists(slot);
   hook_of<ByAge>(slot).unlink();
   return std::move(std::exchange(slot.owner, nullptr)->by_id.extract(slot.id).mapped());
 }
@@ -62,7 +62,7 @@ void DomainCache::evict(Lock& lock, Slot& victim) {
     lock.lock();
   }
   if (slot->owner != nullptr && node.use_count() == 2) {
-    stop_evicting(*slot);
+    remove_from_eviction_lists(*slot);
     if (!writeback.may_close()) {
       queue_flush(*slot);
     } else if (writeback.needs_flush() || slot->is_being_flushed) {
@@ -131,8 +131,8 @@ void DomainCache::close_in_background(Slots* slots, size_t count) {
 
 void DomainCache::close_later(std::shared_ptr<Node> node, size_t batch) {
   const Lock lock(mutex_);
-  used_once_.push_back(std::move(node));
-  has_full_batch_ = used_once_.size() >= batch;
+  uncached_nodes_.push_back(std::move(node));
+  has_full_batch_ = uncached_nodes_.size() >= batch;
   if (has_full_batch_) {
     start_closer();
   }
@@ -142,12 +142,12 @@ void DomainCache::close_later(std::shared_ptr<Node> node, size_t batch) {
 void DomainCache::close_now(const Storage& storage, const FileId* id) {
   std::vector<std::shared_ptr<Node>> closing;
   const Lock lock(mutex_);
-  for (std::shared_ptr<Node>& node : used_once_) {
+  for (std::shared_ptr<Node>& node : uncached_nodes_) {
     if (&node->writeback().storage() == &storage && (id == nullptr || node->id() == *id)) {
       closing.push_back(std::move(node));
     }
   }
-  std::erase(used_once_, nullptr);
+  std::erase(uncached_nodes_, nullptr);
 }
 
 void DomainCache::start_closer() {
@@ -192,8 +192,8 @@ void DomainCache::on_timer() {
   }
 }
 
-// An open file keeps its blocks after a local delete, and one that is open for writing cannot be
-// run.
+// Idle files are closed because an open file keeps its blocks after a local delete, and one that is
+// open for writing cannot be executed.
 void DomainCache::close_idle_files() {
   Lock lock(mutex_);
   const Clock::time_point limit = Clock::now() - limits().idle_time;
@@ -209,7 +209,7 @@ void DomainCache::close_idle_files() {
     }
   }
   do {
-    std::vector<std::shared_ptr<Node>> nodes = std::exchange(used_once_, {});
+    std::vector<std::shared_ptr<Node>> nodes = std::exchange(uncached_nodes_, {});
     has_full_batch_ = false;
     std::vector<std::shared_ptr<Slot>> slots = std::exchange(to_close_, {});
     lock.unlock();

@@ -91,7 +91,7 @@ class DomainCache : public std::enable_shared_from_this<DomainCache> {
 
  private:
   void queue_flush(Slot& slot);
-  bool has_files_to_close() const { return !to_close_.empty() || !used_once_.empty(); }
+  bool has_files_to_close() const { return !to_close_.empty() || !uncached_nodes_.empty(); }
   void start_closer();
   void start_flusher();
   void start_timer();
@@ -115,7 +115,7 @@ class DomainCache : public std::enable_shared_from_this<DomainCache> {
   List<Slot, ByAge> to_flush_;
   /// These have left the cache, and only wait for the closing thread.
   std::vector<std::shared_ptr<Slot>> to_close_;
-  std::vector<std::shared_ptr<Node>> used_once_;
+  std::vector<std::shared_ptr<Node>> uncached_nodes_;
   bool has_full_batch_ = false;
   /// It is set from when `to_close_` is filled until its files are closed.
   std::atomic<bool> is_making_room_{false};

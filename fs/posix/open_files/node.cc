@@ -36,7 +36,7 @@ Node::Loan Node::lend() {
   return Loan(this);
 }
 
-Task<Errc> Node::open(Context& context, Lazy& lazy, int flags, int& fd) {
+Task<Errc> Node::open(Context& context, LazyDescriptor& lazy, int flags, int& fd) {
   fd = lazy.number;
   if (fd >= 0) {
     co_return Errc::ok;
@@ -68,7 +68,7 @@ Task<Errc> Node::open(Context& context, Lazy& lazy, int flags, int& fd) {
   co_return status;
 }
 
-int Node::publish(Lazy& lazy, Fd file, bool also_reads) {
+int Node::publish(LazyDescriptor& lazy, Fd file, bool also_reads) {
   const std::lock_guard lock(mutex_);
   if (lazy.number < 0) {
     lazy.charge.emplace(writeback_->storage().descriptors());
@@ -115,7 +115,7 @@ void Node::check_residency(const Residency& residency, int reader, const FileSta
     const auto gibibytes = static_cast<int64_t>(stat.stx_size >> 30);
     residency_ = {now + check_lifetime * std::clamp<int64_t>(gibibytes, 1, 60), ctime, false};
     lock.unlock();
-    const bool resident = residency.of_data(reader, stat);
+    const bool resident = residency.has_data_in_memory(reader, stat);
     lock.lock();
     residency_.resident = resident && residency_.ctime == ctime;
   }
@@ -183,8 +183,8 @@ Change::~Change() {
     Attributes& after = report_.attributes.emplace(attributes_of(file_.stat));
     // A ctime that is old and has not moved shows that nothing was changed.
     const bool may_have_changed =
-        !is_void_ && (before != nanoseconds(file_.stat.stx_ctime) ||
-                      !is_before(file_.stat.stx_ctime, file_clock() - longest_clock_tick));
+        !is_unchanged_ && (before != nanoseconds(file_.stat.stx_ctime) ||
+                           !is_before(file_.stat.stx_ctime, file_clock() - longest_clock_tick));
     after.change = may_have_changed ? count_change(after) : change_attribute(after);
     // This change caused the new ctime, so it is no sign of a rename.
     node.checked_ctime_.compare_exchange_strong(before, nanoseconds(file_.stat.stx_ctime));

@@ -23,8 +23,8 @@ class SortedListing;
 
 class Node {
  public:
-  /// With `read_write` the descriptor is open for reading and writing. Otherwise it only holds the
-  /// file.
+  /// With `read_write` the descriptor is open for reading and writing. Otherwise the descriptor
+  /// only refers to the file, as with O_PATH, and is not used for I/O.
   Node(std::shared_ptr<Writeback> writeback, const FileId& id, Opened file, bool read_write);
   ~Node();
 
@@ -67,7 +67,7 @@ class Node {
   bool needs_inside_check(const FileStat& stat, Clock::time_point now) const;
   void passed_inside_check(const FileStat& stat, Clock::time_point now);
 
-  /// Asks Residency::of_data(), unless its last answer is still valid.
+  /// Asks Residency::has_data_in_memory(), unless its last answer is still valid.
   void check_residency(const Residency& residency, int reader, const FileStat& stat);
   /// Whether the last answer of check_residency() was yes, is still valid, and was for this ctime.
   bool is_resident(const FileStat& stat);
@@ -87,23 +87,23 @@ class Node {
  private:
   friend class Change;
 
-  struct Lazy {
+  struct LazyDescriptor {
     std::atomic<int> number{-1};
     std::optional<Charge> charge;
     Fd owned;
   };
 
-  Task<Errc> open(Context& context, Lazy& lazy, int flags, int& fd);
+  Task<Errc> open(Context& context, LazyDescriptor& lazy, int flags, int& fd);
   /// Returns the descriptor to use, which is not `file` if another thread published one first.
-  int publish(Lazy& lazy, Fd file, bool also_reads = false);
+  int publish(LazyDescriptor& lazy, Fd file, bool also_reads = false);
 
   const std::shared_ptr<Writeback> writeback_;
   const FileId id_;
   const Charge charge_;
   const Fd fd_;
   const mode_t format_;
-  Lazy reader_;
-  Lazy writer_;
+  LazyDescriptor reader_;
+  LazyDescriptor writer_;
 
   std::atomic<unsigned> loans_{0};
   std::atomic<int64_t> checked_ctime_{0};
@@ -155,14 +155,15 @@ class Change {
   Change(const Change&) = delete;
   Change& operator=(const Change&) = delete;
 
-  /// Tells it that the file has stayed as it was, so that clients keep what they have cached.
-  void make_void_if(bool is_void) { is_void_ = is_void; }
+  /// Records that the operation has left the file unchanged, so that clients keep what they have
+  /// cached.
+  void mark_unchanged_if(bool is_unchanged) { is_unchanged_ = is_unchanged; }
 
  private:
   const AsyncMutex::Lock lock_;
   File& file_;
   FileRef& report_;
-  bool is_void_ = false;
+  bool is_unchanged_ = false;
 };
 
 }  // namespace rdmarpc::fs::posix

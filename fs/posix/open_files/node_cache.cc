@@ -24,7 +24,8 @@ NodeCache::Slot* NodeCache::slot_of(const FileId& id) const {
 
 void NodeCache::note_use(Slot& slot, Use use, Clock::time_point now) const {
   domain_->note_use(slot);
-  // Readers must not keep a file open for writing, or it could never be run.
+  // A read does not postpone closing a file that is open for writing, since the file cannot be
+  // executed until it is closed.
   if (use == Use::change || (slot.node->open_writer() < 0 && !slot.writeback->needs_flush())) {
     domain_->postpone_closing(slot, now);
   }

@@ -35,7 +35,7 @@ class NodeCache {
   bool has_room_at_once();
   /// Has a descriptor of a regular file closed in the background. It never blocks.
   void close_later(const FileId& id, Fd file);
-  /// For a file that is deleted.
+  /// Drops a deleted file from the cache without flushing it.
   void erase(const FileId& id);
   /// Flushes and closes the file's node now, unless it is in use.
   void close(const FileId& id);
@@ -43,7 +43,8 @@ class NodeCache {
   /// Closes a few unused files if the cache is full. To be called after a node has opened another
   /// descriptor.
   void make_room();
-  /// Whether so many files wait for a flush that a write must not leave another.
+  /// Whether the cache is so far over its limit that an unstable write to a clean file must be
+  /// flushed at once.
   bool is_overfull() const { return exceeds(domain_->limits().spare / 4); }
   /// Whether a call may keep another file open while it waits.
   bool has_room_to_wait();
@@ -71,7 +72,8 @@ class NodeCache {
   DomainCache::Slots slots_;
   /// The nodes that are in no slot share this. They take no writes.
   const std::shared_ptr<Writeback> no_writes_ = std::make_shared<Writeback>(storage_);
-  /// The low bits of the inode numbers that take_and_lend() has seen last, by their remainder.
+  /// This holds the low 32 bits of the inode numbers that take_and_lend() has seen recently. The
+  /// index is the inode number modulo the array's size.
   std::array<std::atomic<uint32_t>, 1021> seen_lately_{};
 };
 

@@ -68,15 +68,15 @@ Task<Errc> OpenFiles::find_name(Context& context, const File& file) {
 NameIndex& OpenFiles::index() { return finder_->index(); }
 
 Errc OpenFiles::borrow(const FileId& id, File& file) {
-  if (!residency().of_attributes()) {
+  if (!residency().has_attributes_in_memory()) {
     return Errc::try_later;
   }
   const Clock::time_point now = Clock::now();
   if (file.borrow(nodes_.borrow(id, now))) {
-    return borrow_open(file, now);
+    return check_borrowed(file, now);
   }
   std::array<char, PATH_MAX> space;
-  const char* const path = index().spell_path(id.inode, space);
+  const char* const path = index().write_path(id.inode, space);
   Opened opened;
   const bool is_found = path != nullptr && nodes_.has_room_at_once() &&
                         !failed(tree_->open_cached(tree_->root(), path, opened)) &&
@@ -84,7 +84,7 @@ Errc OpenFiles::borrow(const FileId& id, File& file) {
   return is_found && file.node->id() == id ? Errc::ok : Errc::try_later;
 }
 
-Errc OpenFiles::borrow_open(File& file, Clock::time_point now) {
+Errc OpenFiles::check_borrowed(File& file, Clock::time_point now) {
   if (failed(file.refresh()) || file.stat.stx_nlink == 0) {
     return Errc::try_later;
   }
@@ -150,7 +150,7 @@ Task<Errc> OpenFiles::open(Context& context, const FileId& id, Use use, File& fi
       status = Errc::ok;
     } else if (tree_->opens_by_id() && id.kind == tag_kind::kernel_handle) {
       status = tree_->open_by_id(id, opened);
-      if (!failed(status) && use == Use::look && residency().of_attributes()) {
+      if (!failed(status) && use == Use::look && residency().has_attributes_in_memory()) {
         // A shard can open the file next time only by its path.
         finder_->learn_path(id, opened.fd.get());
       }

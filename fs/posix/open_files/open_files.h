@@ -42,15 +42,16 @@ class OpenFiles {
   /// Where the file is known to be, relative to the root. It never blocks.
   std::optional<std::string> path_of(const FileId& id) const;
 
-  /// Notes that `child` was found as `name` in `directory`. Works with any ids.
+  /// Notes that `child` was found as `name` in `directory`. The thread may have the caller's
+  /// credentials or the server's.
   Errc learn(const File& directory, std::string_view name, const Opened& child, FileId& id);
   /// As learn(), and keeps it open. `read_write` is as for Node.
   Errc adopt(const File& directory, std::string_view name, Opened child, bool read_write,
              File& file);
   /// Notes that `child` was renamed, and no longer has `name`.
   void renamed(const File& directory, std::string_view name, const Opened& child);
-  /// Notes that `child` has lost `name`, and releases the file if that was its last name. Its
-  /// attributes and `id` are from before.
+  /// Notes that `child` has lost `name`, and releases the file if that was its last name. The
+  /// attributes in `child`, and `id`, are from before the removal.
   void unlinked(const File& directory, std::string_view name, Opened child, const FileId& id);
 
  private:
@@ -60,7 +61,7 @@ class OpenFiles {
   Task<Errc> find_name(Context& context, const File& file);
   /// Opens a file that has no name any more, and that a client still has open.
   bool open_removed(const FileId& id, Opened& file);
-  Errc borrow_open(File& file, Clock::time_point now);
+  Errc check_borrowed(File& file, Clock::time_point now);
   /// Hands a file that was just opened within the export to the cache, and borrows it.
   Errc keep_and_borrow(Opened opened, Clock::time_point now, File& file);
   uint64_t number_of(const File& directory) const;

@@ -1,5 +1,5 @@
-// NFS has no open, so an owner must be able to open a file whatever its mode, or one that was
-// created read-only could not be filled. This is how a process without privilege does that.
+// NFS has no open, so an owner must be able to open a file whatever its mode, or a client could not
+// write to a file that it has created read-only. This is how a process without privilege does that.
 #pragma once
 
 #include "fs/posix/system_calls.h"

@@ -50,7 +50,7 @@ bool Residency::keeps_atime(const FileStat& stat) const {
 // Under RWF_NOWAIT, recent kernels still start readahead, which can wait for metadata or for room
 // in a queue. They have nothing to start on a file that is cached whole. Kernels too old to count
 // its pages start no I/O in the first place. On tmpfs the wait would be for swap.
-bool Residency::of_data(int reader, const FileStat& stat) const {
+bool Residency::has_data_in_memory(int reader, const FileStat& stat) const {
   // With direct access there is no cache, and a read goes to the device.
   if (kind_ == Kind::other || stat.stx_size == 0 || (stat.stx_attributes & STATX_ATTR_DAX) != 0) {
     return false;
@@ -63,7 +63,7 @@ bool Residency::of_data(int reader, const FileStat& stat) const {
     return false;
   }
   const std::array<uint64_t, 2> range{0, stat.stx_size};
-  std::array<uint64_t, 5> pages{};  // The cached ones come first.
+  std::array<uint64_t, 5> pages{};  // The first field counts the cached pages.
   if (::syscall(cachestat_call, reader, range.data(), pages.data(), 0) != 0) {
     return errno == ENOSYS && kind_ == Kind::local_disk;
   }

@@ -7,21 +7,21 @@ namespace rdmarpc::fs::posix {
 
 class Residency {
  public:
-  /// of_data() takes a few microseconds at the most for a file of this size.
+  /// has_data_in_memory() takes a few microseconds at the most for a file of this size.
   static constexpr uint64_t small_file = 4 << 20;
 
-  /// Of the mount that holds `fd`.
+  /// The answers apply to the mount that holds `fd`.
   explicit Residency(int fd);
 
   /// Whether it is ext4, XFS, btrfs or tmpfs, on which it is known what can block.
   bool is_known_file_system() const { return kind_ != Kind::other; }
   /// Whether an open file's attributes are always in memory.
-  bool of_attributes() const { return is_known_file_system(); }
+  bool has_attributes_in_memory() const { return is_known_file_system(); }
   /// Whether reading would leave the access time unchanged. Changing it needs the journal.
   bool keeps_atime(const FileStat& stat) const;
   /// Whether a read with read_flags() starts no I/O. It takes time in proportion to the file's
   /// size.
-  bool of_data(int reader, const FileStat& stat) const;
+  bool has_data_in_memory(int reader, const FileStat& stat) const;
   int read_flags() const;
 
  private:

@@ -12,7 +12,7 @@ Errc apply_acl(const File& file, AclKind kind, const SetAcl& wanted) {
   return write_acl(file.fd(), kind, wanted.how == SetAcl::How::given ? &wanted.acl : nullptr);
 }
 
-// The default ACL goes first, since it can be put back exactly if the other is refused.
+// The default ACL goes first, since it can be put back exactly if the access ACL is refused.
 Errc apply_acls(const File& file, const NewAcls& wanted) {
   if (!file.node->is_directory() || wanted.defaults.how == SetAcl::How::keep) {
     return wanted.defaults.how == SetAcl::How::given

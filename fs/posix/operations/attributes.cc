@@ -22,7 +22,8 @@ bool needs_owner(const NewAttributes& wanted) {
   return wanted.mode || wanted.atime.how != wanted.mtime.how || wanted.atime.how == How::given;
 }
 
-// The mode follows the owner and the size, which both clear set-id bits, and the times come last.
+// The mode is set after the owner and the size, since changing either clears set-id bits, and the
+// times come last.
 Errc apply(int fd, int writer, const NewAttributes& wanted) {
   const ProcPath path(fd);
   const std::array<timespec, 2> times{timespec_of(wanted.atime), timespec_of(wanted.mtime)};

@@ -10,7 +10,7 @@ namespace {
 using How = SetTime::How;
 using IfExists = NewFile::IfExists;
 
-/// The name that is being made, and what has come of it.
+/// This holds the name that is being created, its directory, and the resulting file.
 struct NewName {
   FileRef& parent;
   const std::string& name;
@@ -83,7 +83,8 @@ Task<Errc> finish(const Operation& operation, const File& directory, File& file,
   if (FileRef unused; any(wanted)) {
     status = co_await set_first_attributes(operation, file, wanted, exclusive, unused);
   }
-  // Other kinds cannot be flushed alone, and their making is flushed with the directory.
+  // Only regular files and directories can be flushed singly. Flushing the parent directory makes
+  // the creation of any other type durable.
   if (!failed(status) &&
       (any(wanted) || S_ISREG(file.stat.stx_mode) || file.node->is_directory())) {
     status = co_await operation.flush(file);
@@ -126,7 +127,7 @@ Task<Errc> make_file(const Operation& operation, NewName& where, mode_t format,
                         : files.tree().open_child(directory.fd(), where.name.c_str(), child);
       return Errc::ok;
     });
-    change.make_void_if(failed(status));
+    change.mark_unchanged_if(failed(status));
   }
   if (failed(status)) {
     co_return status;
@@ -156,7 +157,7 @@ Task<Errc> make_file(const Operation& operation, NewName& where, mode_t format,
   rest = still_to_set(operation, rest, file.stat);
   status = co_await finish(operation, directory, file, rest, exclusive, where.created);
   if (failed(status) && !has_been_filled(file, rest)) {
-    co_await take_back(operation, directory, where.name, file, where.parent);
+    co_await remove_new_name(operation, directory, where.name, file, where.parent);
   }
   co_return status;
 }
@@ -175,9 +176,9 @@ Fd open_new(int parent, const char* name, mode_t mode) {
   return Fd(::openat(parent, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode));
 }
 
-// The kernel never learns the name of a descriptor that began without one, so it could not tell
-// when that file leaves the export.
-Fd by_its_name(const OpenFiles& files, int parent, const char* name, Fd unnamed) {
+// The file is reopened by name because the kernel never reports a path for an O_TMPFILE descriptor,
+// so the server could not tell when the file leaves the export.
+Fd reopen_by_name(const OpenFiles& files, int parent, const char* name, Fd unnamed) {
   FileStat stat{};
   Opened found;
   const bool is_there = !failed(stat_of(unnamed.get(), stat)) &&
@@ -210,7 +211,7 @@ Fd open_new_with_verifier(const OpenFiles& files, int parent, const char* name,
               : -1);
   if (file && ::futimens(file.get(), times.data()) == 0 &&
       ::linkat(AT_FDCWD, ProcPath(file.get()).c_str(), parent, name, AT_SYMLINK_FOLLOW) == 0) {
-    return by_its_name(files, parent, name, std::move(file));
+    return reopen_by_name(files, parent, name, std::move(file));
   }
   // This also finds the error that is due: EXIST comes before ACCES and NOSPC.
   file.reset();
@@ -240,8 +241,8 @@ Task<Errc> reuse_existing(const Operation& operation, NewName& where, const NewF
       co_return Errc::exists;
     }
   } else if (wanted.attributes.size) {
-    // As with O_TRUNC, only the size applies. This is an open, so the mode applies to the owner
-    // too.
+    // As with O_TRUNC, only the size applies. As with open(2), even the owner needs write
+    // permission.
     rest.size = wanted.attributes.size;
     if (const Errc status = operation.as_caller([&] { return check_access(file.fd(), W_OK); });
         failed(status)) {

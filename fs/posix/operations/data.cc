@@ -23,7 +23,8 @@ Errc write_at(int fd, std::span<const std::byte> data, uint64_t offset, size_t& 
   return Errc::ok;
 }
 
-// The attributes are from just before the data, which at worst makes a client read it again.
+// The size in `file.stat` was read just before the data is. At worst, that makes a client read the
+// data again.
 uint64_t bytes_after(const File& file, uint64_t offset) {
   return file.stat.stx_size - std::min<uint64_t>(offset, file.stat.stx_size);
 }
@@ -102,7 +103,7 @@ Task<Result<size_t>> write_with(const Operation& operation, FileRef& ref, uint64
   }
   const bool data_only = stability != Stability::data_and_attributes;
   status = co_await file.node->flush(operation.context(), data_only);
-  // A flush that failed since the write began may have been told of the loss of this data.
+  // A flush that failed since the write began may have consumed the write-back error for this data.
   status = !failed(status) && writeback.queue().failures() != failures ? Errc::io : status;
   if (failed(status)) {
     co_return status;
@@ -127,7 +128,8 @@ Task<Result<std::string>> read_link(const Operation& operation, FileRef& ref) {
 Result<ReadData> read_at_once(const Operation& operation, FileRef& ref, uint64_t offset,
                               uint32_t count, std::span<std::byte>& buffer) {
   File file;
-  // Taking a file's pages may block, and a worker that does so is cheaper than two copies.
+  // A read that can be sent from the page cache goes to a worker, since splicing may block. That is
+  // still cheaper than copying the data twice here.
   if (failed(operation.borrow(ref, file)) ||
       operation.context().can_send_from_file(
           offset, std::min<uint64_t>(count, bytes_after(file, offset)))) {
@@ -155,7 +157,7 @@ Task<Result<ReadData>> read(const Operation& operation, FileRef& ref, uint64_t o
   const Result<ReadData> data = read_at(operation, file, fd, offset, count, buffer);
   const Residency& residency = operation.files().residency();
   operation.learn_acl(file);
-  if (data && residency.of_attributes() && residency.keeps_atime(file.stat)) {
+  if (data && residency.has_attributes_in_memory() && residency.keeps_atime(file.stat)) {
     file.node->check_residency(residency, fd, file.stat);
   }
   co_return data;

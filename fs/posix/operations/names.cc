@@ -52,7 +52,7 @@ Task<Errc> remove(const Operation& operation, FileRef& parent, const std::string
     victim = peek(operation, directory, name);
     status = operation.as_caller(
         [&] { return status_of(::unlinkat(directory.fd(), name.c_str(), flags)); });
-    change.make_void_if(failed(status));
+    change.mark_unchanged_if(failed(status));
   }
   if (failed(status)) {
     co_return status == Errc::exists ? Errc::not_empty : status;
@@ -61,8 +61,8 @@ Task<Errc> remove(const Operation& operation, FileRef& parent, const std::string
   co_return co_await operation.flush(directory);
 }
 
-Task<> take_back(const Operation& operation, File& directory, const std::string& name,
-                 const File& file, FileRef& report) {
+Task<> remove_new_name(const Operation& operation, File& directory, const std::string& name,
+                       const File& file, FileRef& report) {
   Peeked made;
   {
     AsyncMutex::Lock lock = co_await operation.lock(directory, IfAbandoned::go_on);
@@ -175,11 +175,11 @@ Task<Errc> rename(const Operation& operation, FileRef& old_parent, const std::st
     if (FileId id; !failed(status) && moved.fd) {
       files.learn(to, new_name, moved, id);
     }
-    const bool is_void =
+    const bool is_unchanged =
         failed(status) || (moved.fd && replaced.fd && same_file(moved.stat, replaced.stat));
-    first.make_void_if(is_void);
+    first.mark_unchanged_if(is_unchanged);
     if (second) {
-      second->make_void_if(is_void);
+      second->mark_unchanged_if(is_unchanged);
     }
   }
   if (same) {
@@ -226,7 +226,7 @@ Task<Errc> link(const Operation& operation, FileRef& ref, FileRef& parent,
       return status_of(::linkat(AT_FDCWD, ProcPath(file.fd()).c_str(), directory.fd(), name.c_str(),
                                 AT_SYMLINK_FOLLOW));
     });
-    change.make_void_if(failed(status));
+    change.mark_unchanged_if(failed(status));
   }
   if (failed(status)) {
     co_return status;
@@ -248,9 +248,10 @@ Task<Errc> link(const Operation& operation, FileRef& ref, FileRef& parent,
   if (!failed(status)) {
     status = co_await operation.flush(directory);
   }
-  // If the other name has gone meanwhile, this one is all that is left of the file.
+  // A failed flush removes the new link again, unless it has meanwhile become the only name of the
+  // file.
   if (failed(status) && !failed(file.refresh()) && file.stat.stx_nlink > 1) {
-    co_await take_back(operation, directory, name, file, parent);
+    co_await remove_new_name(operation, directory, name, file, parent);
     ref.attributes.reset();
   }
   co_return status;

@@ -79,7 +79,7 @@ std::shared_ptr<const Acl> Operation::known_acl(const File& file) const {
 void Operation::learn_acl(const File& file) const {
   // Within one tick of the file system's clock, the ACL could change and the ctime not.
   std::optional<Acl> acl;
-  if (!files_.residency().of_attributes() ||
+  if (!files_.residency().has_attributes_in_memory() ||
       nanoseconds(file.stat.stx_ctime) >= file_clock() - coarsest_tick || known_acl(file) ||
       failed(read_acl(file.fd(), AclKind::access, acl))) {
     return;
@@ -175,7 +175,8 @@ Task<Errc> Operation::reader(const File& file, int& fd) const {
 }
 
 Task<Errc> Operation::writer(const File& file, int& fd) const {
-  // A descriptor from before the file got such an attribute would still write.
+  // A cached descriptor could still write to a file that has since become append-only, immutable or
+  // verity-protected.
   if (S_ISREG(file.stat.stx_mode) && (file.stat.stx_attributes & write_restricting) != 0) {
     co_return Errc::not_permitted;
   }

@@ -18,8 +18,8 @@ class Operation {
   Context& context() const { return context_; }
   const Credentials& caller() const { return caller_; }
 
-  /// These note the file's attributes in `ref` if it is found. They may be cancelled, so they come
-  /// before any change.
+  /// These open the file, and store its attributes in `ref` if it is found. They may be cancelled,
+  /// so they come before any change.
   Task<Errc> open(FileRef& ref, File& file, Use use = Use::look) const {
     return open(ref, file, use, false);
   }

@@ -69,8 +69,8 @@ Task<Errc> link(const Operation& operation, FileRef& ref, FileRef& parent, const
 
 /// Removes the name that a failing operation has given to `file`, unless it names another file by
 /// now.
-Task<> take_back(const Operation& operation, File& directory, const std::string& name,
-                 const File& file, FileRef& report);
+Task<> remove_new_name(const Operation& operation, File& directory, const std::string& name,
+                       const File& file, FileRef& report);
 
 // locks.cc
 Task<Result<std::shared_ptr<StorageLocks>>> open_locks(const Operation& operation, FileRef& ref,

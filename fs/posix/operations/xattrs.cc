@@ -96,7 +96,7 @@ Task<Errc> set_xattr(const Operation& operation, FileRef& ref, const NewXattr& w
     AsyncMutex::Lock lock = co_await operation.lock(file, IfAbandoned::cancel);
     Change change(std::move(lock), file, ref);
     status = operation.as_caller([&] { return status_of(write_xattr(file, wanted)); });
-    change.make_void_if(failed(status));
+    change.mark_unchanged_if(failed(status));
   }
   if (!failed(status)) {
     status = co_await operation.flush(file);

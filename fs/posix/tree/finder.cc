@@ -26,7 +26,7 @@ Task<Errc> Finder::open(Context& context, const FileId& id, bool may_wait, Opene
   if (!may_be_elsewhere(hinted)) {
     co_return hinted;
   }
-  const std::optional<Answer> earlier = wanted_->recall(id);
+  const std::optional<Answer> earlier = wanted_->recent_answer(id);
   Errc status = earlier ? take(*earlier, id, file) : Errc::not_found;
   const Clock::time_point deadline = Clock::now() + resources_->limits.search_patience;
   // The file may move again between the search's answer and this call's turn.
@@ -46,7 +46,7 @@ Task<Errc> Finder::open(Context& context, const FileId& id, bool may_wait, Opene
 void Finder::learn_path(const FileId& id, int fd) {
   const std::optional<std::string> known = tree_->path_of(fd);
   std::array<char, PATH_MAX> space;
-  const char* const hint = index_.spell_path(id.inode, space);
+  const char* const hint = index_.write_path(id.inode, space);
   if (known && (hint == nullptr || *known != hint)) {
     const std::filesystem::path names(*known);
     Opened unused;
@@ -113,7 +113,7 @@ bool Finder::start_search() {
 void Finder::search() {
   if (!stopping_) {
     wanted_->begin_walk();
-    judge_misses(Walk::run(*tree_, std::bind_front(&Finder::visit, this)));
+    settle_missing_files(Walk::run(*tree_, std::bind_front(&Finder::visit, this)));
     fills_index_ = false;
   }
   {
@@ -157,7 +157,7 @@ bool Finder::visit(const std::vector<Walk::Level>& levels, int directory,
   return true;
 }
 
-void Finder::judge_misses(Walk::End end) {
+void Finder::settle_missing_files(Walk::End end) {
   if (end == Walk::End::stopped) {
     return;
   }

@@ -25,8 +25,9 @@ class Finder : public std::enable_shared_from_this<Finder> {
 
   NameIndex& index() { return index_; }
 
-  /// `id` is numbered. Errc::stale if the file is gone, or has no name in the tree. Errc::try_later
-  /// if a search has not finished after a short wait, or at once without `may_wait`.
+  /// `id` must come from FileIds::numbered(). Returns Errc::stale if the file is gone or has no
+  /// name in the tree, and Errc::try_later if a search has not finished after a short wait, or at
+  /// once without `may_wait`.
   Task<Errc> open(Context& context, const FileId& id, bool may_wait, Opened& file);
 
   /// Tells the index the path by which the kernel knows an open file, unless it has that one.
@@ -51,7 +52,7 @@ class Finder : public std::enable_shared_from_this<Finder> {
   bool start_search();
   void search();
   bool visit(const std::vector<Walk::Level>& levels, int directory, const Walk::Entry& entry);
-  void judge_misses(Walk::End end);
+  void settle_missing_files(Walk::End end);
   std::shared_ptr<const Fd> hand_over(Fd file);
 
   const std::shared_ptr<const Tree> tree_;

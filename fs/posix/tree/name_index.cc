@@ -9,7 +9,8 @@ namespace {
 constexpr size_t max_names = 4;
 // Old hints can form a loop.
 constexpr size_t max_depth = 8192;
-// Shards wait for the lock while a new name looks for an old one to evict.
+// An eviction skips at most this many recently read entries, since shards wait for the lock
+// meanwhile.
 constexpr size_t max_spared = 32;
 
 }  // namespace
@@ -103,7 +104,7 @@ const NameIndex::Item* NameIndex::read(uint64_t inode) const {
   return &found->second;
 }
 
-const char* NameIndex::spell_path(uint64_t inode, std::span<char> space) const {
+const char* NameIndex::write_path(uint64_t inode, std::span<char> space) const {
   const std::shared_lock lock(mutex_);
   size_t start = space.size();
   for (char separator = '\0'; inode != root_; separator = '/') {

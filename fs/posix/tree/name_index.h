@@ -50,9 +50,9 @@ class NameIndex {
   NameIndex(const NameIndex&) = delete;
   NameIndex& operator=(const NameIndex&) = delete;
 
-  /// For a name that a client has used. It may evict the least recently used.
+  /// Records a name that a client has used. It may evict the least recently used name.
   void remember(uint64_t inode, uint64_t parent, std::string_view name);
-  /// For a name that a search came across. It evicts nothing, and returns false if the index is
+  /// Records a name that a search came across. It evicts nothing, and returns false if the index is
   /// full.
   bool offer(uint64_t inode, uint64_t parent, std::string_view name);
   void forget(uint64_t inode, uint64_t parent, std::string_view name);
@@ -60,11 +60,12 @@ class NameIndex {
   /// The known paths from the root to a file, the likeliest first.
   std::vector<Path> paths(uint64_t inode);
   /// Writes the likeliest path at the end of `space`, or gives null. It allocates nothing.
-  const char* spell_path(uint64_t inode, std::span<char> space) const;
+  const char* write_path(uint64_t inode, std::span<char> space) const;
 
   /// Notes that a file had no ACL while it had this ctime.
   void note_no_acl(uint64_t inode, std::optional<int64_t> ctime);
-  /// For a file that may have been loaded anew, so that the kernel would read its ACL from disk.
+  /// Undoes note_no_acl(). Call it when the kernel may have reloaded the inode, since a permission
+  /// check would then read the ACL from disk.
   void forget_acl(uint64_t inode);
   bool had_no_acl(uint64_t inode, int64_t ctime) const;
 

@@ -13,7 +13,8 @@ struct Border {
   /// It is absolute, and has no symbolic link.
   std::string path;
   bool is_mount = false;
-  /// There is none for a mount, nor for what a snapshot has in place of a subvolume.
+  /// There is none for a mount, nor for the empty directory that a snapshot has in place of a
+  /// nested subvolume.
   std::optional<uint64_t> subvolume{};
 };
 

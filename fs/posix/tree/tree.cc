@@ -34,7 +34,7 @@ class KnownPath {
   Errc status_;
 };
 
-Errc take_as_is(int fd, Opened& file) {
+Errc take_without_renumbering(int fd, Opened& file) {
   if (fd < 0) {
     return from_errno(errno);
   }
@@ -56,7 +56,8 @@ bool is_snapshot_of(const FileStat& copy, const FileStat& file) {
 
 Opened open_exported(const std::string& path) {
   Opened root;
-  if (failed(take_as_is(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), root)) ||
+  if (failed(take_without_renumbering(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+                                      root)) ||
       (failed(check_access(root.fd.get(), X_OK)) && errno == EACCES)) {
     throw Error(fmt::format("cannot export {}: {}; name a directory that this user can read", path,
                             errno_text(errno)));
@@ -85,7 +86,7 @@ bool Tree::is_root(const FileStat& stat) const {
 }
 
 Errc Tree::take(int fd, Opened& file) const {
-  const Errc status = take_as_is(fd, file);
+  const Errc status = take_without_renumbering(fd, file);
   return failed(status) ? status : ids_.renumber(file);
 }
 
@@ -104,7 +105,7 @@ Errc Tree::open_within_mount(int directory, const char* name, Opened& child) con
     child.fd.reset();
     return Errc::cross_device;
   }
-  if (const Errc status = take_as_is(fd, child); failed(status)) {
+  if (const Errc status = take_without_renumbering(fd, child); failed(status)) {
     return status;
   }
   if (child.stat.stx_mnt_id != root_.stat.stx_mnt_id) {
@@ -131,8 +132,9 @@ Errc Tree::open_child(int directory, const char* name, Opened& child) const {
 }
 
 Errc Tree::open_cached(int directory, const char* path, Opened& file) const {
-  const Errc status =
-      opens_cached_ ? take_as_is(open_from_memory(directory, path), file) : Errc::try_later;
+  const Errc status = opens_cached_
+                          ? take_without_renumbering(open_from_memory(directory, path), file)
+                          : Errc::try_later;
   if (failed(status)) {
     return status == Errc::not_found ? status : Errc::try_later;
   }

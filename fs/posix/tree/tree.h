@@ -7,9 +7,9 @@
 
 namespace rdmarpc::fs::posix {
 
-/// An exported directory and its borders. Every descriptor that the server holds came from here,
-/// one name at a time and without following a link. What it opens has its number, as in FileIds, in
-/// place of its inode number.
+/// Opens the files below an exported directory, and stops at nested mounts and subvolumes. Every
+/// descriptor that the server holds came from here, one name at a time and without following a
+/// link. In the attributes of an opened file, `stx_ino` holds the file's number (see FileIds).
 class Tree {
  public:
   /// `hidden` is a file that cannot be looked up. Throws Error.
@@ -49,8 +49,8 @@ class Tree {
   void never_open_by_id() { opens_by_id_ = false; }
   Errc open_by_id(const FileId& id, Opened& file) const;
 
-  /// Errc::stale for what the kernel knows to be outside the tree. `sure` is false if it knows no
-  /// name of the file in the tree, and yet the file may have one.
+  /// Returns Errc::stale if the kernel knows the file to be outside the tree. `sure` is false if
+  /// the kernel knows no name of the file in the tree, and yet the file may have one.
   Errc contains(int fd, const FileStat& stat, bool& sure) const;
   /// The path from the root by which the kernel knows an open file. It waits for no disk.
   std::optional<std::string> path_of(int fd) const;

@@ -26,7 +26,7 @@ struct WantedFiles::Waiter {
   Answer answer;
 };
 
-std::optional<WantedFiles::Answer> WantedFiles::recall(const FileId& id) {
+std::optional<WantedFiles::Answer> WantedFiles::recent_answer(const FileId& id) {
   const std::lock_guard lock(mutex_);
   return kept_answer(id);
 }

@@ -25,7 +25,8 @@ class WantedFiles : public std::enable_shared_from_this<WantedFiles> {
     Errc status = Errc::try_later;
     /// Where the file was found. It is empty if the index knows that.
     NameIndex::Path path{};
-    /// A call that waited may also get the file itself, which no rename can take from it.
+    /// A call that waited may also get a descriptor of the file, which stays valid if the file is
+    /// renamed again.
     std::shared_ptr<const Fd> file{};
   };
 
@@ -39,8 +40,9 @@ class WantedFiles : public std::enable_shared_from_this<WantedFiles> {
   explicit WantedFiles(std::shared_ptr<Timers> timers) : timers_(std::move(timers)) {}
 
   /// The answer of a recent search, or Errc::stale for a file that is known to be deleted.
-  std::optional<Answer> recall(const FileId& id);
-  /// Replaces an answer that has proved outdated. Returns false if too many files are wanted.
+  std::optional<Answer> recent_answer(const FileId& id);
+  /// Adds the file to those that the search looks for, and discards any earlier answer for it.
+  /// Returns false if too many files are wanted.
   bool want(const FileId& id);
   /// Gives Errc::try_later if there is no answer within `patience`.
   Task<Answer> wait(Context& context, const FileId& id, Clock::duration patience);

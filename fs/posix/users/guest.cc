@@ -13,7 +13,8 @@ bool acl_permits(const Credentials& identity, const FileStat& stat, const Acl& a
   if (!identity.guest) {
     return permits(identity, file, acl, wanted);
   }
-  // An id that may stand for others must match nothing, and no file's owner or group is `no_id`.
+  // An id that may be unmapped in this user namespace must match nothing, and no file's owner or
+  // group is `no_id`.
   Credentials known = identity;
   known.uid = may_be_unmapped_id(identity.uid) ? no_id : identity.uid;
   known.gid = may_be_unmapped_id(identity.gid) ? no_id : identity.gid;

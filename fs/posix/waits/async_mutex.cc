@@ -3,8 +3,9 @@
 namespace rdmarpc::fs::posix {
 namespace {
 
-// While the server stops, a waiter ends within its Waker. The loop that woke it then goes on to the
-// next one, so that a long queue does not become a deep stack.
+// While the server stops, calling a waiter's Waker ends that waiter, which calls leave() again.
+// This variable makes the inner leave() return and the outer loop wake the next waiter, so that a
+// long queue does not become a deep stack.
 constinit thread_local const AsyncMutex* mutex_being_passed = nullptr;
 
 }  // namespace

@@ -13,7 +13,8 @@ namespace rdmarpc::fs::posix {
 /// the order in which they came.
 class AsyncMutex {
  public:
-  /// It may end on any thread, but not with a caller's ids, since it can start a worker.
+  /// Any thread may destroy a Lock, but not inside an ActAs scope, since unlocking can start a
+  /// worker, which would inherit the caller's ids.
   class Lock {
    public:
     Lock(Lock&& other) noexcept

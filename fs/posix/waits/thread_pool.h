@@ -22,8 +22,8 @@ class ThreadPool {
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
 
-  /// Returns false, and drops the job, if there is no thread and none can be started. It is not
-  /// for a thread that has a caller's ids.
+  /// Returns false, and drops the job, if there is no thread and none can be started. Do not call
+  /// it inside an ActAs scope, since a new thread would inherit the caller's ids.
   bool post(uint64_t domain, Callback<void()> job);
 
  private:

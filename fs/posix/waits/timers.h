@@ -16,7 +16,8 @@ class Timers {
   Timers(const Timers&) = delete;
   Timers& operator=(const Timers&) = delete;
 
-  /// Returns false if the thread cannot be started. It is not for a thread that has a caller's ids.
+  /// Returns false if the thread cannot be started. Do not call it inside an ActAs scope, since a
+  /// new thread would inherit the caller's ids.
   bool after(std::chrono::nanoseconds delay, Callback<void()> function);
 
  private:

@@ -152,7 +152,7 @@ struct Builder {
                  .describe = std::move(describe)});
   }
 
-  /// Has a call take only as much memory as it asks for.
+  /// Limits the reply memory that a call reserves to what the count in its arguments needs.
   template <class A, class R>
   void bound_by_arguments(const Procedure<A, R>& procedure) {
     program.bound_results(procedure, [](const A& arguments) {
@@ -187,7 +187,8 @@ Program make_nfs_program(const std::shared_ptr<const fs::ExportTable>& exports,
   builder.add(proc::fsstat, serve::fsstat, look);
   builder.add(proc::fsinfo, serve::fsinfo, look);
   builder.add(proc::pathconf, serve::pathconf, look);
-  // What was written before an export became read-only must still be saved.
+  // COMMIT does not count as a change, since data written before an export became read-only must
+  // still be flushed.
   builder.add(proc::commit, serve::commit, look);
   // Linux asks for NFSv4 first, and then whether it is on the server's own machine.
   constexpr uint32_t localio_program = 400122;

@@ -14,7 +14,8 @@ inline fs::Handle from_wire(const Handle& handle) { return {handle.data, handle.
 inline fs::Time from_wire(Time time) { return {time.seconds, time.nanoseconds}; }
 fs::NewAttributes from_wire(const NewAttributes& wanted);
 
-/// These fill in what an operation has noted of a file, in the form that its results have for that.
+/// These copy the attributes that an operation has stored in `file` into the reply's post_op_attr
+/// or wcc_data.
 inline void report(const fs::FileRef& /*file*/, const fs::Numbering& /*numbering*/,
                    xdr::Void& /*nothing*/) {}
 void report(const fs::FileRef& file, const fs::Numbering& numbering, PostOpAttributes& attributes);

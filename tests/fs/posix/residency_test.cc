@@ -37,20 +37,21 @@ BOOST_AUTO_TEST_CASE(a_file_that_is_not_cached_whole_is_left_to_workers) {
   const Residency residency(fd.get());
   FileStat stat{};
   BOOST_REQUIRE(!failed(stat_of(fd.get(), stat)));
-  BOOST_TEST(residency.of_data(fd.get(), stat) == residency.of_attributes());
+  BOOST_TEST(residency.has_data_in_memory(fd.get(), stat) == residency.has_attributes_in_memory());
 
   // Older kernels leave the refusal to the read itself. tmpfs has nothing to wait for but swap.
   const bool counts_pages = ::syscall(451, -1, nullptr, nullptr, 0) != 0 && errno != ENOSYS;
   struct sysinfo system{};
   nfs3::test::must(::sysinfo(&system));
-  const bool trusted = residency.read_flags() == 0 ? system.freeswap == system.totalswap
-                                                   : residency.of_attributes() && !counts_pages;
+  const bool trusted = residency.read_flags() == 0
+                           ? system.freeswap == system.totalswap
+                           : residency.has_attributes_in_memory() && !counts_pages;
   std::filesystem::resize_file(sparse, 64 << 20);
   BOOST_REQUIRE(!failed(stat_of(fd.get(), stat)));
-  BOOST_TEST(residency.of_data(fd.get(), stat) == trusted);
+  BOOST_TEST(residency.has_data_in_memory(fd.get(), stat) == trusted);
 
   const Fd remote(::open("/proc/self/status", O_RDONLY | O_CLOEXEC));
-  BOOST_TEST(!Residency(remote.get()).of_attributes());
+  BOOST_TEST(!Residency(remote.get()).has_attributes_in_memory());
 }
 
 BOOST_AUTO_TEST_SUITE_END()
