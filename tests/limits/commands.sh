@@ -61,6 +61,8 @@ test_files_that_are_endless_or_deep() {
   refuses 2 d.toml:1 . "${check[@]}" --config d.toml
   { printf 'a.%.0s' {1..200000} && echo 'a = 1'; } >d.toml
   refuses 2 d.toml:1 . "${check[@]}" --config d.toml
+  { echo 'b = """a"b""""' && printf 'a.%.0s' {1..200000} && echo 'a = 1'; } >d.toml
+  refuses 2 d.toml:2 . "${check[@]}" --config d.toml
   refuses 1 /dev/zero . "${check[@]}" --admin 127.0.0.1:1 --admin-{cert,key,ca}=/dev/zero
   refuses 1 /dev/zero . "${capped[@]}" rdmarpcctl --admin 127.0.0.1:1 \
     --admin-{cert,key,ca}=/dev/zero status

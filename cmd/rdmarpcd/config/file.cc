@@ -37,14 +37,23 @@ std::string text_of_file(const std::string& path) {
 /// toml++ recurses once for each part of a dotted key, without a limit. No setting has such a key.
 void refuse_deep_keys(const std::string& path, std::string_view text) {
   size_t dots = 0;
-  char awaited = 0;  // This character ends the string or the comment that `i` is in.
+  std::string_view awaited;  // This text ends the string or the comment that `i` is in.
   for (size_t i = 0; i < text.size(); ++i) {
     const char next = text[i];
-    if (awaited != 0) {
-      i += awaited == '"' && next == '\\' ? 1 : 0;
-      awaited = next == awaited ? '\0' : awaited;
-    } else if (next == '"' || next == '\'' || next == '#') {
-      awaited = next == '#' ? '\n' : next;
+    const std::string_view rest = text.substr(i);
+    if (awaited.starts_with('"') && next == '\\') {
+      ++i;
+    } else if (!awaited.empty()) {
+      // A multi-line string may have quotes of its own just before its last three.
+      if (rest.starts_with(awaited) &&
+          (awaited.size() == 1 || !rest.substr(1).starts_with(awaited))) {
+        i += std::exchange(awaited, {}).size() - 1;
+      }
+    } else if (next == '#') {
+      awaited = "\n";
+    } else if (next == '"' || next == '\'') {
+      awaited = rest.substr(0, rest.starts_with(std::string(3, next)) ? 3 : 1);
+      i += awaited.size() - 1;
     } else if (next == '.' && ++dots > 1000) {
       throw InvalidArgument(fmt::format("{}:{}: too many dots outside quotes; no key has one",
                                         escaped(path),
