@@ -107,8 +107,8 @@ class Timer : public boost::intrusive::set_base_hook<
   TimePoint deadline_;
 };
 
-/// A Deferred runs once at the end of the pass, however often it was scheduled, so it suits the
-/// posting of a batch.
+/// A Deferred runs once at the end of the pass, however often it was scheduled, so it can submit
+/// everything that the pass has queued as one batch.
 class Deferred : public ListHook<> {
  public:
   explicit Deferred(std::function<void()> handler) : handler_(std::move(handler)) {}
@@ -196,7 +196,7 @@ class Loop {
   /// Limits how many jobs run at once, if the loop has its own helper threads. Any thread may call
   /// it.
   void set_max_helpers(size_t count);
-  /// Tells whether some offload() has not yet got to its `then`.
+  /// Tells whether any offload() is unfinished, which it is until its `then` starts.
   bool offloading() const { return offloads_ != 0; }
 
   /// Destroying the hook removes it. Returns false once the hooks have begun to run.

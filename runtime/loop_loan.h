@@ -2,8 +2,8 @@
 // wake-ups a call. The owner sleeps until the loop is recalled, or has been unused for one to two
 // periods. A client lends to its blocking callers, and an rpcgen server to the svc_run thread.
 //
-// The lock hands the loop over, and is not held while the loop runs. Every other function needs the
-// lock, which may guard the user's own state too.
+// The lock is held to take or release the loop, but not while the loop runs. Every other function
+// needs the lock, which may guard the user's own state too.
 #pragma once
 
 #include <condition_variable>
@@ -17,7 +17,8 @@ class LoopLoan : public ListHook<> {
  public:
   using Lock = std::unique_lock<std::mutex>;
 
-  /// The loop starts free, and the periods count only from the first release().
+  /// At first no thread has taken the loop. Checks for an idle loop, one each `period`, begin at
+  /// the first release().
   explicit LoopLoan(Duration period);
   ~LoopLoan();
 

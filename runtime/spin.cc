@@ -5,8 +5,8 @@
 namespace rdmarpc {
 namespace {
 
-// Where calls are large or the machine is slow, the gaps between calls are long. So the spin grows
-// with the work before it, which keeps the CPU that it takes in proportion.
+// Where calls are large or the machine is slow, the gaps between calls are long. So a loop spins
+// for longer after longer work, and its spinning time stays proportional to its working time.
 constexpr int spin_per_work = 2;
 constexpr int max_spin_factor = 20;
 constexpr unsigned max_backoff = 64;
@@ -28,9 +28,9 @@ void Spin::start_idling(TimePoint now) {
   length_ = std::max(minimum_, budget_);
   since_ = now;
   passes_ = 0;
-  const bool spins = to_skip_ == 0 && now >= contended_until_ && minimum_ != Duration::zero();
+  const bool spins = spins_to_skip_ == 0 && now >= contended_until_ && minimum_ != Duration::zero();
   state_ = spins ? State::spinning : State::sleeping;
-  to_skip_ -= std::min(to_skip_, 1U);
+  spins_to_skip_ -= std::min(spins_to_skip_, 1U);
 }
 
 void Spin::stop_spinning(TimePoint now) {
@@ -47,14 +47,15 @@ bool Spin::should_spin(TimePoint now) {
   }
   if (state_ == State::spinning && now - since_ >= length_) {
     stop_spinning(now);
-    to_skip_ = backoff_;
+    spins_to_skip_ = backoff_;
     backoff_ = std::clamp(backoff_ * 2, 1U, max_backoff);
   }
   return state_ == State::spinning;
 }
 
-// A thread that waits for this CPU gets it, and may well be the peer. If it keeps the CPU for
-// longer than a spin, cores are scarce: there is no spinning for a while, and for longer each time.
+// A yield lets another thread use this CPU, and that thread may be the peer. If the yield lasts
+// longer than a spin, CPUs are scarce, so spinning is suspended for a while. The pause grows if
+// that happens again soon.
 void Spin::yielded(TimePoint left, TimePoint returned) {
   const Duration away = returned - left;
   if (away <= length_) {

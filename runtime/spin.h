@@ -42,7 +42,7 @@ class Spin {
   unsigned passes_ = 0;
 
   unsigned backoff_ = 0;
-  unsigned to_skip_ = 0;
+  unsigned spins_to_skip_ = 0;
   TimePoint contended_until_;
   Duration contended_for_{};
 };

@@ -9,7 +9,8 @@
 namespace rdmarpc::detail {
 namespace {
 
-/// A task that ends while this thread is starting it need only return to start().
+/// This records the task that PromiseBase::start() is running on this thread. If that task ends
+/// without suspending, finish() sets `finished` and does not resume the awaiting coroutine.
 struct Starting {
   const PromiseBase* promise;
   bool finished = false;

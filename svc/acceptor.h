@@ -50,7 +50,7 @@ class Acceptor {
   std::vector<std::shared_ptr<Shard>> shards_;
   std::shared_ptr<xprt::ConnectionLimiter> limiter_;
   AccessList access_;
-  /// The first listener that needs it makes it.
+  /// listen() creates this for the first listener on TCP sockets or UDP.
   std::optional<xprt::PeerOriginFinder> origins_;
   bool holding_ = false;
   Counters counters_;

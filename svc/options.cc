@@ -54,7 +54,7 @@ void svc::validate_transport(const TransportOptions& options) {
   check_time("the stall timeout", options.stall_timeout, 1);
   check_time("the idle timeout", options.idle_timeout, 0);
   check_range("the spin time", options.spin.count(), 0, 10'000'000, " us");
-  // To a device 0 means never to retransmit.
+  // An ACK timeout of 0 is refused, since a device takes it to mean that it must never retransmit.
   check_range("the ACK timeout", options.ack_timeout.value_or(1), 1, 31);
   check_range("the MPA revision", options.mpa_revision, 1, 2);
 }

@@ -227,7 +227,7 @@ RpcbindRegistration::~RpcbindRegistration() {
     return;
   }
   Rpcbind rpcbind;
-  // The kernel's server takes entries over without asking.
+  // The kernel's NFS server may have replaced our entries, so remove only those that are unchanged.
   for (const Entry& entry : rpcbind.dump().value_or(std::vector<Entry>{})) {
     if (std::ranges::find(entries_, entry) != entries_.end()) {
       rpcbind.unset(entry);

@@ -46,8 +46,8 @@ class RpcbindRegistration {
   std::vector<Entry> entries_;
 };
 
-/// A connection to rpcbind's local socket, over which it knows who we are. rpcb_set() is of no use
-/// here: it needs each netid in /etc/netconfig, where rdma is not.
+/// This connects to rpcbind's Unix socket, which lets rpcbind learn this process's uid. rpcb_set()
+/// is of no use here: it needs each netid in /etc/netconfig, where rdma is not.
 class Rpcbind {
  public:
   using Entry = RpcbindRegistration::Entry;

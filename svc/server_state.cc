@@ -45,7 +45,8 @@ void ServerState::start_threads() {
   }
 }
 
-// A shard spins, so shards get half of the nodes' CPUs, and the others stay free to run anywhere.
+// A shard spins, so at most one shard for every two of the nodes' CPUs is moved there. The other
+// shards may run on any CPU.
 void ServerState::place_near(std::span<const unsigned> nodes) {
   const ServerOptions& options = engine->server->options;
   device_nodes_.insert(nodes.begin(), nodes.end());

@@ -135,7 +135,7 @@ void Connection::prepare_blocks(Exchange& exchange) {
   }
 }
 
-void Connection::close_for(Exchange& exchange) {
+void Connection::close_unless_draining(Exchange& exchange) {
   // A drain closes the connection anyway, and without losing the other replies.
   if (!is_draining()) {
     close(std::move(exchange.close_reason), false);

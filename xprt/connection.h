@@ -54,7 +54,7 @@ class Connection {
   bool is_open() const { return state_ < State::closing; }
   bool is_draining() const { return draining_; }
   /// Whether a call that starts with `head` is to get no answer, because of a drain.
-  bool turns_away(Bytes head) const {
+  bool drain_drops_call(Bytes head) const {
     return is_draining() && !shard_.is_answered_during_drain(*this, head);
   }
   const TransportTraits& traits() const { return traits_; }
@@ -89,8 +89,9 @@ class Connection {
   void reply(Exchange& exchange);
   /// Gives up the reply block of a delivered exchange that has not touched it.
   void release_reply_block(Exchange& exchange) { admission_.release_reply(exchange); }
-  /// Gives up what such an exchange still holds, and finds reply space of `size` bytes. Returns
-  /// true, or calls ShardContext::reserved_late() later if the connection is still open.
+  /// Call this for an answered exchange whose reply block was released. It releases the exchange's
+  /// other memory, and reserves `size` bytes of reply space. Returns true, or calls
+  /// ShardContext::reserved_late() later if the connection is still open.
   bool reserve_late(Exchange& exchange, size_t size);
   /// The connection must not have reached State::closed. The request never ends before this
   /// function returns.
@@ -159,14 +160,15 @@ class Connection {
   virtual void send_requests() = 0;
   /// As cancel(), for a request that the transport has taken.
   virtual bool withdraw(Request& request) = 0;
-  /// Whether the transport holds calls or replies that are not exchanges.
+  /// Whether a drain must still wait although no exchange is open, for example for a reply that has
+  /// not reached the peer.
   virtual bool is_busy() const = 0;
   /// A drain has begun: is_busy() must now cover all that has not reached the peer.
   virtual void finish_sending() {}
   /// Gives back the memory that its calls have not needed lately.
   virtual void trim() = 0;
 
-  void close_for(Exchange& exchange);
+  void close_unless_draining(Exchange& exchange);
   void prepare_blocks(Exchange& exchange);
   void time_out(Timeouts::Kind kind);
 
@@ -209,7 +211,7 @@ inline Exchange& Connection::open_exchange(TransportContext& context) {
 
 inline void Connection::reply(Exchange& exchange) {
   if (exchange.outcome == Exchange::Outcome::close) {
-    close_for(exchange);
+    close_unless_draining(exchange);
   }
   if (exchange.share.counts_for_storage_domain) {
     admission_.answered(exchange);

@@ -18,15 +18,16 @@ class Connection;
 struct Exchange : Reservation {
   enum class Outcome {
     reply,
-    chunk_error,  ///< ERR_CHUNK. `reply` holds SYSTEM_ERR, for transports without it.
-    no_reply,     ///< `reply` holds SYSTEM_ERR, for transports that must answer every call.
+    chunk_error,  ///< RDMA sends ERR_CHUNK. Others send the SYSTEM_ERR in `reply_pieces`.
+    no_reply,     ///< RDMA must answer, so it sends the SYSTEM_ERR in `reply_pieces`.
     close,
   };
 
   Connection* connection = nullptr;
   TransportContext* context = nullptr;
 
-  /// The start of the call, while it waits for pool memory or has some and is still arriving.
+  /// These are the first bytes of the call. They are valid only while the call waits for pool
+  /// memory, or has pool memory and is still arriving.
   Bytes head;
   /// The whole call, with the data of Read chunks in its place.
   Bytes message;

@@ -13,8 +13,8 @@ class FilePages {
  public:
   /// Whether a range gains from splicing and fits a pipe, and a pipe is available now.
   static bool suits(uint64_t offset, size_t size);
-  /// Takes `place.size()` bytes from `offset`, and may block. Returns null if it cannot take them
-  /// all.
+  /// Splices `place.size()` bytes of the file from `offset` into a pipe, and may block. `place` is
+  /// the reply buffer that the pages replace. Returns null if it cannot splice them all.
   static std::unique_ptr<FilePages> take(int file, uint64_t offset, Bytes place);
 
   explicit FilePages(Bytes place);

@@ -35,7 +35,8 @@ class GrowingBuffer {
   size_t capacity_ = 0;
 };
 
-/// Keeps memory of a transport's alive, and from being used again. Any thread may end a Loan.
+/// A Loan keeps a transport's buffer alive, and stops the transport from reusing it. Any thread may
+/// end a Loan.
 class Loan {
  public:
   Loan() = default;
@@ -65,10 +66,11 @@ struct Request : ListHook<> {
   std::vector<xdr::Piece> pieces;
   /// This is the size of the whole message, padding included.
   size_t size = 0;
-  /// The largest reply: its Bulk data, and the rest with its header.
+  /// `max_bulk` bounds the data of the reply's first Bulk. `max_reply` bounds the rest of the
+  /// reply, including its RPC header.
   size_t max_bulk = 0;
   size_t max_reply = 0;
-  /// The peer may not answer. A stream ends the call once it is written, with no `reply`.
+  /// The caller expects no reply. A stream ends the call once it is written, with no `reply`.
   bool one_way = false;
 
   /// The transport sets this while the call is in flight.

@@ -32,10 +32,11 @@ class ShardContext {
   Counters& counters() { return counters_; }
   ShardPool& memory() { return memory_; }
   HeapTrimmer& heap() { return heap_; }
-  /// Bounds the small buffers that streams have beyond a few each, over all shards.
+  /// Returns the heap budget for TCP connections' small-message buffers, which all shards share.
+  /// The first few buffers of each connection are not charged.
   virtual Allowance::Account& stream_buffers() = 0;
 
-  /// Counts a completion, and the pass that it came in.
+  /// Counts a completion. The first completion in each pass of the loop also counts as a poll.
   void count_completion() {
     counters_.add(Counter::completions);
     if (polled_at_ != loop_.now()) {

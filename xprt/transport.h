@@ -56,7 +56,7 @@ class TransportClass {
 
   /// Throws AddressUnavailable if trying again may help, and otherwise Error.
   virtual std::unique_ptr<Listener> listen(const Address& address, ListenerOwner& owner) = 0;
-  /// Failures show once the connection is started, as its closing.
+  /// A failure to connect is reported after Connection::start(), when the connection closes.
   virtual std::unique_ptr<Connection> connect(Placement placement, const Address& peer,
                                               const std::optional<Address>& source) = 0;
 };

@@ -88,8 +88,8 @@ class Callback<R(A...)> {
 /// its wait.
 using Waker = Callback<bool()>;
 
-/// What becomes of such a wait if the caller has gone, or if its storage is stuck. Cancel only a
-/// call that has changed nothing yet.
+/// This says what happens to a call that waits for a Waker or a worker, if its client has gone or
+/// its storage is stuck. Cancel only a call that has changed nothing yet.
 enum class IfAbandoned { cancel, go_on };
 
 }  // namespace rdmarpc

@@ -65,7 +65,8 @@ class Version4 {
   /// Adds the program to the server. If the records of clients cannot be opened, it logs why and
   /// keeps trying, and until then new clients fall back to version 3. Throws Error.
   Version4(const Service& service, Server& server, Version4Options options = {});
-  /// Clients are then told to wait. They can reclaim their state from the next server.
+  /// After destruction, clients are told to wait. They can reclaim their state from the next
+  /// server.
   ~Version4();
   Version4(const Version4&) = delete;
   Version4& operator=(const Version4&) = delete;

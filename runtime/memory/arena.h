@@ -67,7 +67,8 @@ struct DomainArenas {
 class ArenaStore {
  public:
   void open(const MemoryDomain* domain) { ++domains_[domain].users; }
-  /// After the last user, returns all of the domain's arenas. Slabs may still lie in some.
+  /// Undoes one open(). If that was the last, it removes and returns all of the domain's arenas.
+  /// Slabs may still lie in some.
   Arenas close(const MemoryDomain* domain);
 
   void add(const MemoryDomain* domain, std::shared_ptr<Arena> arena);

@@ -19,8 +19,8 @@ std::byte* map_pages(size_t size) {
   return static_cast<std::byte*>(pages);
 }
 
-// A device needs one translation for each page. Without the advice, or without a free huge page,
-// the kernel gives ordinary pages.
+// Huge pages reduce the address translations that a device needs, which are one for each page. If
+// MADV_HUGEPAGE fails or no huge page is free, the kernel gives ordinary pages.
 std::byte* map_huge_pages(size_t size) {
   std::byte* const wide = map_pages(size + huge_page_size);
   const size_t head = -reinterpret_cast<uintptr_t>(wide) % huge_page_size;

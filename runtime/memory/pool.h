@@ -127,7 +127,8 @@ class Pool {
   /// A member opens a protection domain before it asks for slabs in it. A null domain stands for
   /// unregistered memory, and must be opened too.
   void open(const MemoryDomain* domain);
-  /// After the domain's last member, returns its arenas for the caller to deregister.
+  /// Undoes one open(). If no member has the domain open any more, it returns the domain's arenas
+  /// for the caller to deregister.
   Arenas close(const MemoryDomain* domain);
 
   /// Finds room for slabs of these sizes, all or none. `is_overdue` says that the shard's oldest

@@ -25,7 +25,8 @@ struct ShardPool::Growth {
   Arenas made;
   std::string error;
   bool hit_limit = false;
-  /// Whether other calls could hold memory beside this call, so that waiting for them may help.
+  /// Whether the budget is larger than one largest call needs. If so, a call whose memory the
+  /// device refuses can wait for other calls to free theirs.
   bool can_wait = false;
 
   void allocate() {
@@ -287,7 +288,8 @@ bool ShardPool::grow(Reservation& first) {
   return true;
 }
 
-// Each extent is for one of `classes`, which loses that entry.
+// Each extent becomes a slab of the size class in `classes` that matches its size. That entry is
+// then removed from `classes`.
 void ShardPool::add_slabs(SlabCache& cache, std::vector<unsigned>& classes,
                           std::vector<Extent> extents) {
   for (Extent& extent : extents) {

@@ -62,7 +62,8 @@ class ShardPool final : private Pool::Member, private PostedWork {
 
   /// The protection `domain` is null for memory that needs no registration.
   SlabCache& open(const std::shared_ptr<MemoryDomain>& domain);
-  /// None of the user's reservations may be waiting, and none of its work be posted.
+  /// Undoes one open(). The caller must have no waiting reservation, and no posted work request
+  /// that uses the cache's blocks.
   void close(SlabCache& cache);
 
   /// Returns true with the blocks in place. Otherwise the reservation waits its turn, and gets
@@ -100,7 +101,8 @@ class ShardPool final : private Pool::Member, private PostedWork {
   Loop& loop_;
   Counters& counters_;
   std::map<const MemoryDomain*, SlabCache> caches_;
-  /// This order, unlike that of addresses, is the same whenever a simulation replays a seed.
+  /// This lists the caches in order of creation. `caches_` is ordered by pointer, which differs
+  /// between runs of a simulation with the same seed.
   List<SlabCache> caches_by_age_;
   List<Slab> orphans_;
   List<Reservation> waiting_;

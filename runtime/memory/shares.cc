@@ -58,8 +58,9 @@ Shares::Obstacle Shares::find_obstacle(Claimant& claimant, size_t bytes) {
   };
   const size_t own_bytes = claimant.client_in_domain->bytes;
   const bool is_newcomer = own_bytes == 0;
-  // The limit on a connection's first call is judged at the client's account, since such a call may
-  // overtake the waiting calls of connections that already hold memory.
+  // A connection's first call skips the check of `client_in_domain`, so that it can overtake the
+  // calls that wait on that account. Its limit in the domain is applied through `free_for_client`,
+  // in the check of the client's account.
   const size_t free_for_client = std::max(bytes + budget / 8, (own_bytes + bytes + 1) / 2);
   // The domain comes first, so that a call to a hung domain delays no call to another domain.
   const bool must_wait =

@@ -78,7 +78,8 @@ class Shares {
  public:
   explicit Shares(const Pool& pool) : pool_(pool) {}
 
-  /// Finds the accounts of a claimant that has its client. Domain 0 stands for none.
+  /// Sets the claimant's `domain` and `client_in_domain` accounts. Its `client` must be set
+  /// already. Domain 0 stands for none.
   void enrol(Claimant& claimant, uint64_t domain);
 
   /// Without a result, the claimant is queued, and must not ask again until collect() has returned

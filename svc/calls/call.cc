@@ -153,7 +153,7 @@ void Call::deny(AuthStat status) {
 }
 
 void Call::end_without_reply() {
-  // Only a reply settles a session's call.
+  // A session's client treats a call as in flight until it gets a reply, so it gets SYSTEM_ERR.
   const Outcome outcome =
       state_->connection_replay_policy != nullptr ? Outcome::reply : Outcome::no_reply;
   std::exchange(state_, nullptr)->send_system_err(outcome);

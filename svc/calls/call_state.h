@@ -65,7 +65,8 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued>, ListHook<
   /// Takes memory from the end of the reply space, leaving its first `keep` bytes alone. Empty,
   /// with `overflowed` set, if there is not enough.
   std::span<std::byte> take_buffer(size_t size, size_t keep);
-  /// Sends reply_pieces, of which the first `encoded` bytes of the space are part.
+  /// Sends reply_pieces. The first `encoded` bytes of the reply space hold encoded results, so
+  /// pieces that must be copied are placed after them.
   void send(size_t encoded);
   /// Replaces the reply with the error that `encode` writes.
   template <class Encode>
@@ -89,7 +90,8 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued>, ListHook<
   /// These two take a call from the workers, to run it or to end it unrun.
   void run_on_worker();
   void cut_short(Refusal why);
-  /// Only a coroutine can answer that its storage is stuck.
+  /// Whether the call can be refused for this reason. Refusal::storage_stuck needs a suspended
+  /// coroutine, since it is delivered as a StorageStuck exception.
   bool accepts(Refusal why) const { return why != Refusal::storage_stuck || continuation; }
   void run() override;
 
@@ -110,7 +112,8 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued>, ListHook<
   Principal principal;
   Bytes argument_bytes;
 
-  /// The reply space below the buffers that were taken from it.
+  /// This many bytes at the start of the reply space are free. take_buffer() allocates from the
+  /// end.
   size_t room = 0;
   /// This many bytes at the end of the reply space were zero when the call began.
   size_t zero_tail = 0;

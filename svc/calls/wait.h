@@ -17,9 +17,9 @@ class Wait {
 
   static Waker waker_for(std::shared_ptr<Wait> wait);
 
-  /// The coroutine has suspended. Returns false if the wait is over, or if `is_too_late` ends it.
-  bool suspend(bool is_too_late) {
-    return change(State::starting, is_too_late ? State::cancelled : State::waiting) && !is_too_late;
+  /// The coroutine has suspended. Returns false if the wait is over, or if `is_stopping` ends it.
+  bool suspend(bool is_stopping) {
+    return change(State::starting, is_stopping ? State::cancelled : State::waiting) && !is_stopping;
   }
   /// Returns false if the Waker has already ended the wait.
   bool cancel() { return change(State::waiting, State::cancelled); }

@@ -65,7 +65,7 @@ void Workers::wake(CallState& call) {
 }
 
 void Workers::queue_or_cut_short(std::unique_lock<std::mutex>& lock, CallState& call,
-                                 bool is_ahead) {
+                                 bool at_front) {
   if (stopped_ || !add_thread()) {
     const Refusal why = stopped_ ? Refusal::stopping : Refusal::no_thread;
     call.enter(Stage::handler);
@@ -74,7 +74,7 @@ void Workers::queue_or_cut_short(std::unique_lock<std::mutex>& lock, CallState& 
     return;
   }
   // A call that has waited may have been handed a lock, so it is not refused any more.
-  call.is_refusable = call.is_refusable && !is_ahead;
+  call.is_refusable = call.is_refusable && !at_front;
   call.enter(Stage::worker_queue);
   if (call.procedure->in_order) {
     const auto [behind, is_first] = in_order_.try_emplace(call.peer->id());
@@ -84,21 +84,21 @@ void Workers::queue_or_cut_short(std::unique_lock<std::mutex>& lock, CallState& 
       return;
     }
   }
-  enqueue(call, is_ahead);
+  enqueue(call, at_front);
   ++submissions_;
   // A call that is beyond its share is chosen when a running call ends.
   if (RunningCall next; !needs_wake_up(call) || !choose(next)) {
     return;
   }
-  // Once the lock is free the call may end, and then the server. So only the server's own threads,
-  // which it joins first, may unlock before notifying.
+  // Once the lock is released the call may end, and the server may then be destroyed. So only the
+  // server's own threads, which it joins first, may unlock before notifying.
   if (current_workers == this || call.shard.loop().is_current()) {
     lock.unlock();
   }
   wake_.notify_one();
 }
 
-void Workers::enqueue(CallState& call, bool is_ahead) {
+void Workers::enqueue(CallState& call, bool at_front) {
   Domain& domain = domains_[domain_of(call)];
   domain.id = domain_of(call);
   const HostKey key = call.peer->address().host_bytes();
@@ -106,7 +106,7 @@ void Workers::enqueue(CallState& call, bool is_ahead) {
   host.key = key;
   PartQueue& part = host.parts[call.storage_part];
   part.id = call.storage_part;
-  is_ahead ? part.calls.push_front(call) : part.calls.push_back(call);
+  at_front ? part.calls.push_front(call) : part.calls.push_back(call);
   if (!part.is_linked()) {
     host.next_parts.push_back(part);
   }
@@ -124,7 +124,7 @@ void Workers::dequeue(CallState& call) {
   --queued_;
   Domain& domain = domains_.at(domain_of(call));
   HostQueue& host = domain.hosts.at(call.peer->address().host_bytes());
-  settle(domain, host, host.parts.at(call.storage_part));
+  prune_queues(domain, host, host.parts.at(call.storage_part));
   if (call.procedure->in_order) {
     admit_next_in_order(call.peer->id());
   }
@@ -132,7 +132,7 @@ void Workers::dequeue(CallState& call) {
 
 // A queue with no waiting call leaves the round robin, and is erased if it has no running call
 // either.
-void Workers::settle(Domain& domain, HostQueue& host, PartQueue& part) {
+void Workers::prune_queues(Domain& domain, HostQueue& host, PartQueue& part) {
   if (part.calls.empty()) {
     part.unlink();
     if (part.running == 0) {
@@ -220,8 +220,8 @@ bool Workers::add_thread() {
   }
 }
 
-// A domain does not gain from the replacement of its own threads, and the last thread goes only to
-// a domain with no call running.
+// A stuck thread still counts as taken for its own domain, so only other domains may use its
+// replacement. The last free thread goes only to a domain with no call running.
 bool Workers::choose(RunningCall& running_call) {
   for (Domain& domain : next_domains_) {
     const unsigned taken = running_ - stuck_ + domain.stuck;
@@ -348,7 +348,7 @@ CallState& Workers::begin_call(RunningCall& running_call) {
   domain.next_hosts.splice(domain.next_hosts.end(), domain.next_hosts,
                            List<HostQueue>::s_iterator_to(host));
   next_domains_.splice(next_domains_.end(), next_domains_, List<Domain>::s_iterator_to(domain));
-  settle(domain, host, part);
+  prune_queues(domain, host, part);
   return call;
 }
 
@@ -365,7 +365,7 @@ void Workers::end_call(RunningCall& running_call, TimePoint now) {
   --running_call.part->running;
   stuck_ -= running_call.is_stuck ? 1 : 0;
   running_call.domain->stuck -= running_call.is_stuck ? 1 : 0;
-  settle(*running_call.domain, *running_call.host, *running_call.part);
+  prune_queues(*running_call.domain, *running_call.host, *running_call.part);
   if (running_call.ordered_peer != 0) {
     admit_next_in_order(running_call.ordered_peer);
   }

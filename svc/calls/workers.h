@@ -1,9 +1,9 @@
 // Threads for handlers that block.
 //
 // Calls are chosen round-robin at three levels: storage domains, the client hosts in a domain, and
-// the parts of the domain that a host uses. None may take every thread: as with memory, their
-// limits are multiples of what is free. A thread that storage has held for too long is replaced.
-// The calls that are queued or waiting here are lent by their shards.
+// the parts of the domain that a host uses. No domain, host or part may take every thread, since
+// its limit depends on how many threads are free. A thread that storage has held for too long is
+// replaced. The calls that are queued or waiting here are lent by their shards.
 //
 // Waking a thread costs more than a brief call does. So the calls of a procedure that has been
 // brief lately are left to a thread that is already running a brief call, and an idle thread checks
@@ -97,10 +97,10 @@ class Workers {
     TimePoint began_at;
   };
 
-  void queue_or_cut_short(std::unique_lock<std::mutex>& lock, CallState& call, bool is_ahead);
-  void enqueue(CallState& call, bool is_ahead);
+  void queue_or_cut_short(std::unique_lock<std::mutex>& lock, CallState& call, bool at_front);
+  void enqueue(CallState& call, bool at_front);
   void dequeue(CallState& call);
-  void settle(Domain& domain, HostQueue& host, PartQueue& part);
+  void prune_queues(Domain& domain, HostQueue& host, PartQueue& part);
   void refuse_in_order(std::unique_lock<std::mutex>& lock, CallState& call, Refusal why);
   void admit_next_in_order(uint64_t peer);
   bool add_thread();
@@ -119,7 +119,8 @@ class Workers {
   std::mutex mutex_;
   std::condition_variable wake_;
   std::vector<std::thread> threads_;
-  /// Left alone, a thread would inherit the one CPU of a pinned shard that starts it.
+  /// Each new thread is moved to these CPUs. Otherwise a thread that a pinned shard starts would
+  /// inherit that shard's one CPU.
   cpu_set_t cpus_ = allowed_cpus();
   std::unordered_map<uint64_t, Domain> domains_;
   /// The domains that have calls queued, in round-robin order.

@@ -104,7 +104,8 @@ void OutgoingCall::encode(const detail::CallSpec& spec, const CallHeader& header
     rpc::encode_call(encoder, header);
     spec.encode(encoder, spec.arguments);
     encoder.finish();
-    // A size of max_message is not a measurement: tirpc/ asks for it, to run its routines once.
+    // The second attempt must produce the size that the first measured. The exception is
+    // max_message, which tirpc/ reports without measuring so that its XDR routines run only once.
     if (attempt != 0 && size != max_message && encoder.size() != size) {
       refuse("its arguments changed while they were encoded; transcode() must not use them up",
              EINVAL);
@@ -157,7 +158,8 @@ void OutgoingCall::run() {
   if (status_.ok()) {
     status_.code = Status::Code::connection_lost;
   }
-  // In the next pass, so that a completion which calls again cannot starve the loop's other work.
+  // The failed call finishes in the next pass, so that a completion which calls again cannot starve
+  // the loop's other work.
   refused_ = true;
   if (!loop_->post(*this)) {
     finish();

@@ -43,12 +43,13 @@ class OutgoingCall final : public xprt::Request, private PostedWork {
  public:
   using Completion = Callback<void(detail::CallPointer)>;
 
-  /// A session keeps this, to decide whether the call may be sent again.
+  /// A session records here what it needs to decide whether the call may be sent again.
   struct Failover {
     Route* sent_on = nullptr;
     bool may_repeat = false;
     bool sent_before = false;
-    /// Unless this is 0 the call has run, and only this incarnation has its reply, for a while.
+    /// If this is not 0, the call has run. Only the server's session with this incarnation number
+    /// has the reply, so the call must be sent there again before `resend_by`.
     uint64_t incarnation = 0;
     TimePoint resend_by = TimePoint::max();
   };

@@ -125,7 +125,8 @@ void ReplyCache::answered(CallState& call) {
     entry.finished_at = now;
     finished_.push_back(entry);
     eviction_.add(entry, cost(entry), entry.key.client, {call.peer->id(), call.slot});
-    // A closed connection asks for a retransmission, which must then run.
+    // The handler closed the connection to make the client retransmit. Remove the entry, so that
+    // the retransmission runs.
     if (entry.reply.outcome() == Outcome::close) {
       remove(entry);
     }

@@ -3,7 +3,8 @@
 namespace rdmarpc::svc {
 namespace {
 
-// These hold the reply that the client names, and those to its calls to the session program.
+// The log has this many entries beyond the window. They hold the last reply that the client
+// received, which FENCE names, and the replies of the session program.
 constexpr size_t extra_entries = 8;
 // Memory up to this much stays with its entry, so that calls allocate nothing in the steady state.
 constexpr size_t max_idle_cost = 1024;

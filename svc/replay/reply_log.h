@@ -20,7 +20,8 @@ class ReplyLog {
     explicit Entry(Allowance::Account& account) : allowance(account) {}
 
     uint32_t xid = 0;
-    /// The reply is here, or was until the session took it over.
+    /// `kept` says that the reply was stored. `taken` says that Sessions::keep() has since moved it
+    /// out of this entry.
     bool kept = false;
     bool taken = false;
     StoredReply reply;
@@ -32,7 +33,8 @@ class ReplyLog {
   /// Keeps the reply itself only for a non-idempotent procedure.
   void add(const CallState& call);
   Entry* find(uint32_t xid);
-  /// Whether the log has every reply after this one, or every reply at all.
+  /// Whether the log has every reply that was sent after the reply to `xid`. Without an xid, it
+  /// must have every reply that the connection has sent.
   bool is_whole_since(std::optional<uint32_t> xid) { return !wrapped_ || (xid && find(*xid)); }
 
  private:

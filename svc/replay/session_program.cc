@@ -45,8 +45,9 @@ bool is_running(const Shard& shard, const SessionConnection& member, uint32_t xi
 }
 
 // This runs on the failed connection's shard, so no call can start between the close and the check.
-protocol::FenceResults settle(Shard& shard, BoundSession& session, SessionConnection& failed,
-                              const protocol::FenceArguments& arguments) {
+protocol::FenceResults close_and_find_fates(Shard& shard, BoundSession& session,
+                                            SessionConnection& failed,
+                                            const protocol::FenceArguments& arguments) {
   if (failed.connection != nullptr) {
     failed.connection->close("its client has given it up", false);
   }
@@ -84,7 +85,7 @@ void fence(Call call, protocol::FenceArguments arguments) {
   }
   home->loop().post([&home = *home, &session, failed = std::move(failed), call = std::move(call),
                      arguments = std::move(arguments)]() mutable {
-    call.reply(settle(home, session, *failed, arguments));
+    call.reply(close_and_find_fates(home, session, *failed, arguments));
   });
 }
 

@@ -115,7 +115,8 @@ class Sessions {
   /// the serial is taken.
   std::optional<bool> bind(const rpc::session::BindArguments& arguments,
                            const std::shared_ptr<SessionConnection>& member, TimePoint now);
-  /// Returns another connection of the session, or null. Forgets those that `serials` leaves out.
+  /// Returns the session's connection with this serial, or null. It first forgets the finished
+  /// connections up to `serials.last` that are not in `serials.wanted`.
   std::shared_ptr<SessionConnection> find(BoundSession& session, uint64_t serial,
                                           const rpc::session::Serials& serials);
   void end_without_lingering(BoundSession& session);

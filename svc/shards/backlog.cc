@@ -37,7 +37,7 @@ void Backlog::run() {
     Queue& queue = take_front(due);
     queue.added_in_pass = 0;
     while (!queue.calls.empty() && queue.added_in_pass < calls_added_in_a_pass) {
-      shard_.deliver_late(take_front(queue.calls));
+      shard_.deliver_from_backlog(take_front(queue.calls));
     }
   }
 }

@@ -19,7 +19,8 @@ class Backlog final : private PostedWork {
 
   explicit Backlog(Shard& shard) : shard_(shard) {}
 
-  /// Whether the two functions below are worth calling for the next call.
+  /// Whether any queue has counted a call since the last run(). If not, holds_back() can be
+  /// skipped.
   bool is_counting() const { return is_posted_; }
   /// Takes a call that must wait, and gives it to Shard::deliver() again later.
   bool holds_back(Queue& queue, CallState& call);

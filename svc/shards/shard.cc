@@ -97,7 +97,7 @@ void Shard::established(xprt::Connection& connection) {
 
 void Shard::closing(xprt::Connection& connection) {
   ConnectionEntry& entry = entry_of(connection);
-  // A client's calls carry the reason themselves.
+  // A client logs no warning, since its failed calls report the reason in their Status.
   if (connection.failed() && connection.role() == xprt::Connection::Role::server) {
     fault_log(LogLevel::warning, "{} closed: {}", name_of(connection), connection.close_reason());
   } else {
@@ -295,7 +295,7 @@ void Shard::deliver(xprt::Exchange& exchange) {
   }
 }
 
-void Shard::deliver_late(CallState& call) {
+void Shard::deliver_from_backlog(CallState& call) {
   xprt::Connection& connection = *call.connection;
   // A client on a plain stream may close right after calls that it wants no reply to.
   const auto may_be_one_way = [&] {
@@ -348,7 +348,7 @@ void Shard::reserved_late(xprt::Exchange& exchange) {
 }
 
 [[gnu::noinline]] void Shard::count_failure(const CallState& call) {
-  // A catch-all that refuses a call has the same slot as no procedure at all.
+  // Slot 0 means that the program or procedure is not served, or that the catch-all took the call.
   if (call.slot == 0 && call.header.procedure == 0 &&
       programs_->expects_probes_of(call.header.program)) {
     counters().add(Counter::probes);

@@ -69,7 +69,8 @@ class Shard final : public xprt::ShardContext, public std::enable_shared_from_th
   /// This includes the calls that are free for reuse.
   const std::vector<std::unique_ptr<CallState>>& calls() const { return calls_; }
 
-  /// Something in the engine's Sessions has been given a time to expire.
+  /// Restarts the timer that expires sessions and their kept replies. Call this after one of them
+  /// has been given an expiry time.
   void watch_sessions() { session_expiry_.start(loop(), {}); }
 
   /// Starts the timer that removes expired replies from the reply cache, unless it is running.
@@ -99,7 +100,7 @@ class Shard final : public xprt::ShardContext, public std::enable_shared_from_th
     }
   }
   /// Delivers a call that the Backlog has held, or drops it if its connection has closed meanwhile.
-  void deliver_late(CallState& call);
+  void deliver_from_backlog(CallState& call);
   void dispatch_again(CallState& call);
   /// Takes back a call that has its answer, on any thread.
   void give_back(CallState& call) { loop().is_current() ? send_reply(call) : post_back(call); }
@@ -153,7 +154,8 @@ class Shard final : public xprt::ShardContext, public std::enable_shared_from_th
 
   std::list<ConnectionEntry> connections_;
   std::list<ConnectionEntry> finished_;
-  /// Their owners are released at the end of the pass, where they can disturb no transport.
+  /// These attached Buffers have been sent. They are destroyed at the end of the pass, so that the
+  /// application's release callbacks do not run inside a transport's function.
   std::vector<Buffer> sent_buffers_;
   Deferred reap_;
   Timer session_expiry_;

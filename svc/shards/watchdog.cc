@@ -56,7 +56,7 @@ void Watchdog::check_calls() {
 }
 
 void Watchdog::drop_if_not_started(CallState& call) {
-  // A session asks later what became of its calls.
+  // A session's calls are not dropped, since its client asks for their outcome with FENCE.
   if (call.connection_replay_policy != nullptr || call.procedure == nullptr) {
     return;
   }

@@ -16,7 +16,8 @@ class Watchdog {
 
   bool is_watching() const { return timer_.running(); }
   void watch();
-  /// A connection has closed with calls in flight.
+  /// Schedules an immediate check. The shard calls this when a connection closes with calls in
+  /// flight.
   void check_soon();
 
  private:

@@ -21,7 +21,7 @@ struct Chain : ListHook<> {
   std::vector<Step> steps;
   std::vector<Sge> sges;
   /// Something waits for the chain to finish, so the chain is signalled.
-  bool urgent = false;
+  bool must_signal = false;
 
   // Only the send queue uses the fields from here on.
   size_t next_step = 0;
@@ -31,7 +31,7 @@ struct Chain : ListHook<> {
   void clear() {
     steps.clear();
     sges.clear();
-    urgent = false;
+    must_signal = false;
   }
 
   void add_step(Opcode opcode, uint32_t rkey = 0, uint64_t offset = 0) {

@@ -127,7 +127,7 @@ class Window {
   virtual ~Window() = default;
 };
 
-/// The peer names the first byte of a Window by these.
+/// The peer addresses the first byte of a Window with this key and offset.
 struct RemoteAddress {
   uint32_t rkey;
   uint64_t offset;

@@ -86,7 +86,7 @@ void SendQueue::admitted(Chain& chain) {
   (chain.inlined ? inlined_ : outstanding_).push_back(chain);
   unsignalled_chains_ += chain.inlined ? 0 : 1;
   const uint32_t run = static_cast<uint16_t>(taken_.slots - last_signalled_.slots);
-  if (chain.urgent || signal_all_ || free_slots() == 0 ||
+  if (chain.must_signal || signal_all_ || free_slots() == 0 ||
       run >= std::min(depth_ / 2, max_unsignalled_run) ||
       unsignalled_chains_ > max_unsignalled_chains_) {
     signal_last();

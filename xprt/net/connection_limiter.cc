@@ -2,8 +2,9 @@
 
 namespace rdmarpc::xprt {
 
-// A closed connection costs little, but one client must not leave calls behind without end.
-constexpr size_t closed_for_each_open = 16;
+// Handlers may hold the calls of a closed connection. An address's open connections and such closed
+// ones together may reach this multiple of the limit per address.
+constexpr size_t open_and_closed_factor = 16;
 
 ConnectionLimiter::Verdict ConnectionLimiter::admit(const Address& peer) {
   std::unique_lock lock(mutex_);
@@ -14,7 +15,7 @@ ConnectionLimiter::Verdict ConnectionLimiter::admit(const Address& peer) {
   if (client->second.connections >= max_per_address_) {
     return {.refusal = "its address is at the connection limit per address"};
   }
-  if (client->second.account_users >= closed_for_each_open * max_per_address_) {
+  if (client->second.account_users >= open_and_closed_factor * max_per_address_) {
     return {.refusal = "handlers still hold the calls of too many of its closed connections"};
   }
   // The least loaded shard is chosen, and ties go round-robin.

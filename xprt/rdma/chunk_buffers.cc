@@ -13,7 +13,8 @@ constexpr size_t most_kept_bytes = size_t{1} << 30;
 // The limit on locked memory is the process's, so all connections share this account.
 constinit Allowance::Account kept_chunk_buffers;
 
-// Half of a limit stays free, so that one connection's spares cannot make another's call fail.
+// Reusable buffers may take at most half of RLIMIT_MEMLOCK, so that one connection's spares cannot
+// make another's call fail.
 std::optional<Allowance> allowance_to_keep(size_t size) {
   std::optional<Allowance> allowance(std::in_place, kept_chunk_buffers);
   allowance->set(size);

@@ -57,12 +57,13 @@ class ChunkBuffers {
   /// Moves a buffer of at least `size` bytes to the end of `taken`, and returns it. Without one,
   /// it returns null and notes the size for order().
   ChunkBuffer* take(size_t size, Buffers& taken);
-  bool is_short() const { return !missing_.empty(); }
-  /// Takes back buffers that no call has used, and has the missing ones made. Throws Error if the
-  /// device has just refused them.
+  bool has_missing() const { return !missing_.empty(); }
+  /// Returns `unused` to the spares, and asks start_job() to allocate the buffers that take() could
+  /// not find. Throws Error if the device has just refused them.
   void order(Buffers& unused);
-  /// Whether an order is under way. The channel is flushed when it is over.
-  bool is_awaited() const { return !ordered_.empty(); }
+  /// Whether buffers that order() asked for have yet to be allocated. The channel is flushed when
+  /// that job ends.
+  bool has_pending_order() const { return !ordered_.empty(); }
   /// Takes back a call's buffers, which the peer cannot reach any more.
   void put_back(Buffers& used);
   /// Lets go of the buffers that no call has, and returns whether that frees any locked memory.
@@ -71,7 +72,8 @@ class ChunkBuffers {
   /// Starts whatever must be made or destroyed, unless the endpoint has another job.
   void start_job();
   void stop() { trim_.cancel(); }
-  /// Returns a job that destroys the windows of all buffers, `in_use` too, and holds the rest.
+  /// Returns a job that owns all buffers, including `in_use`. Running the job destroys their
+  /// windows. Destroying the job destroys the buffers.
   Job take_blocking_resources(Buffers in_use);
 
  private:

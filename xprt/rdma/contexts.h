@@ -39,7 +39,7 @@ struct SendContext : Chain, TransportContext {
     awaiting_memory,
     ready_to_read,  ///< It has its memory, and waits for earlier chains to get their slots.
     reading,        ///< Its chain holds the Reads of its chunks.
-    ready_to_run,   ///< It is whole, and waits as in ready_to_read.
+    ready_to_run,   ///< Its Reads are done, and it waits as in ready_to_read.
     running,        ///< The dispatcher has its exchange.
     replying,       ///< Its chain holds the reply.
     invalidating,   ///< A requester's context, with no buffer, is closing a call's windows.
@@ -112,8 +112,8 @@ class Contexts {
   size_t send_contexts() const { return receives_.size() + spare_sends(credits()); }
   size_t free_send_contexts() const { return free_sends_.size(); }
 
-  /// With no call in progress, frees what the contexts' lists have grown to. With
-  /// `discard_buffers`, their pages go too.
+  /// Frees the heap memory of the contexts' vectors. No call may be in progress. With
+  /// `discard_buffers`, it also returns the pages of the message buffers to the kernel.
   void shrink(bool discard_buffers);
 
   template <class Visitor>

@@ -96,7 +96,7 @@ void append_payload(Channel& channel, SendContext& context, std::span<const Sge>
     for (const Sge& sge : rest) {
       context.add_sge(sge);
     }
-    context.urgent = true;
+    context.must_signal = true;
     return;
   }
   // The copy goes through the scratch space, since the pieces may lie in the very place that they
@@ -153,7 +153,7 @@ size_t note_offer(const rpc::RdmaHeader& call, size_t inline_room, Exchange& exc
   header.proc = is_long ? rpc::RdmaProc::nomsg : rpc::RdmaProc::msg;
   const std::span<const Sge> long_reply = std::span(rest).first(is_long ? rest.size() : 0);
   ChunkIo(context, Opcode::write, channel.limits.max_sge, long_reply).fill(header.reply_chunk);
-  context.urgent = !context.steps.empty();
+  context.must_signal = !context.steps.empty();
   add_send(context, invalidate);
 
   ConnectionCounters& counters = channel.counters;

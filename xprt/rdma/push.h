@@ -31,8 +31,8 @@ inline bool build_short_reply(Channel& channel, SendContext& context, uint32_t c
   return true;
 }
 
-/// This returns false, with the chain left empty, if the reply does not fit. The chain is urgent if
-/// it uses the exchange's memory. `rest` is scratch.
+/// This returns false, with the chain left empty, if the reply does not fit. It sets `must_signal`
+/// if the chain uses the exchange's memory. `rest` is scratch.
 bool build_reply(Channel& channel, SendContext& context, uint32_t credits, std::vector<Sge>& rest);
 
 void build_error(SendContext& context, rpc::RdmaError error, uint32_t credits);

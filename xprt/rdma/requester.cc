@@ -103,8 +103,8 @@ void Requester::send_waiting() {
   Connection& connection = channel_.connection;
   List<Request>& unsent = connection.unsent();
   while (connection.is_open() && !unsent.empty() && in_flight() < credit_limit() &&
-         !short_of_regions_ && !buffers_.is_awaited() && channel_.contexts.has_send_context() &&
-         !channel_.send_queue.has_backlog()) {
+         !short_of_regions_ && !buffers_.has_pending_order() &&
+         channel_.contexts.has_send_context() && !channel_.send_queue.has_backlog()) {
     Request& request = unsent.front();
     Slot& slot = take_slot();
     try {
@@ -122,7 +122,8 @@ void Requester::send_waiting() {
   }
 }
 
-// This and choose_read_chunks() give each segment only its length.
+// This function and choose_read_chunks() set only the segments' lengths. expose_regions() or
+// open_windows() sets their handles and offsets.
 void Requester::offer_chunks(const Request& request) {
   const size_t room = channel_.terms.receive_threshold;
   if (rpc::min_rdma_header_size + request.max_reply + xdr::padded(request.max_bulk) <= room) {
@@ -201,7 +202,7 @@ bool Requester::open_windows(const Request& request, Slot& slot) {
   for (const rpc::ReadSegment& entry : header_.read_list) {
     buffers_.take(entry.target.length, slot.buffers);
   }
-  if (buffers_.is_short()) {
+  if (buffers_.has_missing()) {
     buffers_.order(slot.buffers);
     return false;
   }
@@ -314,7 +315,7 @@ bool Requester::received(const ReceiveContext& reply) {
     if (!slot->steps.empty()) {
       pending_.erase(*slot);
       slot->state = SendContext::State::invalidating;
-      slot->urgent = true;
+      slot->must_signal = true;
       channel_.submit(*slot);
       return true;
     }

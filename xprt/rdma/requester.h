@@ -2,8 +2,8 @@
 //
 // A call in flight has a Slot, which stands for one credit and owns what the peer can reach. That
 // is ChunkBuffers behind windows if the device has them, and otherwise RemoteRegions on the
-// request's own memory. The peer loses its access before the request ends. A call that is withdrawn
-// leaves its Slot behind, since the credit is spent until the reply comes.
+// request's own memory. The peer loses its access before the request ends. A withdrawn call's Slot
+// stays in use until the reply comes, since only the reply returns the credit.
 #pragma once
 
 #include <memory>

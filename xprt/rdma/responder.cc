@@ -5,23 +5,23 @@
 
 namespace rdmarpc::xprt::rdma {
 
-uint32_t Responder::backed_credits() const {
+uint32_t Responder::grantable_credits() const {
   return channel_.is_server() ? channel_.contexts.credits() : channel_.buffer_sizes.reverse_credits;
 }
 
 // The grant grows by one at a time, since the Linux client posts its Receives only after it has
 // been given the credits.
 uint32_t Responder::next_grant() {
-  grant_ = grant_ == 0 ? backed_credits() : std::min(grant_ + 1, backed_credits());
+  grant_ = grant_ == 0 ? grantable_credits() : std::min(grant_ + 1, grantable_credits());
   return grant_;
 }
 
 [[gnu::flatten]] void Responder::arrived(ReceiveContext& call) {
-  if (++unanswered_ > backed_credits()) {
+  if (++unanswered_ > grantable_credits()) {
     close_for_excess();
     return;
   }
-  if (channel_.connection.turns_away(call.payload)) {
+  if (channel_.connection.drain_drops_call(call.payload)) {
     // The call keeps its Receive and gets no answer, so the client sends it again elsewhere.
     --unanswered_;
     return;
@@ -130,7 +130,7 @@ void Responder::pull(SendContext& context) {
     deliver(context);
   } else {
     context.state = State::reading;
-    context.urgent = true;
+    context.must_signal = true;
     channel_.submit(context);
   }
 }
@@ -205,7 +205,7 @@ void Responder::hand_over(SendContext& context) {
 
 void Responder::submit_answer(SendContext& context) {
   context.state = State::replying;
-  if (!context.urgent) {
+  if (!context.must_signal) {
     end_exchange(context);
   }
   --unanswered_;

@@ -27,13 +27,14 @@ class Responder {
   uint32_t unanswered() const { return unanswered_; }
   /// This returns the latest grant, or the one credit that a connection starts with.
   uint32_t grant() const { return std::max(grant_, 1U); }
-  /// This counts the calls so far, on which the growth of credits depends.
+  /// This returns how many calls have arrived. The connection uses it to decide when to add credits
+  /// and when to trim.
   uint64_t calls() const { return calls_; }
 
  private:
   using State = SendContext::State;
 
-  uint32_t backed_credits() const;
+  uint32_t grantable_credits() const;
   uint32_t next_grant();
   void close_for_excess();
   bool may_start() const;

@@ -134,7 +134,7 @@ void TcpConnection::start_record(const rpc::MessageHead& head) {
 }
 
 void TcpConnection::start_call() {
-  if (turns_away(stream_.input().head())) {
+  if (drain_drops_call(stream_.input().head())) {
     stream_.input().discard();
     return;
   }
@@ -430,7 +430,8 @@ void TcpConnection::finish_sending() {
   }
 }
 
-// A call that met the closed socket would cause a reset, and that would discard unsent replies.
+// The connection stays busy until the peer has acknowledged every reply. A call that arrived after
+// the socket closed would cause a reset, which discards the replies that are still in the socket.
 bool TcpConnection::is_busy() const {
   if (half_closed_) {
     return true;

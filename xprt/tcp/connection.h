@@ -92,7 +92,7 @@ class TcpConnection final : public Connection, private RecordStream::Owner {
 
   std::vector<std::unique_ptr<Context>> contexts_;
   List<Record> free_contexts_;
-  /// This covers the contexts beyond those that every connection may have.
+  /// This charges the buffers of all but the first few contexts to ShardContext::stream_buffers().
   Allowance extra_contexts_;
   /// The most contexts that were in use at once since the last trim().
   size_t peak_contexts_ = 0;

@@ -49,7 +49,8 @@ class RecordStream {
     virtual void bytes_written() {}
     /// The record and its pieces are the Owner's again.
     virtual void record_written(Record& /*record*/) {}
-    /// What the stream waits for may have changed.
+    /// update_watch() has run. The stream may have paused or resumed, or its input or output may
+    /// have advanced.
     virtual void watch_updated() {}
 
    protected:

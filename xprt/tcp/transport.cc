@@ -83,10 +83,10 @@ Fd open_external_socket(Open open) {
   return adopt_socket(descriptor);
 }
 
-class OutsideTransport final : public TransportClass {
+class ApplicationTransport final : public TransportClass {
  public:
-  OutsideTransport(std::string scheme, uint16_t default_port,
-                   std::unique_ptr<StreamTransport> sockets)
+  ApplicationTransport(std::string scheme, uint16_t default_port,
+                       std::unique_ptr<StreamTransport> sockets)
       : scheme_(std::move(scheme)), default_port_(default_port), sockets_(std::move(sockets)) {}
 
   const TransportTraits& traits() const override { return traits_; }
@@ -125,7 +125,8 @@ class OutsideTransport final : public TransportClass {
 
 std::unique_ptr<TransportClass> make_transport(std::string scheme, uint16_t default_port,
                                                std::unique_ptr<StreamTransport> sockets) {
-  return std::make_unique<OutsideTransport>(std::move(scheme), default_port, std::move(sockets));
+  return std::make_unique<ApplicationTransport>(std::move(scheme), default_port,
+                                                std::move(sockets));
 }
 
 std::unique_ptr<TransportClass> make_transport() { return std::make_unique<TcpTransport>(); }

@@ -149,7 +149,7 @@ class UdpConnection final : public Connection {
   const std::vector<std::byte> call_;
   std::array<std::byte, max_datagram> reply_space_{};
   TransportContext context_;
-  /// The exchange, while it is not the dispatcher's.
+  /// This is the exchange while it waits for memory, and null otherwise.
   Exchange* waiting_ = nullptr;
   Deferred tear_down_;
 };

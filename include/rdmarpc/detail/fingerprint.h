@@ -8,7 +8,8 @@ namespace rdmarpc::detail {
 
 class Fingerprint {
  public:
-  /// Bits can mean these things, other than a small whole number. Each is an arbitrary odd factor.
+  /// These are the kinds of value that the checksum covers. Non-negative 32-bit integers are left
+  /// out. Each constant is an arbitrary odd multiplier.
   enum class Meaning : uint64_t {
     hyper = 0x9e3779b97f4a7c15,
     negative = 0xc2b2ae3d27d4eb4f,

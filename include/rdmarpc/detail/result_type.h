@@ -27,7 +27,7 @@ enum class XdrKind {
   structure,   ///< Its parts, `length` times. That covers fixed arrays and void.
   transcoded,  ///< Only the type itself knows what it holds.
   raw,
-  end,  ///< Of the values in a vector or an optional.
+  end,  ///< This marks the end of the values in a vector or an optional.
 };
 
 struct XdrType {
@@ -36,7 +36,7 @@ struct XdrType {
   XdrKind kind;
   const std::type_info& id;
   bool is_enum = false;
-  /// The bound of what has a variable length, and otherwise the length.
+  /// This is the maximum length of a variable-length type, or the exact length of a fixed one.
   size_t length = 1;
   std::span<const Part> parts{};
 };

@@ -34,8 +34,8 @@ class StorageLocks {
  public:
   virtual ~StorageLocks() = default;
 
-  /// Replaces what this holds in the range. It gives Errc::try_later, without waiting or changing
-  /// anything, if another's lock is in the way.
+  /// Locks the range, and replaces any locks that this object already holds in it. It gives
+  /// Errc::try_later, without waiting or changing anything, if another's lock is in the way.
   virtual Errc lock(const RangeLock& wanted) = 0;
   virtual Errc unlock(const ByteRange& range) = 0;
   /// One of the others' locks that is in the way, if there is any.

@@ -44,7 +44,8 @@ class Decoder {
   bool ok() const { return ok_; }
   /// Tells whether the first error was that the message ended too soon.
   bool is_cut_short() const { return is_cut_short_; }
-  /// Tells whether all is ok(), and no Read chunk is left that held something ineligible.
+  /// Tells whether ok() is true and every Read chunk was decoded as a Bulk. Any other Read chunk
+  /// held data that is not eligible for direct placement.
   bool complete() const { return ok_ && (kind_ == Chunks::write || chunks_.empty()); }
   Bytes rest() const { return rest_; }
   /// Returns the chunks that nothing has taken yet.

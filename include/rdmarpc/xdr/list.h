@@ -24,7 +24,7 @@ struct List {
   static void transcode(Decoder& stream, List& self) {
     self.items.clear();
     for (bool more = false; stream(more) && more && stream.afford(sizeof(T));) {
-      // So that a list within its own items counts towards max_depth.
+      // get_nested() makes a list that is nested in its own items count towards max_depth.
       stream.get_nested(self.items.emplace_back());
     }
   }
