@@ -60,7 +60,7 @@ rdmarpc_dep = declare_dependency(
 )
 
 # For everyone else: the same objects, exporting what include/ declares.
-# It goes up once in each release that changes the layout of a public type.
+# Raise `soversion` once in each release that changes the layout of a public type.
 soversion = '1'
 librdmarpc_shared = shared_library('rdmarpc',
   link_whole: librdmarpc,

@@ -7,6 +7,7 @@ library_sources += files('file_pages.cc', 'udp/transport.cc')
 subdir('fabric/iwarp')
 subdir('fabric/verbs')
 subdir('tcp')
-# The unity build inlines only between neighbours, so the send queue stays beside its main user.
+# The unity build compiles consecutive sources of this list as one unit, and inlines only within a
+# unit. So send_queue.cc is listed just before rdma/, its main user.
 library_sources += files('fabric/send_queue.cc')
 subdir('rdma')

@@ -18,8 +18,9 @@ struct Written {
   uint64_t verifier = 0;
 };
 
-/// A file that was looked up. It may lie in another file system than its directory, and then only
-/// its handle leads to it.
+/// A file that was looked up. It may lie in another file system than its directory. Its `id` then
+/// belongs to that file system's back end, so the call must enter that file system by `handle`, as
+/// ExportCall::follow() does, before it uses the id.
 struct Reached : Found {
   Handle handle{};
   Numbering numbering{};

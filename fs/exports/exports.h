@@ -94,7 +94,7 @@ class Export {
   const std::shared_ptr<const VolumeSettings> settings_;
   std::shared_ptr<std::atomic<bool>> withdrawn_ = std::make_shared<std::atomic<bool>>(false);
   BoundedLog log_;
-  std::mutex mutex_;  ///< Guards volume() of a `mountpoint` export. No other volume changes.
+  std::mutex mutex_;  ///< Guards volume(). Only a `mountpoint` export replaces its volume.
   /// Guards the pointer `volume_`. A thread that changes the pointer holds both mutexes. Unlike
   /// `mutex_`, it is never held across a disk wait.
   std::mutex pointer_mutex_;

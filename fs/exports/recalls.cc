@@ -46,7 +46,8 @@ Task<Errc> ExportCall::recall_by_name(FileRef directory, const std::string& name
   if (!must_recall()) {
     co_return Errc::ok;
   }
-  // The change itself reports any other fault.
+  // Only Errc::try_later is passed on from this lookup. Any other error is left for the operation
+  // that makes the change to report.
   const Result<Found> found = co_await backend().lookup(*this, directory, name);
   if (!found || found->attributes.type != FileType::regular) {
     co_return found.error() == Errc::try_later ? Errc::try_later : Errc::ok;

@@ -18,10 +18,10 @@ void ProgramTable::add(Program program) {
               .otherwise = {.error = AcceptStat::proc_unavail}};
   const Program& added = *entry.program;
   for (const auto& [number, procedure] : added.procedures_) {
-    entry.procedures[number] = enter(added, number, procedure);
+    entry.procedures[number] = assign_slot(added, number, procedure);
   }
   if (added.otherwise_) {
-    entry.otherwise = enter(added, std::nullopt, *added.otherwise_);
+    entry.otherwise = assign_slot(added, std::nullopt, *added.otherwise_);
   }
   programs_[key(added.number(), added.version())] = std::move(entry);
   make_direct_tables();
@@ -47,8 +47,9 @@ void ProgramTable::make_direct_tables() {
   }
 }
 
-ProgramTable::Match ProgramTable::enter(const Program& program, std::optional<uint32_t> number,
-                                        const RawProcedure& procedure) {
+ProgramTable::Match ProgramTable::assign_slot(const Program& program,
+                                              std::optional<uint32_t> number,
+                                              const RawProcedure& procedure) {
   const auto known = std::ranges::find_if(names_, [&](const ProcedureName& name) {
     return name.program == program.number() && name.version == program.version() &&
            name.procedure == number;
@@ -92,7 +93,7 @@ bool ProgramTable::expects_probes_of(uint32_t program) const {
   });
 }
 
-void ProgramTable::announce(const PeerSession& session, SessionEvent event) const {
+void ProgramTable::notify_session_handlers(const PeerSession& session, SessionEvent event) const {
   static BoundedLog session_log;
   for (const auto& [place, entry] : programs_) {
     const Program& program = *entry.program;

@@ -59,7 +59,7 @@ class ProgramTable {
 
   bool expects_probes_of(uint32_t program) const;
 
-  void announce(const PeerSession& session, SessionEvent event) const;
+  void notify_session_handlers(const PeerSession& session, SessionEvent event) const;
 
   const std::vector<ProcedureName>& names() const { return names_; }
   /// What each slot serves now, or null.
@@ -84,8 +84,8 @@ class ProgramTable {
 
   Match search(uint32_t program, uint32_t version, uint32_t procedure) const;
   void make_direct_tables();
-  Match enter(const Program& program, std::optional<uint32_t> number,
-              const RawProcedure& procedure);
+  Match assign_slot(const Program& program, std::optional<uint32_t> number,
+                    const RawProcedure& procedure);
 
   std::map<uint64_t, Entry> programs_;
   std::vector<DirectTable> direct_tables_;

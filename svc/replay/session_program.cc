@@ -32,8 +32,8 @@ void bind(Call call, const protocol::BindArguments& arguments) {
   peer.replay = member;
   peer.set_session(member->session->identity);
   if (*is_new) {
-    shard.programs()->announce(SessionIdentity::handle(member->session->identity),
-                               SessionEvent::up);
+    shard.programs()->notify_session_handlers(SessionIdentity::handle(member->session->identity),
+                                              SessionEvent::up);
   }
   call.reply(protocol::BindResults{member->session->incarnation, window});
 }

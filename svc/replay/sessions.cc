@@ -199,7 +199,7 @@ std::vector<SessionReport> Sessions::report(TimePoint now) {
 
 void end_sessions(const ProgramTable& programs, const Sessions::Identities& ended) {
   for (const std::shared_ptr<SessionIdentity>& identity : ended) {
-    programs.announce(SessionIdentity::handle(identity), SessionEvent::down);
+    programs.notify_session_handlers(SessionIdentity::handle(identity), SessionEvent::down);
     identity->values.release();
   }
 }
