@@ -230,7 +230,7 @@ bool Loop::run_once(Duration max_sleep) {
 bool Loop::run_once_without_sleep() {
   sleeping_.store(false, std::memory_order_relaxed);
   // An event that brought no work may still have used up a poller's arm().
-  if (run_pass(true, {}) != Pass::idle || !epoll_quiet_ || out_of_epoll_ != nullptr) {
+  if (run_pass(true, {}) != Pass::idle || !last_epoll_was_empty_ || out_of_epoll_ != nullptr) {
     return true;
   }
   sleeping_ = true;
@@ -306,7 +306,7 @@ bool Loop::run_watches() {
     if (has_busy_stream) {
       return guess(*last_watch_);
     }
-    if (options_.spin != Duration::zero() && epoll_quiet_ && !pollers_.empty()) {
+    if (options_.spin != Duration::zero() && last_epoll_was_empty_ && !pollers_.empty()) {
       return false;
     }
   }
@@ -344,7 +344,7 @@ bool Loop::wait_for_events(int timeout_ms) {
     read_clock();
   }
   event_count_ = static_cast<size_t>(std::max(count, 0));
-  epoll_quiet_ = event_count_ == 0;
+  last_epoll_was_empty_ = event_count_ == 0;
   bool worked = false;
   for (const epoll_event& event : std::span(events_).first(event_count_)) {
     auto* const watch = static_cast<Watch*>(event.data.ptr);

@@ -261,7 +261,7 @@ class Loop {
   unsigned last_watch_streak_ = 0;
   unsigned right_guesses_ = 0;
   Watch* out_of_epoll_ = nullptr;
-  bool epoll_quiet_ = false;
+  bool last_epoll_was_empty_ = false;
   bool skipped_watches_ = false;
   unsigned passes_ = 0;
 

@@ -340,7 +340,7 @@ void RdmaConnection::shut_down() {
 
 Job RdmaConnection::take_blocking_resources() {
   return [regions = channel_.contexts.take_regions(), batch = std::move(new_batch_),
-          chunk_buffers = requester_.take_blocking_resources()]() mutable { chunk_buffers(); };
+          free_windows = requester_.take_blocking_resources()]() mutable { free_windows(); };
 }
 
 void RdmaConnection::endpoint_destroyed() {
