@@ -88,9 +88,10 @@ std::string_view ExportCall::refusal_for_identity() const {
     return {};
   }
   if (protocol_lacks_mount_ && call_.peer().traits().is_rdma) {
-    // Even an export that is not `secure` refuses this caller, unless it squashes everyone. The
-    // caller would be served as anonymous here, but with version 3 it can use MOUNT to have its ids
-    // trusted.
+    // If `secure` is unset and the server does not act as its callers, a caller whose ids are not
+    // trusted is normally served as anonymous. A version 4 caller on RDMA is refused instead, so
+    // that the log can point to version 3, where MOUNT can make its ids trusted. With all_squash
+    // its ids would make no difference, so it is then served.
     const bool ids_matter = rule_->is_secure() || rule_->squash != Squash::all;
     return ids_matter ? needs_insecure_rdma : "";
   }
@@ -188,14 +189,14 @@ uint32_t ExportCall::reported_uid() const {
 }
 
 Task<> ExportCall::allow_blocking() {
-  const bool queues = !call_.on_worker();
+  const bool waits_for_worker = !call_.on_worker();
   call_.set_storage_part(export_->nonzero_id());
   if (has_changed_) {
     co_await call_.resume_on_worker(storage_domain());
     co_return;
   }
   co_await call_.resume_on_worker(storage_domain(), IfAbandoned::cancel);
-  if (queues && export_->is_withdrawn()) {
+  if (waits_for_worker && export_->is_withdrawn()) {
     throw ExportWithdrawn();
   }
 }

@@ -211,7 +211,7 @@ class ExportCall final : public Context {
   Task<Errc> move_to(const NestedPlace& place);
   Task<Result<Reached>> lookup_nested(FileRef& directory, const std::string& name);
   Task<Result<Reached>> cross(const posix::Border& border);
-  Task<Result<Reached>> cross_to_export(std::shared_ptr<Export> own, bool is_mount);
+  Task<Result<Reached>> cross_to_export(std::shared_ptr<Export> target, bool is_mount);
   /// Gives ".." of a nested file system's root.
   Task<Result<Reached>> leave_nested();
   Task<Result<Reached>> reach_root();

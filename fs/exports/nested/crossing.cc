@@ -102,8 +102,8 @@ Task<Result<Reached>> ExportCall::reach_root() {
   co_return reached({top.id, *top.attributes});
 }
 
-Task<Result<Reached>> ExportCall::cross_to_export(std::shared_ptr<Export> own, bool is_mount) {
-  const Verdict verdict = co_await await_verdict(call_, *own, lookup_patience);
+Task<Result<Reached>> ExportCall::cross_to_export(std::shared_ptr<Export> target, bool is_mount) {
+  const Verdict verdict = co_await await_verdict(call_, *target, lookup_patience);
   if (verdict.undecided != nullptr) {
     co_return Errc::try_later;
   }
@@ -111,7 +111,7 @@ Task<Result<Reached>> ExportCall::cross_to_export(std::shared_ptr<Export> own, b
     co_return Errc::stale;
   }
   co_await call_.resume_on_shard();
-  ExportCall inner = sibling(std::move(own));
+  ExportCall inner = sibling(std::move(target));
   const Errc status = co_await inner.admit(Intent::look);
   if (failed(status)) {
     co_return inner.refusal_.empty() ? status : Errc::stale;
@@ -120,17 +120,17 @@ Task<Result<Reached>> ExportCall::cross_to_export(std::shared_ptr<Export> own, b
 }
 
 Task<Result<Reached>> ExportCall::cross(const posix::Border& border) {
-  const std::vector<std::shared_ptr<Export>> own = exports_at(*exports_, border.path);
-  for (const std::shared_ptr<Export>& each : own) {
+  const std::vector<std::shared_ptr<Export>> targets = exports_at(*exports_, border.path);
+  for (const std::shared_ptr<Export>& each : targets) {
     const Result<Reached> top = co_await cross_to_export(each, border.is_mount);
     if (top.error() != Errc::stale) {
       co_return top;
     }
   }
   NestedPlace place;
-  if (own.empty() && border.subvolume) {
+  if (targets.empty() && border.subvolume) {
     place = place_of_subvolume(*export_, nested_.get(), *border.subvolume, border.path);
-  } else if (own.empty() && border.is_mount && rule_->cross_mounts) {
+  } else if (targets.empty() && border.is_mount && rule_->cross_mounts) {
     const Result<std::vector<NestedPlace>> mounts = mounts_of({export_});
     const auto found = std::ranges::find(*mounts, border.path, &NestedPlace::path);
     if (found == mounts->end()) {
