@@ -135,7 +135,9 @@ class Connection {
   void abort(Request& request);
   size_t request_count() const { return requests_; }
 
-  /// While this is true, the stall timeout runs from the last made_progress().
+  /// Says whether the connection is waiting for its peer, as for a Send to complete. While it is
+  /// waiting, the stall timeout runs from the start of the wait or from the last made_progress(),
+  /// whichever is later.
   void await_peer(bool waiting) { timeouts_.await_peer(waiting); }
   void made_progress() { timeouts_.made_progress(); }
   /// Schedules one call of trim(), which frees unused memory, within a second.

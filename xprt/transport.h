@@ -11,8 +11,8 @@
 
 namespace rdmarpc::xprt {
 
-/// The dispatcher's upcalls for a listener. They run on the listener's loop, and none of them
-/// destroys the listener.
+/// A listener calls these functions of the server's acceptor. They run on the listener's loop, and
+/// none of them destroys the listener.
 class ListenerOwner {
  public:
   virtual Loop& loop() = 0;

@@ -102,7 +102,7 @@ Result<std::optional<Found>> create_name(InodeTable& inodes, const Credentials& 
     file.verifier = wanted.verifier;
   }
   const NewAttributes times{.atime = wanted.attributes.atime, .mtime = wanted.attributes.mtime};
-  apply_attributes(caller, file, times, inodes.tick());
+  apply_attributes(caller, file, times, inodes.next_ctime());
   inodes.add_name(*parent, name, file);
   return std::optional(inodes.describe(file));
 }

@@ -24,7 +24,7 @@ Errc change_inode(InodeTable& inodes, const Credentials& caller, FileRef& file,
     inodes.resize(*used, *wanted.size);
     clear_set_id_after_write(caller, used->attributes);
   }
-  apply_attributes(caller, *used, wanted, inodes.tick());
+  apply_attributes(caller, *used, wanted, inodes.next_ctime());
   if (caller.owns(used->attributes.uid)) {
     used->verifier.reset();
   }

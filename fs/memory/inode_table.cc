@@ -60,11 +60,11 @@ std::optional<std::string> InodeTable::path_of(const Inode& file) {
   return path;
 }
 
-Time InodeTable::tick() {
+Time InodeTable::next_ctime() {
   constexpr int64_t second = 1'000'000'000;
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-  last_tick_ = std::max<int64_t>(now.count(), last_tick_ + 1);
-  return {last_tick_ / second, static_cast<uint32_t>(last_tick_ % second)};
+  last_ctime_ = std::max<int64_t>(now.count(), last_ctime_ + 1);
+  return {last_ctime_ / second, static_cast<uint32_t>(last_ctime_ % second)};
 }
 
 Inode& InodeTable::make(const Attributes& attributes, const std::string& link_target) {
@@ -76,13 +76,13 @@ Inode& InodeTable::make(const Attributes& attributes, const std::string& link_ta
   // A directory's "." counts as a link.
   made.links = file.is_directory() ? 1 : 0;
   made.size = file.is_directory() ? FileData::block_size : link_target.size();
-  made.atime = made.mtime = made.ctime = tick();
+  made.atime = made.mtime = made.ctime = next_ctime();
   used_ += inode_cost + link_target.size();
   return file;
 }
 
 void InodeTable::touch_after_name_change(Inode& directory, Inode& file) {
-  directory.attributes.mtime = directory.attributes.ctime = file.attributes.ctime = tick();
+  directory.attributes.mtime = directory.attributes.ctime = file.attributes.ctime = next_ctime();
 }
 
 void InodeTable::add_name(Inode& directory, const std::string& name, Inode& file) {
@@ -102,7 +102,7 @@ void InodeTable::add_name(Inode& directory, const std::string& name, Inode& file
 void InodeTable::set_acls(Inode& file, Acls acls) {
   const uint64_t cost = acl_cost(acls);
   file.attributes.mode = (file.attributes.mode & 07000) | acls.access.mode();
-  file.attributes.ctime = tick();
+  file.attributes.ctime = next_ctime();
   used_ += cost - (file.acls ? acl_cost(*file.acls) : 0);
   file.acls = cost == 0 ? nullptr : std::make_unique<Acls>(std::move(acls));
 }
@@ -145,7 +145,7 @@ bool InodeTable::set_xattr(Inode& file, const NewXattr& wanted) {
   if (wanted.value) {
     file.xattrs.emplace(wanted.name, *wanted.value);
   }
-  file.attributes.ctime = tick();
+  file.attributes.ctime = next_ctime();
   return true;
 }
 
@@ -165,7 +165,7 @@ bool InodeTable::fallocate(Inode& file, uint64_t offset, uint64_t length, Conten
     }
     file.attributes.size = std::max(file.attributes.size, end);
   }
-  file.attributes.mtime = file.attributes.ctime = tick();
+  file.attributes.mtime = file.attributes.ctime = next_ctime();
   return true;
 }
 
@@ -191,7 +191,7 @@ size_t InodeTable::write(Inode& file, uint64_t offset, std::span<const std::byte
   if (done != 0) {
     count_blocks(file);
     file.attributes.size = std::max(file.attributes.size, offset + done);
-    file.attributes.mtime = file.attributes.ctime = tick();
+    file.attributes.mtime = file.attributes.ctime = next_ctime();
   }
   return done;
 }
@@ -199,7 +199,7 @@ size_t InodeTable::write(Inode& file, uint64_t offset, std::span<const std::byte
 void InodeTable::resize(Inode& file, uint64_t size) {
   discard_from(file, size);
   file.attributes.size = size;
-  file.attributes.mtime = file.attributes.ctime = tick();
+  file.attributes.mtime = file.attributes.ctime = next_ctime();
 }
 
 }  // namespace rdmarpc::fs::memory

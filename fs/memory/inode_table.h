@@ -89,7 +89,7 @@ class InodeTable {
   static std::optional<std::string> path_of(const Inode& file);
 
   /// Each call gives a later time than the last, so that clients see every change.
-  Time tick();
+  Time next_ctime();
 
   // The caller has checked that there is space for these.
 
@@ -132,7 +132,7 @@ class InodeTable {
   uint64_t used_ = 0;
   uint64_t next_number_ = root_number;
   uint64_t next_cookie_ = first_cookie;
-  int64_t last_tick_ = 0;
+  int64_t last_ctime_ = 0;
   std::unordered_map<uint64_t, Inode> inodes_;
   FileData discarded_;
 };

@@ -31,7 +31,8 @@ class Timeouts {
     }
   }
 
-  /// While this is true, the stall timeout runs from the last made_progress().
+  /// Says whether the connection is waiting for its peer. While it is waiting, the stall timeout
+  /// runs from the start of the wait or from the last made_progress(), whichever is later.
   void await_peer(bool waiting) {
     if (waiting && !awaiting_peer_) {
       start_stall();

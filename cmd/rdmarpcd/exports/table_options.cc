@@ -71,7 +71,9 @@ constexpr std::array refused_options{
                                     nearest_clause(word, names)));
 }
 
-// Old files write nobody as -2. An id of all ones would leave a thread acting as root.
+// Old exports(5) files give the id of the user `nobody` as -2, so negative ids are accepted. The id
+// -1 (UINT32_MAX) is refused: to the kernel it means "keep the current id", so the call would run
+// as root.
 uint32_t parse_anonymous_id(std::string_view word, std::string_view value) try {
   const bool is_negative = value.starts_with('-');
   const auto number =
