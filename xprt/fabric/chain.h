@@ -26,7 +26,7 @@ struct Chain : ListHook<> {
   // Only the send queue uses the fields from here on.
   size_t next_step = 0;
   bool inlined = false;
-  uint16_t end_slot = 0;
+  uint16_t total_slots_at_end = 0;
 
   void clear() {
     steps.clear();

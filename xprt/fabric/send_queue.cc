@@ -82,7 +82,7 @@ void SendQueue::take_slot(const Chain& chain, const Chain::Step& step) {
 }
 
 void SendQueue::admitted(Chain& chain) {
-  chain.end_slot = taken_.slots;
+  chain.total_slots_at_end = taken_.slots;
   (chain.inlined ? inlined_ : outstanding_).push_back(chain);
   unsignalled_chains_ += chain.inlined ? 0 : 1;
   const uint32_t run = static_cast<uint16_t>(taken_.slots - last_signalled_.slots);
@@ -119,7 +119,7 @@ void SendQueue::completed(uint32_t id) {
       std::exchange(done_, {static_cast<uint16_t>(id), static_cast<uint16_t>(id >> 16)});
   const auto since_before = [&](uint16_t slot) { return uint16_t(slot - before.slots); };
   while (!outstanding_.empty() &&
-         since_before(outstanding_.front().end_slot) <= since_before(done_.slots)) {
+         since_before(outstanding_.front().total_slots_at_end) <= since_before(done_.slots)) {
     finished_.push_back(take_front(outstanding_));
   }
   while (has_backlog() && admit(backlog_.front())) {

@@ -24,7 +24,8 @@ class Timeouts {
 
   void note_activity() { active_at_ = loop_.now(); }
   TimePoint active_at() const { return active_at_; }
-  /// Kind::trim then expires once, within a second.
+  /// Has `expired` called once with Kind::trim, within a second, so that the connection can free
+  /// the memory that it no longer needs.
   void schedule_trim() {
     if (!trim_.running()) {
       start_trim_timer();

@@ -49,7 +49,8 @@ struct Channel {
   bool uses_windows = false;
   fabric::SendQueue send_queue;
   Deferred flush;
-  /// The requester would like to have this many forward credits.
+  /// The client would like to have this many forward credits. On a client, the Requester sets it.
+  /// On a server, the Responder copies it from the header of each call.
   uint32_t wanted_credits = 0;
 };
 

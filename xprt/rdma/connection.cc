@@ -304,8 +304,8 @@ void RdmaConnection::trim() {
   shard().heap().freed(std::min<uint64_t>(calls, channel_.contexts.credits()) * heap_for_each_call);
 }
 
-// Credits double whenever the requester wants more, but a server first waits until the current
-// credits have been used.
+// At both ends, credits double whenever the client wants more, but a server first waits until the
+// current credits have been used.
 void RdmaConnection::grow_credits() {
   const uint32_t credits = channel_.contexts.credits();
   if (credits >= std::min(channel_.wanted_credits, max_credits_) ||
