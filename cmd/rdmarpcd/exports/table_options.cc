@@ -103,7 +103,7 @@ void set_table_fsid(TableOptions& options, std::string_view value) {
   }
 }
 
-// A call with AUTH_NONE is always served as the anonymous user.
+// The list is not stored, since every export serves calls with AUTH_NONE too.
 void check_flavours(std::string_view word, std::string_view value) {
   const std::vector<std::string_view> flavours = split(value, ':');
   const auto is_sys = [](std::string_view name) { return name == "sys" || name == "unix"; };
