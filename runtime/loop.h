@@ -58,8 +58,8 @@ class PostedWork {
 /// of the descriptor is replaced (see ParentOnly).
 class Watch {
  public:
-  /// Gets the epoll events and returns whether it found work. It may destroy the Watch, if it
-  /// touches nothing of its own afterwards.
+  /// Gets the epoll events and returns whether it found work. The handler may destroy the Watch.
+  /// That destroys the handler too, so it must not use its captures afterwards.
   using Handler = std::function<bool(uint32_t events)>;
 
   /// `stream` is for a socket whose handler may be called when there is nothing to read. If one

@@ -23,7 +23,9 @@ struct Chain : ListHook<> {
   /// Something waits for the chain to finish, so the chain is signalled.
   bool must_signal = false;
 
-  // Only the send queue uses the fields from here on.
+  // Only the send queue uses the fields from here on. `total_slots_at_end` is the number of slots
+  // that the queue had handed out, to all chains and modulo 65536, when this chain's last step got
+  // its slot.
   size_t next_step = 0;
   bool inlined = false;
   uint16_t total_slots_at_end = 0;
