@@ -100,7 +100,9 @@ class ExportCall final : public Context {
   Errc resolve(const Handle& handle, FileRef& file) const;
   /// The handle is restricted if the call came with one, or its peer may not have a full one.
   Handle handle_of(const FileId& id) const;
-  /// Names a file in fs/state/, in the same way for every caller.
+  /// Returns the key under which the file's locks and opens are recorded (LockedFile in
+  /// fs/state/lock_types.h). It is the file's full handle, so it is the same for callers that get
+  /// restricted handles.
   std::string state_key(const FileId& id) const {
     const Handle full = volume_->handle_of(id);
     return {reinterpret_cast<const char*>(full.data.data()), full.size};

@@ -201,9 +201,10 @@ class Call {
     }
   }
 
-  /// reply() in two steps, for results that are produced while encoding. Take buffers first.
-  /// Nothing is converted. For a typed procedure the results are copied and read back, and the
-  /// call gets SYSTEM_ERR unless they are of its type.
+  /// reply() in two steps, for results that are produced while encoding. Call buffer() and zeros()
+  /// before start_reply(), since the encoder gets all the reply space that is left. Nothing is
+  /// converted. For a typed procedure the results are copied and read back, and the call gets
+  /// SYSTEM_ERR unless they are of its type.
   xdr::Encoder start_reply();
   void finish_reply(xdr::Encoder& encoder);
 

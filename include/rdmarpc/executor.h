@@ -17,8 +17,9 @@ struct LoopReference;
 /// A handle on one of the threads that carry calls. What runs there must not block. Copies may
 /// outlive that thread, and be used on any other.
 ///
-/// Each wait resumes on this executor's thread. It throws Cancelled if its stop token asks for
-/// that, or, on some other thread, if the executor has ended.
+/// Each wait resumes on this executor's thread. It throws Cancelled if its stop token is stopped,
+/// or if the executor ends. In the second case the coroutine may resume on another thread: if the
+/// executor has already ended, the wait throws at once, on the thread that awaits it.
 class Executor {
  public:
   /// A default Executor has no thread, and so acts as one that has ended.

@@ -7,8 +7,9 @@
 
 namespace rdmarpc::xdr {
 
-/// The largest encoding of a type: the data of its first Bulk, which a client offers a Write chunk
-/// for, and all the rest.
+/// The size in bytes of a type's largest encoding, in two parts. `bulk` is the data of its first
+/// Bulk, for which a client offers a Write chunk. `stream` is all the rest, which stays in the XDR
+/// stream.
 struct Extent {
   size_t stream = 0;
   size_t bulk = 0;
