@@ -85,9 +85,11 @@ class Connection {
   size_t expected_calls() const { return expected_calls_; }
 
   void start();
-  /// Hands back an exchange that was delivered.
+  /// The dispatcher calls this when it has answered a call that it got from
+  /// ShardContext::deliver(). The exchange then belongs to the transport again.
   void reply(Exchange& exchange);
-  /// Gives up the reply block of a delivered exchange that has not touched it.
+  /// Releases the pool block that was reserved for the exchange's reply. The dispatcher must still
+  /// hold the exchange, and its handler must not have used that block.
   void release_reply_block(Exchange& exchange) { admission_.release_reply(exchange); }
   /// Call this for an answered exchange whose reply block was released. It releases the exchange's
   /// other memory, and reserves `size` bytes of reply space. Returns true, or calls
@@ -124,7 +126,8 @@ class Connection {
   /// reply that the requester can take. Returns true, or calls reserved() later.
   bool reserve(Exchange& exchange, Bytes head, size_t argument_size, std::span<std::byte> own_space,
                size_t offer);
-  /// Ends an exchange, in any state but delivered.
+  /// Ends an exchange. Do not call this while the dispatcher holds it, which is from
+  /// ShardContext::deliver() until reply().
   void release(Exchange& exchange);
 
   /// Requests that have not been sent yet, oldest first.
