@@ -76,7 +76,7 @@ reply cache
 
 session
 	Binds a client's connections together, so that it can fail over between
-	paths.
+	paths. It is rdmarpc's own protocol, and unrelated to NFS 4.1's sessions.
 
 upstream
 	An RPC server on TCP that the gateway forwards calls to. It sees every client

@@ -155,9 +155,9 @@ class Acceptor::Listening final : public xprt::ListenerOwner {
       loop().offload([unused = std::move(connection)] {});
       return;
     }
-    const bool is_refused_by_reply =
+    const bool denies_all_calls =
         acceptor_.access_.access_of(connection->peer_address()) != PeerAccess::allowed;
-    if (is_refused_by_reply) {
+    if (denies_all_calls) {
       note_not_allowed(connection->peer_address());
     }
     xprt::PeerOrigin origin;
@@ -169,8 +169,8 @@ class Acceptor::Listening final : public xprt::ListenerOwner {
     }
     auto& shard = static_cast<Shard&>(connection->shard());
     shard.loop().post(
-        [&shard, origin, is_refused_by_reply, connection = std::move(connection)]() mutable {
-          shard.adopt(std::move(connection), nullptr, origin, is_refused_by_reply);
+        [&shard, origin, denies_all_calls, connection = std::move(connection)]() mutable {
+          shard.adopt(std::move(connection), nullptr, origin, denies_all_calls);
         });
   }
 
@@ -237,7 +237,7 @@ void Acceptor::set_access_list(AccessList access) {
     shard->loop().post([&shard = *shard, access = access_] {
       shard.for_each_connection([&](xprt::Connection& connection) {
         const PeerAccess now = access.access_of(connection.peer_address());
-        const bool was_refused = PeerState::of(Shard::peer_of(connection))->is_refused_by_reply;
+        const bool was_refused = PeerState::of(Shard::peer_of(connection))->denies_all_calls;
         if (now != (was_refused ? PeerAccess::refused_by_reply : PeerAccess::allowed)) {
           connection.close(now == PeerAccess::allowed ? "it was put on the allow list"
                                                       : "it was taken off the allow list",

@@ -102,7 +102,7 @@ std::string Activity::path_of(const std::string& handle_bytes) const {
   Handle handle{.size = static_cast<uint32_t>(handle_bytes.size())};
   std::ranges::copy(std::as_bytes(std::span(handle_bytes)), handle.data.begin());
   const ResolvedVolume holder = exports_->resolve_volume(export_id_of_any(handle).value_or(0));
-  const std::string name = holder.exported ? holder.name_of(handle) : "";
+  const std::string name = holder.exported ? holder.display_path_of(handle) : "";
   if (name.empty()) {
     return "(stale)";
   }

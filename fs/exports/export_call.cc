@@ -109,7 +109,7 @@ Errc ExportCall::refuse_guest() {
   return Errc::access_denied;
 }
 
-Errc ExportCall::allow_changes() {
+Errc ExportCall::check_may_change() {
   const Errc status = rule_->read_only ? Errc::read_only : refuse_guest();
   log_refusal();
   return status;
@@ -123,7 +123,7 @@ Task<Errc> ExportCall::enter_to_mount(const ExportTable& exports,
   exports_ = &exports;
   export_ = std::move(exported);
   gives_restricted_handles_ = protocol_lacks_mount_ || !may_get_full_handle(call_.peer());
-  const Errc status = co_await admit(Intent::look);
+  const Errc status = co_await admit(Intent::read);
   if (protocol_lacks_mount_) {
     log_refusal();
   }

@@ -21,7 +21,7 @@ struct Written {
 /// A file that was looked up. It may lie in another file system than its directory. Its `id` then
 /// belongs to that file system's back end, so the call must enter that file system by `handle`, as
 /// ExportCall::follow() does, before it uses the id.
-struct Reached : Found {
+struct LookupResult : Found {
   Handle handle{};
   Numbering numbering{};
 };
@@ -39,7 +39,7 @@ Task<Verdict> await_verdict(Call& call, const Export& exported, std::chrono::sec
 /// protocol gets the same rules. It borrows the Call, and keeps the export open while it lives.
 class ExportCall final : public Context {
  public:
-  enum class Intent { look, change };
+  enum class Intent { read, change };
 
   explicit ExportCall(Call& call) : call_(call) {}
   /// This is for a protocol that has no MOUNT, such as NFS version 4. The call gives out only
@@ -56,10 +56,10 @@ class ExportCall final : public Context {
   Task<Errc> enter_to_mount(const ExportTable& exports, std::shared_ptr<Export> exported);
   /// Moves the call to the file system of a directory from lookup(), if it is not there already. An
   /// EmptyDirectory gives Errc::access_denied.
-  Task<Errc> follow(const Reached& file);
-  /// Checks whether a call that was let in with Intent::look may also make changes, and logs a
+  Task<Errc> follow(const LookupResult& file);
+  /// Checks whether a call that was let in with Intent::read may also make changes, and logs a
   /// refusal.
-  Errc allow_changes();
+  Errc check_may_change();
   /// The call has changed something, so none of its later waits is cancelled.
   void note_change() { has_changed_ = true; }
   /// Why the caller was refused, and what would help. It is empty unless the caller was refused.
@@ -111,15 +111,15 @@ class ExportCall final : public Context {
   // These are the operations of Backend, with the checks that back ends rely on. Those that change
   // something need Intent::change.
 
-  /// Notes the file's attributes in `file`.
-  Task<Errc> describe(FileRef& file);
-  Task<Result<Reached>> lookup(FileRef& directory, const std::string& name);
+  /// Sets `file.attributes`.
+  Task<Errc> get_attributes(FileRef& file);
+  Task<Result<LookupResult>> lookup(FileRef& directory, const std::string& name);
   /// Whether lookup() would go on into another file system.
   Task<bool> is_border(FileRef& directory, const std::string& name);
   /// As lookup(), but if access is denied to a caller whose AUTH_SYS ids are trusted, it tries
   /// again with the server's own credentials. That is because a host mounts on behalf of all of its
   /// users.
-  Task<Result<Reached>> lookup_to_mount(FileRef& directory, const std::string& name);
+  Task<Result<LookupResult>> lookup_to_mount(FileRef& directory, const std::string& name);
   Task<Errc> list(FileRef& directory, const Listing& listing) {
     return backend().list(*this, directory, listing);
   }
@@ -173,8 +173,8 @@ class ExportCall final : public Context {
   Task<Errc> recall(FileId id);
 
   /// Fails an operation on `file` with `cause`, unless the file itself has a fault such as being
-  /// stale. It notes the file's attributes.
-  Task<Errc> refuse(FileRef& file, Errc cause);
+  /// stale. It sets `file.attributes`.
+  Task<Errc> fail_with_attributes(FileRef& file, Errc cause);
 
  private:
   /// A call waits for the resolver only until the look-up of a host name is this old, since the
@@ -188,17 +188,17 @@ class ExportCall final : public Context {
   std::string_view refusal_for_identity() const;
   Errc refuse_guest();
   void log_refusal() const;
-  /// If `fault` is not Errc::ok, this fails as refuse() does. Otherwise it recalls the file's
-  /// delegations.
+  /// If `fault` is not Errc::ok, this fails as fail_with_attributes() does. Otherwise it recalls
+  /// the file's delegations.
   Task<Errc> prepare_change(FileRef& file, Errc fault);
   bool must_recall() const;
   Task<Errc> recall_by_name(FileRef directory, const std::string& name);
-  Reached reached(const Found& file) const { return {file, handle_of(file.id), numbering()}; }
+  LookupResult reached(const Found& file) const { return {file, handle_of(file.id), numbering()}; }
   bool is_empty_directory_kind(uint8_t kind) const {
     return kind == posix::tag_kind::empty_directory && export_->options().is_local_directory();
   }
-  /// As refuse(), for a file that has to be a directory.
-  Task<Errc> refuse_name(FileRef& directory, Errc cause);
+  /// As fail_with_attributes(), for a file that has to be a directory.
+  Task<Errc> fail_with_directory_attributes(FileRef& directory, Errc cause);
 
   // These are in nested/crossing.cc. The functions that enter another file system give Errc::stale
   // if that file system is not served to the caller.
@@ -211,15 +211,15 @@ class ExportCall final : public Context {
   Task<Errc> admit_unopened(uint64_t id, const FileId& claimed, Intent intent);
   /// Moves an admitted call to a file system that is nested in its export.
   Task<Errc> move_to(const NestedPlace& place);
-  Task<Result<Reached>> lookup_nested(FileRef& directory, const std::string& name);
-  Task<Result<Reached>> cross(const posix::Border& border);
-  Task<Result<Reached>> cross_to_export(std::shared_ptr<Export> target, bool is_mount);
+  Task<Result<LookupResult>> lookup_nested(FileRef& directory, const std::string& name);
+  Task<Result<LookupResult>> cross(const posix::Border& border);
+  Task<Result<LookupResult>> cross_to_export(std::shared_ptr<Export> target, bool is_mount);
   /// Gives ".." of a nested file system's root.
-  Task<Result<Reached>> leave_nested();
-  Task<Result<Reached>> reach_root();
+  Task<Result<LookupResult>> leave_nested();
+  Task<Result<LookupResult>> reach_root();
   /// Goes from the volume's root to the directory that holds `path`. It leaves the call there, with
   /// the server's rights, so it is only for a sibling().
-  Task<Result<Reached>> reach_parent_of(std::string_view path);
+  Task<Result<LookupResult>> reach_parent_of(std::string_view path);
   Task<Errc> enter_empty_directory(const Handle& handle);
   Result<std::string> path_of_empty_directory(const FileId& id) const;
 

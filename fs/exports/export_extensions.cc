@@ -24,7 +24,7 @@ Errc check_xattr_name(const std::string& name) {
 
 Task<Errc> ExportCall::prepare_change(FileRef& file, Errc fault) {
   if (failed(fault)) {
-    co_return co_await refuse(file, fault);
+    co_return co_await fail_with_attributes(file, fault);
   }
   co_return co_await recall(file.id);
 }
@@ -39,7 +39,7 @@ Task<Result<std::shared_ptr<FileHold>>> ExportCall::hold(FileRef& file) {
 
 Task<Result<uint64_t>> ExportCall::seek(FileRef& file, uint64_t offset, Content wanted) {
   if (offset > INT64_MAX) {
-    co_return co_await refuse(file, Errc::no_address);
+    co_return co_await fail_with_attributes(file, Errc::no_address);
   }
   co_return co_await backend().seek(*this, file, offset, wanted);
 }
@@ -76,7 +76,7 @@ Task<Errc> ExportCall::clone(FileRef& from, FileRef& to, const CopyRange& range)
 
 Task<Result<std::string>> ExportCall::get_xattr(FileRef& file, const std::string& name) {
   if (const Errc fault = check_xattr_name(name); failed(fault)) {
-    co_return co_await refuse(file, fault);
+    co_return co_await fail_with_attributes(file, fault);
   }
   co_return co_await backend().get_xattr(*this, file, name);
 }

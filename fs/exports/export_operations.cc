@@ -48,7 +48,7 @@ bool is_written_by_server(const FileRef& file) {
 
 }  // namespace
 
-Task<Errc> ExportCall::describe(FileRef& file) {
+Task<Errc> ExportCall::get_attributes(FileRef& file) {
   const Result<Attributes> attributes = co_await backend().get_attributes(*this, file.id);
   if (attributes) {
     file.attributes = *attributes;
@@ -56,20 +56,20 @@ Task<Errc> ExportCall::describe(FileRef& file) {
   co_return attributes.error();
 }
 
-Task<Errc> ExportCall::refuse(FileRef& file, Errc cause) {
-  const Errc status = co_await describe(file);
+Task<Errc> ExportCall::fail_with_attributes(FileRef& file, Errc cause) {
+  const Errc status = co_await get_attributes(file);
   co_return failed(status) ? status : cause;
 }
 
-Task<Errc> ExportCall::refuse_name(FileRef& directory, Errc cause) {
-  const Errc status = co_await refuse(directory, cause);
+Task<Errc> ExportCall::fail_with_directory_attributes(FileRef& directory, Errc cause) {
+  const Errc status = co_await fail_with_attributes(directory, cause);
   const bool is_other = directory.attributes && directory.attributes->type != FileType::directory;
   co_return is_other ? Errc::not_directory : status;
 }
 
-Task<Result<Reached>> ExportCall::lookup(FileRef& directory, const std::string& name) {
+Task<Result<LookupResult>> ExportCall::lookup(FileRef& directory, const std::string& name) {
   if (const Errc fault = check_name(name, Errc::ok); failed(fault)) {
-    co_return co_await refuse_name(directory, fault);
+    co_return co_await fail_with_directory_attributes(directory, fault);
   }
   const Result<Found> found = co_await backend().lookup(*this, directory, name);
   if (found.error() == Errc::cross_device && export_->options().is_local_directory()) {
@@ -92,15 +92,16 @@ Task<bool> ExportCall::is_border(FileRef& directory, const std::string& name) {
   co_return found.error() == Errc::cross_device;
 }
 
-Task<Result<Reached>> ExportCall::lookup_to_mount(FileRef& directory, const std::string& name) {
+Task<Result<LookupResult>> ExportCall::lookup_to_mount(FileRef& directory,
+                                                       const std::string& name) {
   // The caller's rights are tried first, since a file system may grant the caller more than the
   // server.
-  const Result<Reached> as_caller = co_await lookup(directory, name);
+  const Result<LookupResult> as_caller = co_await lookup(directory, name);
   if (as_caller.error() != Errc::access_denied || identity_source_ != IdentitySource::auth_sys) {
     co_return as_caller;
   }
   Credentials callers_credentials = std::exchange(caller_, posix::own_credentials());
-  const Result<Reached> as_server = co_await lookup(directory, name);
+  const Result<LookupResult> as_server = co_await lookup(directory, name);
   caller_ = std::move(callers_credentials);
   co_return as_server;
 }
@@ -125,10 +126,10 @@ Task<Errc> ExportCall::set_attributes(FileRef& file, const NewAttributes& wanted
 Task<Errc> ExportCall::set_acls(FileRef& file, const NewAcls& wanted) {
   const bool is_valid = wanted.access.acl.is_valid() && wanted.defaults.acl.is_valid();
   if (!is_valid) {
-    co_return co_await refuse(file, Errc::invalid);
+    co_return co_await fail_with_attributes(file, Errc::invalid);
   }
   if (wanted.access.how == SetAcl::How::keep && wanted.defaults.how == SetAcl::How::keep) {
-    co_return co_await describe(file);
+    co_return co_await get_attributes(file);
   }
   const Errc status = co_await recall(file.id);
   if (failed(status)) {
@@ -163,10 +164,10 @@ Task<Result<uint64_t>> ExportCall::flush(FileRef& file) {
 Task<Result<std::optional<Found>>> ExportCall::create(FileRef& directory, const std::string& name,
                                                       const NewFile& wanted) {
   if (const Errc fault = check_name(name, Errc::exists); failed(fault)) {
-    co_return co_await refuse_name(directory, fault);
+    co_return co_await fail_with_directory_attributes(directory, fault);
   }
   if (const Errc fault = check_new_file(wanted); failed(fault)) {
-    co_return co_await refuse_name(directory, fault);
+    co_return co_await fail_with_directory_attributes(directory, fault);
   }
   if (wanted.if_exists == NewFile::IfExists::reuse && wanted.attributes.size) {
     const Errc status = co_await recall_by_name(directory, name);
@@ -179,7 +180,7 @@ Task<Result<std::optional<Found>>> ExportCall::create(FileRef& directory, const 
 
 Task<Errc> ExportCall::remove(FileRef& directory, const std::string& name) {
   if (const Errc fault = check_name(name, Errc::invalid); failed(fault)) {
-    co_return co_await refuse_name(directory, fault);
+    co_return co_await fail_with_directory_attributes(directory, fault);
   }
   const Errc status = co_await recall_by_name(directory, name);
   if (failed(status)) {
@@ -190,7 +191,7 @@ Task<Errc> ExportCall::remove(FileRef& directory, const std::string& name) {
 
 Task<Errc> ExportCall::remove_directory(FileRef& directory, const std::string& name) {
   if (const Errc fault = check_name(name, Errc::invalid); failed(fault)) {
-    co_return co_await refuse_name(directory, fault);
+    co_return co_await fail_with_directory_attributes(directory, fault);
   }
   co_return co_await backend().remove_directory(*this, directory, name);
 }
@@ -198,10 +199,10 @@ Task<Errc> ExportCall::remove_directory(FileRef& directory, const std::string& n
 Task<Errc> ExportCall::rename(FileRef& from, const std::string& old_name, FileRef& to,
                               const std::string& new_name) {
   if (const Errc fault = check_name(old_name, Errc::invalid); failed(fault)) {
-    co_return co_await refuse_name(from, fault);
+    co_return co_await fail_with_directory_attributes(from, fault);
   }
   if (const Errc fault = check_name(new_name, Errc::invalid); failed(fault)) {
-    co_return co_await refuse_name(to, fault);
+    co_return co_await fail_with_directory_attributes(to, fault);
   }
   Errc status = co_await recall_by_name(from, old_name);
   if (!failed(status)) {
@@ -215,7 +216,7 @@ Task<Errc> ExportCall::rename(FileRef& from, const std::string& old_name, FileRe
 
 Task<Errc> ExportCall::link(FileRef& file, FileRef& directory, const std::string& name) {
   if (const Errc fault = check_name(name, Errc::exists); failed(fault)) {
-    co_return co_await refuse_name(directory, fault);
+    co_return co_await fail_with_directory_attributes(directory, fault);
   }
   const Errc status = co_await recall(file.id);
   if (failed(status)) {

@@ -45,7 +45,7 @@ void check_backend(const ExportOptions& options) {
             "force_index is only for a local directory; leave it out");
 }
 
-std::vector<std::string> real_names_of(const ExportOptions& options) {
+std::vector<std::string> resolved_components_of(const ExportOptions& options) {
   std::error_code error;
   const std::string real = options.is_local_directory()
                                ? std::filesystem::weakly_canonical(options.path, error).string()
@@ -130,8 +130,8 @@ void DistinctExports::add(const ExportOptions& options) {
 Export::Export(ExportOptions options, std::shared_ptr<const VolumeSettings> settings)
     : options_(std::move(options)),
       id_(id_of(options_)),
-      names_(split_path(options_.path)),
-      real_names_(real_names_of(options_)),
+      path_components_(split_path(options_.path)),
+      resolved_path_components_(resolved_components_of(options_)),
       settings_(std::move(settings)) {
   if (!options_.mountpoint) {
     volume_ = std::make_shared<Volume>(options_, id_, settings_);
@@ -145,8 +145,8 @@ Export::Export(ExportOptions options, std::shared_ptr<const VolumeSettings> sett
 Export::Export(ExportOptions options, Export& earlier)
     : options_(std::move(options)),
       id_(earlier.id_),
-      names_(earlier.names_),
-      real_names_(earlier.real_names_),
+      path_components_(earlier.path_components_),
+      resolved_path_components_(earlier.resolved_path_components_),
       settings_(earlier.settings_) {
   if (options_ == earlier.options_) {
     withdrawn_ = earlier.withdrawn_;
@@ -196,8 +196,8 @@ Export::Paths Export::paths() {
   if (!options_.is_local_directory()) {
     return {};
   }
-  Paths paths{
-      std::accumulate(real_names_.begin(), real_names_.end(), std::string("/"), joined_path)};
+  Paths paths{std::accumulate(resolved_path_components_.begin(), resolved_path_components_.end(),
+                              std::string("/"), joined_path)};
   const std::lock_guard lock(pointer_mutex_);
   paths.current = volume_ ? volume_->tree().known_path() : "";
   return paths;
@@ -208,9 +208,9 @@ std::string Export::known_path() {
   return options_.mountpoint ? paths().when_opened : paths().current;
 }
 
-std::string Export::name_of(const Handle& handle) {
+std::string Export::display_path_of(const Handle& handle) {
   const std::lock_guard lock(pointer_mutex_);
-  return volume_ ? volume_->name_of(handle) : "";
+  return volume_ ? volume_->display_path_of(handle) : "";
 }
 
 uint64_t ResolvedVolume::storage_domain() const {
@@ -225,14 +225,14 @@ CallDescription ResolvedVolume::describe(const Handle& handle) const {
     return {};
   }
   const std::string& path = exported->options().path;
-  return {"the storage of " + (nested ? nested->place.path : path), path, name_of(handle)};
+  return {"the storage of " + (nested ? nested->place.path : path), path, display_path_of(handle)};
 }
 
-std::string ResolvedVolume::name_of(const Handle& handle) const {
+std::string ResolvedVolume::display_path_of(const Handle& handle) const {
   if (!exported || !nested) {
-    return exported ? exported->name_of(handle) : "";
+    return exported ? exported->display_path_of(handle) : "";
   }
-  const std::string file = nested->volume.name_of(handle);
+  const std::string file = nested->volume.display_path_of(handle);
   const std::string top = exported->known_path();
   const std::string path(path_below(top, nested->place.path).value_or(nested->place.path));
   return file.empty() ? file : joined_path(path, file == "." ? "" : file);

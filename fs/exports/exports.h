@@ -51,10 +51,11 @@ class Export {
   /// Returns a number for this export to use as a storage domain or in Call::set_storage_part().
   /// Neither accepts 0, and id() is 0 for an export with fsid=0.
   uint64_t nonzero_id() const { return std::max<uint64_t>(~id_, 1); }
-  const std::vector<std::string>& names() const { return names_; }
-  /// names() holds the components of the export's path. This holds the components of that path with
-  /// its symbolic links resolved, as they were when the export was opened.
-  const std::vector<std::string>& real_names() const { return real_names_; }
+  const std::vector<std::string>& path_components() const { return path_components_; }
+  /// The export's path has its symbolic links resolved as they were when the export was opened.
+  const std::vector<std::string>& resolved_path_components() const {
+    return resolved_path_components_;
+  }
   const ClientTable& clients() const { return clients_; }
 
   /// Whether its rules no longer hold, because the export was removed or its rules were replaced.
@@ -83,13 +84,13 @@ class Export {
   const std::shared_ptr<const VolumeSettings>& shared_settings() const { return settings_; }
   uint64_t storage_domain() const { return storage_domain_; }
   /// Names a file for an operator. It is empty unless the handle is one of this export's.
-  std::string name_of(const Handle& handle);
+  std::string display_path_of(const Handle& handle);
 
  private:
   const ExportOptions options_;
   const uint64_t id_;
-  const std::vector<std::string> names_;
-  const std::vector<std::string> real_names_;
+  const std::vector<std::string> path_components_;
+  const std::vector<std::string> resolved_path_components_;
   const ClientTable clients_{options_};
   const std::shared_ptr<const VolumeSettings> settings_;
   std::shared_ptr<std::atomic<bool>> withdrawn_ = std::make_shared<std::atomic<bool>>(false);
@@ -116,8 +117,8 @@ struct ResolvedVolume {
 
   /// It is 0 without an export.
   uint64_t storage_domain() const;
-  /// As Export::name_of(), from the export's root. It is empty without an export.
-  std::string name_of(const Handle& handle) const;
+  /// As Export::display_path_of(), from the export's root. It is empty without an export.
+  std::string display_path_of(const Handle& handle) const;
   CallDescription describe(const Handle& handle) const;
 };
 

@@ -83,10 +83,10 @@ class PathSearch {
   std::vector<Holder> holders() const {
     std::vector<Holder> found;
     for (const std::shared_ptr<Export>& each : exports_) {
-      if (is_prefix(each->names(), names_)) {
-        found.push_back({each, each->names().size(), true});
-      } else if (is_prefix(each->real_names(), names_)) {
-        found.push_back({each, each->real_names().size(), false});
+      if (is_prefix(each->path_components(), names_)) {
+        found.push_back({each, each->path_components().size(), true});
+      } else if (is_prefix(each->resolved_path_components(), names_)) {
+        found.push_back({each, each->resolved_path_components().size(), false});
       }
     }
     std::ranges::stable_sort(found, std::greater(), [&](const Holder& holder) {
@@ -134,8 +134,8 @@ class PathSearch {
     last_ = holder.exported;
     // The search restarts from the export's resolved path, since the remaining names may lead into
     // another export, or through ".." to the real directory's parent.
-    if (const PathNames& real = last_->real_names();
-        holder.is_by_own_path && holder.depth < names_.size() && real != last_->names()) {
+    if (const PathNames& real = last_->resolved_path_components();
+        holder.is_by_own_path && holder.depth < names_.size() && real != last_->path_components()) {
       names_.erase(names_.begin(), names_.begin() + static_cast<ptrdiff_t>(holder.depth));
       names_.insert(names_.begin(), real.begin(), real.end());
       co_return std::nullopt;
@@ -153,7 +153,7 @@ class PathSearch {
       return MountedPath{.status = status, .is_transient = status == Errc::try_later};
     };
     FileRef directory{files.root()};
-    const Errc status = co_await files.describe(directory);
+    const Errc status = co_await files.get_attributes(directory);
     if (failed(status)) {
       co_return failure(status);
     }
@@ -162,7 +162,7 @@ class PathSearch {
         follow_dots(names_, index);
         co_return std::nullopt;
       }
-      const Result<Reached> child = co_await files.lookup_to_mount(directory, names_[index]);
+      const Result<LookupResult> child = co_await files.lookup_to_mount(directory, names_[index]);
       if (!child) {
         co_return failure(child.error());
       }

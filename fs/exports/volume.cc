@@ -71,7 +71,7 @@ std::optional<FileId> Volume::id_of_any(const Handle& handle) const {
   return id_of(is_restricted(handle) ? counterpart_of(handle, key()) : handle);
 }
 
-std::string Volume::name_of(const Handle& handle) const {
+std::string Volume::display_path_of(const Handle& handle) const {
   const std::optional<FileId> id = id_of_any(handle);
   if (!id) {
     return {};

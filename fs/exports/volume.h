@@ -52,7 +52,7 @@ class Volume {
   std::optional<FileId> id_of_any(const Handle& handle) const;
   /// Names a file for an operator, without blocking. It is empty unless the handle is this
   /// volume's.
-  std::string name_of(const Handle& handle) const;
+  std::string display_path_of(const Handle& handle) const;
 
   /// It differs after a restart and after any loss of unflushed data. A write must read it before
   /// it starts, and a flush after it ends.

@@ -37,11 +37,12 @@ struct RawProcedure {
   bool idempotent = false;
   /// Run on a worker thread. Otherwise the handler runs on a shard and must not block.
   bool blocking = false;
-  /// Run the handler even if authentication fails. Otherwise an Authenticator must accept the call.
+  /// Run the handler even if authentication fails, as a gateway must for flavours that it only
+  /// forwards. Call::principal() is then unverified.
   bool any_credential = false;
-  /// This matters only if `idempotent` is set. It makes the server keep the replies to calls from a
-  /// Session all the same, so that each runs at most once. Calls from other clients still skip the
-  /// reply cache.
+  /// This matters only if `idempotent` is set. The server then still keeps the replies to calls
+  /// from an rdmarpc::Session (see session.h; it is not a session of NFS 4.1), so that each runs at
+  /// most once. Calls from other clients still skip the reply cache.
   bool once_in_sessions = false;
   /// With `blocking`: such calls of one connection run one after another, as they arrive.
   bool in_order = false;

@@ -23,9 +23,9 @@ fs::Handle handle_in(const A& arguments) {
 template <class A>
 Intent intent_of(const A& arguments) {
   if constexpr (std::same_as<A, LockArguments>) {
-    return arguments.exclusive ? Intent::change : Intent::look;
+    return arguments.exclusive ? Intent::change : Intent::read;
   }
-  return Intent::look;
+  return Intent::read;
 }
 
 template <class A>

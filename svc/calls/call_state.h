@@ -103,7 +103,7 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued>, ListHook<
   /// This is null unless a typed handler has the call.
   const detail::ResultType* result_type = nullptr;
   /// This indexes the statistics of its procedure.
-  uint32_t slot = 0;
+  uint32_t procedure_index = 0;
   TimePoint arrived_at;
   /// When the call had arrived whole, and had its memory.
   TimePoint delivered_at;

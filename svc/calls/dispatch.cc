@@ -91,7 +91,7 @@ void dispatch(CallState& call) {
   if (!read_header(call)) {
     return;
   }
-  if (PeerState::of(*call.peer)->is_refused_by_reply) [[unlikely]] {
+  if (PeerState::of(*call.peer)->denies_all_calls) [[unlikely]] {
     refuse_header(call, rpc::CallFault::bad_credential);
     return;
   }
@@ -99,7 +99,7 @@ void dispatch(CallState& call) {
   const ProgramTable::Match match =
       call.programs->find(header.program, header.version, header.procedure);
   const RawProcedure* const procedure = call.procedure = match.procedure;
-  call.slot = match.slot;
+  call.procedure_index = match.procedure_index;
   Shard& shard = call.shard;
   const AuthStat auth =
       shard.engine().authenticators.authenticate(header, *call.peer, call.principal);

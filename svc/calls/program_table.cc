@@ -54,12 +54,12 @@ ProgramTable::Match ProgramTable::assign_slot(const Program& program,
     return name.program == program.number() && name.version == program.version() &&
            name.procedure == number;
   });
-  const auto slot = static_cast<uint32_t>(known - names_.begin());
+  const auto index = static_cast<uint32_t>(known - names_.begin());
   const std::string fallback = number ? std::to_string(*number) : "other";
-  names_.resize(std::max<size_t>(names_.size(), slot + 1));
-  names_[slot] = {program.number(), program.version(), number, program.name(),
-                  procedure.name.empty() ? fallback : procedure.name};
-  return {&procedure, slot};
+  names_.resize(std::max<size_t>(names_.size(), index + 1));
+  names_[index] = {program.number(), program.version(), number, program.name(),
+                   procedure.name.empty() ? fallback : procedure.name};
+  return {&procedure, index};
 }
 
 void ProgramTable::set_catch_all(std::optional<RawProcedure> procedure) {
@@ -111,9 +111,9 @@ std::vector<const RawProcedure*> ProgramTable::procedures() const {
   std::vector<const RawProcedure*> served(names_.size());
   for (const auto& [place, entry] : programs_) {
     for (const auto& [number, match] : entry.procedures) {
-      served[match.slot] = match.procedure;
+      served[match.procedure_index] = match.procedure;
     }
-    served[entry.otherwise.slot] = entry.otherwise.procedure;
+    served[entry.otherwise.procedure_index] = entry.otherwise.procedure;
   }
   served[0] = catch_all_.get();
   return served;

@@ -36,7 +36,7 @@ class ProgramTable {
   struct Match {
     const RawProcedure* procedure = nullptr;
     /// Indexes names(), and means the same in every later table.
-    uint32_t slot = 0;
+    uint32_t procedure_index = 0;
     AcceptStat error = AcceptStat::success;
     uint32_t low = 0;
     uint32_t high = 0;
@@ -62,7 +62,7 @@ class ProgramTable {
   void notify_session_handlers(const PeerSession& session, SessionEvent event) const;
 
   const std::vector<ProcedureName>& names() const { return names_; }
-  /// What each slot serves now, or null.
+  /// For each procedure index, the procedure that is served now, or null.
   std::vector<const RawProcedure*> procedures() const;
 
  private:

@@ -246,7 +246,7 @@ bool Workers::choose(RunningCall& running_call) {
 }
 
 bool Workers::is_brief(const CallState& call) const {
-  return brevity_[call.slot % brevity_.size()] >= max_brevity / 2;
+  return brevity_[call.procedure_index % brevity_.size()] >= max_brevity / 2;
 }
 
 bool Workers::can_wait_for_brief_calls(const CallState& call) const {
@@ -336,7 +336,7 @@ CallState& Workers::begin_call(RunningCall& running_call) {
   running_calls_.push_back(running_call);
   --queued_;
   ++running_;
-  running_call.slot = call.slot;
+  running_call.procedure_index = call.procedure_index;
   running_call.is_brief = is_brief(call);
   running_call.began_at = std::chrono::steady_clock::now();
   brief_calls_ += running_call.is_brief ? 1 : 0;
@@ -353,7 +353,7 @@ CallState& Workers::begin_call(RunningCall& running_call) {
 }
 
 void Workers::end_call(RunningCall& running_call, TimePoint now) {
-  uint8_t& brevity = brevity_[running_call.slot % brevity_.size()];
+  uint8_t& brevity = brevity_[running_call.procedure_index % brevity_.size()];
   brevity = now - running_call.began_at < max_brief_duration
                 ? std::min<uint8_t>(brevity + 1, max_brevity)
                 : brevity - std::min(brevity, brevity_penalty);

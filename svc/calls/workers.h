@@ -91,7 +91,7 @@ class Workers {
     bool waits_for_storage = false;
     bool is_stuck = false;
     std::optional<TimePoint> first_seen_at;
-    uint32_t slot = 0;
+    uint32_t procedure_index = 0;
     /// Whether it counts in `brief_calls_`.
     bool is_brief = false;
     TimePoint began_at;
@@ -134,8 +134,8 @@ class Workers {
   unsigned stuck_ = 0;
   bool stopped_ = false;
 
-  /// By procedure slot, a score that brief calls raise and longer ones lower. Slots may share a
-  /// score.
+  /// By procedure index, a score that brief calls raise and longer ones lower. Procedures may share
+  /// a score.
   std::array<uint8_t, 251> brevity_{};
   unsigned brief_calls_ = 0;
   bool has_checking_thread_ = false;

@@ -117,7 +117,7 @@ void name_arriving(Shard& shard, const CallState& call, CallReport& report) {
   const ProgramTable::Match match =
       shard.programs()->find(header.program, header.version, header.procedure);
   report.xid = header.xid;
-  report.procedure = shard.programs()->names()[match.slot];
+  report.procedure = shard.programs()->names()[match.procedure_index];
   if (AuthSys ids; header.credential.flavor == AuthFlavor::sys &&
                    rpc::decode_auth_sys(header.credential.body, ids)) {
     report.user = std::to_string(ids.uid);
@@ -129,7 +129,7 @@ void name_arriving(Shard& shard, const CallState& call, CallReport& report) {
 
 void name_dispatched(Shard& shard, const CallState& call, CallReport& report) {
   report.xid = call.header.xid;
-  report.procedure = shard.programs()->names()[call.slot];
+  report.procedure = shard.programs()->names()[call.procedure_index];
   report.user = user_of(call.principal);
   // An answered call's arguments may be gone.
   if (call.is_lent() && call.procedure != nullptr) {
@@ -267,15 +267,15 @@ std::vector<ProcedureReport> Inspector::procedures() const {
        })) {
     const std::vector<const RawProcedure*> served = table->procedures();
     reports.resize(std::max(reports.size(), served.size()));
-    for (size_t slot = 0; slot < served.size(); ++slot) {
-      ProcedureReport& report = reports[slot];
-      report.name = table->names()[slot];
-      report.served = served[slot] != nullptr;
-      report.blocking = report.served && served[slot]->blocking;
-      report.idempotent = !report.served || served[slot]->idempotent;
-      report.calls += stats[slot].calls;
-      report.errors += stats[slot].errors;
-      report.latency += stats[slot].latency;
+    for (size_t index = 0; index < served.size(); ++index) {
+      ProcedureReport& report = reports[index];
+      report.name = table->names()[index];
+      report.served = served[index] != nullptr;
+      report.blocking = report.served && served[index]->blocking;
+      report.idempotent = !report.served || served[index]->idempotent;
+      report.calls += stats[index].calls;
+      report.errors += stats[index].errors;
+      report.latency += stats[index].latency;
     }
   }
   return reports;

@@ -124,7 +124,7 @@ void ReplyCache::answered(CallState& call) {
     entry.running = false;
     entry.finished_at = now;
     finished_.push_back(entry);
-    eviction_.add(entry, cost(entry), entry.key.client, {call.peer->id(), call.slot});
+    eviction_.add(entry, cost(entry), entry.key.client, {call.peer->id(), call.procedure_index});
     // The handler closed the connection to make the client retransmit. Remove the entry, so that
     // the retransmission runs.
     if (entry.reply.outcome() == Outcome::close) {

@@ -44,7 +44,7 @@ struct PeerState final : Route {
   bool needs_registration = true;
   xprt::PeerOrigin origin;
   /// Every call is denied. AccessList says why such a peer may connect.
-  bool is_refused_by_reply = false;
+  bool denies_all_calls = false;
   /// This is null on RDMA.
   std::shared_ptr<StreamStatus> stream;
 

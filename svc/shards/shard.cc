@@ -56,14 +56,14 @@ void Shard::set_programs(std::shared_ptr<const ProgramTable> programs) {
 }
 
 void Shard::adopt(std::unique_ptr<xprt::Connection> connection, Observer* observer,
-                  xprt::PeerOrigin origin, bool is_refused_by_reply) {
+                  xprt::PeerOrigin origin, bool denies_all_calls) {
   auto state = std::make_shared<PeerState>();
   state->shard = weak_from_this();
   state->max_payload = options().max_payload;
   state->address = connection->peer_address();
   state->traits = &connection->traits();
   state->origin = origin;
-  state->is_refused_by_reply = is_refused_by_reply;
+  state->denies_all_calls = denies_all_calls;
   state->open_connection = connection.get();
   if (!connection->traits().is_rdma) {
     state->stream = std::make_shared<StreamStatus>();
@@ -285,7 +285,7 @@ void Shard::deliver(xprt::Exchange& exchange) {
   call.result_type = nullptr;
   call.keeps_reply = false;
   call.failed = false;
-  call.slot = 0;
+  call.procedure_index = 0;
   call.enter(CallState::Stage::handler);
   call.worker_domain.store(0, std::memory_order_relaxed);
   call.reset_reply();
@@ -349,12 +349,12 @@ void Shard::reserved_late(xprt::Exchange& exchange) {
 
 [[gnu::noinline]] void Shard::count_failure(const CallState& call) {
   // Slot 0 means that the program or procedure is not served, or that the catch-all took the call.
-  if (call.slot == 0 && call.header.procedure == 0 &&
+  if (call.procedure_index == 0 && call.header.procedure == 0 &&
       programs_->expects_probes_of(call.header.program)) {
     counters().add(Counter::probes);
   } else {
     counters().add(Counter::rpc_errors);
-    ++stats_[call.slot].errors;
+    ++stats_[call.procedure_index].errors;
   }
 }
 
@@ -364,7 +364,7 @@ void Shard::send_reply(CallState& call) {
     if (call.outcome != xprt::Exchange::Outcome::no_reply) {
       counters().add(Counter::replies);
     }
-    ProcedureStats& stats = stats_[call.slot];
+    ProcedureStats& stats = stats_[call.procedure_index];
     ++stats.calls;
     if (call.failed) {
       count_failure(call);

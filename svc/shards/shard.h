@@ -45,7 +45,7 @@ class Shard final : public xprt::ShardContext, public std::enable_shared_from_th
   void set_programs(std::shared_ptr<const ProgramTable> programs);
   /// Starts the connection. `observer` must last until the connection begins to close.
   void adopt(std::unique_ptr<xprt::Connection> connection, Observer* observer = nullptr,
-             xprt::PeerOrigin origin = {}, bool is_refused_by_reply = false);
+             xprt::PeerOrigin origin = {}, bool denies_all_calls = false);
 
   template <class Visitor>
   void for_each_connection(Visitor visitor) {

@@ -14,7 +14,7 @@ constexpr Duration refusing_period = 50ms;
 
 StuckDomain finding_for(const Shard& shard, const CallState& call) {
   CallDescription description = describe(*call.procedure, call.header, call.argument_bytes);
-  const ProcedureName& name = shard.programs()->names()[call.slot];
+  const ProcedureName& name = shard.programs()->names()[call.procedure_index];
   if (description.storage.empty()) {
     description.storage = "storage that " + name.program_name + " uses";
   }

@@ -33,8 +33,8 @@
 
 namespace rdmarpc::xprt::fabric {
 
-/// A scatter/gather element carries the key of its Region. Inline Sends and fabrics without a
-/// domain ignore it.
+/// A scatter/gather element. `key` is the lkey of the Region that holds the data. Inline Sends
+/// ignore it, and so do fabrics that have no protection domain.
 struct Sge {
   std::byte* data;
   uint32_t size;

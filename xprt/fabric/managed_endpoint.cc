@@ -32,7 +32,7 @@ void ManagedEndpoint::close(bool fault) {
 
 void ManagedEndpoint::destroy() {
   loop_.offload(
-      [endpoint = std::move(endpoint_), resources = owner_.take_blocking_resources()]() mutable {
+      [endpoint = std::move(endpoint_), resources = owner_.make_teardown_job()]() mutable {
         resources();
         endpoint.reset();
       },

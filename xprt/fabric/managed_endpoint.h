@@ -12,11 +12,10 @@ class ManagedEndpoint {
  public:
   class Owner {
    public:
-    /// Returns a job whose captures are the owner's resources that may block when destroyed. A
-    /// helper thread runs the job, then destroys the endpoint, and then destroys the job. So free
-    /// memory windows in the job's body, and keep posted buffers in its captures, which outlive the
-    /// endpoint.
-    virtual Job take_blocking_resources() = 0;
+    /// Returns a job for a helper thread, which runs the job, then destroys the endpoint, and then
+    /// destroys the job. Free memory windows in the job's body, since they must go before the
+    /// endpoint. Move posted buffers into its captures, since they must outlive the endpoint.
+    virtual Job make_teardown_job() = 0;
     /// The endpoint is gone, so every posted buffer is the owner's again.
     virtual void endpoint_destroyed() = 0;
 

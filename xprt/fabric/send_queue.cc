@@ -24,9 +24,9 @@ void SendQueue::signal_all() {
     return;
   }
   // A slot is free, since a request that takes the last one is signalled.
-  if (batch_.empty()) {
+  if (unposted_.empty()) {
     ++taken_.slots;
-    batch_.push_back(empty_write(taken_.id()));
+    unposted_.push_back(empty_write(taken_.id()));
   }
   signal_last();
 }
@@ -73,12 +73,12 @@ void SendQueue::take_slot(const Chain& chain, const Chain::Step& step) {
   if (step.opcode == Opcode::read) {
     ++taken_.reads;
   }
-  batch_.push_back({.opcode = step.opcode,
-                    .inlined = chain.inlined,
-                    .id = taken_.id(),
-                    .sges = std::span(chain.sges).subspan(step.first_sge, step.sge_count),
-                    .rkey = step.rkey,
-                    .offset = step.offset});
+  unposted_.push_back({.opcode = step.opcode,
+                       .inlined = chain.inlined,
+                       .id = taken_.id(),
+                       .sges = std::span(chain.sges).subspan(step.first_sge, step.sge_count),
+                       .rkey = step.rkey,
+                       .offset = step.offset});
 }
 
 void SendQueue::admitted(Chain& chain) {
@@ -94,22 +94,22 @@ void SendQueue::admitted(Chain& chain) {
 }
 
 void SendQueue::signal_last() {
-  batch_.back().signalled = true;
+  unposted_.back().signalled = true;
   last_signalled_ = taken_;
   unsignalled_chains_ = 0;
 }
 
 bool SendQueue::flush(Endpoint& endpoint) {
-  if (batch_.empty()) {
+  if (unposted_.empty()) {
     return true;
   }
   counters_.add(Counter::doorbells);
   // After a partial post nothing is finished: the posted part is the device's until the endpoint is
   // destroyed.
-  if (endpoint.post(batch_) != batch_.size()) {
+  if (endpoint.post(unposted_) != unposted_.size()) {
     return false;
   }
-  batch_.clear();
+  unposted_.clear();
   finished_.splice(finished_.end(), inlined_);
   return true;
 }
@@ -127,7 +127,7 @@ void SendQueue::completed(uint32_t id) {
 }
 
 void SendQueue::abandon() {
-  batch_.clear();
+  unposted_.clear();
   for (List<Chain>* list : {&outstanding_, &inlined_, &backlog_}) {
     finished_.splice(finished_.end(), *list);
   }

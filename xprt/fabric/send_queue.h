@@ -18,10 +18,13 @@ class SendQueue {
   void set_limits(const Limits& limits);
   /// At most this many chains may hold their buffers unsignalled.
   void set_max_unsignalled(size_t chains) { max_unsignalled_chains_ = chains; }
-  /// Prepares for draining. From now on, is_waiting() stays true until all posted work has
+  /// Prepares for draining. From now on, expects_completion() stays true until all posted work has
   /// completed, even work that was posted unsignalled.
   void signal_all();
 
+  /// Queues the chain, and posts nothing. Call set_limits() first, once the connection is
+  /// established. After submit() or completed(), call flush(), and then take_finished() until it
+  /// returns null.
   void submit(Chain& chain);
   /// Posts every request that has a slot, with one doorbell. Returns false if the connection is
   /// broken.
@@ -32,15 +35,15 @@ class SendQueue {
   Chain* take_finished() { return finished_.empty() ? nullptr : &take_front(finished_); }
   /// Finishes every chain. The endpoint must be destroyed by now.
   void abandon();
-  void shrink() { batch_ = std::vector(batch_); }
+  /// Frees the spare capacity of the list of unposted requests.
+  void shrink() { unposted_ = std::vector(unposted_); }
 
   bool has_backlog() const { return !backlog_.empty(); }
   size_t backlog_size() const { return backlog_.size(); }
   size_t posted_count() const { return outstanding_.size(); }
   uint32_t used_slots() const { return depth_ - free_slots(); }
-  bool has_unposted() const { return !batch_.empty(); }
-  /// Tells whether a completion is due.
-  bool is_waiting() const { return last_signalled_.slots != done_.slots; }
+  bool has_unposted() const { return !unposted_.empty(); }
+  bool expects_completion() const { return last_signalled_.slots != done_.slots; }
 
  private:
   /// These count the work requests and the Reads so far, modulo 65536. A request's id packs both
@@ -72,9 +75,9 @@ class SendQueue {
   Totals done_;
   size_t unsignalled_chains_ = 0;
 
-  std::vector<WorkRequest> batch_;
+  std::vector<WorkRequest> unposted_;
   List<Chain> backlog_;
-  /// These chains are in the batch, and are finished once that is posted.
+  /// The requests of these chains are in `unposted_`, and the chains finish once those are posted.
   List<Chain> inlined_;
   List<Chain> outstanding_;
   List<Chain> finished_;

@@ -171,7 +171,7 @@ void ChunkBuffers::trim() {
   start_job();
 }
 
-Job ChunkBuffers::take_blocking_resources(Buffers in_use) {
+Job ChunkBuffers::make_teardown_job(Buffers in_use) {
   give_up_spares();
   in_use.splice(in_use.end(), retired_);
   in_use.splice(in_use.end(), work_.made);

@@ -74,7 +74,7 @@ class ChunkBuffers {
   void stop() { trim_.cancel(); }
   /// Returns a job that owns all buffers, including `in_use`. Running the job destroys their
   /// windows. Destroying the job destroys the buffers.
-  Job take_blocking_resources(Buffers in_use);
+  Job make_teardown_job(Buffers in_use);
 
  private:
   /// Only the job uses these while it runs.

@@ -277,7 +277,7 @@ void RdmaConnection::flush() {
   if (had_no_context && channel_.contexts.has_send_context()) {
     channel_.flush.schedule(shard().loop());
   }
-  await_peer(channel_.send_queue.is_waiting());
+  await_peer(channel_.send_queue.expects_completion());
   grow_credits();
   schedule_trim();
   check_drained();
@@ -338,9 +338,9 @@ void RdmaConnection::shut_down() {
   channel_.endpoint.close(failed());
 }
 
-Job RdmaConnection::take_blocking_resources() {
+Job RdmaConnection::make_teardown_job() {
   return [regions = channel_.contexts.take_regions(), batch = std::move(new_batch_),
-          free_windows = requester_.take_blocking_resources()]() mutable { free_windows(); };
+          free_windows = requester_.make_teardown_job()]() mutable { free_windows(); };
 }
 
 void RdmaConnection::endpoint_destroyed() {
@@ -370,7 +370,7 @@ void RdmaConnection::finish_sending() {
 
 bool RdmaConnection::is_busy() const {
   return responder_.is_busy() || channel_.send_queue.has_unposted() ||
-         channel_.send_queue.is_waiting();
+         channel_.send_queue.expects_completion();
 }
 
 }  // namespace rdmarpc::xprt::rdma

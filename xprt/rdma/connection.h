@@ -55,7 +55,7 @@ class RdmaConnection final : public Connection,
   void completed(uint32_t id) override;
   void closed(std::string reason, bool fault) override;
 
-  Job take_blocking_resources() override;
+  Job make_teardown_job() override;
   void endpoint_destroyed() override;
 
   void open_endpoint();
@@ -77,13 +77,14 @@ class RdmaConnection final : public Connection,
   Address local_address_;
   rpc::PrivateData offer_;
   uint32_t max_credits_ = 0;
+  /// A server adds no credits until it has received this many calls.
   uint64_t grow_at_call_count_ = 0;
   /// These are the numbers of calls served at the last trim(), and at the last trim() that freed
   /// memory.
   uint64_t calls_at_trim_ = 0;
   uint64_t calls_at_shrink_ = 0;
   TimePoint growth_retry_at_;
-  /// This batch was made off the loop, and has not been added yet.
+  /// These are the buffers for new credits, which were made off the loop and are not yet added.
   std::unique_ptr<Contexts::Batch> new_batch_;
   std::string setup_error_;
   int setup_cause_ = 0;

@@ -428,12 +428,12 @@ void Requester::release_regions() {
   }
 }
 
-Job Requester::take_blocking_resources() {
+Job Requester::make_teardown_job() {
   ChunkBuffers::Buffers in_use;
   for (const std::unique_ptr<Slot>& slot : slots_) {
     in_use.splice(in_use.end(), slot->buffers);
   }
-  return buffers_.take_blocking_resources(std::move(in_use));
+  return buffers_.make_teardown_job(std::move(in_use));
 }
 
 void Requester::abort() {

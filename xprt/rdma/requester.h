@@ -29,10 +29,10 @@ class Requester {
   bool withdraw(Request& request);
   Connection::CallWindow window() const;
 
-  /// release_regions() and take_blocking_resources() are called before the endpoint is destroyed,
+  /// release_regions() and make_teardown_job() are called before the endpoint is destroyed,
   /// and abort() after.
   void release_regions();
-  Job take_blocking_resources();
+  Job make_teardown_job();
   void abort();
 
  private:

@@ -8,6 +8,8 @@
 
 namespace rdmarpc::xprt::rdma {
 
+/// The responder role of RFC 8166 on one connection: it pulls a call's Read chunks and sends its
+/// reply. It is unrelated to the public rdmarpc::Responder<T>.
 class Responder {
  public:
   explicit Responder(Channel& channel) : channel_(channel) {}

@@ -34,7 +34,8 @@ struct ListAccess {
 /// A setting of the daemon: a flag, a key of the file, and a line of `rdmarpcctl config`. It refers
 /// to a variable of one Config, which must outlive it.
 struct Key : Setting {
-  /// Any setting can serve as a key that needs a restart.
+  /// A Setting converts implicitly to a Key with `live` false, so a change to it takes effect only
+  /// after a restart.
   Key(Setting plain) : Setting(std::move(plain)) {}
 
   /// DaemonController::apply() puts a live key into effect without a restart.

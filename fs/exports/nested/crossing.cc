@@ -93,16 +93,17 @@ Task<Errc> ExportCall::admit_unopened(uint64_t id, const FileId& claimed, Intent
   co_return co_await move_to(place);
 }
 
-Task<Result<Reached>> ExportCall::reach_root() {
+Task<Result<LookupResult>> ExportCall::reach_root() {
   FileRef top{root()};
-  const Errc status = co_await describe(top);
+  const Errc status = co_await get_attributes(top);
   if (failed(status)) {
     co_return status;
   }
   co_return reached({top.id, *top.attributes});
 }
 
-Task<Result<Reached>> ExportCall::cross_to_export(std::shared_ptr<Export> target, bool is_mount) {
+Task<Result<LookupResult>> ExportCall::cross_to_export(std::shared_ptr<Export> target,
+                                                       bool is_mount) {
   const Verdict verdict = co_await await_verdict(call_, *target, lookup_patience);
   if (verdict.undecided != nullptr) {
     co_return Errc::try_later;
@@ -112,17 +113,17 @@ Task<Result<Reached>> ExportCall::cross_to_export(std::shared_ptr<Export> target
   }
   co_await call_.resume_on_shard();
   ExportCall inner = sibling(std::move(target));
-  const Errc status = co_await inner.admit(Intent::look);
+  const Errc status = co_await inner.admit(Intent::read);
   if (failed(status)) {
     co_return inner.refusal_.empty() ? status : Errc::stale;
   }
   co_return co_await inner.reach_root();
 }
 
-Task<Result<Reached>> ExportCall::cross(const posix::Border& border) {
+Task<Result<LookupResult>> ExportCall::cross(const posix::Border& border) {
   const std::vector<std::shared_ptr<Export>> targets = exports_at(*exports_, border.path);
   for (const std::shared_ptr<Export>& each : targets) {
-    const Result<Reached> top = co_await cross_to_export(each, border.is_mount);
+    const Result<LookupResult> top = co_await cross_to_export(each, border.is_mount);
     if (top.error() != Errc::stale) {
       co_return top;
     }
@@ -150,12 +151,12 @@ Task<Result<Reached>> ExportCall::cross(const posix::Border& border) {
   co_return co_await inner.reach_root();
 }
 
-Task<Result<Reached>> ExportCall::lookup_nested(FileRef& directory, const std::string& name) {
+Task<Result<LookupResult>> ExportCall::lookup_nested(FileRef& directory, const std::string& name) {
   const Result<posix::Border> border = co_await volume_->local().border_at(*this, directory, name);
   if (!border) {
     co_return border.error();
   }
-  const Result<Reached> top = co_await cross(*border);
+  const Result<LookupResult> top = co_await cross(*border);
   if (top.error() != Errc::stale) {
     co_return top;
   }
@@ -169,7 +170,7 @@ Task<Result<Reached>> ExportCall::lookup_nested(FileRef& directory, const std::s
   co_return reached(EmptyDirectory::describe(id, directory.attributes.value_or(Attributes{})));
 }
 
-Task<Errc> ExportCall::follow(const Reached& file) {
+Task<Errc> ExportCall::follow(const LookupResult& file) {
   if (is_empty_directory(file.id) && file.numbering.fsid == fsid()) {
     co_return Errc::access_denied;
   }
@@ -177,14 +178,14 @@ Task<Errc> ExportCall::follow(const Reached& file) {
     co_return Errc::ok;
   }
   co_await call_.resume_on_shard();
-  co_return co_await admit_handle(file.handle, Intent::look);
+  co_return co_await admit_handle(file.handle, Intent::read);
 }
 
-Task<Result<Reached>> ExportCall::reach_parent_of(std::string_view path) {
+Task<Result<LookupResult>> ExportCall::reach_parent_of(std::string_view path) {
   std::vector<std::string> names = names_in_path(path);
   names.pop_back();
   caller_ = posix::own_credentials();
-  Result<Reached> directory = co_await reach_root();
+  Result<LookupResult> directory = co_await reach_root();
   for (auto name = names.begin(); directory && name != names.end(); ++name) {
     FileRef above{directory->id};
     directory = co_await lookup(above, *name);
@@ -199,7 +200,7 @@ Task<Result<Reached>> ExportCall::reach_parent_of(std::string_view path) {
   co_return has_moved ? Errc::stale : directory;
 }
 
-Task<Result<Reached>> ExportCall::leave_nested() {
+Task<Result<LookupResult>> ExportCall::leave_nested() {
   const std::string top = export_->known_path();
   const std::optional<std::string_view> path = path_below(top, nested_->place.path);
   if (!path) {
@@ -207,7 +208,7 @@ Task<Result<Reached>> ExportCall::leave_nested() {
   }
   co_await call_.resume_on_shard();
   ExportCall outer = sibling(export_);
-  const Errc status = co_await outer.admit(Intent::look);
+  const Errc status = co_await outer.admit(Intent::read);
   if (failed(status)) {
     co_return status;
   }
@@ -246,13 +247,13 @@ Task<Errc> ExportCall::enter_empty_directory(const Handle& handle) {
   walker.nested_ = nested_;
   walker.nested_domain_ = nested_domain_;
   walker.volume_ = volume_;
-  const Result<Reached> parent = co_await walker.reach_parent_of(*path);
+  const Result<LookupResult> parent = co_await walker.reach_parent_of(*path);
   if (!parent || parent->numbering.fsid != fsid()) {
     co_return parent.error() == Errc::try_later ? Errc::try_later : Errc::stale;
   }
   FileRef above{parent->id};
   const std::string name = names_in_path(*path).back();
-  const Result<Reached> self = co_await walker.lookup(above, name);
+  const Result<LookupResult> self = co_await walker.lookup(above, name);
   if (!self || self->id != *id) {
     co_return self.error() == Errc::try_later ? Errc::try_later : Errc::stale;
   }

@@ -48,8 +48,8 @@ class Context {
   virtual std::stop_token stop_token() const = 0;
 };
 
-/// A file that an operation works on. The operation may note here what it sees of the file, even if
-/// it fails, which saves the client a call.
+/// A file that an operation works on. `id` is the input. The operation may set `attributes` and
+/// `before`, even if it fails, which saves the client a GETATTR.
 struct FileRef {
   FileId id{};
   /// The latest attributes.
@@ -238,19 +238,21 @@ class Backend {
   /// The path below the root, for an operator, if it can be told without blocking.
   virtual std::optional<std::string> path_of(const FileId& file) const;
 
-  /// Returns a second id that root() may have returned in an earlier run. The server still accepts
-  /// handles that were signed under that id, but signs new handles under root().
+  /// Returns a second id that root() may have returned in an earlier run. Override it only if the
+  /// back end can identify its root in two ways, and may choose differently after a restart. The
+  /// server still accepts handles that were signed under that id, but signs new handles under
+  /// root().
   virtual std::optional<FileId> alternative_root() const;
 
   // A back end that has ACLs enforces them, keeps them in step with the mode, and gives new files
   // their directory's default ACL.
 
-  /// It needs no permission, and must note the file's attributes in `file`. The default gives the
-  /// ACL that is equivalent to the mode bits.
+  /// It needs no permission, and must set `file.attributes`. The default gives the ACL that is
+  /// equivalent to the mode bits.
   virtual Task<Result<Acls>> get_acls(Context& context, FileRef& file);
-  /// Only the owner and root may set ACLs. The ACLs are valid, and at least one is to change. A
-  /// default ACL for any file but a directory gives Errc::access_denied. The base class gives
-  /// Errc::not_supported.
+  /// Only the owner and root may set ACLs. The server has checked that the given ACLs are valid,
+  /// and that at least one of the two is to change. A default ACL for any file but a directory
+  /// gives Errc::access_denied. The base class gives Errc::not_supported.
   virtual Task<Errc> set_acls(Context& context, FileRef& file, const NewAcls& wanted);
 
   /// Checks that the caller may lock a regular file, which it may if it can read or write it. The

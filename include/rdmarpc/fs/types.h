@@ -73,9 +73,10 @@ struct FileId {
   static constexpr size_t max_tag = 32;
 
   uint64_t inode = 0;
-  // The rest tells a file from earlier ones with the same inode number, in any way that the back
-  // end likes: `kind` and `tag_type` mean nothing to the server. A back end that never uses a
-  // number twice can leave all of it empty.
+  // The fields below tell a file from earlier files with the same inode number, as a generation
+  // number does. The back end chooses their values, and gets them back unchanged. `tag` holds
+  // `tag_size` bytes, and `kind` and `tag_type` can record its format. A back end that never reuses
+  // an inode number can leave them all zero.
   uint8_t kind = 0;
   uint16_t tag_type = 0;
   uint8_t tag_size = 0;

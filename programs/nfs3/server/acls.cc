@@ -5,7 +5,7 @@ namespace rdmarpc::nfs3 {
 Task<NfsStat> serve::getacl(NfsCall& call, const GetaclArguments& arguments,
                             GetaclResults& results) {
   if ((arguments.parts & ~AclLists::all_parts) != 0) {
-    co_return to_wire(co_await call.files.refuse(call.file, fs::Errc::invalid));
+    co_return to_wire(co_await call.files.fail_with_attributes(call.file, fs::Errc::invalid));
   }
   const fs::Result<fs::Acls> acls = co_await call.files.get_acls(call.file);
   if (!acls || !call.file.attributes) {
@@ -23,7 +23,7 @@ Task<NfsStat> serve::setacl(NfsCall& call, const SetaclArguments& arguments,
                             SetaclResults& /*results*/) {
   const std::optional<fs::NewAcls> wanted = from_wire(arguments.acls);
   if (!wanted) {
-    co_return to_wire(co_await call.files.refuse(call.file, fs::Errc::invalid));
+    co_return to_wire(co_await call.files.fail_with_attributes(call.file, fs::Errc::invalid));
   }
   co_return to_wire(co_await call.files.set_acls(call.file, *wanted));
 }

@@ -202,7 +202,7 @@ Program make_nfs_program(const std::shared_ptr<const fs::ExportTable>& exports,
 Program make_acl_program(const std::shared_ptr<const fs::ExportTable>& exports,
                          const std::shared_ptr<fs::Activity>& activity) {
   Builder builder{exports, activity, 0, Program("nfs_acl", acl_program, acl_version)};
-  builder.add(proc::getacl, serve::getacl, Intent::look);
+  builder.add(proc::getacl, serve::getacl, Intent::read);
   builder.add(proc::setacl, serve::setacl, Intent::change);
   return std::move(builder.program);
 }

@@ -46,7 +46,7 @@ Task<NfsStat> make_file(NfsCall& call, const Where& where, fs::NewFile wanted,
 }  // namespace
 
 Task<NfsStat> getattr(NfsCall& call, const Handle& /*arguments*/, GetattrResults& results) {
-  const fs::Errc status = co_await call.files.describe(call.file);
+  const fs::Errc status = co_await call.files.get_attributes(call.file);
   results.ok = to_wire(call.file.attributes.value_or(fs::Attributes{}), call.numbering());
   co_return to_wire(status);
 }
@@ -61,7 +61,7 @@ Task<NfsStat> setattr(NfsCall& call, const SetattrArguments& arguments, WccResul
 }
 
 Task<NfsStat> lookup(NfsCall& call, const Where& arguments, LookupResults& results) {
-  const fs::Result<fs::Reached> found = co_await call.files.lookup(call.file, arguments.name);
+  const fs::Result<fs::LookupResult> found = co_await call.files.lookup(call.file, arguments.name);
   if (found) {
     results.ok = {to_wire(found->handle), to_wire(found->attributes, found->numbering)};
   }
@@ -99,7 +99,7 @@ Task<NfsStat> read(NfsCall& call, const Range& arguments, ReadResults& results) 
 Task<NfsStat> write(NfsCall& call, const WriteArguments& arguments, WriteResults& results) {
   const Bytes data = arguments.data.bytes;
   if (arguments.count != data.size() || arguments.stable > Stable::file_sync) {
-    co_return to_wire(co_await call.files.refuse(call.file, fs::Errc::invalid));
+    co_return to_wire(co_await call.files.fail_with_attributes(call.file, fs::Errc::invalid));
   }
   const fs::Result<fs::Written> written =
       co_await call.files.write(call.file, arguments.offset, data, stability_of(arguments.stable));
@@ -157,7 +157,7 @@ Task<NfsStat> rename(NfsCall& call, const RenameArguments& arguments, RenameResu
   fs::FileRef to;
   fs::Errc status = call.files.resolve(from_wire(arguments.to.directory), to);
   if (failed(status)) {
-    co_return to_wire(co_await call.files.refuse(call.file, status));
+    co_return to_wire(co_await call.files.fail_with_attributes(call.file, status));
   }
   status = co_await call.files.rename(call.file, arguments.from.name, to, arguments.to.name);
   report(to, call.numbering(), results.always.to);
@@ -168,7 +168,7 @@ Task<NfsStat> link(NfsCall& call, const LinkArguments& arguments, LinkResults& r
   fs::FileRef directory;
   fs::Errc status = call.files.resolve(from_wire(arguments.link.directory), directory);
   if (failed(status)) {
-    co_return to_wire(co_await call.files.refuse(call.file, status));
+    co_return to_wire(co_await call.files.fail_with_attributes(call.file, status));
   }
   status = co_await call.files.link(call.file, directory, arguments.link.name);
   report(directory, call.numbering(), results.always.directory);
@@ -196,7 +196,7 @@ Task<NfsStat> fsinfo(NfsCall& call, const Handle& /*arguments*/, FsinfoResults& 
                 .max_file_size = INT64_MAX,
                 .time_delta = {0, 1},
                 .properties = properties};
-  co_return to_wire(co_await call.files.describe(call.file));
+  co_return to_wire(co_await call.files.get_attributes(call.file));
 }
 
 Task<NfsStat> pathconf(NfsCall& call, const Handle& /*arguments*/, PathconfResults& results) {

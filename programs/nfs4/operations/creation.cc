@@ -67,7 +67,7 @@ Task<Stat> create_file(Compound& compound, const std::string& name, const Attrib
     status = co_await go_to_child(compound, directory, name, created.file);
   }
   if (!failed(status)) {
-    status = co_await compound.describe(created.file);
+    status = co_await compound.need_attributes(created.file);
   }
   if (failed(status)) {
     co_return status;

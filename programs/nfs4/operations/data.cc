@@ -117,7 +117,7 @@ Task<Stat> seek(Compound& compound, const SeekArguments& arguments, SeekResults&
   if (!found) {
     co_return to_wire(found.error(), position.file);
   }
-  status = co_await compound.describe(position);
+  status = co_await compound.need_attributes(position);
   results = {!failed(status) && *found >= position.file.attributes->size, *found};
   co_return status;
 }

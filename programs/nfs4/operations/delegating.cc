@@ -51,7 +51,7 @@ Task<bool> is_file_unchanged(Compound& compound) {
   Position& position = compound.current;
   const uint64_t before = position.file.attributes ? Compound::change_attribute(position) : 0;
   position.file.attributes.reset();
-  const Stat status = co_await compound.describe(position);
+  const Stat status = co_await compound.need_attributes(position);
   co_return !failed(status) && Compound::change_attribute(position) == before;
 }
 

@@ -40,7 +40,7 @@ Task<Stat> access(Compound& compound, const uint32_t& arguments, AccessResults& 
   }
   Stat status = to_wire(rights.error());
   if (!failed(status)) {
-    status = co_await compound.describe(position);
+    status = co_await compound.need_attributes(position);
   }
   if (failed(status)) {
     co_return status;
@@ -74,7 +74,7 @@ Task<Stat> setattr(Compound& compound, const SetattrArguments& arguments, Bitmap
   Stat status =
       present.has(Attribute::mode_umask) ? Stat::inval : Compound::need_writable(position);
   if (!failed(status) && present.has(Attribute::acl)) {
-    status = co_await compound.describe(position);
+    status = co_await compound.need_attributes(position);
   }
   AttributeChanges changes;
   if (!failed(status)) {

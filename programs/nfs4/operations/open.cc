@@ -140,7 +140,7 @@ Task<Stat> Opening::reach_file() {
     status = status == Stat::noent ? Stat::delay : status;
   }
   if (!failed(status)) {
-    status = co_await compound_.describe(directory);
+    status = co_await compound_.need_attributes(directory);
   }
   if (failed(status)) {
     co_return status;

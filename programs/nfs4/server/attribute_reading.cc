@@ -253,7 +253,7 @@ Task<Stat> read_attributes(Compound& compound, Position& position, Bitmap wanted
   list = {wanted & supported_attributes(compound.minor_version)};
   Stat status = Stat::inval;
   if (!list.present.has_any(write_only_attributes)) {
-    status = co_await compound.describe(position);
+    status = co_await compound.need_attributes(position);
   }
   AttributeSources sources{compound, position};
   constexpr Bitmap separately_fetched =

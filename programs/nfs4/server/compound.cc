@@ -146,10 +146,10 @@ Stat Compound::need_writable(const Position& position) {
   if (position.pseudo != nullptr) {
     return Stat::rofs;
   }
-  return position ? to_wire(position.files->allow_changes()) : Stat::nofilehandle;
+  return position ? to_wire(position.files->check_may_change()) : Stat::nofilehandle;
 }
 
-Task<Stat> Compound::describe(Position& position) {
+Task<Stat> Compound::need_attributes(Position& position) {
   if (!position || position.file.attributes) {
     co_return position ? Stat::ok : Stat::nofilehandle;
   }
@@ -157,11 +157,11 @@ Task<Stat> Compound::describe(Position& position) {
     position.file.attributes = tree().attributes_of(*position.pseudo);
     co_return Stat::ok;
   }
-  co_return to_wire(co_await position.files->describe(position.file));
+  co_return to_wire(co_await position.files->get_attributes(position.file));
 }
 
 Task<Stat> Compound::need_regular(Position& position) {
-  const Stat status = co_await describe(position);
+  const Stat status = co_await need_attributes(position);
   if (failed(status) || position.file.attributes->type == fs::FileType::regular) {
     co_return status;
   }

@@ -58,7 +58,7 @@ class Compound {
   static Stat need_file(const Position& position);
   static Stat need_writable(const Position& position);
   /// Fetches the file's attributes into `position`, unless they are there already.
-  Task<Stat> describe(Position& position);
+  Task<Stat> need_attributes(Position& position);
   /// Fails unless it is a regular file.
   Task<Stat> need_regular(Position& position);
   /// The change attribute. The attributes must be known.

@@ -41,7 +41,7 @@ const PseudoDirectory* pseudo_child(Compound& compound, const Position& director
     const fs::ExportCall& files = *directory.files;
     const fs::ResolvedVolume volume = compound.core.exports().resolve_volume(files.fsid());
     const bool is_top = !volume.nested && directory.file.id == files.root();
-    const std::string below = is_top ? "." : volume.name_of(directory.handle);
+    const std::string below = is_top ? "." : volume.display_path_of(directory.handle);
     above = below.empty()
                 ? nullptr
                 : tree.find(fs::names_in_path(files.exported().options().path + "/" + below));
@@ -65,7 +65,7 @@ const PseudoDirectory* export_at(Compound& compound, const Position& directory,
              : nullptr;
 }
 
-Task<Stat> go_to_reached(Compound& compound, const Position& from, const fs::Reached& reached,
+Task<Stat> go_to_reached(Compound& compound, const Position& from, const fs::LookupResult& reached,
                          Position& position) {
   Position next{.files = from.files, .handle = reached.handle};
   if (failed(from.files->resolve(reached.handle, next.file))) {
@@ -139,7 +139,7 @@ Task<Stat> go_to_handle(Compound& compound, const fs::Handle& handle, Position& 
     co_await leave_worker(compound);
     next.files = compound.new_export_call();
     fs::Errc status =
-        co_await next.files->enter(compound.core.exports(), handle, fs::ExportCall::Intent::look);
+        co_await next.files->enter(compound.core.exports(), handle, fs::ExportCall::Intent::read);
     status = failed(status) ? status : next.files->resolve(handle, next.file);
     if (failed(status)) {
       co_return to_wire(status);
@@ -155,7 +155,7 @@ Task<Stat> go_to_root(Compound& compound, Position& position) {
 
 Task<Stat> go_to_child(Compound& compound, Position& directory, const std::string& name,
                        Position& child) {
-  fs::Result<fs::Reached> reached = fs::Errc::not_found;
+  fs::Result<fs::LookupResult> reached = fs::Errc::not_found;
   if (directory.files) {
     reached = co_await directory.files->lookup(directory.file, name);
   }
@@ -198,13 +198,13 @@ Task<Stat> go_to_parent(Compound& compound, Position& position) {
     fs::ExportCall& files = *position.files;
     const bool is_top = files.fsid() == files.exported().id() && position.file.id == files.root() &&
                         !files.is_empty_directory(position.file.id);
-    pseudo = is_top ? compound.tree().find(files.exported().names()) : nullptr;
+    pseudo = is_top ? compound.tree().find(files.exported().path_components()) : nullptr;
   }
   if (pseudo != nullptr) {
     co_return co_await go_to_parent_by_path(compound, *pseudo, position);
   }
   const std::string dots = "..";
-  const fs::Result<fs::Reached> reached = co_await position.files->lookup(position.file, dots);
+  const fs::Result<fs::LookupResult> reached = co_await position.files->lookup(position.file, dots);
   if (!reached) {
     co_return to_wire(reached.error(), position.file);
   }

@@ -40,7 +40,7 @@ PseudoTree::PseudoTree(const fs::ExportTable& exports)
   for (const std::shared_ptr<fs::Export>& exported : exports.all()) {
     PseudoDirectory* directory = root_;
     std::string path;
-    for (const std::string& name : exported->names()) {
+    for (const std::string& name : exported->path_components()) {
       PseudoDirectory* const child = directory_at(path += "/" + name);
       child->parent = directory;
       child->name = name;

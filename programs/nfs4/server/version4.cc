@@ -180,7 +180,8 @@ std::optional<std::vector<StateEntry>> Version4::states(uint64_t client, size_t 
   std::vector<StateEntry> entries;
   for (const nfs4::State& state : states) {
     const nfs4::OpenFile& file = *state.file;
-    const std::string path = state_->core->exports().resolve_volume(file.fsid).name_of(file.handle);
+    const std::string path =
+        state_->core->exports().resolve_volume(file.fsid).display_path_of(file.handle);
     entries.push_back({entry_kind(state.kind), file.name.export_path,
                        path.empty() ? fmt::format("inode {}", file.name.inode) : path,
                        state.share.access, state.share.deny});
