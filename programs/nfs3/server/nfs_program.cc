@@ -167,12 +167,12 @@ Program make_nfs_program(const std::shared_ptr<const fs::ExportTable>& exports,
                          const std::shared_ptr<fs::Activity>& activity, uint32_t transfer_size) {
   using enum fs::ExportCall::Intent;
   Builder builder{exports, activity, transfer_size, Program("nfs", nfs_program, nfs_version)};
-  builder.add(proc::getattr, serve::getattr, look);
+  builder.add(proc::getattr, serve::getattr, read);
   builder.add(proc::setattr, serve::setattr, change);
-  builder.add(proc::lookup, serve::lookup, look);
-  builder.add(proc::access, serve::access, look);
-  builder.add(proc::readlink, serve::readlink, look);
-  builder.add(proc::read, serve::read, look);
+  builder.add(proc::lookup, serve::lookup, read);
+  builder.add(proc::access, serve::access, read);
+  builder.add(proc::readlink, serve::readlink, read);
+  builder.add(proc::read, serve::read, read);
   builder.add(proc::write, serve::write, change);
   builder.add(proc::create, serve::create, change);
   builder.add(proc::mkdir, serve::mkdir, change);
@@ -182,14 +182,14 @@ Program make_nfs_program(const std::shared_ptr<const fs::ExportTable>& exports,
   builder.add(proc::rmdir, serve::rmdir, change);
   builder.add(proc::rename, serve::rename, change);
   builder.add(proc::link, serve::link, change);
-  builder.add(proc::readdir, serve::readdir, look);
-  builder.add(proc::readdirplus, serve::readdirplus, look);
-  builder.add(proc::fsstat, serve::fsstat, look);
-  builder.add(proc::fsinfo, serve::fsinfo, look);
-  builder.add(proc::pathconf, serve::pathconf, look);
+  builder.add(proc::readdir, serve::readdir, read);
+  builder.add(proc::readdirplus, serve::readdirplus, read);
+  builder.add(proc::fsstat, serve::fsstat, read);
+  builder.add(proc::fsinfo, serve::fsinfo, read);
+  builder.add(proc::pathconf, serve::pathconf, read);
   // COMMIT does not count as a change, since data written before an export became read-only must
   // still be flushed.
-  builder.add(proc::commit, serve::commit, look);
+  builder.add(proc::commit, serve::commit, read);
   // Linux asks for NFSv4 first, and then whether it is on the server's own machine.
   constexpr uint32_t localio_program = 400122;
   builder.program.expect_probes_of(nfs_program).expect_probes_of(localio_program);

@@ -261,12 +261,12 @@ BOOST_AUTO_TEST_CASE(the_users_of_a_host_get_neither_its_kernels_id_nor_its_room
   const nfs3::test::TwoHosts hosts;
   Served served;
   served.server->set_allowed({Network::parse("192.0.2.2")});
-  const std::string url = served.server->listen("tcp://192.0.2.1:0").to_string();
+  const std::string remote_url = served.server->listen("tcp://192.0.2.1:0").to_string();
   Nfs4 kernel({.rpc = {{.reserved_port = true}, Credential::sys({})}});
   Nfs4 user;
   hosts.on_client([&] {
-    kernel.connect(url);
-    user.connect(url);
+    kernel.connect(remote_url);
+    user.connect(remote_url);
   });
   kernel.start();
   BOOST_TEST(user.send(user.exchange_id())(op::exchange_id).client_id != kernel.client_id);
