@@ -172,6 +172,18 @@ BOOST_AUTO_TEST_CASE(xdr_takes_no_struct_for_bounded_by_the_names_of_its_members
   BOOST_TEST(!xdr::Decoder(bytes)(Derived{}));
 }
 
+BOOST_AUTO_TEST_CASE(xdr_uses_a_transcode_that_only_decodes) {
+  struct Second {
+    uint32_t word = 0;
+
+    static void transcode(xdr::Decoder& stream, Second& self) { stream(uint32_t{}, self.word); }
+  };
+  const Buffer bytes = words({1, 2});
+  Second second;
+  BOOST_TEST(xdr::Decoder(bytes)(second));
+  BOOST_TEST(second.word == 2U);
+}
+
 BOOST_AUTO_TEST_CASE(xdr_elements_far_larger_than_their_encoding_are_bounded) {
   using Large = std::optional<std::array<std::byte, 65536>>;
   const auto decodes = []<class T>(T value, const auto& sent) {

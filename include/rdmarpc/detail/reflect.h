@@ -11,8 +11,9 @@
 #include <vector>
 
 namespace rdmarpc::xdr {
+class Decoder;
 class Encoder;
-}
+}  // namespace rdmarpc::xdr
 
 namespace rdmarpc::detail {
 
@@ -45,8 +46,11 @@ inline constexpr bool is_pointer = false;
 template <class T>
 inline constexpr bool is_pointer<std::unique_ptr<T>> = true;
 
+/// Either direction counts, or a type that is only ever decoded would be taken for a plain struct.
 template <class T>
-concept Transcoded = requires(xdr::Encoder& stream, const T& self) { T::transcode(stream, self); };
+concept Transcoded = requires(xdr::Encoder& stream, const T& self) {
+  T::transcode(stream, self);
+} || requires(xdr::Decoder& stream, T& self) { T::transcode(stream, self); };
 
 template <class T>
 T& fill(std::optional<T>& slot) {
