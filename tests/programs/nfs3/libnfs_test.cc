@@ -356,8 +356,8 @@ BOOST_AUTO_TEST_CASE(the_file_system_is_described) {
   BOOST_TEST(plain<ACCESS3res>(rpc_nfs3_access_async, ACCESS3args{fh(gone), 1}).status ==
              NFS3ERR_BADHANDLE);
 
-  const Status v4 = nfs->client().call(Procedure<xdr::Void, xdr::Void>{nfs_program, 4, 0}).status();
-  BOOST_TEST((v4.code == Status::Code::prog_mismatch && v4.low == 3 && v4.high == 3));
+  const Status v2 = nfs->client().call(Procedure<xdr::Void, xdr::Void>{nfs_program, 2, 0}).status();
+  BOOST_TEST((v2.code == Status::Code::prog_mismatch && v2.low == 3 && v2.high == 4));
 }
 
 BOOST_AUTO_TEST_CASE(mount_lists_and_finds_directories) {

@@ -623,7 +623,9 @@ BOOST_AUTO_TEST_CASE(a_hung_file_system_is_reported_and_holds_up_no_other) {
 }
 
 BOOST_AUTO_TEST_CASE(what_stands_in_the_way_is_named) {
-  nfs::LockManager second(*service, *server, {state, 1h, one.port});
+  nfs::Service other({.state_directory = state});
+  other.prepare_exports({usual_export()})();
+  nfs::LockManager second(other, *server, {state, 1h, one.port});
   BOOST_TEST(lock(one, request()) == Stat::denied_grace_period);
   second.offer({url});
   BOOST_TEST(second.obstacle(at(server_host)).starts_with("another server uses"));
