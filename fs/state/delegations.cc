@@ -25,7 +25,7 @@ Delegations::Change Delegations::begin_change(const File& file, Holder changer) 
               stripe.erase_if_unused(file);
             }};
   }
-  stripe.pause_of(file) = Clock::now() + pause_after_recall;
+  stripe.pause_of(file) = {file, Clock::now() + pause_after_recall};
   std::vector<Recall> recalls;
   for (auto& [holder, recall] : entry.holders) {
     if (holder != changer && recall) {
@@ -43,7 +43,9 @@ bool Delegations::grant(const File& file, Holder holder, Recall recall, bool is_
   Stripe& stripe = stripe_of(file);
   const std::lock_guard lock(stripe.mutex);
   Entry& entry = stripe.files[file];
-  const bool is_free = is_reclaim || (entry.changes == 0 && Clock::now() >= stripe.pause_of(file));
+  const Pause& pause = stripe.pause_of(file);
+  const bool is_paused = pause.file == file && Clock::now() < pause.until;
+  const bool is_free = is_reclaim || (entry.changes == 0 && !is_paused);
   const bool is_granted = is_free && entry.holders.try_emplace(holder, std::move(recall)).second;
   stripe.erase_if_unused(file);
   return is_granted;

@@ -56,15 +56,18 @@ class Delegations : public std::enable_shared_from_this<Delegations> {
     size_t changes = 0;
   };
 
+  struct Pause {
+    File file;
+    Clock::time_point until;
+  };
+
   struct Stripe {
     std::mutex mutex;
     std::map<File, Entry> files;
-    /// Files may share an element. At worst, a file is then refused a delegation needlessly.
-    std::array<Clock::time_point, 251> paused_until{};
+    /// Files may share an element. The pause of one then ends early, until its next recall.
+    std::array<Pause, 251> pauses{};
 
-    Clock::time_point& pause_of(const File& file) {
-      return paused_until[file.inode % paused_until.size()];
-    }
+    Pause& pause_of(const File& file) { return pauses[file.inode % pauses.size()]; }
     void erase_if_unused(const File& file);
   };
 
