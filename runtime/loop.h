@@ -137,7 +137,7 @@ class Poller : public ListHook<> {
 /// to be told when the loop shuts down.
 class ShutdownHook : public ListHook<ShutdownHook> {
  public:
-  /// The hook must answer its pending RPC calls, and drop its references to the loop.
+  /// The hook must end its pending work, and drop its references to the loop.
   virtual void shut_down() = 0;
 
  protected:

@@ -111,7 +111,7 @@ bool Connection::reserve(Exchange& exchange, Bytes head, size_t argument_size,
   return true;
 }
 
-bool Connection::reserve_late(Exchange& exchange, size_t size) {
+bool Connection::reserve_for_parked_reply(Exchange& exchange, size_t size) {
   admission_.release(exchange);
   exchange.reply_space = exchange.own_space;
   if (size <= exchange.own_space.size()) {

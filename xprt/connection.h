@@ -94,7 +94,7 @@ class Connection {
   /// Call this for an answered exchange whose reply block was released. It releases the exchange's
   /// other memory, and reserves `size` bytes of reply space. Returns true, or calls
   /// ShardContext::reserved_late() later if the connection is still open.
-  bool reserve_late(Exchange& exchange, size_t size);
+  bool reserve_for_parked_reply(Exchange& exchange, size_t size);
   /// The connection must not have reached State::closed. The request never ends before this
   /// function returns.
   void call(Request& request);
@@ -155,6 +155,8 @@ class Connection {
  private:
   friend Exchange;
 
+  /// start() calls this on the loop. It connects or accepts, and must lead to established() or
+  /// close().
   virtual void begin() = 0;
   /// Must lead to stopped(), but only after this function has returned.
   virtual void shut_down() = 0;

@@ -50,8 +50,8 @@ struct Exchange : Reservation {
   std::unique_ptr<FilePages> file_pages;
   std::string close_reason;
 
-  /// The call has been answered, and waits for the memory that Connection::reserve_late() asked
-  /// for.
+  /// The call has been answered, and waits for the memory that
+  /// Connection::reserve_for_parked_reply() asked for.
   bool is_late = false;
 
   void granted() final;

@@ -58,7 +58,7 @@ class ShardContext {
   /// Leads to exactly one Connection::reply() on the loop, perhaps before it returns.
   virtual void deliver(Exchange& exchange) = 0;
 
-  /// Connection::reserve_late() has found its memory. Leads to Connection::reply().
+  /// Connection::reserve_for_parked_reply() has found its memory. Leads to Connection::reply().
   virtual void reserved_late(Exchange& exchange) = 0;
 
   virtual void established(Connection& connection) = 0;

@@ -96,6 +96,7 @@ ExportOptions checked(ExportOptions options) {
   check_backend(options);
   if (posix::FileStat stat{};
       options.is_local_directory() && (!options.mountpoint || find_mount(options.path, stat))) {
+    // Opening the tree throws Error if the directory cannot be served.
     const posix::Tree probe(options.path);
   }
   check_rules(options);

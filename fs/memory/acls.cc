@@ -3,9 +3,9 @@
 
 #include <mutex>
 
+#include "fs/memory/inode_access.h"
 #include "fs/memory/memory_backend.h"
 #include "fs/memory/rules.h"
-#include "fs/memory/used_file.h"
 
 namespace rdmarpc::fs::memory {
 namespace {
@@ -33,7 +33,7 @@ Acls changed_acls(const Inode& file, const NewAcls& wanted) {
 
 Task<Result<Acls>> MemoryBackend::get_acls(Context& /*context*/, FileRef& file) {
   const std::shared_lock lock(mutex_);
-  const UsedFile used(inodes_, file, UsedFile::Use::look);
+  const InodeAccess used(inodes_, file, InodeAccess::Use::look);
   if (!used) {
     co_return Errc::stale;
   }
@@ -42,7 +42,7 @@ Task<Result<Acls>> MemoryBackend::get_acls(Context& /*context*/, FileRef& file) 
 
 Task<Errc> MemoryBackend::set_acls(Context& context, FileRef& file, const NewAcls& wanted) {
   const std::lock_guard lock(mutex_);
-  const UsedFile used(inodes_, file, UsedFile::Use::change);
+  const InodeAccess used(inodes_, file, InodeAccess::Use::change);
   if (!used || used->attributes.type == FileType::symlink) {
     co_return used ? Errc::not_supported : Errc::stale;
   }

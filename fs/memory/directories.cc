@@ -1,9 +1,9 @@
 // The operations of a RAM disk that find, list, add, move and remove names.
 #include <mutex>
 
+#include "fs/memory/inode_access.h"
 #include "fs/memory/memory_backend.h"
 #include "fs/memory/rules.h"
-#include "fs/memory/used_file.h"
 
 namespace rdmarpc::fs::memory {
 namespace {
@@ -31,7 +31,7 @@ Errc check_unlink(const Credentials& caller, const Inode& directory, const Inode
 
 Errc unlink_name(InodeTable& inodes, const Credentials& caller, FileRef& ref,
                  const std::string& name, bool as_directory) {
-  const UsedFile directory(inodes, ref, UsedFile::Use::change);
+  const InodeAccess directory(inodes, ref, InodeAccess::Use::change);
   if (const Errc status = directory.check_directory(caller, Permission::execute); failed(status)) {
     return status;
   }
@@ -73,7 +73,7 @@ bool lies_within(const Inode* directory, const Inode& top) {
 Result<std::optional<Found>> create_name(InodeTable& inodes, const Credentials& caller,
                                          FileRef& directory, const std::string& name,
                                          const NewFile& wanted) {
-  const UsedFile parent(inodes, directory, UsedFile::Use::change);
+  const InodeAccess parent(inodes, directory, InodeAccess::Use::change);
   if (const Errc status = parent.check_directory(caller, Permission::execute); failed(status)) {
     return status;
   }
@@ -109,8 +109,8 @@ Result<std::optional<Found>> create_name(InodeTable& inodes, const Credentials& 
 
 Errc move_name(InodeTable& inodes, const Credentials& caller, FileRef& from,
                const std::string& old_name, FileRef& to, const std::string& new_name) {
-  const UsedFile source(inodes, from, UsedFile::Use::change);
-  const UsedFile target(inodes, to, UsedFile::Use::change);
+  const InodeAccess source(inodes, from, InodeAccess::Use::change);
+  const InodeAccess target(inodes, to, InodeAccess::Use::change);
   Errc status = source.check_directory(caller, Permission::execute);
   status = failed(status) ? status : target.check_directory(caller, Permission::execute);
   if (failed(status)) {
@@ -151,7 +151,7 @@ Errc move_name(InodeTable& inodes, const Credentials& caller, FileRef& from,
 Task<Result<Found>> MemoryBackend::lookup(Context& context, FileRef& directory,
                                           const std::string& name) {
   const std::shared_lock lock(mutex_);
-  const UsedFile used(inodes_, directory, UsedFile::Use::look);
+  const InodeAccess used(inodes_, directory, InodeAccess::Use::look);
   if (const Errc status = used.check_directory(context.caller(), Permission::execute);
       failed(status)) {
     co_return status;
@@ -165,7 +165,7 @@ Task<Result<Found>> MemoryBackend::lookup(Context& context, FileRef& directory,
 
 Task<Errc> MemoryBackend::list(Context& context, FileRef& directory, const Listing& listing) {
   const std::shared_lock lock(mutex_);
-  const UsedFile used(inodes_, directory, UsedFile::Use::look);
+  const InodeAccess used(inodes_, directory, InodeAccess::Use::look);
   if (const Errc status = used.check_directory(context.caller(), Permission::read);
       failed(status)) {
     co_return status;
@@ -218,8 +218,8 @@ Task<Errc> MemoryBackend::link(Context& context, FileRef& file, FileRef& directo
                                const std::string& name) {
   const Credentials& caller = context.caller();
   const std::lock_guard lock(mutex_);
-  const UsedFile linked(inodes_, file, UsedFile::Use::look);
-  const UsedFile parent(inodes_, directory, UsedFile::Use::change);
+  const InodeAccess linked(inodes_, file, InodeAccess::Use::look);
+  const InodeAccess parent(inodes_, directory, InodeAccess::Use::change);
   Errc status = linked ? parent.check_directory(caller, Permission::execute) : Errc::stale;
   if (failed(status) || parent->child(name) != nullptr) {
     co_return failed(status) ? status : Errc::exists;

@@ -2,21 +2,21 @@
 // for one step at a time.
 #include <mutex>
 
+#include "fs/memory/inode_access.h"
 #include "fs/memory/memory_backend.h"
 #include "fs/memory/rules.h"
-#include "fs/memory/used_file.h"
 
 namespace rdmarpc::fs::memory {
 namespace {
 
 constexpr uint64_t extent_step = 256 << 10;
 
-Errc check_writable(const Credentials& caller, const UsedFile& file) {
+Errc check_writable(const Credentials& caller, const InodeAccess& file) {
   const Errc status = file.check_regular();
   return failed(status) || may_write(caller, *file) ? status : Errc::access_denied;
 }
 
-Errc check_readable(const Credentials& caller, const UsedFile& file) {
+Errc check_readable(const Credentials& caller, const InodeAccess& file) {
   const Errc status = file.check_regular();
   return failed(status) || may_read(caller, file->attributes, file->access_acl())
              ? status
@@ -30,7 +30,7 @@ Task<Result<uint64_t>> MemoryBackend::seek(Context& context, FileRef& file, uint
   co_await context.allow_blocking();
   while (true) {
     const std::shared_lock lock(mutex_);
-    const UsedFile used(inodes_, file, UsedFile::Use::look);
+    const InodeAccess used(inodes_, file, InodeAccess::Use::look);
     if (const Errc status = check_readable(context.caller(), used); failed(status)) {
       co_return status;
     }
@@ -53,7 +53,7 @@ Task<Errc> MemoryBackend::fallocate(Context& context, FileRef& file, uint64_t of
   co_await context.allow_blocking();
   for (const uint64_t end = offset + length; offset < end;) {
     const std::lock_guard lock(mutex_);
-    const UsedFile used(inodes_, file, UsedFile::Use::look);
+    const InodeAccess used(inodes_, file, InodeAccess::Use::look);
     if (const Errc status = check_writable(context.caller(), used); failed(status)) {
       co_return status;
     }
@@ -78,8 +78,8 @@ Task<Result<size_t>> MemoryBackend::copy(Context& context, FileRef& from, FileRe
   std::vector<std::byte> buffer(std::min(range.count, extent_step));
   for (size_t done = 0;;) {
     const std::lock_guard lock(mutex_);
-    const UsedFile source(inodes_, from, UsedFile::Use::look);
-    const UsedFile target(inodes_, to, UsedFile::Use::look);
+    const InodeAccess source(inodes_, from, InodeAccess::Use::look);
+    const InodeAccess target(inodes_, to, InodeAccess::Use::look);
     Errc status = check_readable(context.caller(), source);
     status = failed(status) ? status : check_writable(context.caller(), target);
     if (failed(status)) {

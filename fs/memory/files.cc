@@ -1,16 +1,16 @@
 // The operations of a RAM disk on the data and attributes of one file.
 #include <mutex>
 
+#include "fs/memory/inode_access.h"
 #include "fs/memory/memory_backend.h"
 #include "fs/memory/rules.h"
-#include "fs/memory/used_file.h"
 
 namespace rdmarpc::fs::memory {
 namespace {
 
 Errc change_inode(InodeTable& inodes, const Credentials& caller, FileRef& file,
                   const NewAttributes& wanted, const std::optional<Time>& expected_ctime) {
-  const UsedFile used(inodes, file, UsedFile::Use::change);
+  const InodeAccess used(inodes, file, InodeAccess::Use::change);
   if (const Errc status = used.check_regular(); !used || (wanted.size && failed(status))) {
     return status;
   }
@@ -74,7 +74,7 @@ Task<Result<Attributes>> MemoryBackend::get_attributes(Context& /*context*/, con
 Task<Result<ReadData>> MemoryBackend::read(Context& context, FileRef& file, uint64_t offset,
                                            uint32_t count) {
   const std::shared_lock lock(mutex_);
-  const UsedFile used(inodes_, file, UsedFile::Use::look);
+  const InodeAccess used(inodes_, file, InodeAccess::Use::look);
   if (const Errc status = used.check_regular(); failed(status)) {
     co_return status;
   }
@@ -89,7 +89,7 @@ Task<Result<ReadData>> MemoryBackend::read(Context& context, FileRef& file, uint
 
 Task<Result<std::string>> MemoryBackend::read_link(Context& /*context*/, FileRef& file) {
   const std::shared_lock lock(mutex_);
-  const UsedFile used(inodes_, file, UsedFile::Use::look);
+  const InodeAccess used(inodes_, file, InodeAccess::Use::look);
   if (!used || used->attributes.type != FileType::symlink) {
     co_return used ? Errc::invalid : Errc::stale;
   }
@@ -98,7 +98,7 @@ Task<Result<std::string>> MemoryBackend::read_link(Context& /*context*/, FileRef
 
 Task<Result<uint32_t>> MemoryBackend::access(Context& context, FileRef& file, uint32_t wanted) {
   const std::shared_lock lock(mutex_);
-  const UsedFile used(inodes_, file, UsedFile::Use::look);
+  const InodeAccess used(inodes_, file, InodeAccess::Use::look);
   if (!used) {
     co_return Errc::stale;
   }
@@ -107,7 +107,7 @@ Task<Result<uint32_t>> MemoryBackend::access(Context& context, FileRef& file, ui
 
 Task<Result<Usage>> MemoryBackend::usage(Context& /*context*/, FileRef& file) {
   const std::shared_lock lock(mutex_);
-  const UsedFile used(inodes_, file, UsedFile::Use::look);
+  const InodeAccess used(inodes_, file, InodeAccess::Use::look);
   if (!used) {
     co_return Errc::stale;
   }
@@ -128,7 +128,7 @@ Task<Result<size_t>> MemoryBackend::write(Context& context, FileRef& file, uint6
                                           std::span<const std::byte> data,
                                           Stability /*stability*/) {
   const std::lock_guard lock(mutex_);
-  const UsedFile used(inodes_, file, UsedFile::Use::change);
+  const InodeAccess used(inodes_, file, InodeAccess::Use::change);
   if (const Errc status = used.check_regular(); failed(status)) {
     co_return status;
   }
@@ -146,7 +146,7 @@ Task<Result<size_t>> MemoryBackend::write(Context& context, FileRef& file, uint6
 
 Task<Errc> MemoryBackend::hold(Context& /*context*/, FileRef& file) {
   const std::lock_guard lock(mutex_);
-  const UsedFile used(inodes_, file, UsedFile::Use::look);
+  const InodeAccess used(inodes_, file, InodeAccess::Use::look);
   const Errc status = used.check_regular();
   if (!failed(status)) {
     ++used->holds;
@@ -173,7 +173,7 @@ void MemoryBackend::release(const FileId& file) {
 
 Task<Errc> MemoryBackend::flush(Context& /*context*/, FileRef& file) {
   const std::shared_lock lock(mutex_);
-  const UsedFile used(inodes_, file, UsedFile::Use::look);
+  const InodeAccess used(inodes_, file, InodeAccess::Use::look);
   co_return used.check_regular();
 }
 

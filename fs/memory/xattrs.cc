@@ -3,8 +3,8 @@
 
 #include <mutex>
 
+#include "fs/memory/inode_access.h"
 #include "fs/memory/memory_backend.h"
-#include "fs/memory/used_file.h"
 
 namespace rdmarpc::fs::memory {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 // A listing of this many still fits the 64 KiB that Linux allows.
 constexpr size_t max_xattrs_of_a_file = 256;
 
-Errc check_xattr_reader(const Credentials& caller, const UsedFile& file) {
+Errc check_xattr_reader(const Credentials& caller, const InodeAccess& file) {
   if (!file) {
     return Errc::stale;
   }
@@ -35,7 +35,7 @@ Errc check_xattr_writer(const Credentials& caller, const Inode& file) {
 Task<Result<std::string>> MemoryBackend::get_xattr(Context& context, FileRef& file,
                                                    const std::string& name) {
   const std::shared_lock lock(mutex_);
-  const UsedFile used(inodes_, file, UsedFile::Use::look);
+  const InodeAccess used(inodes_, file, InodeAccess::Use::look);
   if (const Errc status = check_xattr_reader(context.caller(), used); failed(status)) {
     co_return status;
   }
@@ -48,7 +48,7 @@ Task<Result<std::string>> MemoryBackend::get_xattr(Context& context, FileRef& fi
 
 Task<Result<std::vector<std::string>>> MemoryBackend::list_xattrs(Context& context, FileRef& file) {
   const std::shared_lock lock(mutex_);
-  const UsedFile used(inodes_, file, UsedFile::Use::look);
+  const InodeAccess used(inodes_, file, InodeAccess::Use::look);
   if (const Errc status = check_xattr_reader(context.caller(), used); failed(status)) {
     co_return status;
   }
@@ -62,7 +62,7 @@ Task<Result<std::vector<std::string>>> MemoryBackend::list_xattrs(Context& conte
 
 Task<Errc> MemoryBackend::set_xattr(Context& context, FileRef& file, const NewXattr& wanted) {
   const std::lock_guard lock(mutex_);
-  const UsedFile used(inodes_, file, UsedFile::Use::change);
+  const InodeAccess used(inodes_, file, InodeAccess::Use::change);
   if (const Errc status = used ? check_xattr_writer(context.caller(), *used) : Errc::stale;
       failed(status)) {
     co_return status;

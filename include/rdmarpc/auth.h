@@ -25,6 +25,7 @@ class Authenticator {
  public:
   virtual ~Authenticator() = default;
 
+  /// For a flavour that AuthFlavor does not list, return AuthFlavor{number}.
   virtual AuthFlavor flavor() const = 0;
   /// Fills in `principal`, which starts with only its flavour, or says why the call is denied. It
   /// runs on many threads at once, and must not block. The header's views last as long as the call.

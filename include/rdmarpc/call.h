@@ -64,9 +64,11 @@ class PeerSession {
   std::shared_ptr<svc::SessionIdentity> identity_;
 };
 
-/// A handle on the other end of a connection. Copies may outlive the connection and the server,
-/// and be used on any thread. Calls made through it are callbacks (RFC 8167): make them only once
-/// the client's program has said that it is ready. On RDMA they must fit the inline thresholds.
+/// A handle on the other end of a connection. Copies may outlive the connection and the server, and
+/// be used on any thread. Its base class Caller is the interface for sending calls; for who sent an
+/// incoming call, see Call::principal(). Calls made through it are callbacks (RFC 8167): make them
+/// only once the client's program has said that it is ready. On RDMA they must fit the inline
+/// thresholds.
 class Peer final : public Caller {
  public:
   /// The id is unique within the process.
@@ -145,7 +147,7 @@ class Call {
 
   const CallHeader& header() const;
   const Principal& principal() const;
-  /// Null unless the credential is AUTH_SYS.
+  /// Null unless the credential is AUTH_SYS. The ids of any other flavour are in principal().ids.
   const AuthSys* auth_sys() const;
   const Peer& peer() const;
   /// The thread that carries the call's connection.

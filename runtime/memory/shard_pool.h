@@ -37,6 +37,8 @@ class Reservation : public ListHook<> {
   Share share;
   Claimant* claimant = nullptr;
 
+  bool is_waiting_for_memory() const { return is_linked(); }
+
   virtual void granted() = 0;
   /// The system refused memory that the budget allowed.
   virtual void denied(const std::string& reason) = 0;

@@ -65,7 +65,8 @@ class ClientAccount : public MemoryAccount, public ListHook<> {
  public:
   // These count the client's use of the heap budgets, which are separate from the pool.
   Allowance::Account stream_buffers;
-  Allowance::Account late_replies;
+  /// These replies were built on the heap, because the pool took back their parked call's block.
+  Allowance::Account parked_reply_copies;
 
  private:
   friend class Shares;

@@ -142,7 +142,9 @@ struct CallState final : xprt::Exchange, PostedWork, ListHook<Queued>, ListHook<
   uint64_t storage_part = 0;
   /// The call has changed nothing yet.
   bool is_refusable = false;
-  bool is_behind_in_order = false;
+  /// The procedure is `in_order`, and an earlier such call of this connection is still queued or
+  /// running.
+  bool waits_for_earlier_call = false;
   Refusal refusal = Refusal::none;
 
  private:

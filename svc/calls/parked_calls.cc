@@ -29,7 +29,7 @@ void ParkedCalls::take_back_blocks() {
 
 void ParkedCalls::send_late(CallState& call) {
   xprt::Connection& connection = *call.connection;
-  LateReply late{&call, {}, Allowance(account_, &connection.client().late_replies)};
+  ParkedReply late{&call, {}, Allowance(account_, &connection.client().parked_reply_copies)};
   const size_t cost = StoredReply::cost_of(call);
   if (cost > page_size && !late.allowance.permits(cost)) {
     connection.close("too many of its replies are waiting for memory", true);
@@ -44,7 +44,7 @@ void ParkedCalls::send_late(CallState& call) {
   call.heap_space.reset();
   const size_t size = late.copy.space_needed();
   late_.emplace(&call, std::move(late));
-  if (connection.reserve_late(call, size)) {
+  if (connection.reserve_for_parked_reply(call, size)) {
     place(call);
   }
 }

@@ -15,9 +15,9 @@ namespace rdmarpc::svc {
 
 class ParkedCalls {
  public:
-  /// `late_replies` bounds the copies of all shards.
-  ParkedCalls(xprt::ShardContext& shard, Allowance::Account& late_replies)
-      : shard_(shard), account_(late_replies) {}
+  /// `parked_reply_copies` bounds the copies of all shards.
+  ParkedCalls(xprt::ShardContext& shard, Allowance::Account& parked_reply_copies)
+      : shard_(shard), account_(parked_reply_copies) {}
 
   /// The call has a reply block, and its handler is about to run.
   void add(CallState& call);
@@ -36,7 +36,7 @@ class ParkedCalls {
   void drop_late(const xprt::Connection& connection);
 
  private:
-  struct LateReply {
+  struct ParkedReply {
     CallState* call;
     StoredReply copy;
     Allowance allowance;
@@ -52,7 +52,7 @@ class ParkedCalls {
   Allowance::Account& account_;
   /// The first is the one that was delivered first.
   List<CallState, Parked> listed_;
-  std::unordered_map<const CallState*, LateReply> late_;
+  std::unordered_map<const CallState*, ParkedReply> late_;
   Timer timer_{[this] { take_back_blocks(); }};
 };
 

@@ -78,7 +78,7 @@ void Workers::queue_or_cut_short(std::unique_lock<std::mutex>& lock, CallState& 
   call.enter(Stage::worker_queue);
   if (call.procedure->in_order) {
     const auto [behind, is_first] = in_order_.try_emplace(call.peer->id());
-    call.is_behind_in_order = !is_first;
+    call.waits_for_earlier_call = !is_first;
     if (!is_first) {
       behind->second.push_back(call);
       return;
@@ -159,7 +159,7 @@ void Workers::admit_next_in_order(uint64_t peer) {
     in_order_.erase(behind);
   } else {
     CallState& next = take_front(behind->second);
-    next.is_behind_in_order = false;
+    next.waits_for_earlier_call = false;
     enqueue(next, false);
   }
 }
@@ -194,7 +194,7 @@ void Workers::refuse_in_order(std::unique_lock<std::mutex>& lock, CallState& cal
   while (!behind.empty() && may_refuse(behind.back(), why)) {
     refused.splice(refused.begin(), behind, std::prev(behind.end()));
   }
-  if (behind.empty() && !call.is_behind_in_order) {
+  if (behind.empty() && !call.waits_for_earlier_call) {
     dequeue(call);
     refused.push_front(call);
   }

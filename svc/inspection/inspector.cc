@@ -86,7 +86,7 @@ ConnectionReport report_on(Shard& shard, const Connection& connection) {
 std::string_view wait_of(const CallState& call) {
   switch (call.stage()) {
     case CallState::Stage::arriving:
-      return call.Reservation::is_linked() ? "pool memory" : "its arguments";
+      return call.is_waiting_for_memory() ? "pool memory" : "its arguments";
     case CallState::Stage::handler:
       return "the handler";
     case CallState::Stage::worker_queue:
@@ -98,7 +98,7 @@ std::string_view wait_of(const CallState& call) {
     case CallState::Stage::duplicate:
       return "the call that it repeats";
     default:
-      return call.Reservation::is_linked() ? "pool memory" : "its reply to be sent";
+      return call.is_waiting_for_memory() ? "pool memory" : "its reply to be sent";
   }
 }
 
@@ -107,10 +107,10 @@ std::string user_of(const Principal& who) {
 }
 
 // A call that is still arriving has not been dispatched, so its start is read here.
-void name_arriving(Shard& shard, const CallState& call, CallReport& report) {
+void describe_arriving_call(Shard& shard, const CallState& call, CallReport& report) {
   xdr::Decoder decoder(call.head);
   CallHeader header;
-  if ((!call.Reservation::is_linked() && call.share.bytes == 0) ||
+  if ((!call.is_waiting_for_memory() && call.share.bytes == 0) ||
       rpc::decode_call(decoder, header) != rpc::CallFault::none) {
     return;
   }
@@ -127,7 +127,7 @@ void name_arriving(Shard& shard, const CallState& call, CallReport& report) {
   }
 }
 
-void name_dispatched(Shard& shard, const CallState& call, CallReport& report) {
+void describe_dispatched_call(Shard& shard, const CallState& call, CallReport& report) {
   report.xid = call.header.xid;
   report.procedure = shard.programs()->names()[call.procedure_index];
   report.user = user_of(call.principal);
@@ -154,8 +154,8 @@ std::vector<CallReport> oldest_calls(Shard& shard, size_t limit) {
                                         .peer = peer.address(),
                                         .age = shard.loop().now() - call->arrived_at,
                                         .waiting_for = wait_of(*call)});
-    call->stage() == CallState::Stage::arriving ? name_arriving(shard, *call, report)
-                                                : name_dispatched(shard, *call, report);
+    call->stage() == CallState::Stage::arriving ? describe_arriving_call(shard, *call, report)
+                                                : describe_dispatched_call(shard, *call, report);
   }
   return reports;
 }

@@ -28,10 +28,10 @@ struct HandlerServices {
 struct HeapBudgets {
   explicit HeapBudgets(size_t pool_budget)
       : stream_buffers{.limit = pool_budget},
-        late_replies{.limit = std::max(pool_budget, size_t{1} << 30)} {}
+        parked_reply_copies{.limit = std::max(pool_budget, size_t{1} << 30)} {}
 
   Allowance::Account stream_buffers;
-  Allowance::Account late_replies;
+  Allowance::Account parked_reply_copies;
 };
 
 /// What only a server has.

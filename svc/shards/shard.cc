@@ -29,7 +29,7 @@ Shard::Shard(std::shared_ptr<Engine> engine, unsigned index)
       stats_(programs_->names().size()),
       reap_([this] { reap(); }),
       session_expiry_([this] { expire_sessions(); }),
-      parked_(*this, engine_->heap->late_replies) {}
+      parked_(*this, engine_->heap->parked_reply_copies) {}
 
 std::shared_ptr<Shard> Shard::make(std::shared_ptr<Engine> engine, unsigned index) {
   const std::shared_ptr<Shard> shard(new Shard(std::move(engine), index));

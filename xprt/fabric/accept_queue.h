@@ -18,7 +18,7 @@ class PendingConnection {
  public:
   virtual ~PendingConnection() = default;
 
-  /// Runs off the loop and may block. Returns why it failed, or nothing.
+  /// Runs off the loop and may block. Returns the reason for a failure, or an empty string.
   virtual std::string prepare(std::unique_ptr<Endpoint> endpoint) = 0;
   /// Passes the prepared connection to whatever will run it. This is called on the listener's loop,
   /// if prepare() succeeded and the queue still exists. The PendingConnection is destroyed right
@@ -31,9 +31,13 @@ class AcceptQueue final : private ListenerEvents {
   /// These functions run on the listener's loop, and none of them destroys the queue.
   class Protocol {
    public:
+    /// This is asked first, with only the address. On false the fabric refuses the peer, and
+    /// refused() is not called.
     virtual bool allows(const Address& peer) = 0;
-    /// Returns null to reject the request.
+    /// Returns null to reject the request. refused() is not called for that.
     virtual std::unique_ptr<PendingConnection> admit(const Endpoint& request) = 0;
+    /// Reports a peer that the fabric or the queue turned away, or whose prepare() failed.
+    /// `counter` is the counter to raise.
     virtual void refused(const Address& peer, Counter counter, std::string_view reason) = 0;
     /// The listener is of no more use, and should be made anew.
     virtual void lost(std::string reason) = 0;

@@ -1,6 +1,6 @@
 // A ManagedEndpoint takes an Endpoint through the life cycle in fabric.h, for any protocol.
 //
-// Whatever blocks runs off the loop, one job at a time, and closing waits for that job. Posted
+// The owner runs whatever blocks through run_off_loop(), and closing waits for that job. Posted
 // buffers stay the fabric's until the endpoint has been destroyed, since not every device flushes.
 #pragma once
 
@@ -32,7 +32,8 @@ class ManagedEndpoint {
 
   bool is_running_job() const { return running_job_; }
   /// Runs `work` off the loop. Afterwards `then` runs on the loop, unless close() has been called
-  /// meanwhile.
+  /// meanwhile. Jobs are not queued, so call this only while is_running_job() is false, and not
+  /// after close().
   void run_off_loop(Job work, Job then);
   /// Throws Error.
   void attach(Events& events);

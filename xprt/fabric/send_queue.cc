@@ -35,11 +35,11 @@ void SendQueue::signal_all() {
   chain.inlined = fits_inline(chain, max_inline_);
   if (chain.steps.size() == 1 && !has_backlog() && has_room_for(chain.steps[0])) {
     take_slot(chain, chain.steps[0]);
-    admitted(chain);
+    all_slots_taken(chain);
     return;
   }
   chain.next_step = 0;
-  if (has_backlog() || !admit(chain)) {
+  if (has_backlog() || !take_slots(chain)) {
     counters_.add(Counter::send_queue_waits);
     backlog_.push_back(chain);
   }
@@ -50,8 +50,9 @@ bool SendQueue::has_room_for(const Chain::Step& step) const {
                                static_cast<uint16_t>(taken_.reads - done_.reads) < read_depth_);
 }
 
-// Moves as much of the chain into the batch as fits, and returns whether that was all of it.
-[[gnu::noinline]] bool SendQueue::admit(Chain& chain) {
+// Gives slots to as many of the chain's remaining steps as fit, and appends them to `unposted_`.
+// Returns whether every step now has a slot.
+[[gnu::noinline]] bool SendQueue::take_slots(Chain& chain) {
   const size_t first = chain.next_step;
   for (; chain.next_step < chain.steps.size(); ++chain.next_step) {
     const Chain::Step& step = chain.steps[chain.next_step];
@@ -64,7 +65,7 @@ bool SendQueue::has_room_for(const Chain::Step& step) const {
     take_slot(chain, step);
   }
   chain.unlink();
-  admitted(chain);
+  all_slots_taken(chain);
   return true;
 }
 
@@ -81,7 +82,7 @@ void SendQueue::take_slot(const Chain& chain, const Chain::Step& step) {
                        .offset = step.offset});
 }
 
-void SendQueue::admitted(Chain& chain) {
+void SendQueue::all_slots_taken(Chain& chain) {
   chain.total_slots_at_end = taken_.slots;
   (chain.inlined ? inlined_ : outstanding_).push_back(chain);
   unsignalled_chains_ += chain.inlined ? 0 : 1;
@@ -122,7 +123,7 @@ void SendQueue::completed(uint32_t id) {
          since_before(outstanding_.front().total_slots_at_end) <= since_before(done_.slots)) {
     finished_.push_back(take_front(outstanding_));
   }
-  while (has_backlog() && admit(backlog_.front())) {
+  while (has_backlog() && take_slots(backlog_.front())) {
   }
 }
 

@@ -16,7 +16,7 @@ class SendQueue {
   explicit SendQueue(Counters& counters) : counters_(counters) {}
 
   void set_limits(const Limits& limits);
-  /// At most this many chains may hold their buffers unsignalled.
+  /// At most this many chains may hold their buffers unsignalled. The default is 0.
   void set_max_unsignalled(size_t chains) { max_unsignalled_chains_ = chains; }
   /// Prepares for draining. From now on, expects_completion() stays true until all posted work has
   /// completed, even work that was posted unsignalled.
@@ -58,9 +58,9 @@ class SendQueue {
 
   uint32_t free_slots() const { return depth_ - static_cast<uint16_t>(taken_.slots - done_.slots); }
   bool has_room_for(const Chain::Step& step) const;
-  bool admit(Chain& chain);
+  bool take_slots(Chain& chain);
   void take_slot(const Chain& chain, const Chain::Step& step);
-  void admitted(Chain& chain);
+  void all_slots_taken(Chain& chain);
   void signal_last();
 
   Counters& counters_;

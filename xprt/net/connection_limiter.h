@@ -34,7 +34,7 @@ class ConnectionLimiter : public std::enable_shared_from_this<ConnectionLimiter>
   struct Client {
     ClientAccount account;
     size_t connections = 0;
-    /// This includes the closed connections whose calls handlers still hold.
+    /// This counts the open connections, and the closed ones that still have a call in a handler.
     size_t account_users = 0;
   };
   using Clients = std::map<std::array<uint8_t, 16>, Client>;

@@ -20,8 +20,9 @@ class RdmaConnection final : public Connection,
   static size_t first_buffers_size(const TransportOptions& options);
   static fabric::QueueSizes queue_sizes(const TransportOptions& options);
 
-  /// This makes the queues and the first buffers, off the loop. It returns why it failed, or
-  /// nothing. A listener calls it before start(); a client's connection calls it itself.
+  /// This makes the queues and the first buffers, off the loop. It returns the reason for a
+  /// failure, or an empty string. A listener calls it before start(); a client's connection calls
+  /// it itself.
   std::string prepare();
 
   /// Tests use these counts to find leaked contexts. On an idle connection, every receive context

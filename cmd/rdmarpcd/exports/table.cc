@@ -32,7 +32,7 @@ void ExportsTable::add(const std::string& file, std::string_view text) {
 void ExportsTable::add_entry(const std::vector<TableWord>& words) {
   line_ = words[0].line;
   const size_t index = index_for(words[0].text);
-  TableOptions defaults;
+  ExportsFileOptions defaults;
   bool has_client = false;
   for (size_t next = 1; next < words.size(); ++next) {
     const std::string_view word = words[next].text;
@@ -72,7 +72,7 @@ size_t ExportsTable::index_for(const std::string& written) {
   return found->second;
 }
 
-void ExportsTable::add_client(size_t index, std::string_view word, TableOptions options) {
+void ExportsTable::add_client(size_t index, std::string_view word, ExportsFileOptions options) {
   fs::ExportOptions& exported = exports_[index].value;
   const std::string_view hosts = word.substr(0, word.find('('));
   if (hosts.size() < word.size()) {

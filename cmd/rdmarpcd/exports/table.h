@@ -28,7 +28,7 @@ class ExportsTable {
  private:
   void add_entry(const std::vector<TableWord>& words);
   size_t index_for(const std::string& written);
-  void add_client(size_t index, std::string_view word, TableOptions options);
+  void add_client(size_t index, std::string_view word, ExportsFileOptions options);
   std::string place() const;
 
   Entries<fs::ExportOptions> exports_;

@@ -16,28 +16,28 @@ namespace {
 
 struct TableSwitch {
   std::string_view name;
-  bool TableOptions::* member;
+  bool ExportsFileOptions::* member;
   bool value;
 };
 
 constexpr std::array table_switches{
-    TableSwitch{"ro", &TableOptions::read_only, true},
-    TableSwitch{"rw", &TableOptions::read_only, false},
-    TableSwitch{"secure", &TableOptions::secure, true},
-    TableSwitch{"insecure", &TableOptions::secure, false},
-    TableSwitch{"root_squash", &TableOptions::root_squash, true},
-    TableSwitch{"no_root_squash", &TableOptions::root_squash, false},
-    TableSwitch{"all_squash", &TableOptions::all_squash, true},
-    TableSwitch{"no_all_squash", &TableOptions::all_squash, false},
-    TableSwitch{"crossmnt", &TableOptions::cross_mounts, true},
-    TableSwitch{"nocrossmnt", &TableOptions::cross_mounts, false},
-    TableSwitch{"hide", &TableOptions::hidden, true},
-    TableSwitch{"nohide", &TableOptions::hidden, false},
-    TableSwitch{"mountpoint", &TableOptions::mountpoint, true},
-    TableSwitch{"mp", &TableOptions::mountpoint, true},
+    TableSwitch{"ro", &ExportsFileOptions::read_only, true},
+    TableSwitch{"rw", &ExportsFileOptions::read_only, false},
+    TableSwitch{"secure", &ExportsFileOptions::secure, true},
+    TableSwitch{"insecure", &ExportsFileOptions::secure, false},
+    TableSwitch{"root_squash", &ExportsFileOptions::root_squash, true},
+    TableSwitch{"no_root_squash", &ExportsFileOptions::root_squash, false},
+    TableSwitch{"all_squash", &ExportsFileOptions::all_squash, true},
+    TableSwitch{"no_all_squash", &ExportsFileOptions::all_squash, false},
+    TableSwitch{"crossmnt", &ExportsFileOptions::cross_mounts, true},
+    TableSwitch{"nocrossmnt", &ExportsFileOptions::cross_mounts, false},
+    TableSwitch{"hide", &ExportsFileOptions::hidden, true},
+    TableSwitch{"nohide", &ExportsFileOptions::hidden, false},
+    TableSwitch{"mountpoint", &ExportsFileOptions::mountpoint, true},
+    TableSwitch{"mp", &ExportsFileOptions::mountpoint, true},
     // The kernel's server does not have these two.
-    TableSwitch{"insecure_rdma", &TableOptions::insecure_rdma, true},
-    TableSwitch{"delegations", &TableOptions::delegations, true},
+    TableSwitch{"insecure_rdma", &ExportsFileOptions::insecure_rdma, true},
+    TableSwitch{"delegations", &ExportsFileOptions::delegations, true},
 };
 
 /// These options are accepted and ignored. Each either asks for what this server always does, such
@@ -85,7 +85,7 @@ uint32_t parse_anonymous_id(std::string_view word, std::string_view value) try {
       fmt::format("'{}' has no usable id; write a number like 65534", escaped(word)));
 }
 
-void set_table_fsid(TableOptions& options, std::string_view value) {
+void set_table_fsid(ExportsFileOptions& options, std::string_view value) {
   std::string digits;
   std::ranges::copy_if(value, std::back_inserter(digits),
                        [](unsigned char c) { return std::isxdigit(c) != 0; });
@@ -115,7 +115,8 @@ void check_flavours(std::string_view word, std::string_view value) {
   }
 }
 
-void apply_table_option(TableOptions& options, std::string_view word, const std::string& path) {
+void apply_table_option(ExportsFileOptions& options, std::string_view word,
+                        const std::string& path) {
   const size_t equals = word.find('=');
   const std::string_view name = equals == word.npos ? word : word.substr(0, equals + 1);
   const std::string_view value = word.substr(name.size());
@@ -149,7 +150,7 @@ void apply_table_option(TableOptions& options, std::string_view word, const std:
 
 }  // namespace
 
-void TableOptions::apply(std::string_view list, const std::string& path) {
+void ExportsFileOptions::apply(std::string_view list, const std::string& path) {
   for (const std::string_view word : split(list, ',')) {
     if (!word.empty()) {
       apply_table_option(*this, word, path);
@@ -157,7 +158,7 @@ void TableOptions::apply(std::string_view list, const std::string& path) {
   }
 }
 
-fs::ClientRule TableOptions::rule_for(std::string hosts) const {
+fs::ClientRule ExportsFileOptions::rule_for(std::string hosts) const {
   const fs::Squash whom = root_squash ? fs::Squash::root : fs::Squash::none;
   return {.hosts = std::move(hosts),
           .read_only = read_only,

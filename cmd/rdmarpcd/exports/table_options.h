@@ -9,7 +9,7 @@
 namespace rdmarpc::cmd {
 
 /// The options of one client in exports(5), which start with the defaults given there.
-struct TableOptions {
+struct ExportsFileOptions {
   /// A later option overrides an earlier one. `path` is the export's. Throws InvalidArgument.
   void apply(std::string_view list, const std::string& path);
 

@@ -12,9 +12,9 @@ std::string print_export(const Export& entry) {
   return entry.options.path + (entry.options_text.empty() ? "" : "(" + entry.options_text + ")");
 }
 
-/// These keys get their own error. The usual one says to move them to the top level, which affects
-/// every export.
-void refuse_default_in_table(std::string_view name) {
+/// Throws if `name` is a top-level key, such as read-only, that was written inside an [[export]]
+/// table. The usual error would advise moving it to the top level, where it affects every export.
+void refuse_global_key_in_export(std::string_view name) {
   const char* const option = name == "allow"         ? "allow=CIDR"
                              : name == "deny"        ? "deny=HOSTS"
                              : name == "manage-gids" ? "manage_gids"
@@ -43,7 +43,7 @@ Key export_key(Entries<Export>& exports) {
                       {{"path", "DIR", ValueType::path, parse_path},
                        {"options", "LIST", ValueType::comma_list, parse_options, false}},
                       print_export, "Serve DIR over NFS");
-  key.explain_unknown_field = refuse_default_in_table;
+  key.explain_unknown_field = refuse_global_key_in_export;
   return key;
 }
 
@@ -73,10 +73,10 @@ Export Export::parse(std::string directory, std::string_view options_text) {
   Export entry;
   entry.options.path = std::move(directory);
   entry.options_text = options_text;
-  entry.opposite.read_only = true;
-  entry.opposite.squash = fs::Squash::none;
+  entry.with_flipped_defaults.read_only = true;
+  entry.with_flipped_defaults.squash = fs::Squash::none;
   apply_export_options(options_text, entry.options);
-  apply_export_options(options_text, entry.opposite);
+  apply_export_options(options_text, entry.with_flipped_defaults);
   return entry;
 }
 
@@ -92,6 +92,7 @@ KeyGroup NfsSection::key_group() {
               export_with_key(exports),
               live(exports_file_key(exports_files)),
               live(setting("read-only", read_only, "Make exports read-only by default")),
+              // The help of a switch that is on by default describes its --no- form.
               live(setting("root-squash", root_squash, "Trust root on clients by default")),
               live(setting("manage-gids", manage_groups, "Take callers' groups from this machine")),
               setting("state-dir", nfs.state_directory, FilePath{"DIR"},
@@ -107,18 +108,18 @@ KeyGroup NfsSection::key_group() {
 
 fs::ExportOptions NfsSection::with_defaults(const Export& entry) const {
   fs::ExportOptions options = entry.options;
-  const auto fill = [&](auto& rights, const auto& opposite) {
-    if (rights.read_only != opposite.read_only) {
+  const auto fill = [&](auto& rights, const auto& with_flipped_defaults) {
+    if (rights.read_only != with_flipped_defaults.read_only) {
       rights.read_only = read_only;
     }
-    if (rights.squash != opposite.squash) {
+    if (rights.squash != with_flipped_defaults.squash) {
       rights.squash = root_squash ? fs::Squash::root : fs::Squash::none;
     }
     rights.manage_groups = rights.manage_groups || manage_groups;
   };
-  fill(options, entry.opposite);
+  fill(options, entry.with_flipped_defaults);
   for (size_t index = 0; index < options.clients.size(); ++index) {
-    fill(options.clients[index], entry.opposite.clients.at(index));
+    fill(options.clients[index], entry.with_flipped_defaults.clients.at(index));
   }
   return options;
 }

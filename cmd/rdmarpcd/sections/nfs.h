@@ -23,9 +23,10 @@ struct Export {
   fs::ExportOptions options{};
   /// `rdmarpcctl config` shows the options as they were written.
   std::string options_text{};
-  /// This is the same text parsed with the opposite defaults. It differs from `options` in what the
-  /// text does not set.
-  fs::ExportOptions opposite{};
+  /// This is `options_text` parsed again, starting from ro and no_root_squash instead of rw and
+  /// root_squash. Where `read_only` or `squash` differs from that in `options`, the text has not
+  /// set it, so the daemon's default applies.
+  fs::ExportOptions with_flipped_defaults{};
 
   bool operator==(const Export& other) const {
     return options.path == other.options.path && options_text == other.options_text &&

@@ -35,14 +35,16 @@ class Context {
     return false;
   }
   /// An operation starts on a thread that must not block. This function moves it to a thread that
-  /// may block. Hold no lock across the move, and change nothing before it. It throws Cancelled if
-  /// the call is not to run after all, and the operation must not catch that.
+  /// may block. Hold no lock across the move. Change nothing before it, since the server may run
+  /// the operation again from its start. It throws Cancelled if the call is not to run after all,
+  /// and the operation must not catch that.
   virtual Task<> allow_blocking() = 0;
   /// Waits without a thread, for example for a lock. `register_waker` is called at once with a
   /// Waker, which it may store or call. The operation then resumes on a thread that may block,
   /// which need not be the thread that it left. If waking hands over a resource, such as a lock,
   /// hold it in an RAII object, since the wait may throw Cancelled even after the Waker has
-  /// returned true.
+  /// returned true. Pass IfAbandoned::cancel if the operation has changed nothing yet, and
+  /// IfAbandoned::go_on otherwise.
   virtual Task<> wait(Callback<void(Waker)> register_waker, IfAbandoned if_abandoned) = 0;
   /// The token is stopped when the caller has gone.
   virtual std::stop_token stop_token() const = 0;

@@ -6,24 +6,24 @@ namespace rdmarpc::fs::memory {
 
 /// Finds the file of a FileRef, and notes its attributes there when the scope ends. The table's
 /// lock is held throughout.
-class UsedFile {
+class InodeAccess {
  public:
   enum class Use { look, change };
 
-  UsedFile(InodeTable& inodes, FileRef& ref, Use use)
+  InodeAccess(InodeTable& inodes, FileRef& ref, Use use)
       : inodes_(inodes), ref_(ref), file_(inodes.find(ref.id)) {
     if (file_ != nullptr && use == Use::change) {
       ref.before = file_->attributes;
     }
   }
-  ~UsedFile() {
+  ~InodeAccess() {
     // It is found again, since the operation may have destroyed it.
     if (const Inode* file = inodes_.find(ref_.id)) {
       ref_.attributes = file->attributes;
     }
   }
-  UsedFile(const UsedFile&) = delete;
-  UsedFile& operator=(const UsedFile&) = delete;
+  InodeAccess(const InodeAccess&) = delete;
+  InodeAccess& operator=(const InodeAccess&) = delete;
 
   /// False if the id is stale.
   explicit operator bool() const { return file_ != nullptr; }
