@@ -47,7 +47,7 @@ void Connection::drain(std::string reason) {
   draining_ = true;
   drain_reason_ = std::move(reason);
   if (state_ == State::established) {
-    finish_sending();
+    begin_drain();
   }
   check_drained();
 }

@@ -171,7 +171,7 @@ class Connection {
   /// not reached the peer.
   virtual bool is_busy() const = 0;
   /// A drain has begun: is_busy() must now cover all that has not reached the peer.
-  virtual void finish_sending() {}
+  virtual void begin_drain() {}
   /// Gives back the memory that its calls have not needed lately.
   virtual void trim() = 0;
 

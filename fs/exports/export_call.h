@@ -48,7 +48,8 @@ class ExportCall final : public Context {
   ExportCall(Call& call, Delegations::Holder holder)
       : call_(call), holder_(holder), protocol_lacks_mount_(true) {}
 
-  // One of these two must succeed before anything else is used. `exports` must outlive the call.
+  // enter() or enter_to_mount() must succeed before anything else is used. `exports` must outlive
+  // the call.
 
   /// Lets the call into the export of `handle`, or says why not and logs a refusal.
   Task<Errc> enter(const ExportTable& exports, const Handle& handle, Intent intent);

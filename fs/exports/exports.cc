@@ -200,11 +200,11 @@ Export::Paths Export::paths() {
   Paths paths{std::accumulate(resolved_path_components_.begin(), resolved_path_components_.end(),
                               std::string("/"), joined_path)};
   const std::lock_guard lock(pointer_mutex_);
-  paths.current = volume_ ? volume_->tree().known_path() : "";
+  paths.current = volume_ ? volume_->tree().base_path_for_nested() : "";
   return paths;
 }
 
-std::string Export::known_path() {
+std::string Export::base_path_for_nested() {
   // The volume of a `mountpoint` export may be of a file system that has gone.
   return options_.mountpoint ? paths().when_opened : paths().current;
 }
@@ -234,7 +234,7 @@ std::string ResolvedVolume::display_path_of(const Handle& handle) const {
     return exported ? exported->display_path_of(handle) : "";
   }
   const std::string file = nested->volume.display_path_of(handle);
-  const std::string top = exported->known_path();
+  const std::string top = exported->base_path_for_nested();
   const std::string path(path_below(top, nested->place.path).value_or(nested->place.path));
   return file.empty() ? file : joined_path(path, file == "." ? "" : file);
 }

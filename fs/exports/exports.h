@@ -80,7 +80,7 @@ class Export {
   Paths paths();
   /// Returns the directory that the paths of the export's nested file systems start with. It is
   /// Paths::when_opened for a `mountpoint` export, and Paths::current for any other.
-  std::string known_path();
+  std::string base_path_for_nested();
   const std::shared_ptr<const VolumeSettings>& shared_settings() const { return settings_; }
   uint64_t storage_domain() const { return storage_domain_; }
   /// Names a file for an operator. It is empty unless the handle is one of this export's.

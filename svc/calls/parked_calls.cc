@@ -29,9 +29,9 @@ void ParkedCalls::take_back_blocks() {
 
 void ParkedCalls::send_late(CallState& call) {
   xprt::Connection& connection = *call.connection;
-  ParkedReply late{&call, {}, Allowance(account_, &connection.client().parked_reply_copies)};
+  ParkedReply parked{&call, {}, Allowance(account_, &connection.client().parked_reply_copies)};
   const size_t cost = StoredReply::cost_of(call);
-  if (cost > page_size && !late.allowance.permits(cost)) {
+  if (cost > page_size && !parked.allowance.permits(cost)) {
     connection.close("too many of its replies are waiting for memory", true);
   }
   if (!connection.is_open() || call.outcome == xprt::Exchange::Outcome::close) {
@@ -39,11 +39,11 @@ void ParkedCalls::send_late(CallState& call) {
     call.hand_to_connection();
     return;
   }
-  late.allowance.set(cost);
-  late.copy.store(call);
+  parked.allowance.set(cost);
+  parked.copy.store(call);
   call.heap_space.reset();
-  const size_t size = late.copy.space_needed();
-  late_.emplace(&call, std::move(late));
+  const size_t size = parked.copy.space_needed();
+  replies_.emplace(&call, std::move(parked));
   if (connection.reserve_for_parked_reply(call, size)) {
     place(call);
   }
@@ -51,21 +51,21 @@ void ParkedCalls::send_late(CallState& call) {
 
 void ParkedCalls::place(CallState& call) {
   call.reset_reply();
-  late_.extract(&call).mapped().copy.load(call);
+  replies_.extract(&call).mapped().copy.load(call);
   call.hand_to_connection();
 }
 
 void ParkedCalls::drop_late(const xprt::Connection& connection) {
   std::vector<CallState*> dropped;
-  for (const auto& [key, late] : late_) {
-    if (late.call->connection == &connection) {
-      dropped.push_back(late.call);
+  for (const auto& [key, parked] : replies_) {
+    if (parked.call->connection == &connection) {
+      dropped.push_back(parked.call);
     }
   }
   for (CallState* const call : dropped) {
     // Nothing is sent, but a session logs the reply.
-    const auto late = late_.extract(call);
-    call->reply_pieces = late.mapped().copy.pieces();
+    const auto parked = replies_.extract(call);
+    call->reply_pieces = parked.mapped().copy.pieces();
     call->hand_to_connection();
   }
 }

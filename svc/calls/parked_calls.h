@@ -32,7 +32,7 @@ class ParkedCalls {
   void send_late(CallState& call);
   /// The call of send_late() has its new block.
   void place(CallState& call);
-  /// Ends the late replies of a connection that is closing.
+  /// Ends the parked replies of a connection that is closing.
   void drop_late(const xprt::Connection& connection);
 
  private:
@@ -52,7 +52,7 @@ class ParkedCalls {
   Allowance::Account& account_;
   /// The first is the one that was delivered first.
   List<CallState, Parked> listed_;
-  std::unordered_map<const CallState*, ParkedReply> late_;
+  std::unordered_map<const CallState*, ParkedReply> replies_;
   Timer timer_{[this] { take_back_blocks(); }};
 };
 

@@ -195,8 +195,9 @@ class Endpoint {
   /// mapped, since they remain posted. On verbs it always returns false.
   virtual bool trim() { return false; }
 
-  /// Each posts a prefix of the requests, with one doorbell, and returns its length. A short
-  /// count means that the connection is broken. Send work needs an established connection.
+  /// Each posts a prefix of the requests, with one doorbell, and returns its length. A short count
+  /// means that the connection is broken. A WorkRequest needs an established connection, and a
+  /// ReceiveRequest does not.
   virtual size_t post(std::span<const WorkRequest> requests) = 0;
   virtual size_t post(std::span<const ReceiveRequest> requests) = 0;
 

@@ -32,8 +32,8 @@ void ManagedEndpoint::close(bool fault) {
 
 void ManagedEndpoint::destroy() {
   loop_.offload(
-      [endpoint = std::move(endpoint_), resources = owner_.make_teardown_job()]() mutable {
-        resources();
+      [endpoint = std::move(endpoint_), teardown_job = owner_.make_teardown_job()]() mutable {
+        teardown_job();
         endpoint.reset();
       },
       [this] { owner_.endpoint_destroyed(); });

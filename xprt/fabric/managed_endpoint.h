@@ -38,7 +38,8 @@ class ManagedEndpoint {
   /// Throws Error.
   void attach(Events& events);
   /// Ends the events, and leads to Owner::endpoint_destroyed(). With `fault`, what was sent need
-  /// not reach the peer.
+  /// not reach the peer. Call it only once. The ManagedEndpoint and its Owner must live until
+  /// endpoint_destroyed() is called.
   void close(bool fault);
 
  private:

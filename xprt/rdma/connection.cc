@@ -363,7 +363,7 @@ void RdmaConnection::send_requests() { channel_.flush.schedule(shard().loop()); 
 
 bool RdmaConnection::withdraw(Request& request) { return requester_.withdraw(request); }
 
-void RdmaConnection::finish_sending() {
+void RdmaConnection::begin_drain() {
   channel_.send_queue.signal_all();
   channel_.flush.schedule(shard().loop());
 }

@@ -47,7 +47,7 @@ class RdmaConnection final : public Connection,
   void send_requests() override;
   bool withdraw(Request& request) override;
   bool is_busy() const override;
-  void finish_sending() override;
+  void begin_drain() override;
   void trim() override;
 
   void established() override;

@@ -418,7 +418,7 @@ void TcpConnection::end_call_out(Context& context) {
 // No reply confirms a one-way call, but a peer closes only after it has read to the end. Closing
 // first would also answer any late reply with a reset, and the peer would drop what it has not
 // read.
-void TcpConnection::finish_sending() {
+void TcpConnection::begin_drain() {
   if (!sent_one_way_ || !stream_.output().empty()) {
     return;
   }

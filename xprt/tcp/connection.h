@@ -51,7 +51,7 @@ class TcpConnection final : public Connection, private RecordStream::Owner {
   void send_requests() override;
   bool withdraw(Request& request) override;
   bool is_busy() const override;
-  void finish_sending() override;
+  void begin_drain() override;
   void trim() override;
 
   void start_record(const rpc::MessageHead& head) override;

@@ -18,7 +18,7 @@ constexpr std::string_view wrong_kind = "its file system cannot be read, or is n
 
 /// Whether the place is another export, or lies in a file system that is one.
 bool belongs_to_another(const ExportTable& exports, Export& outer, const NestedPlace& place) {
-  const std::string top = outer.known_path();
+  const std::string top = outer.base_path_for_nested();
   return std::ranges::any_of(exports.all(), [&](const std::shared_ptr<Export>& other) {
     const std::shared_ptr<Volume> volume = other->last_volume();
     const auto holds_place = [&](const std::string& path) {
@@ -92,7 +92,7 @@ Result<std::vector<NestedPlace>> mounts_of(const std::vector<std::shared_ptr<Exp
   }
   std::vector<NestedPlace> places;
   for (const std::shared_ptr<Export>& exported : exports) {
-    const std::string top = exported->known_path();
+    const std::string top = exported->base_path_for_nested();
     const bool is_mounted =
         exported->options().mountpoint
             ? visible.contains(top)

@@ -67,9 +67,9 @@ struct Found {
 };
 
 struct ReadData {
-  /// They lie in Context::buffer(), or in memory that stays as it is while the back end lives.
+  /// The bytes lie in Context::buffer(), or in memory that stays as it is while the back end lives.
   std::span<const std::byte> bytes{};
-  /// Whether they reach the end of the file.
+  /// Whether the bytes reach the end of the file.
   bool at_end = false;
 };
 
