@@ -58,6 +58,20 @@ struct Blocked : Fixture {
     url = server->listen("tcp://127.0.0.1:0").to_string();
   }
 
+  /// Its calls run in order, and block until the test lets them go.
+  RawProcedure held_in_order() {
+    const auto handler = [this](Call call) {
+      ++runs;
+      released.wait();
+      call.reply();
+    };
+    return {.handler = handler,
+            .max_results = 0,
+            .idempotent = true,
+            .blocking = true,
+            .in_order = true};
+  }
+
   Task<> use_disk(Call call) {
     uint32_t domain = 0;
     try {
@@ -150,16 +164,7 @@ BOOST_AUTO_TEST_CASE(a_brief_procedure_that_blocks_for_once_holds_up_no_other_ca
 
 BOOST_AUTO_TEST_CASE(calls_that_run_in_order_are_dropped_together) {
   constexpr auto ordered = procedure<xdr::Void, xdr::Void>(5);
-  program.add(ordered.number, {.handler =
-                                   [this](Call call) {
-                                     ++runs;
-                                     released.wait();
-                                     call.reply();
-                                   },
-                               .max_results = 0,
-                               .idempotent = true,
-                               .blocking = true,
-                               .in_order = true});
+  program.add(ordered.number, held_in_order());
   options.workers = 4;
   options.transport.max_payload = 4096;
   serve_tcp();
@@ -179,18 +184,10 @@ BOOST_AUTO_TEST_CASE(calls_that_run_in_order_are_dropped_together) {
 
 BOOST_AUTO_TEST_CASE(calls_that_run_in_order_have_their_domain_and_go_on_any_close_if_awaited) {
   constexpr auto ordered = procedure<xdr::Void, xdr::Void>(5);
-  program.add(ordered.number, {.handler =
-                                   [this](Call call) {
-                                     ++runs;
-                                     released.wait();
-                                     call.reply();
-                                   },
-                               .max_results = 0,
-                               .idempotent = true,
-                               .blocking = true,
-                               .in_order = true,
-                               .caller_expects_reply = true,
-                               .storage_domain = [](const CallHeader&, Bytes) { return hung; }});
+  RawProcedure awaited = held_in_order();
+  awaited.caller_expects_reply = true;
+  awaited.storage_domain = [](const CallHeader&, Bytes) { return hung; };
+  program.add(ordered.number, std::move(awaited));
   options.stuck_timeout = 50ms;
   serve_tcp();
   {
