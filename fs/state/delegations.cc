@@ -39,14 +39,14 @@ Delegations::Change Delegations::begin_change(const File& file, Holder changer) 
   return nullptr;
 }
 
-bool Delegations::grant(const File& file, Holder holder, Recall recall, bool is_reclaim) {
+bool Delegations::grant(const File& file, Holder holder, const Recall& recall, bool is_reclaim) {
   Stripe& stripe = stripe_of(file);
   const std::lock_guard lock(stripe.mutex);
   Entry& entry = stripe.files[file];
   const Pause& pause = stripe.pause_of(file);
   const bool is_paused = pause.file == file && Clock::now() < pause.until;
   const bool is_free = is_reclaim || (entry.changes == 0 && !is_paused);
-  const bool is_granted = is_free && entry.holders.try_emplace(holder, std::move(recall)).second;
+  const bool is_granted = is_free && entry.holders.try_emplace(holder, recall).second;
   stripe.erase_if_unused(file);
   return is_granted;
 }

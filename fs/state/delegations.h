@@ -40,7 +40,7 @@ class Delegations : public std::enable_shared_from_this<Delegations> {
   Change begin_change(const File& file, Holder changer);
   /// Returns false if the file is being changed, or was recalled lately. A reclaim is always
   /// granted.
-  bool grant(const File& file, Holder holder, Recall recall, bool is_reclaim);
+  bool grant(const File& file, Holder holder, const Recall& recall, bool is_reclaim);
   void end(const File& file, Holder holder);
 
   /// Whether any export of a local directory has had delegations. Changes through every local
