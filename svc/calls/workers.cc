@@ -90,12 +90,27 @@ void Workers::queue_or_cut_short(std::unique_lock<std::mutex>& lock, CallState& 
   if (RunningCall next; !needs_wake_up(call) || !choose(next)) {
     return;
   }
+  std::condition_variable* const wake_up = take_sleeper();
+  if (wake_up == nullptr) {
+    return;
+  }
   // Once the lock is released the call may end, and the server may then be destroyed. So only the
   // server's own threads, which it joins first, may unlock before notifying.
   if (current_workers == this || call.shard.loop().is_current()) {
     lock.unlock();
   }
-  wake_.notify_one();
+  wake_up->notify_one();
+}
+
+// The thread that slept last is chosen, since its stack is still in the CPU's caches.
+std::condition_variable* Workers::take_sleeper() {
+  return sleepers_.empty() ? nullptr : &take_front(sleepers_).wake_up;
+}
+
+void Workers::wake_one() {
+  if (std::condition_variable* const wake_up = take_sleeper()) {
+    wake_up->notify_one();
+  }
 }
 
 void Workers::enqueue(CallState& call, bool at_front) {
@@ -263,18 +278,19 @@ void Workers::work() {
   bool has_slept = true;
   bool may_poll = false;
   std::unique_lock lock(mutex_);
+  Sleeper& sleeper = all_sleepers_.emplace_back();
   while (!stopped_) {
     RunningCall running_call;
     if (!choose(running_call) ||
         (has_slept && can_wait_for_brief_calls(running_call.part->calls.front()))) {
       has_slept = !std::exchange(may_poll, false) || has_polling_thread_;
-      has_slept ? sleep(lock) : poll_for_calls(lock, spin);
+      has_slept ? sleep(lock, sleeper) : poll_for_calls(lock, spin);
       continue;
     }
     CallState& call = begin_call(running_call);
     spin.worked(running_call.began_at);
     if (RunningCall next; choose(next) && needs_wake_up(next.part->calls.front())) {
-      wake_.notify_one();
+      wake_one();
     }
     // The handler goes on running after it has answered, when the call is no longer ours.
     std::shared_ptr<const ProgramTable> programs = call.programs;
@@ -308,13 +324,16 @@ void Workers::poll_for_calls(std::unique_lock<std::mutex>& lock, Spin& spin) {
   has_polling_thread_ = false;
 }
 
-void Workers::sleep(std::unique_lock<std::mutex>& lock) {
+void Workers::sleep(std::unique_lock<std::mutex>& lock, Sleeper& sleeper) {
+  sleepers_.push_front(sleeper);
   if (has_checking_thread_ || brief_calls_ == 0) {
-    wake_.wait(lock);
+    sleeper.wake_up.wait(lock);
+    sleeper.unlink();
     return;
   }
   has_checking_thread_ = true;
-  wake_.wait_for(lock, check_period);
+  sleeper.wake_up.wait_for(lock, check_period);
+  sleeper.unlink();
   has_checking_thread_ = false;
   const TimePoint long_ago = std::chrono::steady_clock::now() - check_period;
   for (RunningCall& running_call : running_calls_) {
@@ -384,7 +403,7 @@ std::vector<uint64_t> Workers::find_stuck(TimePoint now, Duration timeout) {
       ++stuck_;
       ++running_call.domain->stuck;
       add_thread();
-      wake_.notify_one();
+      wake_one();
     }
     if (std::ranges::count(domains, running_call.domain->id) == 0) {
       domains.push_back(running_call.domain->id);
@@ -418,8 +437,10 @@ void Workers::stop() {
         unstarted.push_back(call);
       }
     }
+    while (!sleepers_.empty()) {
+      wake_one();
+    }
   }
-  wake_.notify_all();
   while (!unstarted.empty()) {
     CallState& call = take_front(unstarted);
     call.enter(Stage::handler);

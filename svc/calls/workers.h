@@ -11,6 +11,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <deque>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -97,6 +98,11 @@ class Workers {
     TimePoint began_at;
   };
 
+  /// Each thread has one, and links it while it sleeps.
+  struct Sleeper : ListHook<> {
+    std::condition_variable wake_up;
+  };
+
   void queue_or_cut_short(std::unique_lock<std::mutex>& lock, CallState& call, bool at_front);
   void enqueue(CallState& call, bool at_front);
   void dequeue(CallState& call);
@@ -110,14 +116,19 @@ class Workers {
   bool needs_wake_up(const CallState& call) const;
   void work();
   void poll_for_calls(std::unique_lock<std::mutex>& lock, Spin& spin);
-  void sleep(std::unique_lock<std::mutex>& lock);
+  void sleep(std::unique_lock<std::mutex>& lock, Sleeper& sleeper);
+  std::condition_variable* take_sleeper();
+  void wake_one();
   CallState& begin_call(RunningCall& running_call);
   void end_call(RunningCall& running_call, TimePoint now);
 
   const unsigned max_threads_;
   const Duration spin_;
   std::mutex mutex_;
-  std::condition_variable wake_;
+  /// They outlive their threads, since a thread may be notified after the lock has been released.
+  std::deque<Sleeper> all_sleepers_;
+  /// The threads that sleep and have not been notified, the latest first.
+  List<Sleeper> sleepers_;
   std::vector<std::thread> threads_;
   /// Each new thread is moved to these CPUs. Otherwise a thread that a pinned shard starts would
   /// inherit that shard's one CPU.

@@ -68,6 +68,11 @@ NewAttributes still_to_set(const Operation& operation, NewAttributes wanted, con
   for (SetTime* time : {&wanted.atime, &wanted.mtime}) {
     time->how = time->how == How::now ? How::keep : time->how;
   }
+  // An exclusive create has set its times already, unless a new size is to change them again.
+  const Attributes made = attributes_of(stat);
+  if (!wanted.size && wanted.atime.time == made.atime && wanted.mtime.time == made.mtime) {
+    wanted.atime = wanted.mtime = {};
+  }
   return wanted;
 }
 

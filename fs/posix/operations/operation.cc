@@ -111,6 +111,10 @@ bool Operation::is_checked_from_memory(const File& file) const {
 }
 
 Errc Operation::check_at_once(const File& file, int mode) const {
+  // Not even root, or an ACL, can run a file that has no execute bit.
+  if (mode == X_OK && S_ISREG(file.stat.stx_mode) && (file.stat.stx_mode & 0111) == 0) {
+    return Errc::access_denied;
+  }
   if (!is_checked_from_memory(file)) {
     return Errc::try_later;
   }
