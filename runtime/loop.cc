@@ -108,7 +108,8 @@ void Timer::start(Loop& loop, Duration delay) {
   // The deadline is always in the future, so that a timer which restarts itself cannot hold up a
   // pass.
   deadline_ = loop.now_ + std::clamp(delay, Duration{1}, TimePoint::max() - loop.now_);
-  loop.timers_.insert(*this);
+  // Calls have equal timeouts as a rule, so a new timer is often the last.
+  loop.timers_.insert(loop.timers_.end(), *this);
 }
 
 Loop::Loop(const Options& options)

@@ -1,5 +1,7 @@
 #include "svc/outgoing/call_cache.h"
 
+#include <mutex>
+
 #include "svc/outgoing/outgoing_call.h"
 
 namespace rdmarpc::svc {
@@ -7,7 +9,7 @@ namespace rdmarpc::svc {
 constinit Allowance::Account CallCache::budget{.limit = size_t{256} << 20};
 
 std::unique_ptr<OutgoingCall> CallCache::take() {
-  const std::unique_lock lock(mutex_, std::try_to_lock);
+  const std::unique_lock lock(lock_, std::try_to_lock);
   if (!lock) {
     return nullptr;
   }
@@ -30,7 +32,7 @@ void CallCache::put(std::unique_ptr<OutgoingCall> call) {
     return;
   }
   call->allowance_.set(bytes);
-  if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) {
+  if (const std::unique_lock lock(lock_, std::try_to_lock); lock) {
     calls_.push_back(std::move(call));
   }
 }

@@ -6,8 +6,8 @@
 // appear to be its own.
 #pragma once
 
+#include <atomic>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "runtime/memory/allowance.h"
@@ -30,7 +30,17 @@ class CallCache {
   void put(std::unique_ptr<OutgoingCall> call);
 
  private:
-  std::mutex mutex_;
+  /// Nobody waits for this lock, so it needs half the atomic operations of a std::mutex.
+  class TryLock {
+   public:
+    bool try_lock() { return !is_held_.test_and_set(std::memory_order_acquire); }
+    void unlock() { is_held_.clear(std::memory_order_release); }
+
+   private:
+    std::atomic_flag is_held_;
+  };
+
+  TryLock lock_;
   /// The call that has been unused longest is first.
   std::vector<std::unique_ptr<OutgoingCall>> calls_;
   size_t takes_ = 0;

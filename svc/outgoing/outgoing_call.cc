@@ -84,7 +84,9 @@ detail::CallPointer OutgoingCall::make(Route& route, size_t max_payload,
   call->refused_ = call->expired_ = call->one_way = false;
   call->failover = {.may_repeat = spec.idempotent || options.resend};
   call->batched = options.batched;
-  call->status_ = {};
+  if (!call->status_.ok()) {
+    call->status_ = {};
+  }
   call->encode(
       spec, {call->xid, spec.program, spec.version, spec.procedure, {auth.flavor, auth.body}, {}},
       max_message);
@@ -190,10 +192,11 @@ void OutgoingCall::complete(Status status) {
   results_ = {};
   if (status.ok() && !one_way) {
     xdr::Decoder decoder(reply);
-    status = rpc::decode_reply(decoder);
+    status_ = rpc::decode_reply(decoder);
     results_ = decoder.rest();
+  } else {
+    status_ = std::move(status);
   }
-  status_ = std::move(status);
   finish();
 }
 

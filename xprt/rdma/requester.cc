@@ -303,7 +303,7 @@ bool Requester::received(const ReceiveContext& reply) {
     return false;
   }
   grant_ = std::max(reply.header.credits, 1U);
-  slot->status = slot->request != nullptr ? take_reply(reply, *slot, *slot->request) : Status{};
+  Status status = slot->request != nullptr ? take_reply(reply, *slot, *slot->request) : Status{};
   if (!slot->buffers.empty()) {
     apply_invalidation(slot);
     slot->clear();
@@ -314,13 +314,14 @@ bool Requester::received(const ReceiveContext& reply) {
     }
     if (!slot->steps.empty()) {
       pending_.erase(*slot);
+      slot->status = std::move(status);
       slot->state = SendContext::State::invalidating;
       slot->must_signal = true;
       channel_.submit(*slot);
       return true;
     }
   }
-  end_call(*slot);
+  end_call(*slot, std::move(status));
   return true;
 }
 
@@ -347,12 +348,14 @@ void Requester::apply_invalidation(Slot* likely) {
   invalidated_.reset();
 }
 
-void Requester::finished(SendContext& context) { end_call(static_cast<Slot&>(context)); }
+void Requester::finished(SendContext& context) {
+  Slot& slot = static_cast<Slot&>(context);
+  end_call(slot, Status(std::move(slot.status)));
+}
 
-void Requester::end_call(Slot& slot) {
+void Requester::end_call(Slot& slot, Status&& status) {
   short_of_regions_ = false;
   Request* const request = slot.request;
-  Status status = std::move(slot.status);
   // The peer loses its access before anything that it wrote is looked at.
   put_back(slot);
   if (request == nullptr) {

@@ -71,7 +71,7 @@ class Requester {
   void choose_read_chunks(const Request& request);
   Status take_reply(const ReceiveContext& reply, const Slot& slot, Request& request);
   void apply_invalidation(Slot* likely);
-  void end_call(Slot& slot);
+  void end_call(Slot& slot, Status&& status);
 
   Channel& channel_;
   ChunkBuffers buffers_{channel_};
