@@ -7,7 +7,7 @@ namespace rdmarpc::xprt {
 void Exchange::granted() {
   if (connection->is_open()) {
     connection->prepare_blocks(*this);
-    std::exchange(is_late, false) ? connection->shard().reserved_late(*this)
+    std::exchange(is_late, false) ? connection->shard().parked_reply_has_memory(*this)
                                   : connection->reserved(*this);
   }
 }

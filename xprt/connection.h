@@ -93,7 +93,7 @@ class Connection {
   void release_reply_block(Exchange& exchange) { admission_.release_reply(exchange); }
   /// Call this for an answered exchange whose reply block was released. It releases the exchange's
   /// other memory, and reserves `size` bytes of reply space. Returns true, or calls
-  /// ShardContext::reserved_late() later if the connection is still open.
+  /// ShardContext::parked_reply_has_memory() later if the connection is still open.
   bool reserve_for_parked_reply(Exchange& exchange, size_t size);
   /// The connection must not have reached State::closed. The request never ends before this
   /// function returns.

@@ -59,7 +59,7 @@ class ShardContext {
   virtual void deliver(Exchange& exchange) = 0;
 
   /// Connection::reserve_for_parked_reply() has found its memory. Leads to Connection::reply().
-  virtual void reserved_late(Exchange& exchange) = 0;
+  virtual void parked_reply_has_memory(Exchange& exchange) = 0;
 
   virtual void established(Connection& connection) = 0;
   /// The connection has begun to close, and takes no more calls.

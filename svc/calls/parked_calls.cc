@@ -27,7 +27,7 @@ void ParkedCalls::take_back_blocks() {
   watch();
 }
 
-void ParkedCalls::send_late(CallState& call) {
+void ParkedCalls::send_parked_reply(CallState& call) {
   xprt::Connection& connection = *call.connection;
   ParkedReply parked{&call, {}, Allowance(account_, &connection.client().parked_reply_copies)};
   const size_t cost = StoredReply::cost_of(call);

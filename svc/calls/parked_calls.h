@@ -29,8 +29,8 @@ class ParkedCalls {
   }
 
   /// Takes an answered call whose block was taken back, and sends its reply when it can.
-  void send_late(CallState& call);
-  /// The call of send_late() has its new block.
+  void send_parked_reply(CallState& call);
+  /// The call of send_parked_reply() has its new block.
   void place(CallState& call);
   /// Ends the parked replies of a connection that is closing.
   void drop_late(const xprt::Connection& connection);

@@ -332,7 +332,7 @@ void Shard::dispatch_again(CallState& call) {
   }
 }
 
-void Shard::reserved_late(xprt::Exchange& exchange) {
+void Shard::parked_reply_has_memory(xprt::Exchange& exchange) {
   parked_.place(static_cast<CallState&>(exchange));
 }
 
@@ -348,7 +348,7 @@ void Shard::reserved_late(xprt::Exchange& exchange) {
 }
 
 [[gnu::noinline]] void Shard::count_failure(const CallState& call) {
-  // Slot 0 means that the program or procedure is not served, or that the catch-all took the call.
+  // Index 0 means that the program or procedure is not served, or that the catch-all took the call.
   if (call.procedure_index == 0 && call.header.procedure == 0 &&
       programs_->expects_probes_of(call.header.program)) {
     counters().add(Counter::probes);
@@ -375,7 +375,7 @@ void Shard::send_reply(CallState& call) {
   call.ListHook<Parked>::unlink();
   call.may_shard_reclaim_space = false;
   if (call.heap_space) {
-    parked_.send_late(call);
+    parked_.send_parked_reply(call);
   } else {
     // The usual reply goes straight on, which saves a short call a stack frame.
     call.connection_replay_policy == nullptr ? call.connection->reply(call)

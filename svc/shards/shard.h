@@ -131,7 +131,7 @@ class Shard final : public xprt::ShardContext, public std::enable_shared_from_th
   bool caller_expects_reply(const xprt::Exchange& exchange) override;
   bool is_answered_during_drain(const xprt::Connection& connection, Bytes head) override;
   void deliver(xprt::Exchange& exchange) override;
-  void reserved_late(xprt::Exchange& exchange) override;
+  void parked_reply_has_memory(xprt::Exchange& exchange) override;
   void established(xprt::Connection& connection) override;
   void closing(xprt::Connection& connection) override;
   void closed(xprt::Connection& connection) override;
