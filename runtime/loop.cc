@@ -101,15 +101,14 @@ void Watch::want(uint32_t events) {
 }
 
 void Timer::start(Loop& loop, Duration delay) {
-  unlink();
+  cancel();
   if (!loop.is_current()) {
     loop.read_clock();
   }
   // The deadline is always in the future, so that a timer which restarts itself cannot hold up a
   // pass.
   deadline_ = loop.now_ + std::clamp(delay, Duration{1}, TimePoint::max() - loop.now_);
-  // Calls have equal timeouts as a rule, so a new timer is often the last.
-  loop.timers_.insert(loop.timers_.end(), *this);
+  loop.add_timer(*this);
 }
 
 Loop::Loop(const Options& options)
@@ -220,8 +219,21 @@ std::span<std::byte> Loop::scratch() {
   return {scratch_.get(), scratch_size};
 }
 
+void Loop::add_timer(Timer& timer) {
+  auto later = timers_in_order_.end();
+  while (later != timers_in_order_.begin() && timer < *std::prev(later)) {
+    --later;
+  }
+  timers_in_order_.erase_and_dispose(later, timers_in_order_.end(),
+                                     [this](Timer* moved) { other_timers_.insert(*moved); });
+  timers_in_order_.push_back(timer);
+}
+
 TimePoint Loop::next_deadline() const {
-  return timers_.empty() ? TimePoint::max() : timers_.begin()->deadline_;
+  const auto first_of = [](const auto& timers) {
+    return timers.empty() ? TimePoint::max() : timers.begin()->deadline_;
+  };
+  return std::min(first_of(timers_in_order_), first_of(other_timers_));
 }
 
 bool Loop::run_once(Duration max_sleep) {
@@ -397,9 +409,11 @@ bool Loop::run_pollers() {
 
 bool Loop::run_timers() {
   bool worked = false;
-  while (!timers_.empty() && timers_.begin()->deadline_ <= now_) {
-    Timer& timer = *timers_.begin();
-    timer.unlink();
+  for (TimePoint next = next_deadline(); next <= now_; next = next_deadline()) {
+    // Of two timers with one deadline, that in the tree was started first.
+    const bool is_in_tree = !other_timers_.empty() && other_timers_.begin()->deadline_ == next;
+    Timer& timer = is_in_tree ? *other_timers_.begin() : timers_in_order_.front();
+    timer.cancel();
     timer.handler_();
     worked = true;
   }

@@ -89,15 +89,20 @@ class Watch {
   uint32_t events_ = EPOLLIN;
 };
 
-class Timer : public boost::intrusive::set_base_hook<
-                  boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
+using TreeHook =
+    boost::intrusive::set_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+
+class Timer : public TreeHook, public ListHook<Timer> {
  public:
   explicit Timer(std::function<void()> handler) : handler_(std::move(handler)) {}
 
   /// Replaces any earlier deadline.
   void start(Loop& loop, Duration delay);
-  void cancel() { unlink(); }
-  bool running() const { return is_linked(); }
+  void cancel() {
+    TreeHook::unlink();
+    ListHook<Timer>::unlink();
+  }
+  bool running() const { return TreeHook::is_linked() || ListHook<Timer>::is_linked(); }
 
   bool operator<(const Timer& other) const { return deadline_ < other.deadline_; }
 
@@ -226,6 +231,7 @@ class Loop {
   bool run_watches();
   bool guess(Watch& watch);
   void restore_to_epoll();
+  void add_timer(Timer& timer);
   bool run_timers();
   bool run_deferred();
   bool wait_for_events(int timeout_ms);
@@ -248,7 +254,10 @@ class Loop {
   std::atomic<unsigned> posting_{0};  // The destructor waits for threads that are in post().
   size_t offloads_ = 0;
 
-  boost::intrusive::multiset<Timer, boost::intrusive::constant_time_size<false>> timers_;
+  /// Most timers are calls' timeouts of one length, which start in the order of their deadlines and
+  /// so need only a list. A timer moves to the tree when one with an earlier deadline is started.
+  List<Timer, Timer> timers_in_order_;
+  boost::intrusive::multiset<Timer, boost::intrusive::constant_time_size<false>> other_timers_;
   List<Deferred> deferred_;
   List<Poller> pollers_;
   List<ShutdownHook, ShutdownHook> shutdown_hooks_;
