@@ -65,7 +65,7 @@ constinit thread_local bool FramePool::has_ended = false;
 
 // The pool is on the heap, since a library that is loaded with dlopen() has little thread-local
 // space.
-FramePool* frame_pool(size_t index) {
+[[gnu::always_inline]] inline FramePool* frame_pool(size_t index) {
   if (index >= frame_classes || FramePool::has_ended) {
     return nullptr;
   }

@@ -36,7 +36,7 @@ struct Handle {
   static void transcode(xdr::Decoder& stream, Handle& self) {
     xdr::Bounded<xdr::Opaque, max_size> view;
     stream(view);
-    std::ranges::copy(view.value.bytes, self.data.begin());
+    std::copy_n(view.value.bytes.data(), view.value.bytes.size(), self.data.data());
     self.size = static_cast<uint32_t>(view.value.bytes.size());
   }
 };

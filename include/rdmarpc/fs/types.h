@@ -5,6 +5,7 @@
 #include <compare>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -84,6 +85,11 @@ struct FileId {
   std::array<std::byte, max_tag> tag{};
 
   auto operator<=>(const FileId& other) const = default;
+  // The default would compare the tag byte by byte.
+  bool operator==(const FileId& other) const {
+    return inode == other.inode && kind == other.kind && tag_type == other.tag_type &&
+           tag_size == other.tag_size && std::memcmp(tag.data(), other.tag.data(), max_tag) == 0;
+  }
 };
 
 enum class FileType : uint8_t { regular, directory, block, character, symlink, socket, fifo };
