@@ -145,5 +145,8 @@ def drive(command: Words, seconds: float, servers: Sequence[Server] = (),
     end = readings[-1][1]
     loaded = [each for each in readings if end - seconds * 0.9 <= each[1] <= end - tail]
     if len(loaded) < 2:
+        # A load that fills the guest's CPUs can keep this process from running for seconds.
+        loaded = readings[-2:]
+    if len(loaded) < 2:
         raise Failure("the run was too short to measure its CPU time; raise --seconds")
     return Run(text, (loaded[-1][0] - loaded[0][0]) / (loaded[-1][1] - loaded[0][1]))
