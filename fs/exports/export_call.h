@@ -170,8 +170,11 @@ class ExportCall final : public Context {
   bool can_delegate() const;
   Delegations::File delegation_key(const FileId& id) const;
   /// Takes back other clients' delegations of a file, or gives Errc::try_later. No new one is
-  /// granted while this object lives. The operations that change a file do this by themselves.
+  /// granted until end_changes(). The operations that change a file do this by themselves.
   Task<Errc> recall(FileId id);
+  /// Lets the changed files be delegated again. Call it before replying, since the client's next
+  /// call can arrive before this object is destroyed.
+  void end_changes() { changes_.clear(); }
 
   /// Fails an operation on `file` with `cause`, unless the file itself has a fault such as being
   /// stale. It sets `file.attributes`.

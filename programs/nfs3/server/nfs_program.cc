@@ -72,6 +72,7 @@ Task<> answer_call(const fs::ExportTable& exports, std::shared_ptr<fs::Activity>
       operation.time = std::chrono::steady_clock::now() - began_at;
       activity->count(entered.files.exported(), handle, operation);
     }
+    entered.files.end_changes();
     call.reply(results);
   };
   try {
