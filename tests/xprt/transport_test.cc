@@ -298,10 +298,19 @@ BOOST_AUTO_TEST_CASE(a_source_port_serves_one_connection_to_a_server) {
   serve();
   const Address host = *Address::parse(Url::parse(url).host);
   for (const Address& from : {host, wildcard(host.family())}) {
-    const ClientOptions fixed{.source = from.with_port(*Server().listen(listen_url()).port)};
-    const Client first(url, fixed);
+    ClientOptions fixed;
+    std::optional<Client> first;
+    // A port that was free on the listener's address may be in use on another, or taken since.
+    for (int attempt = 1; !first; ++attempt) {
+      fixed.source = from.with_port(*Server().listen(listen_url()).port);
+      try {
+        first.emplace(url, fixed);
+      } catch (const Error& error) {
+        BOOST_REQUIRE_MESSAGE(error.cause() == EADDRINUSE && attempt < 10, error.what());
+      }
+    }
     CHECK_FAILS(Client(url, fixed), "source port is in use");
-    BOOST_TEST(first.call(null).status().code == Code::ok);
+    BOOST_TEST(first->call(null).status().code == Code::ok);
   }
 }
 
