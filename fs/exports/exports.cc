@@ -200,7 +200,7 @@ Export::Paths Export::paths() {
   Paths paths{std::accumulate(resolved_path_components_.begin(), resolved_path_components_.end(),
                               std::string("/"), joined_path)};
   const std::lock_guard lock(pointer_mutex_);
-  paths.current = volume_ ? volume_->tree().base_path_for_nested() : "";
+  paths.current = volume_ ? volume_->tree().known_path() : "";
   return paths;
 }
 

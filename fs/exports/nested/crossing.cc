@@ -88,9 +88,8 @@ Task<Errc> ExportCall::admit_unopened(uint64_t id, const FileId& claimed, Intent
   if (!path) {
     co_return path.error();
   }
-  const NestedPlace place =
-      place_of_subvolume(*export_, nested_.get(), *subvolume,
-                         joined_path(volume_->tree().base_path_for_nested(), *path));
+  const NestedPlace place = place_of_subvolume(*export_, nested_.get(), *subvolume,
+                                               joined_path(volume_->tree().known_path(), *path));
   co_return co_await move_to(place);
 }
 
@@ -161,7 +160,7 @@ Task<Result<LookupResult>> ExportCall::lookup_nested(FileRef& directory, const s
   if (top.error() != Errc::stale) {
     co_return top;
   }
-  const std::string root_path = volume_->tree().base_path_for_nested();
+  const std::string root_path = volume_->tree().known_path();
   const std::optional<std::string_view> path = path_below(root_path, border->path);
   if (!path) {
     co_return Errc::try_later;
@@ -221,7 +220,7 @@ Result<std::string> ExportCall::path_of_empty_directory(const FileId& id) const 
     return std::move(*path);
   }
   const Result<std::vector<posix::MountLine>> table = posix::read_mount_table();
-  const std::string top = volume_->tree().base_path_for_nested();
+  const std::string top = volume_->tree().known_path();
   for (const posix::MountLine& line : *table) {
     const std::optional<std::string_view> path = path_below(top, line.path);
     if (path && EmptyDirectory::id_for(fsid(), *path) == id) {

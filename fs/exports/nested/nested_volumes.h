@@ -47,7 +47,7 @@ class NestedVolume {
                const std::shared_ptr<const VolumeSettings>& settings);
 
   /// False once it has been moved, unmounted or deleted. It never blocks.
-  bool is_in_place() const { return volume.tree().base_path_for_nested() == place.path; }
+  bool is_in_place() const { return volume.tree().known_path() == place.path; }
 
   const NestedPlace place;
   Volume volume;

@@ -123,7 +123,7 @@ Task<Result<Border>> border_at(const Operation& operation, FileRef& parent,
   if (!above) {
     co_return Errc::access_denied;
   }
-  Border border{joined_path(joined_path(tree.base_path_for_nested(), *above), name)};
+  Border border{joined_path(joined_path(tree.known_path(), *above), name)};
   Opened child;
   status = tree.open_within_mount(directory.fd(), name.c_str(), child);
   border.is_mount = status == Errc::cross_device;

@@ -149,7 +149,7 @@ Errc Tree::open_by_id(const FileId& id, Opened& file) const {
   return gone ? Errc::stale : status;
 }
 
-std::string Tree::base_path_for_nested() const {
+std::string Tree::known_path() const {
   const KnownPath top(root());
   return failed(top.status()) ? "" : std::string(top.text());
 }

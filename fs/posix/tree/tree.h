@@ -28,7 +28,7 @@ class Tree {
     return mount_.whole || (root_.stat.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
   }
   /// Where the root is now, or empty if that cannot be told. It waits for no disk.
-  std::string base_path_for_nested() const;
+  std::string known_path() const;
 
   Errc open_root(Opened& file) const;
   /// `name` has no slash. Another mount or subvolume is Errc::cross_device. Check the result of

@@ -79,13 +79,17 @@ const PseudoTree& Compound::tree() {
   return *tree_;
 }
 
-void Compound::note_change() {
-  has_changed_ = true;
+void Compound::on_export_calls(void (fs::ExportCall::*action)()) const {
   for (const Position* position : {&current, &saved}) {
     if (position->files) {
-      position->files->note_change();
+      (*position->files.*action)();
     }
   }
+}
+
+void Compound::note_change() {
+  has_changed_ = true;
+  on_export_calls(&fs::ExportCall::note_change);
 }
 
 Task<> Compound::allow_blocking() {

@@ -39,6 +39,8 @@ class Compound {
 
   /// From here on the COMPOUND is not cancelled, since it could not run again.
   void note_change();
+  /// As ExportCall::end_changes(), for the current and the saved file.
+  void end_changes() const { on_export_calls(&fs::ExportCall::end_changes); }
   bool has_changed() const { return has_changed_; }
   /// Resumes on a worker, in the storage domain of the current file if there is one.
   Task<> allow_blocking();
@@ -82,6 +84,7 @@ class Compound {
   fs::Activity::Operation activity;
 
  private:
+  void on_export_calls(void (fs::ExportCall::*action)()) const;
   size_t reply_limit() const;
 
   std::shared_ptr<const PseudoTree> tree_;

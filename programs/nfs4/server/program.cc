@@ -139,11 +139,7 @@ void CompoundRun::finish() {
     activity.time = last_ended_at_ - began_at_;
     compound_.core.settings.activity->count(last.files->exported(), last.handle, activity);
   }
-  for (const Position* position : {&compound_.current, &compound_.saved}) {
-    if (position->files) {
-      position->files->end_changes();
-    }
-  }
+  compound_.end_changes();
   reply_with(compound_.call, header_.tag.value, results.status(), results);
 }
 
